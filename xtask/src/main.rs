@@ -1,3 +1,82 @@
-//! The workspace's tasks.
+//! The workspace's tasks, behind `cargo xtask`. Each installs what it lacks and says what it does.
 
-fn main() {}
+#![forbid(unsafe_code)]
+
+mod cache;
+mod conda;
+mod debian;
+mod rocm;
+mod setup;
+mod shell;
+mod tasks;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use pico_args::Arguments;
+
+use crate::rocm::{Release, Rocm};
+
+const USAGE: &str = "\
+Usage: cargo xtask TASK
+
+  demo                  trace a small HIP program and show where its time went
+  setup                 install what the tests need
+  test                  set up, build, and run every test
+  integration [FILTER]  set up, build, and run the end-to-end tests alone
+  bench [FILTER]        measure what tracing costs
+  codegen               regenerate the bindings
+      --check           fail if the committed ones differ instead
+      --headers DIR     use this include folder rather than fetch ROCm 7.2's
+
+All but codegen take `--rocm 6.1|6.3|7.2`, to run on that release instead of an installed one.
+";
+
+fn main() -> ExitCode {
+    match run(Arguments::from_env()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(mut arguments: Arguments) -> Result<()> {
+    let task = arguments.subcommand()?;
+    if arguments.contains(["-h", "--help"]) {
+        print!("{USAGE}");
+        return Ok(());
+    }
+    let Some(task) = task else { bail!("name a task\n\n{USAGE}") };
+    if task == "codegen" {
+        let check = arguments.contains("--check");
+        let headers: Option<PathBuf> = arguments.opt_value_from_str("--headers")?;
+        refuse(arguments.finish().first())?;
+        return tasks::codegen(headers, check);
+    }
+
+    let release: Option<Release> = arguments.opt_value_from_str("--rocm")?;
+    let filter: Option<String> = match task.as_str() {
+        "integration" | "bench" => arguments.opt_free_from_str()?,
+        _ => None,
+    };
+    refuse(arguments.finish().first())?;
+    match task.as_str() {
+        "demo" => tasks::demo(&Rocm::provide(release)?),
+        "setup" => setup::for_tests(&Rocm::provide(release)?),
+        "test" => tasks::test(&Rocm::provide(release)?),
+        "integration" => tasks::integration(&Rocm::provide(release)?, filter),
+        "bench" => tasks::bench(&Rocm::provide(release)?, filter),
+        _ => bail!("there is no task `{task}`\n\n{USAGE}"),
+    }
+}
+
+fn refuse(leftover: Option<&OsString>) -> Result<()> {
+    match leftover {
+        Some(argument) => bail!("unexpected argument `{}`\n\n{USAGE}", argument.display()),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,1 @@
+//! Plugins loaded into traced programs.

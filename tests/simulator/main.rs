@@ -1,0 +1,1 @@
+//! The real ROCm runtimes on the simulated driver, with no tracer.

@@ -1,0 +1,29 @@
+//! Support for the end-to-end tests: where things are, how to compile a program, how to run one.
+//!
+//! Everything here panics on failure, with a message meant for whoever reads the test's output.
+//! A missing runtime is a failure too, never a skipped test.
+//!
+//! ```no_run
+//! use rocscope_tests::{CommandExt, program, rocscope};
+//! use std::process::Command;
+//!
+//! let trace = tempfile::tempdir().unwrap();
+//! let run = Command::new(rocscope())
+//!     .args(["run", "--simulate", "-d"])
+//!     .arg(trace.path())
+//!     .arg("--")
+//!     .arg(program("streams.hip"))
+//!     .run()
+//!     .success();
+//! assert!(run.stderr.contains("hipMemcpy"), "{run}");
+//! ```
+
+mod compile;
+mod paths;
+mod process;
+
+pub use compile::{Program, program};
+pub use paths::{
+    Rocm, libroctx64, rocm, rocminfo, rocscope, simulator, workspace_binary, workspace_library,
+};
+pub use process::{CommandExt, Finished, Running, TIME_LIMIT};

@@ -1,0 +1,107 @@
+//! Where the runtimes and the workspace's own products are.
+//!
+//! `cargo xtask setup` leaves what it found or installed in `test-setup.txt` in the target folder,
+//! as `name=path` lines. The workspace's products are beside the running test.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::{env, fs};
+
+/// The ROCm that the tests run on.
+#[derive(Debug)]
+pub struct Rocm {
+    /// The installation's root.
+    pub prefix: &'static Path,
+    /// The folder of `libhsa-runtime64.so` and `libamdhip64.so`.
+    pub lib: &'static Path,
+    /// The folder that holds `hsa/hsa.h`.
+    pub include: &'static Path,
+    /// The dynamic loader of a ROCm that brings its own, newer C library.
+    pub loader: Option<&'static Path>,
+}
+
+impl Rocm {
+    /// A command that runs a program built elsewhere on this ROCm. Those from [`crate::Program`]
+    /// find it by themselves.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(self.loader.map_or(program.as_ref(), Path::as_os_str));
+        match self.loader {
+            Some(_) => command.arg("--library-path").arg(self.lib).arg(program),
+            None => command.env("LD_LIBRARY_PATH", self.lib),
+        };
+        command
+    }
+}
+
+/// The ROCm that the set-up chose.
+pub fn rocm() -> Rocm {
+    Rocm {
+        prefix: set_up("rocm-prefix"),
+        lib: set_up("rocm-lib"),
+        include: set_up("rocm-include"),
+        loader: SETUP.get("rocm-loader").map(PathBuf::as_path),
+    }
+}
+
+/// AMD's own `libroctx64.so`.
+pub fn libroctx64() -> &'static Path {
+    set_up("libroctx64")
+}
+
+/// A command that runs `rocminfo` on the chosen ROCm.
+pub fn rocminfo() -> Command {
+    rocm().command(set_up("rocminfo"))
+}
+
+/// The `rocscope` binary.
+pub fn rocscope() -> PathBuf {
+    workspace_binary("rocscope")
+}
+
+/// The simulated driver, for `LD_PRELOAD`.
+pub fn simulator() -> PathBuf {
+    workspace_library("rocscope-gpu-sim")
+}
+
+/// A binary of the workspace, by its name.
+pub fn workspace_binary(name: &str) -> PathBuf {
+    let path = profile_folder().join(name);
+    assert!(path.exists(), "{} is not built: run `cargo xtask test`", path.display());
+    path
+}
+
+/// A `cdylib` of the workspace, by its package's or library's name.
+pub fn workspace_library(name: &str) -> PathBuf {
+    workspace_binary(&format!("lib{}.so", name.replace('-', "_")))
+}
+
+/// One path that the set-up recorded.
+pub(crate) fn set_up(name: &str) -> &'static Path {
+    match SETUP.get(name) {
+        Some(path) if path.exists() => path,
+        Some(path) => panic!("{name} is gone from {}: run `cargo xtask test`", path.display()),
+        None => panic!("the set-up has no {name}: run `cargo xtask test`"),
+    }
+}
+
+pub(crate) fn target_folder() -> PathBuf {
+    profile_folder().parent().expect("a profile's folder is in the target folder").to_owned()
+}
+
+/// Tests run as `TARGET/PROFILE/deps/NAME`.
+fn profile_folder() -> PathBuf {
+    let test = env::current_exe().expect("the test's own path is known");
+    test.ancestors().nth(2).expect("the test runs from cargo's target folder").to_owned()
+}
+
+static SETUP: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
+    let file = target_folder().join("test-setup.txt");
+    let text = fs::read_to_string(&file).unwrap_or_else(|error| {
+        panic!("cannot read {} ({error}): run `cargo xtask test`", file.display())
+    });
+    let entries = text.lines().filter_map(|line| line.split_once('='));
+    entries.map(|(name, path)| (name.to_owned(), path.into())).collect()
+});

@@ -1,0 +1,1 @@
+//! Programs traced from end to end by the `rocscope` command.

@@ -1,0 +1,109 @@
+//! The tasks themselves, once a ROCm is at hand.
+
+use std::fs::{self, File};
+use std::path::{self, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+
+use crate::debian::{self, Foreign};
+use crate::rocm::Rocm;
+use crate::shell::{cargo, describe, run, say, target_folder};
+use crate::{cache, setup};
+
+/// Roughly what the demo's kernels would take on a data-centre GPU.
+const DEMO_KERNEL_TIMES: &str = "gemm=180us,softmax=24us,column_sums=38us,relu=11us,sgd=9us,*=3us";
+
+pub(crate) fn demo(rocm: &Rocm) -> Result<()> {
+    say("building rocscope and the demo");
+    run(cargo("build").args(["--release", "--package=rocscope", "--package=rocscope-demo"]))?;
+    let built = target_folder()?.join("release");
+    let trace = target_folder()?.join("demo");
+    if trace.exists() {
+        fs::remove_dir_all(&trace).context("cannot remove the last demo's trace")?;
+    }
+
+    let mut traced = Command::new(built.join("rocscope"));
+    traced.arg("run");
+    if has_amd_gpu() {
+        say("running on this machine's AMD GPU");
+    } else {
+        say("found no usable AMD GPU: the real HIP and ROCr will run on the simulated driver");
+        traced.arg("--simulate").env("ROCSCOPE_SIM_KERNEL_TIMES", DEMO_KERNEL_TIMES);
+    }
+    let program = rocm.command(&built.join("rocscope-demo"));
+    traced.envs(program.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    traced.arg("-d").arg(&trace).arg("--").arg(program.get_program()).args(program.get_args());
+    say(describe(&traced));
+    run(traced.stdin(Stdio::null()))?;
+
+    let mut report = Command::new(built.join("rocscope"));
+    report.arg("report").arg(&trace);
+    say(describe(&report));
+    run(&mut report)
+}
+
+/// Whether this user may open the driver, and it has a node with compute units.
+fn has_amd_gpu() -> bool {
+    let is_gpu = |node: fs::DirEntry| {
+        let properties = fs::read_to_string(node.path().join("properties")).unwrap_or_default();
+        properties.lines().any(|line| line.starts_with("simd_count ") && line != "simd_count 0")
+    };
+    let nodes = fs::read_dir("/sys/class/kfd/kfd/topology/nodes");
+    nodes.is_ok_and(|nodes| nodes.flatten().any(is_gpu))
+        && File::options().read(true).write(true).open("/dev/kfd").is_ok()
+}
+
+pub(crate) fn test(rocm: &Rocm) -> Result<()> {
+    prepare_tests(rocm)?;
+    say("running the unit, end-to-end and documentation tests");
+    run(cargo("test").args(["--workspace", "--no-fail-fast"]))
+}
+
+pub(crate) fn integration(rocm: &Rocm, filter: Option<String>) -> Result<()> {
+    prepare_tests(rocm)?;
+    say("running the end-to-end tests");
+    // Naming the package instead would change its dependencies' features, and build them again.
+    let mut test = cargo("test");
+    test.args(["--workspace", "--no-fail-fast"]);
+    run(test.args(["--test=simulator", "--test=tracing", "--test=plugins", "--"]).args(filter))
+}
+
+/// `cargo test` alone builds neither the plugins nor the simulator as shared libraries. With
+/// `--tests`, features resolve here as they do there, so nothing is compiled twice.
+fn prepare_tests(rocm: &Rocm) -> Result<()> {
+    setup::for_tests(rocm)?;
+    say("building the workspace");
+    run(cargo("build").args(["--workspace", "--lib", "--bins", "--tests"]))
+}
+
+pub(crate) fn bench(rocm: &Rocm, filter: Option<String>) -> Result<()> {
+    let libroctx64 = setup::libroctx64(rocm)?;
+    say("building rocscope and the benchmark");
+    run(cargo("build").args(["--release", "--package=rocscope"]))?;
+
+    let mut bench = cargo("bench");
+    bench.args(["--package=rocscope-bench", "--bench=overhead", "--"]).args(filter);
+    bench.env("ROCSCOPE_BENCH_ROCM_LIB", &rocm.lib).env("ROCSCOPE_BENCH_ROCTX", libroctx64);
+    bench.envs(rocm.loader.as_ref().map(|loader| ("ROCSCOPE_BENCH_LOADER", loader)));
+    run(&mut bench)
+}
+
+pub(crate) fn codegen(headers: Option<PathBuf>, check: bool) -> Result<()> {
+    const HEADERS: Foreign = Foreign {
+        suites: &["experimental"],
+        alone: &["libamdhip64-dev", "libhsa-runtime-dev"],
+        with_dependencies: &[],
+    };
+    let headers = match headers {
+        Some(folder) => path::absolute(folder)?,
+        None => cache::entry("headers-7.2", |folder| HEADERS.unpack(folder))?.join("usr/include"),
+    };
+    if std::env::var_os("LIBCLANG_PATH").is_none() {
+        debian::install(&["libclang-dev"]).context("set LIBCLANG_PATH to use another libclang")?;
+    }
+    say(format_args!("reading the headers in {}", headers.display()));
+    let mut generate = cargo("run");
+    generate.args(["--package=rocscope-codegen", "--", "--headers"]).arg(headers);
+    run(generate.args(check.then_some("--check")))
+}
