@@ -1,12 +1,10 @@
 //! Finds the functions in a runtime's tables, and gives each its pinned id.
 
-use std::collections::HashSet;
-
 use anyhow::{Context, Result, ensure};
 
 use crate::ctype::{CType, Signature};
 use crate::headers::Headers;
-use crate::names;
+use crate::names::{self, Scope};
 use crate::pinned::{PinnedList, Place};
 use crate::runtime::Runtime;
 
@@ -61,10 +59,11 @@ fn signature(
         "its declaration and its field in the table have different types"
     );
 
-    let mut taken = HashSet::new();
+    let mut scope = Scope::default();
     for (name, _) in &mut signature.arguments {
-        *name = names::argument(name);
-        ensure!(taken.insert(name.clone()), "two of its arguments would both be called {name}");
+        let c_name = std::mem::take(name);
+        *name = names::argument(&c_name);
+        scope.claim(name, &c_name)?;
     }
     for ty in signature.arguments.iter().map(|(_, ty)| ty).chain([&signature.result]) {
         ensure!(
@@ -75,4 +74,64 @@ fn signature(
         );
     }
     Ok(signature)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::{HSA, Table};
+
+    /// Finds the functions in a table with these fields, given as bindgen would write them.
+    fn find_in(fields: &str, items: &str) -> Result<Vec<Function>> {
+        let runtime = Runtime { tables: &[Table { name: "only", c_name: "Table" }], ..HSA };
+        let file = syn::parse_file(&format!("struct Table {{ size: usize, {fields} }} {items}"))?;
+        find(&runtime, &Headers::index(&file)?, &mut PinnedList::default())
+    }
+
+    fn refusal(fields: &str, items: &str) -> String {
+        format!("{:#}", find_in(fields, items).err().expect("a refusal"))
+    }
+
+    fn layout(name: &str, size: usize) -> String {
+        format!(
+            r#"const _: () = {{ ["Size of {name}"][x - {size}]; ["Alignment of {name}"][x - 8]; }};"#
+        )
+    }
+
+    #[test]
+    fn a_slot_that_is_no_function_is_left_out_but_counted() {
+        let functions = find_in("gone_fn: *mut c_void, kept_fn: Option<fn()>", "").unwrap();
+        let [Function { id: 0, place, .. }] = &functions[..] else { panic!("expected one") };
+        assert_eq!((place.slot, place.name.as_str()), (1, "kept"));
+    }
+
+    #[test]
+    fn a_declaration_gives_names_and_typedefs() {
+        let items = r#"type count_t = c_uint; extern "C" { fn fill(byteCount: count_t); }"#;
+        let functions = find_in("fill_fn: Option<fn(arg1: u32)>", items).unwrap();
+        let expected = ("byte_count".to_owned(), CType::Named("count_t".to_owned()));
+        assert_eq!(functions[0].signature.arguments, [expected]);
+        assert!(refusal("fill_fn: Option<fn(arg1: u64)>", items).contains("different types"));
+    }
+
+    #[test]
+    fn padding_is_refused_in_a_value_but_not_behind_a_pointer() {
+        let items = [
+            "struct full { a: u64, b: [u32; 2] }",
+            &layout("full", 16),
+            "struct gap { a: u64, b: u32 }",
+            &layout("gap", 16),
+            "struct nested { inner: gap }",
+            &layout("nested", 16),
+            "union uneven { a: u64, b: u32 }",
+            &layout("uneven", 8),
+        ]
+        .concat();
+        find_in("f_fn: Option<fn(a: full, b: *const gap)>", &items).unwrap();
+        for padded in ["gap", "nested", "uneven"] {
+            let error = refusal(&format!("f_fn: Option<fn(a: {padded})>"), &items);
+            assert!(error.starts_with(&format!("f: it passes {padded} by value")), "{error}");
+        }
+        assert!(refusal("f_fn: Option<fn() -> gap>", &items).contains("padding"));
+    }
 }

@@ -125,9 +125,7 @@ impl Headers {
     pub(crate) fn same(&self, left: &CType, right: &CType) -> bool {
         use CType::{Array, Function, Pointer, Primitive};
         match (self.resolve(left), self.resolve(right)) {
-            (Primitive(left), Primitive(right)) => {
-                ctype::primitive(left) == ctype::primitive(right)
-            }
+            (Primitive(left), Primitive(right)) => left.rust == right.rust,
             (Pointer { is_const, to }, Pointer { is_const: other_const, to: other }) => {
                 is_const == other_const && self.same(to, other)
             }
@@ -147,7 +145,7 @@ impl Headers {
     pub(crate) fn size(&self, ty: &CType) -> Result<usize> {
         Ok(match self.resolve(ty) {
             CType::Unit => 0,
-            CType::Primitive(name) => ctype::primitive(name).map_or(0, |(_, size)| size),
+            CType::Primitive(primitive) => primitive.size,
             CType::Pointer { .. } | CType::Function(_) => 8,
             CType::Array { of, length } => self.size(of)? * length,
             CType::Named(name) => {

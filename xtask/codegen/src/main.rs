@@ -18,6 +18,7 @@ mod headers;
 mod names;
 mod output;
 mod pinned;
+mod plugin;
 mod runtime;
 mod sys;
 mod tidy;
@@ -81,5 +82,9 @@ fn generate(runtime: &Runtime, include: &Path, workspace: &Path) -> Result<Vec<F
         File::rust(format!("{sys}/types.rs"), &format!("\n{}", tidy::render(bindings)?)),
         File::rust(format!("{sys}/lists.rs"), &sys::lists(runtime, &functions)),
         File::rust(format!("{sys}/slots.rs"), &sys::slots(runtime, &functions)),
+        File::rust(
+            format!("plugin-api/src/generated/{name}.rs"),
+            &plugin::list(runtime, &headers, &functions)?,
+        ),
     ])
 }

@@ -25,6 +25,8 @@ pub(crate) struct Runtime {
     /// Extensions add values to an enum by way of an anonymous one. This gives the prefix of such
     /// constants, and the enum that they belong to.
     pub(crate) adopted: &'static [(&'static str, &'static str)],
+    /// A type of arguments, and another enum whose values programs pass in it.
+    pub(crate) widened: &'static [(&'static str, &'static str)],
     /// Types that are passed by value though some of their bytes may be undefined.
     pub(crate) padded: &'static [&'static str],
 }
@@ -92,6 +94,11 @@ pub(crate) const HSA: Runtime = Runtime {
         ("HSA_EXT_STATUS_", "hsa_status_t"),
         ("HSA_EXT_AGENT_INFO_", "hsa_agent_info_t"),
     ],
+    widened: &[
+        ("hsa_agent_info_t", "hsa_amd_agent_info_t"),
+        ("hsa_region_info_t", "hsa_amd_region_info_t"),
+        ("hsa_queue_type32_t", "hsa_queue_type_t"),
+    ],
     // A union of a pointer, a 4-byte file descriptor and 8 bytes.
     padded: &["hsa_amd_ais_file_handle_t"],
 };
@@ -118,5 +125,6 @@ pub(crate) const HIP: Runtime = Runtime {
     header_bytes: 8,
     status: "hipError_t",
     adopted: &[],
+    widened: &[],
     padded: &[],
 };
