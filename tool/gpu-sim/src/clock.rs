@@ -1,0 +1,37 @@
+//! Time is in nanoseconds of `CLOCK_BOOTTIME`, and the GPU's counter is a function of it.
+//!
+//! Whatever the hardware does happens on a tick of that counter, so that the runtime's
+//! translation of a timestamp gives back the very instant that the journal holds.
+
+const TICK_NS: u64 = 10;
+pub(crate) const COUNTER_KHZ: u32 = (1_000_000 / TICK_NS) as u32;
+
+/// The counter has its own epoch, so a tool that forgets to translate is visibly wrong.
+const COUNTER_AT_BOOT: u64 = 1 << 44;
+
+pub(crate) fn read(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is a live `timespec`.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The latest tick, which is never in the future.
+pub(crate) fn now() -> u64 {
+    read(libc::CLOCK_BOOTTIME) / TICK_NS * TICK_NS
+}
+
+/// The coming tick, which is after everything that has been seen so far.
+pub(crate) fn next_tick() -> u64 {
+    now() + TICK_NS
+}
+
+/// The first tick that is at least `duration` after the tick `start`, and is not `start`.
+pub(crate) fn after(start: u64, duration: u64) -> u64 {
+    start + duration.max(1).next_multiple_of(TICK_NS)
+}
+
+/// What the GPU's counter shows at `time`.
+pub(crate) fn counter(time: u64) -> u64 {
+    COUNTER_AT_BOOT + time / TICK_NS
+}

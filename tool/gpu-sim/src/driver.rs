@@ -1,0 +1,143 @@
+//! The driver's state for this process, made when a device node is first opened.
+//!
+//! As with the real driver, a forked child inherits none of it. The child forgets the parent's,
+//! whose locks may be held and whose hardware thread is gone, and gets its own if it asks.
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{IntoRawFd, RawFd};
+use std::os::unix::fs::MetadataExt;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Once, OnceLock, RwLock};
+
+use rocscope_gpu_sim_interface::{JOURNAL_VARIABLE, Settings};
+
+use crate::errno::Errno;
+use crate::events::Events;
+use crate::gpu::{Gpu, KFD_FILE_BYTES};
+use crate::hardware::Hardware;
+use crate::journal::Journal;
+use crate::memory::Memory;
+use crate::sysfs::memory_file;
+
+type DriverCell = OnceLock<Result<Driver, Errno>>;
+
+/// Null, or a leaked cell.
+static CURRENT: AtomicPtr<DriverCell> = AtomicPtr::new(ptr::null_mut());
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Device {
+    /// `/dev/kfd`, the compute driver.
+    Kfd,
+    /// `/dev/dri/renderD*`, through which memory is mapped.
+    Render(Gpu),
+}
+
+impl Device {
+    fn all(settings: &Settings) -> impl Iterator<Item = Self> {
+        std::iter::once(Self::Kfd).chain(Gpu::all(settings.gpus).map(Self::Render))
+    }
+
+    pub(crate) fn at(path: &str, settings: &Settings) -> Option<Self> {
+        Self::all(settings).find(|device| match device {
+            Self::Kfd => path == "/dev/kfd",
+            Self::Render(gpu) => path == format!("/dev/dri/renderD{}", gpu.render_minor()),
+        })
+    }
+}
+
+struct Node {
+    device: Device,
+    file: File,
+    /// libdrm duplicates descriptors, so one is known by its file system and inode.
+    identity: (u64, u64),
+}
+
+impl Node {
+    fn new(device: Device) -> io::Result<Self> {
+        let file = memory_file(c"rocscope-simulated-device")?;
+        file.set_len(KFD_FILE_BYTES)?;
+        let metadata = file.metadata()?;
+        Ok(Self { device, file, identity: (metadata.dev(), metadata.ino()) })
+    }
+}
+
+pub(crate) struct Driver {
+    pub(crate) settings: &'static Settings,
+    pub(crate) memory: RwLock<Memory>,
+    pub(crate) events: Events,
+    pub(crate) hardware: Hardware,
+    pub(crate) journal: Journal,
+    nodes: Vec<Node>,
+}
+
+impl Driver {
+    /// Opens a device node.
+    pub(crate) fn open(device: Device, settings: &'static Settings) -> Result<RawFd, Errno> {
+        let driver = current_cell().get_or_init(|| Self::new(settings)).as_ref().map_err(|&e| e)?;
+        let node = driver.nodes.iter().find(|node| node.device == device).ok_or(Errno::INVALID)?;
+        Ok(node.file.try_clone()?.into_raw_fd())
+    }
+
+    /// The driver and device that a descriptor stands for, if it is one of ours.
+    pub(crate) fn behind(fd: c_int) -> Option<(&'static Self, Device)> {
+        // SAFETY: `CURRENT` is null or a leaked cell.
+        let driver = unsafe { CURRENT.load(Ordering::Acquire).as_ref() }?.get()?.as_ref().ok()?;
+        let mut status = MaybeUninit::<libc::stat>::uninit();
+        // SAFETY: `status` has room for the answer, and is read only once `fstat` has filled it.
+        let status =
+            unsafe { (libc::fstat(fd, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }?;
+        let node = driver.nodes.iter().find(|n| n.identity == (status.st_dev, status.st_ino))?;
+        Some((driver, node.device))
+    }
+
+    pub(crate) fn gpu(&self, kfd_id: u32) -> Result<Gpu, Errno> {
+        Gpu::all(self.settings.gpus).find(|gpu| gpu.kfd_id() == kfd_id).ok_or(Errno::INVALID)
+    }
+
+    fn new(settings: &'static Settings) -> Result<Self, Errno> {
+        let journal = match &settings.journal {
+            None => Journal::default(),
+            Some(folder) => Journal::create(folder).inspect_err(|error| {
+                crate::complain(format_args!(
+                    "cannot write a journal in {}: {error}; set {JOURNAL_VARIABLE} to a folder \
+                     that you can write",
+                    folder.display()
+                ));
+            })?,
+        };
+        let nodes = Device::all(settings).map(Node::new).collect::<io::Result<Vec<_>>>()?;
+        let hardware = Hardware::new(&nodes[0].file)?;
+        Ok(Self {
+            settings,
+            memory: RwLock::default(),
+            events: Events::new(),
+            hardware,
+            journal,
+            nodes,
+        })
+    }
+}
+
+fn current_cell() -> &'static DriverCell {
+    extern "C" fn forget_in_child() {
+        CURRENT.store(ptr::null_mut(), Ordering::Release);
+    }
+    static FORK_HANDLER: Once = Once::new();
+    FORK_HANDLER.call_once(|| {
+        // SAFETY: the handler is one atomic store, which is safe in the child of any fork.
+        unsafe { libc::pthread_atfork(None, None, Some(forget_in_child)) };
+    });
+
+    if CURRENT.load(Ordering::Acquire).is_null() {
+        // The loser of a race leaks one empty cell.
+        let cell = Box::into_raw(Box::default());
+        let _ =
+            CURRENT.compare_exchange(ptr::null_mut(), cell, Ordering::AcqRel, Ordering::Acquire);
+    }
+    // SAFETY: `CURRENT` now holds a leaked cell. Only a fork by this very thread would clear it.
+    unsafe { &*CURRENT.load(Ordering::Acquire) }
+}

@@ -1,0 +1,140 @@
+//! The hardware: one thread that serves every queue of every GPU, and never blocks on one.
+//!
+//! Doorbells are plain memory here, so the thread polls them. How promptly it does so decides
+//! when a program learns that work has finished, but not the times that the work is given.
+
+mod aql;
+mod blit;
+mod kernels;
+mod packet;
+mod queue;
+mod sdma;
+mod signal;
+mod thread;
+mod transfer;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, OnceLock};
+use std::thread::Thread;
+
+use rocscope_gpu_sim_interface::journal::Kind;
+
+use self::kernels::Kernels;
+pub(crate) use self::queue::{Engine, Ring};
+use self::queue::{Pass, Queue, QueueName};
+use crate::clock;
+use crate::driver::Driver;
+use crate::errno::Errno;
+use crate::gpu::{Gpu, KFD_FILE_BYTES, WINDOW_BYTES};
+
+const DOORBELL_BYTES: u64 = 8;
+const MAX_QUEUES: u32 = (WINDOW_BYTES / DOORBELL_BYTES) as u32;
+
+pub(crate) struct Hardware {
+    /// The words of `/dev/kfd`, which the runtime maps too.
+    doorbells: &'static [AtomicU64],
+    state: Mutex<State>,
+    /// Started with the first queue.
+    thread: OnceLock<Thread>,
+}
+
+#[derive(Default)]
+struct State {
+    /// By the driver's id, which picks the doorbell and is reused.
+    queues: BTreeMap<u32, Queue>,
+    queues_created: u64,
+    kernels: Kernels,
+}
+
+/// What one look at every queue came to.
+struct Progress {
+    worked: bool,
+    /// When the next running packet ends.
+    next_end: u64,
+}
+
+impl Hardware {
+    pub(crate) fn new(kfd: &File) -> io::Result<Self> {
+        let (bytes, access) = (KFD_FILE_BYTES as usize, libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: a new mapping, at an address of the kernel's choice.
+        let words = unsafe {
+            libc::mmap(std::ptr::null_mut(), bytes, access, libc::MAP_SHARED, kfd.as_raw_fd(), 0)
+        };
+        if words == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the mapping is page-aligned, backed by the file in full, and never unmapped.
+        let doorbells = unsafe { std::slice::from_raw_parts(words.cast(), bytes / 8) };
+        Ok(Self { doorbells, state: Mutex::default(), thread: OnceLock::new() })
+    }
+
+    /// Returns the queue's id, and its doorbell's offset in `/dev/kfd`.
+    pub(crate) fn create_queue(
+        &self,
+        driver: &'static Driver,
+        gpu: Gpu,
+        engine: Engine,
+        ring: Ring,
+    ) -> Result<(u32, u64), Errno> {
+        let mut state = self.state.lock().unwrap();
+        if self.thread.get().is_none() {
+            let started = thread::start(move || driver.hardware.serve_queues(driver))?;
+            self.thread.get_or_init(|| started);
+        }
+        let id = (0..MAX_QUEUES).find(|id| !state.queues.contains_key(id));
+        let id = id.ok_or(Errno(libc::ENOMEM))?;
+        let offset = gpu.doorbell_window() + u64::from(id) * DOORBELL_BYTES;
+        let doorbell = &self.doorbells[(offset / DOORBELL_BYTES) as usize];
+
+        state.queues_created += 1;
+        let name = QueueName { gpu, number: state.queues_created };
+        state.queues.insert(id, Queue::new(name, engine, ring, doorbell));
+        let kind = match engine {
+            Engine::Aql => Kind::AqlQueueCreated,
+            Engine::Sdma => Kind::SdmaQueueCreated,
+        };
+        driver.journal.add(|| name.row(kind, clock::now()));
+        driver.journal.flush();
+        Ok((id, offset))
+    }
+
+    pub(crate) fn destroy_queue(&self, driver: &Driver, id: u32) -> Result<(), Errno> {
+        let queue = self.state.lock().unwrap().queues.remove(&id).ok_or(Errno::INVALID)?;
+        queue.destroy(&driver.journal);
+        driver.journal.flush();
+        Ok(())
+    }
+
+    /// Takes a queue off the hardware, and puts it back unless it is to pause.
+    pub(crate) fn remap_queue(&self, id: u32, pause: bool) -> Result<(), Errno> {
+        self.state.lock().unwrap().queues.get_mut(&id).ok_or(Errno::INVALID)?.remap(pause);
+        Ok(())
+    }
+
+    pub(crate) fn wake(&self) {
+        if let Some(thread) = self.thread.get() {
+            thread.unpark();
+        }
+    }
+
+    fn serve_queues(&self, driver: &Driver) -> Progress {
+        let State { queues, kernels, .. } = &mut *self.state.lock().unwrap();
+        let memory = &*driver.memory.read().unwrap();
+        let progress = Progress { worked: false, next_end: u64::MAX };
+        let mut pass = Pass { driver, memory, kernels, progress };
+        for queue in queues.values_mut() {
+            if let Err(fault) = queue.serve(&mut pass) {
+                // ROCr too ends the process when a real GPU faults.
+                driver.journal.flush();
+                crate::complain(format_args!("{}: {fault}", queue.name));
+                std::process::abort();
+            }
+        }
+        driver.journal.flush();
+        pass.progress
+    }
+}

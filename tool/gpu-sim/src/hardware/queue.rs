@@ -1,0 +1,140 @@
+//! What the two sorts of queue share: a ring, its two indices, and a doorbell.
+
+#![forbid(unsafe_code)]
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rocscope_gpu_sim_interface::journal::{Kind, Row};
+
+use super::Progress;
+use super::aql::AqlProcessor;
+use super::kernels::Kernels;
+use super::sdma::SdmaEngine;
+use crate::clock;
+use crate::driver::Driver;
+use crate::gpu::Gpu;
+use crate::journal::Journal;
+use crate::memory::{Memory, PageFault};
+
+/// What a doorbell holds until it is rung. No index is this large.
+const QUIET: u64 = u64::MAX;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Engine {
+    /// Runs kernels and barriers.
+    Aql,
+    /// Copies.
+    Sdma,
+}
+
+/// The GPU addresses of a queue's parts, and the size of its ring.
+#[derive(Clone, Copy)]
+pub(crate) struct Ring {
+    pub(crate) address: u64,
+    pub(crate) bytes: u64,
+    pub(crate) read_index: u64,
+    pub(crate) write_index: u64,
+}
+
+/// Something that real hardware would not get past either.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error(transparent)]
+    Page(#[from] PageFault),
+    #[error("unknown copy-engine packet {0:#010x}")]
+    SdmaPacket(u32),
+}
+
+/// What the queues need during one look at them all.
+pub(super) struct Pass<'a> {
+    pub(super) driver: &'a Driver,
+    pub(super) memory: &'a Memory,
+    pub(super) kernels: &'a mut Kernels,
+    pub(super) progress: Progress,
+}
+
+/// How the journal and messages refer to a queue.
+#[derive(Clone, Copy)]
+pub(super) struct QueueName {
+    pub(super) gpu: Gpu,
+    pub(super) number: u64,
+}
+
+impl QueueName {
+    pub(super) fn row(self, kind: Kind, time: u64) -> Row {
+        Row { gpu: self.gpu.0, queue: self.number, ..Row::instant(kind, time) }
+    }
+}
+
+impl fmt::Display for QueueName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "GPU {}, queue {}", self.gpu.0, self.number)
+    }
+}
+
+enum Processor {
+    Aql(Box<AqlProcessor>),
+    Sdma(SdmaEngine),
+}
+
+pub(super) struct Queue {
+    pub(super) name: QueueName,
+    ring: Ring,
+    doorbell: &'static AtomicU64,
+    /// The write index when the doorbell last rang. Nothing from there on may run. The value rung
+    /// is no guide: producers ring out of order, and some with the first index of a batch.
+    rung: u64,
+    paused: bool,
+    processor: Processor,
+}
+
+impl Queue {
+    pub(super) fn new(
+        name: QueueName,
+        engine: Engine,
+        ring: Ring,
+        doorbell: &'static AtomicU64,
+    ) -> Self {
+        doorbell.store(QUIET, Ordering::SeqCst);
+        let processor = match engine {
+            Engine::Aql => Processor::Aql(Box::new(AqlProcessor::new(name, ring))),
+            Engine::Sdma => Processor::Sdma(SdmaEngine::new(name, ring)),
+        };
+        Self { name, ring, doorbell, rung: 0, paused: false, processor }
+    }
+
+    pub(super) fn serve(&mut self, pass: &mut Pass) -> Result<(), Fault> {
+        if self.paused {
+            return Ok(());
+        }
+        // A runtime that shuts down may free an idle queue that the program never destroyed.
+        let Ok(write_index) = pass.memory.word::<AtomicU64>(self.ring.write_index) else {
+            return Ok(());
+        };
+        let has_rung = self.doorbell.load(Ordering::Relaxed) != QUIET
+            && self.doorbell.swap(QUIET, Ordering::SeqCst) != QUIET;
+        let written = write_index.load(Ordering::SeqCst);
+        if has_rung {
+            self.rung = written;
+        }
+        match &mut self.processor {
+            Processor::Aql(processor) => Ok(processor.serve(pass, written, self.rung)?),
+            Processor::Sdma(engine) => engine.serve(pass, self.rung),
+        }
+    }
+
+    pub(super) fn remap(&mut self, pause: bool) {
+        self.paused = pause;
+        if let Processor::Aql(processor) = &mut self.processor {
+            processor.remap();
+        }
+    }
+
+    pub(super) fn destroy(self, journal: &Journal) {
+        if let Processor::Aql(processor) = self.processor {
+            processor.abandon(journal);
+        }
+        journal.add(|| self.name.row(Kind::QueueDestroyed, clock::now()));
+    }
+}

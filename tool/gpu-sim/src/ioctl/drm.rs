@@ -1,0 +1,120 @@
+//! Requests on a render node: just enough for the real libdrm to set a device up.
+
+use bytemuck::{Pod, Zeroable};
+use rocscope_gpu_sim_interface::Gfx;
+
+use super::{Request, array};
+use crate::errno::Errno;
+use crate::{clock, gpu};
+
+pub(super) const TYPE: u8 = b'd';
+
+const VERSION: u8 = 0x00;
+const GET_CLIENT: u8 = 0x05;
+const AMDGPU_INFO: u8 = 0x45;
+
+pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
+    let gfx = request.driver.settings.gfx;
+    match request.number {
+        VERSION => version(request.argument()?),
+        GET_CLIENT => request.argument::<Client>()?.authenticated = 0,
+        AMDGPU_INFO => info(request.argument()?, gfx),
+        _ => return request.refuse("drm"),
+    }
+    Ok(())
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Client {
+    index: u32,
+    authenticated: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Version {
+    major_minor_patch: [u32; 3],
+    padding: u32,
+    name_date_description: [Text; 3],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Text {
+    bytes: u64,
+    address: u64,
+}
+
+/// libdrm asks twice: for the lengths, and then for the texts.
+fn version(version: &mut Version) {
+    version.major_minor_patch = [3, 57, 0];
+    for (text, value) in version.name_date_description.iter_mut().zip(["amdgpu", "0", "simulated"])
+    {
+        // SAFETY: the request lends a buffer of that size, or none.
+        write_prefix(unsafe { array(text.address, text.bytes) }, value.as_bytes());
+        text.bytes = value.len() as u64;
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Info {
+    answer_address: u64,
+    answer_bytes: u32,
+    query: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct DeviceInfo {
+    device_id: u32,
+    revisions: [u32; 3],
+    family: u32,
+    shader_engines: u32,
+    shader_arrays_per_engine: u32,
+    counter_khz: u32,
+    clocks: [u64; 2],
+    compute_units: u32,
+    masks_and_flags: [u32; 23],
+    first_address: u64,
+    last_address: u64,
+    address_alignment: u32,
+    fragment_bytes: u32,
+}
+const _: () = assert!(std::mem::offset_of!(DeviceInfo, first_address) == 144);
+
+/// Zeroes answer every query but two.
+fn info(info: &mut Info, gfx: Gfx) {
+    const ACCELERATION_WORKS: u32 = 0x00;
+    const DEVICE_INFO: u32 = 0x16;
+    const GFX9_FAMILY: u32 = 141;
+
+    // SAFETY: the request lends a buffer of that size.
+    let answer = unsafe { array(info.answer_address, info.answer_bytes.into()) };
+    answer.fill(0);
+    match info.query {
+        ACCELERATION_WORKS => write_prefix(answer, &1_u32.to_ne_bytes()),
+        DEVICE_INFO => {
+            let device = DeviceInfo {
+                device_id: gpu::pci_device_id(gfx),
+                family: GFX9_FAMILY,
+                shader_engines: 1,
+                shader_arrays_per_engine: 1,
+                counter_khz: clock::COUNTER_KHZ,
+                compute_units: gpu::COMPUTE_UNITS,
+                first_address: 0x20_0000,
+                last_address: 1 << 47,
+                address_alignment: 4096,
+                ..DeviceInfo::zeroed()
+            };
+            write_prefix(answer, bytemuck::bytes_of(&device));
+        }
+        _ => {}
+    }
+}
+
+fn write_prefix(buffer: &mut [u8], value: &[u8]) {
+    let bytes = buffer.len().min(value.len());
+    buffer[..bytes].copy_from_slice(&value[..bytes]);
+}
