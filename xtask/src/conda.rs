@@ -22,7 +22,8 @@ pub(crate) fn create(prefix: &Path, packages: &[&str]) -> Result<()> {
             command
         }
         None => {
-            say("found no micromamba, mamba or conda: building an installer from rattler's crates");
+            say("found no micromamba, mamba or conda, any of which would make this step quicker");
+            say("building an installer from rattler's crates, which takes a few minutes");
             say(format_args!("it will install {wanted}"));
             let mut command = cargo("run");
             command.args(["--manifest-path", "xtask/conda-install/Cargo.toml", "--target-dir"]);

@@ -80,7 +80,8 @@ fn prepare_tests(rocm: &Rocm) -> Result<()> {
 pub(crate) fn bench(rocm: &Rocm, filter: Option<String>) -> Result<()> {
     let libroctx64 = setup::libroctx64(rocm)?;
     say("building rocscope and the benchmark");
-    run(cargo("build").args(["--release", "--package=rocscope"]))?;
+    // The untraced workers preload the simulator themselves.
+    run(cargo("build").args(["--release", "--package=rocscope", "--package=rocscope-gpu-sim"]))?;
 
     let mut bench = cargo("bench");
     bench.args(["--package=rocscope-bench", "--bench=overhead", "--"]).args(filter);
