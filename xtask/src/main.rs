@@ -65,6 +65,11 @@ fn run(mut arguments: Arguments) -> Result<()> {
     };
     refuse(arguments.finish().first())?;
     match task.as_str() {
+        "demo" | "bench" if matches!(release, Some(Release::V6_1)) => {
+            bail!(
+                "the {task} needs hiprtc, which does not work in conda-forge's 6.1: use 6.3 or 7.2"
+            )
+        }
         "demo" => tasks::demo(&Rocm::provide(release)?),
         "setup" => setup::for_tests(&Rocm::provide(release)?),
         "test" => tasks::test(&Rocm::provide(release)?),

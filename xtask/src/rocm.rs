@@ -1,5 +1,6 @@
 //! Finds a ROCm to run on, or installs one.
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
@@ -95,7 +96,11 @@ impl Rocm {
             Release::V6_1 => from_conda("6.1.0"),
             Release::V6_3 => from_conda("6.3.3"),
             Release::V7_2 => {
-                let root = cache::entry("rocm-7.2", |folder| DEBIAN_7_2.unpack(folder))?;
+                let root = cache::entry("rocm-7.2", |folder| {
+                    DEBIAN_7_2.unpack(folder)?;
+                    // LLVM seeks its dependencies in `../lib` and ignores the program's search path.
+                    Ok(symlink("x86_64-linux-gnu", folder.join("usr/lib/lib"))?)
+                })?;
                 let rocm = Self::at(&root.join("usr")).with_context(|| damaged(&root))?;
                 let loader = root.join(debian::LIB).join("ld-linux-x86-64.so.2");
                 Ok(Self { loader: Some(loader), ..rocm })

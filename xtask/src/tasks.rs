@@ -11,8 +11,9 @@ use crate::rocm::Rocm;
 use crate::shell::{cargo, describe, run, say, target_folder};
 use crate::{cache, setup};
 
-/// Roughly what the demo's kernels would take on a data-centre GPU.
-const DEMO_KERNEL_TIMES: &str = "gemm=180us,softmax=24us,column_sums=38us,relu=11us,sgd=9us,*=3us";
+/// Roughly what the demo's kernels would take on a data-centre GPU, by parts of their symbols.
+const DEMO_KERNEL_TIMES: &str = "gemmILb0ELb0E=145us,gemmILb1ELb0E=170us,gemmILb0ELb1E=62us,\
+    softmax=24us,column_sums=38us,add_bias=8us,relu_backward=11us,sgd_update=5us,*=3us";
 
 pub(crate) fn demo(rocm: &Rocm) -> Result<()> {
     say("building rocscope and the demo");
