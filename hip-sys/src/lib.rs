@@ -4,6 +4,10 @@
 //! [`HipCompilerDispatchTable`]. An older runtime's tables are shorter than these structs. Each
 //! starts with its `size` in bytes; touch no field beyond that. Some slots are null.
 //!
+//! The runtime table has 437 slots in ROCm 6.1.0, 461 in 6.3.3 and 506 in 7.2.4, and each of them
+//! means the same function, passed the same way, in all three. The slot called `hipChooseDevice`
+//! belongs to the export `hipChooseDeviceR0600`, which the headers give that name.
+//!
 //! # Lists
 //!
 //! [`runtime_functions!`] and [`compiler_functions!`]
