@@ -1,1 +1,6 @@
 //! The real ROCm runtimes on the simulated driver, with no tracer.
+
+mod hip;
+mod host;
+mod queues;
+mod scenario;

@@ -1,0 +1,270 @@
+/* scenarios NAME CODE_OBJECT [OTHER_CODE_OBJECT]: one use of plain HSA. Each checks what a program
+ * can see, and the test that runs it checks the journal. */
+#include "raw_queue.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+static const char *code_object, *other_code_object;
+
+static void early_fetch(void) {
+    hsa_queue_t *queue = new_queue();
+    packet_t covered = dispatch("quick", BARRIER_BIT), held_back = dispatch("quick", BARRIER_BIT);
+    packet_t *slots[] = {put(queue, 0, covered), put(queue, 1, held_back)};
+    hsa_queue_store_write_index_screlease(queue, 1);
+    let_hardware_look();
+    slots[0]->kernel_object = slots[1]->kernel_object = kernel("slow");
+    hsa_queue_store_write_index_screlease(queue, 2);
+    ring(queue);
+    wait_for(held_back.completion_signal);
+}
+
+static void missing_doorbell(void) {
+    hsa_queue_t *queue = new_queue();
+    run(queue, dispatch("quick", BARRIER_BIT));
+    packet_t packet = dispatch("quick", BARRIER_BIT);
+    put(queue, 1, packet);
+    hsa_queue_store_write_index_screlease(queue, 2);
+    let_hardware_look();
+    EXPECT(!is_done(packet) && hsa_queue_load_read_index_scacquire(queue) == 1);
+    printf("%lu\n", boot_time());
+    ring(queue);
+    wait_for(packet.completion_signal);
+}
+
+static void print_whether_stamped(hsa_queue_t *queue) {
+    packet_t packet = run(queue, dispatch("quick", BARRIER_BIT));
+    printf("%d", ((amd_signal_t *)packet.completion_signal.handle)->end_ts != 0);
+}
+
+static void profiling_latch(void) {
+    hsa_queue_t *late = new_queue(), *early = new_queue();
+    print_whether_stamped(late);
+    OK(hsa_amd_profiling_set_profiler_enabled(late, 1));
+    print_whether_stamped(late);
+    OK(hsa_amd_queue_set_priority(late, HSA_AMD_QUEUE_PRIORITY_HIGH)); /* maps it again */
+    print_whether_stamped(late);
+
+    OK(hsa_amd_profiling_set_profiler_enabled(early, 1));
+    print_whether_stamped(early);
+    OK(hsa_amd_profiling_set_profiler_enabled(early, 0));
+    print_whether_stamped(early);
+}
+
+static void overtaking(void) {
+    packet_t packets[] = {dispatch("slow", BARRIER_BIT), dispatch("quick", ANY_ORDER),
+                          dispatch("unlisted", BARRIER_BIT)};
+    submit_all(new_queue(), packets, 3);
+    wait_for(packets[2].completion_signal);
+    EXPECT(is_done(packets[0]) && is_done(packets[1]));
+}
+
+static void endless(void) {
+    hsa_queue_t *queue = new_queue();
+    packet_t first = submit(queue, dispatch("endless", BARRIER_BIT));
+    run(queue, dispatch("quick", ANY_ORDER));
+    packet_t last = submit(queue, dispatch("quick", BARRIER_BIT));
+    let_hardware_look();
+    EXPECT(!is_done(first) && !is_done(last) && hsa_queue_load_read_index_scacquire(queue) == 2);
+}
+
+static void barriers(void) {
+    hsa_queue_t *queue = new_queue();
+    hsa_signal_t first = new_signal(), second = new_signal();
+    packet_t either = submit(queue, barrier(HSA_PACKET_TYPE_BARRIER_OR, first, second));
+    packet_t both = submit(queue, barrier(HSA_PACKET_TYPE_BARRIER_AND, first, second));
+    packet_t behind = submit(queue, dispatch("quick", ANY_ORDER));
+    let_hardware_look();
+    EXPECT(!is_done(either));
+    hsa_signal_store_screlease(second, 0);
+    wait_for(either.completion_signal);
+    let_hardware_look();
+    EXPECT(!is_done(both) && !is_done(behind));
+    printf("%lu\n", boot_time());
+    hsa_signal_store_screlease(first, 0);
+    wait_for(behind.completion_signal);
+}
+
+/* Prints each kernel's times as the runtime reports them. The ring wraps several times. */
+static void times(void) {
+    const char *names[] = {"slow", "quick", "unlisted"};
+    hsa_queue_t *queue = new_queue();
+    OK(hsa_amd_profiling_set_profiler_enabled(queue, 1));
+    for (int batch = 0; batch < 60; batch++) {
+        packet_t packets[3];
+        for (int i = 0; i < 3; i++) packets[i] = dispatch(names[i], BARRIER_BIT);
+        uint64_t submitted = boot_time();
+        submit_all(queue, packets, 3);
+        for (int i = 0; i < 3; i++) {
+            wait_for(packets[i].completion_signal);
+            uint64_t seen = boot_time();
+            hsa_amd_profiling_dispatch_time_t time;
+            OK(hsa_amd_profiling_get_dispatch_time(gpu, packets[i].completion_signal, &time));
+            EXPECT(submitted <= time.start && time.end <= seen);
+            printf("%lu %s %lu %lu\n", queue->id, names[i], time.start, time.end);
+        }
+    }
+}
+
+static void killed(void) {
+    hsa_queue_t *queue = new_queue();
+    for (int i = 0; i < 100; i++) run(queue, dispatch("quick", BARRIER_BIT));
+    raise(SIGKILL);
+}
+
+/* Loads the two code objects in turn, until one lands where the other just was. */
+static void reload(void) {
+    hsa_queue_t *queue = new_queue();
+    for (uint64_t turn = 0, previous = 0;; turn++) {
+        packet_t packet = run(queue, dispatch(turn % 2 ? "QUICK" : "quick", BARRIER_BIT));
+        if (packet.kernel_object == previous) return;
+        EXPECT(turn < 100);
+        previous = packet.kernel_object;
+        OK(hsa_executable_destroy(executable));
+        load(turn % 2 ? code_object : other_code_object);
+    }
+}
+
+/* Reserves three rings' worth of slots, and fills each as it comes free. */
+static void overfill(void) {
+    hsa_queue_t *queue = new_queue();
+    hsa_signal_t gate = new_signal();
+    submit(queue, barrier(HSA_PACKET_TYPE_BARRIER_AND, gate, gate));
+    hsa_queue_add_write_index_screlease(queue, 3 * QUEUE_SLOTS);
+    packet_t packet;
+    for (int index = 1; index <= 3 * QUEUE_SLOTS; index++) {
+        packet = dispatch("quick", BARRIER_BIT);
+        packet.grid_size_x = index;
+        put(queue, index, packet);
+        ring(queue);
+        if (index == QUEUE_SLOTS) let_hardware_look(), hsa_signal_store_screlease(gate, 0);
+    }
+    wait_for(packet.completion_signal);
+}
+
+static void restart(void) {
+    hsa_queue_t *queue = new_queue();
+    run(queue, dispatch("quick", BARRIER_BIT));
+    OK(hsa_queue_destroy(queue));
+    OK(hsa_shut_down());
+    start(code_object);
+    run(new_queue(), dispatch("slow", BARRIER_BIT));
+}
+
+static void unknown_packet(void) {
+    enum { UNKNOWN_VENDOR_FORMAT = 0x7f };
+    run(new_queue(), (packet_t){.header = HSA_PACKET_TYPE_VENDOR_SPECIFIC,
+                                .setup = UNKNOWN_VENDOR_FORMAT,
+                                .completion_signal = new_signal()});
+}
+
+static void fault(void) {
+    EXPECT(!setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}));
+    packet_t packet = dispatch("quick", BARRIER_BIT);
+    packet.kernel_object = 0x1000;
+    run(new_queue(), packet);
+}
+
+static hsa_status_t take_first_pool(hsa_amd_memory_pool_t pool, void *out) {
+    *(hsa_amd_memory_pool_t *)out = pool;
+    return HSA_STATUS_INFO_BREAK;
+}
+
+static char *allocate(hsa_agent_t owner, size_t bytes) {
+    hsa_amd_memory_pool_t pool;
+    void *memory;
+    hsa_amd_agent_iterate_memory_pools(owner, take_first_pool, &pool);
+    OK(hsa_amd_memory_pool_allocate(pool, bytes, 0, &memory));
+    OK(hsa_amd_agents_allow_access(1, &gpu, NULL, memory));
+    return memory;
+}
+
+static void copies(void) {
+    enum { BYTES = 1 << 20 };
+    char *in = allocate(cpu, BYTES), *out = allocate(cpu, BYTES), *device = allocate(gpu, BYTES);
+    for (int i = 0; i < BYTES; i++) in[i] = i * 7 + i / 251;
+    hsa_signal_t gate = new_signal(), uploaded = new_signal(), downloaded = new_signal();
+    OK(hsa_amd_memory_async_copy(device, gpu, in, cpu, BYTES, 1, &gate, uploaded));
+    OK(hsa_amd_memory_async_copy(out, cpu, device + 1, gpu, BYTES - 1, 1, &uploaded, downloaded));
+    let_hardware_look();
+    EXPECT(hsa_signal_load_scacquire(uploaded) == 1);
+    hsa_signal_store_screlease(gate, 0);
+    wait_for(downloaded);
+    EXPECT(!memcmp(in + 1, out, BYTES - 1));
+
+    OK(hsa_amd_memory_fill(device + 4, 0x2a2a2a2a, 1000));
+    memset(in + 4, 0x2a, 4000);
+    OK(hsa_memory_copy(out, device, BYTES));
+    EXPECT(!memcmp(in, out, BYTES));
+}
+
+static void forked(void) {
+    hsa_queue_t *queue = new_queue();
+    packet_t in_flight = submit(queue, dispatch("slow", BARRIER_BIT));
+    for (int i = 0; i < 10; i++) {
+        int status;
+        if (fork() == 0) {
+            /* The first child asks for a driver of its own. */
+            DIR *folder = opendir("/");
+            EXPECT(folder && readdir(folder) && (i > 0 || open("/dev/kfd", O_RDWR) >= 0));
+            exit(0);
+        }
+        EXPECT(wait(&status) > 0 && status == 0);
+    }
+    wait_for(in_flight.completion_signal);
+    run(queue, dispatch("quick", BARRIER_BIT));
+}
+
+/* Stays alive, with a kernel running, for the test to look at its threads. */
+static void linger(void) {
+    submit(new_queue(), dispatch("endless", BARRIER_BIT));
+    puts("running");
+    fflush(stdout);
+    getchar();
+}
+
+static void keeps_errno(void) {
+    errno = EDOM;
+    int kfd = open("/dev/kfd", O_RDWR);
+    FILE *file = fopen("/sys/class/kfd/kfd/topology/generation_id", "r");
+    EXPECT(kfd >= 0 && file && errno == EDOM);
+    EXPECT(open("/sys/class/kfd/kfd/topology/nodes/9/name", O_RDONLY) < 0 && errno == ENOENT);
+    EXPECT(open("/dev/null/x", O_RDONLY) < 0 && errno == ENOTDIR);
+}
+
+static void count_gpus(void) {
+    uint32_t (*simulated_gpus)(void) = dlsym(RTLD_DEFAULT, "rocscope_simulated_gpus");
+    EXPECT(simulated_gpus);
+    printf("%u", simulated_gpus());
+}
+
+int main(int argc, char **argv) {
+    EXPECT(argc >= 3);
+    code_object = argv[2];
+    other_code_object = argv[3];
+#define SCENARIO(name) if (!strcmp(argv[1], #name)) return name(), 0
+    SCENARIO(keeps_errno);
+    SCENARIO(count_gpus);
+    start(code_object);
+    SCENARIO(early_fetch);
+    SCENARIO(missing_doorbell);
+    SCENARIO(profiling_latch);
+    SCENARIO(overtaking);
+    SCENARIO(endless);
+    SCENARIO(barriers);
+    SCENARIO(times);
+    SCENARIO(killed);
+    SCENARIO(reload);
+    SCENARIO(overfill);
+    SCENARIO(restart);
+    SCENARIO(unknown_packet);
+    SCENARIO(fault);
+    SCENARIO(copies);
+    SCENARIO(forked);
+    SCENARIO(linger);
+    EXPECT(!"a known scenario");
+}

@@ -1,0 +1,135 @@
+//! Hand-driven HSA queues: the liberties that the hardware takes, and what the journal says.
+
+use std::os::unix::process::ExitStatusExt;
+
+use rocscope_gpu_sim_interface::journal::Kind;
+
+use crate::scenario::Scenario;
+
+#[test]
+fn an_edit_is_missed_once_the_write_index_covers_the_packet() {
+    let (_, journal) = Scenario::hsa("early_fetch").pass();
+    // Both were written as `quick` and edited to `slow` before the doorbell.
+    assert_eq!(journal.kernel_names(), ["quick", "slow"]);
+}
+
+#[test]
+fn nothing_starts_without_a_doorbell() {
+    let (rung, journal) = Scenario::hsa("missing_doorbell").times("*=10ns").pass();
+    assert!(journal.kernels()[1].start >= rung.trim().parse().unwrap());
+}
+
+#[test]
+fn profiling_is_latched_from_the_first_dispatch_until_a_remap() {
+    let (stamped, journal) = Scenario::hsa("profiling_latch").pass();
+    // Never on; on too late; remapped; on in time; off too late.
+    assert_eq!(stamped, "00111");
+    let timed: Vec<bool> = journal.kernels().iter().map(|row| row.timed).collect();
+    assert_eq!(timed, [false, false, true, true, true]);
+}
+
+#[test]
+fn only_the_barrier_bit_keeps_kernels_in_order() {
+    let (_, journal) = Scenario::hsa("overtaking").times("slow=5ms").pass();
+    assert_eq!(journal.kernel_names(), ["quick", "slow", "unlisted"]);
+    let [quick, slow, last] = journal.kernels()[..] else { unreachable!() };
+    assert_eq!([slow.index, quick.index, last.index], [0, 1, 2].map(Some));
+    assert_eq!([slow.barrier, quick.barrier, last.barrier], [true, false, true]);
+    assert_eq!(quick.start, slow.start);
+    assert_eq!(Some(last.start), slow.end);
+}
+
+#[test]
+fn kernels_that_end_together_finish_last_first() {
+    let (_, journal) = Scenario::hsa("overtaking").pass();
+    assert_eq!(journal.kernel_names(), ["quick", "slow", "unlisted"]);
+}
+
+#[test]
+fn the_read_index_passes_a_kernel_that_never_ends() {
+    let (_, journal) = Scenario::hsa("endless").times("endless=forever").pass();
+    assert_eq!(journal.kernel_names(), ["endless", "quick"]);
+    assert_eq!(journal.kernels()[0].end, None);
+}
+
+#[test]
+fn barrier_packets_hold_back_what_follows() {
+    let (opened, journal) = Scenario::hsa("barriers").pass();
+    let opened: u64 = opened.trim().parse().unwrap();
+    assert!(journal.of(Kind::BarrierOr)[0].end.unwrap() < opened);
+    assert!(journal.kernels()[0].start >= opened);
+}
+
+#[test]
+fn kernels_take_their_set_times_and_the_runtime_reports_the_journals() {
+    let (reported, journal) = Scenario::hsa("times").times("lo=0.4ms,slow=1s,quick=250ns").pass();
+    let kernels = journal.kernels();
+    assert_eq!(kernels.len(), 180);
+    for batch in kernels.chunks(3) {
+        let durations: Vec<_> = batch.iter().map(|row| row.duration().unwrap()).collect();
+        assert_eq!(durations, [400_000, 250, 2000]);
+        assert_eq!([batch[0].end, batch[1].end], [batch[1].start, batch[2].start].map(Some));
+    }
+    let lines = kernels.iter().map(|row| {
+        assert_eq!((row.grid, row.workgroup), ([64, 32, 16], [8, 4, 2]));
+        format!("{} {} {} {}\n", row.hsa_queue.unwrap(), row.symbol, row.start, row.end.unwrap())
+    });
+    assert_eq!(reported, lines.collect::<String>());
+}
+
+#[test]
+fn a_kill_loses_no_kernel_whose_signal_dropped() {
+    let (run, journal) = Scenario::hsa("killed").finish();
+    assert_eq!(run.status.signal(), Some(libc::SIGKILL), "{run}");
+    assert_eq!(journal.kernel_names(), ["quick"; 100]);
+}
+
+#[test]
+fn a_reused_kernel_address_gets_its_new_name() {
+    let (_, journal) = Scenario::hsa("reload").pass();
+    let names = journal.kernel_names();
+    assert_eq!(names, ["quick", "QUICK"].repeat(names.len())[..names.len().max(2)]);
+}
+
+#[test]
+fn slots_reserved_beyond_a_full_ring_are_not_fetched_early() {
+    let (_, journal) = Scenario::hsa("overfill").pass();
+    let grids: Vec<u32> = journal.kernels().iter().map(|row| row.grid[0]).collect();
+    assert_eq!(grids, (1..=192).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_runtime_can_shut_down_and_start_again() {
+    let (_, journal) = Scenario::hsa("restart").pass();
+    let [first, second] = journal.kernels()[..] else { panic!("{:?}", journal.kernel_names()) };
+    assert_ne!(first.queue, second.queue);
+    let life = journal.0.iter().filter(|row| row.queue == first.queue).map(|row| row.kind);
+    assert_eq!(
+        life.collect::<Vec<_>>(),
+        [Kind::AqlQueueCreated, Kind::Kernel, Kind::QueueDestroyed]
+    );
+}
+
+#[test]
+fn an_unknown_packet_completes_and_is_noted() {
+    let (_, journal) = Scenario::hsa("unknown_packet").pass();
+    assert_eq!(journal.of(Kind::UnknownPacket).len(), 1);
+}
+
+#[test]
+fn a_wild_address_faults_as_on_a_gpu() {
+    let (run, _) = Scenario::hsa("fault").finish();
+    assert_eq!(run.status.signal(), Some(libc::SIGABRT), "{run}");
+    assert!(run.stderr.contains("memory access fault at 0x1000"), "{run}");
+}
+
+#[test]
+fn copy_engines_and_rocrs_kernels_move_real_bytes() {
+    for (use_engines, by_kernel) in [("1", false), ("0", true)] {
+        let (_, journal) = Scenario::hsa("copies").env("HSA_ENABLE_SDMA", use_engines).pass();
+        let download = journal.of(Kind::Copy).into_iter().find(|row| row.bytes == (1 << 20) - 1);
+        assert_eq!(download.unwrap().index.is_some(), by_kernel);
+        assert!(journal.has_transfer(Kind::Fill, 4000));
+        assert!(!journal.of(Kind::RocrBlit).is_empty() && journal.of(Kind::Kernel).is_empty());
+    }
+}
