@@ -64,10 +64,3 @@ fn threads_that_share_queues_run_each_kernel_once() {
     }
     assert_eq!(by_thread, (1..=8).map(|thread| (thread, 2000)).collect());
 }
-
-#[test]
-fn a_refused_request_is_in_the_journal() {
-    let (_, journal) = Scenario::hip("share_memory").pass();
-    let refused = journal.of(Kind::NotPerformed);
-    assert!(refused.iter().any(|row| row.symbol.starts_with("kfd ioctl")), "{refused:?}");
-}

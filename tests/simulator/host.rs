@@ -5,8 +5,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use rocscope_gpu_sim_interface::journal::{self, Kind};
 use rocscope_gpu_sim_interface::{
-    GFX_VARIABLE, GPUS_VARIABLE, JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE, journal,
+    GFX_VARIABLE, GPUS_VARIABLE, JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE,
 };
 use rocscope_tests::{CommandExt, Finished, TIME_LIMIT, rocminfo};
 
@@ -92,6 +93,12 @@ fn a_bad_setting_is_explained_and_leaves_no_gpu() {
 #[test]
 fn errno_changes_only_on_failure() {
     Scenario::hsa("keeps_errno").command.run().success();
+}
+
+#[test]
+fn a_refused_request_is_in_the_journal() {
+    let (_, journal) = Scenario::hsa("refused_request").pass();
+    assert_eq!(journal.of(Kind::NotPerformed)[0].symbol, "kfd ioctl 0x7e");
 }
 
 #[test]

@@ -173,11 +173,6 @@ static void flood() {
     for (std::thread &thread : threads) thread.join();
 }
 
-static void share_memory() {
-    hipIpcMemHandle_t handle;
-    EXPECT(hipIpcGetMemHandle(&handle, upload(Bytes(4 << 20))) != hipSuccess);
-}
-
 int main(int argc, char **argv) {
     EXPECT(argc == 2);
 #define SCENARIO(name) if (!strcmp(argv[1], #name)) return name(), 0
@@ -187,6 +182,5 @@ int main(int argc, char **argv) {
     SCENARIO(graphs);
     SCENARIO(every_gpu);
     SCENARIO(flood);
-    SCENARIO(share_memory);
     EXPECT(!"a known scenario");
 }

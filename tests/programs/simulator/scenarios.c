@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -236,6 +237,12 @@ static void keeps_errno(void) {
     EXPECT(open("/dev/null/x", O_RDONLY) < 0 && errno == ENOTDIR);
 }
 
+static void refused_request(void) {
+    uint64_t argument = 0;
+    EXPECT(ioctl(open("/dev/kfd", O_RDWR), _IOWR('K', 0x7e, uint64_t), &argument) < 0);
+    EXPECT(errno == EINVAL);
+}
+
 static void count_gpus(void) {
     uint32_t (*simulated_gpus)(void) = dlsym(RTLD_DEFAULT, "rocscope_simulated_gpus");
     EXPECT(simulated_gpus);
@@ -248,6 +255,7 @@ int main(int argc, char **argv) {
     other_code_object = argv[3];
 #define SCENARIO(name) if (!strcmp(argv[1], #name)) return name(), 0
     SCENARIO(keeps_errno);
+    SCENARIO(refused_request);
     SCENARIO(count_gpus);
     start(code_object);
     SCENARIO(early_fetch);

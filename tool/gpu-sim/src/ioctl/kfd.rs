@@ -42,6 +42,7 @@ const SET_CU_MASK: u8 = 0x1a;
 const ALLOCATE_QUEUE_GWS: u8 = 0x1e;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
+const RUNTIME_ENABLE: u8 = 0x25;
 
 pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
     let driver = request.driver;
@@ -74,6 +75,8 @@ pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
         | SET_CU_MASK
         | ALLOCATE_QUEUE_GWS
         | GET_TILE_CONFIG => Ok(()),
+        // This tells an attached GPU debugger about the runtime, and there is none.
+        RUNTIME_ENABLE => Ok(()),
         _ => request.refuse("kfd"),
     }
 }

@@ -9,9 +9,12 @@ use crate::gpu::{self, COMPUTE_UNITS, Gpu, VRAM_BYTES};
 
 const CPU_NODE: u32 = 0;
 
-/// Doorbell type 2, which takes AQL packet indices, and nothing else. Without the bits for shared
-/// virtual memory and debugging, the runtime sends none of their ioctls.
-const CAPABILITY: u32 = 2 << 12;
+/// The kind of doorbell that takes AQL packet indices.
+const AQL_DOORBELLS: u32 = 2 << 12;
+/// Without this, ROCr 7.2 gives up halfway through `hsa_shut_down`, and cannot start again.
+const DEBUGGABLE_FIRMWARE: u32 = 1 << 29;
+/// The bit for shared virtual memory is left out, so the runtime sends none of its ioctls.
+const CAPABILITY: u32 = AQL_DOORBELLS | DEBUGGABLE_FIRMWARE;
 
 pub(super) fn describe(settings: &Settings) -> Tree {
     let system = [("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)];
