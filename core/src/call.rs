@@ -1,0 +1,390 @@
+//! A call, from enter to exit. This is the hot path: for the stored trace it is two clock reads, a
+//! few stores, and no lock, allocation or system call.
+
+use std::ffi::{CStr, c_char};
+use std::sync::atomic::Ordering::Relaxed;
+
+use abi_stable::std_types::RSlice;
+use rocscope_plugin::abi::{
+    EXTERNAL_ID, FIELDS_SHIFT, HEADER_WORDS, IN_TICKS, PAYLOAD, RawCall, first_word,
+};
+use rocscope_plugin::{Operation, Reason};
+use smallvec::SmallVec;
+
+use crate::clock::ticks;
+use crate::context::Audience;
+use crate::draft::Draft;
+use crate::interest::Interest;
+use crate::lane::{MAX_OPEN_CALLS, SEEN};
+use crate::thread::Thread;
+
+/// What a call does when it is made inside another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Nesting {
+    /// It is traced, with the other as its parent.
+    Any,
+    /// Inside another call of this kind it is the runtime calling itself, and is not traced. Work
+    /// that is launched during it bears its correlation id, however many calls lie in between.
+    Outermost,
+}
+
+/// A call's arguments, in the form that plugins are given.
+#[derive(Default)]
+pub struct Arguments {
+    words: SmallVec<[u64; 16]>,
+    texts: SmallVec<[RSlice<'static, u8>; 2]>,
+}
+
+impl Arguments {
+    /// Adds an argument.
+    ///
+    /// # Safety
+    /// `T` has no padding, or the value comes from C, where every byte holds something.
+    #[inline]
+    pub unsafe fn value<T: Copy>(&mut self, value: &T) {
+        // SAFETY: the caller vouches that all of its bytes are initialised.
+        let bytes =
+            unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast(), size_of::<T>()) };
+        for chunk in bytes.chunks(8) {
+            let mut word = [0; 8];
+            word[..chunk.len()].copy_from_slice(chunk);
+            self.words.push(u64::from_le_bytes(word));
+        }
+    }
+
+    /// Adds an argument that is a C string.
+    ///
+    /// # Safety
+    /// It is null, or a string that outlives the call.
+    pub unsafe fn text(&mut self, text: &*const c_char) {
+        self.words.push(*text as u64);
+        if !text.is_null() {
+            // SAFETY: the caller vouches for the string, and `self` does not outlive the call.
+            self.texts.push(unsafe { CStr::from_ptr(*text) }.to_bytes().into());
+        }
+    }
+}
+
+/// Writes a call's arguments, or its result. It is run only if some context wants a callback.
+type Pack<'a> = &'a dyn Fn(&mut Arguments);
+
+/// One call in progress, on the stack of the wrapper that makes it.
+pub struct Frame {
+    /// `None` unless the call is being traced.
+    pub(crate) thread: Option<&'static Thread>,
+    pub(crate) operation: Operation,
+    pub(crate) correlation: u64,
+    pub(crate) is_stored: bool,
+    pub(crate) audience: Option<Audience>,
+    parent: u64,
+    start: u64,
+    /// It shows in the thread's lane.
+    is_open: bool,
+}
+
+impl Frame {
+    /// A call that has not been entered.
+    #[inline]
+    pub const fn new(operation: Operation) -> Self {
+        Self {
+            thread: None,
+            operation,
+            correlation: 0,
+            is_stored: false,
+            audience: None,
+            parent: 0,
+            start: 0,
+            is_open: false,
+        }
+    }
+
+    /// Runs the enter callbacks, shows the call as open, and reads the clock.
+    #[inline(never)]
+    pub fn enter(&mut self, nesting: Nesting, arguments: Pack<'_>) {
+        let Some(thread) = self.identify(nesting, arguments) else { return };
+        self.start = if self.is_timed() { ticks() } else { 0 };
+        let open = [self.first_word(thread), self.start, self.is_stored.into(), self.correlation];
+        // SAFETY: the closure only writes to the lane.
+        let opened = unsafe {
+            thread.with_writer(|writer| {
+                let tag = writer.producer.tag();
+                (tag & MAX_OPEN_CALLS < MAX_OPEN_CALLS).then(|| {
+                    writer.lane().set_open_call(tag, open);
+                    writer.producer.publish_tag(tag + 1);
+                    writer.lane().count(SEEN, self.operation.domain_id(), self.is_stored.into());
+                })
+            })
+        };
+        self.is_open = opened.flatten().is_some();
+        thread.call.set(self.correlation);
+        if nesting == Nesting::Outermost {
+            thread.outermost_call.set(self.correlation);
+        }
+    }
+
+    /// Reads the clock, writes the record, and runs the exit callbacks. `status` is 0 for success,
+    /// and for a function that returns no status.
+    #[inline(never)]
+    pub fn exit(&mut self, status: u32, arguments: Pack<'_>, result: Pack<'_>) {
+        let end = if self.start == 0 { 0 } else { ticks() };
+        // A call that forked returns in two processes, and is the parent's.
+        let Some(thread) = self.thread.take().filter(|thread| thread.tracer.is_current()) else {
+            return;
+        };
+        self.leave_scope(thread);
+        let status = u64::from(status);
+        if self.is_open {
+            self.close(thread, end, status);
+        } else if self.is_stored {
+            self.count_too_deep(thread);
+        }
+        if self.audience.is_some() {
+            self.tell_contexts_of_exit(thread, end, status, [arguments, result]);
+        }
+    }
+
+    /// Runs the enter callbacks of a call that takes no time worth recording. It ends with
+    /// [`return_from`](Self::return_from), and then may be recorded as a mark or begin a range.
+    #[inline]
+    pub fn enter_briefly(&mut self, arguments: Pack<'_>) {
+        self.identify(Nesting::Any, arguments);
+        if self.audience.as_ref().is_some_and(Audience::has_timed_callbacks) {
+            self.start = ticks();
+        }
+    }
+
+    /// Runs the exit callbacks of a brief call.
+    #[inline]
+    pub fn return_from(&mut self, arguments: Pack<'_>, result: Pack<'_>) {
+        if let (Some(thread), Some(_)) = (self.thread, &self.audience) {
+            let end = if self.start == 0 { 0 } else { ticks() };
+            self.call_exit(thread, end, 0, [arguments, result]);
+        }
+    }
+
+    /// Records a brief call as an instant with a text, inside the thread's innermost range.
+    pub fn record_mark(&mut self, text: &[u8]) {
+        let Some(thread) = self.thread.take() else { return };
+        let now = ticks();
+        let header = [self.first_word(thread), now, now, self.correlation];
+        let mark = Draft {
+            parent: thread.range.get(),
+            text: Some(thread.tracer.fit(self.operation, text)),
+            ..Draft::new(header)
+        };
+        if self.is_stored {
+            mark.store(thread, SEEN, 1);
+        }
+        if let Some(audience) = &self.audience {
+            audience.deliver(thread, &mark);
+        }
+    }
+
+    /// Gives the call its id and its audience, and runs the enter callbacks.
+    #[inline(always)]
+    fn identify(&mut self, nesting: Nesting, arguments: Pack<'_>) -> Option<&'static Thread> {
+        let thread = Thread::current()?;
+        let interest = Interest::of(self.operation);
+        let is_nested = nesting == Nesting::Outermost && thread.outermost_call.get() != 0;
+        if interest.is_empty() || thread.is_hidden.get() || is_nested {
+            return None;
+        }
+        self.thread = Some(thread);
+        self.correlation = thread.next_correlation_id();
+        self.parent = thread.call.get();
+        self.is_stored =
+            interest.contains(Interest::STORE) && !thread.shared.is_paused.load(Relaxed);
+        if interest.contains(Interest::CONTEXTS) {
+            self.tell_contexts_of_enter(thread, arguments);
+        }
+        Some(thread)
+    }
+
+    #[inline]
+    fn first_word(&self, thread: &Thread) -> u64 {
+        first_word(self.operation, thread.id.get()) | IN_TICKS
+    }
+
+    #[inline]
+    fn is_timed(&self) -> bool {
+        self.is_stored || self.audience.as_ref().is_some_and(Audience::needs_times)
+    }
+
+    #[inline]
+    fn leave_scope(&self, thread: &Thread) {
+        thread.call.set(self.parent);
+        if thread.outermost_call.get() == self.correlation {
+            thread.outermost_call.set(0);
+        }
+    }
+
+    /// Turns the open call into a record, in one published step.
+    #[inline(always)]
+    fn close(&mut self, thread: &Thread, end: u64, status: u64) {
+        let first = self.first_word(thread);
+        // SAFETY: the closure only writes to the lane.
+        let is_kept = unsafe {
+            thread.with_writer(|writer| {
+                let tag = writer.producer.tag() - 1;
+                if !self.is_stored {
+                    writer.producer.publish_tag(tag);
+                    true
+                } else if self.parent | status == 0 {
+                    let record = [first, self.start, end, self.correlation];
+                    writer.push(HEADER_WORDS, tag, |words| words.copy_from_slice(&record))
+                } else {
+                    let record = [
+                        first | 2 << FIELDS_SHIFT,
+                        self.start,
+                        end,
+                        self.correlation,
+                        self.parent,
+                        status,
+                    ];
+                    writer.push(record.len(), tag, |words| words.copy_from_slice(&record))
+                }
+            })
+        };
+        if is_kept != Some(true) {
+            thread.count_dropped(self.operation.domain_id());
+        }
+    }
+
+    #[cold]
+    pub(crate) fn count_too_deep(&self, thread: &Thread) {
+        let domain = self.operation.domain_id();
+        // SAFETY: the closure only writes to the lane.
+        unsafe { thread.with_writer(|writer| writer.lane().count(SEEN, domain, 1)) };
+        thread.tracer.board.note(domain, Reason::TOO_DEEP, 1);
+    }
+
+    #[inline(never)]
+    fn tell_contexts_of_enter(&mut self, thread: &'static Thread, arguments: Pack<'_>) {
+        let header = [first_word(self.operation, thread.id.get()), 0, 0, self.correlation];
+        let audience = self.audience.insert(Audience::default());
+        audience.gather(thread, header, &[self.operation]);
+        if audience.has_callbacks() {
+            let mut packed = Arguments::default();
+            arguments(&mut packed);
+            let record = callback_record(header, self.parent, 0);
+            call_back(thread, audience, record, [0, 0], &packed, false);
+        }
+    }
+
+    #[inline(never)]
+    fn tell_contexts_of_exit(
+        &mut self,
+        thread: &'static Thread,
+        end: u64,
+        status: u64,
+        packs: [Pack<'_>; 2],
+    ) {
+        self.call_exit(thread, end, status, packs);
+        if let Some(audience) = self.audience.as_ref().filter(|audience| audience.has_records()) {
+            let header = [self.first_word(thread), self.start, end, self.correlation];
+            let draft = Draft { parent: self.parent, status, ..Draft::new(header) };
+            audience.deliver(thread, &draft);
+        }
+    }
+
+    #[inline]
+    fn call_exit(
+        &mut self,
+        thread: &'static Thread,
+        end: u64,
+        status: u64,
+        [arguments, result]: [Pack<'_>; 2],
+    ) {
+        let Some(audience) = self.audience.as_mut().filter(|audience| audience.has_callbacks())
+        else {
+            return;
+        };
+        let mut packed = Arguments::default();
+        arguments(&mut packed);
+        let argument_words = packed.words.len();
+        result(&mut packed);
+        let times = match audience.has_timed_callbacks() {
+            true => [thread.to_ns(self.start), thread.to_ns(end)],
+            false => [0, 0],
+        };
+        let header = [first_word(self.operation, thread.id.get()), 0, 0, self.correlation];
+        let mut record = callback_record(header, self.parent, status);
+        let result = packed.words.drain(argument_words..);
+        record[HEADER_WORDS + PAYLOAD..]
+            .iter_mut()
+            .zip(result)
+            .for_each(|(word, value)| *word = value);
+        call_back(thread, audience, record, times, &packed, true);
+    }
+
+    /// An exception or a thread's cancellation is unwinding through the call. It ends here, with no
+    /// exit callback, since the function has no result.
+    #[cold]
+    fn unwind(&mut self, thread: &'static Thread) {
+        self.leave_scope(thread);
+        self.close(thread, ticks(), 0);
+    }
+}
+
+impl Drop for Frame {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(thread) = self.thread
+            && self.is_open
+            && thread.tracer.is_current()
+        {
+            self.unwind(thread);
+        }
+    }
+}
+
+/// The common fields, and three words for the result: the largest, a channel's format, has 20 bytes.
+const CALLBACK_FIELDS: usize = PAYLOAD + 3;
+
+type CallbackRecord = [u64; HEADER_WORDS + CALLBACK_FIELDS];
+
+#[inline]
+fn callback_record(
+    [first, _, _, correlation]: [u64; HEADER_WORDS],
+    parent: u64,
+    status: u64,
+) -> CallbackRecord {
+    [
+        first | (CALLBACK_FIELDS as u64) << FIELDS_SHIFT,
+        0,
+        0,
+        correlation,
+        parent,
+        status,
+        0,
+        0,
+        0,
+        0,
+        0,
+    ]
+}
+
+#[inline(always)]
+fn call_back(
+    thread: &Thread,
+    audience: &mut Audience,
+    mut record: CallbackRecord,
+    times: [u64; 2],
+    packed: &Arguments,
+    has_returned: bool,
+) {
+    for listener in audience.listeners.iter_mut().filter(|listener| listener.wants_callback) {
+        let context = listener.context;
+        [record[1], record[2]] = if context.has_timed_callbacks() { times } else { [0, 0] };
+        record[HEADER_WORDS + EXTERNAL_ID] = listener.external_id;
+        let call = RawCall {
+            record: record.as_slice().into(),
+            arguments: packed.words.as_slice().into(),
+            texts: packed.texts.as_slice().into(),
+        };
+        context.plugin.run(thread, |plugin| match has_returned {
+            false => plugin.enter(context.id, &call, &mut listener.data),
+            true => plugin.exit(context.id, &call, &mut listener.data),
+        });
+    }
+}

@@ -1,0 +1,48 @@
+//! The part of the tracer that knows no domain.
+//!
+//! A [`Domain`] hooks a runtime and tells core of each event: a call through a [`Frame`], work
+//! that ends elsewhere through an [`Origin`], and a thing that others refer to through
+//! [`Tracer::define`]. Core gives the event its ids and times, runs the callbacks of the contexts
+//! that subscribe to it, and writes its record into a buffer of the calling thread for each
+//! consumer: the [`Sink`], and each context that wants records.
+//!
+//! Everything here lives in one [`Tracer`] for each process, made at the first event and never
+//! freed, because threads go on making calls while a process exits.
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+compile_error!("ROCm, and so rocscope, runs on x86-64 Linux only");
+
+pub mod board;
+mod call;
+pub mod catalog;
+pub mod clock;
+mod context;
+mod delivery;
+mod domain;
+mod draft;
+mod interest;
+pub mod lane;
+pub mod library;
+mod origin;
+pub mod os;
+pub mod plugins;
+mod range;
+mod retirement;
+pub mod ring;
+pub mod settings;
+mod sink;
+pub mod state;
+pub mod table;
+mod thread;
+mod tracer;
+
+pub use call::{Arguments, Frame, Nesting};
+pub use domain::{Domain, RuntimeTable};
+pub use interest::is_wanted;
+pub use origin::Origin;
+pub use range::pop_range;
+pub use sink::{Sink, Stream};
+pub use tracer::{Setup, Tracer, guarded, install};
+
+#[doc(hidden)]
+pub use rocscope_plugin as api;

@@ -1,0 +1,348 @@
+//! The host that plugins have inside a traced process, and their life cycle there.
+
+use std::os::unix::ffi::OsStrExt;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, compiler_fence};
+use std::time::{Duration, Instant};
+
+use abi_stable::sabi_trait::TD_Opaque;
+use abi_stable::std_types::{ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec};
+use rocscope_plugin::abi::{HostAbi, HostObject, PluginObject, RawContext, RawPending, Tally};
+use rocscope_plugin::{CodeObjectOp, Domain, Operation, Record};
+
+use super::{LoadedPlugin, Options, Subscriptions};
+use crate::context::Context;
+use crate::os::{self, SavedErrno, lock};
+use crate::thread::Thread;
+use crate::{Tracer, clock, guarded};
+
+/// How long an exiting process waits for a plugin that takes no records, or for a callback to end.
+const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+/// Keeps a deadline representable.
+const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub(crate) struct LivePlugin {
+    pub(crate) tracer: &'static Tracer,
+    name: &'static str,
+    options: Options,
+    object: OnceLock<PluginObject>,
+    /// It has started, and has neither failed nor begun to finish.
+    is_running: AtomicBool,
+    failure: OnceLock<String>,
+}
+
+impl LivePlugin {
+    pub(crate) fn is_running(&self) -> bool {
+        self.is_running.load(Acquire) && self.failure.get().is_none()
+    }
+
+    /// Calls into the plugin, unless it has stopped running.
+    ///
+    /// The thread says that it is inside before it looks, and [`finish_all`] closes the plugin before
+    /// it looks at the threads; a fence on every thread there spares one here.
+    #[inline]
+    pub(crate) fn run(&self, thread: &Thread, body: impl FnOnce(&PluginObject)) {
+        let depth = thread.shared.plugin_depth.load(Relaxed);
+        thread.shared.plugin_depth.store(depth + 1, Relaxed);
+        compiler_fence(SeqCst);
+        if let Some(object) = self.object.get().filter(|_| self.is_running.load(Acquire)) {
+            hidden(thread, || body(object));
+        }
+        thread.shared.plugin_depth.store(depth, Release);
+    }
+
+    fn contexts(&'static self) -> impl Iterator<Item = &'static Context> {
+        self.tracer.contexts.iter().filter(move |context| std::ptr::eq(context.plugin, self))
+    }
+
+    fn say(&self, line: impl std::fmt::Display) {
+        os::print_line(format_args!("rocscope: plugin {}: {line}", self.name));
+    }
+
+    /// Tells a context that has just started of what exists already.
+    fn catch_up(&self, context: &Context) {
+        let thread = Thread::of(self.tracer);
+        context.tell_of(thread, self.tracer.process.as_record());
+        for domain in self.tracer.domains {
+            domain.replay(&mut |definition| context.tell_of(thread, definition));
+        }
+    }
+
+    /// Returns how many records were not delivered by the deadline.
+    fn deliver(&'static self, deadline: Instant) -> u64 {
+        let flushes: Vec<_> =
+            self.contexts().map(|context| (context, context.delivery.request_flush())).collect();
+        flushes.iter().map(|(context, flush)| context.delivery.await_flush(flush, deadline)).sum()
+    }
+
+    /// Delivers everything, for as long as the plugin goes on taking it.
+    fn deliver_all(&'static self) {
+        let delivered = || self.contexts().map(|context| context.delivery.delivered()).sum::<u64>();
+        loop {
+            let before = delivered();
+            let left = self.deliver(Instant::now() + EXIT_PATIENCE);
+            if left == 0 {
+                return;
+            } else if delivered() == before {
+                return self.say(format_args!(
+                    "took no records for {EXIT_PATIENCE:?}, so {left} were not delivered"
+                ));
+            }
+        }
+    }
+}
+
+#[inline]
+fn hidden<R>(thread: &Thread, body: impl FnOnce() -> R) -> R {
+    let _errno = SavedErrno::new();
+    let was_hidden = thread.is_hidden.replace(true);
+    let result = body();
+    thread.is_hidden.set(was_hidden);
+    result
+}
+
+/// Starts a plugin. Returns why it failed, if it did.
+pub(crate) fn start(tracer: &'static Tracer, loaded: LoadedPlugin) -> Option<String> {
+    let plugin: &'static LivePlugin = Box::leak(Box::new(LivePlugin {
+        tracer,
+        name: loaded.name(),
+        options: loaded.options,
+        object: OnceLock::new(),
+        is_running: AtomicBool::new(false),
+        failure: OnceLock::new(),
+    }));
+    lock(&tracer.plugins).push(plugin);
+    let host = HostObject::from_value(LiveHost(plugin), TD_Opaque);
+    let started = hidden(Thread::of(tracer), || loaded.module.start()(host));
+    if let (ROption::RSome(object), None) = (started, plugin.failure.get()) {
+        plugin.options.complaints().iter().for_each(|complaint| plugin.say(complaint));
+        plugin.object.get_or_init(|| object);
+        plugin.is_running.store(true, Release);
+        tracer.refresh_interest();
+        let started = plugin.contexts().filter(|context| context.is_started.load(Relaxed));
+        started.for_each(|context| plugin.catch_up(context));
+    }
+    plugin.failure.get().cloned()
+}
+
+/// Delivers the last records, waits for the last callbacks, and finishes each plugin in order.
+pub(crate) fn finish_all(tracer: &'static Tracer) {
+    let plugins = std::mem::take(&mut *lock(&tracer.plugins));
+    if plugins.is_empty() {
+        return;
+    }
+    // Threads that outlive `main` would otherwise keep the deliveries going.
+    tracer.contexts.iter().for_each(|context| context.is_started.store(false, Relaxed));
+    tracer.refresh_interest();
+    plugins.iter().for_each(|plugin| plugin.deliver_all());
+    plugins.iter().for_each(|plugin| plugin.is_running.store(false, Release));
+    os::fence_all_threads();
+
+    let exiting = Thread::of(tracer).shared;
+    let others = tracer.threads.all();
+    let is_inside = |thread: &&crate::thread::Shared| {
+        !std::ptr::eq(*thread, exiting) && thread.plugin_depth.load(Acquire) > 0
+    };
+    let deadline = Instant::now() + EXIT_PATIENCE;
+    while others.iter().any(is_inside) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_micros(100));
+    }
+
+    let finish = move || {
+        for plugin in plugins.iter().filter(|plugin| plugin.failure.get().is_none()) {
+            if let Some(object) = plugin.object.get() {
+                hidden(Thread::of(tracer), || object.finish());
+            }
+            let dropped: u64 = plugin.contexts().map(|context| context.dropped.load(Relaxed)).sum();
+            if dropped > 0 {
+                plugin.say(format_args!(
+                    "{dropped} records were dropped because its buffers were full"
+                ));
+            }
+        }
+    };
+    // The exiting thread's thread-local values are gone by now, and plugins may use some.
+    match os::spawn("rocscope-finish", finish) {
+        Ok(thread) => drop(thread.join()),
+        Err(error) => os::print_line(format_args!(
+            "rocscope: cannot start a thread to finish the plugins: {error}"
+        )),
+    }
+}
+
+struct LiveHost(&'static LivePlugin);
+
+impl LiveHost {
+    fn context(&self, id: u32) -> Option<&'static Context> {
+        self.0.contexts().find(|context| context.id == id)
+    }
+
+    /// Runs a method that takes the tracer's locks. A handle that a forked child has inherited does
+    /// nothing there, since those may be held for good.
+    fn with_tracer<R: Default>(&self, body: impl FnOnce(&'static Tracer) -> R) -> R {
+        let tracer = self.0.tracer;
+        if tracer.is_inherited() {
+            R::default()
+        } else {
+            guarded(|| body(tracer)).unwrap_or_default()
+        }
+    }
+
+    fn with_external_ids<R: Default>(
+        &self,
+        context: u32,
+        body: impl FnOnce(&mut Vec<u64>) -> R,
+    ) -> R {
+        self.with_tracer(|tracer| {
+            let on_thread = |context: &Context| {
+                context.on_thread(Thread::of(tracer), |local| body(&mut local.external_ids))
+            };
+            self.context(context).and_then(on_thread).unwrap_or_default()
+        })
+    }
+}
+
+impl HostAbi for LiveHost {
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn option(&self, key: RStr<'_>) -> ROption<RString> {
+        self.0.options.get(&key)
+    }
+
+    fn output_folder(&self) -> RVec<u8> {
+        self.0.tracer.output_folder.as_os_str().as_bytes().into()
+    }
+
+    fn print(&self, line: RStr<'_>) {
+        os::print_line(line);
+    }
+
+    fn warn(&self, line: RStr<'_>) {
+        self.0.say(line);
+    }
+
+    fn fail(&self, cause: RStr<'_>) {
+        if self.0.failure.set(cause.into()).is_ok() {
+            self.0.is_running.store(false, Release);
+            self.0.say(format_args!("{cause}; it is switched off"));
+            self.with_tracer(Tracer::refresh_interest);
+        }
+    }
+
+    fn now_ns(&self) -> u64 {
+        clock::now_ns()
+    }
+
+    fn operation_name(&self, operation: u32) -> ROption<RStr<'static>> {
+        Operation::from_code(operation).known_name().map(RStr::from).into()
+    }
+
+    fn create_context(&self, context: RawContext<'_>) -> RResult<u32, RString> {
+        let created = self.with_tracer(|tracer| {
+            Some(Subscriptions::try_from(context).and_then(|subscriptions| {
+                let context = tracer.contexts.add(self.0, subscriptions);
+                if !context.subscriptions.records.is_empty() {
+                    let started = context.delivery.start(context);
+                    started.map_err(|error| {
+                        format!("cannot start a thread to deliver records: {error}")
+                    })?;
+                }
+                Ok(context.id)
+            }))
+        });
+        created
+            .unwrap_or_else(|| Err("this host is the parent's, from before a fork".into()))
+            .into()
+    }
+
+    fn set_running(&self, context: u32, running: bool) {
+        self.with_tracer(|tracer| {
+            let changed = self
+                .context(context)
+                .filter(|context| context.is_started.swap(running, Relaxed) != running);
+            if let Some(context) = changed {
+                tracer.refresh_interest();
+                if running && self.0.is_running() {
+                    self.0.catch_up(context);
+                }
+            }
+        });
+    }
+
+    fn is_running(&self, context: u32) -> bool {
+        self.context(context).is_some_and(|context| context.is_started.load(Relaxed))
+    }
+
+    fn dropped(&self, context: u32) -> u64 {
+        self.context(context).map_or(0, |context| context.dropped.load(Relaxed))
+    }
+
+    fn push_external_id(&self, context: u32, id: u64) {
+        self.with_external_ids(context, |ids| ids.push(id));
+    }
+
+    fn pop_external_id(&self, context: u32) -> ROption<u64> {
+        self.with_external_ids(context, Vec::pop).into()
+    }
+
+    fn flush(&self, timeout_ns: u64) -> RawPending {
+        self.with_tracer(|tracer| {
+            let deadline = Instant::now() + Duration::from_nanos(timeout_ns).min(MAX_TIMEOUT);
+            let in_flight = tracer.collect(deadline);
+            RawPending { undelivered: self.0.deliver(deadline), in_flight }
+        })
+    }
+
+    fn emit(&self, record: RSlice<'_, u64>) {
+        if let Some(record) =
+            Record::parse(&record).filter(|record| record.domain() == Domain::Plugin)
+        {
+            self.with_tracer(|tracer| tracer.emit(record));
+        }
+    }
+
+    fn set_hidden(&self, hidden: bool) -> bool {
+        self.with_tracer(|tracer| Thread::of(tracer).is_hidden.replace(hidden))
+    }
+
+    fn read_memory(&self, address: u64, mut into: RSliceMut<'_, u8>) -> bool {
+        os::read_memory(address, &mut into)
+    }
+
+    fn process_count(&self) -> u32 {
+        1
+    }
+
+    fn definition(&self, _process: u32, operation: u32, id: u64) -> ROption<RSlice<'static, u64>> {
+        self.with_tracer(|tracer| lock(&tracer.catalog).get_words((operation, id)))
+    }
+
+    fn definitions(&self, _process: u32, operation: u32) -> RVec<RSlice<'static, u64>> {
+        self.with_tracer(|tracer| lock(&tracer.catalog).all_words(operation))
+    }
+
+    fn code_object_bytes(&self, _process: u32, id: u64) -> RResult<RVec<u8>, RString> {
+        let contents = self.with_tracer(|tracer| {
+            let definition =
+                lock(&tracer.catalog).get((CodeObjectOp::Load.operation().code(), id))?;
+            let owner = tracer.domains.iter().find(|domain| domain.id() == definition.domain())?;
+            Some(owner.contents(definition))
+        });
+        contents
+            .unwrap_or_else(|| Err(format!("there is no code object {id}")))
+            .map(RVec::from)
+            .map_err(RString::from)
+            .into()
+    }
+
+    fn ledger(&self, _process: u32) -> RVec<Tally> {
+        self.with_tracer(|tracer| tracer.state().ledger(None).into())
+    }
+
+    fn unfinished(&self, _process: u32) -> RVec<u64> {
+        self.with_tracer(|tracer| tracer.state().unfinished(&mut tracer.clock.converter()).into())
+    }
+}

@@ -1,0 +1,296 @@
+//! A ring of words with one producer and one consumer.
+//!
+//! Positions count words from the ring's creation and never wrap. The ring is cut into
+//! [`SEGMENTS`]; a record never straddles two, and a zero word where one would begin says that the
+//! rest of the segment is unused. The producer looks at the consumer only when it changes segment.
+//!
+//! The producer publishes with one store, of its position together with a 16-bit tag. The tag says
+//! what the thread has open, so no observer ever sees an event as both open and finished, or as
+//! neither.
+
+use std::ops::Range;
+
+/// How many segments a ring has.
+pub const SEGMENTS: u64 = 4;
+
+const TAG_BITS: u32 = 16;
+
+/// Splits a published word into the producer's position and its tag.
+pub fn unpack(published: u64) -> (u64, u16) {
+    (published >> TAG_BITS, published as u16)
+}
+
+/// Where a ring lives. There are two: real memory, and the model that loom checks.
+pub trait Memory {
+    /// The ring's size in words, a power of two.
+    fn capacity(&self) -> u64;
+    /// Loads the published word, with acquire ordering.
+    fn published(&self) -> u64;
+    /// Stores it, with release ordering.
+    fn set_published(&self, word: u64);
+    /// Loads the consumer's position, with acquire ordering.
+    fn tail(&self) -> u64;
+    /// Stores it, with release ordering.
+    fn set_tail(&self, position: u64);
+
+    /// Lends out `length` words from `index` on.
+    ///
+    /// # Safety
+    /// They lie inside the ring, and no one else is using them.
+    unsafe fn with_words<R>(
+        &self,
+        index: u64,
+        length: usize,
+        body: impl FnOnce(&mut [u64]) -> R,
+    ) -> R;
+}
+
+/// The writing end.
+pub struct Producer<M> {
+    memory: M,
+    head: u64,
+    /// The end of the segment that the producer owns. It equals `head` while it owns none.
+    limit: u64,
+    index_mask: u64,
+    tag: u16,
+}
+
+impl<M: Memory> Producer<M> {
+    /// The writing end of an empty ring.
+    ///
+    /// # Safety
+    /// The ring has no other producer.
+    pub unsafe fn new(memory: M) -> Self {
+        let index_mask = memory.capacity().saturating_sub(1);
+        Self { memory, head: 0, limit: 0, index_mask, tag: 0 }
+    }
+
+    /// The ring.
+    #[inline]
+    pub fn memory(&self) -> &M {
+        &self.memory
+    }
+
+    /// The most words that one record may have.
+    pub fn segment_words(&self) -> usize {
+        (self.memory.capacity() / SEGMENTS) as usize
+    }
+
+    /// Changes the tag, and publishes it.
+    #[inline]
+    pub fn publish_tag(&mut self, tag: u16) {
+        self.tag = tag;
+        self.memory.set_published(self.head << TAG_BITS | u64::from(tag));
+    }
+
+    /// The tag that was last published.
+    #[inline]
+    pub fn tag(&self) -> u16 {
+        self.tag
+    }
+
+    /// Whether a record of this length fits into the segment that the producer owns.
+    #[inline]
+    pub fn has_room(&self, length: usize) -> bool {
+        self.head + length as u64 <= self.limit
+    }
+
+    /// Writes a record and publishes it along with `tag`, if there is room.
+    #[inline]
+    pub fn try_push(&mut self, length: usize, tag: u16, write: impl FnOnce(&mut [u64])) -> bool {
+        if !self.has_room(length) {
+            return false;
+        }
+        // SAFETY: `head..limit` is within one segment, which the consumer had left when
+        // `take_segment` claimed it, and the consumer reads only below the published head.
+        unsafe { self.memory.with_words(self.head & self.index_mask, length, write) };
+        self.head += length as u64;
+        self.publish_tag(tag);
+        true
+    }
+
+    /// Gives up the rest of the present segment.
+    pub fn close_segment(&mut self) {
+        if self.try_push(1, self.tag, |words| words[0] = 0) {
+            self.head = self.limit;
+            self.publish_tag(self.tag);
+        }
+    }
+
+    /// After [`close_segment`](Self::close_segment), takes the next if the consumer has left it.
+    pub fn take_segment(&mut self) -> bool {
+        let limit = self.limit + self.segment_words() as u64;
+        let is_free =
+            self.head == self.limit && limit - self.memory.tail() <= self.memory.capacity();
+        if is_free {
+            self.limit = limit;
+        }
+        is_free
+    }
+}
+
+/// The reading end.
+pub struct Consumer<M> {
+    memory: M,
+    tail: u64,
+}
+
+impl<M: Memory> Consumer<M> {
+    /// The reading end of a ring from which nothing has been taken.
+    ///
+    /// # Safety
+    /// The ring has no other consumer.
+    pub unsafe fn new(memory: M) -> Self {
+        Self { memory, tail: 0 }
+    }
+
+    /// The ring.
+    pub fn memory(&self) -> &M {
+        &self.memory
+    }
+
+    /// The position up to which there are records.
+    pub fn head(&self) -> u64 {
+        unpack(self.memory.published()).0
+    }
+
+    /// The position up to which there are whole segments.
+    pub fn closed_head(&self) -> u64 {
+        let head = self.head();
+        head - head % (self.memory.capacity() / SEGMENTS)
+    }
+
+    /// Hands over the records below `end`, at most a segment at a time, with their positions. Each
+    /// lot is freed only after `take` has returned, so a crash finds it here or wherever that put it.
+    pub fn consume(&mut self, end: u64, mut take: impl FnMut(Range<u64>, &mut [u64])) {
+        let capacity = self.memory.capacity();
+        let end = end.min(self.head());
+        while self.tail < end {
+            let positions = self.tail..end.min(segment_end(self.tail, capacity));
+            let length = (positions.end - positions.start) as usize;
+            let body = |words: &mut [u64]| take(positions.clone(), words);
+            // SAFETY: the words are in one segment and below the published head, so the producer is
+            // done with them until the tail passes them.
+            unsafe { self.memory.with_words(self.tail % capacity, length, body) };
+            self.tail = positions.end;
+            self.memory.set_tail(self.tail);
+        }
+    }
+}
+
+/// The end of the segment that holds `position`.
+pub fn segment_end(position: u64, capacity: u64) -> u64 {
+    (position | (capacity / SEGMENTS - 1)) + 1
+}
+
+#[cfg(test)]
+mod loom_tests {
+    use loom::cell::UnsafeCell;
+    use loom::sync::Arc;
+    use loom::sync::atomic::AtomicU64;
+    use loom::sync::atomic::Ordering::{Acquire, Release};
+
+    use super::*;
+
+    struct Model {
+        published: AtomicU64,
+        tail: AtomicU64,
+        words: Vec<UnsafeCell<u64>>,
+    }
+
+    impl Memory for Arc<Model> {
+        fn capacity(&self) -> u64 {
+            self.words.len() as u64
+        }
+
+        fn published(&self) -> u64 {
+            self.published.load(Acquire)
+        }
+
+        fn set_published(&self, word: u64) {
+            self.published.store(word, Release);
+        }
+
+        fn tail(&self) -> u64 {
+            self.tail.load(Acquire)
+        }
+
+        fn set_tail(&self, position: u64) {
+            self.tail.store(position, Release);
+        }
+
+        unsafe fn with_words<R>(
+            &self,
+            index: u64,
+            length: usize,
+            body: impl FnOnce(&mut [u64]) -> R,
+        ) -> R {
+            let cells = &self.words[index as usize..][..length];
+            // SAFETY: loom fails the test if two threads can be at one cell at once.
+            let mut words: Vec<u64> =
+                cells.iter().map(|cell| cell.with(|word| unsafe { *word })).collect();
+            let result = body(&mut words);
+            for (cell, value) in cells.iter().zip(words) {
+                // SAFETY: as above.
+                cell.with_mut(|word| unsafe { *word = value });
+            }
+            result
+        }
+    }
+
+    fn ends(capacity: usize) -> (Producer<Arc<Model>>, Consumer<Arc<Model>>) {
+        let words = (0..capacity).map(|_| UnsafeCell::new(0)).collect();
+        let model =
+            Arc::new(Model { published: AtomicU64::new(0), tail: AtomicU64::new(0), words });
+        // SAFETY: these are the new ring's only ends.
+        unsafe { (Producer::new(model.clone()), Consumer::new(model)) }
+    }
+
+    /// A record is its number, three times over; with four words to a segment, each leaves a gap.
+    fn push(producer: &mut Producer<Arc<Model>>, number: u64, tag: u16) -> bool {
+        if !producer.has_room(3) {
+            producer.close_segment();
+            producer.take_segment();
+        }
+        producer.try_push(3, tag, |words| words.fill(number))
+    }
+
+    fn drain(consumer: &mut Consumer<Arc<Model>>, numbers: &mut Vec<u64>) {
+        consumer.consume(u64::MAX, |_, words| {
+            if words[0] != 0 {
+                assert_eq!(words[..3], [words[0]; 3], "a torn record");
+                numbers.push(words[0]);
+            }
+        });
+    }
+
+    #[test]
+    fn loom_each_accepted_record_arrives_once_across_a_wrap() {
+        loom::model(|| {
+            let (mut producer, mut consumer) = ends(16);
+            let mut accepted: Vec<u64> = (1..=3).filter(|&n| push(&mut producer, n, 0)).collect();
+            let writer = loom::thread::spawn(move || {
+                accepted.extend((4..=6).filter(|&number| push(&mut producer, number, 0)));
+                accepted
+            });
+            let mut arrived = Vec::new();
+            drain(&mut consumer, &mut arrived);
+            let accepted = writer.join().unwrap();
+            drain(&mut consumer, &mut arrived);
+            assert!(accepted.len() >= 4);
+            assert_eq!(arrived, accepted);
+        });
+    }
+
+    #[test]
+    fn loom_an_event_is_open_or_finished_and_never_both() {
+        loom::model(|| {
+            let (mut producer, consumer) = ends(16);
+            producer.publish_tag(1);
+            let writer = loom::thread::spawn(move || assert!(push(&mut producer, 1, 0)));
+            let (head, open) = unpack(consumer.memory().published());
+            assert_eq!(head / 3 + u64::from(open), 1);
+            writer.join().unwrap();
+        });
+    }
+}

@@ -1,0 +1,33 @@
+//! Where the stored trace goes. Core knows only this much of the store.
+
+use std::io;
+
+use crate::board::Board;
+use crate::clock::Clock;
+use crate::lane::{Drain, Lane, Layout};
+
+/// Records that a reader needs at different times are kept apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    /// Calls, ranges and finished work, in a lane for each thread.
+    Events,
+    /// What events refer to by id, in one lane.
+    Definitions,
+    /// The clock's knots, in one lane.
+    Clock,
+}
+
+/// Keeps records safe from the moment that they are published.
+///
+/// # Safety
+/// Each lane that [`lane`](Self::lane) returns is new, and the sink never writes to its ring.
+pub unsafe trait Sink: Drain + Send + Sync {
+    /// Makes a lane, which the sink empties from then on.
+    fn lane(&self, stream: Stream, layout: Layout) -> io::Result<Lane>;
+
+    /// The process's board.
+    fn board(&self) -> &Board;
+
+    /// Begins to empty lanes, and to sample the clock now and then.
+    fn start(&'static self, clock: &'static Clock) -> io::Result<()>;
+}

@@ -1,0 +1,138 @@
+//! Putting wrappers into a runtime's table of function pointers.
+
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+/// The function that a slot held before it was wrapped.
+pub struct Next(AtomicPtr<()>);
+
+impl Next {
+    /// None yet.
+    #[allow(clippy::new_without_default)]
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(std::ptr::null_mut()))
+    }
+
+    /// Keeps what a slot holds and puts `wrapper` there. An empty slot stays empty.
+    pub fn wrap(&self, slot: &AtomicPtr<()>, wrapper: *const ()) {
+        let original = slot.load(Relaxed);
+        // A table that the runtime has not reset since the last time is already wrapped.
+        if !original.is_null() && original.cast_const() != wrapper {
+            self.0.store(original, Relaxed);
+            slot.store(wrapper.cast_mut(), Release);
+        }
+    }
+
+    /// The function.
+    ///
+    /// # Safety
+    /// It has been kept, and `F` is its type.
+    #[inline]
+    pub unsafe fn get<F: Copy>(&self) -> F {
+        const { assert!(size_of::<F>() == size_of::<*mut ()>()) };
+        // SAFETY: the caller vouches for the type.
+        unsafe { std::mem::transmute_copy(&self.0.load(Relaxed)) }
+    }
+}
+
+/// The address of a wrapper.
+pub struct Function(pub *const ());
+
+// SAFETY: code is immutable.
+unsafe impl Sync for Function {}
+
+/// The wrappers of one table, as [`wrappers!`](crate::wrappers) generates them.
+pub struct Wrappers {
+    /// By slot.
+    pub next: &'static [Next],
+    /// Each with its slot.
+    pub functions: &'static [(usize, Function)],
+}
+
+impl Wrappers {
+    /// Wraps as many functions as the table has, and returns how many more it has than we know.
+    pub fn install(&self, slots: &[AtomicPtr<()>]) -> usize {
+        for (index, wrapper) in self.functions {
+            if let Some(slot) = slots.get(*index) {
+                self.next[*index].wrap(slot, wrapper.0);
+            }
+        }
+        slots.iter().skip(self.next.len()).filter(|slot| !slot.load(Relaxed).is_null()).count()
+    }
+}
+
+/// The slots of a table of `bytes` bytes, which follow a header of `header_bytes`.
+///
+/// # Safety
+/// The table is that large, writable, and lives as long as `'a`.
+pub unsafe fn slots<'a, T>(
+    table: *mut T,
+    header_bytes: usize,
+    bytes: usize,
+) -> &'a [AtomicPtr<()>] {
+    // SAFETY: the caller vouches for the memory, in which pointers are aligned.
+    unsafe {
+        std::slice::from_raw_parts(
+            table.byte_add(header_bytes).cast(),
+            bytes.saturating_sub(header_bytes) / 8,
+        )
+    }
+}
+
+/// Generates a wrapper for each function of one of a runtime's tables, from that table's list in a
+/// `-sys` crate, and `WRAPPERS`, which has them by slot. The module that uses it has `DOMAIN`, and
+/// `NESTING` for its calls, in scope.
+#[macro_export]
+macro_rules! wrappers {
+    (@exit $frame:ident, $pack:ident, status $result:ident) => {
+        $frame.exit($result as u32, &$pack, &|packed| packed.value(&$result))
+    };
+    (@exit $frame:ident, $pack:ident, $kind:ident $result:ident) => {
+        $frame.exit(0, &$pack, &|packed| packed.$kind(&$result))
+    };
+    ($(
+        $id:literal $slot:literal $name:ident ( $( $kind:ident $argument:ident : $type:ty ),* )
+            -> $result_kind:ident $result:ty ;
+    )*) => {
+        const SLOTS: usize = { let mut slots = 0; $( if $slot >= slots { slots = $slot + 1; } )* slots };
+
+        static NEXT: [$crate::table::Next; SLOTS] = [const { $crate::table::Next::new() }; SLOTS];
+
+        pub(crate) static WRAPPERS: $crate::table::Wrappers = $crate::table::Wrappers {
+            next: &NEXT,
+            functions: &[$( ($slot, $crate::table::Function($name as *const ())), )*],
+        };
+
+        $(
+            #[allow(non_snake_case, clippy::unused_unit, improper_ctypes_definitions)]
+            unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
+                const OPERATION: $crate::api::Operation = $crate::api::Operation::new(DOMAIN, $id);
+                type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
+
+                // Apart, so that the untraced way is a load, a test and a jump.
+                #[inline(never)]
+                unsafe extern "C-unwind" fn traced($($argument: $type),*) -> $result {
+                    // SAFETY: the values come from C, whose header says that a text is a string.
+                    // The slot held a `Function`, whose contract the caller has met.
+                    unsafe {
+                        let pack = |_packed: &mut $crate::Arguments| { $( _packed.$kind(&$argument); )* };
+                        let mut frame = $crate::Frame::new(OPERATION);
+                        frame.enter(NESTING, &pack);
+                        let result = NEXT[$slot].get::<Function>()($($argument),*);
+                        $crate::wrappers!(@exit frame, pack, $result_kind result);
+                        result
+                    }
+                }
+
+                // SAFETY: the slot held a `Function`, whose contract the caller has met.
+                unsafe {
+                    if $crate::is_wanted(OPERATION) {
+                        traced($($argument),*)
+                    } else {
+                        NEXT[$slot].get::<Function>()($($argument),*)
+                    }
+                }
+            }
+        )*
+    };
+}

@@ -1,0 +1,249 @@
+//! What the tracer keeps for each thread: its scope, its block of ids and its lanes.
+//!
+//! Thread-local storage holds only a pointer with no destructor, so it still works in exit
+//! handlers. When a thread ends, its state and lanes go to the next new one: memory follows the
+//! number of threads that run at once, not the number that ever ran.
+
+use std::cell::{Cell, RefCell, UnsafeCell};
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, OnceLock};
+
+use rocscope_plugin::Reason;
+
+use crate::clock::Line;
+use crate::context::ThreadContext;
+use crate::lane::{Drain, Lane, LaneWriter, Layout};
+use crate::os::{self, lock};
+use crate::range::OpenRange;
+use crate::{Stream, Tracer, guarded};
+
+/// Correlation ids are taken from the process this many at a time.
+const ID_BLOCK: u64 = 1 << 12;
+
+thread_local! {
+    static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
+}
+
+/// The part of a thread's state that other threads may see.
+#[derive(Default)]
+pub(crate) struct Shared {
+    /// The thread's Linux id, or 0 while the state waits for a new thread.
+    pub(crate) id: AtomicU32,
+    /// Its events are kept out of the stored trace.
+    pub(crate) is_paused: AtomicBool,
+    /// How many calls into plugins it is inside.
+    pub(crate) plugin_depth: AtomicU32,
+    pub(crate) lane: OnceLock<Lane>,
+}
+
+pub(crate) struct Thread {
+    pub(crate) tracer: &'static Tracer,
+    pub(crate) shared: &'static Shared,
+    pub(crate) id: Cell<u32>,
+    /// It runs a plugin's code or ours, so its calls are not the program's.
+    pub(crate) is_hidden: Cell<bool>,
+    /// The correlation id of the innermost open call, or 0.
+    pub(crate) call: Cell<u64>,
+    /// That of the open call that is [outermost](crate::Nesting::Outermost), or 0.
+    pub(crate) outermost_call: Cell<u64>,
+    /// That of the innermost open range, or 0.
+    pub(crate) range: Cell<u64>,
+    pub(crate) ranges: RefCell<Vec<OpenRange>>,
+    /// By the index of their context.
+    pub(crate) contexts: RefCell<Vec<ThreadContext>>,
+    next_id: Cell<u64>,
+    line: Cell<Line>,
+    writer: UnsafeCell<Option<LaneWriter>>,
+}
+
+impl Thread {
+    /// The calling thread's state, for which the tracer is started if need be.
+    #[inline]
+    pub(crate) fn current() -> Option<&'static Self> {
+        Self::existing().or_else(Self::first_use)
+    }
+
+    /// The calling thread's state, if it has one in this process: a forked child inherits its
+    /// parent's, which it must not touch.
+    #[inline]
+    pub(crate) fn existing() -> Option<&'static Self> {
+        CURRENT.get().filter(|thread| thread.tracer.is_current())
+    }
+
+    #[cold]
+    fn first_use() -> Option<&'static Self> {
+        guarded(|| Tracer::get().map(Self::of)).flatten()
+    }
+
+    /// The calling thread's state, also while its tracer is still starting.
+    pub(crate) fn of(tracer: &'static Tracer) -> &'static Self {
+        let known = CURRENT.get().filter(|thread| std::ptr::eq(thread.tracer, tracer));
+        known.unwrap_or_else(|| tracer.threads.attach(tracer))
+    }
+
+    #[inline]
+    pub(crate) fn next_correlation_id(&self) -> u64 {
+        let mut id = self.next_id.get();
+        if id.is_multiple_of(ID_BLOCK) {
+            // Only the very first block begins with 0, which is no id.
+            id = self.tracer.next_id_block.fetch_add(ID_BLOCK, Relaxed).max(1);
+        }
+        self.next_id.set(id + 1);
+        id
+    }
+
+    pub(crate) fn to_ns(&self, tick: u64) -> u64 {
+        let mut line = self.line.get();
+        let time = line.convert(tick, |tick| self.tracer.clock.line(tick));
+        self.line.set(line);
+        time
+    }
+
+    /// Lends out the thread's lane to the sink. There is none only if memory has run out.
+    ///
+    /// # Safety
+    /// `body` does not come back here: it runs no plugin code and makes no traced call.
+    #[inline]
+    pub(crate) unsafe fn with_writer<R>(
+        &self,
+        body: impl FnOnce(&mut LaneWriter) -> R,
+    ) -> Option<R> {
+        // SAFETY: only the owning thread can reach a `Thread`, and the caller rules out re-entry.
+        let writer = unsafe { &mut *self.writer.get() };
+        if writer.is_none() {
+            self.open_lane(writer);
+        }
+        writer.as_mut().map(body)
+    }
+
+    /// Counts a record that could not be written to the thread's lane.
+    #[cold]
+    pub(crate) fn count_dropped(&self, domain: u8) {
+        let has_ring =
+            self.shared.lane.get().is_some_and(|lane| crate::ring::Memory::capacity(lane) > 0);
+        self.tracer.board.note(
+            domain,
+            if has_ring { Reason::BUFFER_FULL } else { Reason::NO_BUFFER },
+            1,
+        );
+    }
+
+    /// A thread with no lane in the sink still needs one for what it has open.
+    #[cold]
+    fn open_lane(&self, writer: &mut Option<LaneWriter>) {
+        *writer = guarded(|| {
+            let stored = self.tracer.sink_lane(Stream::Events, Layout::THREAD);
+            let writer = stored.or_else(|| {
+                let lane = Lane::in_memory(Layout { ring_words: 0, ..Layout::THREAD }).ok()?;
+                // SAFETY: the lane is new.
+                Some(unsafe { LaneWriter::new(lane, &NoDrain) })
+            })?;
+            self.shared.lane.get_or_init(|| *writer.lane());
+            Some(writer)
+        })
+        .flatten();
+    }
+}
+
+struct NoDrain;
+
+impl Drain for NoDrain {
+    fn wake(&self) {}
+
+    fn is_lossless(&self) -> bool {
+        false
+    }
+}
+
+/// A state whose thread has ended.
+struct Vacant(&'static Thread);
+
+// SAFETY: its last thread has let go of it, and the list hands it to one new thread.
+unsafe impl Send for Vacant {}
+
+/// The states of all of a process's threads.
+#[derive(Default)]
+pub(crate) struct Threads(Mutex<Roster>);
+
+#[derive(Default)]
+struct Roster {
+    all: Vec<&'static Shared>,
+    vacant: Vec<Vacant>,
+    /// Threads may be paused before their first event.
+    paused_ids: Vec<u32>,
+    exit_key: Option<libc::pthread_key_t>,
+}
+
+impl Threads {
+    pub(crate) fn all(&self) -> Vec<&'static Shared> {
+        lock(&self.0).all.clone()
+    }
+
+    pub(crate) fn set_paused(&self, id: u32, is_paused: bool) {
+        let mut roster = lock(&self.0);
+        roster.paused_ids.retain(|paused| *paused != id);
+        roster.paused_ids.extend(is_paused.then_some(id));
+        for thread in roster.all.iter().filter(|thread| thread.id.load(Relaxed) == id) {
+            thread.is_paused.store(is_paused, Relaxed);
+        }
+    }
+
+    #[cold]
+    fn attach(&self, tracer: &'static Tracer) -> &'static Thread {
+        let id = os::thread_id();
+        let mut roster = lock(&self.0);
+        let thread = roster.vacant.pop().map_or_else(|| roster.add(tracer), |vacant| vacant.0);
+        thread.id.set(id);
+        thread.shared.id.store(id, Relaxed);
+        thread.shared.is_paused.store(roster.paused_ids.contains(&id), Relaxed);
+        if roster.exit_key.is_none() {
+            let mut key = 0;
+            // SAFETY: `key` is live, and the library that holds the destructor is never unloaded.
+            let status = unsafe { libc::pthread_key_create(&mut key, Some(on_thread_exit)) };
+            roster.exit_key = (status == 0).then_some(key);
+        }
+        if let Some(key) = roster.exit_key {
+            // SAFETY: the key was made above. The value only has to be something other than null.
+            unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(thread).cast()) };
+        }
+        CURRENT.set(Some(thread));
+        thread
+    }
+}
+
+impl Roster {
+    fn add(&mut self, tracer: &'static Tracer) -> &'static Thread {
+        let shared = Box::leak(Box::default());
+        self.all.push(shared);
+        Box::leak(Box::new(Thread {
+            tracer,
+            shared,
+            id: Cell::new(0),
+            is_hidden: Cell::new(false),
+            call: Cell::new(0),
+            outermost_call: Cell::new(0),
+            range: Cell::new(0),
+            ranges: RefCell::default(),
+            contexts: RefCell::default(),
+            next_id: Cell::new(0),
+            line: Cell::default(),
+            writer: UnsafeCell::new(None),
+        }))
+    }
+}
+
+extern "C" fn on_thread_exit(_: *mut c_void) {
+    let Some(thread) = Thread::existing() else { return };
+    CURRENT.set(None);
+    guarded(|| {
+        crate::range::abandon_all(thread);
+        thread.contexts.borrow_mut().iter_mut().for_each(ThreadContext::forget_thread);
+        thread.is_hidden.set(false);
+        thread.shared.id.store(0, Relaxed);
+        let mut roster = lock(&thread.tracer.threads.0);
+        roster.paused_ids.retain(|paused| *paused != thread.id.get());
+        roster.vacant.push(Vacant(thread));
+    });
+}

@@ -1,0 +1,50 @@
+//! The domain of HSA calls: a generated wrapper in every slot of the runtime's tables.
+
+use rocscope_core::{Domain, Nesting, RuntimeTable};
+use rocscope_hsa_hooks::{Slots, Tables};
+use rocscope_plugin::Reason;
+
+const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::Hsa;
+const NESTING: Nesting = Nesting::Any;
+
+macro_rules! tables {
+    ($($table:ident $list:ident,)*) => {$(
+        mod $table {
+            use super::{DOMAIN, NESTING};
+            rocscope_hsa_sys::$list!(rocscope_core::wrappers);
+        }
+    )*};
+}
+
+tables! {
+    core_table core_functions,
+    amd_table amd_functions,
+    image_table image_functions,
+    finalizer_table finalizer_functions,
+}
+
+/// The domain.
+pub struct HsaApi;
+
+impl Domain for HsaApi {
+    fn id(&self) -> rocscope_plugin::Domain {
+        DOMAIN
+    }
+
+    unsafe fn attach(&self, table: RuntimeTable) {
+        // SAFETY: the caller vouches for the table.
+        let Some((tables, runtime)) =
+            unsafe { Tables::of(table) }.zip(rocscope_hsa_hooks::runtime())
+        else {
+            return;
+        };
+        if !DOMAIN.operations().any(|operation| runtime.tracer.may_want(operation)) {
+            return;
+        }
+        let unknown = core_table::WRAPPERS.install(tables.core.all())
+            + amd_table::WRAPPERS.install(tables.amd.all())
+            + image_table::WRAPPERS.install(tables.image.as_ref().map_or(&[], Slots::all))
+            + finalizer_table::WRAPPERS.install(tables.finalizer.as_ref().map_or(&[], Slots::all));
+        runtime.tracer.note(DOMAIN, Reason::UNKNOWN_FUNCTION, unknown as u64);
+    }
+}

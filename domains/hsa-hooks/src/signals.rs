@@ -1,0 +1,292 @@
+//! Watching signals that belong to the program, without taking them from it.
+//!
+//! The GPU writes a packet's times into its completion signal and then subtracts 1. The program
+//! may do anything with the signal at any moment: HIP finishes some at 1 and not 0, resets them by
+//! a silent store, and shares one among several packets. So every function that changes or
+//! destroys a signal first lets its watcher take what it needs.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+use std::sync::{LazyLock, Mutex};
+
+use rocscope_core::guarded;
+use rocscope_core::os::lock;
+use rocscope_hsa_sys::{
+    AMD_SIGNAL_KIND_USER, amd_signal_t, hsa_signal_t, hsa_signal_value_t, hsa_status_t,
+};
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+/// A signal's memory, which is laid out for the GPU's firmware and so does not change.
+#[derive(Clone, Copy)]
+pub struct RawSignal(*mut amd_signal_t);
+
+// SAFETY: all access is atomic.
+unsafe impl Send for RawSignal {}
+
+impl RawSignal {
+    /// # Safety
+    /// The signal exists for as long as the result is used.
+    #[inline]
+    pub unsafe fn new(signal: hsa_signal_t) -> Self {
+        Self(signal.handle as *mut amd_signal_t)
+    }
+
+    /// Its handle.
+    pub fn handle(self) -> hsa_signal_t {
+        hsa_signal_t { handle: self.0 as u64 }
+    }
+
+    /// Whether it is an ordinary signal, and not a queue's doorbell.
+    #[inline]
+    pub fn is_ordinary(self) -> bool {
+        // SAFETY: the signal exists, and its kind never changes.
+        unsafe { (*self.0).kind == i64::from(AMD_SIGNAL_KIND_USER) }
+    }
+
+    /// Its value. Once that has fallen, the times are there to read.
+    #[inline]
+    pub fn value(self) -> i64 {
+        self.parts().0.load(Acquire)
+    }
+
+    /// The start and end of the last packet that it completed, in the GPU's ticks.
+    #[inline]
+    pub fn ticks(self) -> [u64; 2] {
+        let (_, start, end) = self.parts();
+        let end = end.load(Acquire);
+        [start.load(Relaxed), end]
+    }
+
+    /// Readies a signal of our own for another packet, so that stale times cannot pass for new ones.
+    #[inline]
+    pub fn rearm(self) {
+        let (value, start, end) = self.parts();
+        start.store(0, Relaxed);
+        end.store(0, Relaxed);
+        value.store(1, Release);
+    }
+
+    #[inline]
+    fn parts(&self) -> (&AtomicI64, &AtomicU64, &AtomicU64) {
+        // SAFETY: the signal exists, and its fields are aligned words that others also access whole.
+        unsafe {
+            let value = AtomicI64::from_ptr(&raw mut (*self.0).__bindgen_anon_1.value);
+            (
+                value,
+                AtomicU64::from_ptr(&raw mut (*self.0).start_ts),
+                AtomicU64::from_ptr(&raw mut (*self.0).end_ts),
+            )
+        }
+    }
+}
+
+/// What is known of a packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// It has not finished.
+    Running,
+    /// Its signal cannot tell, but a later packet may.
+    Unclear,
+    /// It finished, with this start and end in the GPU's ticks.
+    Timed([u64; 2]),
+    /// It finished, and its times cannot be known.
+    Untimed,
+}
+
+/// One packet's interest in its signal. It is given up by the poll that finds the packet finished.
+#[derive(Clone, Copy)]
+pub struct Ticket(usize);
+
+/// The packets that are in flight on one signal.
+struct Watch {
+    signal: RawSignal,
+    value_at_submit: i64,
+    end_at_submit: u64,
+    packets: u32,
+    tickets: u32,
+    /// The host has changed the value since, so a fall no longer says that the GPU is done.
+    is_touched: bool,
+    /// Once there is one, the signal is never read again.
+    outcome: Option<Progress>,
+}
+
+impl Watch {
+    fn progress(&self) -> Progress {
+        let value = self.signal.value();
+        let has_fallen =
+            !self.is_touched && value <= self.value_at_submit.saturating_sub(self.packets.into());
+        let ticks = self.signal.ticks();
+        let has_new_times = ticks[1] != self.end_at_submit;
+        match (self.packets, self.is_touched) {
+            (1, _) if has_new_times && (has_fallen || self.is_touched) => Progress::Timed(ticks),
+            (1, false) if !has_fallen => Progress::Running,
+            // The times are those of whichever packet finished last.
+            (2.., true) if has_new_times && value <= 0 => Progress::Untimed,
+            _ if has_fallen => Progress::Untimed,
+            _ => Progress::Unclear,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Watches {
+    all: Slab<Watch>,
+    /// Those that have no outcome yet, by their signal's handle.
+    open: FxHashMap<u64, usize>,
+}
+
+static WATCHES: LazyLock<Mutex<Watches>> = LazyLock::new(Mutex::default);
+
+/// Counts the open watches by a hash of their signal, so that most changes take no lock.
+static FILTER: [AtomicU32; 4096] = [const { AtomicU32::new(0) }; 4096];
+
+#[inline]
+fn filter(signal: hsa_signal_t) -> &'static AtomicU32 {
+    // The runtime lays signals out 128 bytes apart.
+    &FILTER[(signal.handle >> 7) as usize % FILTER.len()]
+}
+
+impl Watches {
+    /// Looks at the signal, and closes the watch if its packets are done.
+    fn update(&mut self, index: usize) -> Progress {
+        let progress = self.all[index].outcome.unwrap_or_else(|| self.all[index].progress());
+        if matches!(progress, Progress::Timed(_) | Progress::Untimed) {
+            self.close(index, progress);
+        }
+        progress
+    }
+
+    /// The signal's watch, if its packets are still not done.
+    fn still_open(&mut self, signal: hsa_signal_t) -> Option<usize> {
+        let index = *self.open.get(&signal.handle)?;
+        self.update(index);
+        self.all[index].outcome.is_none().then_some(index)
+    }
+
+    fn close(&mut self, index: usize, outcome: Progress) {
+        let watch = &mut self.all[index];
+        if watch.outcome.is_none() {
+            watch.outcome = Some(outcome);
+            self.open.remove(&watch.signal.handle().handle);
+            filter(watch.signal.handle()).fetch_sub(1, Relaxed);
+        }
+    }
+
+    fn give_up(&mut self, Ticket(index): Ticket) {
+        self.all[index].tickets -= 1;
+        if self.all[index].tickets == 0 {
+            self.close(index, Progress::Untimed);
+            self.all.remove(index);
+        }
+    }
+}
+
+/// Watches the signal of a packet that the GPU cannot have seen yet.
+///
+/// # Safety
+/// The signal exists, and is destroyed only through HSA's table.
+pub unsafe fn watch(signal: hsa_signal_t) -> Ticket {
+    let mut watches = lock(&WATCHES);
+    if let Some(index) = watches.still_open(signal) {
+        let shared = &mut watches.all[index];
+        shared.packets = shared.packets.saturating_add(1);
+        shared.tickets += 1;
+        return Ticket(index);
+    }
+    // SAFETY: it exists now, and the hook on its destruction closes the watch.
+    let raw = unsafe { RawSignal::new(signal) };
+    let index = watches.all.insert(Watch {
+        signal: raw,
+        value_at_submit: raw.value(),
+        end_at_submit: raw.ticks()[1],
+        packets: 1,
+        tickets: 1,
+        is_touched: false,
+        outcome: None,
+    });
+    watches.open.insert(signal.handle, index);
+    filter(signal).fetch_add(1, Relaxed);
+    Ticket(index)
+}
+
+/// How far a packet is. With `is_known_done`, it has finished whatever its signal says.
+pub fn poll(ticket: Ticket, is_known_done: bool) -> Progress {
+    let mut watches = lock(&WATCHES);
+    let progress = match watches.update(ticket.0) {
+        Progress::Running | Progress::Unclear if is_known_done => Progress::Untimed,
+        progress => progress,
+    };
+    if matches!(progress, Progress::Timed(_) | Progress::Untimed) {
+        watches.give_up(ticket);
+    }
+    progress
+}
+
+/// Gives up on a packet that will never finish.
+pub fn forget(ticket: Ticket) {
+    lock(&WATCHES).give_up(ticket);
+}
+
+#[inline]
+fn before_change(signal: hsa_signal_t, is_destroyed: bool) {
+    #[cold]
+    fn settle(signal: hsa_signal_t, is_destroyed: bool) {
+        let mut watches = lock(&WATCHES);
+        match watches.still_open(signal) {
+            Some(index) if is_destroyed => watches.close(index, Progress::Untimed),
+            Some(index) => watches.all[index].is_touched = true,
+            None => {}
+        }
+    }
+
+    if filter(signal).load(Relaxed) != 0 && crate::runtime().is_some() {
+        guarded(|| settle(signal, is_destroyed));
+    }
+}
+
+crate::hooks! { fn install;
+    core[hsa_signal_destroy_fn] (next; signal: hsa_signal_t) -> hsa_status_t {
+        before_change(signal, true);
+        // SAFETY: the arguments are the program's own.
+        unsafe { next(signal) }
+    }
+
+    core[hsa_signal_store_relaxed_fn, hsa_signal_store_screlease_fn,
+        hsa_signal_silent_store_relaxed_fn, hsa_signal_silent_store_screlease_fn,
+        hsa_signal_add_relaxed_fn, hsa_signal_add_scacquire_fn,
+        hsa_signal_add_screlease_fn, hsa_signal_add_scacq_screl_fn,
+        hsa_signal_subtract_relaxed_fn, hsa_signal_subtract_scacquire_fn,
+        hsa_signal_subtract_screlease_fn, hsa_signal_subtract_scacq_screl_fn,
+        hsa_signal_and_relaxed_fn, hsa_signal_and_scacquire_fn,
+        hsa_signal_and_screlease_fn, hsa_signal_and_scacq_screl_fn,
+        hsa_signal_or_relaxed_fn, hsa_signal_or_scacquire_fn,
+        hsa_signal_or_screlease_fn, hsa_signal_or_scacq_screl_fn,
+        hsa_signal_xor_relaxed_fn, hsa_signal_xor_scacquire_fn,
+        hsa_signal_xor_screlease_fn, hsa_signal_xor_scacq_screl_fn]
+        (next; signal: hsa_signal_t, value: hsa_signal_value_t) -> ()
+    {
+        before_change(signal, false);
+        // SAFETY: the arguments are the program's own.
+        unsafe { next(signal, value) }
+    }
+
+    core[hsa_signal_exchange_relaxed_fn, hsa_signal_exchange_scacquire_fn,
+        hsa_signal_exchange_screlease_fn, hsa_signal_exchange_scacq_screl_fn]
+        (next; signal: hsa_signal_t, value: hsa_signal_value_t) -> hsa_signal_value_t
+    {
+        before_change(signal, false);
+        // SAFETY: the arguments are the program's own.
+        unsafe { next(signal, value) }
+    }
+
+    core[hsa_signal_cas_relaxed_fn, hsa_signal_cas_scacquire_fn,
+        hsa_signal_cas_screlease_fn, hsa_signal_cas_scacq_screl_fn]
+        (next; signal: hsa_signal_t, expected: hsa_signal_value_t, value: hsa_signal_value_t)
+        -> hsa_signal_value_t
+    {
+        before_change(signal, false);
+        // SAFETY: the arguments are the program's own.
+        unsafe { next(signal, expected, value) }
+    }
+}

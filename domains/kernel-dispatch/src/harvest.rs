@@ -1,0 +1,279 @@
+//! The harvesting side of a queue: finding the packets that have finished, and writing them down.
+//!
+//! Any thread may harvest: ours does so every few milliseconds, and the program's do when a wait
+//! returns. Finished kernels are taken out under the lock and reported after it, since that runs
+//! plugins' code.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::MutexGuard;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+use rocscope_core::Origin;
+use rocscope_core::board::Notice;
+use rocscope_core::os::lock;
+use rocscope_hsa_hooks::Runtime;
+use rocscope_hsa_hooks::signals::{self, Progress, RawSignal, Ticket};
+use rocscope_hsa_sys::hsa_agent_t;
+use rocscope_plugin::{Dispatch, Reason};
+
+use crate::queues::{self, Queue};
+use crate::submit::Submission;
+use crate::{COMPLETE, ENQUEUE, pool, timing};
+
+/// A routine round looks past this many unfinished packets, which is more than a GPU runs at once.
+pub(crate) const ROUTINE_DEPTH: usize = 1024;
+/// The most packets that are taken out under one hold of the lock.
+const BATCH: usize = 4096;
+/// How long a queue's destruction waits for other threads to write its kernels down.
+const CLOSE_PATIENCE: Duration = Duration::from_secs(10);
+
+thread_local! {
+    /// The thread is reporting kernels, so a flush from their callbacks must not wait for that.
+    static IS_REPORTING: Cell<bool> = const { Cell::new(false) };
+}
+
+#[derive(Clone)]
+pub(crate) struct Kernel {
+    pub(crate) origin: Origin,
+    pub(crate) dispatch: Dispatch,
+}
+
+/// How a packet's end will show.
+pub(crate) enum Evidence {
+    Lent(RawSignal),
+    Watched(Ticket),
+    /// No signal could be had. The packet is taken for done when the GPU has fetched it.
+    None,
+    /// It has finished, with these ticks or for this reason with none.
+    Done(Result<[u64; 2], Reason>),
+}
+
+/// A published packet that is a traced kernel, or has a signal of the program's.
+pub(crate) struct InFlight {
+    pub(crate) index: u64,
+    pub(crate) waits_for_earlier: bool,
+    /// Its enqueue callbacks are still running, and its completion has to come after them.
+    pub(crate) is_announcing: bool,
+    pub(crate) evidence: Evidence,
+    pub(crate) kernel: Option<Kernel>,
+}
+
+type Finished = Vec<(Kernel, Result<[u64; 2], Reason>)>;
+
+#[derive(Default)]
+pub(crate) struct Harvest {
+    /// In the order of the queue.
+    in_flight: VecDeque<InFlight>,
+    kernels: u64,
+    /// Shows the oldest unfinished kernel to a post-mortem.
+    notice: Option<Notice>,
+    // Kept for their memory, so that a round allocates nothing.
+    arrivals: Vec<InFlight>,
+    free_signals: Vec<RawSignal>,
+    finished: Finished,
+}
+
+impl InFlight {
+    /// Returns `Running` only if the packet is sure not to have finished.
+    fn poll(
+        &mut self,
+        read_index: u64,
+        is_known_done: bool,
+        free_signals: &mut Vec<RawSignal>,
+    ) -> Progress {
+        let (progress, reason) = match self.evidence {
+            Evidence::Done(_) => return Progress::Untimed,
+            Evidence::Lent(signal) if signal.value() > 0 => return Progress::Running,
+            Evidence::Lent(signal) => {
+                free_signals.push(signal);
+                (Progress::Timed(signal.ticks()), Reason::NO_SIGNAL)
+            }
+            Evidence::Watched(ticket) => {
+                (signals::poll(ticket, is_known_done), Reason::SHARED_SIGNAL)
+            }
+            Evidence::None if is_known_done || read_index > self.index => {
+                (Progress::Untimed, Reason::NO_SIGNAL)
+            }
+            Evidence::None => return Progress::Unclear,
+        };
+        match progress {
+            Progress::Timed(ticks) => self.evidence = Evidence::Done(Ok(ticks)),
+            Progress::Untimed => self.evidence = Evidence::Done(Err(reason)),
+            Progress::Running | Progress::Unclear => {}
+        }
+        progress
+    }
+}
+
+impl Harvest {
+    /// Takes out the kernels that have finished, in any order. Returns whether there may be more.
+    fn take_finished(&mut self, read_index: u64, depth: usize, finished: &mut Finished) -> bool {
+        let (mut seen, mut unfinished, mut is_blocked, mut done_below) = (0, 0, false, 0);
+        for packet in &mut self.in_flight {
+            if is_blocked && packet.waits_for_earlier
+                || unfinished >= depth
+                || seen - unfinished >= BATCH
+            {
+                break;
+            }
+            match packet.poll(read_index, false, &mut self.free_signals) {
+                Progress::Running => (unfinished, is_blocked) = (unfinished + 1, true),
+                Progress::Unclear => unfinished += 1,
+                Progress::Timed(_) if packet.waits_for_earlier => done_below = seen,
+                Progress::Timed(_) | Progress::Untimed => {}
+            }
+            seen += 1;
+        }
+        let is_full = seen - unfinished >= BATCH;
+
+        let mut kept = 0;
+        for at in 0..seen {
+            let packet = &mut self.in_flight[at];
+            if at < done_below {
+                packet.poll(read_index, true, &mut self.free_signals);
+            }
+            match packet.evidence {
+                Evidence::Done(ticks) if !packet.is_announcing => {
+                    finished.extend(packet.kernel.take().map(|kernel| (kernel, ticks)))
+                }
+                _ => {
+                    self.in_flight.swap(kept, at);
+                    kept += 1;
+                }
+            }
+        }
+        self.in_flight.drain(kept..seen);
+        self.kernels -= finished.len() as u64;
+        pool::give_back(&mut self.free_signals);
+        is_full && kept < seen
+    }
+
+    fn show_oldest(&mut self, runtime: &Runtime) {
+        let oldest =
+            self.in_flight.iter().take(ROUTINE_DEPTH).find_map(|packet| packet.kernel.as_ref());
+        if self.notice.is_none() && oldest.is_some() {
+            self.notice = runtime.tracer.notice();
+        }
+        match (&mut self.notice, oldest) {
+            (Some(notice), Some(kernel)) => kernel.origin.show(notice, COMPLETE, &kernel.dispatch),
+            (Some(notice), None) => notice.clear(),
+            (None, _) => {}
+        }
+    }
+}
+
+impl Queue {
+    /// Releases the launching side's lock, and runs the enqueue callbacks of what was just published.
+    #[inline]
+    pub(crate) fn after_publishing(
+        &self,
+        mut submission: MutexGuard<'_, Option<Submission>>,
+        packets_before: usize,
+    ) {
+        let Some(held) = submission.as_mut() else { return };
+        self.outstanding.fetch_add((held.in_flight.len() - packets_before) as u64, Release);
+        if !held.to_announce.is_empty() {
+            let kernels = std::mem::take(&mut held.to_announce);
+            drop(submission);
+            self.announce(kernels);
+        }
+    }
+
+    fn announce(&self, mut kernels: Vec<Kernel>) {
+        for Kernel { origin, dispatch } in &mut kernels {
+            dispatch.enqueue_ns = origin.time_ns();
+            origin.announce(ENQUEUE, [dispatch.enqueue_ns; 2], dispatch);
+        }
+        let (mut harvest, _) = self.take_over();
+        // Both lists are in the order of the ids, and these are among the newest.
+        for packet in harvest.in_flight.iter_mut().rev().filter(|packet| packet.is_announcing) {
+            let id = packet.kernel.as_ref().map(|kernel| kernel.dispatch.id);
+            if let Some(announced) = kernels.pop_if(|kernel| Some(kernel.dispatch.id) == id) {
+                (packet.kernel, packet.is_announcing) = (Some(announced), false);
+            }
+            if kernels.is_empty() {
+                break;
+            }
+        }
+    }
+
+    /// Locks the harvesting side and moves the newly published packets there. Also gives the queue's
+    /// agent and read index, if the place holds a queue.
+    fn take_over(&self) -> (MutexGuard<'_, Harvest>, Option<(hsa_agent_t, u64)>) {
+        let mut guard = lock(&self.harvest);
+        let harvest = &mut *guard;
+        let facts = lock(&self.submission).as_mut().map(|submission| {
+            std::mem::swap(&mut submission.in_flight, &mut harvest.arrivals);
+            (submission.agent, submission.read_index().unwrap_or(0))
+        });
+        harvest.kernels +=
+            harvest.arrivals.iter().filter(|packet| packet.kernel.is_some()).count() as u64;
+        harvest.in_flight.extend(harvest.arrivals.drain(..));
+        (guard, facts)
+    }
+
+    /// Reports the kernels that have finished, looking past at most `depth` unfinished packets.
+    /// Returns how many packets it found finished, and how many kernels are still in flight.
+    pub(crate) fn harvest(&self, runtime: &Runtime, depth: usize) -> (u64, u64) {
+        let mut found = 0;
+        while self.outstanding.load(Acquire) > 0 {
+            let (mut harvest, Some((agent, read_index))) = self.take_over() else { break };
+            let (mut finished, before) =
+                (std::mem::take(&mut harvest.finished), harvest.in_flight.len());
+            let has_more = harvest.take_finished(read_index, depth, &mut finished);
+            harvest.show_oldest(runtime);
+            let (taken, kernels) = ((before - harvest.in_flight.len()) as u64, harvest.kernels);
+            // In this order, so that whoever finds nothing outstanding also finds the reporter.
+            self.reporters.fetch_add(1, Relaxed);
+            self.outstanding.fetch_sub(taken, Release);
+            drop(harvest);
+
+            let was_reporting = IS_REPORTING.replace(true);
+            timing::report(runtime, agent, finished.drain(..));
+            IS_REPORTING.set(was_reporting);
+            self.reporters.fetch_sub(1, Release);
+            lock(&self.harvest).finished = finished;
+            found += taken;
+            if !has_more {
+                return (found, kernels);
+            }
+        }
+        (found, 0)
+    }
+
+    /// The queue is gone: reports what finished, gives up on the rest, and frees the place.
+    pub(crate) fn harvest_for_the_last_time(&self, runtime: &Runtime) {
+        self.harvest(runtime, usize::MAX);
+        let (mut harvest, _) = self.take_over();
+        let mut abandoned = std::mem::take(&mut *harvest);
+        self.outstanding.store(0, Release);
+        drop(harvest);
+        for packet in &abandoned.in_flight {
+            match packet.evidence {
+                Evidence::Watched(ticket) => signals::forget(ticket),
+                // A cooperative queue outlives the program's use of it, and may yet write to the signal.
+                Evidence::Lent(_) | Evidence::None | Evidence::Done(_) => {}
+            }
+        }
+        // What never finished stays on show.
+        std::mem::forget(abandoned.notice.take_if(|_| abandoned.kernels > 0));
+        self.await_reporters(Instant::now() + CLOSE_PATIENCE);
+        *lock(&self.submission) = None;
+    }
+
+    fn await_reporters(&self, deadline: Instant) {
+        while self.reporters.load(Acquire) > 0 && !IS_REPORTING.get() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_micros(20));
+        }
+    }
+}
+
+/// Reports every kernel that has finished, and waits for those that other threads are reporting.
+/// Returns how many are still in flight.
+pub(crate) fn all_finished(runtime: &Runtime, deadline: Instant) -> u64 {
+    let in_flight = queues::all().map(|queue| queue.harvest(runtime, usize::MAX).1).sum();
+    queues::all().for_each(|queue| queue.await_reporters(deadline));
+    in_flight
+}

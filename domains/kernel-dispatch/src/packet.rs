@@ -1,0 +1,110 @@
+//! A queue's ring of AQL packets.
+
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Acquire;
+
+use rocscope_hsa_sys::*;
+use rocscope_plugin::{Dim3, Dispatch};
+
+/// The format, in a vendor packet's third byte, of the one that runs PM4 commands.
+const VENDOR_PM4: u32 = 1;
+
+// Every packet has its completion signal where a dispatch has.
+const _: () = assert!(size_of::<hsa_kernel_dispatch_packet_t>() == 64);
+const _: () = assert!(std::mem::offset_of!(hsa_kernel_dispatch_packet_t, completion_signal) == 56);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Dispatch,
+    /// A packet that launches nothing, and completes as a dispatch does.
+    Other,
+    /// It may launch work, and its layout is not known.
+    Unknown,
+}
+
+/// A packet that its writer has finished and that the GPU has not been told of.
+pub(crate) struct Packet {
+    memory: *mut hsa_kernel_dispatch_packet_t,
+    header: u16,
+}
+
+impl Packet {
+    /// The packet with this index, unless its writer is still at it.
+    ///
+    /// # Safety
+    /// The queue exists, and the GPU has read the packet that had the slot a lap earlier.
+    #[inline]
+    pub(crate) unsafe fn at(queue: *const hsa_queue_t, index: u64) -> Option<Self> {
+        // SAFETY: the ring has `size` slots, a power of two, and a header is only accessed whole.
+        let (memory, header) = unsafe {
+            let slot = index & u64::from((*queue).size - 1);
+            let memory =
+                (*queue).base_address.cast::<hsa_kernel_dispatch_packet_t>().add(slot as usize);
+            (memory, AtomicU16::from_ptr(memory.cast()).load(Acquire))
+        };
+        (u32::from(header & 0xff) != HSA_PACKET_TYPE_INVALID).then_some(Self { memory, header })
+    }
+
+    #[inline]
+    pub(crate) fn kind(&self) -> Kind {
+        // SAFETY: the byte is in the packet.
+        let vendor_format = || u32::from(unsafe { self.memory.cast::<u8>().add(2).read() });
+        match u32::from(self.header & 0xff) {
+            HSA_PACKET_TYPE_KERNEL_DISPATCH => Kind::Dispatch,
+            HSA_PACKET_TYPE_BARRIER_AND
+            | HSA_PACKET_TYPE_BARRIER_OR
+            | HSA_PACKET_TYPE_AGENT_DISPATCH => Kind::Other,
+            HSA_PACKET_TYPE_VENDOR_SPECIFIC
+                if matches!(vendor_format(), VENDOR_PM4 | HSA_AMD_PACKET_TYPE_BARRIER_VALUE) =>
+            {
+                Kind::Other
+            }
+            _ => Kind::Unknown,
+        }
+    }
+
+    /// Whether it starts only when all packets before it have finished.
+    #[inline]
+    pub(crate) fn waits_for_earlier(&self) -> bool {
+        self.header >> HSA_PACKET_HEADER_BARRIER & 1 != 0
+    }
+
+    #[inline]
+    pub(crate) fn signal(&self) -> Option<hsa_signal_t> {
+        Some(self.body().completion_signal).filter(|signal| signal.handle != 0)
+    }
+
+    #[inline]
+    pub(crate) fn set_signal(&mut self, signal: hsa_signal_t) {
+        // SAFETY: neither its writer nor the GPU is using the packet.
+        unsafe { (*self.memory).completion_signal = signal };
+    }
+
+    #[inline]
+    pub(crate) fn kernel_object(&self) -> u64 {
+        self.body().kernel_object
+    }
+
+    /// The sizes that a dispatch packet gives.
+    #[inline]
+    pub(crate) fn dispatch(&self) -> Dispatch {
+        let body = self.body();
+        let mut dispatch = Dispatch::default();
+        dispatch.grid_work_items =
+            Dim3 { x: body.grid_size_x, y: body.grid_size_y, z: body.grid_size_z };
+        dispatch.workgroup_work_items = Dim3 {
+            x: body.workgroup_size_x.into(),
+            y: body.workgroup_size_y.into(),
+            z: body.workgroup_size_z.into(),
+        };
+        dispatch.group_segment_bytes = body.group_segment_size;
+        dispatch.private_segment_bytes = body.private_segment_size;
+        dispatch
+    }
+
+    #[inline]
+    fn body(&self) -> &hsa_kernel_dispatch_packet_t {
+        // SAFETY: neither its writer nor the GPU is using the packet.
+        unsafe { &*self.memory }
+    }
+}

@@ -1,0 +1,91 @@
+//! The signals that are lent to packets which bring none.
+//!
+//! They raise no interrupt, so they use up none of the driver's 4,095 events and wake nobody. The
+//! harvesting thread keeps a stock ahead. A launch never waits for one to come back: if a burst
+//! empties the stock it makes a few more, which for this kind takes no system call but to grow the
+//! runtime's own pool.
+
+use std::sync::Mutex;
+
+use rocscope_core::os::lock;
+use rocscope_hsa_hooks::signals::RawSignal;
+use rocscope_hsa_hooks::{Runtime, attribute};
+use rocscope_hsa_sys::{HSA_AMD_SIGNAL_AMD_GPU_ONLY, hsa_signal_t};
+
+/// Signals move between the stock and the queues this many at a time.
+const HANDFUL: usize = 64;
+/// More than a thread can launch between two rounds of harvesting.
+const STOCK: usize = 2048;
+
+struct Pool {
+    free: Vec<RawSignal>,
+    /// The runtime is up, and has a queue that is traced.
+    is_open: bool,
+}
+
+static POOL: Mutex<Pool> = Mutex::new(Pool { free: Vec::new(), is_open: false });
+
+impl Pool {
+    /// Returns whether it made any.
+    fn make_handful(&mut self, runtime: &Runtime) -> bool {
+        let make = |_| {
+            let create = runtime.amd.hsa_amd_signal_create_fn.filter(|_| self.is_open)?;
+            let attributes = HSA_AMD_SIGNAL_AMD_GPU_ONLY.into();
+            // SAFETY: the function writes one handle. The signal lasts until `destroy`.
+            unsafe {
+                let signal: hsa_signal_t = attribute(|into| {
+                    Some(create(1, 0, std::ptr::null(), attributes, into.cast()))
+                })?;
+                Some(RawSignal::new(signal))
+            }
+        };
+        let made: Vec<RawSignal> = (0..HANDFUL).map_while(make).collect();
+        made.iter().for_each(|signal| signal.rearm());
+        self.free.extend(&made);
+        !made.is_empty()
+    }
+}
+
+pub(crate) fn open(runtime: &Runtime) {
+    lock(&POOL).is_open = true;
+    restock(runtime);
+}
+
+/// Makes signals until the stock is full.
+pub(crate) fn restock(runtime: &Runtime) {
+    loop {
+        let mut pool = lock(&POOL);
+        if pool.free.len() >= STOCK || !pool.make_handful(runtime) {
+            return;
+        }
+    }
+}
+
+/// Moves some signals to a queue's own list, unless none can be made.
+#[cold]
+pub(crate) fn take_handful(runtime: &Runtime, into: &mut Vec<RawSignal>) {
+    let mut pool = lock(&POOL);
+    if pool.free.is_empty() {
+        pool.make_handful(runtime);
+    }
+    let keep = pool.free.len().saturating_sub(HANDFUL);
+    into.extend(pool.free.drain(keep..));
+}
+
+/// Takes back signals that no packet is using.
+pub(crate) fn give_back(signals: &mut Vec<RawSignal>) {
+    if !signals.is_empty() {
+        signals.iter().for_each(|signal| signal.rearm());
+        lock(&POOL).free.append(signals);
+    }
+}
+
+/// The runtime is about to shut down, and every queue is closed.
+pub(crate) fn destroy(runtime: &Runtime) {
+    let mut pool = lock(&POOL);
+    pool.is_open = false;
+    for signal in pool.free.drain(..) {
+        // SAFETY: the signal is ours, and no packet has it.
+        runtime.core.hsa_signal_destroy_fn.map(|destroy| unsafe { destroy(signal.handle()) });
+    }
+}

@@ -1,0 +1,314 @@
+//! The launching side of a queue: the write index that the program sees, and the doorbell.
+//!
+//! Whoever rings the doorbell publishes other threads' packets too, and with a full queue may do so
+//! long after they were launched. So a packet's origin is saved by its index, when that is taken.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rocscope_core::Origin;
+use rocscope_hsa_hooks::Runtime;
+use rocscope_hsa_hooks::signals::{self, RawSignal};
+use rocscope_hsa_sys::{hsa_agent_t, hsa_queue_t};
+use rocscope_plugin::{QueueInfo, Reason, Record};
+
+use crate::harvest::{Evidence, InFlight, Kernel};
+use crate::packet::{Kind, Packet};
+use crate::{COMPLETE, DOMAIN, ENQUEUE, pool};
+
+/// A packet that waits this many rounds of the watchdog, whole but with no doorbell, is stranded.
+const ROUNDS_TO_STRAND: u32 = 2;
+/// A thread may be held up between writing a packet and ringing. Only this many rescues with no
+/// ring in between show a program that writes the doorbell itself.
+const RESCUES_TO_GIVE_UP: u32 = 32;
+
+static LAST_DISPATCH_ID: AtomicU64 = AtomicU64::new(0);
+
+/// Indices that one call took, and where it came from.
+struct Launch {
+    indices: Range<u64>,
+    origin: Origin,
+}
+
+pub(crate) struct Submission {
+    runtime: &'static Runtime,
+    /// Null once the queue is being destroyed.
+    hsa: *mut hsa_queue_t,
+    pub(crate) agent: hsa_agent_t,
+    info: QueueInfo,
+    pub(crate) definition: Option<Record<'static>>,
+    pub(crate) references: u32,
+    /// We keep the write index. If not, every call passes through.
+    is_held: bool,
+    /// The write index as the program sees it.
+    reserved: u64,
+    /// The real one.
+    published: u64,
+    /// From this index on, a slot may still hold the packet of the lap before, valid header and all.
+    lap_end: u64,
+    launches: VecDeque<Launch>,
+    /// Published packets that the harvesting side has not taken over yet.
+    pub(crate) in_flight: Vec<InFlight>,
+    /// Kernels just published whose enqueue callbacks are to run once the lock is released.
+    pub(crate) to_announce: Vec<Kernel>,
+    signals: Vec<RawSignal>,
+    /// The watchdog's: the index that it last found waiting, for how many rounds, and its rescues.
+    waiting: (u64, u32),
+    rescues: u32,
+}
+
+// SAFETY: an HSA queue may be used from any thread.
+unsafe impl Send for Submission {}
+
+impl Submission {
+    /// # Safety
+    /// The queue exists until [`stop_using_queue`](Self::stop_using_queue).
+    pub(crate) unsafe fn new(
+        runtime: &'static Runtime,
+        hsa: *mut hsa_queue_t,
+        agent: hsa_agent_t,
+        info: QueueInfo,
+        is_held: bool,
+    ) -> Self {
+        let mut submission = Self {
+            runtime,
+            hsa,
+            agent,
+            info,
+            definition: None,
+            references: 1,
+            is_held,
+            reserved: 0,
+            published: 0,
+            lap_end: 0,
+            launches: VecDeque::new(),
+            in_flight: Vec::new(),
+            to_announce: Vec::new(),
+            signals: Vec::new(),
+            waiting: (0, 0),
+            rescues: 0,
+        };
+        // A cooperative queue may have been used before.
+        submission.published = submission.real_write_index();
+        submission.reserved = submission.published;
+        submission
+    }
+
+    #[inline]
+    pub(crate) fn is_held(&self) -> bool {
+        self.is_held
+    }
+
+    /// Whether the program has taken slots that are not published.
+    pub(crate) fn has_waiting_slots(&self) -> bool {
+        self.is_held && self.reserved > self.published
+    }
+
+    /// The write index as the program is to see it, unless the queue has just had to be let go.
+    #[inline]
+    pub(crate) fn write_index(&mut self) -> Option<u64> {
+        if self.real_write_index() != self.published {
+            self.let_go();
+        }
+        self.is_held.then_some(self.reserved)
+    }
+
+    /// Moves the program's write index. Returns false if the queue has had to be let go.
+    #[inline]
+    pub(crate) fn move_to(&mut self, index: u64, origin: Option<Origin>) -> bool {
+        if index < self.published {
+            self.let_go();
+            return false;
+        }
+        if index < self.reserved {
+            self.launches.retain_mut(|launch| {
+                launch.indices.end = launch.indices.end.min(index);
+                !launch.indices.is_empty()
+            });
+        } else if let Some(origin) = origin.filter(|_| index > self.reserved) {
+            self.launches.push_back(Launch { indices: self.reserved..index, origin });
+        }
+        self.reserved = index;
+        true
+    }
+
+    /// The program has rung the doorbell. The value that it rang with is no guide: it may be the
+    /// first index of a batch or the last. Returns false if the queue has had to be let go.
+    #[inline]
+    pub(crate) fn ring(&mut self) -> bool {
+        self.rescues = 0;
+        let is_held = self.write_index().is_some();
+        if is_held {
+            self.publish();
+        }
+        is_held
+    }
+
+    /// One round of the watchdog, for programs that take slots by the API and ring in raw memory.
+    pub(crate) fn rescue_stranded(&mut self) {
+        if !self.has_waiting_slots() || self.write_index().is_none() {
+            return;
+        }
+        // Hardware may take the doorbell's value for the write index, and run the packet unseen.
+        if self.read_index().is_some_and(|read| read > self.published) {
+            return self.let_go();
+        }
+        let rounds = if self.waiting.0 == self.published { self.waiting.1 + 1 } else { 0 };
+        self.waiting = (self.published, if self.next_packet().is_some() { rounds } else { 0 });
+        if self.waiting.1 >= ROUNDS_TO_STRAND {
+            self.publish();
+            self.rescues += 1;
+            if self.rescues >= RESCUES_TO_GIVE_UP {
+                self.let_go();
+            }
+        }
+    }
+
+    /// The index of the next packet that the GPU will fetch, while the queue exists.
+    pub(crate) fn read_index(&self) -> Option<u64> {
+        let load = self
+            .runtime
+            .core
+            .hsa_queue_load_read_index_scacquire_fn
+            .filter(|_| !self.hsa.is_null())?;
+        // SAFETY: the queue exists.
+        Some(unsafe { load(self.hsa) })
+    }
+
+    pub(crate) fn stop_using_queue(&mut self) -> QueueInfo {
+        (self.hsa, self.is_held) = (std::ptr::null_mut(), false);
+        self.launches.clear();
+        pool::give_back(&mut self.signals);
+        self.info
+    }
+
+    /// Lets the GPU see every packet up to the first that is not finished, whose writer will ring.
+    #[inline]
+    fn publish(&mut self) {
+        let before = self.published;
+        while let Some(packet) = self.next_packet() {
+            self.prepare(packet);
+            self.published += 1;
+        }
+        // A ring for a slot that is not published can hang the queue.
+        if self.published > before {
+            self.hand_over(self.published);
+        }
+    }
+
+    #[inline]
+    fn next_packet(&mut self) -> Option<Packet> {
+        if self.published == self.reserved {
+            return None;
+        }
+        if self.published >= self.lap_end {
+            self.lap_end = self.read_index()? + u64::from(self.info.packets);
+        }
+        // SAFETY: the queue exists while it is held, and the index is within a lap of the read index.
+        (self.published < self.lap_end)
+            .then(|| unsafe { Packet::at(self.hsa, self.published) })
+            .flatten()
+    }
+
+    #[inline]
+    fn prepare(&mut self, mut packet: Packet) {
+        let (index, kind) = (self.published, packet.kind());
+        let origin = self.take_origin(index);
+        if kind == Kind::Unknown {
+            return self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_PACKET, 1);
+        }
+        let kernel =
+            origin.filter(|_| kind == Kind::Dispatch).map(|origin| self.kernel(&packet, origin));
+        let evidence = match (packet.signal(), &kernel) {
+            // A barrier's signal is watched too: it may be a kernel's as well, and it shows that the
+            // packets before it are done.
+            // SAFETY: the program may not destroy a signal before its packet has finished.
+            (Some(signal), _) => Evidence::Watched(unsafe { signals::watch(signal) }),
+            (None, Some(_)) => self.lend_signal(&mut packet),
+            (None, None) => return,
+        };
+        let announced = kernel.as_ref().filter(|kernel| kernel.origin.has_callbacks(ENQUEUE));
+        let is_announcing = announced.is_some();
+        self.to_announce.extend(announced.cloned());
+        self.in_flight.push(InFlight {
+            index,
+            waits_for_earlier: packet.waits_for_earlier(),
+            is_announcing,
+            evidence,
+            kernel,
+        });
+    }
+
+    #[inline]
+    fn take_origin(&mut self, index: u64) -> Option<Origin> {
+        let launch = self.launches.front().filter(|launch| launch.indices.contains(&index))?;
+        if launch.indices.end == index + 1 {
+            self.launches.pop_front().map(|launch| launch.origin)
+        } else {
+            Some(launch.origin.clone())
+        }
+    }
+
+    #[inline]
+    fn kernel(&self, packet: &Packet, origin: Origin) -> Kernel {
+        let mut dispatch = packet.dispatch();
+        dispatch.id = LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1;
+        dispatch.kernel_id = rocscope_code_object::kernel_id(packet.kernel_object())
+            .unwrap_or_else(|| {
+                self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_KERNEL, 1);
+                0
+            });
+        (dispatch.queue_id, dispatch.agent_id) = (self.info.id as u32, self.info.agent_id);
+        dispatch.range_id = origin.range_id();
+        origin.begin(COMPLETE);
+        Kernel { origin, dispatch }
+    }
+
+    #[inline]
+    fn lend_signal(&mut self, packet: &mut Packet) -> Evidence {
+        if self.signals.is_empty() {
+            pool::take_handful(self.runtime, &mut self.signals);
+        }
+        let Some(signal) = self.signals.pop() else { return Evidence::None };
+        packet.set_signal(signal.handle());
+        Evidence::Lent(signal)
+    }
+
+    /// Gives the program its write index back, for good.
+    #[cold]
+    fn let_go(&mut self) {
+        self.is_held = false;
+        self.launches.clear();
+        self.runtime.tracer.note(DOMAIN, Reason::QUEUE_UNTRACED, 1);
+        if self.reserved > self.real_write_index() {
+            // The GPU waits at a packet that is not finished, as it would untraced.
+            self.hand_over(self.reserved);
+        }
+    }
+
+    /// Moves the real write index, and rings.
+    #[inline]
+    fn hand_over(&self, write_index: u64) {
+        let core = &self.runtime.core;
+        if let Some((store_index, store_signal)) =
+            core.hsa_queue_store_write_index_screlease_fn.zip(core.hsa_signal_store_screlease_fn)
+        {
+            // SAFETY: the queue exists.
+            unsafe {
+                store_index(self.hsa, write_index);
+                store_signal((*self.hsa).doorbell_signal, write_index as i64 - 1);
+            }
+        }
+    }
+
+    #[inline]
+    fn real_write_index(&self) -> u64 {
+        // SAFETY: the queue exists.
+        self.runtime
+            .core
+            .hsa_queue_load_write_index_relaxed_fn
+            .map_or(0, |load| unsafe { load(self.hsa) })
+    }
+}

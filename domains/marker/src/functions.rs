@@ -1,0 +1,225 @@
+//! What each ROCTx function does. Each is given the real function, if there is one, as a closure.
+//!
+//! All are unsafe for one reason: their pointers are as ROCTx's header has them, a string or null.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use dashmap::DashMap;
+use rocscope_core::board::Notice;
+use rocscope_core::{Arguments, Frame, Origin, Tracer, guarded, is_wanted, os, pop_range};
+use rocscope_plugin::{MarkerControlOp, MarkerCoreOp, MarkerNameOp, Operation};
+use rustc_hash::FxBuildHasher;
+
+const START: Operation = MarkerCoreOp::RangeStartA.operation();
+
+thread_local! {
+    /// How many ranges the thread has pushed and not popped, traced or not.
+    static LEVEL: Cell<i32> = const { Cell::new(0) };
+}
+
+static LAST_RANGE_ID: AtomicU64 = AtomicU64::new(0);
+
+/// The ranges that have been started and not stopped, by id.
+#[derive(Default)]
+struct StartedRanges(DashMap<u64, StartedRange, FxBuildHasher>);
+
+struct StartedRange {
+    origin: Origin,
+    text: Vec<u8>,
+    notice: Option<Notice>,
+}
+
+/// The program passes each as a string; a null one counts as empty.
+unsafe fn bytes_of<'a>(text: *const c_char) -> &'a [u8] {
+    // SAFETY: the caller vouches that it is a string if it is not null.
+    if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
+}
+
+/// Runs `body` between the call's callbacks, and then `record` if the call is traced.
+#[inline(always)]
+fn call<R: Copy>(
+    operation: impl Into<Operation>,
+    arguments: impl Fn(&mut Arguments),
+    body: impl FnOnce() -> R,
+    record: impl FnOnce(&mut Frame, R),
+) -> R {
+    let operation = operation.into();
+    if !is_wanted(operation) {
+        return body();
+    }
+    let mut frame = Frame::new(operation);
+    frame.enter_briefly(&arguments);
+    let result = body();
+    // SAFETY: a result is an integer, or nothing.
+    frame.return_from(&arguments, &|packed| unsafe { packed.value(&result) });
+    record(&mut frame, result);
+    result
+}
+
+/// A call whose record is an instant with its first argument for a text.
+unsafe fn call_with_text<R: Copy>(
+    operation: impl Into<Operation>,
+    text: *const c_char,
+    more: Option<u64>,
+    body: impl FnOnce() -> R,
+) -> R {
+    // SAFETY: the caller vouches for the string.
+    unsafe {
+        let arguments = |packed: &mut Arguments| {
+            packed.text(&text);
+            more.inspect(|value| packed.value(value));
+        };
+        call(operation, arguments, body, |frame, _| frame.record_mark(bytes_of(text)))
+    }
+}
+
+/// A call whose one argument is a word, and whose record is an instant.
+fn call_with_word(operation: impl Into<Operation>, word: u64, body: impl FnOnce() -> i32) -> i32 {
+    // SAFETY: a word has no padding.
+    call(
+        operation,
+        |packed| unsafe { packed.value(&word) },
+        body,
+        |frame, _| frame.record_mark(&[]),
+    )
+}
+
+pub(crate) unsafe fn mark(message: *const c_char, real: impl FnOnce() -> Option<()>) {
+    // SAFETY: the caller vouches for the string.
+    unsafe { call_with_text(MarkerCoreOp::MarkA, message, None, || real().unwrap_or_default()) }
+}
+
+#[inline]
+pub(crate) unsafe fn push(message: *const c_char, real: impl FnOnce() -> Option<i32>) -> i32 {
+    let level = LEVEL.get();
+    LEVEL.set(level.saturating_add(1));
+    // SAFETY: the caller vouches for the string.
+    unsafe {
+        let record = |frame: &mut Frame, _| frame.push_range(level, bytes_of(message));
+        call(
+            MarkerCoreOp::RangePushA,
+            |packed| packed.text(&message),
+            || real().unwrap_or(level),
+            record,
+        )
+    }
+}
+
+#[inline]
+pub(crate) unsafe fn pop(real: impl FnOnce() -> Option<i32>) -> i32 {
+    let level = LEVEL.get() - 1;
+    LEVEL.set(level.max(0));
+    // The range ends first, so that it leaves out the callbacks, as its start did.
+    pop_range(level);
+    call(MarkerCoreOp::RangePop, |_| (), || real().unwrap_or(level), |_, _| ())
+}
+
+pub(crate) unsafe fn start(message: *const c_char, real: impl FnOnce() -> Option<u64>) -> u64 {
+    let keep = |frame: &mut Frame, id: u64| {
+        let (origin, tracer) = frame.start_range().zip(Tracer::started())?;
+        // SAFETY: the caller vouches for the string.
+        let text = tracer.fit(START, unsafe { bytes_of(message) }).to_vec();
+        let mut notice = tracer.notice();
+        notice.iter_mut().for_each(|notice| origin.show_range(notice, START, &text));
+        tracer.local::<StartedRanges>().0.insert(id, StartedRange { origin, text, notice })
+    };
+    let body = || real().unwrap_or_else(|| LAST_RANGE_ID.fetch_add(1, Relaxed) + 1);
+    // SAFETY: the caller vouches for the string.
+    call(
+        START,
+        |packed| unsafe { packed.text(&message) },
+        body,
+        |frame, id| drop(guarded(|| keep(frame, id))),
+    )
+}
+
+pub(crate) unsafe fn stop(id: u64, real: impl FnOnce() -> Option<()>) {
+    guarded(|| {
+        let (_, StartedRange { origin, text, notice }) =
+            Tracer::started()?.local::<StartedRanges>().0.remove(&id)?;
+        drop(notice);
+        origin.stop_range(START, &text);
+        Some(())
+    });
+    // SAFETY: a word has no padding.
+    call(
+        MarkerCoreOp::RangeStop,
+        |packed| unsafe { packed.value(&id) },
+        || real().unwrap_or_default(),
+        |_, _| (),
+    );
+}
+
+pub(crate) unsafe fn get_thread_id(thread: *mut u64, real: impl FnOnce() -> Option<i32>) -> i32 {
+    let ours = || {
+        // SAFETY: the caller vouches that the pointer is null or to a word.
+        unsafe { thread.as_mut() }.into_iter().for_each(|thread| *thread = os::thread_id().into());
+        0
+    };
+    call_with_word(MarkerCoreOp::GetThreadId, thread as u64, || real().unwrap_or_else(ours))
+}
+
+/// The pause comes after its own record and the resume before, so that the trace shows both.
+pub(crate) unsafe fn pause(thread: u64, real: impl FnOnce() -> Option<i32>) -> i32 {
+    let status = call_with_word(MarkerControlOp::ProfilerPause, thread, || real().unwrap_or(0));
+    set_paused(thread, true);
+    status
+}
+
+pub(crate) unsafe fn resume(thread: u64, real: impl FnOnce() -> Option<i32>) -> i32 {
+    set_paused(thread, false);
+    call_with_word(MarkerControlOp::ProfilerResume, thread, || real().unwrap_or(0))
+}
+
+/// Thread 0 is the whole process.
+fn set_paused(thread: u64, is_paused: bool) {
+    guarded(|| {
+        Tracer::get()
+            .map(|tracer| tracer.set_paused((thread != 0).then_some(thread as u32), is_paused))
+    });
+}
+
+pub(crate) unsafe fn name_thread(name: *const c_char, real: impl FnOnce() -> Option<i32>) -> i32 {
+    // SAFETY: the caller vouches for the string.
+    unsafe { call_with_text(MarkerNameOp::NameOsThread, name, None, || real().unwrap_or(0)) }
+}
+
+pub(crate) unsafe fn name_agent(
+    name: *const c_char,
+    agent: *const c_void,
+    real: impl FnOnce() -> Option<i32>,
+) -> i32 {
+    // SAFETY: the caller vouches for the string.
+    unsafe {
+        call_with_text(MarkerNameOp::NameHsaAgent, name, Some(agent as u64), || real().unwrap_or(0))
+    }
+}
+
+pub(crate) unsafe fn name_device(
+    name: *const c_char,
+    device: i32,
+    real: impl FnOnce() -> Option<i32>,
+) -> i32 {
+    // SAFETY: the caller vouches for the string.
+    unsafe {
+        call_with_text(MarkerNameOp::NameHipDevice, name, Some(device as u64), || {
+            real().unwrap_or(0)
+        })
+    }
+}
+
+pub(crate) unsafe fn name_stream(
+    name: *const c_char,
+    stream: *const c_void,
+    real: impl FnOnce() -> Option<i32>,
+) -> i32 {
+    // SAFETY: the caller vouches for the string.
+    unsafe {
+        call_with_text(MarkerNameOp::NameHipStream, name, Some(stream as u64), || {
+            real().unwrap_or(0)
+        })
+    }
+}

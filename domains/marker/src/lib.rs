@@ -1,0 +1,66 @@
+//! The domain of ROCTx markers.
+//!
+//! A call reaches us by one of two doors: the injected library's own exports, which stand in front
+//! of whichever ROCTx library the program has, or the tables that the new library registers. Either
+//! way the real function still runs and gives the result, so other tools see the call too. With no
+//! real function, ours gives the same results.
+
+mod exports;
+mod functions;
+mod tables;
+
+use rocscope_core::{Domain, RuntimeTable};
+use rocscope_plugin::{MarkerCoreOp, OperationSet};
+
+pub use exports::*;
+
+/// The names that the new library's three tables are attached under, in the order that it gives them.
+pub const TABLES: [&str; 3] = ["roctx_core", "roctx_control", "roctx_name"];
+
+/// The domain.
+pub struct Markers;
+
+impl Domain for Markers {
+    fn id(&self) -> rocscope_plugin::Domain {
+        rocscope_plugin::Domain::Marker
+    }
+
+    fn sets_scope(&self) -> OperationSet {
+        MarkerCoreOp::RangePushA.into()
+    }
+
+    unsafe fn attach(&self, table: RuntimeTable) {
+        // SAFETY: the caller vouches for the table.
+        unsafe { tables::attach(table) }
+    }
+}
+
+/// Calls a macro with ROCTx's functions, table by table: each with its C name, its field, its
+/// function in `functions`, and its signature.
+#[macro_export]
+macro_rules! for_each_function {
+    ($with:path) => {
+        $with! {
+            0 CoreTable {
+                roctxMarkA roctxMarkA_fn mark(message: *const ::std::ffi::c_char) -> ();
+                roctxRangePushA roctxRangePushA_fn push(message: *const ::std::ffi::c_char) -> i32;
+                roctxRangePop roctxRangePop_fn pop() -> i32;
+                roctxRangeStartA roctxRangeStartA_fn start(message: *const ::std::ffi::c_char) -> u64;
+                roctxRangeStop roctxRangeStop_fn stop(id: u64) -> ();
+                roctxGetThreadId roctxGetThreadId_fn get_thread_id(thread: *mut u64) -> i32;
+            }
+            1 ControlTable {
+                roctxProfilerPause roctxProfilerPause_fn pause(thread: u64) -> i32;
+                roctxProfilerResume roctxProfilerResume_fn resume(thread: u64) -> i32;
+            }
+            2 NameTable {
+                roctxNameOsThread roctxNameOsThread_fn name_thread(name: *const ::std::ffi::c_char) -> i32;
+                roctxNameHsaAgent roctxNameHsaAgent_fn
+                    name_agent(name: *const ::std::ffi::c_char, agent: *const ::std::ffi::c_void) -> i32;
+                roctxNameHipDevice roctxNameHipDevice_fn name_device(name: *const ::std::ffi::c_char, device: i32) -> i32;
+                roctxNameHipStream roctxNameHipStream_fn
+                    name_stream(name: *const ::std::ffi::c_char, stream: *const ::std::ffi::c_void) -> i32;
+            }
+        }
+    };
+}

@@ -1,0 +1,102 @@
+//! The libraries that this crate carries, and unpacking them where the dynamic linker can load them.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::StatVfsMountFlags;
+use rustix::process::geteuid;
+
+const FOLDER_VARIABLE: &str = "ROCSCOPE_CACHE";
+
+/// A library inside the binary.
+pub struct Carried {
+    name: &'static str,
+    bytes: &'static [u8],
+}
+
+/// The library that is injected into programs.
+pub static TRACER: Carried = Carried {
+    name: "librocscope_preload.so",
+    bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librocscope_preload.so")),
+};
+
+/// The simulated kernel driver.
+pub static SIMULATOR: Carried = Carried {
+    name: "librocscope_gpu_sim.so",
+    bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librocscope_gpu_sim.so")),
+};
+
+/// No folder would do.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "cannot unpack rocscope's libraries ({0}); set {FOLDER_VARIABLE} to a folder of yours from which programs may run"
+)]
+pub struct UnpackError(String);
+
+impl Carried {
+    /// The path of a copy that only this user can change.
+    pub fn unpack(&self) -> Result<PathBuf, UnpackError> {
+        let mut failures = Vec::new();
+        for folder in candidate_folders() {
+            match self.unpack_into(&folder) {
+                Ok(path) => return Ok(path),
+                Err(error) => failures.push(format!("{}: {error}", folder.display())),
+            }
+        }
+        Err(UnpackError(failures.join("; ")))
+    }
+
+    fn unpack_into(&self, cache: &Path) -> io::Result<PathBuf> {
+        // Named by its contents, so that no release writes over a library that another is using.
+        let folder =
+            std::path::absolute(cache)?.join(concat!("libraries-", env!("ROCSCOPE_CARRIED_HASH")));
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        let folder = folder.canonicalize()?;
+        check(&folder)?;
+        let path = folder.join(self.name);
+        if !fs::read(&path).is_ok_and(|present| present == self.bytes) {
+            // Many launchers may be here at once, and none may see half a file.
+            let mut new = tempfile::NamedTempFile::new_in(&folder)?;
+            new.write_all(self.bytes)?;
+            new.persist(&path)?;
+        }
+        Ok(path)
+    }
+}
+
+/// The user's choice alone, if there is one.
+fn candidate_folders() -> Vec<PathBuf> {
+    let variable =
+        |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    if let Some(chosen) = variable(FOLDER_VARIABLE) {
+        return vec![chosen];
+    }
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let temporary = std::env::temp_dir().join(format!("rocscope-{}", geteuid().as_raw()));
+    cache.map(|cache| cache.join("rocscope")).into_iter().chain([temporary]).collect()
+}
+
+/// The dynamic linker passes over a library that it cannot load, and the program would run untraced.
+fn check(folder: &Path) -> io::Result<()> {
+    if folder.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)) {
+        return Err(io::Error::other(
+            "LD_PRELOAD cannot name a path with a space, a colon or a dollar sign",
+        ));
+    }
+    if rustix::fs::statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        return Err(io::Error::other("it is mounted noexec"));
+    }
+    for path in folder.ancestors() {
+        let metadata = path.metadata()?;
+        let is_open_to_all = metadata.mode() & 0o1002 == 0o002;
+        // Folders further up often belong to an administrator's account, and are trusted as the system is.
+        let is_near = path == folder || Some(path) == folder.parent();
+        if is_open_to_all || is_near && ![0, geteuid().as_raw()].contains(&metadata.uid()) {
+            return Err(io::Error::other(format!("another user could change {}", path.display())));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,34 @@
+//! rocscope inside a program, with no launcher.
+//!
+//! A Rust program, or a framework's own profiler, links this crate and starts a [plugin](plugin) of
+//! its own before it first uses HIP or HSA.
+//!
+//! ```no_run
+//! use rocscope::plugin::prelude::*;
+//!
+//! struct Kernels;
+//!
+//! impl Plugin for Kernels {
+//!     fn start(host: &Host) -> Result<Self> {
+//!         host.context().records(KernelDispatchOp::Complete).start()?;
+//!         Ok(Self)
+//!     }
+//!
+//!     fn on_records(&self, records: &Records) {
+//!         records.iter().for_each(|kernel| println!("{} ns", kernel.duration_ns()));
+//!     }
+//! }
+//!
+//! # fn main() -> Result<()> {
+//! let host = rocscope::start::<Kernels>("kernels", "")?;
+//! // ... use HIP ...
+//! host.flush(std::time::Duration::from_secs(1));
+//! # Ok(()) }
+//! ```
+
+#[doc(hidden)]
+pub mod carried;
+mod embed;
+
+pub use embed::{StartError, start};
+pub use rocscope_plugin as plugin;

@@ -1,0 +1,56 @@
+//! The `rocscope` command.
+
+mod launch;
+mod outputs;
+mod plugin_search;
+mod read;
+mod replay;
+mod run;
+mod selection;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use rocscope_core::os::print_line;
+
+/// A tracer for AMD's ROCm: HSA and HIP calls, kernels, code objects and ROCTx markers.
+#[derive(Parser)]
+#[command(
+    name = "rocscope",
+    version,
+    after_help = "\
+Examples:
+  rocscope run -- ./program               trace it, and print where its time went
+  rocscope run --simulate -- ./program    the same on a machine with no GPU
+  rocscope report rocscope-out            read the trace again"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(Box<run::Arguments>),
+    Report(read::Report),
+    Export(read::Export),
+    Replay(read::Replay),
+}
+
+/// An error in how the command was called, as opposed to one that it met.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Misuse(String);
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Run(arguments) => run::run(*arguments),
+        Command::Report(report) => report.run(),
+        Command::Export(export) => export.run(),
+        Command::Replay(replay) => replay.run(),
+    };
+    outcome.unwrap_or_else(|error| {
+        print_line(format_args!("rocscope: {error:#}"));
+        ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
+    })
+}

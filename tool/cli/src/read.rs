@@ -1,0 +1,122 @@
+//! The commands that read a trace. Each is a replay of it through some plugins.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use rocscope_core::os::print_line;
+use rocscope_core::plugins::LoadedPlugin;
+use rocscope_store::Run;
+
+use crate::outputs::{self, Exports};
+use crate::replay::{self, Results};
+use crate::{Misuse, plugin_search};
+
+/// Print where a traced program's time went, and the ledger
+#[derive(Args)]
+#[command(after_help = "Example:\n  rocscope report rocscope-out --top 0")]
+pub(crate) struct Report {
+    /// The trace's folder
+    #[arg(value_name = "DIR")]
+    trace: PathBuf,
+    /// Rows in each table; 0 shows all
+    #[arg(long, value_name = "ROWS", default_value_t = 10)]
+    top: usize,
+}
+
+/// Write a trace in other tools' formats
+#[derive(Args)]
+#[command(after_help = "Example:\n  rocscope export rocscope-out -f csv -d tables -o run1")]
+#[command(mut_arg("formats", |formats| formats.required(true)))]
+pub(crate) struct Export {
+    /// The trace's folder
+    #[arg(value_name = "DIR")]
+    trace: PathBuf,
+    /// The folder to write to [default: the trace's]
+    #[arg(short = 'd', long = "output-directory", value_name = "OUT")]
+    folder: Option<PathBuf>,
+    #[command(flatten)]
+    exports: Exports,
+}
+
+/// Give plugins the records of a saved or growing trace
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  rocscope replay rocscope-out --plugin ./libmine.so:top=5 --follow"
+)]
+pub(crate) struct Replay {
+    /// The trace's folder
+    #[arg(value_name = "DIR")]
+    trace: PathBuf,
+    /// Run this plugin, with these options
+    #[arg(long = "plugin", value_name = "FILE[:KEY=VALUE,...]", required = true)]
+    plugins: Vec<OsString>,
+    /// Go on reading until the traced program has ended
+    #[arg(long)]
+    follow: bool,
+    /// The folder for the plugins' files [default: the trace's]
+    #[arg(short = 'd', long = "output-directory", value_name = "OUT")]
+    folder: Option<PathBuf>,
+}
+
+impl Report {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        replay_newest(&self.trace, None, false, vec![outputs::summary(self.top)])
+    }
+}
+
+impl Export {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        replay_newest(&self.trace, self.folder.as_deref(), false, self.exports.plugins())
+    }
+}
+
+impl Replay {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let plugins = self.plugins.iter().map(|named| Ok(plugin_search::load_named(named)?.1));
+        replay_newest(
+            &self.trace,
+            self.folder.as_deref(),
+            self.follow,
+            plugins.collect::<Result<_, Misuse>>()?,
+        )
+    }
+}
+
+fn replay_newest(
+    trace: &Path,
+    output_folder: Option<&Path>,
+    follow: bool,
+    plugins: Vec<LoadedPlugin>,
+) -> Result<ExitCode> {
+    if !trace.is_dir() {
+        return Err(Misuse(format!(
+            "{trace:?} is not a folder; give the one that was given to `rocscope run -d`"
+        ))
+        .into());
+    }
+    let runs = Run::find(trace)?;
+    let (run, older) = (&runs[0], runs.len() - 1);
+    if older > 0 {
+        let folder = run.folder().display();
+        print_line(format_args!(
+            "rocscope: reading the newest of {} runs, {folder}; name another's folder to read that",
+            older + 1
+        ));
+    }
+    if !follow && run.processes()?.is_empty() {
+        print_line(
+            "rocscope: nothing was traced in this run, because no process called HSA, HIP or ROCTx.",
+        );
+        return Ok(ExitCode::SUCCESS);
+    }
+    let replay = replay::Replay {
+        run,
+        output_folder: output_folder.unwrap_or(trace),
+        results: Results::StandardOutput,
+        follow,
+    };
+    Ok(if replay.run(plugins)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,265 @@
+//! The host that plugins have in a replay. What only makes sense in a live process does nothing.
+
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, Once};
+
+use rocscope_core::os::{lock, print_line};
+use rocscope_core::plugins::{LoadedPlugin, Options, Subscriptions};
+use rocscope_plugin::abi::abi_stable::sabi_trait::TD_Opaque;
+use rocscope_plugin::abi::abi_stable::std_types::{
+    ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec,
+};
+use rocscope_plugin::abi::{HostAbi, HostObject, PluginObject, RawContext, RawPending, Tally};
+use rocscope_plugin::{CodeObjectOp, CorrelationOp, Operation, OperationSet, Record, RecordIter};
+
+use super::{KnownProcess, Results, Trace};
+
+pub(super) struct ReplayedPlugin {
+    host: ReplayHost,
+    object: Option<PluginObject>,
+}
+
+#[derive(Clone)]
+struct ReplayHost(Arc<State>);
+
+struct State {
+    trace: Arc<Trace>,
+    name: &'static str,
+    options: Options,
+    contexts: Mutex<Vec<Arc<Context>>>,
+    has_failed: AtomicBool,
+    told_of_callbacks: Once,
+    told_of_retirements: Once,
+    told_of_events: Once,
+}
+
+struct Context {
+    records: OperationSet,
+    is_running: AtomicBool,
+    /// By process, how many of its definitions have been offered.
+    told: Mutex<Vec<usize>>,
+}
+
+impl ReplayedPlugin {
+    pub(super) fn start(trace: &Arc<Trace>, plugin: LoadedPlugin) -> Self {
+        let host = ReplayHost(Arc::new(State {
+            trace: trace.clone(),
+            name: plugin.name(),
+            options: plugin.options,
+            contexts: Mutex::default(),
+            has_failed: AtomicBool::new(false),
+            told_of_callbacks: Once::new(),
+            told_of_retirements: Once::new(),
+            told_of_events: Once::new(),
+        }));
+        let object =
+            plugin.module.start()(HostObject::from_value(host.clone(), TD_Opaque)).into_option();
+        object
+            .iter()
+            .flat_map(|_| host.0.options.complaints())
+            .for_each(|complaint| host.say(complaint));
+        Self { host, object }
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.running().is_some()
+    }
+
+    /// Gives each running context the definitions that it has not had, and then these events.
+    pub(super) fn deliver(&self, process: usize, events: &[u64]) {
+        let contexts = lock(&self.host.0.contexts).clone();
+        for (id, context) in
+            (0..).zip(contexts).filter(|(_, context)| context.is_running.load(Relaxed))
+        {
+            let is_wanted = |record: &Record<'_>| context.records.contains(record.operation());
+            let hand_over = |words: &[u64]| {
+                if let Some(object) = self.running().filter(|_| !words.is_empty()) {
+                    object.records(id, process as u32, words.into());
+                }
+            };
+            hand_over(&join(self.new_definitions(&context, process).into_iter().filter(is_wanted)));
+            if RecordIter::new(events).all(|record| is_wanted(&record)) {
+                hand_over(events);
+            } else {
+                hand_over(&join(RecordIter::new(events).filter(is_wanted)));
+            }
+        }
+    }
+
+    pub(super) fn finish(&self) {
+        self.running().inspect(|object| object.finish());
+    }
+
+    fn running(&self) -> Option<&PluginObject> {
+        self.object.as_ref().filter(|_| !self.host.0.has_failed.load(Relaxed))
+    }
+
+    fn new_definitions(&self, context: &Context, process: usize) -> Vec<Record<'static>> {
+        let mut told = lock(&context.told);
+        let length = told.len().max(process + 1);
+        told.resize(length, 0);
+        self.host.with_process(process as u32, |known| {
+            known.definitions[std::mem::replace(&mut told[process], known.definitions.len())..]
+                .to_vec()
+        })
+    }
+}
+
+fn join<'a>(records: impl Iterator<Item = Record<'a>>) -> Vec<u64> {
+    records.flat_map(Record::words).copied().collect()
+}
+
+impl ReplayHost {
+    fn say(&self, line: impl std::fmt::Display) {
+        print_line(format_args!("rocscope: plugin {}: {line}", self.0.name));
+    }
+
+    fn with_process<R: Default>(&self, process: u32, body: impl FnOnce(&KnownProcess) -> R) -> R {
+        lock(&self.0.trace.processes).get(process as usize).map(body).unwrap_or_default()
+    }
+
+    fn context(&self, id: u32) -> Option<Arc<Context>> {
+        lock(&self.0.contexts).get(id as usize).cloned()
+    }
+
+    fn add_context(&self, subscriptions: Subscriptions) -> u32 {
+        if !subscriptions.callbacks.is_empty() {
+            let warn = || {
+                self.say("wants callbacks, which a replay cannot give; it gets only records. Use `rocscope run --plugin` for both")
+            };
+            self.0.told_of_callbacks.call_once(warn);
+        }
+        if subscriptions.records.contains(CorrelationOp::Retire) {
+            self.0.told_of_retirements.call_once(|| {
+                self.say("wants to know when correlation ids retire, which a trace does not keep")
+            });
+        }
+        let mut contexts = lock(&self.0.contexts);
+        contexts.push(Arc::new(Context {
+            records: subscriptions.records,
+            is_running: AtomicBool::new(false),
+            told: Mutex::default(),
+        }));
+        contexts.len() as u32 - 1
+    }
+}
+
+impl HostAbi for ReplayHost {
+    fn is_live(&self) -> bool {
+        false
+    }
+
+    fn option(&self, key: RStr<'_>) -> ROption<RString> {
+        self.0.options.get(&key)
+    }
+
+    fn output_folder(&self) -> RVec<u8> {
+        self.0.trace.output_folder.as_os_str().as_bytes().into()
+    }
+
+    fn print(&self, line: RStr<'_>) {
+        match self.0.trace.results {
+            Results::StandardError => print_line(line),
+            Results::StandardOutput => match writeln!(std::io::stdout(), "{line}") {
+                // A reader such as `head` has seen enough.
+                Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+                    self.fail(format!("cannot print: {error}").as_str().into())
+                }
+                _ => {}
+            },
+        }
+    }
+
+    fn warn(&self, line: RStr<'_>) {
+        self.say(line);
+    }
+
+    fn fail(&self, cause: RStr<'_>) {
+        if !self.0.has_failed.swap(true, Relaxed) {
+            self.say(format_args!("{cause}; it is switched off"));
+        }
+    }
+
+    fn now_ns(&self) -> u64 {
+        rocscope_core::clock::now_ns()
+    }
+
+    fn operation_name(&self, operation: u32) -> ROption<RStr<'static>> {
+        Operation::from_code(operation).known_name().map(RStr::from).into()
+    }
+
+    fn create_context(&self, context: RawContext<'_>) -> RResult<u32, RString> {
+        Subscriptions::try_from(context).map(|subscriptions| self.add_context(subscriptions)).into()
+    }
+
+    fn set_running(&self, context: u32, running: bool) {
+        self.context(context).inspect(|context| context.is_running.store(running, Relaxed));
+    }
+
+    fn is_running(&self, context: u32) -> bool {
+        self.context(context).is_some_and(|context| context.is_running.load(Relaxed))
+    }
+
+    fn dropped(&self, _context: u32) -> u64 {
+        0
+    }
+
+    fn push_external_id(&self, _context: u32, _id: u64) {}
+
+    fn pop_external_id(&self, _context: u32) -> ROption<u64> {
+        ROption::RNone
+    }
+
+    fn flush(&self, _timeout_ns: u64) -> RawPending {
+        RawPending::default()
+    }
+
+    fn emit(&self, _record: RSlice<'_, u64>) {
+        self.0
+            .told_of_events
+            .call_once(|| self.say("its own events are not kept: a replay never changes a trace"));
+    }
+
+    fn set_hidden(&self, _hidden: bool) -> bool {
+        false
+    }
+
+    fn read_memory(&self, _address: u64, _into: RSliceMut<'_, u8>) -> bool {
+        false
+    }
+
+    fn process_count(&self) -> u32 {
+        lock(&self.0.trace.processes).len() as u32
+    }
+
+    fn definition(&self, process: u32, operation: u32, id: u64) -> ROption<RSlice<'static, u64>> {
+        self.with_process(process, |known| known.catalog.get_words((operation, id)))
+    }
+
+    fn definitions(&self, process: u32, operation: u32) -> RVec<RSlice<'static, u64>> {
+        self.with_process(process, |known| known.catalog.all_words(operation))
+    }
+
+    fn code_object_bytes(&self, process: u32, id: u64) -> RResult<RVec<u8>, RString> {
+        let definition = self.with_process(process, |known| {
+            known.catalog.get((CodeObjectOp::Load.operation().code(), id))
+        });
+        let definition = definition.ok_or_else(|| format!("there is no code object {id}"));
+        definition
+            .and_then(|definition| rocscope_code_object::contents(definition, false))
+            .map(RVec::from)
+            .map_err(RString::from)
+            .into()
+    }
+
+    fn ledger(&self, process: u32) -> RVec<Tally> {
+        self.with_process(process, |known| known.ledger.as_slice().into())
+    }
+
+    fn unfinished(&self, process: u32) -> RVec<u64> {
+        self.with_process(process, |known| known.unfinished.as_slice().into())
+    }
+}

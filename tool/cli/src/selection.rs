@@ -1,0 +1,118 @@
+//! The flags that choose what to record. They are rocprofv3's, with its optional values.
+
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use rocscope_plugin::{Domain, KernelDispatchOp, OperationSet, Table};
+
+macro_rules! switches {
+    ($( $(#[doc = $help:literal])+ $name:ident $($short:literal)?; )*) => {
+        #[derive(Args)]
+        #[command(next_help_heading = "What to record (each also takes =yes or =no)")]
+        pub(crate) struct Selection {$(
+            $(#[doc = $help])+
+            #[arg(long, $(short = $short,)? value_name = "BOOL", num_args = 0..=1, default_missing_value = "yes")]
+            #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+            $name: Option<bool>,
+        )*}
+
+        impl Selection {
+            fn asks_for_something(&self) -> bool {
+                [$(self.$name),*].contains(&Some(true))
+            }
+        }
+    };
+}
+
+switches! {
+    /// HIP's runtime calls, kernels and markers; the default
+    runtime_trace 'r';
+    /// Everything
+    sys_trace 's';
+    /// Kernel dispatches
+    kernel_trace;
+    /// ROCTx marks and ranges
+    marker_trace;
+    /// All HIP calls
+    hip_trace;
+    /// The hip* calls
+    hip_runtime_trace;
+    /// The __hip* calls that the compiler makes
+    hip_compiler_trace;
+    /// All HSA calls
+    hsa_trace;
+    /// The calls of the HSA specification
+    hsa_core_trace;
+    /// The hsa_amd_* calls
+    hsa_amd_trace;
+    /// HSA's image calls
+    hsa_image_trace;
+    /// HSA's finalizer calls
+    hsa_finalizer_trace;
+}
+
+impl Selection {
+    /// The operations to store. The narrowest flag that is given decides.
+    pub(crate) fn operations(&self) -> OperationSet {
+        let everything = self.sys_trace.unwrap_or(false);
+        let runtime = self.runtime_trace.unwrap_or(everything || !self.asks_for_something());
+        let hsa = self.hsa_trace.unwrap_or(everything);
+        let choices: [(Option<bool>, bool, OperationSet); 8] = [
+            (self.kernel_trace, runtime, KernelDispatchOp::Complete.into()),
+            (self.marker_trace, runtime, Domain::Marker.into()),
+            (self.hip_runtime_trace.or(self.hip_trace), runtime, Table::HipRuntime.into()),
+            (self.hip_compiler_trace.or(self.hip_trace), everything, Table::HipCompiler.into()),
+            (self.hsa_core_trace, hsa, Table::HsaCore.into()),
+            (self.hsa_amd_trace, hsa, Table::HsaAmd.into()),
+            (self.hsa_image_trace, hsa, Table::HsaImage.into()),
+            (self.hsa_finalizer_trace, hsa, Table::HsaFinalizer.into()),
+        ];
+        let chosen = choices.into_iter().filter(|(flag, otherwise, _)| flag.unwrap_or(*otherwise));
+        chosen.map(|(.., operations)| operations).collect::<OperationSet>().with(Domain::Plugin)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+    use rocscope_plugin::{HipOp, HsaOp, MarkerCoreOp, Operation};
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        selection: Selection,
+    }
+
+    #[test]
+    fn the_narrowest_flag_decides() {
+        let samples: [(&str, Operation); 6] = [
+            ("kernel", KernelDispatchOp::Complete.into()),
+            ("marker", MarkerCoreOp::MarkA.into()),
+            ("hip", HipOp::Malloc.into()),
+            ("compiler", HipOp::RegisterFunction.into()),
+            ("hsa", HsaOp::SignalCreate.into()),
+            ("amd", HsaOp::AmdMemoryFill.into()),
+        ];
+        let cases = [
+            ("", "kernel marker hip"),
+            ("--kernel-trace", "kernel"),
+            ("--hip-trace", "hip compiler"),
+            ("--marker-trace=no", "kernel hip"),
+            ("-s", "kernel marker hip compiler hsa amd"),
+            ("--sys-trace --hsa-trace=no", "kernel marker hip compiler"),
+            ("-s --hsa-trace off --hsa-amd-trace y", "kernel marker hip compiler amd"),
+        ];
+        for (flags, expected) in cases {
+            let set = Flags::parse_from(std::iter::once("run").chain(flags.split_whitespace()))
+                .selection
+                .operations();
+            let chosen: Vec<&str> = samples
+                .iter()
+                .filter(|(_, sample)| set.contains(*sample))
+                .map(|(name, _)| *name)
+                .collect();
+            assert_eq!(chosen.join(" "), expected, "{flags}");
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The door for a program that loads this library itself, to run a plugin that it has linked in.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rocscope_core::library::LoadedLibrary;
+use rocscope_core::plugins::{LoadedPlugin, Options};
+use rocscope_core::{Tracer, guarded};
+use rocscope_plugin::abi::ModuleRef;
+use rocscope_plugin::abi::abi_stable::std_types::{ROption, RStr, RString};
+
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn is_in_use() -> bool {
+    IS_IN_USE.load(Relaxed)
+}
+
+/// Starts a plugin, and returns why it could not, if so. The name carries the ABI's version, which
+/// the caller's plugin API has to have.
+///
+/// # Safety
+/// No other thread is using HIP or HSA.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocscope_start_plugin_1(
+    module: ModuleRef,
+    options: RStr<'_>,
+) -> ROption<RString> {
+    let failure = guarded(|| {
+        crate::install();
+        IS_IN_USE.store(true, Relaxed);
+        let Some(tracer) = Tracer::get() else {
+            return Some("the tracer could not start".to_owned());
+        };
+        if let Some(hip) = LoadedLibrary::find(rocscope_hip_api::LIBRARY) {
+            // SAFETY: the program is running, so its libraries are initialised; the caller vouches for the rest.
+            unsafe { crate::doors::locate_hip(&hip) };
+        }
+        tracer.start_plugin(LoadedPlugin { module, options: Options::parse(&options) })
+    });
+    failure.unwrap_or_else(|| Some("rocscope itself panicked".to_owned())).map(RString::from).into()
+}

@@ -1,0 +1,90 @@
+//! The library that `rocscope run` injects. It wires the domains to core and the store, and exports
+//! the symbols by which the runtimes reach them.
+//!
+//! In a process that never uses ROCm it makes no file, starts no thread and prints nothing.
+
+mod doors;
+mod embedded;
+mod process;
+
+use rocscope_core::settings::Settings;
+use rocscope_core::{Domain, Setup, Sink, Tracer, guarded, os, plugins};
+use rocscope_store::Writer;
+
+/// Inner hooks come first: the wrappers that time a call go around those that do work inside it.
+static DOMAINS: &[&dyn Domain] = &[
+    &rocscope_hsa_hooks::System,
+    &rocscope_code_object::CodeObjects,
+    &rocscope_kernel_dispatch::KernelDispatch,
+    &rocscope_hsa_api::HsaApi,
+    &rocscope_hip_api::HipApi,
+    &rocscope_marker::Markers,
+];
+
+/// Other libraries' constructors may run before ours, so every door calls this too.
+fn install() {
+    rocscope_core::install(setup);
+}
+
+fn setup() -> Setup {
+    let Settings { run_folder, output_folder, stored, plugins } = Settings::from_environment();
+    let host_name = process::host_name();
+    let open = |folder| match Writer::create(folder, &host_name) {
+        Ok(writer) => Some(Box::new(writer) as Box<dyn Sink>),
+        Err(error) => {
+            os::print_line(format_args!(
+                "rocscope: process {} is not recorded: {error}",
+                std::process::id()
+            ));
+            None
+        }
+    };
+    let load = |spec: &plugins::PluginSpec| {
+        let complain = |error: &plugins::LoadError| {
+            os::print_line(format_args!("rocscope: plugin {:?} {error}", spec.path))
+        };
+        plugins::load(spec).inspect_err(complain).ok()
+    };
+    Setup {
+        domains: DOMAINS,
+        sink: run_folder.as_deref().and_then(open),
+        stored,
+        process: process::definition(&host_name),
+        plugins: plugins.iter().filter_map(load).collect(),
+        output_folder,
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn construct() {
+        install();
+    }
+    construct
+};
+
+/// This runs after the program's exit handlers and destructors, so plugins see the calls of those.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = {
+    extern "C" fn destruct() {
+        guarded(|| Tracer::started().map(Tracer::finish));
+    }
+    destruct
+};
+
+macro_rules! export_roctx {
+    ($( $_index:literal $_table:ident {
+        $( $name:ident $_field:ident $function:ident ($($argument:ident: $type:ty),*) -> $result:ty; )*
+    } )*) => {$($(
+        #[unsafe(no_mangle)]
+        #[allow(clippy::unused_unit)]
+        unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
+            // SAFETY: the arguments are the program's own.
+            unsafe { rocscope_marker::$function($($argument),*) }
+        }
+    )*)*};
+}
+
+rocscope_marker::for_each_function!(export_roctx);

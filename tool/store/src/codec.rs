@@ -1,0 +1,245 @@
+//! Records as the bytes of a block, and back. It knows no domain, and every block stands alone.
+//!
+//! A record is written as how it differs from earlier ones, in LEB128 numbers; differences are
+//! zigzag-coded. Records with the same first word (operation, layout and thread) have one *shape*.
+//!
+//! ```text
+//! shape * 2 + has mask    the next unused shape is followed by its first word, in 8 bytes
+//! start                   less the end of the last record in the same unit, ticks or nanoseconds
+//! end                     less the start
+//! mask                    bit 0: the correlation id is not the last one plus 1
+//!                         bit 1 + i: field i is not as in the shape's last record, or 0 at first
+//! differences             one for each bit of the mask
+//! text                    length * 2 and the bytes; or the number of an earlier text * 2 + 1
+//! ```
+
+use rocscope_core::lane::ring_records;
+use rocscope_plugin::abi::{HAS_TEXT, HEADER_WORDS, IN_TICKS, field_count, text_words, write_text};
+use rustc_hash::FxHashMap;
+
+/// The context that both ends keep, apart from shapes and texts.
+#[derive(Default)]
+struct Previous {
+    /// By unit.
+    ends: [u64; 2],
+    correlation: u64,
+}
+
+impl Previous {
+    fn end(&mut self, first_word: u64) -> &mut u64 {
+        &mut self.ends[usize::from(first_word & IN_TICKS != 0)]
+    }
+}
+
+/// Appends the records in some words of a ring to `bytes`.
+pub(crate) fn encode(words: &[u64], bytes: &mut Vec<u8>) {
+    let mut previous = Previous::default();
+    let mut shapes: FxHashMap<u64, (u64, &[u64])> = FxHashMap::default();
+    let mut texts: FxHashMap<&[u8], u64> = FxHashMap::default();
+    for record in ring_records(words) {
+        let (&[first, start, end, correlation, ..], fields) = (record.words(), record.fields())
+        else {
+            continue;
+        };
+        let unused_shape = shapes.len() as u64;
+        let (shape, last_fields) = shapes.entry(first).or_insert((unused_shape, &[]));
+        let last_fields = std::mem::replace(last_fields, fields);
+        let last_field = |index: usize| last_fields.get(index).copied().unwrap_or(0);
+        let expected_id = std::mem::replace(&mut previous.correlation, correlation).wrapping_add(1);
+        let mask = (0..fields.len()).fold(u64::from(correlation != expected_id), |mask, at| {
+            mask | u64::from(fields[at] != last_field(at)) << (at + 1)
+        });
+
+        put(bytes, *shape << 1 | u64::from(mask != 0));
+        if *shape == unused_shape {
+            bytes.extend(first.to_le_bytes());
+        }
+        put_difference(bytes, start, std::mem::replace(previous.end(first), end));
+        put_difference(bytes, end, start);
+        if mask != 0 {
+            put(bytes, mask);
+            if mask & 1 != 0 {
+                put_difference(bytes, correlation, expected_id);
+            }
+            set_bits(mask >> 1).for_each(|at| put_difference(bytes, fields[at], last_field(at)));
+        }
+        if first & HAS_TEXT != 0 {
+            let (text, unused_number) = (record.text_bytes(), texts.len() as u64);
+            match *texts.entry(text).or_insert(unused_number) {
+                number if number < unused_number => put(bytes, number << 1 | 1),
+                _ => {
+                    put(bytes, (text.len() as u64) << 1);
+                    bytes.extend(text);
+                }
+            }
+        }
+    }
+}
+
+/// The records in a block's bytes, or `None` if those make no sense or would take over `max_words`.
+pub(crate) fn decode(mut bytes: &[u8], max_words: usize) -> Option<Vec<u64>> {
+    let mut words: Vec<u64> = Vec::with_capacity(max_words);
+    let mut previous = Previous::default();
+    // Each shape's first word, and where in `words` the fields of its last record are.
+    let mut shapes: Vec<(u64, Option<usize>)> = Vec::new();
+    let mut texts: Vec<&[u8]> = Vec::new();
+    while !bytes.is_empty() {
+        let tag = take(&mut bytes)?;
+        let shape = usize::try_from(tag >> 1).ok()?;
+        if shape == shapes.len() {
+            shapes.push((u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?), None));
+        }
+        let (first, last_fields) = shapes.get_mut(shape)?;
+        let (first, count) = (*first, field_count(*first));
+        let start = take_sum(&mut bytes, *previous.end(first))?;
+        let end = take_sum(&mut bytes, start)?;
+        *previous.end(first) = end;
+        let mask = if tag & 1 != 0 { take(&mut bytes)? } else { 0 };
+        previous.correlation = previous.correlation.wrapping_add(1);
+        if mask & 1 != 0 {
+            previous.correlation = take_sum(&mut bytes, previous.correlation)?;
+        }
+        if words.len() + HEADER_WORDS + count > max_words {
+            return None;
+        }
+        words.extend([first, start, end, previous.correlation]);
+
+        let fields = words.len();
+        match last_fields.replace(fields) {
+            Some(last) => words.extend_from_within(last..last + count),
+            None => words.resize(fields + count, 0),
+        }
+        for at in set_bits(mask >> 1) {
+            let field = words.get_mut(fields + at)?;
+            *field = take_sum(&mut bytes, *field)?;
+        }
+        if first & HAS_TEXT != 0 {
+            let code = usize::try_from(take(&mut bytes)?).ok()?;
+            if code & 1 == 0 {
+                texts.push(bytes.split_off(..code >> 1)?);
+            }
+            let text = if code & 1 == 0 { texts.last() } else { texts.get(code >> 1) }?;
+            let (from, to) = (words.len(), words.len() + text_words(text.len()));
+            words.resize(Some(to).filter(|to| *to <= max_words)?, 0);
+            write_text(&mut words[from..], text);
+        }
+    }
+    Some(words)
+}
+
+fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(lowest)
+    })
+}
+
+#[inline]
+fn put(bytes: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+#[inline]
+fn put_difference(bytes: &mut Vec<u8>, value: u64, base: u64) {
+    let difference = value.wrapping_sub(base) as i64;
+    put(bytes, ((difference << 1) ^ (difference >> 63)) as u64);
+}
+
+#[inline]
+fn take(bytes: &mut &[u8]) -> Option<u64> {
+    let mut number = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}
+
+#[inline]
+fn take_sum(bytes: &mut &[u8], base: u64) -> Option<u64> {
+    take(bytes).map(|zigzag| base.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use rocscope_plugin::{Domain, HipOp, Operation, OwnedRecord, RecordIter};
+
+    use super::*;
+
+    /// Few distinct values, so that shapes, fields and texts repeat; and some that are extreme.
+    fn word() -> impl Strategy<Value = u64> {
+        prop_oneof![0..3_u64, any::<u64>(), Just(u64::MAX)]
+    }
+
+    fn record() -> impl Strategy<Value = Vec<u64>> {
+        let text = prop::option::of(prop_oneof![
+            Just(b"again".to_vec()),
+            prop::collection::vec(any::<u8>(), 0..40)
+        ]);
+        let fields =
+            prop_oneof![prop::collection::vec(word(), 0..3), prop::collection::vec(word(), 63)];
+        (0..3_u16, 1..3_u32, [word(), word(), word()], fields, text, any::<bool>()).prop_map(
+            |(id, thread, [start, end, correlation], fields, text, is_in_ticks)| {
+                let record = OwnedRecord::new(Operation::new(Domain::Hip, id)).with_thread(thread);
+                let record = record.with_times(start, end).with_correlation_id(correlation);
+                let record = fields
+                    .iter()
+                    .enumerate()
+                    .fold(record, |record, (at, value)| record.with_field(at, *value));
+                let mut words =
+                    text.iter().fold(record, OwnedRecord::with_text).as_record().words().to_vec();
+                words[0] |= if is_in_ticks { IN_TICKS } else { 0 };
+                words
+            },
+        )
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn records_come_back_as_they_were(records in prop::collection::vec(record(), 0..40)) {
+            let (words, mut bytes) = (records.concat(), Vec::new());
+            encode(&words, &mut bytes);
+            prop_assert_eq!(decode(&bytes, words.len()), Some(words));
+        }
+
+        #[test]
+        fn damaged_bytes_give_whole_records_within_the_limit_or_nothing(
+            records in prop::collection::vec(record(), 1..20),
+            (place, byte) in any::<(prop::sample::Index, u8)>(),
+        ) {
+            let (words, mut bytes) = (records.concat(), Vec::new());
+            encode(&words, &mut bytes);
+            *place.get_mut(&mut bytes) = byte;
+            if let Some(decoded) = decode(&bytes, words.len()) {
+                prop_assert!(decoded.len() <= words.len());
+                prop_assert_eq!(RecordIter::new(&decoded).map(|record| record.words().len()).sum::<usize>(), decoded.len());
+            }
+        }
+    }
+
+    #[test]
+    fn a_plain_call_takes_a_few_bytes() {
+        let call = |id: u64| {
+            OwnedRecord::new(HipOp::GetDevice)
+                .with_times(id * 5000, id * 5000 + 200)
+                .with_correlation_id(id)
+        };
+        let words: Vec<u64> =
+            (1..=1000).flat_map(|id| call(id).as_record().words().to_vec()).collect();
+        let mut bytes = Vec::new();
+        encode(&words, &mut bytes);
+        assert_eq!(bytes.len(), 8 + 5 * 1000);
+    }
+}

@@ -1,0 +1,64 @@
+//! The trace on disk.
+//!
+//! ```text
+//! DIR/RUN.rocscope/run              when the run began
+//! DIR/RUN.rocscope/HOST-PID/        one process:
+//!     board, lane-N                 shared mappings, which hold an event from the moment it ends
+//!     events, definitions, clock    logs of checksummed blocks, into which full buffers are sealed
+//! ```
+//!
+//! A [`Writer`] is core's sink. A [`Reader`] takes the blocks and then whatever the lanes hold
+//! beyond them, so a trace reads the same whether its process is alive, has exited or was killed.
+
+#![deny(unsafe_code)]
+
+mod block;
+mod codec;
+mod cursor;
+mod files;
+#[allow(unsafe_code)]
+mod mapping;
+mod reader;
+mod run;
+mod settle;
+#[allow(unsafe_code)]
+mod writer;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use files::FORMAT_VERSION;
+pub use reader::{Batch, Reader};
+pub use run::Run;
+pub use settle::settle;
+pub use writer::Writer;
+
+/// Why a trace cannot be written or read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The system refused.
+    #[error("{}: {cause}", path.display())]
+    Io {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// A later release wrote it.
+    #[error("{} is in trace format {found}, and this rocscope reads up to {FORMAT_VERSION}; upgrade rocscope", path.display())]
+    TooNew {
+        /// The file.
+        path: PathBuf,
+        /// Its version.
+        found: u64,
+    },
+    /// There is nothing to read.
+    #[error("there is no trace in {}; give the folder that was given to `rocscope run -d`", .0.display())]
+    NoTrace(PathBuf),
+}
+
+/// Adds the path to an I/O error.
+fn at(path: &Path) -> impl FnOnce(io::Error) -> Error + '_ {
+    move |cause| Error::Io { path: path.to_owned(), cause }
+}
