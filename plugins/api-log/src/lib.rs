@@ -1,0 +1,129 @@
+//! Logs each call as it returns, with its arguments and result, as strace does.
+//!
+//! ```text
+//! [4711] hipMalloc(ptr=0x7ffc3a40 -> 0x7f2c0000, size=4096) = hipSuccess <48.2µs>
+//! ```
+//!
+//! | Option | Meaning |
+//! |---|---|
+//! | `failed` | only calls that return an error |
+//! | `domains=hip+roctx` | which of `hip`, `hsa` and `roctx` to log; all unless given |
+//! | `file=NAME` | write to `NAME.PID` in the output folder, not to standard error |
+
+#![forbid(unsafe_code)]
+
+use std::fs::File;
+use std::io::Write;
+use std::time::Duration;
+
+use rocscope_plugin::prelude::*;
+use rocscope_plugin::{Argument, Value};
+
+struct ApiLog {
+    only_failed: bool,
+    file: Option<File>,
+}
+
+impl Plugin for ApiLog {
+    fn start(host: &Host) -> Result<Self> {
+        let only_failed = host.option("failed")?.unwrap_or(false);
+        let names: Option<String> = host.option("domains")?;
+        let domains = names.as_deref().unwrap_or("hip+hsa+roctx").split('+').map(domain_named);
+        host.context().callbacks(domains.collect::<Result<OperationSet>>()?).timed().start()?;
+        let file = host.option::<String>("file")?.map(|name| create(host, &name)).transpose()?;
+        Ok(Self { only_failed, file })
+    }
+
+    fn on_exit(&self, call: &mut Call) {
+        if self.only_failed && call.error().is_none() {
+            return;
+        }
+        let line = describe(call);
+        let Some(mut file) = self.file.as_ref() else { return call.host().print(line) };
+        // One unbuffered write keeps threads' lines apart, and survives a crash of the program.
+        if let Err(error) = file.write_all((line + "\n").as_bytes()) {
+            call.host().fail(format_args!("cannot write its log: {error}"));
+        }
+    }
+}
+
+export_plugin!(ApiLog, "api-log");
+
+fn domain_named(name: &str) -> Result<Domain> {
+    match name {
+        "hip" => Ok(Domain::Hip),
+        "hsa" => Ok(Domain::Hsa),
+        "roctx" => Ok(Domain::Marker),
+        _ => Err(format!("there is no domain `{name}`; choose from domains=hip+hsa+roctx").into()),
+    }
+}
+
+fn create(host: &Host, name: &str) -> Result<File> {
+    let path = host.output_folder()?.join(format!("{name}.{}", host.process().pid()));
+    File::create(&path).map_err(|error| format!("cannot make {}: {error}", path.display()).into())
+}
+
+fn describe(call: &Call) -> String {
+    let arguments: Vec<String> = call.arguments().map(|each| with_target(call, &each)).collect();
+    let result = call.result().unwrap_or(Value::Void);
+    let time = Duration::from_nanos(call.duration_ns().unwrap_or(0));
+    let (thread, function) = (call.thread(), call.operation());
+    format!("[{thread}] {function}({}) = {result} <{time:.1?}>", arguments.join(", "))
+}
+
+/// Allocators return their pointer through a `void**`, and later calls know the memory by it.
+fn with_target(call: &Call, argument: &Argument) -> String {
+    if let (Value::Address(address), "void**") = (&argument.value, argument.c_type)
+        && call.error().is_none()
+        && let Some(target) = call.host().read::<Address>(*address)
+    {
+        return format!("{argument} -> {target}");
+    }
+    argument.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use rocscope_plugin::testing::Harness;
+
+    use super::*;
+
+    const FREE: &str = "[1] hipFree(ptr=0x1000) = hipSuccess <1.0µs>\n";
+    const SET_DEVICE: &str = "[1] hipSetDevice(device_id=9) = hipErrorInvalidDevice <1.0µs>\n";
+    const INIT: &str = "[1] hsa_init() = HSA_STATUS_SUCCESS <1.0µs>\n";
+    const MARK: &str = "[1] roctxMarkA(message=\"two\\nlines\") = void <1.0µs>\n";
+
+    fn log(options: &[(&str, &str)]) -> Result<String> {
+        let harness = Harness::<ApiLog>::start(options)?;
+        harness.call(hip::Free { ptr: Address(0x1000) }, hip::Status::SUCCESS);
+        harness.call(hip::SetDevice { device_id: 9 }, hip::Status::ERROR_INVALID_DEVICE);
+        harness.call(hsa::Init {}, hsa::Status::SUCCESS);
+        harness.call(roctx::MarkA { message: "two\nlines".into() }, ());
+        harness.finish()
+    }
+
+    #[test]
+    fn each_call_is_a_line() {
+        assert_eq!(log(&[]).unwrap(), [FREE, SET_DEVICE, INIT, MARK].concat());
+    }
+
+    #[test]
+    fn options_choose_the_calls() {
+        assert_eq!(log(&[("failed", "true")]).unwrap(), SET_DEVICE);
+        assert_eq!(log(&[("domains", "hsa+roctx")]).unwrap(), [INIT, MARK].concat());
+    }
+
+    #[test]
+    fn an_unknown_domain_is_refused() {
+        let error = log(&[("domains", "hip+cuda")]).unwrap_err().to_string();
+        assert!(error.contains("no domain `cuda`"), "{error}");
+    }
+
+    #[test]
+    fn a_file_takes_the_place_of_standard_error() {
+        let folder = tempfile::tempdir().unwrap();
+        let name = folder.path().join("calls");
+        assert_eq!(log(&[("file", name.to_str().unwrap()), ("domains", "hsa")]).unwrap(), "");
+        assert_eq!(std::fs::read_to_string(name.with_extension("1")).unwrap(), INIT);
+    }
+}

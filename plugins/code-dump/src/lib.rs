@@ -1,0 +1,127 @@
+//! Saves each code object that a program loads, and lists its kernels' registers and spills.
+//!
+//! The files are `code-dump/PID-ID.hsaco` in the output folder, ready for `llvm-objdump -d`.
+//!
+//! | Option | Meaning |
+//! |---|---|
+//! | `spills` | list only the kernels that spill |
+
+#![forbid(unsafe_code)]
+
+mod metadata;
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use rocscope_plugin::CodeObject;
+use rocscope_plugin::prelude::*;
+
+use crate::metadata::Usage;
+
+const HEADINGS: &str = "  VGPRs  AGPRs  SGPRs  VGPR spills  SGPR spills  scratch      LDS  kernel";
+
+struct CodeDump {
+    only_spills: bool,
+    dumps: Mutex<Vec<Dump>>,
+}
+
+struct Dump {
+    code_object: CodeObject,
+    path: PathBuf,
+    kernels: Vec<Usage>,
+}
+
+impl Plugin for CodeDump {
+    fn start(host: &Host) -> Result<Self> {
+        // The program may free the bytes as soon as they are loaded, so a record would come too
+        // late. A replay has only records, and can still read what came from a file.
+        let context = match host.is_live() {
+            true => host.context().callbacks(CodeObjectOp::Load),
+            false => host.context().records(CodeObjectOp::Load),
+        };
+        context.start()?;
+        Ok(Self { only_spills: host.option("spills")?.unwrap_or(false), dumps: Mutex::default() })
+    }
+
+    fn on_event(&self, event: &mut Event) {
+        self.on_load(event.host().process(), event.record());
+    }
+
+    fn on_records(&self, records: &Records) {
+        records.iter().for_each(|load| self.on_load(records.process(), load));
+    }
+
+    fn finish(&self, host: &Host) {
+        let dumps = self.dumps.lock().unwrap();
+        host.print(format_args!("code-dump: code objects saved: {}", dumps.len()));
+        dumps.iter().for_each(|dump| self.list(host, dump));
+    }
+}
+
+export_plugin!(CodeDump, "code-dump");
+
+impl CodeDump {
+    fn on_load(&self, process: Process, load: Record) {
+        let info = load.payload::<CodeObjectInfo>();
+        let Some(code_object) = info.and_then(|info| process.code_object(info.id)) else { return };
+        match save(process, code_object) {
+            Ok(dump) => self.dumps.lock().unwrap().push(dump),
+            Err(error) => {
+                process.host().warn(format_args!("code object {}: {error}", code_object.id));
+            }
+        }
+    }
+
+    fn list(&self, host: &Host, Dump { code_object, path, kernels }: &Dump) {
+        let known = code_object.kernels();
+        let by_symbol: HashMap<_, _> = known.iter().map(|each| (each.raw_name(), each)).collect();
+        let listed = kernels.iter().filter(|usage| usage.spills() || !self.only_spills);
+        host.print(format_args!("{} from {}", path.display(), code_object.uri()));
+        for (index, usage) in listed.enumerate() {
+            if index == 0 {
+                host.print(HEADINGS);
+            }
+            let Usage { symbol, vgprs, agprs, sgprs, vgpr_spills, sgpr_spills, scratch, lds } =
+                usage;
+            let name = by_symbol.get(symbol.as_str()).map_or(symbol.clone(), |each| each.name());
+            host.print(format_args!(
+                "{vgprs:7}{agprs:7}{sgprs:7}{vgpr_spills:13}{sgpr_spills:13}{scratch:9}{lds:9}  {name}"
+            ));
+        }
+    }
+}
+
+fn save(process: Process, code_object: CodeObject) -> Result<Dump> {
+    let bytes = code_object.bytes()?;
+    let folder = process.host().output_folder()?.join("code-dump");
+    let path = folder.join(format!("{}-{}.hsaco", process.pid(), code_object.id));
+    fs::create_dir_all(&folder)
+        .and_then(|()| fs::write(&path, &bytes))
+        .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    let kernels = metadata::kernels(&bytes).unwrap_or_else(|error| {
+        process.host().warn(format_args!("cannot list the kernels of {}: {error}", path.display()));
+        Vec::new()
+    });
+    Ok(Dump { code_object, path, kernels })
+}
+
+#[cfg(test)]
+mod tests {
+    use rocscope_plugin::OwnedRecord;
+    use rocscope_plugin::testing::Harness;
+
+    use super::*;
+
+    #[test]
+    fn code_that_cannot_be_read_is_a_warning() {
+        let harness = Harness::<CodeDump>::start(&[]).unwrap();
+        let mut info = CodeObjectInfo::default();
+        info.id = 7;
+        harness.event(OwnedRecord::new(CodeObjectOp::Load).with_payload(&info));
+        let printed = harness.finish().unwrap();
+        assert!(printed.starts_with("code object 7: "), "{printed}");
+        assert!(printed.ends_with("code objects saved: 0\n"), "{printed}");
+    }
+}
