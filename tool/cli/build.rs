@@ -1,25 +1,32 @@
-//! Builds the libraries that the command carries: the injected one and the simulated driver.
-//!
-//! Stable Cargo cannot depend on a `cdylib`, so this runs Cargo again. That needs a target folder of
-//! its own, or it would wait for the outer build's lock; every profile shares the one.
+//! Prepares what the command carries: the injected library, the simulated driver, and the plugin
+//! API's source for `rocscope plugin new`.
 
-use std::env;
 use std::error::Error;
 use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const CARRIED: [(&str, &str); 2] =
     [("rocscope-preload", "librocscope_preload"), ("rocscope-gpu-sim", "librocscope_gpu_sim")];
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    list_plugin_api(&workspace, &out)?;
+    build_libraries(&workspace, &out)
+}
+
+/// Stable Cargo cannot depend on a `cdylib`, so this runs Cargo again. That needs a target folder of
+/// its own, or it would wait for the outer build's lock; every profile shares the one.
+fn build_libraries(workspace: &Path, out: &Path) -> Result<()> {
     // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out.
-    let target = out.ancestors().nth(4).unwrap_or(&out).join("carried");
+    let target = out.ancestors().nth(4).unwrap_or(out).join("carried");
     let triple = env::var("TARGET")?;
     let status = Command::new(env::var_os("CARGO").ok_or("CARGO is not set")?)
-        .current_dir(&workspace)
+        .current_dir(workspace)
         .args(["build", "--locked", "--profile", "carried", "--target", &triple, "--target-dir"])
         .arg(&target)
         .args(CARRIED.iter().flat_map(|(package, _)| ["--package", package]))
@@ -35,12 +42,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let built = target.join(triple).join("carried");
     let mut contents = DefaultHasher::new();
     for (_, library) in CARRIED {
-        let bytes = std::fs::read(built.join(format!("{library}.so")))?;
+        let bytes = fs::read(built.join(format!("{library}.so")))?;
         contents.write(&bytes);
-        std::fs::write(out.join(format!("{library}.so")), bytes)?;
+        fs::write(out.join(format!("{library}.so")), bytes)?;
         // A rule as make has them: the library, a colon, and its sources, with spaces escaped.
-        let rule =
-            std::fs::read_to_string(built.join(format!("{library}.d")))?.replace("\\ ", "\0");
+        let rule = fs::read_to_string(built.join(format!("{library}.d")))?.replace("\\ ", "\0");
         for source in rule.split_whitespace().skip(1) {
             println!("cargo::rerun-if-changed={}", source.replace('\0', " "));
         }
@@ -50,4 +56,45 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     println!("cargo::rustc-env=ROCSCOPE_CARRIED_HASH={:016x}", contents.finish());
     Ok(())
+}
+
+/// Writes an array with the path and the text of each file of a plugin API that builds by itself.
+fn list_plugin_api(workspace: &Path, out: &Path) -> Result<()> {
+    let api = workspace.join("plugin-api");
+    let manifest = standalone_manifest(
+        &fs::read_to_string(api.join("Cargo.toml"))?,
+        &fs::read_to_string(workspace.join("Cargo.toml"))?,
+    )?;
+    let license = fs::read_to_string(workspace.join("LICENSE"))?;
+    let mut files = vec![("Cargo.toml".into(), manifest), ("LICENSE".into(), license)];
+    let mut unread = vec![api.join("src")];
+    while let Some(path) = unread.pop() {
+        if path.is_dir() {
+            for entry in path.read_dir()? {
+                unread.push(entry?.path());
+            }
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            files.push((path.strip_prefix(&api)?.to_owned(), fs::read_to_string(&path)?));
+        }
+    }
+    files.sort();
+    fs::write(out.join("plugin_api_files.rs"), format!("{files:?}"))?;
+    for input in [api, workspace.join("LICENSE")] {
+        println!("cargo::rerun-if-changed={}", input.display());
+    }
+    Ok(())
+}
+
+/// Replaces each `KEY.workspace = true` with the workspace's own line for that key, and leaves out
+/// the lints, which come last.
+fn standalone_manifest(member: &str, workspace: &str) -> Result<String> {
+    let resolve = |line: &str| {
+        let resolved = match line.strip_suffix(".workspace = true") {
+            Some(key) => workspace.lines().find(|own| own.starts_with(&format!("{key} = "))),
+            None => Some(line).filter(|line| !line.contains("workspace = true")),
+        };
+        let advice = || format!("plugin-api's `{line}` cannot be carried; spell out its value");
+        Ok(format!("{}\n", resolved.ok_or_else(advice)?))
+    };
+    member.lines().take_while(|line| *line != "[lints]").map(resolve).collect()
 }

@@ -2,6 +2,7 @@
 
 mod launch;
 mod outputs;
+mod plugin_command;
 mod plugin_search;
 mod read;
 mod replay;
@@ -35,6 +36,8 @@ enum Command {
     Report(read::Report),
     Export(read::Export),
     Replay(read::Replay),
+    #[command(subcommand)]
+    Plugin(plugin_command::PluginCommand),
 }
 
 /// An error in how the command was called, as opposed to one that it met.
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
         Command::Report(report) => report.run(),
         Command::Export(export) => export.run(),
         Command::Replay(replay) => replay.run(),
+        Command::Plugin(command) => command.run(),
     };
     outcome.unwrap_or_else(|error| {
         print_line(format_args!("rocscope: {error:#}"));

@@ -1,6 +1,7 @@
 //! Which plugins a run has, and in what order: those named by `--plugin`, and then those in each
 //! `--plugin-dir`, in `ROCSCOPE_PLUGIN_PATH` and in the user's own folder, each folder's by name.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -80,6 +81,7 @@ impl PluginFolders {
         Ok(self.given.iter().cloned().chain(listed).chain(user_folder()).collect())
     }
 
+    /// What the folders hold, in order. A file that is reached twice keeps its first place.
     pub(crate) fn search(&self) -> Result<Vec<Found>, Misuse> {
         let mut found = Vec::new();
         for folder in self.folders()?.into_iter().filter(|folder| folder.exists()) {
@@ -91,12 +93,14 @@ impl PluginFolders {
                 Err(error) => found.push(Found { path: folder, plugin: Err(error) }),
             }
         }
+        let mut seen = HashSet::new();
+        found.retain(|Found { path, .. }| seen.insert(path.canonicalize().unwrap_or(path.clone())));
         Ok(found)
     }
 }
 
 /// The folder whose plugins are in every run of this user's.
-pub(crate) fn user_folder() -> Option<PathBuf> {
+fn user_folder() -> Option<PathBuf> {
     let absolute =
         |name: &str| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let data =
