@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::debian::{self, Foreign};
 use crate::rocm::Rocm;
-use crate::shell::{cargo, describe, run, say, target_folder};
+use crate::shell::{cargo, describe, run, say, target_folder, workspace_folder};
 use crate::{cache, setup};
 
 /// Roughly what the demo's kernels would take on a data-centre GPU, by parts of their symbols.
@@ -67,7 +67,14 @@ pub(crate) fn integration(rocm: &Rocm, filter: Option<String>) -> Result<()> {
     // Naming the package instead would change its dependencies' features, and build them again.
     let mut test = cargo("test");
     test.args(["--workspace", "--no-fail-fast"]);
-    run(test.args(["--test=simulator", "--test=tracing", "--test=plugins", "--"]).args(filter))
+    for entry in fs::read_dir(workspace_folder().join("tests"))? {
+        let entry = entry?;
+        // Each test target is a folder with its name, and a `main.rs`.
+        if entry.path().join("main.rs").exists() {
+            test.arg("--test").arg(entry.file_name());
+        }
+    }
+    run(test.arg("--").args(filter))
 }
 
 /// `cargo test` alone builds neither the plugins nor the simulator as shared libraries. With
@@ -75,7 +82,7 @@ pub(crate) fn integration(rocm: &Rocm, filter: Option<String>) -> Result<()> {
 fn prepare_tests(rocm: &Rocm) -> Result<()> {
     setup::for_tests(rocm)?;
     say("building the workspace");
-    run(cargo("build").args(["--workspace", "--lib", "--bins", "--tests"]))
+    run(cargo("build").args(["--workspace", "--lib", "--bins", "--tests", "--examples"]))
 }
 
 pub(crate) fn bench(rocm: &Rocm, filter: Option<String>) -> Result<()> {
