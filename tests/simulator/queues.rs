@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use rocscope_gpu_sim_interface::journal::Kind;
 
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, numbers};
 
 #[test]
 fn an_edit_is_missed_once_the_write_index_covers_the_packet() {
@@ -132,4 +132,13 @@ fn copy_engines_and_rocrs_kernels_move_real_bytes() {
         assert!(journal.has_transfer(Kind::Fill, 4000));
         assert!(!journal.of(Kind::RocrBlit).is_empty() && journal.of(Kind::Kernel).is_empty());
     }
+}
+
+#[test]
+fn a_copy_engines_row_has_the_bytes_and_times_that_the_runtime_reports() {
+    let (reported, journal) = Scenario::hsa("timed_copies").gpus(2).pass();
+    let timed = journal.of(Kind::Copy).into_iter().filter(|row| row.timed);
+    let rows: Vec<_> = timed.map(|row| [row.bytes, row.start, row.end.unwrap()]).collect();
+    assert_eq!(rows.len(), 4);
+    assert_eq!(numbers(&reported), rows);
 }

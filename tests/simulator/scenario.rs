@@ -3,7 +3,9 @@
 use std::process::Command;
 
 use rocscope_gpu_sim_interface::journal::{self, Kind, Row};
-use rocscope_gpu_sim_interface::{GPUS_VARIABLE, JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE};
+use rocscope_gpu_sim_interface::{
+    FAULTS_VARIABLE, GPUS_VARIABLE, JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE,
+};
 use rocscope_tests::{CommandExt, Finished, program};
 use tempfile::TempDir;
 
@@ -44,6 +46,10 @@ impl Scenario {
         self.env(KERNEL_TIMES_VARIABLE, times)
     }
 
+    pub(crate) fn faults(self, faults: &str) -> Self {
+        self.env(FAULTS_VARIABLE, faults)
+    }
+
     /// Runs it to whatever end it comes to.
     pub(crate) fn finish(&mut self) -> (Finished, Journal) {
         let running = self.command.start();
@@ -59,6 +65,12 @@ impl Scenario {
         let (run, journal) = self.finish();
         (run.success().stdout, journal)
     }
+}
+
+/// A scenario's output, where each line is so many numbers.
+pub(crate) fn numbers<const N: usize>(output: &str) -> Vec<[u64; N]> {
+    let parse = |line: &str| line.split(' ').map(|word| word.parse().unwrap()).collect::<Vec<_>>();
+    output.lines().map(|line| parse(line).try_into().unwrap()).collect()
 }
 
 pub(crate) struct Journal(pub(crate) Vec<Row>);

@@ -16,6 +16,10 @@ using Bytes = std::vector<char>;
 
 extern "C" __global__ void producer() {}
 extern "C" __global__ void consumer() {}
+extern "C" __global__ void spilling(int at) {
+    volatile int stack[500];
+    stack[at] = at;
+}
 __device__ int initialised[4] = {1, 2, 3, 4};
 
 static Bytes pattern(size_t size) {
@@ -173,6 +177,11 @@ static void flood() {
     for (std::thread &thread : threads) thread.join();
 }
 
+static void scratch() {
+    for (int i = 0; i < 3; i++) spilling<<<1, 64>>>(i);
+    OK(hipDeviceSynchronize());
+}
+
 int main(int argc, char **argv) {
     EXPECT(argc == 2);
 #define SCENARIO(name) if (!strcmp(argv[1], #name)) return name(), 0
@@ -182,5 +191,6 @@ int main(int argc, char **argv) {
     SCENARIO(graphs);
     SCENARIO(every_gpu);
     SCENARIO(flood);
+    SCENARIO(scratch);
     EXPECT(!"a known scenario");
 }

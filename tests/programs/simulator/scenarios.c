@@ -111,6 +111,73 @@ static void times(void) {
     }
 }
 
+/* Prints each kernel's launch, its start and end as the runtime reports them, and its raw end. */
+static void false_times(void) {
+    hsa_queue_t *queue = new_queue();
+    OK(hsa_amd_profiling_set_profiler_enabled(queue, 1));
+    for (int i = 0; i < 60; i++) {
+        packet_t packet = dispatch("quick", BARRIER_BIT);
+        uint64_t launched = boot_time();
+        run(queue, packet);
+        hsa_amd_profiling_dispatch_time_t time;
+        OK(hsa_amd_profiling_get_dispatch_time(gpu, packet.completion_signal, &time));
+        uint64_t ticks = ((amd_signal_t *)packet.completion_signal.handle)->end_ts;
+        printf("%lu %lu %lu %lu\n", launched, time.start, time.end, ticks);
+    }
+}
+
+/* Packet 4 is edited after it was fetched, and no doorbell covers it. */
+static void remapped(void) {
+    hsa_queue_t *queue = new_queue();
+    hsa_signal_t gate = new_signal();
+    submit(queue, barrier(HSA_PACKET_TYPE_BARRIER_AND, gate, gate));
+    for (int i = 1; i < 4; i++) submit(queue, dispatch("quick", BARRIER_BIT));
+    let_hardware_look();
+    packet_t unrung = dispatch("quick", BARRIER_BIT), uncovered = dispatch("quick", BARRIER_BIT);
+    packet_t *slot = put(queue, 4, unrung);
+    put(queue, 5, uncovered);
+    hsa_queue_store_write_index_screlease(queue, 5);
+    let_hardware_look();
+    slot->kernel_object = kernel("slow");
+    hsa_signal_store_screlease(gate, 0);
+    wait_for(unrung.completion_signal);
+    let_hardware_look();
+    EXPECT(!is_done(uncovered));
+}
+
+/* 16 KiB for each work-item that the GPU can hold is more than ROCr lets a queue keep. */
+static void scratch(void) {
+    enum { COUNT = 7 };
+    const uint32_t private_bytes[COUNT] = {0, 256, 128, 1024, 16384, 16384, 0};
+    packet_t packets[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        packets[i] = dispatch("quick", ANY_ORDER);
+        packets[i].private_segment_size = private_bytes[i];
+    }
+    hsa_queue_t *queue = new_queue();
+    submit_all(queue, packets, COUNT);
+    for (int i = 0; i < COUNT; i++) wait_for(packets[i].completion_signal);
+    OK(hsa_queue_destroy(queue));
+}
+
+static void note_error(hsa_status_t status, hsa_queue_t *queue, void *failed) {
+    EXPECT(status == HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+    hsa_signal_store_screlease(*(hsa_signal_t *)failed, 0);
+}
+
+static void too_much_scratch(void) {
+    hsa_signal_t failed = new_signal();
+    hsa_queue_t *queue;
+    OK(hsa_queue_create(gpu, QUEUE_SLOTS, HSA_QUEUE_TYPE_MULTI, note_error, &failed, UINT32_MAX,
+                        UINT32_MAX, &queue));
+    packet_t packet = dispatch("quick", BARRIER_BIT);
+    packet.private_segment_size = 1 << 20;
+    submit(queue, packet);
+    wait_for(failed);
+    let_hardware_look();
+    EXPECT(!is_done(packet));
+}
+
 static void killed(void) {
     hsa_queue_t *queue = new_queue();
     for (int i = 0; i < 100; i++) run(queue, dispatch("quick", BARRIER_BIT));
@@ -203,6 +270,41 @@ static void copies(void) {
     EXPECT(!memcmp(in, out, BYTES));
 }
 
+static hsa_status_t take_first_gpu(hsa_agent_t agent, void *out) {
+    hsa_device_type_t type;
+    OK(hsa_agent_get_info(agent, HSA_AGENT_INFO_DEVICE, &type));
+    *(hsa_agent_t *)out = agent;
+    return type == HSA_DEVICE_TYPE_GPU ? HSA_STATUS_INFO_BREAK : HSA_STATUS_SUCCESS;
+}
+
+static void print_copy(size_t bytes, hsa_signal_t done) {
+    hsa_amd_profiling_async_copy_time_t time;
+    wait_for(done);
+    OK(hsa_amd_profiling_get_async_copy_time(done, &time));
+    printf("%zu %lu %lu\n", bytes, time.start, time.end);
+}
+
+/* Prints the bytes and times of an upload, a download, a peer copy and a box of several packets. */
+static void timed_copies(void) {
+    enum { BYTES = 9 << 20, WIDTH = 1 << 20, ROWS = 3 };
+    hsa_agent_t peer;
+    hsa_iterate_agents(take_first_gpu, &peer);
+    OK(hsa_amd_profiling_async_copy_enable(1));
+    char *host = allocate(cpu, BYTES), *device = allocate(gpu, BYTES), *far = allocate(peer, BYTES);
+    hsa_signal_t done;
+    OK(hsa_amd_memory_async_copy(device, gpu, host, cpu, BYTES, 0, NULL, done = new_signal()));
+    print_copy(BYTES, done);
+    OK(hsa_amd_memory_async_copy(host, cpu, device, gpu, 1, 0, NULL, done = new_signal()));
+    print_copy(1, done);
+    OK(hsa_amd_memory_async_copy(far, peer, device, gpu, BYTES, 0, NULL, done = new_signal()));
+    print_copy(BYTES, done);
+    hsa_pitched_ptr_t to = {device, WIDTH}, from = {host, 2 * WIDTH};
+    hsa_dim3_t origin = {0}, box = {WIDTH, ROWS, 1};
+    OK(hsa_amd_memory_async_copy_rect(&to, &origin, &from, &origin, &box, gpu, hsaHostToDevice, 0,
+                                      NULL, done = new_signal()));
+    print_copy(WIDTH * ROWS, done);
+}
+
 static void forked(void) {
     hsa_queue_t *queue = new_queue();
     packet_t in_flight = submit(queue, dispatch("slow", BARRIER_BIT));
@@ -265,6 +367,10 @@ int main(int argc, char **argv) {
     SCENARIO(endless);
     SCENARIO(barriers);
     SCENARIO(times);
+    SCENARIO(false_times);
+    SCENARIO(remapped);
+    SCENARIO(scratch);
+    SCENARIO(too_much_scratch);
     SCENARIO(killed);
     SCENARIO(reload);
     SCENARIO(overfill);
@@ -272,6 +378,7 @@ int main(int argc, char **argv) {
     SCENARIO(unknown_packet);
     SCENARIO(fault);
     SCENARIO(copies);
+    SCENARIO(timed_copies);
     SCENARIO(forked);
     SCENARIO(linger);
     EXPECT(!"a known scenario");

@@ -3,11 +3,16 @@
 //! Whatever the hardware does happens on a tick of that counter, so that the runtime's
 //! translation of a timestamp gives back the very instant that the journal holds.
 
+use rocscope_gpu_sim_interface::{Fault, Faults};
+
 const TICK_NS: u64 = 10;
 pub(crate) const COUNTER_KHZ: u32 = (1_000_000 / TICK_NS) as u32;
 
 /// The counter has its own epoch, so a tool that forgets to translate is visibly wrong.
 const COUNTER_AT_BOOT: u64 = 1 << 44;
+
+/// A counter that drifts gains one tick in this many, which is 50 ppm.
+const TICKS_PER_GAIN: u64 = 20_000;
 
 pub(crate) fn read(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
@@ -18,7 +23,11 @@ pub(crate) fn read(clock: libc::clockid_t) -> u64 {
 
 /// The latest tick, which is never in the future.
 pub(crate) fn now() -> u64 {
-    read(libc::CLOCK_BOOTTIME) / TICK_NS * TICK_NS
+    latest_tick(read(libc::CLOCK_BOOTTIME))
+}
+
+pub(crate) fn latest_tick(time: u64) -> u64 {
+    time / TICK_NS * TICK_NS
 }
 
 /// The coming tick, which is after everything that has been seen so far.
@@ -32,6 +41,8 @@ pub(crate) fn after(start: u64, duration: u64) -> u64 {
 }
 
 /// What the GPU's counter shows at `time`.
-pub(crate) fn counter(time: u64) -> u64 {
-    COUNTER_AT_BOOT + time / TICK_NS
+pub(crate) fn counter(time: u64, faults: Faults) -> u64 {
+    let ticks = time / TICK_NS;
+    let gained = if faults.contains(Fault::Drift) { ticks / TICKS_PER_GAIN } else { 0 };
+    COUNTER_AT_BOOT + ticks + gained
 }

@@ -8,9 +8,12 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{fmt, fs, io};
 
+use crate::Faults;
+
 /// The first line of a journal, without its line end.
 pub const HEADER: &str = "kind\tgpu\tqueue\thsa_queue\tindex\tsymbol\tgrid\tworkgroup\tbarrier\t\
-                          signal\ttimed\tstart\tend\tbytes";
+                          signal\ttimed\tstart\tend\tbytes\tfalsified\treported_start\t\
+                          reported_end";
 
 macro_rules! kinds {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
@@ -45,6 +48,8 @@ kinds! {
     SdmaQueueCreated = "sdma-queue-created",
     /// A queue of either sort was destroyed.
     QueueDestroyed = "queue-destroyed",
+    /// An injected fault took a queue off the hardware and put it back. `index` is its read index.
+    QueueRemapped = "queue-remapped",
     /// A dispatch of a kernel from a code object: the program's, or HIP's `__amd_rocclr_*`.
     Kernel = "kernel",
     /// A dispatch of one of ROCr's nameless copy and fill kernels, on a queue of its own.
@@ -63,6 +68,10 @@ kinds! {
     Copy = "copy",
     /// Bytes were filled, likewise.
     Fill = "fill",
+    /// The dispatch with the same queue and index made the hardware ask for scratch memory.
+    ScratchRequest = "scratch-request",
+    /// That dispatch ended, and the hardware gave back scratch that was for one use.
+    ScratchReturn = "scratch-return",
     /// Something that hardware would have done was left undone. `symbol` says what.
     NotPerformed = "not-performed",
 }
@@ -90,14 +99,20 @@ pub struct Row {
     pub barrier: bool,
     /// Whether the packet had a completion signal.
     pub signal: bool,
-    /// Whether `start` and `end` went into that signal, which takes profiling on the queue.
+    /// Whether `start` and `end` went into a signal, which takes profiling.
     pub timed: bool,
     /// When it began, in nanoseconds of `CLOCK_BOOTTIME`.
     pub start: u64,
     /// When it ended. `None` for a kernel that runs forever, or whose queue was destroyed first.
     pub end: Option<u64>,
-    /// The size of a copy or fill.
+    /// The size of a copy or fill. For scratch, the dispatch's private bytes per work-item.
     pub bytes: u64,
+    /// The injected faults that changed the times in the signal. `start` and `end` stay true.
+    pub falsified: Faults,
+    /// If `timed`, the start that the signal was given, on the clock of `start`.
+    pub reported_start: Option<u64>,
+    /// If `timed`, the end that the signal was given.
+    pub reported_end: Option<u64>,
 }
 
 impl Row {
@@ -118,6 +133,9 @@ impl Row {
             start: time,
             end: Some(time),
             bytes: 0,
+            falsified: Faults::default(),
+            reported_start: None,
+            reported_end: None,
         }
     }
 
@@ -143,6 +161,9 @@ impl Row {
             start: fields.next()?.parse().ok()?,
             end: parse_optional(fields.next()?)?,
             bytes: fields.next()?.parse().ok()?,
+            falsified: fields.next()?.parse().ok()?,
+            reported_start: parse_optional(fields.next()?)?,
+            reported_end: parse_optional(fields.next()?)?,
         };
         fields.next().is_none().then_some(row)
     }
@@ -168,7 +189,9 @@ impl fmt::Display for Row {
         write!(f, "{}\t{}\t{}\t", optional(self.hsa_queue), optional(self.index), self.symbol)?;
         write!(f, "{}\t{}\t", extent(self.grid), extent(self.workgroup))?;
         write!(f, "{}\t{}\t{}\t", self.barrier, self.signal, self.timed)?;
-        write!(f, "{}\t{}\t{}", self.start, optional(self.end), self.bytes)
+        write!(f, "{}\t{}\t{}\t", self.start, optional(self.end), self.bytes)?;
+        let [start, end] = [self.reported_start, self.reported_end].map(optional);
+        write!(f, "{}\t{start}\t{end}", self.falsified)
     }
 }
 
@@ -244,6 +267,9 @@ mod tests {
             timed: true,
             end: None,
             bytes: 12,
+            falsified: "reversed,drift".parse().unwrap(),
+            reported_start: Some(14),
+            reported_end: Some(15),
             ..Row::instant(Kind::Kernel, 11)
         }
     }

@@ -5,10 +5,12 @@
 
 #![forbid(unsafe_code)]
 
+mod faults;
 pub mod journal;
 mod settings;
 
+pub use faults::{DRIFT_LAG_NS, Fault, Faults};
 pub use settings::{
-    GFX_VARIABLE, GPUS_VARIABLE, Gfx, JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE, KernelTime,
-    KernelTimes, MAX_GPUS, Settings, SettingsError, VARIABLES,
+    FAULTS_VARIABLE, GFX_VARIABLE, GPUS_VARIABLE, Gfx, JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE,
+    KernelTime, KernelTimes, MAX_GPUS, Settings, SettingsError, VARIABLES,
 };

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::Faults;
+
 /// The number of GPUs. Without it the simulator does nothing.
 pub const GPUS_VARIABLE: &str = "ROCSCOPE_SIM_GPUS";
 /// The GPUs' architecture: see [`Gfx`].
@@ -13,9 +15,11 @@ pub const GFX_VARIABLE: &str = "ROCSCOPE_SIM_GFX";
 pub const KERNEL_TIMES_VARIABLE: &str = "ROCSCOPE_SIM_KERNEL_TIMES";
 /// The folder for the [journal](crate::journal).
 pub const JOURNAL_VARIABLE: &str = "ROCSCOPE_SIM_JOURNAL";
+/// The faults to inject: see [`Faults`].
+pub const FAULTS_VARIABLE: &str = "ROCSCOPE_SIM_FAULTS";
 /// Every variable that the simulator reads.
-pub const VARIABLES: [&str; 4] =
-    [GPUS_VARIABLE, GFX_VARIABLE, KERNEL_TIMES_VARIABLE, JOURNAL_VARIABLE];
+pub const VARIABLES: [&str; 5] =
+    [GPUS_VARIABLE, GFX_VARIABLE, KERNEL_TIMES_VARIABLE, JOURNAL_VARIABLE, FAULTS_VARIABLE];
 
 /// The most GPUs that can be simulated.
 pub const MAX_GPUS: u32 = 8;
@@ -31,6 +35,8 @@ pub struct Settings {
     pub kernel_times: KernelTimes,
     /// Where each process writes its journal, if anywhere.
     pub journal: Option<PathBuf>,
+    /// How the hardware misbehaves.
+    pub faults: Faults,
 }
 
 /// A variable holds a value that makes no sense.
@@ -60,6 +66,7 @@ impl Settings {
             gfx: parse(GFX_VARIABLE, lookup, str::parse)?,
             kernel_times: parse(KERNEL_TIMES_VARIABLE, lookup, str::parse)?,
             journal: lookup(JOURNAL_VARIABLE).map(PathBuf::from),
+            faults: parse(FAULTS_VARIABLE, lookup, str::parse)?,
         })
     }
 }
@@ -208,7 +215,11 @@ mod tests {
     fn a_bad_value_is_named() {
         let times = ["gemm", "=1us", "a=5", "a=-1us", "a=nans", "a=1e30s", "a*=1us", "a=1us,"];
         let cases = (["0", "9", "-1", "two"].map(|value| (GPUS_VARIABLE, value)).into_iter())
-            .chain([(GFX_VARIABLE, "gfx1100")])
+            .chain([
+                (GFX_VARIABLE, "gfx1100"),
+                (FAULTS_VARIABLE, "remap,late"),
+                (FAULTS_VARIABLE, ","),
+            ])
             .chain(times.map(|value| (KERNEL_TIMES_VARIABLE, value)));
         for (variable, value) in cases {
             let error = with(variable, value).unwrap_err();

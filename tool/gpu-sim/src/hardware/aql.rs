@@ -6,7 +6,8 @@
 //!    valid, doorbell or no doorbell. Later edits are not seen.
 //! 2. *Ready:* a doorbell has covered it too.
 //! 3. *Launched:* in order. With the barrier bit it first waits for all before it to finish. Its
-//!    slot is given back now, so the read index passes packets that still run.
+//!    slot is given back now, so the read index passes packets that still run. A dispatch
+//!    that lacks [scratch](super::scratch) stalls the queue before this step.
 //! 4. *Finished:* in order of end times, so out of order where the barrier bit is missing.
 //!
 //! Times are worked out, not observed: a kernel starts when it was ready and the packets before
@@ -17,27 +18,32 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
 
-use rocscope_gpu_sim_interface::KernelTime;
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
+use rocscope_gpu_sim_interface::{Fault, Faults, KernelTime};
 
 use super::blit::{self, Effect};
+use super::descriptor::{Property, QueueDescriptor};
 use super::kernels::Kernel;
 use super::packet::{Command, Dispatch, INVALID, PACKET_BYTES, Packet};
 use super::queue::{Pass, QueueName, Ring};
+use super::scratch::Scratch;
 use super::signal::Condition;
+use super::stamps::Stamper;
 use crate::clock;
 use crate::journal::Journal;
 use crate::memory::{Memory, PageFault};
 
-/// Offsets in `amd_queue_t`, which the hardware finds by the address of its read index.
-const ID_OFFSET: u64 = 32;
-const READ_INDEX_OFFSET: u64 = 128;
-const PROPERTIES_OFFSET: u64 = 180;
-const PROFILING_PROPERTY: u32 = 1 << 3;
-
 const NEVER: u64 = u64::MAX;
+const PACKETS_PER_INJECTED_REMAP: u64 = 4;
+
+/// How one look at the queue left it.
+#[derive(PartialEq, Eq)]
+pub(super) enum Served {
+    InPlace,
+    Remapped,
+}
 
 /// A packet that has been launched and has not finished.
 struct Launched {
@@ -57,6 +63,7 @@ enum Ending {
 pub(super) struct AqlProcessor {
     name: QueueName,
     ring: Ring,
+    descriptor: QueueDescriptor,
     hsa_queue_id: Option<u64>,
     /// The index of the next packet to launch.
     read_index: u64,
@@ -74,13 +81,17 @@ pub(super) struct AqlProcessor {
     drained_at: u64,
     /// Whether signals get timestamps. Settled by the first dispatch.
     latched_profiling: Option<bool>,
+    scratch: Scratch,
+    stamper: Stamper,
 }
 
 impl AqlProcessor {
-    pub(super) fn new(name: QueueName, ring: Ring) -> Self {
+    pub(super) fn new(name: QueueName, ring: Ring, faults: Faults) -> Self {
+        let descriptor = QueueDescriptor::of(ring);
         Self {
             name,
             ring,
+            descriptor,
             hsa_queue_id: None,
             read_index: 0,
             fetched: VecDeque::new(),
@@ -90,6 +101,8 @@ impl AqlProcessor {
             earliest_start: 0,
             drained_at: 0,
             latched_profiling: None,
+            scratch: Scratch::new(descriptor),
+            stamper: Stamper::new(faults),
         }
     }
 
@@ -98,23 +111,34 @@ impl AqlProcessor {
         pass: &mut Pass,
         written: u64,
         rung: u64,
-    ) -> Result<(), PageFault> {
+    ) -> Result<Served, PageFault> {
         self.fetch(pass.memory, written)?;
         let ready = self.fetched.len().min(rung.saturating_sub(self.read_index) as usize);
         if ready > self.ready_since.len() {
             self.ready_since.resize(ready, clock::next_tick());
         }
-        if self.ready_since.is_empty() && self.running.is_empty() && self.waiting.is_none() {
-            return Ok(());
+        if self.scratch.take_answer(pass.memory) {
+            self.earliest_start = self.earliest_start.max(clock::next_tick());
         }
-        let now = clock::now();
+        if self.ready_since.is_empty() && self.running.is_empty() && self.waiting.is_none() {
+            return Ok(Served::InPlace);
+        }
+        let (now, first_index) = (clock::now(), self.read_index);
         while self.stop_waiting(pass)? || self.launch_next(pass)? || self.finish_next(pass, now)? {
             pass.progress.worked = true;
+            if pass.driver.settings.faults.contains(Fault::Remap)
+                && self.read_index > first_index
+                && self.read_index.is_multiple_of(PACKETS_PER_INJECTED_REMAP)
+            {
+                self.remap();
+                pass.driver.journal.add(|| self.event(Kind::QueueRemapped, self.read_index));
+                return Ok(Served::Remapped);
+            }
         }
         if let Some(&(end, _)) = self.running.keys().next() {
             pass.progress.next_end = pass.progress.next_end.min(end);
         }
-        Ok(())
+        Ok(Served::InPlace)
     }
 
     /// A queue that is mapped again is read again: its properties, and what has not been launched.
@@ -149,18 +173,23 @@ impl AqlProcessor {
         let (Some(&packet), Some(&ready)) = (self.fetched.front(), self.ready_since.front()) else {
             return Ok(false);
         };
-        if self.waiting.is_some() || packet.has_barrier_bit() && !self.running.is_empty() {
+        let is_held = self.waiting.is_some() || self.scratch.stalls_queue();
+        if is_held || packet.has_barrier_bit() && !self.running.is_empty() {
             return Ok(false);
         }
+        if self.hsa_queue_id.is_none() {
+            self.hsa_queue_id = Some(self.descriptor.id(pass.memory)?);
+        }
+        if !self.scratch.suffices(packet.private_bytes(), pass.memory)? {
+            return self.request_scratch(pass, &packet);
+        }
+        self.scratch.occupy(packet.private_bytes(), pass.memory)?;
         self.fetched.pop_front();
         self.ready_since.pop_front();
 
         let after_others = if packet.has_barrier_bit() { self.drained_at } else { 0 };
         let command = packet.command();
         let profiling = self.profiling(pass.memory, matches!(command, Command::Dispatch(_)))?;
-        if self.hsa_queue_id.is_none() {
-            self.hsa_queue_id = Some(pass.memory.read(self.queue_field(ID_OFFSET))?);
-        }
         let mut launched = Launched {
             packet,
             index: self.read_index,
@@ -181,6 +210,16 @@ impl AqlProcessor {
         self.read_index += 1;
         let read_index = pass.memory.word::<AtomicU64>(self.ring.read_index)?;
         read_index.store(self.read_index, Ordering::Release);
+        Ok(true)
+    }
+
+    /// Asks once the queue has drained, and says whether it has.
+    fn request_scratch(&mut self, pass: &Pass, packet: &Packet) -> Result<bool, PageFault> {
+        if !self.running.is_empty() {
+            return Ok(false);
+        }
+        pass.driver.journal.add(|| self.scratch_row(Kind::ScratchRequest, self.read_index, packet));
+        self.scratch.request(pass)?;
         Ok(true)
     }
 
@@ -273,11 +312,23 @@ impl AqlProcessor {
             return Ok(false);
         };
         let ((end, _), launched) = first.remove_entry();
-        pass.driver.journal.add(|| self.row(&launched, Some(end)));
-        if let Some(signal) = launched.packet.completion() {
+        let Launched { packet, index, kind, start, .. } = launched;
+        let report = launched.timed.then(|| self.stamper.report(kind, start, end));
+        pass.driver.journal.add(|| {
+            let row = self.row(&launched, Some(end));
+            match &report {
+                Some(report) => report.mark(row),
+                None => row,
+            }
+        });
+        if self.scratch.is_used_once() {
+            pass.driver.journal.add(|| self.scratch_row(Kind::ScratchReturn, index, &packet));
+            self.scratch.give_back(pass)?;
+        }
+        if let Some(signal) = packet.completion() {
             pass.driver.journal.flush();
-            if launched.timed {
-                signal.stamp(pass.memory, launched.start, end)?;
+            if let Some(report) = report {
+                signal.stamp(pass.memory, report.timestamps)?;
             }
             signal.complete(pass.memory, &pass.driver.events)?;
         }
@@ -288,18 +339,26 @@ impl AqlProcessor {
         if let Some(profiling) = self.latched_profiling {
             return Ok(profiling);
         }
-        let properties = memory.word::<AtomicU32>(self.queue_field(PROPERTIES_OFFSET))?;
-        let profiling = properties.load(Ordering::Acquire) & PROFILING_PROPERTY != 0;
+        let profiling = self.descriptor.has(Property::Profiling, memory)?;
         self.latched_profiling = latch.then_some(profiling);
         Ok(profiling)
     }
 
-    fn queue_field(&self, offset: u64) -> u64 {
-        self.ring.read_index.wrapping_sub(READ_INDEX_OFFSET).wrapping_add(offset)
-    }
-
     fn slot(&self, index: u64) -> u64 {
         self.ring.address + index % (self.ring.bytes / PACKET_BYTES) * PACKET_BYTES
+    }
+
+    /// A row for something that happens now, at a place in the queue.
+    fn event(&self, kind: Kind, index: u64) -> Row {
+        Row {
+            hsa_queue: self.hsa_queue_id,
+            index: Some(index),
+            ..self.name.row(kind, clock::now())
+        }
+    }
+
+    fn scratch_row(&self, kind: Kind, index: u64, packet: &Packet) -> Row {
+        Row { bytes: packet.private_bytes().into(), ..self.event(kind, index) }
     }
 
     fn row(&self, launched: &Launched, end: Option<u64>) -> Row {
@@ -315,7 +374,6 @@ impl AqlProcessor {
             workgroup,
             barrier: launched.packet.has_barrier_bit(),
             signal: launched.packet.completion().is_some(),
-            timed: launched.timed && end.is_some(),
             end,
             ..self.name.row(launched.kind, launched.start)
         }

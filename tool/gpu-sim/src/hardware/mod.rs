@@ -5,11 +5,14 @@
 
 mod aql;
 mod blit;
+mod descriptor;
 mod kernels;
 mod packet;
 mod queue;
+mod scratch;
 mod sdma;
 mod signal;
+mod stamps;
 mod thread;
 mod transfer;
 
@@ -92,7 +95,7 @@ impl Hardware {
 
         state.queues_created += 1;
         let name = QueueName { gpu, number: state.queues_created };
-        state.queues.insert(id, Queue::new(name, engine, ring, doorbell));
+        state.queues.insert(id, Queue::new(name, engine, ring, doorbell, driver.settings.faults));
         let kind = match engine {
             Engine::Aql => Kind::AqlQueueCreated,
             Engine::Sdma => Kind::SdmaQueueCreated,

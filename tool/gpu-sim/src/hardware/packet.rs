@@ -29,7 +29,9 @@ pub(super) struct Dispatch {
     pub(super) workgroup: [u16; 3],
     reserved: u16,
     pub(super) grid: [u32; 3],
-    segment_bytes: [u32; 2],
+    /// Per work-item.
+    private_bytes: u32,
+    group_bytes: u32,
     pub(super) descriptor: u64,
     pub(super) arguments: u64,
     reserved_and_completion: [u64; 2],
@@ -51,6 +53,14 @@ impl Packet {
 
     pub(super) fn completion(&self) -> Option<Signal> {
         Signal::new(self.completion)
+    }
+
+    /// The scratch memory that each work-item needs.
+    pub(super) fn private_bytes(&self) -> u32 {
+        match self.command() {
+            Command::Dispatch(dispatch) => dispatch.private_bytes,
+            _ => 0,
+        }
     }
 
     pub(super) fn command(&self) -> Command {

@@ -5,10 +5,11 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rocscope_gpu_sim_interface::Faults;
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
 
 use super::Progress;
-use super::aql::AqlProcessor;
+use super::aql::{AqlProcessor, Served};
 use super::kernels::Kernels;
 use super::sdma::SdmaEngine;
 use crate::clock;
@@ -75,7 +76,7 @@ impl fmt::Display for QueueName {
 
 enum Processor {
     Aql(Box<AqlProcessor>),
-    Sdma(SdmaEngine),
+    Sdma(Box<SdmaEngine>),
 }
 
 pub(super) struct Queue {
@@ -95,11 +96,12 @@ impl Queue {
         engine: Engine,
         ring: Ring,
         doorbell: &'static AtomicU64,
+        faults: Faults,
     ) -> Self {
         doorbell.store(QUIET, Ordering::SeqCst);
         let processor = match engine {
-            Engine::Aql => Processor::Aql(Box::new(AqlProcessor::new(name, ring))),
-            Engine::Sdma => Processor::Sdma(SdmaEngine::new(name, ring)),
+            Engine::Aql => Processor::Aql(Box::new(AqlProcessor::new(name, ring, faults))),
+            Engine::Sdma => Processor::Sdma(Box::new(SdmaEngine::new(name, ring, faults))),
         };
         Self { name, ring, doorbell, rung: 0, paused: false, processor }
     }
@@ -119,7 +121,13 @@ impl Queue {
             self.rung = written;
         }
         match &mut self.processor {
-            Processor::Aql(processor) => Ok(processor.serve(pass, written, self.rung)?),
+            Processor::Aql(processor) => {
+                if processor.serve(pass, written, self.rung)? == Served::Remapped {
+                    // Mapping a queue loads its write index from memory, as a doorbell would.
+                    self.rung = write_index.load(Ordering::SeqCst);
+                }
+                Ok(())
+            }
             Processor::Sdma(engine) => engine.serve(pass, self.rung),
         }
     }

@@ -2,12 +2,19 @@
 //!
 //! Indices count bytes. A packet is some 32-bit words, the first with the opcode in its low byte,
 //! and never wraps around the ring: the runtime pads with no-ops.
+//!
+//! One copy of the program's may take several packets. The runtime puts a timestamp packet before
+//! and after them if it is profiling, and then changes a signal. All that makes one journal row.
 
 #![forbid(unsafe_code)]
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
+use rocscope_gpu_sim_interface::Faults;
+use rocscope_gpu_sim_interface::journal::Row;
+
 use super::queue::{Fault, Pass, QueueName, Ring};
+use super::stamps::Stamper;
 use super::transfer::{Layout, Source, Transfer};
 use crate::clock;
 
@@ -29,11 +36,23 @@ pub(super) struct SdmaEngine {
     name: QueueName,
     ring: Ring,
     read_index: u64,
+    stamper: Stamper,
+    /// The time of a timestamp packet whose partner is still to come.
+    stamped_start: Option<u64>,
+    /// The bytes moved that the program has not been told of.
+    unreported: Option<Row>,
 }
 
 impl SdmaEngine {
-    pub(super) fn new(name: QueueName, ring: Ring) -> Self {
-        Self { name, ring, read_index: 0 }
+    pub(super) fn new(name: QueueName, ring: Ring, faults: Faults) -> Self {
+        Self {
+            name,
+            ring,
+            read_index: 0,
+            stamper: Stamper::new(faults),
+            stamped_start: None,
+            unreported: None,
+        }
     }
 
     pub(super) fn serve(&mut self, pass: &mut Pass, rung: u64) -> Result<(), Fault> {
@@ -48,7 +67,7 @@ impl SdmaEngine {
     }
 
     /// Returns the packet's length in words, or `None` if it has to wait.
-    fn run_packet(&self, pass: &Pass) -> Result<Option<u64>, Fault> {
+    fn run_packet(&mut self, pass: &Pass) -> Result<Option<u64>, Fault> {
         let memory = pass.memory;
         let packet = self.ring.address + self.read_index % self.ring.bytes;
         let word = |at: u64| memory.read::<u32>(packet + 4 * at);
@@ -76,6 +95,7 @@ impl SdmaEngine {
                 5
             }
             (FENCE, _) => {
+                self.write_row(pass);
                 memory.word::<AtomicU32>(pair(1)?)?.store(word(3)?, Ordering::Release);
                 4
             }
@@ -95,11 +115,12 @@ impl SdmaEngine {
                 6
             }
             (ATOMIC, _) if header >> 25 == ATOMIC_ADD_64 => {
+                self.write_row(pass);
                 memory.word::<AtomicU64>(pair(1)?)?.fetch_add(pair(3)?, Ordering::SeqCst);
                 8
             }
             (TIMESTAMP, _) => {
-                let counter = clock::counter(clock::now());
+                let counter = self.take_timestamp();
                 memory.word::<AtomicU64>(pair(1)?)?.store(counter, Ordering::Release);
                 3
             }
@@ -108,13 +129,40 @@ impl SdmaEngine {
         }))
     }
 
-    fn transfer(&self, pass: &Pass, transfer: &Transfer) -> Result<(), Fault> {
+    fn transfer(&mut self, pass: &Pass, transfer: &Transfer) -> Result<(), Fault> {
         let start = clock::now();
         transfer.perform(pass.memory)?;
-        pass.driver.journal.add(|| transfer.row(self.name, start, clock::now()));
-        // The packets that follow tell the program.
-        pass.driver.journal.flush();
+        let part = transfer.row(self.name, start, clock::now());
+        self.unreported = Some(match self.unreported.take() {
+            Some(before) => Row { end: part.end, bytes: before.bytes + part.bytes, ..before },
+            None => part,
+        });
         Ok(())
+    }
+
+    fn take_timestamp(&mut self) -> u64 {
+        let now = clock::now();
+        match self.stamped_start.take() {
+            None => self.stamped_start = Some(now),
+            Some(start) => {
+                self.unreported = self.unreported.take().map(|row| {
+                    self.stamper.report(row.kind, start, now).mark(Row {
+                        start,
+                        end: Some(now),
+                        ..row
+                    })
+                });
+            }
+        }
+        self.stamper.timestamp(now)
+    }
+
+    /// Comes before any packet that may tell the program.
+    fn write_row(&mut self, pass: &Pass) {
+        if let Some(row) = self.unreported.take() {
+            pass.driver.journal.add(|| row);
+            pass.driver.journal.flush();
+        }
     }
 }
 

@@ -11,7 +11,6 @@
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use crate::clock;
 use crate::events::Events;
 use crate::memory::{Memory, PageFault};
 
@@ -27,18 +26,46 @@ impl Signal {
         self.field(8)
     }
 
-    pub(super) fn stamp(self, memory: &Memory, start: u64, end: u64) -> Result<(), PageFault> {
-        memory.word::<AtomicU64>(self.field(32))?.store(clock::counter(start), Ordering::Relaxed);
-        memory.word::<AtomicU64>(self.field(40))?.store(clock::counter(end), Ordering::Relaxed);
+    pub(super) fn stamp(self, memory: &Memory, [start, end]: [u64; 2]) -> Result<(), PageFault> {
+        memory.word::<AtomicU64>(self.field(32))?.store(start, Ordering::Relaxed);
+        memory.word::<AtomicU64>(self.field(40))?.store(end, Ordering::Relaxed);
         Ok(())
     }
 
-    /// Takes one off the value, and interrupts if the signal has a mailbox.
+    pub(super) fn is_zero(self, memory: &Memory) -> Result<bool, PageFault> {
+        Ok(memory.word::<AtomicU64>(self.value_address())?.load(Ordering::Acquire) == 0)
+    }
+
+    /// Takes one off the value.
     pub(super) fn complete(self, memory: &Memory, events: &Events) -> Result<(), PageFault> {
+        self.change(memory, events, |value| {
+            value.fetch_sub(1, Ordering::SeqCst);
+        })
+    }
+
+    /// Sets the value to a code, unless the runtime has put one of its own there.
+    pub(super) fn raise(
+        self,
+        code: u64,
+        memory: &Memory,
+        events: &Events,
+    ) -> Result<(), PageFault> {
+        self.change(memory, events, |value| {
+            let _ = value.compare_exchange(0, code, Ordering::SeqCst, Ordering::SeqCst);
+        })
+    }
+
+    /// Changes the value, and interrupts if the signal has a mailbox.
+    fn change(
+        self,
+        memory: &Memory,
+        events: &Events,
+        change: impl FnOnce(&AtomicU64),
+    ) -> Result<(), PageFault> {
         // These come first, because the owner may reuse the signal as soon as it drops.
         let mailbox: u64 = memory.read(self.field(16))?;
         let event: u32 = memory.read(self.field(24))?;
-        memory.word::<AtomicU64>(self.value_address())?.fetch_sub(1, Ordering::SeqCst);
+        change(memory.word(self.value_address())?);
         if mailbox != 0 {
             memory.word::<AtomicU64>(mailbox)?.store(event.into(), Ordering::Release);
             // The event may have gone with the signal by now.
@@ -87,17 +114,15 @@ impl Condition {
     }
 
     pub(super) fn holds(&self, memory: &Memory) -> Result<bool, PageFault> {
-        let load = |address| Ok(memory.word::<AtomicU64>(address)?.load(Ordering::Acquire));
         let zeroes = |signals: &[Option<Signal>]| -> Result<usize, PageFault> {
-            let values = signals.iter().flatten().map(|signal| load(signal.value_address()));
-            values.map(|value| Ok(usize::from(value? == 0))).sum()
+            signals.iter().flatten().map(|signal| signal.is_zero(memory).map(usize::from)).sum()
         };
         Ok(match *self {
             Self::AllZero(signals) => zeroes(&signals)? == signals.iter().flatten().count(),
             Self::AnyZero(signals) => self.is_empty() || zeroes(&signals)? > 0,
             Self::Word { address, is_wide, mask, comparison, value } => {
                 let word = match is_wide {
-                    true => load(address)?,
+                    true => memory.word::<AtomicU64>(address)?.load(Ordering::Acquire),
                     false => memory.word::<AtomicU32>(address)?.load(Ordering::Acquire).into(),
                 } & mask;
                 match comparison {

@@ -48,7 +48,7 @@ pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
     let driver = request.driver;
     match request.number {
         GET_VERSION => request.argument().map(|version| *version = INTERFACE_VERSION),
-        GET_CLOCK_COUNTERS => request.argument().map(read_clocks),
+        GET_CLOCK_COUNTERS => request.argument().map(|clocks| read_clocks(driver, clocks)),
         GET_PROCESS_APERTURES => request.argument().map(|list| list_apertures(driver, list)),
         SET_XNACK_MODE => set_xnack_mode(request.argument()?),
 
@@ -90,10 +90,10 @@ struct Clocks {
     system_hertz: u64,
 }
 
-fn read_clocks(clocks: &mut Clocks) {
+fn read_clocks(driver: &Driver, clocks: &mut Clocks) {
     let now = clock::now();
     *clocks = Clocks {
-        gpu: clock::counter(now),
+        gpu: clock::counter(now, driver.settings.faults),
         cpu: clock::read(libc::CLOCK_MONOTONIC_RAW),
         system: now,
         system_hertz: 1_000_000_000,

@@ -135,14 +135,18 @@ fn cache(first_simd: u32, level: u32, kibibytes: u32) -> String {
 fn link(from: u32, to: u32) -> String {
     const PCIE: u32 = 2;
     const XGMI: u32 = 11;
+    const MAX_BANDWIDTH: u32 = 32000;
     let (kind, weight) = if from == CPU_NODE || to == CPU_NODE { (PCIE, 20) } else { (XGMI, 15) };
+    // ROCr takes the ratio of an xGMI link's two bandwidths for its number of lanes, and would
+    // split a peer copy among as many engines. With one lane, a copy is one row in the journal.
+    let min_bandwidth = if kind == XGMI { MAX_BANDWIDTH } else { 312 };
     properties(&[
         ("type", kind),
         ("node_from", from),
         ("node_to", to),
         ("weight", weight),
-        ("min_bandwidth", 312),
-        ("max_bandwidth", 32000),
+        ("min_bandwidth", min_bandwidth),
+        ("max_bandwidth", MAX_BANDWIDTH),
         ("flags", 1),
     ])
 }

@@ -1,0 +1,57 @@
+//! Scratch memory, which the hardware asks the runtime for.
+
+use rocscope_gpu_sim_interface::journal::Kind;
+use rocscope_tests::Program;
+
+use crate::scenario::Scenario;
+
+#[test]
+fn a_queue_stalls_for_more_scratch_and_gives_back_what_was_for_one_use() {
+    use Kind::{Kernel, ScratchRequest, ScratchReturn};
+    let (_, journal) = Scenario::hsa("scratch").times("quick=1ms").pass();
+    let queue = journal.kernels()[0].queue;
+    let rows: Vec<_> =
+        journal.0.iter().filter(|row| row.queue == queue && row.index.is_some()).collect();
+    let story: Vec<_> = rows.iter().map(|row| (row.kind, row.index.unwrap(), row.bytes)).collect();
+    let used_once =
+        |index| [(ScratchRequest, index, 16384), (Kernel, index, 0), (ScratchReturn, index, 16384)];
+    let expected = [
+        &[(Kernel, 0, 0)][..],
+        &[(ScratchRequest, 1, 256), (Kernel, 2, 0), (Kernel, 1, 0)],
+        &[(ScratchRequest, 3, 1024), (Kernel, 3, 0)],
+        &used_once(4),
+        &used_once(5),
+        &[(Kernel, 6, 0)],
+    ];
+    assert_eq!(story, expected.concat());
+    // No packet has the barrier bit, so only the stalls keep them apart.
+    for pair in rows.windows(2).filter(|pair| pair[0].kind != Kernel || pair[1].kind != Kernel) {
+        assert!(pair[0].end.unwrap() <= pair[1].start, "{pair:?}");
+    }
+}
+
+#[test]
+fn rocr_tells_its_tools_of_scratch() {
+    let tool = Program::new("simulator/scratch_tool.c").shared_library().build();
+    let (output, _) = Scenario::hsa("scratch").env("HSA_TOOLS_LIB", tool.to_str().unwrap()).pass();
+    // Only newer runtimes report freeing scratch that the queue could have kept.
+    let events: Vec<&str> = output.lines().filter(|&line| line != "free kept").collect();
+    let kept = ["alloc kept for 1", "alloc kept for 3"];
+    let once = ["alloc once for 4", "free once", "alloc once for 5", "free once"];
+    assert_eq!(events, [&kept[..], &once].concat());
+}
+
+#[test]
+fn a_dispatch_that_is_refused_scratch_never_runs() {
+    let (_, journal) = Scenario::hsa("too_much_scratch").pass();
+    assert_eq!((journal.of(Kind::ScratchRequest).len(), journal.kernels().len()), (1, 0));
+}
+
+#[test]
+fn a_hip_kernel_with_a_stack_asks_once() {
+    let (_, journal) = Scenario::hip("scratch").pass();
+    assert_eq!(journal.kernel_names(), ["spilling"; 3]);
+    let [request] = journal.of(Kind::ScratchRequest)[..] else { panic!("{:?}", journal.0) };
+    assert_eq!(request.index, journal.kernels()[0].index);
+    assert!(request.bytes >= 2000, "{request}");
+}

@@ -1,0 +1,97 @@
+//! The firmware's side of scratch memory, which holds the kernels' private segments.
+//!
+//! A queue starts with none. To get more, the firmware stops the queue, with the read index at the
+//! dispatch in need, and puts a code in the queue's inactive signal. The runtime allocates, and
+//! sets the signal to 0. It marks a large allocation *use once*: the firmware then runs that one
+//! dispatch alone, gives the memory back by another code, and goes on when the mark is gone.
+//!
+//! A runtime that cannot allocate, or is destroying the queue, never sets the signal to 0.
+
+#![forbid(unsafe_code)]
+
+use super::descriptor::{Property, QueueDescriptor};
+use super::queue::Pass;
+use crate::memory::{Memory, PageFault};
+
+const INSUFFICIENT_FOR_WAVE64: u64 = 1;
+const RECLAIM: u64 = 512;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Settled,
+    Requested,
+    UsedOnce,
+    Returned,
+}
+
+pub(super) struct Scratch {
+    queue: QueueDescriptor,
+    state: State,
+}
+
+impl Scratch {
+    pub(super) fn new(queue: QueueDescriptor) -> Self {
+        Self { queue, state: State::Settled }
+    }
+
+    /// Whether no packet may start.
+    pub(super) fn stalls_queue(&self) -> bool {
+        self.state != State::Settled
+    }
+
+    /// Whether the dispatch that is running must be followed by [`Self::give_back`].
+    pub(super) fn is_used_once(&self) -> bool {
+        self.state == State::UsedOnce
+    }
+
+    pub(super) fn suffices(&self, private_bytes: u32, memory: &Memory) -> Result<bool, PageFault> {
+        Ok(private_bytes == 0 || private_bytes <= self.queue.scratch_per_work_item(memory)?)
+    }
+
+    /// Nothing may be running, as the runtime frees what the queue had.
+    pub(super) fn request(&mut self, pass: &Pass) -> Result<(), PageFault> {
+        self.state = State::Requested;
+        self.tell_runtime(INSUFFICIENT_FOR_WAVE64, pass)
+    }
+
+    /// Notes that a dispatch starts, for which the scratch suffices.
+    pub(super) fn occupy(&mut self, private_bytes: u32, memory: &Memory) -> Result<(), PageFault> {
+        if private_bytes > 0 && self.queue.has(Property::UseScratchOnce, memory)? {
+            self.state = State::UsedOnce;
+        }
+        Ok(())
+    }
+
+    pub(super) fn give_back(&mut self, pass: &Pass) -> Result<(), PageFault> {
+        self.state = State::Returned;
+        self.tell_runtime(RECLAIM, pass)
+    }
+
+    /// Ends the stall if the runtime has answered, and says whether it did.
+    pub(super) fn take_answer(&mut self, memory: &Memory) -> bool {
+        // A runtime that shuts down may free the signal of a queue that was never destroyed.
+        let answered = self.is_answered(memory).unwrap_or(false);
+        if answered {
+            self.state = State::Settled;
+        }
+        answered
+    }
+
+    fn is_answered(&self, memory: &Memory) -> Result<bool, PageFault> {
+        let is_clear = || match self.queue.inactive_signal(memory)? {
+            Some(signal) => signal.is_zero(memory),
+            None => Ok(false),
+        };
+        Ok(match self.state {
+            State::Settled | State::UsedOnce => false,
+            State::Requested => is_clear()?,
+            State::Returned => is_clear()? && !self.queue.has(Property::UseScratchOnce, memory)?,
+        })
+    }
+
+    fn tell_runtime(&self, code: u64, pass: &Pass) -> Result<(), PageFault> {
+        pass.driver.journal.flush();
+        let Some(signal) = self.queue.inactive_signal(pass.memory)? else { return Ok(()) };
+        signal.raise(code, pass.memory, &pass.driver.events)
+    }
+}
