@@ -1,1 +1,13 @@
-//! Plugins loaded into traced programs.
+//! Plugins loaded into traced programs. Most tests load `tests/probe-plugin`, whose scenarios check
+//! each event as it comes and print what they saw.
+
+mod buffers;
+mod callbacks;
+mod compatibility;
+mod embedded;
+mod flush;
+mod life_cycle;
+mod look_ups;
+mod panics;
+mod probe;
+mod replay;

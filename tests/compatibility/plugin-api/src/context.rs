@@ -1,0 +1,147 @@
+//! Contexts: sets of subscriptions that start and stop as one.
+
+use crate::abi::{ContextFlags, RawContext};
+use crate::{Host, OperationSet, Result};
+
+/// What a thread does when its buffer for a context is full.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// It waits for the plugin, so nothing is lost. Only if the plugin takes no batch for ten
+    /// seconds are records dropped, until it takes one again.
+    #[default]
+    Wait,
+    /// It drops the record. [`Context::dropped`] counts those.
+    Drop,
+}
+
+/// The subscriptions of a context that is being made, from [`Host::context`].
+///
+/// ```
+/// # use rocscope_plugin::prelude::*;
+/// # fn example(host: &Host) -> Result<()> {
+/// let context = host
+///     .context()
+///     .callbacks([HipOp::Malloc, HipOp::Free])
+///     .records(Domain::KernelDispatch)
+///     .start()?;
+/// context.stop();
+/// # Ok(()) }
+/// ```
+#[must_use = "a context exists only after `start` or `build`"]
+pub struct ContextBuilder {
+    host: Host,
+    callbacks: OperationSet,
+    records: OperationSet,
+    buffer_bytes: usize,
+    flags: ContextFlags,
+}
+
+impl ContextBuilder {
+    pub(crate) fn new(host: Host) -> Self {
+        let (callbacks, records) = Default::default();
+        Self { host, callbacks, records, buffer_bytes: 1 << 20, flags: ContextFlags::empty() }
+    }
+
+    /// Adds operations for which [`on_enter`](crate::Plugin::on_enter) and
+    /// [`on_exit`](crate::Plugin::on_exit), or [`on_event`](crate::Plugin::on_event), are called.
+    pub fn callbacks(mut self, operations: impl Into<OperationSet>) -> Self {
+        self.callbacks = self.callbacks.with(operations);
+        self
+    }
+
+    /// Adds operations whose records go to [`on_records`](crate::Plugin::on_records).
+    pub fn records(mut self, operations: impl Into<OperationSet>) -> Self {
+        self.records = self.records.with(operations);
+        self
+    }
+
+    /// Sets the size of each thread's buffer, from 4 KiB to 1 GiB; 1 MiB unless set. It is rounded
+    /// up to a power of two. A batch is at most a quarter of it, and texts are cut to fit one.
+    pub fn buffer_bytes(mut self, bytes: usize) -> Self {
+        self.buffer_bytes = bytes;
+        self
+    }
+
+    /// Sets what a thread does when its buffer is full.
+    pub fn when_full(mut self, policy: WhenFull) -> Self {
+        self.flags.set(ContextFlags::DROP_WHEN_FULL, policy == WhenFull::Drop);
+        self
+    }
+
+    /// Gives exit callbacks the call's [start](crate::Call::start_ns) and end, at the cost of two
+    /// clock reads. Records always have them.
+    pub fn timed(mut self) -> Self {
+        self.flags |= ContextFlags::TIMED_CALLBACKS;
+        self
+    }
+
+    /// Has [`Plugin::external_id`](crate::Plugin::external_id) called for each subscribed call,
+    /// range and launch.
+    pub fn ask_external_ids(mut self) -> Self {
+        self.flags |= ContextFlags::ASK_EXTERNAL_IDS;
+        self
+    }
+
+    /// Makes the context, stopped. It lasts as long as the process, so keep it and use it again.
+    pub fn build(self) -> Result<Context> {
+        let id = self.host.abi.create_context(RawContext {
+            callbacks: self.callbacks.as_words().into(),
+            records: self.records.as_words().into(),
+            buffer_bytes: self.buffer_bytes as u64,
+            flags: self.flags.bits(),
+        });
+        Ok(Context { host: self.host, id: id.into_result().map_err(String::from)? })
+    }
+
+    /// Makes the context and starts it.
+    pub fn start(self) -> Result<Context> {
+        self.build().inspect(Context::start)
+    }
+}
+
+/// A handle to a context. Any thread or callback may use it at any time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Context {
+    pub(crate) host: Host,
+    pub(crate) id: u32,
+}
+
+impl Context {
+    /// Starts it. It is first told of the agents, queues, code objects and kernels that exist, that
+    /// it subscribes to, and that it has not been told of.
+    pub fn start(&self) {
+        self.host.abi.set_running(self.id, true);
+    }
+
+    /// Stops it. What began while it ran is still delivered when it ends.
+    pub fn stop(&self) {
+        self.host.abi.set_running(self.id, false);
+    }
+
+    /// Whether it is started.
+    pub fn is_running(&self) -> bool {
+        self.host.abi.is_running(self.id)
+    }
+
+    /// How many of its records were dropped because a buffer was full.
+    pub fn dropped(&self) -> u64 {
+        self.host.abi.dropped(self.id)
+    }
+
+    /// Gives this id to the calls, ranges and kernels that the calling thread begins from now on,
+    /// as this context sees them. Pushes nest.
+    pub fn push_external_id(&self, id: u64) {
+        self.host.abi.push_external_id(self.id, id);
+    }
+
+    /// Undoes the calling thread's last push, and returns its id.
+    pub fn pop_external_id(&self) -> Option<u64> {
+        self.host.abi.pop_external_id(self.id).into()
+    }
+
+    /// The host.
+    pub fn host(&self) -> Host {
+        self.host
+    }
+}

@@ -1,0 +1,393 @@
+//! A small host for a plugin's unit tests. It needs no GPU and no ROCm.
+//!
+//! The harness feeds a plugin the events that a test describes, through the same boundary as the
+//! real host, and only those that the plugin's running contexts subscribe to. It delivers each
+//! record at once, on the test's thread. Every event takes one microsecond of its clock.
+
+use std::marker::PhantomData;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use abi_stable::sabi_trait::TD_Opaque;
+use abi_stable::std_types::{ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec};
+
+use crate::abi::{
+    self, ContextFlags, DATA, EXTERNAL_ID, HostAbi, HostObject, PAYLOAD, PluginObject, RawCall,
+    RawContext, RawPending, STATUS, Tally,
+};
+use crate::arguments::{CType, Writer};
+use crate::{
+    CodeObjectOp, Dispatch, Domain, Function, KernelDispatchOp, KernelInfo, MarkerCoreOp,
+    Operation, OperationSet, OwnedRecord, Plugin, ProcessInfo, Record, Result, SystemOp, Text,
+    roctx,
+};
+
+const THREAD: u32 = 1;
+const EVENT_NS: u64 = 1000;
+
+/// Runs one plugin on made-up events.
+pub struct Harness<P> {
+    plugin: PluginObject,
+    host: TestHost,
+    plugin_type: PhantomData<P>,
+}
+
+/// A context's part in an event.
+struct Subscriber {
+    context: u32,
+    external_id: u64,
+    data: u64,
+}
+
+impl<P: Plugin> Harness<P> {
+    /// Starts the plugin with these options.
+    pub fn start(options: &[(&str, &str)]) -> Result<Self> {
+        let host = TestHost::default();
+        host.state().options =
+            options.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
+        let process = ProcessInfo { pid: THREAD.into(), ..Default::default() };
+        host.define(OwnedRecord::new(SystemOp::Process).with_payload(&process).with_text("test"));
+        let plugin = abi::start::<P>(HostObject::from_value(host.clone(), TD_Opaque)).into_option();
+        host.check()?;
+        Ok(Self { plugin: plugin.ok_or("no plugin started")?, host, plugin_type: PhantomData })
+    }
+
+    /// Makes a call, with its callbacks and its record.
+    pub fn call<F: Function>(&self, arguments: F, result: F::Result) {
+        let (record, subscribers) = self.call_back(&arguments, &result);
+        self.deliver(&record, &subscribers);
+    }
+
+    /// Runs `body` inside a ROCTx range.
+    pub fn range(&self, message: &str, body: impl FnOnce()) {
+        let push = roctx::RangePushA { message: Text::from(message) };
+        let (push, subscribers) = self.call_back(&push, &0);
+        body();
+        let (pop, _) = self.call_back(&roctx::RangePop {}, &0);
+        let (push, pop) = (push.as_record(), pop.as_record());
+        let range = OwnedRecord::new(MarkerCoreOp::RangePushA)
+            .with_thread(THREAD)
+            .with_times(push.start_ns(), pop.end_ns())
+            .with_correlation_id(push.correlation_id())
+            .with_text(message);
+        self.deliver(&range, &subscribers);
+    }
+
+    /// Launches the kernel with this symbol, loading it first if it is new, and completes it.
+    pub fn kernel(&self, symbol: &str, duration_ns: u64) {
+        let kernel_id = self.kernel_id(symbol);
+        let (id, now) = self.host.advance();
+        let dispatch = Dispatch { id, kernel_id, enqueue_ns: now, ..Default::default() };
+        let record = |operation: KernelDispatchOp, end_ns| {
+            let record = OwnedRecord::new(operation).with_thread(THREAD).with_correlation_id(id);
+            record.with_times(now, end_ns).with_payload(&dispatch)
+        };
+        let enqueue = record(KernelDispatchOp::Enqueue, now);
+        let mut subscribers = self.subscribers(&enqueue, &Domain::KernelDispatch.into());
+        self.announce(&enqueue, &mut subscribers);
+        let complete = record(KernelDispatchOp::Complete, now + duration_ns);
+        self.announce(&complete, &mut subscribers);
+        self.deliver(&complete, &subscribers);
+    }
+
+    /// Feeds any event that is not a call. Agents, queues, code objects and kernels can then be
+    /// looked up.
+    pub fn event(&self, record: OwnedRecord) {
+        if matches!(record.as_record().domain(), Domain::System | Domain::CodeObject) {
+            self.host.define(record.clone());
+        }
+        let mut subscribers = self.subscribers(&record, &record.as_record().operation().into());
+        self.announce(&record, &mut subscribers);
+        self.deliver(&record, &subscribers);
+    }
+
+    /// The instants, ranges and counters that the plugin has added to the trace.
+    pub fn emitted(&self) -> Vec<OwnedRecord> {
+        self.host.state().emitted.clone()
+    }
+
+    /// Finishes the plugin, and returns all that it printed and warned, or why it failed.
+    pub fn finish(self) -> Result<String> {
+        self.host.check()?;
+        self.plugin.finish();
+        self.host.check()?;
+        Ok(self.host.state().printed.clone())
+    }
+
+    fn kernel_id(&self, symbol: &str) -> u64 {
+        let kernels = self.host.definitions(0, CodeObjectOp::KernelRegister.operation().code());
+        let mut records = kernels.iter().filter_map(|words| Record::parse(words));
+        if let Some(known) = records.find(|kernel| kernel.text() == symbol) {
+            return known.field(PAYLOAD);
+        }
+        let kernel = KernelInfo { id: kernels.len() as u64 + 1, ..Default::default() };
+        let record = OwnedRecord::new(CodeObjectOp::KernelRegister).with_payload(&kernel);
+        self.event(record.with_text(symbol));
+        kernel.id
+    }
+
+    fn call_back<F: Function>(
+        &self,
+        arguments: &F,
+        result: &F::Result,
+    ) -> (OwnedRecord, Vec<Subscriber>) {
+        let (id, now) = self.host.advance();
+        let entered = OwnedRecord::new(F::OPERATION).with_thread(THREAD).with_correlation_id(id);
+        let mut subscribers = self.subscribers(&entered, &F::OPERATION.into());
+        let mut packed = Writer::default();
+        arguments.write(&mut packed);
+        let words = std::mem::take(&mut packed.words);
+        self.each_callback(&entered, &mut subscribers, |context, record, data| {
+            with_raw_call(record, &words, &packed, |call| self.plugin.enter(context, call, data));
+        });
+
+        result.write(&mut packed);
+        let result_word = packed.words.first().copied().unwrap_or(0);
+        let returns_status = F::OPERATION.signature().is_some_and(|known| known.result.is_status());
+        let finished = entered
+            .with_times(now, now + EVENT_NS)
+            .with_field(STATUS, if returns_status { result_word } else { 0 });
+        let exited = finished.clone().with_field(PAYLOAD, result_word);
+        self.each_callback(&exited, &mut subscribers, |context, record, data| {
+            let is_timed = self.host.flags(context).contains(ContextFlags::TIMED_CALLBACKS);
+            let record = if is_timed { record } else { record.with_times(0, 0) };
+            with_raw_call(record, &words, &packed, |call| self.plugin.exit(context, call, data));
+        });
+        (finished.with_text(packed.texts.first().map_or("", String::as_str)), subscribers)
+    }
+
+    fn announce(&self, record: &OwnedRecord, subscribers: &mut [Subscriber]) {
+        self.each_callback(record, subscribers, |context, record, data| {
+            self.plugin.event(context, record.as_record().words().into(), data);
+        });
+    }
+
+    /// The running contexts that subscribe to any of `operations`, with their ids for `record`.
+    fn subscribers(&self, record: &OwnedRecord, operations: &OperationSet) -> Vec<Subscriber> {
+        let contexts = self.host.state().contexts.clone();
+        let subscribed = (0..).zip(contexts).filter(|(_, context)| {
+            let wanted = context.callbacks.clone().with(context.records.clone());
+            context.is_running && operations.iter().any(|operation| wanted.contains(operation))
+        });
+        let subscriber = |(id, context): (u32, TestContext)| {
+            let is_asked = context.flags.contains(ContextFlags::ASK_EXTERNAL_IDS);
+            let words = record.as_record().words().into();
+            let supplied = is_asked.then(|| self.plugin.external_id(id, words).into_option());
+            let external_id = supplied.flatten().or(context.external_ids.last().copied());
+            Subscriber { context: id, external_id: external_id.unwrap_or(0), data: 0 }
+        };
+        subscribed.map(subscriber).collect()
+    }
+
+    fn each_callback(
+        &self,
+        record: &OwnedRecord,
+        subscribers: &mut [Subscriber],
+        callback: impl Fn(u32, OwnedRecord, &mut u64),
+    ) {
+        for subscriber in subscribers {
+            if self.host.wants(subscriber, record, |context| &context.callbacks) {
+                callback(subscriber.context, subscriber.view_of(record), &mut subscriber.data);
+            }
+        }
+    }
+
+    fn deliver(&self, record: &OwnedRecord, subscribers: &[Subscriber]) {
+        for subscriber in subscribers {
+            if self.host.wants(subscriber, record, |context| &context.records) {
+                let record = subscriber.view_of(record);
+                self.plugin.records(subscriber.context, 0, record.as_record().words().into());
+            }
+        }
+    }
+}
+
+impl Subscriber {
+    fn view_of(&self, record: &OwnedRecord) -> OwnedRecord {
+        record.clone().with_field(EXTERNAL_ID, self.external_id).with_field(DATA, self.data)
+    }
+}
+
+fn with_raw_call(record: OwnedRecord, words: &[u64], packed: &Writer, body: impl FnOnce(&RawCall)) {
+    let texts: Vec<RSlice<'_, u8>> =
+        packed.texts.iter().map(|text| text.as_bytes().into()).collect();
+    body(&RawCall {
+        record: record.as_record().words().into(),
+        arguments: words.into(),
+        texts: texts.as_slice().into(),
+    });
+}
+
+#[derive(Clone, Default)]
+struct TestHost(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    options: Vec<(String, String)>,
+    contexts: Vec<TestContext>,
+    definitions: Vec<Record<'static>>,
+    emitted: Vec<OwnedRecord>,
+    printed: String,
+    failure: Option<String>,
+    events: u64,
+}
+
+#[derive(Clone)]
+struct TestContext {
+    callbacks: OperationSet,
+    records: OperationSet,
+    flags: ContextFlags,
+    is_running: bool,
+    external_ids: Vec<u64>,
+}
+
+impl TestHost {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn check(&self) -> Result<()> {
+        self.state().failure.clone().map_or(Ok(()), |cause| Err(cause.into()))
+    }
+
+    /// The next event's id and time.
+    fn advance(&self) -> (u64, u64) {
+        let mut state = self.state();
+        state.events += 1;
+        (state.events, state.events * EVENT_NS)
+    }
+
+    fn define(&self, record: OwnedRecord) {
+        self.state().definitions.push(Box::leak(Box::new(record)).as_record());
+    }
+
+    fn flags(&self, context: u32) -> ContextFlags {
+        self.state().contexts[context as usize].flags
+    }
+
+    fn wants(
+        &self,
+        subscriber: &Subscriber,
+        record: &OwnedRecord,
+        set: fn(&TestContext) -> &OperationSet,
+    ) -> bool {
+        let state = self.state();
+        let context = &state.contexts[subscriber.context as usize];
+        state.failure.is_none() && set(context).contains(record.as_record().operation())
+    }
+}
+
+impl HostAbi for TestHost {
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn option(&self, key: RStr<'_>) -> ROption<RString> {
+        let state = self.state();
+        let found = state.options.iter().find(|(given, _)| given == key.as_str());
+        found.map(|(_, value)| value.as_str().into()).into()
+    }
+
+    fn output_folder(&self) -> RVec<u8> {
+        let folder = std::env::temp_dir().join(format!("rocscope-harness-{}", std::process::id()));
+        folder.as_os_str().as_bytes().into()
+    }
+
+    fn print(&self, line: RStr<'_>) {
+        self.state().printed.extend([line.as_str(), "\n"]);
+    }
+
+    fn warn(&self, line: RStr<'_>) {
+        self.print(line);
+    }
+
+    fn fail(&self, cause: RStr<'_>) {
+        self.state().failure.get_or_insert_with(|| cause.into());
+    }
+
+    fn now_ns(&self) -> u64 {
+        (self.state().events + 1) * EVENT_NS
+    }
+
+    fn operation_name(&self, _operation: u32) -> ROption<RStr<'static>> {
+        ROption::RNone
+    }
+
+    fn create_context(&self, context: RawContext<'_>) -> RResult<u32, RString> {
+        let mut state = self.state();
+        state.contexts.push(TestContext {
+            callbacks: OperationSet::from_words(&context.callbacks),
+            records: OperationSet::from_words(&context.records),
+            flags: ContextFlags::from_bits_truncate(context.flags),
+            is_running: false,
+            external_ids: Vec::new(),
+        });
+        RResult::ROk(state.contexts.len() as u32 - 1)
+    }
+
+    fn set_running(&self, context: u32, running: bool) {
+        self.state().contexts[context as usize].is_running = running;
+    }
+
+    fn is_running(&self, context: u32) -> bool {
+        self.state().contexts[context as usize].is_running
+    }
+
+    fn dropped(&self, _context: u32) -> u64 {
+        0
+    }
+
+    fn push_external_id(&self, context: u32, id: u64) {
+        self.state().contexts[context as usize].external_ids.push(id);
+    }
+
+    fn pop_external_id(&self, context: u32) -> ROption<u64> {
+        self.state().contexts[context as usize].external_ids.pop().into()
+    }
+
+    fn flush(&self, _timeout_ns: u64) -> RawPending {
+        RawPending::default()
+    }
+
+    fn emit(&self, record: RSlice<'_, u64>) {
+        self.state().emitted.extend(Record::parse(&record).map(Record::to_owned));
+    }
+
+    fn set_hidden(&self, _hidden: bool) -> bool {
+        false
+    }
+
+    fn read_memory(&self, _address: u64, _into: RSliceMut<'_, u8>) -> bool {
+        false
+    }
+
+    fn process_count(&self) -> u32 {
+        1
+    }
+
+    fn definition(&self, process: u32, operation: u32, id: u64) -> ROption<RSlice<'static, u64>> {
+        let has_id = |words: &RSlice<'_, u64>| {
+            Record::parse(words).is_some_and(|record| record.field(PAYLOAD) == id)
+        };
+        self.definitions(process, operation).into_iter().find(has_id).into()
+    }
+
+    fn definitions(&self, _process: u32, operation: u32) -> RVec<RSlice<'static, u64>> {
+        let state = self.state();
+        let is_wanted =
+            |record: &&Record<'_>| record.operation() == Operation::from_code(operation);
+        state.definitions.iter().filter(is_wanted).map(|record| record.words().into()).collect()
+    }
+
+    fn code_object_bytes(&self, _process: u32, _id: u64) -> RResult<RVec<u8>, RString> {
+        RResult::RErr("the test harness loads no real code".into())
+    }
+
+    fn ledger(&self, _process: u32) -> RVec<Tally> {
+        RVec::new()
+    }
+
+    fn unfinished(&self, _process: u32) -> RVec<u64> {
+        RVec::new()
+    }
+}

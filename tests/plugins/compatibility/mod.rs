@@ -1,0 +1,87 @@
+//! A plugin loads in every later host, and one that cannot be understood is refused.
+
+mod releases;
+
+use std::process::Command;
+
+use rocscope_tests::{CommandExt, Finished};
+
+use self::releases::{grown_host, plugin};
+use crate::probe::{launcher, markers, values, workload};
+
+#[test]
+fn the_frozen_plugin_and_an_older_one_work_in_the_real_host() {
+    let trace = tempfile::tempdir().unwrap();
+    let mut run = launcher(trace.path());
+    let names = ["older-plugin", "frozen-plugin"];
+    for name in names {
+        run.arg("--plugin").arg(plugin(name));
+    }
+    let run = run.launching(&workload("tour")).run().success();
+    let [older, frozen] = names.map(|name| values(&run.stderr, name));
+    // The older one has neither hipGetDevice in its list, nor most of a dispatch's fields.
+    for line in ["11 hipGetDevice", "6 kernel node with id 7 and data 9", "1 range 20 with data 8"]
+    {
+        assert!(frozen.contains(&line), "no {line:?} in {frozen:#?}\n{run}");
+    }
+    assert_eq!(older, frozen);
+}
+
+#[test]
+fn older_plugins_work_in_a_host_that_has_grown_in_any_order_beside_current_ones() {
+    let [frozen, older, grown] = ["frozen-plugin", "older-plugin", "grown-plugin"];
+    let orders = [
+        [frozen, older, grown],
+        [frozen, grown, older],
+        [older, frozen, grown],
+        [older, grown, frozen],
+        [grown, frozen, older],
+        [grown, older, frozen],
+    ];
+    for order in orders {
+        let run = Command::new(grown_host()).args(order.map(plugin)).run().success();
+        for name in order {
+            let additions = match name == grown {
+                true => "field Some(41), method 42",
+                false => "field None, method 0",
+            };
+            let expected = [
+                additions,
+                "1 added-operation",
+                "2 kernel first with id 7 and data 9",
+                "1 range outer with data 8",
+            ];
+            assert_eq!(values(&run.stdout, name), expected, "{run}");
+        }
+    }
+}
+
+/// Launches with a plugin that stops the launch, and returns the one line that says why.
+#[track_caller]
+fn refusal(name: &str) -> String {
+    let trace = tempfile::tempdir().unwrap();
+    let mut run = launcher(trace.path());
+    let run = run.arg("--plugin").arg(plugin(name)).launching(&markers("few")).run();
+    let Finished { stdout, stderr, .. } = run.exit_code(2);
+    assert_eq!((&*stdout, stderr.lines().count()), ("", 1), "{stderr}");
+    assert!(stderr.contains(plugin(name).file_name().unwrap().to_str().unwrap()), "{stderr}");
+    stderr
+}
+
+#[test]
+fn a_plugin_from_a_later_release_is_too_new() {
+    let line = refusal("grown-plugin");
+    assert!(line.contains("needs plugin ABI") && line.contains("upgrade rocscope"), "{line}");
+}
+
+#[test]
+fn a_real_mismatch_is_refused_and_spoils_no_other_plugin() {
+    let line = refusal("altered-plugin");
+    assert!(line.contains("layout differs"), "{line}");
+
+    let plugins = ["altered-plugin", "frozen-plugin", "altered-plugin"].map(plugin);
+    let run = Command::new(grown_host()).args(plugins).run().success();
+    let refusals = values(&run.stdout, "refused");
+    assert!(refusals.len() == 2 && refusals[1].contains("layout differs"), "{run}");
+    assert_eq!(values(&run.stdout, "frozen-plugin").len(), 4, "{run}");
+}
