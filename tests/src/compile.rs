@@ -38,6 +38,7 @@ pub struct Program {
     source: PathBuf,
     roctx: bool,
     shared: bool,
+    is_static: bool,
     flags: Vec<String>,
 }
 
@@ -45,7 +46,7 @@ impl Program {
     /// Starts from a path relative to `tests/programs`.
     pub fn new(file: &str) -> Self {
         let source = Path::new(SOURCES).join(file);
-        Self { source, roctx: false, shared: false, flags: Vec::new() }
+        Self { source, roctx: false, shared: false, is_static: false, flags: Vec::new() }
     }
 
     /// Links AMD's `libroctx64`. The program declares the functions that it calls.
@@ -56,6 +57,11 @@ impl Program {
     /// Makes a shared library instead of a program.
     pub fn shared_library(self) -> Self {
         Self { shared: true, ..self }
+    }
+
+    /// Makes a statically linked program, which cannot call ROCm.
+    pub fn statically_linked(self) -> Self {
+        Self { is_static: true, ..self }
     }
 
     /// Adds a compiler flag, such as `-DTHREADS=16`.
@@ -130,6 +136,10 @@ impl Program {
     }
 
     fn add_linking(&self, command: &mut Command) {
+        if self.is_static {
+            command.args(["-o", "partial", "-static"]);
+            return;
+        }
         let rocm = rocm();
         // The old kind of search path outranks LD_LIBRARY_PATH and also serves `dlopen`. The
         // runtimes' own needs are met when they load, by libraries that may be newer than ours.

@@ -1,1 +1,18 @@
-//! Programs traced from end to end by the `rocscope` command.
+//! `rocscope run --simulate` on the real runtimes, judged by the simulator's journal and by what
+//! the programs themselves saw.
+
+#![forbid(unsafe_code)]
+
+mod calls;
+mod code_objects;
+mod command;
+mod endings;
+mod exports;
+mod kernels;
+mod launching;
+mod markers;
+mod queues;
+mod register;
+mod rows;
+mod trace;
+mod traced;

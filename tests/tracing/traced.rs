@@ -1,0 +1,130 @@
+//! Runs a program under `rocscope run --simulate`, in a folder of its own.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rocscope_gpu_sim_interface::{JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE};
+use rocscope_store::Run;
+use rocscope_tests::{CommandExt, Finished, program, rocscope};
+use tempfile::TempDir;
+
+use crate::trace::Trace;
+
+/// The flags that put the CSV files where [`Trace`] looks, with the journal's names for kernels.
+const CSV_FLAGS: &str = "-f csv -M -o %pid%";
+
+/// `rocscope` with these arguments, to be run in this folder.
+pub(crate) fn rocscope_in(folder: impl AsRef<Path>, arguments: &str) -> Command {
+    let mut command = Command::new(rocscope());
+    command.current_dir(folder).args(arguments.split_whitespace());
+    command
+}
+
+/// A scenario of `hip_scenarios.hip`, with its arguments.
+pub(crate) fn hip(scenario: &str) -> Traced {
+    Traced::new(program("tracing/hip_scenarios.hip")).args(scenario.split_whitespace())
+}
+
+/// A scenario of `hsa_scenarios.c`, on the simulator's own test kernels.
+pub(crate) fn hsa(scenario: &str) -> Traced {
+    Traced::new(program("tracing/hsa_scenarios.c"))
+        .args([scenario])
+        .args(["simulator/kernels.cl", "simulator/other_kernels.cl"].map(program))
+        .env(KERNEL_TIMES_VARIABLE, "endless=forever,slow=20ms,*=2us")
+}
+
+/// A program, and how to trace it.
+#[must_use]
+pub(crate) struct Traced {
+    pub(crate) program: Command,
+    flags: String,
+    gpus: u32,
+}
+
+impl Traced {
+    pub(crate) fn new(program: impl AsRef<OsStr>) -> Self {
+        Self { program: Command::new(program), flags: String::new(), gpus: 1 }
+    }
+
+    pub(crate) fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.program.args(arguments);
+        self
+    }
+
+    pub(crate) fn env(mut self, variable: &str, value: impl AsRef<OsStr>) -> Self {
+        self.program.env(variable, value);
+        self
+    }
+
+    /// Flags for `rocscope run`.
+    pub(crate) fn flags(self, flags: &str) -> Self {
+        Self { flags: flags.to_owned(), ..self }
+    }
+
+    pub(crate) fn gpus(self, gpus: u32) -> Self {
+        Self { gpus, ..self }
+    }
+
+    /// Runs it to whatever end it comes to.
+    pub(crate) fn finish(self) -> Ended {
+        let folder = tempfile::tempdir().unwrap();
+        let flags = format!("run --simulate={} {CSV_FLAGS} {}", self.gpus, self.flags);
+        let mut command = rocscope_in(&folder, &flags);
+        let run = command.env(JOURNAL_VARIABLE, "journal").launching(&self.program).run();
+        Ended { run, folder }
+    }
+
+    /// Runs it, expects its own checks to pass, and gives the trace of its one process.
+    #[track_caller]
+    pub(crate) fn pass(self) -> (Finished, Trace) {
+        let ended = self.finish();
+        assert!(ended.run.status.success(), "{}", ended.run);
+        let trace = ended.trace();
+        (ended.run, trace)
+    }
+}
+
+/// A run that is over, and its files.
+pub(crate) struct Ended {
+    pub(crate) run: Finished,
+    pub(crate) folder: TempDir,
+}
+
+impl Ended {
+    pub(crate) fn trace_folder(&self) -> PathBuf {
+        self.folder.path().join("rocscope-out")
+    }
+
+    pub(crate) fn process_folders(&self) -> Vec<PathBuf> {
+        Run::find(&self.trace_folder()).unwrap()[0].processes().unwrap()
+    }
+
+    /// Writes the CSV files, for a run whose launcher did not live to do so.
+    pub(crate) fn export(&self) {
+        rocscope_in(&self.folder, &format!("export rocscope-out {CSV_FLAGS}")).run().success();
+    }
+
+    /// Each process's trace, checked as [`Trace::read`] says.
+    pub(crate) fn traces(&self) -> Vec<Trace> {
+        let journals = self.folder.path().join("journal");
+        let read = |process: &PathBuf| Trace::read(process, &self.trace_folder(), &journals);
+        self.process_folders().iter().map(read).collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn trace(&self) -> Trace {
+        let mut traces = self.traces();
+        assert_eq!(traces.len(), 1, "processes in the trace\n{}", self.run);
+        traces.remove(0)
+    }
+}
+
+/// The numbers on each line of a program's output.
+pub(crate) fn numbers<const N: usize>(output: &str) -> Vec<[u64; N]> {
+    let parse = |line: &str| {
+        let numbers: Option<Vec<u64>> = line.split(' ').map(|word| word.parse().ok()).collect();
+        numbers?.try_into().ok()
+    };
+    output.lines().map(|line| parse(line).unwrap_or_else(|| panic!("bad line {line:?}"))).collect()
+}
