@@ -1,16 +1,14 @@
 //! A call, from enter to exit. This is the hot path: for the stored trace it is two clock reads, a
 //! few stores, and no lock, allocation or system call.
 
-use std::ffi::{CStr, c_char};
 use std::sync::atomic::Ordering::Relaxed;
 
-use abi_stable::std_types::RSlice;
 use rocscope_plugin::abi::{
-    EXTERNAL_ID, FIELDS_SHIFT, HEADER_WORDS, IN_TICKS, PAYLOAD, RawCall, first_word,
+    ARGUMENTS, EXTERNAL_ID, FIELDS_SHIFT, HEADER_WORDS, IN_TICKS, PAYLOAD, RawCall, first_word,
 };
 use rocscope_plugin::{Operation, Reason};
-use smallvec::SmallVec;
 
+use crate::arguments::{Arguments, KeptArguments, Pack};
 use crate::clock::ticks;
 use crate::context::Audience;
 use crate::draft::Draft;
@@ -28,46 +26,6 @@ pub enum Nesting {
     Outermost,
 }
 
-/// A call's arguments, in the form that plugins are given.
-#[derive(Default)]
-pub struct Arguments {
-    words: SmallVec<[u64; 16]>,
-    texts: SmallVec<[RSlice<'static, u8>; 2]>,
-}
-
-impl Arguments {
-    /// Adds an argument.
-    ///
-    /// # Safety
-    /// `T` has no padding, or the value comes from C, where every byte holds something.
-    #[inline]
-    pub unsafe fn value<T: Copy>(&mut self, value: &T) {
-        // SAFETY: the caller vouches that all of its bytes are initialised.
-        let bytes =
-            unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast(), size_of::<T>()) };
-        for chunk in bytes.chunks(8) {
-            let mut word = [0; 8];
-            word[..chunk.len()].copy_from_slice(chunk);
-            self.words.push(u64::from_le_bytes(word));
-        }
-    }
-
-    /// Adds an argument that is a C string.
-    ///
-    /// # Safety
-    /// It is null, or a string that outlives the call.
-    pub unsafe fn text(&mut self, text: &*const c_char) {
-        self.words.push(*text as u64);
-        if !text.is_null() {
-            // SAFETY: the caller vouches for the string, and `self` does not outlive the call.
-            self.texts.push(unsafe { CStr::from_ptr(*text) }.to_bytes().into());
-        }
-    }
-}
-
-/// Writes a call's arguments, or its result. It is run only if some context wants a callback.
-type Pack<'a> = &'a dyn Fn(&mut Arguments);
-
 /// One call in progress, on the stack of the wrapper that makes it.
 pub struct Frame {
     /// `None` unless the call is being traced.
@@ -80,6 +38,8 @@ pub struct Frame {
     start: u64,
     /// It shows in the thread's lane.
     is_open: bool,
+    stores_arguments: bool,
+    pub(crate) has_graph: bool,
 }
 
 impl Frame {
@@ -95,6 +55,8 @@ impl Frame {
             parent: 0,
             start: 0,
             is_open: false,
+            stores_arguments: false,
+            has_graph: false,
         }
     }
 
@@ -133,7 +95,9 @@ impl Frame {
         };
         self.leave_scope(thread);
         let status = u64::from(status);
-        if self.is_open {
+        if self.is_open && self.stores_arguments {
+            self.close_with_arguments(thread, end, status, [arguments, result]);
+        } else if self.is_open {
             self.close(thread, end, status);
         } else if self.is_stored {
             self.count_too_deep(thread);
@@ -194,6 +158,7 @@ impl Frame {
         self.parent = thread.call.get();
         self.is_stored =
             interest.contains(Interest::STORE) && !thread.shared.is_paused.load(Relaxed);
+        self.stores_arguments = self.is_stored && interest.contains(Interest::ARGUMENTS);
         if interest.contains(Interest::CONTEXTS) {
             self.tell_contexts_of_enter(thread, arguments);
         }
@@ -215,6 +180,10 @@ impl Frame {
         thread.call.set(self.parent);
         if thread.outermost_call.get() == self.correlation {
             thread.outermost_call.set(0);
+            thread.stream.set(0);
+            if self.has_graph {
+                leave_graph(thread);
+            }
         }
     }
 
@@ -250,6 +219,35 @@ impl Frame {
         }
     }
 
+    #[inline(never)]
+    fn close_with_arguments(
+        &mut self,
+        thread: &Thread,
+        end: u64,
+        status: u64,
+        packs: [Pack<'_>; 2],
+    ) {
+        let kept = KeptArguments::new(packs);
+        let record = kept.add_to(self.draft(thread, end, status));
+        // SAFETY: the closure only writes to the lane.
+        let is_kept = unsafe {
+            thread.with_writer(|writer| {
+                writer.push(record.length(), writer.producer.tag() - 1, |words| record.write(words))
+            })
+        };
+        if is_kept != Some(true) {
+            thread.count_dropped(self.operation.domain_id());
+        }
+    }
+
+    fn draft(&self, thread: &Thread, end: u64, status: u64) -> Draft<'static> {
+        Draft {
+            parent: self.parent,
+            status,
+            ..Draft::new([self.first_word(thread), self.start, end, self.correlation])
+        }
+    }
+
     #[cold]
     pub(crate) fn count_too_deep(&self, thread: &Thread) {
         let domain = self.operation.domain_id();
@@ -281,9 +279,13 @@ impl Frame {
     ) {
         self.call_exit(thread, end, status, packs);
         if let Some(audience) = self.audience.as_ref().filter(|audience| audience.has_records()) {
-            let header = [self.first_word(thread), self.start, end, self.correlation];
-            let draft = Draft { parent: self.parent, status, ..Draft::new(header) };
-            audience.deliver(thread, &draft);
+            let plain = self.draft(thread, end, status);
+            let kept = audience.needs_arguments().then(|| KeptArguments::new(packs));
+            audience.deliver_either(
+                thread,
+                &plain,
+                &kept.as_ref().map_or(plain, |kept| kept.add_to(plain)),
+            );
         }
     }
 
@@ -338,10 +340,13 @@ impl Drop for Frame {
     }
 }
 
-/// The common fields, and three words for the result: the largest, a channel's format, has 20 bytes.
-const CALLBACK_FIELDS: usize = PAYLOAD + 3;
+#[cold]
+fn leave_graph(thread: &Thread) {
+    thread.graph.take();
+}
 
-type CallbackRecord = [u64; HEADER_WORDS + CALLBACK_FIELDS];
+/// A call's record up to its arguments, which callbacks are given apart.
+type CallbackRecord = [u64; HEADER_WORDS + ARGUMENTS];
 
 #[inline]
 fn callback_record(
@@ -349,19 +354,7 @@ fn callback_record(
     parent: u64,
     status: u64,
 ) -> CallbackRecord {
-    [
-        first | (CALLBACK_FIELDS as u64) << FIELDS_SHIFT,
-        0,
-        0,
-        correlation,
-        parent,
-        status,
-        0,
-        0,
-        0,
-        0,
-        0,
-    ]
+    [first | (ARGUMENTS as u64) << FIELDS_SHIFT, 0, 0, correlation, parent, status, 0, 0, 0, 0, 0]
 }
 
 #[inline(always)]

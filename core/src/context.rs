@@ -45,6 +45,11 @@ impl Context {
         self.subscriptions.flags.contains(ContextFlags::TIMED_CALLBACKS)
     }
 
+    #[inline]
+    pub(crate) fn keeps_arguments(&self) -> bool {
+        self.subscriptions.flags.contains(ContextFlags::ARGUMENTS_IN_RECORDS)
+    }
+
     pub(crate) fn wants(&self, operation: Operation) -> bool {
         self.subscriptions.callbacks.contains(operation)
             || self.subscriptions.records.contains(operation)
@@ -55,7 +60,7 @@ impl Context {
     }
 
     /// Tells it of a definition, if it subscribes to that and has not been told.
-    pub(crate) fn tell_of(&self, thread: &Thread, definition: Record<'_>) {
+    pub(crate) fn tell_of(&'static self, thread: &Thread, definition: Record<'static>) {
         let operation = definition.operation();
         if !self.wants(operation) || !lock(&self.told).insert(key_of(definition)) {
             return;
@@ -64,8 +69,23 @@ impl Context {
             self.delivery.post(&Draft::of(definition));
         }
         if self.subscriptions.callbacks.contains(operation) {
-            self.plugin
-                .run(thread, |plugin| plugin.event(self.id, definition.words().into(), &mut 0));
+            thread.deferred.borrow_mut().push_back((self, definition));
+            thread.has_deferred.set(true);
+            if thread.shared.plugin_depth.load(Relaxed) == 0 {
+                Self::run_deferred(thread);
+            }
+        }
+    }
+
+    #[cold]
+    pub(crate) fn run_deferred(thread: &Thread) {
+        thread.has_deferred.set(false);
+        // A function, so that the list is not borrowed while a callback adds to it.
+        let next = || thread.deferred.borrow_mut().pop_front();
+        while let Some((context, definition)) = next() {
+            context
+                .plugin
+                .run(thread, |plugin| plugin.event(context.id, definition.words().into(), &mut 0));
         }
     }
 
@@ -99,8 +119,8 @@ impl Context {
 
     fn push(&'static self, thread: &Thread, draft: &Draft<'_>) {
         let is_kept = self.on_thread(thread, |local| {
-            if local.is_delivering {
-                // It would wait for itself if its own ring were full.
+            // With a full ring, the one would wait for itself and the other miss its deadline.
+            if local.is_delivering || thread.is_flushing.get() {
                 self.delivery.post(draft);
                 return true;
             }
@@ -193,6 +213,7 @@ bitflags::bitflags! {
         const CALLBACKS = 1;
         const TIMED_CALLBACKS = 2;
         const RECORDS = 4;
+        const ARGUMENTS = 8;
     }
 }
 
@@ -224,6 +245,7 @@ impl Audience {
                 (wants_callback, Wants::CALLBACKS),
                 (wants_callback && context.has_timed_callbacks(), Wants::TIMED_CALLBACKS),
                 (wants_record, Wants::RECORDS),
+                (wants_record && context.keeps_arguments(), Wants::ARGUMENTS),
             ];
             self.wants.extend(
                 wants.into_iter().filter_map(|(is_wanted, flag)| is_wanted.then_some(flag)),
@@ -241,6 +263,10 @@ impl Audience {
         self.wants.contains(Wants::CALLBACKS)
     }
 
+    pub(crate) fn wants(&self, operation: Operation) -> bool {
+        self.listeners.iter().any(|listener| listener.context.wants(operation))
+    }
+
     pub(crate) fn has_callbacks_for(&self, operation: Operation) -> bool {
         self.listeners
             .iter()
@@ -255,6 +281,11 @@ impl Audience {
     #[inline]
     pub(crate) fn has_records(&self) -> bool {
         self.wants.contains(Wants::RECORDS)
+    }
+
+    #[inline]
+    pub(crate) fn needs_arguments(&self) -> bool {
+        self.wants.contains(Wants::ARGUMENTS)
     }
 
     #[inline]
@@ -282,7 +313,18 @@ impl Audience {
 
     /// Writes the event's record for each context that wants it.
     pub(crate) fn deliver(&self, thread: &Thread, draft: &Draft<'_>) {
+        self.deliver_either(thread, draft, draft);
+    }
+
+    /// The same for a call, with its arguments for the contexts that keep those.
+    pub(crate) fn deliver_either(
+        &self,
+        thread: &Thread,
+        plain: &Draft<'_>,
+        with_arguments: &Draft<'_>,
+    ) {
         for listener in &self.listeners {
+            let draft = if listener.context.keeps_arguments() { with_arguments } else { plain };
             if listener.context.subscriptions.records.contains(draft.operation()) {
                 listener.context.push(thread, &listener.view_of(draft));
             }

@@ -32,6 +32,8 @@ pub(crate) struct Delivery {
     round_ended: Condvar,
     thread: OnceLock<std::thread::Thread>,
     delivered: AtomicU64,
+    /// How many records the batch has that the plugin was last given.
+    in_hand: AtomicU64,
 }
 
 #[derive(Default)]
@@ -101,7 +103,12 @@ impl Delivery {
         let is_pending = |inbox: &mut Inbox| inbox.rounds_ended < flush.round;
         let waited = self.round_ended.wait_timeout_while(lock(&self.inbox), patience, is_pending);
         let timed_out = waited.unwrap_or_else(PoisonError::into_inner).1.timed_out();
-        if timed_out { flush.written.saturating_sub(self.delivered()) } else { 0 }
+        let left = flush.written.saturating_sub(self.delivered());
+        match (timed_out, is_own_thread) {
+            (false, _) => 0,
+            (true, true) => left.saturating_sub(self.in_hand.load(Relaxed)),
+            (true, false) => left,
+        }
     }
 
     pub(crate) fn delivered(&self) -> u64 {
@@ -135,10 +142,11 @@ fn deliver_for_ever(context: &'static Context) {
     let mut hand_over = |words: &mut [u64]| {
         let (length, count) = convert_all(words, &mut clock);
         if count > 0 {
-            delivery.delivered.fetch_add(count, Relaxed);
+            delivery.in_hand.store(count, Relaxed);
             context
                 .plugin
                 .run(thread, |plugin| plugin.records(context.id, 0, words[..length].into()));
+            delivery.delivered.fetch_add(count, Relaxed);
         }
     };
     loop {

@@ -58,7 +58,7 @@ pub trait Domain: Sync {
     fn detach(&self, _table: &str) {}
 
     /// Gives the definition of each thing of its that exists now, for a late subscriber.
-    fn replay(&self, _each: &mut dyn FnMut(Record<'_>)) {}
+    fn replay(&self, _each: &mut dyn FnMut(Record<'static>)) {}
 
     /// The bytes that one of its definitions stands for.
     fn contents(&self, _definition: Record<'_>) -> Result<Vec<u8>, String> {
@@ -70,6 +70,6 @@ pub trait Domain: Sync {
         0
     }
 
-    /// The process is exiting.
+    /// The process is exiting, and what finished in time has been collected.
     fn finish(&self) {}
 }

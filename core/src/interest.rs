@@ -17,6 +17,8 @@ bitflags::bitflags! {
         const SCOPE = 4;
         /// The process has no tracer yet, and this event is to make one.
         const ASLEEP = 8;
+        /// The sink wants its arguments too.
+        const ARGUMENTS = 16;
     }
 }
 

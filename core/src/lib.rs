@@ -12,6 +12,7 @@
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("ROCm, and so rocscope, runs on x86-64 Linux only");
 
+mod arguments;
 pub mod board;
 mod call;
 pub mod catalog;
@@ -25,6 +26,7 @@ pub mod lane;
 pub mod library;
 mod origin;
 pub mod os;
+mod periods;
 pub mod plugins;
 mod range;
 mod retirement;
@@ -36,12 +38,14 @@ pub mod table;
 mod thread;
 mod tracer;
 
-pub use call::{Arguments, Frame, Nesting};
+pub use arguments::Arguments;
+pub use call::{Frame, Nesting};
 pub use domain::{Domain, RuntimeTable};
 pub use interest::is_wanted;
-pub use origin::Origin;
+pub use origin::{GraphLaunch, Origin};
 pub use range::pop_range;
 pub use sink::{Sink, Stream};
+pub use thread::is_hidden;
 pub use tracer::{Setup, Tracer, guarded, install};
 
 #[doc(hidden)]

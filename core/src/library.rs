@@ -1,5 +1,6 @@
 //! The shared libraries that the process has loaded, however it loaded them.
 
+use std::cell::OnceCell;
 use std::ffi::{CStr, OsStr, OsString, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -10,6 +11,7 @@ use libloading::os::unix::{Library, RTLD_LAZY};
 /// A library that is in memory.
 pub struct LoadedLibrary {
     path: OsString,
+    handle: OnceCell<Option<NonNull<c_void>>>,
     /// The addresses of its code.
     pub code: Vec<Range<usize>>,
     /// The addresses of its data that stays writable.
@@ -54,6 +56,7 @@ impl LoadedLibrary {
             let data = segments(libc::PT_LOAD, libc::PF_W)
                 .map(|data| data.start.max(sealed_end)..data.end);
             search.found = Some(LoadedLibrary {
+                handle: OnceCell::new(),
                 path: OsStr::from_bytes(path.to_bytes()).to_owned(),
                 code: segments(libc::PT_LOAD, libc::PF_X).collect(),
                 data: data.filter(|data| !data.is_empty()).collect(),
@@ -75,9 +78,12 @@ impl LoadedLibrary {
     /// The address of one of its symbols. The library then stays loaded for good.
     pub fn symbol(&self, name: &CStr) -> Option<NonNull<c_void>> {
         // SAFETY: the library is loaded already, so opening it runs none of its code.
-        let library =
-            unsafe { Library::open(Some(&self.path), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()?;
-        lookup(library.into_raw(), name)
+        let open =
+            || unsafe { Library::open(Some(&self.path), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok();
+        lookup(
+            self.handle.get_or_init(|| NonNull::new(open()?.into_raw())).as_ref()?.as_ptr(),
+            name,
+        )
     }
 }
 

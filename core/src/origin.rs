@@ -1,9 +1,11 @@
 //! Work that begins on one thread and may end on another: a kernel, or a range with an id.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_plugin::abi::{HEADER_WORDS, IN_TICKS, first_word};
-use rocscope_plugin::{Operation, Payload};
+use rocscope_plugin::{GraphNode, Operation, Payload};
 
 use crate::Frame;
 use crate::board::{NOTICE_WORDS, Notice};
@@ -14,58 +16,130 @@ use crate::interest::Interest;
 use crate::lane::{IN_FLIGHT, SEEN};
 use crate::thread::Thread;
 
+/// One launch of a graph, which all the work that it makes shares.
+pub struct GraphLaunch {
+    graph_id: u32,
+    launch: u64,
+    nodes: AtomicU32,
+}
+
+impl GraphLaunch {
+    /// The launch with this number of the graph with this id.
+    pub fn new(graph_id: u32, launch: u64) -> Self {
+        Self { graph_id, launch, nodes: AtomicU32::new(0) }
+    }
+}
+
 /// Where some work came from, and who wanted it then.
 #[derive(Clone)]
 pub struct Origin {
     thread: u32,
-    is_stored: bool,
+    /// A bit for each domain whose record of it is to be stored.
+    stored: u16,
     correlation: u64,
     range: u64,
+    stream: u64,
     tick: u64,
+    graph: Option<Arc<GraphLaunch>>,
+    text: Option<Arc<[u8]>>,
     audience: Option<Audience>,
 }
 
+#[inline]
+fn domain_bit(operation: Operation) -> u16 {
+    1 << (operation.domain_id() % 16)
+}
+
 impl Origin {
-    /// The calling thread's scope, for work that will be told of as these operations, of which the
-    /// last has the record. It is `None` if no one wants any of them.
+    /// The calling thread's scope, for work that may be told of as any of these operations, of which
+    /// the first is the main one. It is `None` if no one wants any of them.
     ///
     /// It may run plugin code, so the caller holds no lock.
     #[inline]
     pub fn capture(operations: &[Operation]) -> Option<Self> {
-        let recorded = *operations.last()?;
         let thread = Thread::current().filter(|thread| !thread.is_hidden.get())?;
-        let interest =
-            operations.iter().fold(Interest::empty(), |all, each| all | Interest::of(*each));
-        let is_stored = Interest::of(recorded).contains(Interest::STORE)
-            && !thread.shared.is_paused.load(Relaxed);
-        if !is_stored && !interest.contains(Interest::CONTEXTS) {
+        let (mut stored, mut has_contexts) = (0, false);
+        for &operation in operations {
+            let interest = Interest::of(operation);
+            stored |= if interest.contains(Interest::STORE) { domain_bit(operation) } else { 0 };
+            has_contexts |= interest.contains(Interest::CONTEXTS);
+        }
+        if thread.shared.is_paused.load(Relaxed) {
+            stored = 0;
+        }
+        if stored == 0 && !has_contexts {
             return None;
         }
         let call = [thread.outermost_call.get(), thread.call.get()].into_iter().find(|id| *id != 0);
         let correlation = call.unwrap_or_else(|| thread.next_correlation_id());
-        let audience = interest.contains(Interest::CONTEXTS).then(|| {
+        let audience = has_contexts.then(|| {
             let mut audience = Audience::default();
             audience.gather(
                 thread,
-                [first_word(recorded, thread.id.get()), 0, 0, correlation],
+                [first_word(operations[0], thread.id.get()), 0, 0, correlation],
                 operations,
             );
             audience
         });
-        let range = thread.range.get();
-        Some(Self {
+        Some(Self::new(thread, stored, correlation, audience))
+    }
+
+    #[inline]
+    fn new(thread: &Thread, stored: u16, correlation: u64, audience: Option<Audience>) -> Self {
+        Self {
             thread: thread.id.get(),
-            is_stored,
+            stored,
             correlation,
-            range,
+            range: thread.range.get(),
+            stream: thread.stream.get(),
             tick: ticks(),
+            graph: thread.graph.try_borrow().ok().and_then(|graph| graph.clone()),
+            text: None,
             audience,
-        })
+        }
+    }
+
+    /// Gives the work's records the text of the calling thread's innermost range.
+    pub fn name_after_range(&mut self) {
+        self.text = Thread::existing().and_then(crate::range::innermost_text);
+    }
+
+    /// Keeps the record of this operation out of the stored trace, before it has begun.
+    pub fn leave_unstored(&mut self, operation: Operation) {
+        self.stored &= !domain_bit(operation);
+    }
+
+    /// Whether anyone wants it as this operation.
+    #[inline]
+    pub fn is_wanted_as(&self, operation: Operation) -> bool {
+        self.is_stored(operation)
+            || self.audience.as_ref().is_some_and(|audience| audience.wants(operation))
     }
 
     /// The correlation id of the innermost range that was open, or 0.
     pub fn range_id(&self) -> u64 {
         self.range
+    }
+
+    /// The id of the stream that the call named, or 0.
+    pub fn stream_id(&self) -> u64 {
+        self.stream
+    }
+
+    /// Whether a graph launched it.
+    #[inline]
+    pub fn is_in_graph(&self) -> bool {
+        self.graph.is_some()
+    }
+
+    /// Takes the next node of its graph's launch. The caller does so in the order of launching.
+    #[inline]
+    pub fn next_graph_node(&self) -> GraphNode {
+        self.graph.as_ref().map_or_else(GraphNode::default, |graph| GraphNode {
+            graph_id: graph.graph_id,
+            node: graph.nodes.fetch_add(1, Relaxed).wrapping_add(1),
+            launch: graph.launch,
+        })
     }
 
     /// When it was captured, in nanoseconds.
@@ -82,7 +156,7 @@ impl Origin {
     /// Enters the work in the ledger as unfinished.
     #[inline]
     pub fn begin(&self, operation: Operation) {
-        if let Some(thread) = Thread::current().filter(|_| self.is_stored) {
+        if let Some(thread) = Thread::current().filter(|_| self.is_stored(operation)) {
             // SAFETY: the closure only writes to the lane.
             unsafe {
                 thread.with_writer(|writer| {
@@ -113,8 +187,16 @@ impl Origin {
         self.announce(operation, times_ns, payload);
         self.record(&Draft {
             payload: payload.as_words(),
+            text: self.text.as_deref(),
             ..Draft::new(self.header(operation, times_ns))
         });
+    }
+
+    /// Begins and ends work that has taken from the capture until now. The caller holds no lock.
+    pub fn finish_now(mut self, operation: Operation, payload: &impl Payload) {
+        let end_ns = Thread::current().map_or(0, |thread| thread.to_ns(ticks()));
+        self.begin(operation);
+        self.finish(operation, [self.time_ns(), end_ns], payload);
     }
 
     /// Shows a range that [`Frame::start_range`] began on the board as unfinished.
@@ -129,9 +211,14 @@ impl Origin {
         self.record(&Draft { parent: self.range, text: Some(text), ..Draft::new(header) });
     }
 
+    #[inline]
+    fn is_stored(&self, operation: Operation) -> bool {
+        self.stored & domain_bit(operation) != 0
+    }
+
     fn record(&self, draft: &Draft<'_>) {
         let Some(thread) = Thread::current() else { return };
-        if self.is_stored {
+        if self.is_stored(draft.operation()) {
             draft.store(thread, IN_FLIGHT, -1);
         }
         if let Some(audience) = &self.audience {
@@ -152,15 +239,32 @@ impl Frame {
     /// Begins a range that any thread may end, with the id and the audience of this brief call.
     pub fn start_range(&mut self) -> Option<Origin> {
         let thread = self.thread.take()?;
-        let origin = Origin {
-            thread: thread.id.get(),
-            is_stored: self.is_stored,
-            correlation: self.correlation,
-            range: thread.range.get(),
-            tick: ticks(),
-            audience: self.audience.take(),
-        };
+        let stored = if self.is_stored { domain_bit(self.operation) } else { 0 };
+        let origin = Origin::new(thread, stored, self.correlation, self.audience.take());
         origin.begin(self.operation);
         Some(origin)
+    }
+}
+
+/// What an [outermost](crate::Nesting::Outermost) call says of the work that is launched during it.
+impl Frame {
+    /// Whether any such work would be traced.
+    #[inline]
+    pub fn sets_scope(&self) -> bool {
+        self.thread.is_some() && Interest::of(self.operation).contains(Interest::SCOPE)
+    }
+
+    /// It goes to the stream with this id.
+    #[inline]
+    pub fn set_stream(&mut self, id: u64) {
+        self.thread.inspect(|thread| thread.stream.set(id));
+    }
+
+    /// It is the nodes of this launch of a graph.
+    pub fn set_graph(&mut self, launch: GraphLaunch) {
+        self.has_graph = self
+            .thread
+            .inspect(|thread| drop(thread.graph.replace(Some(Arc::new(launch)))))
+            .is_some();
     }
 }

@@ -4,6 +4,8 @@
 //! into the ring with its end filled in. The caller numbers the levels; a range that was pushed
 //! while no one listened has no entry here, and its pop leaves the ranges around it alone.
 
+use std::sync::Arc;
+
 use rocscope_plugin::abi::{
     FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, IN_TICKS, first_word, text_words, write_text,
 };
@@ -27,6 +29,8 @@ pub(crate) struct OpenRange {
     start: u32,
     end: u32,
     audience: Option<Box<Audience>>,
+    /// A copy of its text, made when the first work that is named after it is launched.
+    text: Option<Arc<[u8]>>,
 }
 
 impl Frame {
@@ -70,6 +74,7 @@ impl Frame {
                 start: start as u32,
                 end: end as u32,
                 audience,
+                text: None,
             });
             thread.range.set(self.correlation);
         } else {
@@ -114,6 +119,20 @@ pub fn pop_range(level: i32) {
             }
         });
     }
+}
+
+/// The text of the thread's innermost range.
+pub(crate) fn innermost_text(thread: &Thread) -> Option<Arc<[u8]>> {
+    let mut ranges = thread.ranges.try_borrow_mut().ok()?;
+    let (range, lane) = ranges.last_mut().zip(thread.shared.lane.get())?;
+    if range.text.is_none() {
+        let text = |area: &mut [u64]| {
+            Record::parse(&area[range.start as usize..]).map(|record| record.text_bytes().into())
+        };
+        // SAFETY: this is the lane's thread, and the closure only reads.
+        range.text = unsafe { lane.with_ranges(text) };
+    }
+    range.text.clone()
 }
 
 /// Moves the ranges that an ending thread leaves open to the board, where they stay unfinished.

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use rocscope_plugin::{Domain, Operation, OperationSet};
 
@@ -14,6 +15,38 @@ const OUTPUT_FOLDER: &str = "ROCSCOPE_OUTPUT_FOLDER";
 const STORED: &str = "ROCSCOPE_STORED";
 /// A line for each plugin: its path, a tab, and its options.
 const PLUGINS: &str = "ROCSCOPE_PLUGINS";
+/// The names of [`Switches`], with `|` between them.
+const SWITCHES: &str = "ROCSCOPE_SWITCHES";
+/// `DELAY:DURATION:REPEATS` in nanoseconds, with commas between them.
+const PERIODS: &str = "ROCSCOPE_PERIODS";
+const KERNEL_INCLUDE: &str = "ROCSCOPE_KERNEL_INCLUDE";
+const KERNEL_EXCLUDE: &str = "ROCSCOPE_KERNEL_EXCLUDE";
+
+bitflags::bitflags! {
+    /// The settings that are either on or off.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Switches: u8 {
+        /// Calls are stored with their arguments and results.
+        const ARGUMENTS = 1;
+        /// Nothing is stored until the program resumes.
+        const START_PAUSED = 2;
+        /// Kernels are stored with the text of the range that they were launched in.
+        const RENAME_KERNELS = 4;
+        /// Kernels are traced through the runtime's intercept queue.
+        const INTERCEPT_QUEUES = 8;
+    }
+}
+
+/// Wait, store, and do so again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Period {
+    /// How long nothing is stored.
+    pub delay: Duration,
+    /// How long events then are.
+    pub duration: Duration,
+    /// How many times in all; 0 is for ever.
+    pub repeats: u64,
+}
 
 /// How to trace a process and its children.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,6 +59,14 @@ pub struct Settings {
     pub stored: OperationSet,
     /// The plugins, in order.
     pub plugins: Vec<PluginSpec>,
+    /// What is on.
+    pub switches: Switches,
+    /// When to store events, from the start of tracing in each process. With none, always.
+    pub periods: Vec<Period>,
+    /// If not empty, only kernels whose names match this regular expression are stored.
+    pub kernel_include: String,
+    /// Kernels whose names match this one are not.
+    pub kernel_exclude: String,
 }
 
 impl Settings {
@@ -35,7 +76,13 @@ impl Settings {
     }
 
     /// The variables that give a process these settings.
-    pub fn to_variables(&self) -> [(&'static str, OsString); 4] {
+    pub fn to_variables(&self) -> [(&'static str, OsString); 8] {
+        let mut switches = String::new();
+        // Writing to a string cannot fail.
+        let _ = bitflags::parser::to_writer(&self.switches, &mut switches);
+        let period = |period: &Period| {
+            format!("{}:{}:{}", period.delay.as_nanos(), period.duration.as_nanos(), period.repeats)
+        };
         let mut plugins = OsString::new();
         for plugin in &self.plugins {
             plugins.extend([
@@ -50,6 +97,10 @@ impl Settings {
             (OUTPUT_FOLDER, self.output_folder.clone().into()),
             (STORED, write_operations(&self.stored).into()),
             (PLUGINS, plugins),
+            (SWITCHES, switches.into()),
+            (PERIODS, self.periods.iter().map(period).collect::<Vec<String>>().join(",").into()),
+            (KERNEL_INCLUDE, self.kernel_include.clone().into()),
+            (KERNEL_EXCLUDE, self.kernel_exclude.clone().into()),
         ]
     }
 
@@ -63,6 +114,15 @@ impl Settings {
             run_folder: Some(variable(RUN_FOLDER))
                 .filter(|folder| !folder.is_empty())
                 .map(PathBuf::from),
+            switches: bitflags::parser::from_str(&variable(SWITCHES).to_string_lossy())
+                .unwrap_or_default(),
+            periods: variable(PERIODS)
+                .to_string_lossy()
+                .split(',')
+                .filter_map(read_period)
+                .collect(),
+            kernel_include: variable(KERNEL_INCLUDE).to_string_lossy().into_owned(),
+            kernel_exclude: variable(KERNEL_EXCLUDE).to_string_lossy().into_owned(),
             output_folder: variable(OUTPUT_FOLDER).into(),
             stored: variable(STORED).to_string_lossy().split(',').filter_map(read_run).collect(),
             plugins: variable(PLUGINS)
@@ -89,6 +149,13 @@ fn read_run(run: &str) -> Option<OperationSet> {
     Some((first.parse().ok()?..=last.parse().ok()?).map(|id| Operation::new(domain, id)).collect())
 }
 
+fn read_period(period: &str) -> Option<Period> {
+    let mut numbers = period.split(':').map(|number| number.parse().ok());
+    let (delay, duration) =
+        (Duration::from_nanos(numbers.next()??), Duration::from_nanos(numbers.next()??));
+    Some(Period { delay, duration, repeats: numbers.next()?? })
+}
+
 #[cfg(test)]
 mod tests {
     use rocscope_plugin::{KernelDispatchOp, Table};
@@ -100,6 +167,17 @@ mod tests {
         let settings = Settings {
             run_folder: Some("/a b/run".into()),
             output_folder: "/a b".into(),
+            switches: Switches::ARGUMENTS | Switches::INTERCEPT_QUEUES,
+            periods: vec![
+                Period {
+                    delay: Duration::from_secs(1),
+                    duration: Duration::from_nanos(5),
+                    repeats: 0
+                };
+                2
+            ],
+            kernel_include: "gemm|a,b".into(),
+            kernel_exclude: "^x".into(),
             stored: OperationSet::from([Table::HsaAmd, Table::HipRuntime])
                 .with(KernelDispatchOp::Complete),
             plugins: vec![

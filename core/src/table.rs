@@ -23,6 +23,14 @@ impl Next {
         }
     }
 
+    /// As [`wrap`](Self::wrap), for a slot that is there to be filled. What it held may be nothing.
+    pub fn fill(&self, slot: &AtomicPtr<()>, wrapper: *const ()) {
+        let original = slot.swap(wrapper.cast_mut(), Release);
+        if original.cast_const() != wrapper {
+            self.0.store(original, Relaxed);
+        }
+    }
+
     /// The function.
     ///
     /// # Safety
@@ -45,15 +53,16 @@ unsafe impl Sync for Function {}
 pub struct Wrappers {
     /// By slot.
     pub next: &'static [Next],
-    /// Each with its slot.
-    pub functions: &'static [(usize, Function)],
+    /// Each with its slot and its name.
+    pub functions: &'static [(usize, &'static str, Function)],
 }
 
 impl Wrappers {
     /// Wraps as many functions as the table has, and returns how many more it has than we know.
-    pub fn install(&self, slots: &[AtomicPtr<()>]) -> usize {
-        for (index, wrapper) in self.functions {
-            if let Some(slot) = slots.get(*index) {
+    /// It leaves the slots in `doubtful` alone.
+    pub fn install(&self, slots: &[AtomicPtr<()>], doubtful: &[usize]) -> usize {
+        for (index, _, wrapper) in self.functions {
+            if let Some(slot) = slots.get(*index).filter(|_| !doubtful.contains(index)) {
                 self.next[*index].wrap(slot, wrapper.0);
             }
         }
@@ -80,8 +89,9 @@ pub unsafe fn slots<'a, T>(
 }
 
 /// Generates a wrapper for each function of one of a runtime's tables, from that table's list in a
-/// `-sys` crate, and `WRAPPERS`, which has them by slot. The module that uses it has `DOMAIN`, and
-/// `NESTING` for its calls, in scope.
+/// `-sys` crate, and `WRAPPERS`, which has them by slot. The module that uses it has in scope `DOMAIN`,
+/// `NESTING` for its calls, and `set_default_scope` and `set_scope`, which are shown the name and
+/// then each argument of a call that is entered.
 #[macro_export]
 macro_rules! wrappers {
     (@exit $frame:ident, $pack:ident, status $result:ident) => {
@@ -100,7 +110,7 @@ macro_rules! wrappers {
 
         pub(crate) static WRAPPERS: $crate::table::Wrappers = $crate::table::Wrappers {
             next: &NEXT,
-            functions: &[$( ($slot, $crate::table::Function($name as *const ())), )*],
+            functions: &[$( ($slot, stringify!($name), $crate::table::Function($name as *const ())), )*],
         };
 
         $(
@@ -118,6 +128,8 @@ macro_rules! wrappers {
                         let pack = |_packed: &mut $crate::Arguments| { $( _packed.$kind(&$argument); )* };
                         let mut frame = $crate::Frame::new(OPERATION);
                         frame.enter(NESTING, &pack);
+                        set_default_scope(&mut frame, stringify!($name));
+                        $( set_scope(&mut frame, OPERATION, &$argument); )*
                         let result = NEXT[$slot].get::<Function>()($($argument),*);
                         $crate::wrappers!(@exit frame, pack, $result_kind result);
                         result

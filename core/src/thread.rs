@@ -5,25 +5,31 @@
 //! number of threads that run at once, not the number that ever ran.
 
 use std::cell::{Cell, RefCell, UnsafeCell};
+use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use rocscope_plugin::Reason;
+use rocscope_plugin::{Reason, Record};
 
 use crate::clock::Line;
-use crate::context::ThreadContext;
+use crate::context::{Context, ThreadContext};
 use crate::lane::{Drain, Lane, LaneWriter, Layout};
 use crate::os::{self, lock};
 use crate::range::OpenRange;
-use crate::{Stream, Tracer, guarded};
+use crate::{GraphLaunch, Stream, Tracer, guarded};
 
 /// Correlation ids are taken from the process this many at a time.
 const ID_BLOCK: u64 = 1 << 12;
 
 thread_local! {
     static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
+}
+
+/// Whether the calling thread is running a plugin's code.
+pub fn is_hidden() -> bool {
+    Thread::existing().is_some_and(|thread| thread.is_hidden.get())
 }
 
 /// The part of a thread's state that other threads may see.
@@ -50,9 +56,18 @@ pub(crate) struct Thread {
     pub(crate) outermost_call: Cell<u64>,
     /// That of the innermost open range, or 0.
     pub(crate) range: Cell<u64>,
+    /// The id of the stream that the outermost call names, or 0.
+    pub(crate) stream: Cell<u64>,
+    /// The graph that it is launching.
+    pub(crate) graph: RefCell<Option<Arc<GraphLaunch>>>,
     pub(crate) ranges: RefCell<Vec<OpenRange>>,
     /// By the index of their context.
     pub(crate) contexts: RefCell<Vec<ThreadContext>>,
+    /// Definitions that came about while it was inside a plugin, whose callbacks wait until it is out.
+    pub(crate) deferred: RefCell<VecDeque<(&'static Context, Record<'static>)>>,
+    pub(crate) has_deferred: Cell<bool>,
+    /// It is flushing against a deadline, so it must not wait for room in a context's ring.
+    pub(crate) is_flushing: Cell<bool>,
     next_id: Cell<u64>,
     line: Cell<Line>,
     writer: UnsafeCell<Option<LaneWriter>>,
@@ -225,8 +240,13 @@ impl Roster {
             call: Cell::new(0),
             outermost_call: Cell::new(0),
             range: Cell::new(0),
+            stream: Cell::new(0),
+            graph: RefCell::default(),
             ranges: RefCell::default(),
             contexts: RefCell::default(),
+            deferred: RefCell::default(),
+            has_deferred: Cell::new(false),
+            is_flushing: Cell::new(false),
             next_id: Cell::new(0),
             line: Cell::default(),
             writer: UnsafeCell::new(None),

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Mutex, OnceLock};
@@ -22,6 +22,7 @@ use crate::os::{self, lock};
 use crate::plugins::LoadedPlugin;
 use crate::plugins::live::{self, LivePlugin};
 use crate::retirement::Retirements;
+use crate::settings::{Settings, Switches};
 use crate::state::State;
 use crate::thread::{Thread, Threads};
 use crate::{Domain, Sink, Stream};
@@ -29,6 +30,10 @@ use crate::{Domain, Sink, Stream};
 /// How long a thread waits for another to start the tracer. That one may need the dynamic linker's
 /// lock, which the waiting thread holds if it is running a library's constructor.
 const START_PATIENCE: Duration = Duration::from_secs(10);
+
+/// How long a wait of the program's is held up while another thread writes its work down, and how
+/// long an exit is for work that the program did not wait for.
+const COLLECT_PATIENCE: Duration = Duration::from_millis(100);
 
 const CLOCK_LANE: Layout = Layout::ring(64 * 1024);
 const DEFINITIONS_LANE: Layout = Layout::ring(1024 * 1024);
@@ -39,14 +44,12 @@ pub struct Setup {
     pub domains: &'static [&'static dyn Domain],
     /// Where the stored trace goes, if there is one.
     pub sink: Option<Box<dyn Sink>>,
-    /// The events to store. Definitions are always stored.
-    pub stored: OperationSet,
+    /// What the user asked for. Definitions are stored whatever that is.
+    pub settings: Settings,
     /// The definition of the process itself.
     pub process: OwnedRecord,
     /// The plugins to start, in order.
     pub plugins: Vec<LoadedPlugin>,
-    /// The folder for their files.
-    pub output_folder: PathBuf,
 }
 
 /// The kernel zeroes this page in a child, however the fork was made. So a child finds no tracer,
@@ -93,7 +96,8 @@ pub struct Tracer {
     pub(crate) retirements: Retirements,
     pub(crate) counts_retirements: AtomicBool,
     pub(crate) next_id_block: AtomicU64,
-    pub(crate) output_folder: PathBuf,
+    /// What the user asked for.
+    pub settings: Settings,
     pub(crate) process: OwnedRecord,
     pid: u32,
     locals: Mutex<Vec<&'static (dyn Any + Send + Sync)>>,
@@ -102,14 +106,21 @@ pub struct Tracer {
     stored: OperationSet,
     scope_setters: OperationSet,
     /// Its lock also orders changes of interest.
-    switches: Mutex<Switches>,
+    gates: Mutex<Gates>,
 }
 
-#[derive(Default)]
-struct Switches {
+struct Gates {
     /// Until the first plugins have all started, every event of other threads is to wait for them.
     is_ready: bool,
     is_paused: bool,
+    /// The user gave periods to store, and none of them is now.
+    is_between_periods: bool,
+}
+
+impl Gates {
+    fn is_storing(&self) -> bool {
+        !self.is_paused && !self.is_between_periods
+    }
 }
 
 impl Tracer {
@@ -201,15 +212,28 @@ impl Tracer {
             retirements: Retirements::default(),
             counts_retirements: AtomicBool::new(false),
             next_id_block: AtomicU64::new(0),
-            output_folder: setup.output_folder,
+
             process: setup.process,
             pid: std::process::id(),
             locals: Mutex::default(),
             sink,
             definitions: Mutex::new(lane(Stream::Definitions, DEFINITIONS_LANE)),
-            stored: if sink.is_some() { setup.stored } else { OperationSet::new() },
+            stored: if sink.is_some() {
+                setup.settings.stored.clone()
+            } else {
+                OperationSet::new()
+            },
             scope_setters: setup.domains.iter().map(|domain| domain.sets_scope()).collect(),
-            switches: Mutex::default(),
+            gates: Mutex::new(Gates {
+                is_ready: false,
+                is_paused: setup.settings.switches.contains(Switches::START_PAUSED),
+                is_between_periods: setup
+                    .settings
+                    .periods
+                    .first()
+                    .is_some_and(|first| !first.delay.is_zero()),
+            }),
+            settings: setup.settings,
         }));
         if let Some(Err(error)) = sink.map(|sink| sink.start(&tracer.clock)) {
             os::print_line(format_args!(
@@ -222,8 +246,9 @@ impl Tracer {
         }
         // A second knot, so that even a process which dies at once leaves a rate.
         tracer.clock.sample();
-        lock(&tracer.switches).is_ready = true;
+        lock(&tracer.gates).is_ready = true;
         tracer.refresh_interest();
+        crate::periods::follow(tracer);
         Some(tracer)
     }
 
@@ -285,10 +310,37 @@ impl Tracer {
         match thread_id {
             Some(id) => self.threads.set_paused(id, is_paused),
             None => {
-                lock(&self.switches).is_paused = is_paused;
+                lock(&self.gates).is_paused = is_paused;
                 self.refresh_interest();
             }
         }
+    }
+
+    pub(crate) fn set_between_periods(&self, is_between_periods: bool) {
+        lock(&self.gates).is_between_periods = is_between_periods;
+        self.refresh_interest();
+    }
+
+    /// [`collect`](Self::collect), for a thread of the program's that has just waited for GPU work. A
+    /// plugin's own waits do not collect: that would run callbacks inside its own.
+    pub fn collect_after_wait(&self) {
+        if !crate::is_hidden() {
+            self.collect(Instant::now() + COLLECT_PATIENCE);
+        }
+    }
+
+    /// The definition of this operation with this id.
+    pub fn definition(&self, operation: Operation, id: u64) -> Option<Record<'static>> {
+        lock(&self.catalog).get((operation.code(), id))
+    }
+
+    /// The last definition of this operation that passes the test.
+    pub fn last_definition(
+        &self,
+        operation: Operation,
+        is_wanted: impl Fn(&Record<'static>) -> bool,
+    ) -> Option<Record<'static>> {
+        lock(&self.catalog).all(operation.code()).filter(is_wanted).last()
     }
 
     /// Has every domain report the work that has finished. Returns how much has not.
@@ -298,12 +350,14 @@ impl Tracer {
 
     /// Tells the domains, last first, that the runtime with this table is about to shut down.
     pub fn detach(&self, table: &str) {
+        self.drain();
         self.domains.iter().rev().for_each(|domain| domain.detach(table));
     }
 
     /// The process is exiting: delivers what is left, and finishes the plugins. The stored trace
     /// does not need this, and goes on taking events after it.
     pub fn finish(&'static self) {
+        self.drain();
         self.domains.iter().for_each(|domain| domain.finish());
         live::finish_all(self);
         self.clock.sample();
@@ -326,7 +380,7 @@ impl Tracer {
         draft.header[0] = first_word(operation, thread.id.get());
         draft.header[3] = thread.next_correlation_id();
         draft.parent = thread.range.get();
-        if self.stored.contains(operation) && !lock(&self.switches).is_paused {
+        if self.stored.contains(operation) && lock(&self.gates).is_storing() {
             draft.store(thread, SEEN, 1);
         }
         let mut audience = Audience::default();
@@ -348,8 +402,8 @@ impl Tracer {
 
     /// Works out anew who wants each operation.
     pub(crate) fn refresh_interest(&self) {
-        let switches = lock(&self.switches);
-        if !switches.is_ready {
+        let gates = lock(&self.gates);
+        if !gates.is_ready {
             return;
         }
         let mut subscribed = OperationSet::new();
@@ -364,7 +418,7 @@ impl Tracer {
         }
         let counts_retirements = self.contexts.active().any(|context| context.wants_retirements());
         self.counts_retirements.store(counts_retirements, Relaxed);
-        let stored = if switches.is_paused { &OperationSet::new() } else { &self.stored };
+        let stored = if gates.is_storing() { &self.stored } else { &OperationSet::new() };
         let mut readers = self.domains.iter().filter(|domain| domain.reads_scope());
         let needs_scope =
             readers.any(|domain| stored.touches(domain.id()) || subscribed.touches(domain.id()));
@@ -373,6 +427,10 @@ impl Tracer {
             let sets_scope = needs_scope && self.scope_setters.contains(operation);
             let mut interest = Interest::empty();
             interest.set(Interest::STORE, stored.contains(operation));
+            interest.set(
+                Interest::ARGUMENTS,
+                stored.contains(operation) && self.settings.switches.contains(Switches::ARGUMENTS),
+            );
             interest.set(Interest::SCOPE, sets_scope);
             // A call holds its id while it launches work, even if only that work is subscribed to.
             interest.set(
@@ -380,6 +438,13 @@ impl Tracer {
                 subscribed.contains(operation) || sets_scope && counts_retirements,
             );
             interest.assign_to(operation);
+        }
+    }
+
+    fn drain(&self) {
+        let deadline = Instant::now() + COLLECT_PATIENCE;
+        while self.collect(deadline) > 0 && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_micros(200));
         }
     }
 

@@ -50,6 +50,9 @@ impl LivePlugin {
             hidden(thread, || body(object));
         }
         thread.shared.plugin_depth.store(depth, Release);
+        if depth == 0 && thread.has_deferred.get() {
+            Context::run_deferred(thread);
+        }
     }
 
     fn contexts(&'static self) -> impl Iterator<Item = &'static Context> {
@@ -61,7 +64,7 @@ impl LivePlugin {
     }
 
     /// Tells a context that has just started of what exists already.
-    fn catch_up(&self, context: &Context) {
+    fn catch_up(&self, context: &'static Context) {
         let thread = Thread::of(self.tracer);
         context.tell_of(thread, self.tracer.process.as_record());
         for domain in self.tracer.domains {
@@ -213,7 +216,7 @@ impl HostAbi for LiveHost {
     }
 
     fn output_folder(&self) -> RVec<u8> {
-        self.0.tracer.output_folder.as_os_str().as_bytes().into()
+        self.0.tracer.settings.output_folder.as_os_str().as_bytes().into()
     }
 
     fn print(&self, line: RStr<'_>) {
@@ -260,15 +263,18 @@ impl HostAbi for LiveHost {
 
     fn set_running(&self, context: u32, running: bool) {
         self.with_tracer(|tracer| {
-            let changed = self
-                .context(context)
-                .filter(|context| context.is_started.swap(running, Relaxed) != running);
-            if let Some(context) = changed {
-                tracer.refresh_interest();
-                if running && self.0.is_running() {
-                    self.0.catch_up(context);
-                }
-            }
+            let Some(context) =
+                self.context(context).filter(|context| context.is_started.load(Relaxed) != running)
+            else {
+                return;
+            };
+            // Before, so that it has heard of a kernel when the first launch of that comes; and after, for
+            // what was defined in between.
+            let catch_up = || (running && self.0.is_running()).then(|| self.0.catch_up(context));
+            catch_up();
+            context.is_started.store(running, Relaxed);
+            tracer.refresh_interest();
+            catch_up();
         });
     }
 
@@ -291,7 +297,10 @@ impl HostAbi for LiveHost {
     fn flush(&self, timeout_ns: u64) -> RawPending {
         self.with_tracer(|tracer| {
             let deadline = Instant::now() + Duration::from_nanos(timeout_ns).min(MAX_TIMEOUT);
+            let thread = Thread::of(tracer);
+            let was_flushing = thread.is_flushing.replace(true);
             let in_flight = tracer.collect(deadline);
+            thread.is_flushing.set(was_flushing);
             RawPending { undelivered: self.0.deliver(deadline), in_flight }
         })
     }

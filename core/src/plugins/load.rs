@@ -9,6 +9,9 @@ use abi_stable::abi_stability::abi_checking::{
 };
 use abi_stable::library::{AbiHeaderRef, LibHeader, ROOT_MODULE_LOADER_NAME};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use object::LittleEndian;
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, ProgramHeader};
 use rocscope_plugin::abi::{self, ModuleRef};
 
 use super::{LoadedPlugin, Options, PluginSpec};
@@ -28,6 +31,9 @@ pub enum LoadError {
         /// The file, or a folder above it.
         path: PathBuf,
     },
+    /// It lies directly in a folder such as `/tmp`.
+    #[error("is refused because anyone can add files to {0:?}; move it to a folder of your own")]
+    SharedFolder(PathBuf),
     /// The dynamic linker turned it down.
     #[error("is not a library that can be loaded ({0}); build it with crate-type = [\"cdylib\"]")]
     NotALibrary(String),
@@ -50,6 +56,7 @@ pub fn load(spec: &PluginSpec) -> Result<LoadedPlugin, LoadError> {
     let path = spec.path.canonicalize()?;
     refuse_if_writable(&path, false)?;
     check_folder(path.parent().unwrap_or(&path))?;
+    refuse_if_not_whole(&path)?;
     // SAFETY: running the library's constructors is what the user asked for by naming it.
     let library =
         unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
@@ -105,10 +112,33 @@ pub fn check_layout(header: &'static LibHeader) -> Result<ModuleRef, LoadError> 
 
 fn refuse_if_writable(path: &Path, may_be_sticky: bool) -> Result<(), LoadError> {
     let mode = path.metadata()?.permissions().mode();
-    if mode & WORLD_WRITABLE != 0 && !(may_be_sticky && mode & STICKY != 0) {
-        return Err(LoadError::WorldWritable { path: path.to_owned() });
+    match (mode & WORLD_WRITABLE != 0, mode & STICKY != 0 && path.is_dir()) {
+        (true, false) => Err(LoadError::WorldWritable { path: path.to_owned() }),
+        (true, true) if !may_be_sticky => Err(LoadError::SharedFolder(path.to_owned())),
+        _ => Ok(()),
     }
-    Ok(())
+}
+
+/// The dynamic linker would wait for ever on a pipe, and raise SIGBUS on a file that is cut short.
+fn refuse_if_not_whole(path: &Path) -> Result<(), LoadError> {
+    let metadata = path.metadata()?;
+    if !metadata.is_file() {
+        return Err(LoadError::NotALibrary("it is not a regular file".to_owned()));
+    }
+    let file = object::ReadCache::new(std::fs::File::open(path)?);
+    let is_whole = FileHeader64::<LittleEndian>::parse(&file)
+        .and_then(|header| header.program_headers(LittleEndian, &file))
+        .map(|segments| {
+            segments
+                .iter()
+                .map(|segment| segment.file_range(LittleEndian))
+                .all(|(start, bytes)| start.saturating_add(bytes) <= metadata.len())
+        });
+    match is_whole {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(LoadError::NotALibrary("the file is cut short".to_owned())),
+        Err(error) => Err(LoadError::NotALibrary(error.to_string())),
+    }
 }
 
 fn shell_quote(path: &Path) -> String {

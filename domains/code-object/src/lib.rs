@@ -10,7 +10,6 @@ mod registers;
 use std::collections::BTreeMap;
 use std::ffi::c_char;
 use std::sync::{LazyLock, Mutex};
-use std::time::Instant;
 
 use dashmap::DashMap;
 use rocscope_core::os::lock;
@@ -18,22 +17,23 @@ use rocscope_core::{Domain, RuntimeTable, guarded};
 use rocscope_hsa_hooks::{Runtime, Tables, check, runtime};
 use rocscope_hsa_sys::{hsa_executable_t, hsa_status_t};
 use rocscope_plugin::{
-    CodeObjectInfo, CodeObjectOp, KernelDispatchOp, KernelInfo, OwnedRecord, Record,
+    CodeObjectInfo, CodeObjectOp, KernelDispatchOp, KernelInfo, MemoryOp, OwnedRecord, Record,
 };
 use rustc_hash::FxBuildHasher;
 
 pub use contents::contents;
 
-/// By the address of its descriptor, the id of each kernel that is loaded.
-static KERNEL_IDS: LazyLock<DashMap<u64, u64, FxBuildHasher>> = LazyLock::new(DashMap::default);
+/// By the address of its descriptor, the definition of each kernel that is loaded.
+static KERNELS: LazyLock<DashMap<u64, Record<'static>, FxBuildHasher>> =
+    LazyLock::new(DashMap::default);
 
 /// By executable, the definitions of its code objects, each followed by those of its kernels.
 static LOADED: Mutex<BTreeMap<u64, Vec<Record<'static>>>> = Mutex::new(BTreeMap::new());
 
-/// The id of the loaded kernel that a dispatch packet names.
+/// The definition, with its id, of the loaded kernel that a dispatch packet names.
 #[inline]
-pub fn kernel_id(kernel_object: u64) -> Option<u64> {
-    KERNEL_IDS.get(&kernel_object).map(|id| *id)
+pub fn kernel(kernel_object: u64) -> Option<Record<'static>> {
+    KERNELS.get(&kernel_object).map(|definition| *definition)
 }
 
 /// The domain.
@@ -48,7 +48,9 @@ impl Domain for CodeObjects {
         // SAFETY: the caller vouches for the table, and that no thread is calling through it.
         unsafe {
             if let Some((tables, runtime)) = Tables::of(table).zip(runtime())
-                && runtime.tracer.may_want(KernelDispatchOp::Complete.into())
+                && [KernelDispatchOp::Complete.into(), MemoryOp::Copy.into()]
+                    .into_iter()
+                    .any(|work| runtime.tracer.may_want(work))
             {
                 install(&tables);
             }
@@ -62,7 +64,7 @@ impl Domain for CodeObjects {
         }
     }
 
-    fn replay(&self, each: &mut dyn FnMut(Record<'_>)) {
+    fn replay(&self, each: &mut dyn FnMut(Record<'static>)) {
         if runtime().is_some() {
             let mut executables: Vec<Vec<Record<'static>>> =
                 lock(&LOADED).values().cloned().collect();
@@ -98,11 +100,9 @@ rocscope_hsa_hooks::hooks! { fn install;
 
 fn load(runtime: &Runtime, executable: hsa_executable_t) {
     for definition in describe::executable(runtime, executable) {
-        if let Some(kernel) = definition.as_record().payload::<KernelInfo>() {
-            KERNEL_IDS.insert(kernel.kernel_object.0, kernel.id);
-        }
         runtime.tracer.define_with(definition, |kept| {
-            lock(&LOADED).entry(executable.handle).or_default().push(kept)
+            kept.payload::<KernelInfo>().map(|kernel| KERNELS.insert(kernel.kernel_object.0, kept));
+            lock(&LOADED).entry(executable.handle).or_default().push(kept);
         });
     }
 }
@@ -110,10 +110,10 @@ fn load(runtime: &Runtime, executable: hsa_executable_t) {
 fn unload(runtime: &Runtime, executable: u64) {
     let Some(definitions) = lock(&LOADED).remove(&executable) else { return };
     // Its kernels' completions should come before the news that they are gone.
-    runtime.tracer.collect(Instant::now());
+    runtime.tracer.collect_after_wait();
     for definition in definitions.into_iter().rev() {
         let end = if let Some(kernel) = definition.payload::<KernelInfo>() {
-            KERNEL_IDS.remove(&kernel.kernel_object.0);
+            KERNELS.remove(&kernel.kernel_object.0);
             OwnedRecord::new(CodeObjectOp::KernelUnregister).with_payload(&kernel)
         } else {
             let code_object: CodeObjectInfo = definition.payload().unwrap_or_default();

@@ -1,16 +1,18 @@
 //! The domain of HIP calls: a generated wrapper in every slot of HIP's two tables, through which
 //! all its exports jump from 6.1 on.
 
+mod hooks;
 mod locate;
+mod scope;
+mod stubs;
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
-use std::time::{Duration, Instant};
 
-use rocscope_core::table::{Next, slots};
-use rocscope_core::{Domain, Nesting, RuntimeTable, Tracer, guarded};
-use rocscope_hip_sys::{HipDispatchTable, hipError_t, hipEvent_t, hipStream_t};
-use rocscope_plugin::{OperationSet, Reason, Table};
+use rocscope_core::library::LoadedLibrary;
+use rocscope_core::table::slots;
+use rocscope_core::{Domain, Nesting, RuntimeTable, Tracer};
+use rocscope_plugin::{OperationSet, Reason, Record, SystemOp, Table};
 
 pub use locate::{LIBRARY, locate};
 
@@ -25,21 +27,21 @@ const NESTING: Nesting = Nesting::Outermost;
 /// A table begins with its size in bytes.
 const HEADER_BYTES: usize = 8;
 
-/// How long a synchronize waits for another thread to write down the kernels that it waited for.
-const COLLECT_PATIENCE: Duration = Duration::from_millis(100);
-
 mod runtime_table {
+    use super::scope::{set_default_scope, set_scope};
     use super::{DOMAIN, NESTING};
     rocscope_hip_sys::runtime_functions!(rocscope_core::wrappers);
 }
 
 mod compiler_table {
+    use super::scope::{set_default_scope, set_scope};
     use super::{DOMAIN, NESTING};
     rocscope_hip_sys::compiler_functions!(rocscope_core::wrappers);
 }
 
 /// The tables arrive as HIP is loaded, before the process has a ledger to note these in.
 static UNKNOWN_FUNCTIONS: AtomicUsize = AtomicUsize::new(0);
+static DOUBTFUL_FUNCTIONS: AtomicUsize = AtomicUsize::new(0);
 
 /// The domain.
 pub struct HipApi;
@@ -60,11 +62,16 @@ impl Domain for HipApi {
         };
         let unknown = match table.name {
             RUNTIME_TABLE => {
-                let unknown = runtime_table::WRAPPERS.install(all());
-                collect_after_synchronizes(all());
+                let hip = LoadedLibrary::find(LIBRARY);
+                let doubtful = hip.map_or_else(Vec::new, |hip| {
+                    stubs::misplaced(&hip, runtime_table::WRAPPERS.functions)
+                });
+                DOUBTFUL_FUNCTIONS.fetch_add(doubtful.len(), Relaxed);
+                let unknown = runtime_table::WRAPPERS.install(all(), &doubtful);
+                hooks::install(all(), &doubtful);
                 unknown
             }
-            COMPILER_TABLE => compiler_table::WRAPPERS.install(all()),
+            COMPILER_TABLE => compiler_table::WRAPPERS.install(all(), &[]),
             _ => 0,
         };
         UNKNOWN_FUNCTIONS.fetch_add(unknown, Relaxed);
@@ -74,37 +81,19 @@ impl Domain for HipApi {
                 Reason::UNKNOWN_FUNCTION,
                 UNKNOWN_FUNCTIONS.swap(0, Relaxed) as u64,
             );
+            tracer.note(
+                DOMAIN,
+                Reason::DOUBTFUL_FUNCTION,
+                DOUBTFUL_FUNCTIONS.swap(0, Relaxed) as u64,
+            );
         }
     }
-}
 
-/// Once a synchronize has returned, the work that it waited for is in the trace, however the
-/// process ends. HIP often finds that work done without an HSA wait, where it would be collected.
-fn collect_after_synchronizes(slots: &[AtomicPtr<()>]) {
-    macro_rules! wrap {
-        ($( $field:ident ($($argument:ident: $type:ty)?); )*) => {$({
-            type Function = unsafe extern "C-unwind" fn($($type)?) -> hipError_t;
-            const _: fn(HipDispatchTable) -> Option<Function> = |table| table.$field;
-            static NEXT: Next = Next::new();
-
-            unsafe extern "C-unwind" fn synchronize($($argument: $type)?) -> hipError_t {
-                // SAFETY: the slot held a `Function`, and the argument is the program's own.
-                let status = unsafe { NEXT.get::<Function>()($($argument)?) };
-                guarded(|| Tracer::started().map(|tracer| tracer.collect(Instant::now() + COLLECT_PATIENCE)));
-                status
-            }
-
-            if let Some(slot) = slots.get((std::mem::offset_of!(HipDispatchTable, $field) - HEADER_BYTES) / 8) {
-                NEXT.wrap(slot, synchronize as *const ());
-            }
-        })*};
-    }
-
-    wrap! {
-        hipDeviceSynchronize_fn();
-        hipCtxSynchronize_fn();
-        hipStreamSynchronize_fn(stream: hipStream_t);
-        hipStreamSynchronize_spt_fn(stream: hipStream_t);
-        hipEventSynchronize_fn(event: hipEvent_t);
+    fn replay(&self, each: &mut dyn FnMut(Record<'static>)) {
+        let mut ids = scope::live_stream_ids();
+        ids.sort_unstable();
+        ids.into_iter()
+            .filter_map(|id| Tracer::started()?.definition(SystemOp::Stream.into(), id))
+            .for_each(each);
     }
 }

@@ -11,13 +11,12 @@ use std::ptr::NonNull;
 use rocscope_core::RuntimeTable;
 use rocscope_core::library::LoadedLibrary;
 
+use crate::stubs::Stub;
 use crate::{COMPILER_TABLE, RUNTIME_TABLE};
 
 /// How the file name of HIP's library begins.
 pub const LIBRARY: &str = "libamdhip64.so";
 
-/// How far into a stub its call and its jump may be.
-const STUB_BYTES: usize = 96;
 const RUNTIME_SLOTS: RangeInclusive<usize> = 400..=2000;
 const COMPILER_SLOTS: RangeInclusive<usize> = 9..=100;
 
@@ -101,38 +100,14 @@ unsafe fn call_getter(
     first_slot: NonNull<c_void>,
     other: NonNull<c_void>,
 ) -> Option<NonNull<usize>> {
-    let first_call = |stub: NonNull<c_void>| {
-        let address = stub.addr().get();
-        // SAFETY: both ends are in the library's code, which is readable.
-        let code = hip
-            .has_code_at(address + STUB_BYTES)
-            .then(|| unsafe { stub.cast::<[u8; STUB_BYTES]>().as_ref() })?;
-        calls(code, address).find(|(target, _)| hip.has_code_at(*target))
-    };
-    let ((getter, after_call), (other_getter, _)) = (first_call(first_slot)?, first_call(other)?);
-    if getter != other_getter || !reads_first_slot(after_call) {
+    let (first, other) = (Stub::read(hip, first_slot)?, Stub::read(hip, other)?);
+    if first.getter != other.getter || first.slot != 0 {
         return None;
     }
     // SAFETY: the stub calls it just so, with no arguments.
-    NonNull::new(unsafe { std::mem::transmute::<usize, extern "C" fn() -> *mut usize>(getter) }())
-}
-
-/// What may be `call rel32` in some code at an address: each target, with the code that follows.
-fn calls(code: &[u8], address: usize) -> impl Iterator<Item = (usize, &[u8])> {
-    code.windows(5).enumerate().filter_map(move |(at, bytes)| match *bytes {
-        [0xe8, a, b, c, d] => {
-            let distance = i32::from_le_bytes([a, b, c, d]) as isize;
-            Some(((address + at + 5).wrapping_add_signed(distance), &code[at + 5..]))
-        }
-        _ => None,
-    })
-}
-
-/// Whether the code soon has a `mov`, `call` or `jmp` whose operand is `8(%rax)`.
-fn reads_first_slot(code: &[u8]) -> bool {
-    code.windows(3)
-        .take(48)
-        .any(|bytes| matches!(*bytes, [0x8b | 0xff, operand, 8] if operand & 0xc7 == 0x40))
+    NonNull::new(unsafe {
+        std::mem::transmute::<usize, extern "C" fn() -> *mut usize>(first.getter)
+    }())
 }
 
 /// Whether the address is in the library's data, and holds the size of a table that fits there.
@@ -169,26 +144,5 @@ unsafe fn with_probe(
         let is_reached = is_reached();
         slot.write_volatile(original);
         is_reached
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_stub_gives_its_getter_and_shows_its_slot() {
-        // push %rbx; mov %edi,%ebx; call -0x100; mov %ebx,%edi; pop %rbx; mov N(%rax),%rax; jmp *%rax
-        let stub = |slot| {
-            [
-                0x53, 0x89, 0xfb, 0xe8, 0x00, 0xff, 0xff, 0xff, 0x89, 0xdf, 0x5b, 0x48, 0x8b, 0x40,
-                slot, 0xff, 0xe0,
-            ]
-        };
-        let first = stub(8);
-        let (target, after) = calls(&first, 0x5000).next().unwrap();
-        assert_eq!(target, 0x5008 - 0x100);
-        assert!(reads_first_slot(after));
-        assert!(!reads_first_slot(&stub(16)));
     }
 }

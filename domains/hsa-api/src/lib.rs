@@ -7,10 +7,15 @@ use rocscope_plugin::Reason;
 const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::Hsa;
 const NESTING: Nesting = Nesting::Any;
 
+/// An HSA call has no stream and no graph.
+fn set_default_scope(_: &mut rocscope_core::Frame, _: &str) {}
+
+fn set_scope<T>(_: &mut rocscope_core::Frame, _: rocscope_plugin::Operation, _: &T) {}
+
 macro_rules! tables {
     ($($table:ident $list:ident,)*) => {$(
         mod $table {
-            use super::{DOMAIN, NESTING};
+            use super::{DOMAIN, NESTING, set_default_scope, set_scope};
             rocscope_hsa_sys::$list!(rocscope_core::wrappers);
         }
     )*};
@@ -41,10 +46,11 @@ impl Domain for HsaApi {
         if !DOMAIN.operations().any(|operation| runtime.tracer.may_want(operation)) {
             return;
         }
-        let unknown = core_table::WRAPPERS.install(tables.core.all())
-            + amd_table::WRAPPERS.install(tables.amd.all())
-            + image_table::WRAPPERS.install(tables.image.as_ref().map_or(&[], Slots::all))
-            + finalizer_table::WRAPPERS.install(tables.finalizer.as_ref().map_or(&[], Slots::all));
+        let unknown = core_table::WRAPPERS.install(tables.core.all(), &[])
+            + amd_table::WRAPPERS.install(tables.amd.all(), &[])
+            + image_table::WRAPPERS.install(tables.image.as_ref().map_or(&[], Slots::all), &[])
+            + finalizer_table::WRAPPERS
+                .install(tables.finalizer.as_ref().map_or(&[], Slots::all), &[]);
         runtime.tracer.note(DOMAIN, Reason::UNKNOWN_FUNCTION, unknown as u64);
     }
 }

@@ -1,18 +1,25 @@
-//! What the domains that hook HSA share: its tables, the way to call it untraced, its agents, and
-//! the watching of the program's signals.
+//! What the domains that hook HSA share: its tables, the way to call it untraced, its agents, the
+//! watching of the program's signals, and the thread that collects finished work.
 //!
 //! [`System`] has to be attached before any of them. It is the domain of agents, and it follows the
 //! runtime's life.
 
 pub mod agents;
+pub mod copies;
+pub mod poller;
+mod properties;
 pub mod signals;
 mod tables;
+pub mod timing;
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 use rocscope_core::{Domain, RuntimeTable, Tracer, guarded};
-use rocscope_hsa_sys::{AmdExtTable, CoreApiTable, HSA_STATUS_SUCCESS, hsa_status_t};
+use rocscope_hsa_sys::{
+    AmdExtTable, CoreApiTable, HSA_STATUS_SUCCESS, hsa_signal_condition_t, hsa_signal_t,
+    hsa_signal_value_t, hsa_status_t, hsa_wait_state_t,
+};
 use rocscope_plugin::{Reason, Record};
 
 pub use tables::{Slots, Tables};
@@ -101,6 +108,17 @@ hooks! { fn follow_life;
         status
     }
 
+    // Once a wait has returned, the work that it waited for is in the trace, however the process ends.
+    core[hsa_signal_wait_relaxed_fn, hsa_signal_wait_scacquire_fn] (
+        next; signal: hsa_signal_t, condition: hsa_signal_condition_t, value: hsa_signal_value_t,
+        timeout: u64, state: hsa_wait_state_t
+    ) -> hsa_signal_value_t {
+        // SAFETY: the arguments are the program's own.
+        let value = unsafe { next(signal, condition, value, timeout, state) };
+        runtime().and_then(|runtime| guarded(|| runtime.tracer.collect_after_wait()));
+        value
+    }
+
     // `OnUnload` would not do: it is not called when the table came by rocprofiler-register.
     core[hsa_shut_down_fn] (next;) -> hsa_status_t {
         let is_last = REFERENCES.fetch_update(AcqRel, Acquire, |count| count.checked_sub(1)) == Ok(1);
@@ -148,7 +166,7 @@ impl Domain for System {
         }
     }
 
-    fn replay(&self, each: &mut dyn FnMut(Record<'_>)) {
+    fn replay(&self, each: &mut dyn FnMut(Record<'static>)) {
         if runtime().is_some() {
             agents::all().iter().for_each(|agent| each(agent.definition));
         }

@@ -81,6 +81,15 @@ impl RawSignal {
     }
 }
 
+/// What completes a signal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Work {
+    /// A packet, whose times are in the signal.
+    Packet,
+    /// A copy, whose times only the runtime can find.
+    Copy,
+}
+
 /// What is known of a packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -88,7 +97,7 @@ pub enum Progress {
     Running,
     /// Its signal cannot tell, but a later packet may.
     Unclear,
-    /// It finished, with this start and end in the GPU's ticks.
+    /// It finished, with this start and end: a packet's in the GPU's ticks, a copy's in nanoseconds.
     Timed([u64; 2]),
     /// It finished, and its times cannot be known.
     Untimed,
@@ -101,6 +110,7 @@ pub struct Ticket(usize);
 /// The packets that are in flight on one signal.
 struct Watch {
     signal: RawSignal,
+    work: Work,
     value_at_submit: i64,
     end_at_submit: u64,
     packets: u32,
@@ -116,6 +126,9 @@ impl Watch {
         let value = self.signal.value();
         let has_fallen =
             !self.is_touched && value <= self.value_at_submit.saturating_sub(self.packets.into());
+        if self.work == Work::Copy {
+            return self.progress_of_copy(has_fallen || self.is_touched && value <= 0);
+        }
         let ticks = self.signal.ticks();
         let has_new_times = ticks[1] != self.end_at_submit;
         match (self.packets, self.is_touched) {
@@ -125,6 +138,22 @@ impl Watch {
             (2.., true) if has_new_times && value <= 0 => Progress::Untimed,
             _ if has_fallen => Progress::Untimed,
             _ => Progress::Unclear,
+        }
+    }
+
+    fn progress_of_copy(&self, is_done: bool) -> Progress {
+        let get_times = crate::runtime()
+            .and_then(|runtime| runtime.amd.hsa_amd_profiling_get_async_copy_time_fn);
+        match (is_done, self.packets) {
+            (false, _) => Progress::Unclear,
+            (true, 1) => {
+                // SAFETY: the signal exists while it is watched, and the function writes one pair of times.
+                let times = crate::attribute(|into| {
+                    Some(unsafe { get_times?(self.signal.handle(), into.cast()) })
+                });
+                Progress::Timed(times.unwrap_or_default())
+            }
+            (true, _) => Progress::Untimed,
         }
     }
 }
@@ -182,11 +211,11 @@ impl Watches {
     }
 }
 
-/// Watches the signal of a packet that the GPU cannot have seen yet.
+/// Watches the signal of a packet or copy that the GPU cannot have seen yet.
 ///
 /// # Safety
 /// The signal exists, and is destroyed only through HSA's table.
-pub unsafe fn watch(signal: hsa_signal_t) -> Ticket {
+pub unsafe fn watch(signal: hsa_signal_t, work: Work) -> Ticket {
     let mut watches = lock(&WATCHES);
     if let Some(index) = watches.still_open(signal) {
         let shared = &mut watches.all[index];
@@ -198,6 +227,7 @@ pub unsafe fn watch(signal: hsa_signal_t) -> Ticket {
     let raw = unsafe { RawSignal::new(signal) };
     let index = watches.all.insert(Watch {
         signal: raw,
+        work,
         value_at_submit: raw.value(),
         end_at_submit: raw.ticks()[1],
         packets: 1,

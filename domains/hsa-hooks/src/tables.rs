@@ -65,6 +65,8 @@ pub struct Tables {
     pub image: Option<Slots<ImageExtTable>>,
     /// Those of the finalizer.
     pub finalizer: Option<Slots<FinalizerExtTable>>,
+    /// Slots for a tool to fill, which the runtime calls.
+    pub tools: Option<Slots<ToolsApiTable>>,
 }
 
 impl Tables {
@@ -82,9 +84,14 @@ impl Tables {
     /// The table is HSA's live root table.
     pub(crate) unsafe fn if_known(table: RuntimeTable) -> Option<Self> {
         let root = table.address.cast::<HsaApiTable>().as_ptr();
-        // SAFETY: every version of the root table begins with these four pointers.
+        // SAFETY: every version of the root table begins with four pointers, and gives its size.
         unsafe {
+            let has_tools =
+                (*root).version.minor_id as usize > std::mem::offset_of!(HsaApiTable, tools_);
             Some(Self {
+                tools: has_tools
+                    .then(|| Slots::new((*root).tools_, HSA_TOOLS_API_TABLE_MAJOR_VERSION))
+                    .flatten(),
                 core: Slots::new((*root).core_, HSA_CORE_API_TABLE_MAJOR_VERSION)?,
                 amd: Slots::new((*root).amd_ext_, HSA_AMD_EXT_API_TABLE_MAJOR_VERSION)?,
                 image: Slots::new((*root).image_ext_, HSA_IMAGE_API_TABLE_MAJOR_VERSION),

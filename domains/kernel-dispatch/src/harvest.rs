@@ -4,41 +4,31 @@
 //! returns. Finished kernels are taken out under the lock and reported after it, since that runs
 //! plugins' code.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::MutexGuard;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::{Duration, Instant};
 
-use rocscope_core::Origin;
 use rocscope_core::board::Notice;
+use rocscope_core::clock::now_ns;
 use rocscope_core::os::lock;
 use rocscope_hsa_hooks::Runtime;
+use rocscope_hsa_hooks::poller::{self, Polled};
 use rocscope_hsa_hooks::signals::{self, Progress, RawSignal, Ticket};
 use rocscope_hsa_sys::hsa_agent_t;
-use rocscope_plugin::{Dispatch, Reason};
+use rocscope_plugin::Reason;
 
+use crate::kernel::Kernel;
 use crate::queues::{self, Queue};
 use crate::submit::Submission;
-use crate::{COMPLETE, ENQUEUE, pool, timing};
+use crate::{COMPLETE, pool};
 
 /// A routine round looks past this many unfinished packets, which is more than a GPU runs at once.
-pub(crate) const ROUTINE_DEPTH: usize = 1024;
+const ROUTINE_DEPTH: usize = 1024;
 /// The most packets that are taken out under one hold of the lock.
 const BATCH: usize = 4096;
 /// How long a queue's destruction waits for other threads to write its kernels down.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(10);
-
-thread_local! {
-    /// The thread is reporting kernels, so a flush from their callbacks must not wait for that.
-    static IS_REPORTING: Cell<bool> = const { Cell::new(false) };
-}
-
-#[derive(Clone)]
-pub(crate) struct Kernel {
-    pub(crate) origin: Origin,
-    pub(crate) dispatch: Dispatch,
-}
 
 /// How a packet's end will show.
 pub(crate) enum Evidence {
@@ -165,27 +155,27 @@ impl Harvest {
 }
 
 impl Queue {
+    /// Lets harvesters know of the packets that were just published.
+    #[inline]
+    pub(crate) fn count_published(&self, submission: &mut Submission) {
+        self.outstanding.fetch_add(std::mem::take(&mut submission.uncounted), Release);
+    }
+
     /// Releases the launching side's lock, and runs the enqueue callbacks of what was just published.
     #[inline]
-    pub(crate) fn after_publishing(
-        &self,
-        mut submission: MutexGuard<'_, Option<Submission>>,
-        packets_before: usize,
-    ) {
-        let Some(held) = submission.as_mut() else { return };
-        self.outstanding.fetch_add((held.in_flight.len() - packets_before) as u64, Release);
-        if !held.to_announce.is_empty() {
-            let kernels = std::mem::take(&mut held.to_announce);
-            drop(submission);
+    pub(crate) fn after_publishing(&self, mut guard: MutexGuard<'_, Option<Submission>>) {
+        let Some(submission) = guard.as_mut() else { return };
+        self.count_published(submission);
+        // On a thread that is inside a plugin they would be a callback within a callback.
+        if !submission.to_announce.is_empty() && !rocscope_core::is_hidden() {
+            let kernels = std::mem::take(&mut submission.to_announce);
+            drop(guard);
             self.announce(kernels);
         }
     }
 
     fn announce(&self, mut kernels: Vec<Kernel>) {
-        for Kernel { origin, dispatch } in &mut kernels {
-            dispatch.enqueue_ns = origin.time_ns();
-            origin.announce(ENQUEUE, [dispatch.enqueue_ns; 2], dispatch);
-        }
+        kernels.iter_mut().for_each(Kernel::announce);
         let (mut harvest, _) = self.take_over();
         // Both lists are in the order of the ids, and these are among the newest.
         for packet in harvest.in_flight.iter_mut().rev().filter(|packet| packet.is_announcing) {
@@ -216,24 +206,27 @@ impl Queue {
 
     /// Reports the kernels that have finished, looking past at most `depth` unfinished packets.
     /// Returns how many packets it found finished, and how many kernels are still in flight.
-    pub(crate) fn harvest(&self, runtime: &Runtime, depth: usize) -> (u64, u64) {
+    fn harvest(&self, runtime: &Runtime, depth: usize) -> (u64, u64) {
         let mut found = 0;
         while self.outstanding.load(Acquire) > 0 {
             let (mut harvest, Some((agent, read_index))) = self.take_over() else { break };
+            if poller::is_reporting() {
+                return (0, harvest.kernels);
+            }
             let (mut finished, before) =
                 (std::mem::take(&mut harvest.finished), harvest.in_flight.len());
             let has_more = harvest.take_finished(read_index, depth, &mut finished);
             harvest.show_oldest(runtime);
             let (taken, kernels) = ((before - harvest.in_flight.len()) as u64, harvest.kernels);
-            // In this order, so that whoever finds nothing outstanding also finds the reporter.
-            self.reporters.fetch_add(1, Relaxed);
+            // In this order, so that whoever finds nothing outstanding finds these instead.
+            self.unreported.add(finished.len());
             self.outstanding.fetch_sub(taken, Release);
             drop(harvest);
 
-            let was_reporting = IS_REPORTING.replace(true);
-            timing::report(runtime, agent, finished.drain(..));
-            IS_REPORTING.set(was_reporting);
-            self.reporters.fetch_sub(1, Release);
+            let seen_ns = now_ns();
+            self.unreported.report(finished.drain(..), |(kernel, ticks)| {
+                kernel.finish(runtime, agent, ticks, seen_ns)
+            });
             lock(&self.harvest).finished = finished;
             found += taken;
             if !has_more {
@@ -259,21 +252,39 @@ impl Queue {
         }
         // What never finished stays on show.
         std::mem::forget(abandoned.notice.take_if(|_| abandoned.kernels > 0));
-        self.await_reporters(Instant::now() + CLOSE_PATIENCE);
+        self.unreported.wait(Instant::now() + CLOSE_PATIENCE);
         *lock(&self.submission) = None;
-    }
-
-    fn await_reporters(&self, deadline: Instant) {
-        while self.reporters.load(Acquire) > 0 && !IS_REPORTING.get() && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_micros(20));
-        }
     }
 }
 
 /// Reports every kernel that has finished, and waits for those that other threads are reporting.
-/// Returns how many are still in flight.
+/// Returns how many are not reported yet.
 pub(crate) fn all_finished(runtime: &Runtime, deadline: Instant) -> u64 {
-    let in_flight = queues::all().map(|queue| queue.harvest(runtime, usize::MAX).1).sum();
-    queues::all().for_each(|queue| queue.await_reporters(deadline));
-    in_flight
+    let in_flight: u64 = queues::all().map(|queue| queue.harvest(runtime, usize::MAX).1).sum();
+    in_flight + queues::all().map(|queue| queue.unreported.wait(deadline)).sum::<u64>()
+}
+
+/// What our own thread does: it harvests, is the watchdog, and keeps the stock of signals.
+pub(crate) struct AllQueues;
+
+impl Polled for AllQueues {
+    fn round(&self, runtime: &Runtime) -> u64 {
+        let mut found = 0;
+        for queue in queues::all() {
+            let mut guard = lock(&queue.submission);
+            guard.iter_mut().for_each(Submission::rescue_stranded);
+            queue.after_publishing(guard);
+            found += queue.harvest(runtime, ROUTINE_DEPTH).0;
+        }
+        pool::restock(runtime);
+        found
+    }
+
+    fn has_work(&self) -> bool {
+        queues::all().any(|queue| {
+            let submission = lock(&queue.submission);
+            submission.as_ref().is_some_and(Submission::has_waiting_slots)
+                || queue.outstanding.load(Acquire) > 0
+        })
+    }
 }

@@ -1,65 +1,95 @@
-//! The HSA functions that we stand in for: every way to make, fill, ring and wait for a queue.
-//!
-//! Each tries our way first, and calls through if the queue is not one whose write index we keep.
+//! The HSA functions that we stand in for: every way to make, fill and ring a queue.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::time::Instant;
 
+use rocscope_core::os::lock;
+use rocscope_core::settings::Switches;
 use rocscope_core::{Origin, guarded};
 use rocscope_hsa_hooks::signals::RawSignal;
-use rocscope_hsa_hooks::{check, runtime};
+use rocscope_hsa_hooks::{Runtime, check, poller, runtime};
 use rocscope_hsa_sys::*;
 
-use crate::{COMPLETE, ENQUEUE, EXIT_PATIENCE, harvest, harvester, queues};
+use crate::submit::Method;
+use crate::{COMPLETE, COPY, ENQUEUE, queues};
 
 type ErrorCallback =
     Option<unsafe extern "C-unwind" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
 
-/// Moves the program's write index to what `to` makes of it. Returns what it was.
-#[inline]
-fn move_write_index(queue: *const hsa_queue_t, to: impl FnOnce(u64) -> u64) -> Option<u64> {
-    let queue = runtime().and(queues::find(queue))?;
-    let moved = guarded(|| {
-        let origin = Origin::capture(&[ENQUEUE, COMPLETE]);
-        let mut held = queue.held()?;
-        let submission = held.as_mut()?;
-        let before = submission.write_index()?;
-        let before = submission.move_to(to(before), origin).then_some(before);
-        drop(held);
-        harvester::wake();
-        before
-    });
-    moved.flatten()
+thread_local! {
+    /// The thread is inside our `hsa_queue_create`, which a tool behind us may serve with an intercept queue.
+    static IS_CREATING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Returns whether the signal was the doorbell of a queue whose write index we keep.
+fn method(runtime: &Runtime) -> Method {
+    if runtime.tracer.settings.switches.contains(Switches::INTERCEPT_QUEUES) {
+        Method::Intercepted
+    } else {
+        Method::HeldIndex
+    }
+}
+
+/// Moves the program's write index to what `to` makes of it, and returns what it was. `real` does
+/// the same to the runtime's, which is the one to move unless we keep it.
+#[inline]
+fn move_write_index(
+    queue: *const hsa_queue_t,
+    to: impl Fn(u64) -> u64,
+    real: impl Fn() -> u64,
+) -> u64 {
+    let Some((runtime, queue)) = runtime().zip(queues::find(queue)) else { return real() };
+    let moved = guarded(|| {
+        let mut origin = Origin::capture(&[COMPLETE, ENQUEUE, COPY]);
+        if runtime.tracer.settings.switches.contains(Switches::RENAME_KERNELS) {
+            origin.iter_mut().for_each(Origin::name_after_range);
+        }
+        let mut guard = lock(&queue.submission);
+        let submission = guard.as_mut()?;
+        let before = match submission.method {
+            Method::HeldIndex => {
+                let before = submission.write_index()?;
+                submission.move_to(to(before), origin).then_some(before)?
+            }
+            Method::Intercepted => {
+                // Under the lock, so that origins are saved in the order of their indices.
+                let before = real();
+                submission.note_taken(before..to(before), origin);
+                before
+            }
+            Method::Untraced => return None,
+        };
+        drop(guard);
+        poller::wake();
+        Some(before)
+    });
+    moved.flatten().unwrap_or_else(real)
+}
+
+/// Stores to a signal, by `real` unless it is the doorbell of a queue whose write index we keep.
 ///
 /// # Safety
 /// The signal is null or exists.
 #[inline]
-unsafe fn ring(signal: hsa_signal_t) -> bool {
+unsafe fn store(signal: hsa_signal_t, real: impl Fn()) {
     // SAFETY: the caller vouches for the signal.
     let is_doorbell = signal.handle != 0 && !unsafe { RawSignal::new(signal) }.is_ordinary();
-    let Some(queue) =
-        is_doorbell.then(|| runtime().and(queues::find_by_doorbell(signal))).flatten()
-    else {
-        return false;
+    let Some(runtime) = runtime().filter(|_| is_doorbell) else { return real() };
+    let Some(queue) = queues::find_by_doorbell(signal) else {
+        guarded(|| queues::note_unknown(runtime, signal));
+        return real();
     };
     let rung = guarded(|| {
         let mut held = queue.held()?;
-        let submission = held.as_mut()?;
-        let before = submission.in_flight.len();
-        let is_held = submission.ring();
-        queue.after_publishing(held, before);
-        Some(is_held)
+        let is_held = held.as_mut()?.ring();
+        queue.after_publishing(held);
+        is_held.then_some(())
     });
-    rung.flatten() == Some(true)
-}
-
-/// Once a wait has returned, the work that it waited for is in the trace, however the process ends.
-fn collect_after_wait() {
-    if let Some(runtime) = runtime() {
-        guarded(|| harvest::all_finished(runtime, Instant::now() + EXIT_PATIENCE));
+    if rung.flatten().is_none() {
+        real();
+        guarded(|| {
+            queue.after_publishing(lock(&queue.submission));
+            poller::wake();
+        });
     }
 }
 
@@ -70,9 +100,31 @@ rocscope_hsa_hooks::hooks! { fn install;
     ) -> hsa_status_t {
         // SAFETY: the arguments are the program's own, and on success the runtime has made the queue.
         unsafe {
+            let Some(runtime) = runtime() else {
+                return next(agent, size, kind, callback, data, private_bytes, group_bytes, queue);
+            };
+            // The runtime cannot intercept a cooperative queue, which is shared.
+            let intercepts = method(runtime) == Method::Intercepted && kind != HSA_QUEUE_TYPE_COOPERATIVE;
+            let create = runtime.amd.hsa_amd_queue_intercept_create_fn.filter(|_| intercepts).unwrap_or(next);
+            IS_CREATING.set(true);
+            let status = create(agent, size, kind, callback, data, private_bytes, group_bytes, queue);
+            IS_CREATING.set(false);
+            let method = if intercepts { Method::Intercepted } else { Method::HeldIndex };
+            check(status).and_then(|()| guarded(|| queues::open(runtime, *queue, agent, method)));
+            status
+        }
+    }
+
+    // A tool that stands in front of us makes the program's queues with this.
+    amd[hsa_amd_queue_intercept_create_fn] (
+        next; agent: hsa_agent_t, size: u32, kind: hsa_queue_type32_t, callback: ErrorCallback,
+        data: *mut c_void, private_bytes: u32, group_bytes: u32, queue: *mut *mut hsa_queue_t
+    ) -> hsa_status_t {
+        // SAFETY: the arguments are the tool's own, and on success the runtime has made the queue.
+        unsafe {
             let status = next(agent, size, kind, callback, data, private_bytes, group_bytes, queue);
-            if let Some(runtime) = check(status).and(runtime()) {
-                guarded(|| queues::open(runtime, *queue, agent));
+            if let Some(runtime) = check(status).and(runtime()).filter(|_| !IS_CREATING.get()) {
+                guarded(|| queues::open(runtime, *queue, agent, method(runtime)));
             }
             status
         }
@@ -99,10 +151,13 @@ rocscope_hsa_hooks::hooks! { fn install;
     core[hsa_queue_store_write_index_relaxed_fn, hsa_queue_store_write_index_screlease_fn]
         (next; queue: *const hsa_queue_t, value: u64) -> ()
     {
-        if move_write_index(queue, |_| value).is_none() {
-            // SAFETY: the arguments are the program's own.
-            unsafe { next(queue, value) }
-        }
+        let load = runtime().and_then(|runtime| runtime.core.hsa_queue_load_write_index_relaxed_fn);
+        // SAFETY: the arguments are the program's own.
+        move_write_index(queue, |_| value, || unsafe {
+            let before = load.map_or(value, |load| load(queue));
+            next(queue, value);
+            before
+        });
     }
 
     core[hsa_queue_add_write_index_relaxed_fn, hsa_queue_add_write_index_scacquire_fn,
@@ -110,16 +165,16 @@ rocscope_hsa_hooks::hooks! { fn install;
         (next; queue: *const hsa_queue_t, value: u64) -> u64
     {
         // SAFETY: the arguments are the program's own.
-        move_write_index(queue, |index| index.wrapping_add(value)).unwrap_or_else(|| unsafe { next(queue, value) })
+        move_write_index(queue, |index| index.wrapping_add(value), || unsafe { next(queue, value) })
     }
 
     core[hsa_queue_cas_write_index_relaxed_fn, hsa_queue_cas_write_index_scacquire_fn,
         hsa_queue_cas_write_index_screlease_fn, hsa_queue_cas_write_index_scacq_screl_fn]
         (next; queue: *const hsa_queue_t, expected: u64, value: u64) -> u64
     {
-        let ours = move_write_index(queue, |index| if index == expected { value } else { index });
+        let to = |index| if index == expected { value } else { index };
         // SAFETY: the arguments are the program's own.
-        ours.unwrap_or_else(|| unsafe { next(queue, expected, value) })
+        move_write_index(queue, to, || unsafe { next(queue, expected, value) })
     }
 
     core[hsa_signal_store_relaxed_fn, hsa_signal_store_screlease_fn,
@@ -127,25 +182,13 @@ rocscope_hsa_hooks::hooks! { fn install;
         (next; signal: hsa_signal_t, value: hsa_signal_value_t) -> ()
     {
         // SAFETY: the arguments are the program's own.
-        unsafe {
-            if !ring(signal) {
-                next(signal, value);
-            }
-        }
-    }
-
-    core[hsa_signal_wait_relaxed_fn, hsa_signal_wait_scacquire_fn] (
-        next; signal: hsa_signal_t, condition: hsa_signal_condition_t, value: hsa_signal_value_t,
-        timeout: u64, state: hsa_wait_state_t
-    ) -> hsa_signal_value_t {
-        // SAFETY: the arguments are the program's own.
-        let value = unsafe { next(signal, condition, value, timeout, state) };
-        collect_after_wait();
-        value
+        unsafe { store(signal, || next(signal, value)) }
     }
 
     amd[hsa_amd_profiling_set_profiler_enabled_fn] (next; queue: *mut hsa_queue_t, enable: c_int) -> hsa_status_t {
-        let is_timed_by_us = runtime().and(queues::find(queue)).is_some_and(|queue| queue.held().is_some());
+        let is_timed_by_us = runtime().and(queues::find(queue)).is_some_and(|queue| {
+            lock(&queue.submission).as_ref().is_some_and(|submission| submission.method != Method::Untraced)
+        });
         // SAFETY: the queue is the program's own.
         unsafe { next(queue, if is_timed_by_us { 1 } else { enable }) }
     }

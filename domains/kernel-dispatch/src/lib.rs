@@ -5,27 +5,30 @@
 //! in place; only then does the real write index move, so the GPU cannot have fetched the packet.
 //! The times are read off the signals later, in batches.
 
+mod blit;
+mod filter;
 mod harvest;
-mod harvester;
 mod hooks;
+mod intercept;
+mod kernel;
 mod packet;
 mod pool;
 mod queues;
 mod submit;
-mod timing;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use rocscope_core::settings::Switches;
 use rocscope_core::{Domain, RuntimeTable};
 use rocscope_hsa_hooks::{Tables, runtime};
-use rocscope_plugin::{KernelDispatchOp, Operation, Record};
+use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation, Record};
 
 const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::KernelDispatch;
 const ENQUEUE: Operation = KernelDispatchOp::Enqueue.operation();
 const COMPLETE: Operation = KernelDispatchOp::Complete.operation();
 
-/// How long an exiting process waits for kernels that its program did not wait for.
-const EXIT_PATIENCE: Duration = Duration::from_millis(100);
+/// Some kernels are copies, and have a record as that too.
+const COPY: Operation = MemoryOp::Copy.operation();
 
 /// The domain.
 pub struct KernelDispatch;
@@ -43,8 +46,12 @@ impl Domain for KernelDispatch {
         // SAFETY: the caller vouches for the table, and that no thread is calling through it.
         unsafe {
             if let Some((tables, runtime)) = Tables::of(table).zip(runtime())
-                && runtime.tracer.may_want(COMPLETE)
+                // Scratch events refer to the queues that are defined here.
+&& [COMPLETE, COPY, MemoryOp::ScratchAllocate.into()].into_iter().any(|work| runtime.tracer.may_want(work))
             {
+                if runtime.tracer.settings.switches.contains(Switches::INTERCEPT_QUEUES) {
+                    intercept::warn_if_faulty(runtime);
+                }
                 hooks::install(&tables);
             }
         }
@@ -52,13 +59,12 @@ impl Domain for KernelDispatch {
 
     fn detach(&self, table: &str) {
         if let Some(runtime) = runtime().filter(|_| table == rocscope_hsa_hooks::TABLE) {
-            self.finish();
             queues::all().for_each(|queue| queue.close(runtime, || ()));
             pool::destroy(runtime);
         }
     }
 
-    fn replay(&self, each: &mut dyn FnMut(Record<'_>)) {
+    fn replay(&self, each: &mut dyn FnMut(Record<'static>)) {
         if runtime().is_some() {
             queues::all().filter_map(|queue| queue.definition()).for_each(each);
         }
@@ -66,12 +72,5 @@ impl Domain for KernelDispatch {
 
     fn collect(&self, deadline: Instant) -> u64 {
         runtime().map_or(0, |runtime| harvest::all_finished(runtime, deadline))
-    }
-
-    fn finish(&self) {
-        let deadline = Instant::now() + EXIT_PATIENCE;
-        while self.collect(deadline) > 0 && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_micros(200));
-        }
     }
 }

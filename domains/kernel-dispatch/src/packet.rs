@@ -45,6 +45,13 @@ impl Packet {
         (u32::from(header & 0xff) != HSA_PACKET_TYPE_INVALID).then_some(Self { memory, header })
     }
 
+    /// A packet that has been copied out of its ring. The result must not outlive it.
+    pub(crate) fn of_copy(packet: &mut hsa_kernel_dispatch_packet_t) -> Self {
+        let memory = std::ptr::from_mut(packet);
+        // SAFETY: a packet begins with its header.
+        Self { memory, header: unsafe { memory.cast::<u16>().read() } }
+    }
+
     #[inline]
     pub(crate) fn kind(&self) -> Kind {
         // SAFETY: the byte is in the packet.
@@ -83,6 +90,10 @@ impl Packet {
     #[inline]
     pub(crate) fn kernel_object(&self) -> u64 {
         self.body().kernel_object
+    }
+
+    pub(crate) fn arguments(&self) -> u64 {
+        self.body().kernarg_address as u64
     }
 
     /// The sizes that a dispatch packet gives.

@@ -3,18 +3,20 @@
 //! Each has a place in a fixed table. Places are used again and never freed, so a thread that races
 //! with a queue's destruction finds an empty place and not freed memory.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock};
 
 use rocscope_core::os::lock;
-use rocscope_hsa_hooks::{Runtime, agents, check};
-use rocscope_hsa_sys::{hsa_agent_t, hsa_amd_pointer_info_t, hsa_queue_t, hsa_signal_t};
-use rocscope_plugin::{Address, OwnedRecord, QueueInfo, Reason, Record, SystemOp};
+use rocscope_hsa_hooks::poller::{self, Unreported};
+use rocscope_hsa_hooks::{Runtime, agents, copies};
+use rocscope_hsa_sys::{hsa_agent_t, hsa_queue_t, hsa_signal_t};
+use rocscope_plugin::{Address, AgentInfo, OwnedRecord, QueueInfo, Reason, Record, SystemOp};
 
-use crate::harvest::Harvest;
-use crate::submit::Submission;
-use crate::{DOMAIN, harvester, pool};
+use crate::harvest::{AllQueues, Harvest};
+use crate::submit::{Method, Submission};
+use crate::{DOMAIN, intercept, pool};
 
 const MAX_QUEUES: usize = 1024;
 
@@ -29,8 +31,7 @@ pub(crate) struct Queue {
     pub(crate) harvest: Mutex<Harvest>,
     /// Packets that have been published and not yet harvested.
     pub(crate) outstanding: AtomicU64,
-    /// Threads that have taken finished kernels out and not yet written them down.
-    pub(crate) reporters: AtomicU32,
+    pub(crate) unreported: Unreported,
 }
 
 /// The keys lie together, so that a search of all queues reads few cache lines.
@@ -79,8 +80,10 @@ pub(crate) unsafe fn open(
     runtime: &'static Runtime,
     hsa: *mut hsa_queue_t,
     agent: hsa_agent_t,
+    method: Method,
 ) -> Option<()> {
-    let gpu = agents::find(agent).filter(|agent| agent.info.is_gpu())?;
+    static POLLED: Once = Once::new();
+    let gpu = agents::info(agent).filter(AgentInfo::is_gpu)?;
     let mut last_id = lock(&LAST_ID);
     // Every request for a cooperative queue gets the agent's one.
     if let Some(shared) = find(hsa) {
@@ -98,9 +101,22 @@ pub(crate) unsafe fn open(
         unsafe { ((*hsa).base_address, (*hsa).size, (*hsa).doorbell_signal) };
     let mut info = QueueInfo::default();
     (info.id, info.address, info.agent_id, info.packets) =
-        (*last_id, Address(hsa as u64), gpu.info.id as u32, packets);
+        (*last_id, Address(hsa as u64), gpu.id as u32, packets);
 
-    let obstacle = if is_in_device_memory(runtime, ring) {
+    let place = &PLACES[index];
+    let queue = *place.queue.get_or_init(|| Box::leak(Box::default()));
+    // SAFETY: the caller vouches for the queue.
+    let method =
+        if method == Method::Intercepted && unsafe { intercept::register(runtime, hsa, queue) } {
+            method
+        } else {
+            Method::HeldIndex
+        };
+    // The host writes a ring in a GPU's memory across the bus, where reading it back is slow and need
+    // not show the latest stores.
+    let obstacle = if method == Method::Intercepted {
+        None
+    } else if copies::owner(runtime, ring as u64).is_some_and(|owner| owner.is_gpu()) {
         Some(Reason::QUEUE_IN_DEVICE_MEMORY)
     } else {
         let is_set = std::env::var_os(DIRECT_DOORBELL_VARIABLE)
@@ -120,17 +136,15 @@ pub(crate) unsafe fn open(
         }
     }
 
-    let place = &PLACES[index];
-    let queue = *place.queue.get_or_init(|| Box::leak(Box::default()));
+    let method = if obstacle.is_some() { Method::Untraced } else { method };
     // SAFETY: the caller vouches for the queue, and `close` empties the place when it is destroyed.
-    *lock(&queue.submission) =
-        Some(unsafe { Submission::new(runtime, hsa, agent, info, obstacle.is_none()) });
+    *lock(&queue.submission) = Some(unsafe { Submission::new(runtime, hsa, agent, info, method) });
     place.doorbell.store(doorbell.handle, Release);
     place.address.store(hsa as u64, Release);
     PLACES_USED.fetch_max(index + 1, Release);
     drop(last_id);
 
-    harvester::start();
+    POLLED.call_once(|| poller::add(&AllQueues));
     runtime.tracer.define_with(
         OwnedRecord::new(SystemOp::QueueCreate).with_payload(&info),
         |kept| {
@@ -142,21 +156,13 @@ pub(crate) unsafe fn open(
     Some(())
 }
 
-/// The host writes such a ring across the bus, where reading it back is slow and need not show the
-/// latest stores.
-fn is_in_device_memory(runtime: &Runtime, ring: *const std::ffi::c_void) -> bool {
-    let mut info = hsa_amd_pointer_info_t {
-        size: size_of::<hsa_amd_pointer_info_t>() as u32,
-        ..Default::default()
-    };
-    // SAFETY: `info` gives its own size, and no list of agents is asked for.
-    let status = runtime.amd.hsa_amd_pointer_info_fn.map(|get| unsafe {
-        get(ring, &mut info, None, std::ptr::null_mut(), std::ptr::null_mut())
-    });
-    status
-        .and_then(check)
-        .and_then(|()| agents::find(info.agentOwner))
-        .is_some_and(|owner| owner.info.is_gpu())
+/// Counts a queue that the program rings and that we never saw it make.
+#[cold]
+pub(crate) fn note_unknown(runtime: &Runtime, doorbell: hsa_signal_t) {
+    static NOTED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+    if lock(&NOTED).insert(doorbell.handle) {
+        runtime.tracer.note(DOMAIN, Reason::UNKNOWN_QUEUE, 1);
+    }
 }
 
 impl Queue {

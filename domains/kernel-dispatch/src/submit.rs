@@ -3,20 +3,19 @@
 //! Whoever rings the doorbell publishes other threads' packets too, and with a full queue may do so
 //! long after they were launched. So a packet's origin is saved by its index, when that is taken.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_core::Origin;
 use rocscope_hsa_hooks::Runtime;
-use rocscope_hsa_hooks::signals::{self, RawSignal};
+use rocscope_hsa_hooks::signals::{self, RawSignal, Work};
 use rocscope_hsa_sys::{hsa_agent_t, hsa_queue_t};
-use rocscope_plugin::{QueueInfo, Reason, Record};
+use rocscope_plugin::{GraphNode, QueueInfo, Reason, Record};
 
-use crate::harvest::{Evidence, InFlight, Kernel};
+use crate::harvest::{Evidence, InFlight};
+use crate::kernel::Kernel;
 use crate::packet::{Kind, Packet};
-use crate::{COMPLETE, DOMAIN, ENQUEUE, pool};
+use crate::{DOMAIN, ENQUEUE, pool};
 
 /// A packet that waits this many rounds of the watchdog, whole but with no doorbell, is stranded.
 const ROUNDS_TO_STRAND: u32 = 2;
@@ -24,7 +23,16 @@ const ROUNDS_TO_STRAND: u32 = 2;
 /// ring in between show a program that writes the doorbell itself.
 const RESCUES_TO_GIVE_UP: u32 = 32;
 
-static LAST_DISPATCH_ID: AtomicU64 = AtomicU64::new(0);
+/// How a queue's packets reach us.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Method {
+    /// We keep the write index, and edit packets in the ring.
+    HeldIndex,
+    /// The runtime keeps it, and hands us copies.
+    Intercepted,
+    /// They do not, and every call passes through.
+    Untraced,
+}
 
 /// Indices that one call took, and where it came from.
 struct Launch {
@@ -40,8 +48,7 @@ pub(crate) struct Submission {
     info: QueueInfo,
     pub(crate) definition: Option<Record<'static>>,
     pub(crate) references: u32,
-    /// We keep the write index. If not, every call passes through.
-    is_held: bool,
+    pub(crate) method: Method,
     /// The write index as the program sees it.
     reserved: u64,
     /// The real one.
@@ -49,8 +56,12 @@ pub(crate) struct Submission {
     /// From this index on, a slot may still hold the packet of the lap before, valid header and all.
     lap_end: u64,
     launches: VecDeque<Launch>,
+    /// By index, the graph nodes of packets that had to be numbered before they could be published.
+    early_nodes: BTreeMap<u64, GraphNode>,
     /// Published packets that the harvesting side has not taken over yet.
     pub(crate) in_flight: Vec<InFlight>,
+    /// How many of those it has not been told of.
+    pub(crate) uncounted: u64,
     /// Kernels just published whose enqueue callbacks are to run once the lock is released.
     pub(crate) to_announce: Vec<Kernel>,
     signals: Vec<RawSignal>,
@@ -70,7 +81,7 @@ impl Submission {
         hsa: *mut hsa_queue_t,
         agent: hsa_agent_t,
         info: QueueInfo,
-        is_held: bool,
+        method: Method,
     ) -> Self {
         let mut submission = Self {
             runtime,
@@ -79,7 +90,9 @@ impl Submission {
             info,
             definition: None,
             references: 1,
-            is_held,
+            method,
+            uncounted: 0,
+            early_nodes: BTreeMap::new(),
             reserved: 0,
             published: 0,
             lap_end: 0,
@@ -98,12 +111,12 @@ impl Submission {
 
     #[inline]
     pub(crate) fn is_held(&self) -> bool {
-        self.is_held
+        self.method == Method::HeldIndex
     }
 
     /// Whether the program has taken slots that are not published.
     pub(crate) fn has_waiting_slots(&self) -> bool {
-        self.is_held && self.reserved > self.published
+        self.is_held() && self.reserved > self.published
     }
 
     /// The write index as the program is to see it, unless the queue has just had to be let go.
@@ -112,7 +125,7 @@ impl Submission {
         if self.real_write_index() != self.published {
             self.let_go();
         }
-        self.is_held.then_some(self.reserved)
+        self.is_held().then_some(self.reserved)
     }
 
     /// Moves the program's write index. Returns false if the queue has had to be let go.
@@ -142,8 +155,25 @@ impl Submission {
         let is_held = self.write_index().is_some();
         if is_held {
             self.publish();
+            if self.published < self.reserved {
+                self.number_waiting_nodes();
+            }
         }
         is_held
+    }
+
+    /// Saves the origin of indices that the program has taken on an intercept queue.
+    pub(crate) fn note_taken(&mut self, indices: Range<u64>, origin: Option<Origin>) {
+        self.launches.extend(
+            origin.filter(|_| !indices.is_empty()).map(|origin| Launch { indices, origin }),
+        );
+    }
+
+    /// Takes a packet that an intercept queue is about to write.
+    pub(crate) fn intercept(&mut self, index: u64, packet: Packet) {
+        // A tool that stands before us may have dropped some.
+        while self.launches.pop_front_if(|launch| launch.indices.end <= index).is_some() {}
+        self.prepare(index, packet);
     }
 
     /// One round of the watchdog, for programs that take slots by the API and ring in raw memory.
@@ -178,7 +208,7 @@ impl Submission {
     }
 
     pub(crate) fn stop_using_queue(&mut self) -> QueueInfo {
-        (self.hsa, self.is_held) = (std::ptr::null_mut(), false);
+        (self.hsa, self.method) = (std::ptr::null_mut(), Method::Untraced);
         self.launches.clear();
         pool::give_back(&mut self.signals);
         self.info
@@ -189,12 +219,28 @@ impl Submission {
     fn publish(&mut self) {
         let before = self.published;
         while let Some(packet) = self.next_packet() {
-            self.prepare(packet);
+            self.prepare(self.published, packet);
             self.published += 1;
         }
         // A ring for a slot that is not published can hang the queue.
         if self.published > before {
             self.hand_over(self.published);
+        }
+    }
+
+    /// Another thread's unfinished packet is holding some back. A graph may go on to launch on another
+    /// queue before they are published, and its nodes have to be numbered in the order of launching.
+    #[cold]
+    fn number_waiting_nodes(&mut self) {
+        let lap_end = self.read_index().unwrap_or(0) + u64::from(self.info.packets);
+        for launch in self.launches.iter().filter(|launch| launch.origin.is_in_graph()) {
+            let waiting = launch.indices.start.max(self.published)..launch.indices.end.min(lap_end);
+            // SAFETY: the queue exists while it is held, and the index is within a lap of the read index.
+            let packets =
+                waiting.map_while(|index| Some((index, unsafe { Packet::at(self.hsa, index) }?)));
+            for (index, _) in packets.filter(|(_, packet)| packet.kind() == Kind::Dispatch) {
+                self.early_nodes.entry(index).or_insert_with(|| launch.origin.next_graph_node());
+            }
         }
     }
 
@@ -213,25 +259,29 @@ impl Submission {
     }
 
     #[inline]
-    fn prepare(&mut self, mut packet: Packet) {
-        let (index, kind) = (self.published, packet.kind());
+    fn prepare(&mut self, index: u64, mut packet: Packet) {
+        let kind = packet.kind();
         let origin = self.take_origin(index);
         if kind == Kind::Unknown {
             return self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_PACKET, 1);
         }
-        let kernel =
-            origin.filter(|_| kind == Kind::Dispatch).map(|origin| self.kernel(&packet, origin));
+        let kernel = origin.filter(|_| kind == Kind::Dispatch).and_then(|origin| {
+            let early = origin.is_in_graph().then(|| self.early_nodes.remove(&index)).flatten();
+            let graph = early.unwrap_or_else(|| origin.next_graph_node());
+            Kernel::begin(self.runtime, &self.info, &packet, origin, graph)
+        });
         let evidence = match (packet.signal(), &kernel) {
             // A barrier's signal is watched too: it may be a kernel's as well, and it shows that the
             // packets before it are done.
             // SAFETY: the program may not destroy a signal before its packet has finished.
-            (Some(signal), _) => Evidence::Watched(unsafe { signals::watch(signal) }),
+            (Some(signal), _) => Evidence::Watched(unsafe { signals::watch(signal, Work::Packet) }),
             (None, Some(_)) => self.lend_signal(&mut packet),
             (None, None) => return,
         };
         let announced = kernel.as_ref().filter(|kernel| kernel.origin.has_callbacks(ENQUEUE));
         let is_announcing = announced.is_some();
         self.to_announce.extend(announced.cloned());
+        self.uncounted += 1;
         self.in_flight.push(InFlight {
             index,
             waits_for_earlier: packet.waits_for_earlier(),
@@ -252,21 +302,6 @@ impl Submission {
     }
 
     #[inline]
-    fn kernel(&self, packet: &Packet, origin: Origin) -> Kernel {
-        let mut dispatch = packet.dispatch();
-        dispatch.id = LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1;
-        dispatch.kernel_id = rocscope_code_object::kernel_id(packet.kernel_object())
-            .unwrap_or_else(|| {
-                self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_KERNEL, 1);
-                0
-            });
-        (dispatch.queue_id, dispatch.agent_id) = (self.info.id as u32, self.info.agent_id);
-        dispatch.range_id = origin.range_id();
-        origin.begin(COMPLETE);
-        Kernel { origin, dispatch }
-    }
-
-    #[inline]
     fn lend_signal(&mut self, packet: &mut Packet) -> Evidence {
         if self.signals.is_empty() {
             pool::take_handful(self.runtime, &mut self.signals);
@@ -279,7 +314,7 @@ impl Submission {
     /// Gives the program its write index back, for good.
     #[cold]
     fn let_go(&mut self) {
-        self.is_held = false;
+        self.method = Method::Untraced;
         self.launches.clear();
         self.runtime.tracer.note(DOMAIN, Reason::QUEUE_UNTRACED, 1);
         if self.reserved > self.real_write_index() {

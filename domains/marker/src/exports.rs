@@ -11,7 +11,7 @@ use rocscope_core::library::{LoadedLibrary, next_symbol};
 use crate::{functions, tables};
 
 /// How the file names of the new library and of the old one begin.
-const LIBRARIES: [&str; 2] = ["librocprofiler-sdk-roctx.so", "libroctx64.so"];
+const LIBRARIES: [&str; 2] = ["librocprofiler-sdk-roctx.so", crate::OLD_LIBRARY];
 
 /// Where the function that an export stands in front of is: not looked for yet, or nowhere.
 const NOT_SOUGHT: *mut c_void = std::ptr::null_mut();

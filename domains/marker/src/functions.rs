@@ -10,7 +10,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use dashmap::DashMap;
 use rocscope_core::board::Notice;
 use rocscope_core::{Arguments, Frame, Origin, Tracer, guarded, is_wanted, os, pop_range};
-use rocscope_plugin::{MarkerControlOp, MarkerCoreOp, MarkerNameOp, Operation};
+use rocscope_plugin::{
+    MarkerControlOp, MarkerCoreOp, MarkerNameOp, NameInfo, Operation, OwnedRecord, SystemOp,
+};
 use rustc_hash::FxBuildHasher;
 
 const START: Operation = MarkerCoreOp::RangeStartA.operation();
@@ -21,6 +23,7 @@ thread_local! {
 }
 
 static LAST_RANGE_ID: AtomicU64 = AtomicU64::new(0);
+static LAST_NAME_ID: AtomicU64 = AtomicU64::new(0);
 
 /// The ranges that have been started and not stopped, by id.
 #[derive(Default)]
@@ -182,9 +185,34 @@ fn set_paused(thread: u64, is_paused: bool) {
     });
 }
 
+/// A name holds for the whole trace, so it is defined even while nothing is stored.
+unsafe fn give_name(
+    function: MarkerNameOp,
+    name: *const c_char,
+    target: u64,
+    more: Option<u64>,
+    real: Option<i32>,
+) -> i32 {
+    guarded(|| {
+        let (tracer, mut info) = (Tracer::get()?, NameInfo::default());
+        (info.id, info.function, info.target) =
+            (LAST_NAME_ID.fetch_add(1, Relaxed) + 1, function.id().into(), target);
+        // SAFETY: the caller vouches for the string.
+        Some(
+            tracer.define(
+                OwnedRecord::new(SystemOp::Name)
+                    .with_payload(&info)
+                    .with_text(unsafe { bytes_of(name) }),
+            ),
+        )
+    });
+    // SAFETY: the caller vouches for the string.
+    unsafe { call_with_text(function, name, more, || real.unwrap_or(0)) }
+}
+
 pub(crate) unsafe fn name_thread(name: *const c_char, real: impl FnOnce() -> Option<i32>) -> i32 {
     // SAFETY: the caller vouches for the string.
-    unsafe { call_with_text(MarkerNameOp::NameOsThread, name, None, || real().unwrap_or(0)) }
+    unsafe { give_name(MarkerNameOp::NameOsThread, name, os::thread_id().into(), None, real()) }
 }
 
 pub(crate) unsafe fn name_agent(
@@ -192,9 +220,18 @@ pub(crate) unsafe fn name_agent(
     agent: *const c_void,
     real: impl FnOnce() -> Option<i32>,
 ) -> i32 {
+    // The real function never follows the pointer, so a program may pass anything.
+    let mut handle = [0; 8];
+    guarded(|| os::read_memory(agent as u64, &mut handle));
     // SAFETY: the caller vouches for the string.
     unsafe {
-        call_with_text(MarkerNameOp::NameHsaAgent, name, Some(agent as u64), || real().unwrap_or(0))
+        give_name(
+            MarkerNameOp::NameHsaAgent,
+            name,
+            u64::from_le_bytes(handle),
+            Some(agent as u64),
+            real(),
+        )
     }
 }
 
@@ -205,9 +242,7 @@ pub(crate) unsafe fn name_device(
 ) -> i32 {
     // SAFETY: the caller vouches for the string.
     unsafe {
-        call_with_text(MarkerNameOp::NameHipDevice, name, Some(device as u64), || {
-            real().unwrap_or(0)
-        })
+        give_name(MarkerNameOp::NameHipDevice, name, device as u64, Some(device as u64), real())
     }
 }
 
@@ -218,8 +253,6 @@ pub(crate) unsafe fn name_stream(
 ) -> i32 {
     // SAFETY: the caller vouches for the string.
     unsafe {
-        call_with_text(MarkerNameOp::NameHipStream, name, Some(stream as u64), || {
-            real().unwrap_or(0)
-        })
+        give_name(MarkerNameOp::NameHipStream, name, stream as u64, Some(stream as u64), real())
     }
 }

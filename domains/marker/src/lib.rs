@@ -1,10 +1,11 @@
 //! The domain of ROCTx markers.
 //!
-//! A call reaches us by one of two doors: the injected library's own exports, which stand in front
-//! of whichever ROCTx library the program has, or the tables that the new library registers. Either
-//! way the real function still runs and gives the result, so other tools see the call too. With no
-//! real function, ours gives the same results.
+//! A call reaches us by one of three doors: the injected library's own exports, which stand in front
+//! of whichever ROCTx library the program has; the tables that the new library registers; or the old
+//! library's callback. The real function still runs and gives the result, so other tools see the
+//! call too. With no real function, ours gives the same results.
 
+mod callback;
 mod exports;
 mod functions;
 mod tables;
@@ -12,6 +13,7 @@ mod tables;
 use rocscope_core::{Domain, RuntimeTable};
 use rocscope_plugin::{MarkerCoreOp, OperationSet};
 
+pub use callback::{OLD_LIBRARY, listen_to};
 pub use exports::*;
 
 /// The names that the new library's three tables are attached under, in the order that it gives them.

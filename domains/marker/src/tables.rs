@@ -18,6 +18,11 @@ thread_local! {
 }
 
 #[inline]
+pub(crate) fn is_passing_through() -> bool {
+    IS_PASSING_THROUGH.get()
+}
+
+#[inline]
 pub(crate) fn passing_through<R>(real: impl FnOnce() -> R) -> R {
     IS_PASSING_THROUGH.with(|flag| {
         let before = flag.replace(true);
@@ -47,7 +52,7 @@ macro_rules! tables {
                         // SAFETY: the slot held a `Function`, and the arguments are the program's own.
                         unsafe {
                             let real = || NEXT.get::<Function>()($($argument),*);
-                            if IS_PASSING_THROUGH.get() { real() } else { functions::$function($($argument,)* || Some(real())) }
+                            if is_passing_through() { real() } else { functions::$function($($argument,)* || Some(real())) }
                         }
                     }
 

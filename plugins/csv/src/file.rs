@@ -55,6 +55,13 @@ impl CsvFile {
         numbers.into_iter().fold(self, |file, number| file.cells(digits.format(number)))
     }
 
+    pub(crate) fn agent(&mut self, id: u64) -> &mut Self {
+        self.rows.extend(
+            [b"\"Agent ", itoa::Buffer::new().format(id).as_bytes(), b"\","].into_iter().flatten(),
+        );
+        self
+    }
+
     pub(crate) fn end_row(&mut self) -> Result<()> {
         self.rows.pop();
         self.rows.push(b'\n');

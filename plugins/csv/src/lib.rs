@@ -7,7 +7,9 @@
 
 #![forbid(unsafe_code)]
 
+mod agents;
 mod file;
+mod memory;
 mod naming;
 mod rows;
 
@@ -47,9 +49,15 @@ impl Csv {
 impl Plugin for Csv {
     fn start(host: &Host) -> Result<Self> {
         let naming = Naming::new(host.output_folder()?, host.option("name")?);
-        let is_mangled = host.option("mangled")?.unwrap_or(false);
+        let is_mangled = host.switch("mangled")?;
         host.context()
-            .records([Domain::Hip, Domain::Hsa, Domain::KernelDispatch, Domain::Marker])
+            .records([
+                Domain::Hip,
+                Domain::Hsa,
+                Domain::KernelDispatch,
+                Domain::Marker,
+                Domain::Memory,
+            ])
             .start()?;
         Ok(Self { is_mangled, state: Mutex::new(State { naming, processes: Default::default() }) })
     }

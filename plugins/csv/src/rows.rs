@@ -6,7 +6,9 @@ use rocscope_plugin::Dim3;
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 
+use crate::agents;
 use crate::file::{CsvFile, quoted};
+use crate::memory::MemoryFiles;
 
 const CALL_COLUMNS: &[&str] = &[
     "Domain",
@@ -35,6 +37,7 @@ pub(crate) struct ProcessFiles {
     prefix: PathBuf,
     is_mangled: bool,
     files: FxHashMap<Domain, CsvFile>,
+    memory: MemoryFiles,
     /// The first two cells of each function's rows.
     functions: FxHashMap<Operation, String>,
     /// By id, each kernel's name as a cell, and its facts.
@@ -43,19 +46,30 @@ pub(crate) struct ProcessFiles {
 
 impl ProcessFiles {
     pub(crate) fn new(process: Process, prefix: PathBuf, is_mangled: bool) -> Self {
-        let (files, functions, kernels) = Default::default();
-        Self { process, pid: process.pid().into(), prefix, is_mangled, files, functions, kernels }
+        let (files, memory, functions, kernels) = Default::default();
+        Self {
+            process,
+            memory,
+            pid: process.pid().into(),
+            prefix,
+            is_mangled,
+            files,
+            functions,
+            kernels,
+        }
     }
 
     pub(crate) fn write(&mut self, records: &Records) -> Result<()> {
         records.iter().try_for_each(|record| match record.payload::<Dispatch>() {
             Some(dispatch) => self.write_kernel(record, &dispatch),
+            None if record.domain() == Domain::Memory => self.memory.write(&self.prefix, record),
             None => self.write_call(record),
         })
     }
 
     pub(crate) fn finish(self) -> Result<()> {
-        self.files.into_values().try_for_each(CsvFile::finish)
+        agents::write(self.process, &self.prefix)?;
+        self.files.into_values().chain(self.memory.into_files()).try_for_each(CsvFile::finish)
     }
 
     fn write_call(&mut self, record: Record<'_>) -> Result<()> {
@@ -95,10 +109,13 @@ impl ProcessFiles {
                 None => (quoted(""), KernelInfo::default()),
             }
         });
+        let renamed = (!record.text_bytes().is_empty()).then(|| quoted(&record.text()));
+        let name = renamed.as_deref().unwrap_or(name);
         let sizes = |size: Dim3| [size.x, size.y, size.z].map(u64::from);
         let file = self.files.entry(record.domain());
         file.or_insert_with(|| CsvFile::new(&self.prefix, "kernel_trace", KERNEL_COLUMNS))
-            .cells(&format!("\"KERNEL_DISPATCH\",\"Agent {}\"", dispatch.agent_id))
+            .cells("\"KERNEL_DISPATCH\"")
+            .agent(dispatch.agent_id.into())
             .numbers([
                 dispatch.queue_id.into(),
                 dispatch.stream_id,

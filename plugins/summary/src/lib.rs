@@ -25,8 +25,14 @@ pub struct Summary {
 impl Plugin for Summary {
     fn start(host: &Host) -> Result<Self> {
         let rows = host.option("top")?.unwrap_or(10);
-        let domains =
-            [Domain::Hip, Domain::Hsa, Domain::KernelDispatch, Domain::Marker, Domain::Plugin];
+        let domains = [
+            Domain::Hip,
+            Domain::Hsa,
+            Domain::KernelDispatch,
+            Domain::Marker,
+            Domain::Memory,
+            Domain::Plugin,
+        ];
         host.context().records(domains).start()?;
         Ok(Self { rows: if rows == 0 { usize::MAX } else { rows }, totals: Mutex::default() })
     }

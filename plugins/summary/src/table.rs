@@ -36,6 +36,16 @@ pub(crate) fn duration(ns: u64) -> String {
     }
 }
 
+/// A number of bytes, in powers of 1024.
+pub(crate) fn size(bytes: u64) -> String {
+    let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];
+    let unit = units.into_iter().find(|(_, shift)| bytes >> shift > 0);
+    unit.map_or_else(
+        || format!("{bytes} B"),
+        |(unit, shift)| format!("{:.1} {unit}", bytes as f64 / (1_u64 << shift) as f64),
+    )
+}
+
 /// A program's text on one line of bounded width, with nothing in it that a terminal would obey.
 pub(crate) fn name(text: &str) -> String {
     let (mut shown, mut columns) = (String::new(), 0);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rocscope_plugin::Reason;
 use rocscope_plugin::prelude::*;
 
-use crate::table::{align, counted, duration, name};
+use crate::table::{align, counted, duration, name, size};
 use crate::totals::{ByText, Sum, Totals};
 
 type Rows = Vec<(String, Sum)>;
@@ -17,11 +17,18 @@ pub(crate) fn render(totals: &Totals, processes: &[Process], top: usize) -> Stri
     };
     let sections = [
         heading(totals, processes),
-        table("Kernels", kernels(totals, processes), top),
+        table(
+            "Kernels",
+            [kernels(totals, processes), texts(&totals.renamed_kernels)].concat(),
+            top,
+        ),
+        table("Copies", named(&totals.copies), top),
+        table("Memory", named(&totals.memory), top),
         table("HIP calls", calls(Domain::Hip), top),
         table("HSA calls", calls(Domain::Hsa), top),
         table("Ranges", texts(&totals.ranges), top),
         table("Marks", texts(&totals.marks), top),
+        given_names(processes, top),
         unfinished(processes, top),
         ledger(processes),
     ];
@@ -85,6 +92,10 @@ fn kernels(totals: &Totals, processes: &[Process]) -> Rows {
         .collect()
 }
 
+fn named<'a>(sums: impl IntoIterator<Item = (&'a (impl ToString + 'a), &'a Sum)>) -> Rows {
+    sums.into_iter().map(|(what, sum)| (what.to_string(), *sum)).collect()
+}
+
 fn texts(sums: &ByText) -> Rows {
     sums.0.iter().map(|(text, sum)| (name(&String::from_utf8_lossy(text)), *sum)).collect()
 }
@@ -103,11 +114,17 @@ fn table(title: &str, mut rows: Rows, top: usize) -> String {
     }
     let all_ns: f64 = rows.iter().map(|(_, sum)| sum.total_ns as f64).sum();
     let line = |(name, sum): &(String, Sum)| {
-        let remark = match (sum.failed, sum.untimed) {
-            (0, 0) => String::new(),
-            (0, untimed) => format!("{untimed} untimed"),
-            (failed, _) => format!("{failed} failed"),
-        };
+        let remarks = [
+            (sum.bytes, size(sum.bytes)),
+            (sum.failed, format!("{} failed", sum.failed)),
+            (sum.untimed, format!("{} untimed", sum.untimed)),
+        ];
+        let remark = remarks
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(_, remark)| remark)
+            .collect::<Vec<String>>()
+            .join(", ");
         let share = format!("{:.1}%", 100.0 * sum.total_ns as f64 / all_ns);
         let mean = sum.total_ns / (sum.count - sum.untimed).max(1);
         vec![
@@ -129,6 +146,25 @@ fn table(title: &str, mut rows: Rows, top: usize) -> String {
     align(&lines)
 }
 
+/// What the program has named through ROCTx.
+fn given_names(processes: &[Process], top: usize) -> String {
+    let line = |process: &Process, (what, given): (String, String)| {
+        format!("  {what} of process {} is {}\n", process.pid(), name(&given))
+    };
+    let lines = processes.iter().flat_map(|process| {
+        process.given_names().into_iter().map(move |named| line(process, named))
+    });
+    list("Names", lines.collect(), top)
+}
+
+fn list(title: &str, mut lines: Vec<String>, top: usize) -> String {
+    if lines.len() > top {
+        let more = lines.split_off(top).len();
+        lines.push(format!("  ({more} more)\n"));
+    }
+    if lines.is_empty() { String::new() } else { format!("{title}\n{}", lines.concat()) }
+}
+
 fn unfinished(processes: &[Process], top: usize) -> String {
     let mut lines = Vec::new();
     for process in processes {
@@ -147,6 +183,7 @@ fn unfinished(processes: &[Process], top: usize) -> String {
                 None if record.domain() == Domain::Marker => {
                     format!("range {}", name(&record.text()))
                 }
+                None if record.domain() == Domain::Memory => "the oldest copy".to_owned(),
                 None => format!("call {}", record.operation()),
             };
             lines.push(format!(
@@ -156,11 +193,7 @@ fn unfinished(processes: &[Process], top: usize) -> String {
             ));
         }
     }
-    if lines.len() > top {
-        let more = lines.split_off(top).len();
-        lines.push(format!("  ({more} more)\n"));
-    }
-    if lines.is_empty() { String::new() } else { format!("Still open\n{}", lines.concat()) }
+    list("Still open", lines, top)
 }
 
 fn ledger(processes: &[Process]) -> String {

@@ -1,7 +1,7 @@
 //! Sums by name, in memory that grows with the number of names and not of events.
 
-use rocscope_plugin::Timing;
 use rocscope_plugin::prelude::*;
+use rocscope_plugin::{Direction, Scratch, Timing};
 use rustc_hash::FxHashMap;
 
 /// Programs put counters into their markers' texts. Beyond this many, the rest share one row.
@@ -15,15 +15,23 @@ pub(crate) struct Sum {
     pub(crate) max_ns: u64,
     /// Calls that returned an error.
     pub(crate) failed: u64,
-    /// Kernels whose times are not known, which are left out of the mean.
+    /// Kernels and copies whose times are not known, which are left out of the mean.
     pub(crate) untimed: u64,
+    /// What was copied, allocated or freed.
+    pub(crate) bytes: u64,
 }
 
 impl Sum {
-    fn add(&mut self, record: Record<'_>) {
+    fn add(&mut self, record: Record<'_>) -> &mut Self {
         self.count += 1;
         self.total_ns = self.total_ns.saturating_add(record.duration_ns());
         self.max_ns = self.max_ns.max(record.duration_ns());
+        self
+    }
+
+    fn add_details(&mut self, bytes: u64, timing: Timing) {
+        self.bytes = self.bytes.saturating_add(bytes);
+        self.untimed += u64::from(timing.contains(Timing::UNKNOWN));
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
@@ -32,6 +40,7 @@ impl Sum {
         self.max_ns = self.max_ns.max(other.max_ns);
         self.failed += other.failed;
         self.untimed += other.untimed;
+        self.bytes = self.bytes.saturating_add(other.bytes);
     }
 }
 
@@ -39,12 +48,12 @@ impl Sum {
 pub(crate) struct ByText(pub(crate) FxHashMap<Box<[u8]>, Sum>);
 
 impl ByText {
-    fn add(&mut self, text: &[u8], record: Record<'_>) {
+    fn add(&mut self, text: &[u8], record: Record<'_>, timing: Timing) {
         if let Some(sum) = self.0.get_mut(text) {
-            return sum.add(record);
+            return sum.add(record).add_details(0, timing);
         }
         let text = if self.0.len() < MAX_TEXTS { text } else { OTHER_TEXTS };
-        self.0.entry(text.into()).or_default().add(record);
+        self.0.entry(text.into()).or_default().add(record).add_details(0, timing);
     }
 }
 
@@ -54,6 +63,10 @@ pub(crate) struct Totals {
     /// By the process's index and the kernel's id.
     pub(crate) kernels: FxHashMap<(usize, u64), Sum>,
     pub(crate) ranges: ByText,
+    /// Kernels that are named after their ranges.
+    pub(crate) renamed_kernels: ByText,
+    pub(crate) copies: FxHashMap<Direction, Sum>,
+    pub(crate) memory: FxHashMap<Operation, Sum>,
     pub(crate) marks: ByText,
     /// By the process's index, its first start and last end.
     pub(crate) spans: FxHashMap<usize, (u64, u64)>,
@@ -67,9 +80,30 @@ impl Totals {
             (first, last) = (first.min(record.start_ns()), last.max(record.end_ns()));
             let operation = record.operation();
             if let Some(dispatch) = record.payload::<Dispatch>() {
-                let sum = self.kernels.entry((process, dispatch.kernel_id)).or_default();
-                sum.add(record);
-                sum.untimed += u64::from(dispatch.timing.contains(Timing::UNKNOWN));
+                match record.text_bytes() {
+                    [] => self
+                        .kernels
+                        .entry((process, dispatch.kernel_id))
+                        .or_default()
+                        .add(record)
+                        .add_details(0, dispatch.timing),
+                    range => self.renamed_kernels.add(range, record, dispatch.timing),
+                }
+            } else if let Some(copy) = record.payload::<MemoryCopy>() {
+                self.copies
+                    .entry(copy.direction)
+                    .or_default()
+                    .add(record)
+                    .add_details(copy.bytes, copy.timing);
+            } else if record.domain() == Domain::Memory {
+                let bytes = record.payload::<Allocation>().map(|memory| memory.bytes);
+                let bytes =
+                    bytes.or_else(|| record.payload::<Scratch>().map(|scratch| scratch.bytes));
+                self.memory
+                    .entry(operation)
+                    .or_default()
+                    .add(record)
+                    .add_details(bytes.unwrap_or(0), Timing::empty());
             } else if matches!(record.domain(), Domain::Hip | Domain::Hsa) {
                 let sum = self.calls.entry(operation).or_default();
                 sum.add(record);
@@ -78,11 +112,11 @@ impl Totals {
                 || operation == MarkerCoreOp::RangeStartA
                 || operation == PluginOp::Range
             {
-                self.ranges.add(record.text_bytes(), record);
+                self.ranges.add(record.text_bytes(), record, Timing::empty());
             } else if operation == MarkerCoreOp::MarkA || record.domain() == Domain::Plugin {
-                self.marks.add(record.text_bytes(), record);
+                self.marks.add(record.text_bytes(), record, Timing::empty());
             } else {
-                self.marks.add(operation.name().as_bytes(), record);
+                self.marks.add(operation.name().as_bytes(), record, Timing::empty());
             }
         }
         self.spans.insert(process, (first, last));

@@ -5,6 +5,7 @@ mod outputs;
 mod plugin_command;
 mod plugin_search;
 mod read;
+mod recording;
 mod replay;
 mod run;
 mod selection;

@@ -17,6 +17,7 @@ use rocscope_store::Run;
 
 use crate::outputs::{self, Exports};
 use crate::plugin_search::PluginFlags;
+use crate::recording::Recording;
 use crate::replay::{Replay, Results};
 use crate::selection::Selection;
 use crate::{Misuse, launch};
@@ -55,6 +56,8 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
+    recording: Recording,
+    #[command(flatten)]
     exports: Exports,
     #[command(flatten)]
     plugins: PluginFlags,
@@ -68,6 +71,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
             return Ok(ExitCode::from(status));
         }
     };
+    let recording = arguments.recording.settings()?;
     let plugins = arguments.plugins.resolve()?;
     if arguments.no_record && plugins.is_empty() {
         return Err(Misuse(
@@ -98,6 +102,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
         output_folder: std::path::absolute(&arguments.folder)?,
         stored: arguments.selection.operations(),
         plugins,
+        ..recording
     };
     command.envs(settings.to_variables()).env("LD_PRELOAD", preloads.join(":".as_ref()));
 

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use rocscope_plugin::{Domain, KernelDispatchOp, OperationSet, Table};
+use rocscope_plugin::{Domain, KernelDispatchOp, MemoryOp, OperationSet, Table};
 
 macro_rules! switches {
     ($( $(#[doc = $help:literal])+ $name:ident $($short:literal)?; )*) => {
@@ -24,12 +24,18 @@ macro_rules! switches {
 }
 
 switches! {
-    /// HIP's runtime calls, kernels and markers; the default
+    /// HIP's runtime calls, kernels, memory and markers; the default
     runtime_trace 'r';
     /// Everything
     sys_trace 's';
     /// Kernel dispatches
     kernel_trace;
+    /// Asynchronous copies, and those that HIP makes with kernels
+    memory_copy_trace;
+    /// Allocations and frees, of virtual memory too
+    memory_allocation_trace;
+    /// Queues' scratch memory
+    scratch_memory_trace;
     /// ROCTx marks and ranges
     marker_trace;
     /// All HIP calls
@@ -56,7 +62,24 @@ impl Selection {
         let everything = self.sys_trace.unwrap_or(false);
         let runtime = self.runtime_trace.unwrap_or(everything || !self.asks_for_something());
         let hsa = self.hsa_trace.unwrap_or(everything);
-        let choices: [(Option<bool>, bool, OperationSet); 8] = [
+        let choices: [(Option<bool>, bool, OperationSet); 11] = [
+            (self.memory_copy_trace, runtime, MemoryOp::Copy.into()),
+            (
+                self.memory_allocation_trace,
+                runtime,
+                [
+                    MemoryOp::Allocate,
+                    MemoryOp::Free,
+                    MemoryOp::VirtualAllocate,
+                    MemoryOp::VirtualFree,
+                ]
+                .into(),
+            ),
+            (
+                self.scratch_memory_trace,
+                runtime,
+                [MemoryOp::ScratchAllocate, MemoryOp::ScratchFree, MemoryOp::ScratchReclaim].into(),
+            ),
             (self.kernel_trace, runtime, KernelDispatchOp::Complete.into()),
             (self.marker_trace, runtime, Domain::Marker.into()),
             (self.hip_runtime_trace.or(self.hip_trace), runtime, Table::HipRuntime.into()),

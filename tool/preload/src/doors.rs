@@ -5,6 +5,7 @@
 //! | `OnLoad` | HSA's | all, unless another tool has taken them from rocprofiler-register |
 //! | overheard on their way to rocprofiler-register | HSA's, HIP's, ROCTx's | AMD's |
 //! | located as the library is initialised | HIP's | the distributions' |
+//! | a callback registered as the library is initialised | the old ROCTx library's calls | all |
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::NonNull;
@@ -201,6 +202,9 @@ extern "C" fn before_constructors(caller: usize) {
             // SAFETY: the linker initialises a library after those that it needs, and before any use.
             unsafe { locate_hip(&hip) };
         }
+        LoadedLibrary::find(rocscope_marker::OLD_LIBRARY)
+            .filter(|roctx| roctx.has_code_at(caller))
+            .inspect(rocscope_marker::listen_to);
         if NEXT.load(Relaxed) == 0 {
             NEXT.store(
                 next_symbol(c"__gmon_start__").map_or(0, |next| next.addr().get()) + 1,

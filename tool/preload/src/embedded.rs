@@ -1,5 +1,7 @@
 //! The door for a program that loads this library itself, to run a plugin that it has linked in.
 
+use std::ffi::c_void;
+use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -28,6 +30,10 @@ unsafe extern "C" fn rocscope_start_plugin_1(
     let failure = guarded(|| {
         crate::install();
         IS_IN_USE.store(true, Relaxed);
+        if rocscope_hsa_hooks::runtime().is_none() && is_hsa_running() {
+            return Some("came too late: start it before the first HIP or HSA call".to_owned());
+        }
+        LoadedLibrary::find(rocscope_marker::OLD_LIBRARY).inspect(rocscope_marker::listen_to);
         let Some(tracer) = Tracer::get() else {
             return Some("the tracer could not start".to_owned());
         };
@@ -38,4 +44,14 @@ unsafe extern "C" fn rocscope_start_plugin_1(
         tracer.start_plugin(LoadedPlugin { module, options: Options::parse(&options) })
     });
     failure.unwrap_or_else(|| Some("rocscope itself panicked".to_owned())).map(RString::from).into()
+}
+
+/// Any question but `hsa_init` is refused until then.
+fn is_hsa_running() -> bool {
+    const MAJOR_VERSION: u32 = 0;
+    type GetInfo = extern "C" fn(attribute: u32, into: *mut u16) -> u32;
+    let function = LoadedLibrary::find("libhsa-runtime64.so")
+        .and_then(|hsa| hsa.symbol(c"hsa_system_get_info"));
+    // SAFETY: that is the function's type, and this attribute has 16 bits.
+    function.is_some_and(|function| unsafe { std::mem::transmute::<NonNull<c_void>, GetInfo>(function) }(MAJOR_VERSION, &mut 0) == 0)
 }

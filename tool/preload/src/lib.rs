@@ -16,6 +16,7 @@ static DOMAINS: &[&dyn Domain] = &[
     &rocscope_hsa_hooks::System,
     &rocscope_code_object::CodeObjects,
     &rocscope_kernel_dispatch::KernelDispatch,
+    &rocscope_memory::Memory,
     &rocscope_hsa_api::HsaApi,
     &rocscope_hip_api::HipApi,
     &rocscope_marker::Markers,
@@ -27,7 +28,7 @@ fn install() {
 }
 
 fn setup() -> Setup {
-    let Settings { run_folder, output_folder, stored, plugins } = Settings::from_environment();
+    let settings = Settings::from_environment();
     let host_name = process::host_name();
     let open = |folder| match Writer::create(folder, &host_name) {
         Ok(writer) => Some(Box::new(writer) as Box<dyn Sink>),
@@ -47,11 +48,10 @@ fn setup() -> Setup {
     };
     Setup {
         domains: DOMAINS,
-        sink: run_folder.as_deref().and_then(open),
-        stored,
+        sink: settings.run_folder.as_deref().and_then(open),
         process: process::definition(&host_name),
-        plugins: plugins.iter().filter_map(load).collect(),
-        output_folder,
+        plugins: settings.plugins.iter().filter_map(load).collect(),
+        settings,
     }
 }
 

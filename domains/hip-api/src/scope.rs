@@ -1,0 +1,132 @@
+//! The stream and the graph that a call's arguments name, as ids that are never used again.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use dashmap::DashMap;
+use rocscope_core::{Frame, GraphLaunch, Tracer, guarded};
+use rocscope_hip_sys::{HIP_LAUNCH_CONFIG, hipGraphExec_t, hipLaunchConfig_t, hipStream_t};
+use rocscope_plugin::{Address, HipOp, Operation, OwnedRecord, StreamInfo, SystemOp};
+use rustc_hash::FxBuildHasher;
+
+/// `hipStreamLegacy`, which is the default stream by another name.
+const LEGACY: u64 = 1;
+/// `hipStreamPerThread`.
+const PER_THREAD: u64 = 2;
+
+#[derive(Default)]
+struct Known {
+    streams: DashMap<u64, u64, FxBuildHasher>,
+    last_stream_id: AtomicU64,
+    /// Each graph's id, and how often it has been launched.
+    graphs: DashMap<u64, (u32, u64), FxBuildHasher>,
+    last_graph_id: AtomicU32,
+}
+
+/// Rises whenever an address may have come to mean another stream.
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// The stream that the thread last named: its address, the generation, and its id.
+    static LAST: Cell<(u64, u64, u64)> = const { Cell::new((0, 0, 0)) };
+    static OWN_STREAM_ID: Cell<u64> = const { Cell::new(0) };
+}
+
+/// Looks at one argument of a call. All but the few types that matter compile to nothing.
+#[inline(always)]
+pub(crate) fn set_scope<T: Any>(frame: &mut Frame, operation: Operation, argument: &T) {
+    let argument: &dyn Any = argument;
+    // SAFETY: HIP too follows a launch's configuration unless it is null.
+    let stream = unsafe {
+        (argument.downcast_ref::<hipStream_t>().copied())
+            .or_else(|| Some(argument.downcast_ref::<*const hipLaunchConfig_t>()?.as_ref()?.stream))
+            .or_else(|| {
+                Some(argument.downcast_ref::<*const HIP_LAUNCH_CONFIG>()?.as_ref()?.hStream)
+            })
+    };
+    if let Some(stream) = stream {
+        set_stream(frame, operation, stream as u64);
+    }
+    if let Some(graph) = argument.downcast_ref::<hipGraphExec_t>()
+        && (operation == HipOp::GraphLaunch || operation == HipOp::GraphLaunchSpt)
+    {
+        set_graph(frame, *graph as u64);
+    }
+}
+
+/// A function that ends in `_spt` goes to the thread's own stream unless it is given another.
+#[inline(always)]
+pub(crate) fn set_default_scope(frame: &mut Frame, name: &str) {
+    if name.ends_with("_spt") && frame.sets_scope() {
+        frame.set_stream(stream_id(PER_THREAD));
+    }
+}
+
+#[inline]
+fn set_stream(frame: &mut Frame, operation: Operation, address: u64) {
+    // HIP checks a stream that it is to destroy, and it may be none at all.
+    if address != 0 && frame.sets_scope() && operation != HipOp::StreamDestroy {
+        frame.set_stream(stream_id(address));
+    }
+}
+
+#[inline(never)]
+fn stream_id(address: u64) -> u64 {
+    let (generation, (last_address, last_generation, last_id)) =
+        (GENERATION.load(Relaxed), LAST.get());
+    if (last_address, last_generation) == (address, generation) {
+        return last_id;
+    }
+    let id = guarded(|| match address {
+        LEGACY => None,
+        PER_THREAD if OWN_STREAM_ID.get() != 0 => Some(OWN_STREAM_ID.get()),
+        PER_THREAD => define_stream(address).inspect(|id| OWN_STREAM_ID.set(*id)),
+        _ => known()?.streams.get(&address).map(|id| *id).or_else(|| define_stream(address)),
+    });
+    let id = id.flatten().unwrap_or(0);
+    LAST.set((address, generation, id));
+    id
+}
+
+/// Gives a new id to the stream at this address.
+pub(crate) fn define_stream(address: u64) -> Option<u64> {
+    let mut info = StreamInfo::default();
+    (info.id, info.address) = (known()?.last_stream_id.fetch_add(1, Relaxed) + 1, Address(address));
+    Tracer::started()?.define(OwnedRecord::new(SystemOp::Stream).with_payload(&info));
+    known()?.streams.insert(address, info.id);
+    GENERATION.fetch_add(1, Relaxed);
+    Some(info.id)
+}
+
+pub(crate) fn forget_stream(address: u64) {
+    known().map(|known| known.streams.remove(&address));
+    GENERATION.fetch_add(1, Relaxed);
+}
+
+pub(crate) fn forget_graph(address: u64) {
+    known().map(|known| known.graphs.remove(&address));
+}
+
+/// The ids of the streams that exist.
+pub(crate) fn live_stream_ids() -> Vec<u64> {
+    known().iter().flat_map(|known| &known.streams).map(|entry| *entry.value()).collect()
+}
+
+#[inline(never)]
+fn set_graph(frame: &mut Frame, address: u64) {
+    let Some(known) = frame.sets_scope().then(known).flatten() else { return };
+    guarded(|| {
+        let mut graph = known
+            .graphs
+            .entry(address)
+            .or_insert_with(|| (known.last_graph_id.fetch_add(1, Relaxed) + 1, 0));
+        graph.1 += 1;
+        frame.set_graph(GraphLaunch::new(graph.0, graph.1));
+    });
+}
+
+fn known() -> Option<&'static Known> {
+    Tracer::started().map(Tracer::local)
+}

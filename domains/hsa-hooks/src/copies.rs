@@ -1,0 +1,70 @@
+//! Whose memory a copy is between. The agents that a program names for a copy say who is to do it,
+//! and are often both the GPU when one end is the host's memory; so the addresses are asked first.
+
+use std::ffi::c_void;
+
+use rocscope_hsa_sys::*;
+use rocscope_plugin::{Address, AgentInfo, CopyPath, Direction, MemoryCopy};
+
+use crate::{Runtime, agents, check};
+
+/// One end of a copy.
+#[derive(Clone, Copy)]
+pub struct End {
+    /// Where it is.
+    pub address: u64,
+    /// The agent that the program named for it, if any.
+    pub named: Option<hsa_agent_t>,
+}
+
+/// A copy between these ends, with nothing yet of its origin or its times.
+pub fn describe(
+    runtime: &Runtime,
+    path: CopyPath,
+    source: End,
+    destination: End,
+    bytes: u64,
+) -> MemoryCopy {
+    let [from, to] = [source, destination].map(|end| {
+        let named = end.named.and_then(agents::info);
+        match pointer_info(runtime, end.address) {
+            Some(info) if info.type_ == HSA_EXT_POINTER_TYPE_LOCKED => None,
+            info => info.and_then(|info| agents::info(info.agentOwner)).or(named),
+        }
+        .or_else(agents::first_cpu)
+        .unwrap_or_default()
+    });
+    let mut copy = MemoryCopy::default();
+    (copy.path, copy.bytes) = (path, bytes);
+    (copy.source, copy.source_agent_id) = (Address(source.address), from.id as u32);
+    (copy.destination, copy.destination_agent_id) = (Address(destination.address), to.id as u32);
+    copy.direction = match (from.is_gpu(), to.is_gpu()) {
+        (false, false) => Direction::HOST_TO_HOST,
+        (false, true) => Direction::HOST_TO_DEVICE,
+        (true, false) => Direction::DEVICE_TO_HOST,
+        (true, true) => Direction::DEVICE_TO_DEVICE,
+    };
+    copy
+}
+
+/// The agent that the runtime allocated this address from.
+pub fn owner(runtime: &Runtime, address: u64) -> Option<AgentInfo> {
+    agents::info(
+        pointer_info(runtime, address)
+            .filter(|info| info.type_ != HSA_EXT_POINTER_TYPE_LOCKED)?
+            .agentOwner,
+    )
+}
+
+fn pointer_info(runtime: &Runtime, address: u64) -> Option<hsa_amd_pointer_info_t> {
+    let mut info = hsa_amd_pointer_info_t {
+        size: size_of::<hsa_amd_pointer_info_t>() as u32,
+        ..Default::default()
+    };
+    let get = runtime.amd.hsa_amd_pointer_info_fn?;
+    // SAFETY: `info` gives its own size, the address is only looked up, and no list is asked for.
+    check(unsafe {
+        get(address as *const c_void, &mut info, None, std::ptr::null_mut(), std::ptr::null_mut())
+    })?;
+    Some(info).filter(|info| info.type_ != HSA_EXT_POINTER_TYPE_UNKNOWN)
+}

@@ -1,0 +1,56 @@
+//! The domain of memory: asynchronous copies, allocations, and queues' scratch memory.
+//!
+//! HIP makes some copies with kernels of its own. Only kernel-dispatch sees those, so it writes
+//! their records.
+
+mod allocations;
+mod copies;
+mod scratch;
+
+use std::time::Instant;
+
+use rocscope_core::{Domain, RuntimeTable};
+use rocscope_hsa_hooks::{Tables, runtime};
+use rocscope_plugin::MemoryOp;
+
+const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::Memory;
+
+/// The domain.
+pub struct Memory;
+
+impl Domain for Memory {
+    fn id(&self) -> rocscope_plugin::Domain {
+        DOMAIN
+    }
+
+    fn reads_scope(&self) -> bool {
+        true
+    }
+
+    unsafe fn attach(&self, table: RuntimeTable) {
+        // SAFETY: the caller vouches for the table, and that no thread is calling through it.
+        unsafe {
+            let Some((tables, runtime)) = Tables::of(table).zip(runtime()) else { return };
+            if runtime.tracer.may_want(MemoryOp::Copy.into()) {
+                copies::attach(runtime, &tables);
+            }
+            if runtime.tracer.may_want(MemoryOp::Allocate.into()) {
+                allocations::install(&tables);
+            }
+            if runtime.tracer.may_want(MemoryOp::ScratchAllocate.into()) {
+                scratch::install(&tables);
+            }
+        }
+    }
+
+    fn detach(&self, table: &str) {
+        if let Some(runtime) = runtime().filter(|_| table == rocscope_hsa_hooks::TABLE) {
+            copies::abandon_all(runtime);
+            allocations::forget_all();
+        }
+    }
+
+    fn collect(&self, deadline: Instant) -> u64 {
+        runtime().map_or(0, |runtime| copies::collect(runtime, deadline))
+    }
+}

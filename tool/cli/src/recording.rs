@@ -1,0 +1,134 @@
+//! The flags that say when and how to record, as opposed to what.
+
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{Args, ValueEnum};
+use regex_lite::Regex;
+use rocscope_core::settings::{Period, Settings, Switches};
+
+use crate::Misuse;
+
+/// Opening and closing a period takes some tens of microseconds, on a thread that may be late.
+const SHORTEST_PERIOD: Duration = Duration::from_micros(100);
+const LONGEST_PERIOD: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(Args)]
+#[command(next_help_heading = "When and how to record")]
+pub(crate) struct Recording {
+    /// Keep each call's arguments and result
+    #[arg(long)]
+    args: bool,
+    /// Record only from roctxProfilerResume(0) to roctxProfilerPause(0)
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "yes")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    selected_regions: Option<bool>,
+    /// Wait, record, and repeat; 0 repeats is for ever. Several run in turn
+    #[arg(short = 'P', long, value_name = "DELAY:DURATION:REPEATS", num_args = 1..)]
+    collection_period: Vec<String>,
+    /// The unit of those delays and durations
+    #[arg(long, value_name = "UNIT", default_value = "sec")]
+    collection_period_unit: Unit,
+    /// Name each kernel after the innermost pushed range that it was launched in
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "yes")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    kernel_rename: Option<bool>,
+    /// Record only the kernels whose name or symbol has a match for this
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    kernel_include_regex: Option<Regex>,
+    /// Leave out the kernels whose name or symbol has a match for this
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    kernel_exclude_regex: Option<Regex>,
+    /// How to reach a queue's packets
+    #[arg(long, value_name = "METHOD", default_value = "in-place")]
+    queue_method: QueueMethod,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Unit {
+    Hour,
+    Min,
+    Sec,
+    Msec,
+    Usec,
+    Nsec,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum QueueMethod {
+    /// Hold the write index back, and edit packets in the program's own ring
+    InPlace,
+    /// Use the runtime's intercept queue: slower, for hardware on which the default fails
+    Intercept,
+}
+
+impl Recording {
+    /// Settings with these flags' part filled in.
+    pub(crate) fn settings(&self) -> Result<Settings, Misuse> {
+        let mut switches = Switches::empty();
+        switches.set(Switches::ARGUMENTS, self.args);
+        switches.set(Switches::START_PAUSED, self.selected_regions == Some(true));
+        switches.set(Switches::RENAME_KERNELS, self.kernel_rename == Some(true));
+        switches.set(Switches::INTERCEPT_QUEUES, self.queue_method == QueueMethod::Intercept);
+        let pattern =
+            |regex: &Option<Regex>| regex.as_ref().map(Regex::to_string).unwrap_or_default();
+        let periods = self.collection_period.iter().flat_map(|given| given.split_whitespace());
+        Ok(Settings {
+            switches,
+            periods: periods
+                .map(|period| read_period(period, self.collection_period_unit))
+                .collect::<Result<_, _>>()?,
+            kernel_include: pattern(&self.kernel_include_regex),
+            kernel_exclude: pattern(&self.kernel_exclude_regex),
+            ..Settings::default()
+        })
+    }
+}
+
+fn read_period(text: &str, unit: Unit) -> Result<Period, Misuse> {
+    let seconds = match unit {
+        Unit::Hour => 3600.0,
+        Unit::Min => 60.0,
+        Unit::Sec => 1.0,
+        Unit::Msec => 1e-3,
+        Unit::Usec => 1e-6,
+        Unit::Nsec => 1e-9,
+    };
+    let length = |number: &str| {
+        Duration::try_from_secs_f64(number.parse::<f64>().ok()? * seconds)
+            .ok()
+            .filter(|length| *length <= LONGEST_PERIOD)
+    };
+    let period = match text.split(':').collect::<Vec<&str>>()[..] {
+        [delay, duration, repeats] => length(delay).zip(length(duration)).zip(repeats.parse().ok()),
+        _ => None,
+    };
+    match period {
+        Some(((delay, duration), repeats)) if duration >= SHORTEST_PERIOD => {
+            Ok(Period { delay, duration, repeats })
+        }
+        Some(_) => Err(Misuse(format!(
+            "the collection period {text} records for less than {SHORTEST_PERIOD:?}; check --collection-period-unit"
+        ))),
+        None => Err(Misuse(format!(
+            "the collection period {text:?} is not DELAY:DURATION:REPEATS, each under a year; write it as 10:0.5:3"
+        ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn periods_take_decimals_and_refuse_nonsense() {
+        let period = read_period("0.5:2:0", Unit::Min).unwrap();
+        assert_eq!(
+            (period.delay.as_secs(), period.duration.as_secs(), period.repeats),
+            (30, 120, 0)
+        );
+        for nonsense in ["1:2", "1:2:3:4", "-1:2:3", "1:0:1", "1:nan:1", "1:1e30:1", "1:2:0.5"] {
+            assert!(read_period(nonsense, Unit::Sec).is_err(), "{nonsense}");
+        }
+    }
+}
