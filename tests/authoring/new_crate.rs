@@ -30,6 +30,8 @@ fn checksums(lock_file: &str) -> BTreeSet<&str> {
 fn a_new_crate_builds_passes_its_test_and_runs_and_so_does_the_tutorial() {
     let user = User::new();
     user.write("Cargo.toml", "[workspace]\nmembers = []\n");
+    // Optimizing the dependencies would take half of the test's time, and show nothing of ours.
+    user.write(".cargo/config.toml", "[profile.release.package.\"*\"]\nopt-level = 0\n");
     let made = user.rocscope("plugin new my-plugin").run().success();
     let next = "\
   cd my-plugin
