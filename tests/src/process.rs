@@ -12,7 +12,7 @@ use std::{fmt, fs, mem, thread};
 
 use tempfile::NamedTempFile;
 
-use crate::paths::simulator;
+use crate::paths::{simulator, target_folder};
 
 /// How long a command may take unless a test says otherwise. It catches hangs, not slowness.
 pub const TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -63,11 +63,25 @@ impl CommandExt for Command {
     }
 
     fn start_within(&mut self, limit: Duration) -> Running {
+        hide_installed_plugins(self);
         let command = format!("{self:?}");
         let (stdout, stderr) = (Capture::new(), Capture::new());
         self.process_group(0).stdin(Stdio::piped()).stdout(stdout.sink()).stderr(stderr.sink());
         let child = self.spawn().unwrap_or_else(|error| panic!("cannot start {command}: {error}"));
         Running { command, child, stdout, stderr, started: Instant::now(), limit, status: None }
+    }
+}
+
+/// Keeps `rocscope` from finding the plugins of whoever runs the tests, but leaves alone a variable
+/// that the test has set or removed.
+fn hide_installed_plugins(command: &mut Command) {
+    let is_chosen =
+        |command: &Command, variable: &str| command.get_envs().any(|(name, _)| name == variable);
+    if !is_chosen(command, "XDG_DATA_HOME") {
+        command.env("XDG_DATA_HOME", target_folder().join("no-user-data"));
+    }
+    if !is_chosen(command, "ROCSCOPE_PLUGIN_PATH") {
+        command.env_remove("ROCSCOPE_PLUGIN_PATH");
     }
 }
 
@@ -277,6 +291,15 @@ mod tests {
     #[should_panic(expected = "--- standard error\nthe cause")]
     fn a_failure_shows_what_the_command_said() {
         shell("echo the cause >&2; exit 1").run().success();
+    }
+
+    #[test]
+    fn the_users_plugin_folder_is_hidden_unless_the_test_chooses() {
+        let folder = |command: &mut Command| command.run().success().stdout;
+        let print = || shell("printf %s \"$XDG_DATA_HOME\"");
+        assert!(folder(&mut print()).ends_with("/no-user-data"));
+        assert_eq!(folder(print().env("XDG_DATA_HOME", "chosen")), "chosen");
+        assert_eq!(folder(print().env_remove("XDG_DATA_HOME")), "");
     }
 
     #[test]

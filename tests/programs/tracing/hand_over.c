@@ -2,7 +2,6 @@
 #include "hip_tables.h"
 
 int rocprofiler_register_library_api_table(const char *, void *, uint32_t, void **, uint64_t, uint64_t *);
-int hsa_status_string(int status, const char **text);
 
 static void hand_over(const char *name, void *table) {
     uint64_t id = 0;
@@ -19,8 +18,10 @@ static int on_hip_tables(void **runtime, void **compiler) {
 /* The tracer's own OnLoad comes after this one, with the same table. The call in between can only
  * be traced if the table was overheard. */
 _Bool OnLoad(void *table) {
+    /* Linking it would load HSA into every program that this is preloaded in. */
+    int (*status_string)(int, const char **) = dlsym(RTLD_DEFAULT, "hsa_status_string");
     const char *text;
     hand_over("hsa", table);
-    EXPECT(hsa_status_string(0, &text) == 0);
+    EXPECT(status_string(0, &text) == 0);
     return 1;
 }

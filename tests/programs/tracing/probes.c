@@ -33,9 +33,9 @@ __asm__(".pushsection .text\n"
         "    jmp reached\n"
         ".popsection");
 
+/* Empty slots get one too: HIP 7.2 has exports that jump through such a slot. */
 static void probe_slots(void **table, size_t header_bytes, size_t bytes) {
     for (size_t slot = header_bytes / 8; slot < bytes / 8; slot++) {
-        if (!table[slot]) continue;
         EXPECT(used < PROBES);
         originals[used] = table[slot];
         table[slot] = probes + used++ * PROBE_BYTES;
