@@ -6,3 +6,4 @@ mod host;
 mod queues;
 mod scenario;
 mod scratch;
+mod virtual_memory;

@@ -182,6 +182,37 @@ static void scratch() {
     OK(hipDeviceSynchronize());
 }
 
+// Maps two buffers, and then again the other way round. Each has a range of its own, because HIP 6.1
+// maps a whole reservation, whatever size it is given.
+static void virtual_memory() {
+    const size_t SIZE = 2 << 20;
+    // hipMemAllocationProp as of HIP 6. The compiler's headers may be older, with another order.
+    struct {
+        hipMemAllocationType type;
+        hipMemAllocationHandleType handle_type;
+        hipMemLocation location;
+        uint64_t unused[2];
+    } properties = {hipMemAllocationTypePinned, hipMemHandleTypeNone, {hipMemLocationTypeDevice, 0}};
+    hipMemAccessDesc access = {properties.location, hipMemAccessFlagsProtReadWrite};
+    hipMemGenericAllocationHandle_t buffers[2];
+    for (auto &buffer : buffers)
+        OK(hipMemCreate(&buffer, SIZE, (hipMemAllocationProp *)&properties, 0));
+    char *ranges[2];
+    for (char *&range : ranges) OK(hipMemAddressReserve((void **)&range, SIZE, 0, nullptr, 0));
+    Bytes contents[] = {pattern(SIZE), Bytes(SIZE, 42)};
+    for (int turn = 0; turn < 2; turn++) {
+        for (int i = 0; i < 2; i++) {
+            OK(hipMemMap(ranges[i], SIZE, 0, buffers[i ^ turn], 0));
+            OK(hipMemSetAccess(ranges[i], SIZE, &access, 1));
+            if (turn == 0) OK(hipMemcpy(ranges[i], contents[i].data(), SIZE, hipMemcpyHostToDevice));
+            EXPECT(download(ranges[i], SIZE) == contents[i ^ turn]);
+        }
+        for (char *range : ranges) OK(hipMemUnmap(range, SIZE));
+    }
+    for (auto buffer : buffers) OK(hipMemRelease(buffer));
+    for (char *range : ranges) OK(hipMemAddressFree(range, SIZE));
+}
+
 int main(int argc, char **argv) {
     EXPECT(argc == 2);
 #define SCENARIO(name) if (!strcmp(argv[1], #name)) return name(), 0
@@ -191,6 +222,7 @@ int main(int argc, char **argv) {
     SCENARIO(graphs);
     SCENARIO(every_gpu);
     SCENARIO(flood);
+    SCENARIO(virtual_memory);
     SCENARIO(scratch);
     EXPECT(!"a known scenario");
 }

@@ -305,6 +305,36 @@ static void timed_copies(void) {
     print_copy(WIDTH * ROWS, done);
 }
 
+/* Maps one buffer twice, side by side: the CPU writes to one, and a copy reads across both. */
+static void virtual_memory(void) {
+    enum { BYTES = 2 << 20 };
+    hsa_amd_memory_pool_t pool;
+    hsa_amd_vmem_alloc_handle_t buffer;
+    hsa_amd_agent_iterate_memory_pools(gpu, take_first_pool, &pool);
+    /* Together these exceed the GPU's memory, unless a release gives it back. */
+    for (int i = 0; i < 3; i++) {
+        OK(hsa_amd_vmem_handle_create(pool, 8ull << 30, MEMORY_TYPE_PINNED, 0, &buffer));
+        OK(hsa_amd_vmem_handle_release(buffer));
+    }
+    char *range, *host = allocate(cpu, 2 * BYTES);
+    hsa_amd_memory_access_desc_t access[] = {{HSA_ACCESS_PERMISSION_RW, gpu},
+                                             {HSA_ACCESS_PERMISSION_RW, cpu}};
+    OK(hsa_amd_vmem_handle_create(pool, BYTES, MEMORY_TYPE_PINNED, 0, &buffer));
+    OK(hsa_amd_vmem_address_reserve((void **)&range, 2 * BYTES, 0, 0));
+    for (int i = 0; i < 2; i++) {
+        OK(hsa_amd_vmem_map(range + i * BYTES, BYTES, 0, buffer, 0));
+        OK(hsa_amd_vmem_set_access(range + i * BYTES, BYTES, access, 2 - i));
+    }
+    range[7] = 42;
+    hsa_signal_t done = new_signal();
+    OK(hsa_amd_memory_async_copy(host, cpu, range, gpu, 2 * BYTES, 0, NULL, done));
+    wait_for(done);
+    EXPECT(host[7] == 42 && host[BYTES + 7] == 42);
+    for (int i = 0; i < 2; i++) OK(hsa_amd_vmem_unmap(range + i * BYTES, BYTES));
+    OK(hsa_amd_vmem_handle_release(buffer));
+    OK(hsa_amd_vmem_address_free(range, 2 * BYTES));
+}
+
 static void forked(void) {
     hsa_queue_t *queue = new_queue();
     packet_t in_flight = submit(queue, dispatch("slow", BARRIER_BIT));
@@ -379,6 +409,7 @@ int main(int argc, char **argv) {
     SCENARIO(fault);
     SCENARIO(copies);
     SCENARIO(timed_copies);
+    SCENARIO(virtual_memory);
     SCENARIO(forked);
     SCENARIO(linger);
     EXPECT(!"a known scenario");

@@ -11,7 +11,7 @@ use std::os::fd::{IntoRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Once, OnceLock, RwLock};
+use std::sync::{Mutex, Once, OnceLock, RwLock};
 
 use rocscope_gpu_sim_interface::{JOURNAL_VARIABLE, Settings};
 
@@ -22,6 +22,7 @@ use crate::hardware::Hardware;
 use crate::journal::Journal;
 use crate::memory::Memory;
 use crate::sysfs::memory_file;
+use crate::virtual_memory::VirtualMemory;
 
 type DriverCell = OnceLock<Result<Driver, Errno>>;
 
@@ -68,6 +69,8 @@ impl Node {
 pub(crate) struct Driver {
     pub(crate) settings: &'static Settings,
     pub(crate) memory: RwLock<Memory>,
+    /// Locked before `memory`.
+    pub(crate) virtual_memory: Mutex<VirtualMemory>,
     pub(crate) events: Events,
     pub(crate) hardware: Hardware,
     pub(crate) journal: Journal,
@@ -86,11 +89,8 @@ impl Driver {
     pub(crate) fn behind(fd: c_int) -> Option<(&'static Self, Device)> {
         // SAFETY: `CURRENT` is null or a leaked cell.
         let driver = unsafe { CURRENT.load(Ordering::Acquire).as_ref() }?.get()?.as_ref().ok()?;
-        let mut status = MaybeUninit::<libc::stat>::uninit();
-        // SAFETY: `status` has room for the answer, and is read only once `fstat` has filled it.
-        let status =
-            unsafe { (libc::fstat(fd, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }?;
-        let node = driver.nodes.iter().find(|n| n.identity == (status.st_dev, status.st_ino))?;
+        let identity = identity_of(fd)?;
+        let node = driver.nodes.iter().find(|node| node.identity == identity)?;
         Some((driver, node.device))
     }
 
@@ -114,12 +114,22 @@ impl Driver {
         Ok(Self {
             settings,
             memory: RwLock::default(),
+            virtual_memory: Mutex::default(),
             events: Events::new(),
             hardware,
             journal,
             nodes,
         })
     }
+}
+
+/// The file system and inode behind a descriptor.
+pub(crate) fn identity_of(fd: c_int) -> Option<(u64, u64)> {
+    let mut status = MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: `status` has room for the answer, and is read only once `fstat` has filled it.
+    let status =
+        unsafe { (libc::fstat(fd, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }?;
+    Some((status.st_dev, status.st_ino))
 }
 
 fn current_cell() -> &'static DriverCell {

@@ -153,13 +153,16 @@ unsafe fn map(
     mut offset: off_t,
 ) -> *mut c_void {
     if flags & libc::MAP_ANONYMOUS == 0
-        && let Some((_, Device::Render(_))) = errno::preserved(|| Driver::behind(fd))
+        && let Some((driver, Device::Render(_))) = errno::preserved(|| Driver::behind(fd))
     {
         // Device memory is accessible whatever was asked for, since this process is the GPU too.
         protection = libc::PROT_READ | libc::PROT_WRITE;
-        flags &= libc::MAP_FIXED;
-        flags |= libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        (fd, offset) = (-1, 0);
+        let buffer = driver.virtual_memory.lock().unwrap().file_at(offset.cast_unsigned());
+        if buffer.is_none() {
+            flags &= libc::MAP_FIXED;
+            flags |= libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        }
+        (fd, offset) = (buffer.unwrap_or(-1), 0);
     }
     let [protection, flags, fd] = [protection, flags, fd].map(c_long::from);
     // Straight to the kernel: allocators call `mmap` as they start, when `dlsym` may not allocate.

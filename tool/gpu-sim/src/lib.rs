@@ -19,6 +19,7 @@ mod ioctl;
 mod journal;
 mod memory;
 mod sysfs;
+mod virtual_memory;
 
 use std::fmt::Display;
 use std::io::Write;

@@ -76,6 +76,11 @@ impl Memory {
         Ok(())
     }
 
+    /// The size of an allocation that was made with no address.
+    pub(crate) fn unplaced_bytes(&self, handle: u64) -> Option<u64> {
+        self.by_handle.get(&handle).filter(|found| found.address == 0).map(|found| found.bytes)
+    }
+
     pub(crate) fn vram_left(&self, gpu: Gpu) -> u64 {
         VRAM_BYTES - self.vram_used[gpu.0 as usize]
     }
@@ -137,8 +142,17 @@ impl Memory {
     }
 
     fn translate(&self, address: u64, bytes: u64) -> Result<*mut u8, PageFault> {
-        let holder = self.holder(address, bytes)?;
-        let host_address = holder.host_address + (address - holder.address);
+        let fault = || PageFault { address, bytes };
+        let first = self.holder(address, 1).map_err(|_| fault())?;
+        // A program may map buffers side by side, and use them as one.
+        let mut last = first;
+        while last.address + last.bytes < address.saturating_add(bytes) {
+            let next = self.holder(last.address + last.bytes, 1).ok();
+            last = next
+                .filter(|next| next.host_address == last.host_address + last.bytes)
+                .ok_or_else(fault)?;
+        }
+        let host_address = first.host_address + (address - first.address);
         Ok(ptr::with_exposed_provenance_mut(host_address as usize))
     }
 }

@@ -37,6 +37,8 @@ use crate::memory::{Memory, PageFault};
 
 const NEVER: u64 = u64::MAX;
 const PACKETS_PER_INJECTED_REMAP: u64 = 4;
+/// Fetching a long backlog again after each of those remaps would take quadratic time.
+const FETCH_AHEAD_UNDER_REMAPS: u64 = 64;
 
 /// How one look at the queue left it.
 #[derive(PartialEq, Eq)]
@@ -112,7 +114,9 @@ impl AqlProcessor {
         written: u64,
         rung: u64,
     ) -> Result<Served, PageFault> {
-        self.fetch(pass.memory, written)?;
+        let remaps = pass.driver.settings.faults.contains(Fault::Remap);
+        let horizon = if remaps { self.read_index + FETCH_AHEAD_UNDER_REMAPS } else { u64::MAX };
+        self.fetch(pass.memory, written.min(horizon))?;
         let ready = self.fetched.len().min(rung.saturating_sub(self.read_index) as usize);
         if ready > self.ready_since.len() {
             self.ready_since.resize(ready, clock::next_tick());
@@ -126,7 +130,7 @@ impl AqlProcessor {
         let (now, first_index) = (clock::now(), self.read_index);
         while self.stop_waiting(pass)? || self.launch_next(pass)? || self.finish_next(pass, now)? {
             pass.progress.worked = true;
-            if pass.driver.settings.faults.contains(Fault::Remap)
+            if remaps
                 && self.read_index > first_index
                 && self.read_index.is_multiple_of(PACKETS_PER_INJECTED_REMAP)
             {

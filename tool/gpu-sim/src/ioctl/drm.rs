@@ -1,27 +1,80 @@
-//! Requests on a render node: just enough for the real libdrm to set a device up.
+//! Requests on a render node: just enough for the real libdrm to set a device up, and to map
+//! [virtual memory](crate::virtual_memory).
 
 use bytemuck::{Pod, Zeroable};
 use rocscope_gpu_sim_interface::Gfx;
 
 use super::{Request, array};
+use crate::driver::Driver;
 use crate::errno::Errno;
+use crate::virtual_memory::VirtualMemory;
 use crate::{clock, gpu};
 
 pub(super) const TYPE: u8 = b'd';
 
 const VERSION: u8 = 0x00;
 const GET_CLIENT: u8 = 0x05;
+const CLOSE_BUFFER: u8 = 0x09;
+const IMPORT_BUFFER: u8 = 0x2e;
+const AMDGPU_MMAP_OFFSET: u8 = 0x41;
 const AMDGPU_INFO: u8 = 0x45;
+const AMDGPU_CHANGE_MAPPING: u8 = 0x48;
 
 pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
-    let gfx = request.driver.settings.gfx;
+    let driver = request.driver;
     match request.number {
         VERSION => version(request.argument()?),
         GET_CLIENT => request.argument::<Client>()?.authenticated = 0,
-        AMDGPU_INFO => info(request.argument()?, gfx),
+        AMDGPU_INFO => info(request.argument()?, driver.settings.gfx),
+        IMPORT_BUFFER => {
+            let import: &mut ImportBuffer = request.argument()?;
+            import.handle = driver.virtual_memory.lock().unwrap().import(import.fd)?;
+        }
+        AMDGPU_MMAP_OFFSET => {
+            let handle_then_offset: &mut u64 = request.argument()?;
+            *handle_then_offset = VirtualMemory::mmap_offset(*handle_then_offset as u32);
+        }
+        AMDGPU_CHANGE_MAPPING => change_mapping(driver, request.argument()?)?,
+        // A buffer lasts until it is freed through `/dev/kfd`.
+        CLOSE_BUFFER => {}
         _ => return request.refuse("drm"),
     }
     Ok(())
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct ImportBuffer {
+    handle: u32,
+    flags: u32,
+    fd: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct ChangeMapping {
+    handle: u32,
+    padding: u32,
+    operation: u32,
+    permissions: u32,
+    address: u64,
+    offset: u64,
+    bytes: u64,
+}
+
+fn change_mapping(driver: &Driver, request: &ChangeMapping) -> Result<(), Errno> {
+    const MAP: u32 = 1;
+    const UNMAP: u32 = 2;
+
+    let ChangeMapping { handle, address, offset, bytes, .. } = *request;
+    let mut virtual_memory = driver.virtual_memory.lock().unwrap();
+    let memory = &mut *driver.memory.write().unwrap();
+    match request.operation {
+        // SAFETY: the runtime maps only into ranges that it has reserved, and frees none in use.
+        MAP => unsafe { virtual_memory.map(memory, handle, offset, address, bytes) },
+        UNMAP => virtual_memory.unmap(memory, address),
+        _ => Err(Errno::INVALID),
+    }
 }
 
 #[repr(C)]

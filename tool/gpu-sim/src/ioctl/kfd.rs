@@ -15,8 +15,8 @@ use crate::memory::Allocation;
 
 pub(super) const TYPE: u8 = b'K';
 
-/// The first version whose events have ages.
-const INTERFACE_VERSION: [u32; 2] = [1, 14];
+/// The first version on which ROCr offers virtual memory.
+const INTERFACE_VERSION: [u32; 2] = [1, 15];
 
 const GET_VERSION: u8 = 0x01;
 const CREATE_QUEUE: u8 = 0x02;
@@ -42,6 +42,7 @@ const SET_CU_MASK: u8 = 0x1a;
 const ALLOCATE_QUEUE_GWS: u8 = 0x1e;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
+const EXPORT_BUFFER: u8 = 0x24;
 const RUNTIME_ENABLE: u8 = 0x25;
 
 pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
@@ -53,7 +54,8 @@ pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
         SET_XNACK_MODE => set_xnack_mode(request.argument()?),
 
         ALLOCATE_MEMORY => allocate_memory(driver, request.argument()?),
-        FREE_MEMORY => driver.memory.write().unwrap().free(*request.argument()?),
+        FREE_MEMORY => free_memory(driver, *request.argument()?),
+        EXPORT_BUFFER => export_buffer(request),
         MAP_MEMORY | UNMAP_MEMORY => request.argument().map(map_everywhere),
         AVAILABLE_MEMORY => available_memory(driver, request.argument()?),
 
@@ -185,6 +187,29 @@ fn allocate_memory(driver: &Driver, request: &mut AllocateMemory) -> Result<(), 
             return memory.free(request.handle).and(Err(errno));
         }
     }
+    Ok(())
+}
+
+fn free_memory(driver: &Driver, handle: u64) -> Result<(), Errno> {
+    driver.virtual_memory.lock().unwrap().release(handle)?;
+    driver.memory.write().unwrap().free(handle)
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct ExportBuffer {
+    handle: u64,
+    flags: u32,
+    fd: i32,
+}
+
+/// Memory that was allocated at an address is private to the process, and cannot be exported.
+fn export_buffer(mut request: Request) -> Result<(), Errno> {
+    let driver = request.driver;
+    let export: &mut ExportBuffer = request.argument()?;
+    let bytes = driver.memory.read().unwrap().unplaced_bytes(export.handle);
+    let Some(bytes) = bytes else { return request.refuse("kfd") };
+    export.fd = driver.virtual_memory.lock().unwrap().export(export.handle, bytes)?;
     Ok(())
 }
 
