@@ -3,27 +3,62 @@
 use std::ffi::{CStr, c_char};
 
 use abi_stable::std_types::RSlice;
-use rocscope_plugin::abi::{ARGUMENTS, MAX_FIELDS, PAYLOAD};
+use rocscope_plugin::abi::{ARGUMENTS, HEADER_WORDS, MAX_FIELDS, PAYLOAD, RawCall};
 use smallvec::SmallVec;
 
+use crate::call::CallbackRecord;
 use crate::draft::Draft;
 
 /// A record keeps this much of each string.
 const MAX_KEPT_TEXT_BYTES: usize = 1024;
 
-/// A call's arguments, in the form that plugins are given.
-#[derive(Default)]
+/// A call's arguments, and later its result, in the form that plugins are given.
 pub struct Arguments {
-    pub(crate) words: SmallVec<[u64; 16]>,
-    pub(crate) texts: SmallVec<[RSlice<'static, u8>; 2]>,
+    words: SmallVec<[u64; 16]>,
+    texts: SmallVec<[RSlice<'static, u8>; 2]>,
+    result_at: Option<usize>,
+}
+
+impl Default for Arguments {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { words: SmallVec::new_const(), texts: SmallVec::new_const(), result_at: None }
+    }
 }
 
 impl Arguments {
+    /// What is added from now on is the result.
+    #[inline(always)]
+    pub fn end_arguments(&mut self) {
+        self.result_at = Some(self.words.len());
+    }
+
+    /// The words of the arguments, and those of the result.
+    #[inline(always)]
+    fn split(&self) -> (&[u64], &[u64]) {
+        self.result_at.and_then(|at| self.words.split_at_checked(at)).unwrap_or((&self.words, &[]))
+    }
+
+    /// A call with this record, into which it puts the result if there is one yet.
+    #[inline(always)]
+    pub(crate) fn as_raw_call<'a>(&'a self, record: &'a mut CallbackRecord) -> RawCall<'a> {
+        let (arguments, result) = self.split();
+        record[HEADER_WORDS + PAYLOAD..]
+            .iter_mut()
+            .zip(result)
+            .for_each(|(word, value)| *word = *value);
+        RawCall {
+            record: record[..].into(),
+            arguments: arguments.into(),
+            texts: self.texts.as_slice().into(),
+        }
+    }
+
     /// Adds an argument.
     ///
     /// # Safety
     /// `T` has no padding, or the value comes from C, where every byte holds something.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn value<T: Copy>(&mut self, value: &T) {
         // SAFETY: the caller vouches that all of its bytes are initialised.
         let bytes =
@@ -48,9 +83,6 @@ impl Arguments {
     }
 }
 
-/// Writes a call's arguments, or its result. It is run only if someone wants them.
-pub(crate) type Pack<'a> = &'a dyn Fn(&mut Arguments);
-
 /// A call's result and arguments as its record holds them.
 pub(crate) struct KeptArguments {
     payload: SmallVec<[u64; 32]>,
@@ -59,14 +91,11 @@ pub(crate) struct KeptArguments {
 }
 
 impl KeptArguments {
-    pub(crate) fn new([arguments, result]: [Pack<'_>; 2]) -> Self {
-        let mut packed = Arguments::default();
-        arguments(&mut packed);
-        let argument_words = packed.words.len();
-        result(&mut packed);
-        let mut payload: SmallVec<[u64; 32]> = packed.words.drain(argument_words..).collect();
+    pub(crate) fn new(packed: &Arguments) -> Self {
+        let (arguments, result) = packed.split();
+        let mut payload = SmallVec::from_slice(result);
         payload.resize(ARGUMENTS - PAYLOAD, 0);
-        payload.extend(packed.words.into_iter().take(MAX_FIELDS - ARGUMENTS));
+        payload.extend(arguments.iter().copied().take(MAX_FIELDS - ARGUMENTS));
         let each =
             packed.texts.iter().map(|text| text.iter().take(MAX_KEPT_TEXT_BYTES).chain(&[0]));
         Self { payload, text: each.flatten().copied().collect() }

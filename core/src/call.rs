@@ -1,14 +1,13 @@
-//! A call, from enter to exit. This is the hot path: for the stored trace it is two clock reads, a
-//! few stores, and no lock, allocation or system call.
+//! A call, from enter to exit, whoever wants it and how. The commonest cases go by `quick`.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_plugin::abi::{
-    ARGUMENTS, EXTERNAL_ID, FIELDS_SHIFT, HEADER_WORDS, IN_TICKS, PAYLOAD, RawCall, first_word,
+    ARGUMENTS, EXTERNAL_ID, FIELDS_SHIFT, HEADER_WORDS, IN_TICKS, first_word,
 };
 use rocscope_plugin::{Operation, Reason};
 
-use crate::arguments::{Arguments, KeptArguments, Pack};
+use crate::arguments::{Arguments, KeptArguments};
 use crate::clock::ticks;
 use crate::context::Audience;
 use crate::draft::Draft;
@@ -39,7 +38,6 @@ pub struct Frame {
     /// It shows in the thread's lane.
     is_open: bool,
     stores_arguments: bool,
-    pub(crate) has_graph: bool,
 }
 
 impl Frame {
@@ -56,14 +54,13 @@ impl Frame {
             start: 0,
             is_open: false,
             stores_arguments: false,
-            has_graph: false,
         }
     }
 
     /// Runs the enter callbacks, shows the call as open, and reads the clock.
     #[inline(never)]
-    pub fn enter(&mut self, nesting: Nesting, arguments: Pack<'_>) {
-        let Some(thread) = self.identify(nesting, arguments) else { return };
+    pub(crate) fn enter(&mut self, nesting: Nesting, packed: &Arguments) {
+        let Some(thread) = self.identify(nesting, packed) else { return };
         self.start = if self.is_timed() { ticks() } else { 0 };
         let open = [self.first_word(thread), self.start, self.is_stored.into(), self.correlation];
         // SAFETY: the closure only writes to the lane.
@@ -87,31 +84,31 @@ impl Frame {
     /// Reads the clock, writes the record, and runs the exit callbacks. `status` is 0 for success,
     /// and for a function that returns no status.
     #[inline(never)]
-    pub fn exit(&mut self, status: u32, arguments: Pack<'_>, result: Pack<'_>) {
+    pub(crate) fn exit(&mut self, status: u32, packed: &Arguments) {
         let end = if self.start == 0 { 0 } else { ticks() };
         // A call that forked returns in two processes, and is the parent's.
         let Some(thread) = self.thread.take().filter(|thread| thread.tracer.is_current()) else {
             return;
         };
-        self.leave_scope(thread);
+        thread.leave_call(self.correlation, self.parent);
         let status = u64::from(status);
         if self.is_open && self.stores_arguments {
-            self.close_with_arguments(thread, end, status, [arguments, result]);
+            self.close_with_arguments(thread, end, status, packed);
         } else if self.is_open {
             self.close(thread, end, status);
         } else if self.is_stored {
             self.count_too_deep(thread);
         }
         if self.audience.is_some() {
-            self.tell_contexts_of_exit(thread, end, status, [arguments, result]);
+            self.tell_contexts_of_exit(thread, end, status, packed);
         }
     }
 
     /// Runs the enter callbacks of a call that takes no time worth recording. It ends with
     /// [`return_from`](Self::return_from), and then may be recorded as a mark or begin a range.
     #[inline]
-    pub fn enter_briefly(&mut self, arguments: Pack<'_>) {
-        self.identify(Nesting::Any, arguments);
+    pub fn enter_briefly(&mut self, packed: &Arguments) {
+        self.identify(Nesting::Any, packed);
         if self.audience.as_ref().is_some_and(Audience::has_timed_callbacks) {
             self.start = ticks();
         }
@@ -119,10 +116,10 @@ impl Frame {
 
     /// Runs the exit callbacks of a brief call.
     #[inline]
-    pub fn return_from(&mut self, arguments: Pack<'_>, result: Pack<'_>) {
+    pub fn return_from(&mut self, packed: &Arguments) {
         if let (Some(thread), Some(_)) = (self.thread, &self.audience) {
             let end = if self.start == 0 { 0 } else { ticks() };
-            self.call_exit(thread, end, 0, [arguments, result]);
+            self.call_exit(thread, end, 0, packed);
         }
     }
 
@@ -146,7 +143,7 @@ impl Frame {
 
     /// Gives the call its id and its audience, and runs the enter callbacks.
     #[inline(always)]
-    fn identify(&mut self, nesting: Nesting, arguments: Pack<'_>) -> Option<&'static Thread> {
+    fn identify(&mut self, nesting: Nesting, packed: &Arguments) -> Option<&'static Thread> {
         let thread = Thread::current()?;
         let interest = Interest::of(self.operation);
         let is_nested = nesting == Nesting::Outermost && thread.outermost_call.get() != 0;
@@ -160,7 +157,7 @@ impl Frame {
             interest.contains(Interest::STORE) && !thread.shared.is_paused.load(Relaxed);
         self.stores_arguments = self.is_stored && interest.contains(Interest::ARGUMENTS);
         if interest.contains(Interest::CONTEXTS) {
-            self.tell_contexts_of_enter(thread, arguments);
+            self.tell_contexts_of_enter(thread, packed);
         }
         Some(thread)
     }
@@ -173,18 +170,6 @@ impl Frame {
     #[inline]
     fn is_timed(&self) -> bool {
         self.is_stored || self.audience.as_ref().is_some_and(Audience::needs_times)
-    }
-
-    #[inline]
-    fn leave_scope(&self, thread: &Thread) {
-        thread.call.set(self.parent);
-        if thread.outermost_call.get() == self.correlation {
-            thread.outermost_call.set(0);
-            thread.stream.set(0);
-            if self.has_graph {
-                leave_graph(thread);
-            }
-        }
     }
 
     /// Turns the open call into a record, in one published step.
@@ -220,14 +205,8 @@ impl Frame {
     }
 
     #[inline(never)]
-    fn close_with_arguments(
-        &mut self,
-        thread: &Thread,
-        end: u64,
-        status: u64,
-        packs: [Pack<'_>; 2],
-    ) {
-        let kept = KeptArguments::new(packs);
+    fn close_with_arguments(&mut self, thread: &Thread, end: u64, status: u64, packed: &Arguments) {
+        let kept = KeptArguments::new(packed);
         let record = kept.add_to(self.draft(thread, end, status));
         // SAFETY: the closure only writes to the lane.
         let is_kept = unsafe {
@@ -257,15 +236,13 @@ impl Frame {
     }
 
     #[inline(never)]
-    fn tell_contexts_of_enter(&mut self, thread: &'static Thread, arguments: Pack<'_>) {
+    fn tell_contexts_of_enter(&mut self, thread: &'static Thread, packed: &Arguments) {
         let header = [first_word(self.operation, thread.id.get()), 0, 0, self.correlation];
         let audience = self.audience.insert(Audience::default());
         audience.gather(thread, header, &[self.operation]);
         if audience.has_callbacks() {
-            let mut packed = Arguments::default();
-            arguments(&mut packed);
             let record = callback_record(header, self.parent, 0);
-            call_back(thread, audience, record, [0, 0], &packed, false);
+            call_back(thread, audience, record, [0, 0], packed, false);
         }
     }
 
@@ -275,12 +252,12 @@ impl Frame {
         thread: &'static Thread,
         end: u64,
         status: u64,
-        packs: [Pack<'_>; 2],
+        packed: &Arguments,
     ) {
-        self.call_exit(thread, end, status, packs);
+        self.call_exit(thread, end, status, packed);
         if let Some(audience) = self.audience.as_ref().filter(|audience| audience.has_records()) {
             let plain = self.draft(thread, end, status);
-            let kept = audience.needs_arguments().then(|| KeptArguments::new(packs));
+            let kept = audience.needs_arguments().then(|| KeptArguments::new(packed));
             audience.deliver_either(
                 thread,
                 &plain,
@@ -290,40 +267,25 @@ impl Frame {
     }
 
     #[inline]
-    fn call_exit(
-        &mut self,
-        thread: &'static Thread,
-        end: u64,
-        status: u64,
-        [arguments, result]: [Pack<'_>; 2],
-    ) {
+    fn call_exit(&mut self, thread: &'static Thread, end: u64, status: u64, packed: &Arguments) {
         let Some(audience) = self.audience.as_mut().filter(|audience| audience.has_callbacks())
         else {
             return;
         };
-        let mut packed = Arguments::default();
-        arguments(&mut packed);
-        let argument_words = packed.words.len();
-        result(&mut packed);
         let times = match audience.has_timed_callbacks() {
             true => [thread.to_ns(self.start), thread.to_ns(end)],
             false => [0, 0],
         };
         let header = [first_word(self.operation, thread.id.get()), 0, 0, self.correlation];
-        let mut record = callback_record(header, self.parent, status);
-        let result = packed.words.drain(argument_words..);
-        record[HEADER_WORDS + PAYLOAD..]
-            .iter_mut()
-            .zip(result)
-            .for_each(|(word, value)| *word = value);
-        call_back(thread, audience, record, times, &packed, true);
+        let record = callback_record(header, self.parent, status);
+        call_back(thread, audience, record, times, packed, true);
     }
 
     /// An exception or a thread's cancellation is unwinding through the call. It ends here, with no
     /// exit callback, since the function has no result.
     #[cold]
     fn unwind(&mut self, thread: &'static Thread) {
-        self.leave_scope(thread);
+        thread.leave_call(self.correlation, self.parent);
         self.close(thread, ticks(), 0);
     }
 }
@@ -340,16 +302,11 @@ impl Drop for Frame {
     }
 }
 
-#[cold]
-fn leave_graph(thread: &Thread) {
-    thread.graph.take();
-}
-
 /// A call's record up to its arguments, which callbacks are given apart.
-type CallbackRecord = [u64; HEADER_WORDS + ARGUMENTS];
+pub(crate) type CallbackRecord = [u64; HEADER_WORDS + ARGUMENTS];
 
 #[inline]
-fn callback_record(
+pub(crate) fn callback_record(
     [first, _, _, correlation]: [u64; HEADER_WORDS],
     parent: u64,
     status: u64,
@@ -370,11 +327,7 @@ fn call_back(
         let context = listener.context;
         [record[1], record[2]] = if context.has_timed_callbacks() { times } else { [0, 0] };
         record[HEADER_WORDS + EXTERNAL_ID] = listener.external_id;
-        let call = RawCall {
-            record: record.as_slice().into(),
-            arguments: packed.words.as_slice().into(),
-            texts: packed.texts.as_slice().into(),
-        };
+        let call = packed.as_raw_call(&mut record);
         context.plugin.run(thread, |plugin| match has_returned {
             false => plugin.enter(context.id, &call, &mut listener.data),
             true => plugin.exit(context.id, &call, &mut listener.data),

@@ -30,12 +30,19 @@ static USES_TSC: AtomicBool = AtomicBool::new(false);
 /// The present in ticks: the processor's time-stamp counter, or nanoseconds where that is not sound.
 #[inline]
 pub fn ticks() -> u64 {
-    if USES_TSC.load(Relaxed) {
-        // SAFETY: every x86-64 processor has the instruction.
-        unsafe { std::arch::x86_64::_rdtsc() }
-    } else {
-        now_ns()
-    }
+    if uses_counter() { counter() } else { now_ns() }
+}
+
+#[inline]
+pub(crate) fn uses_counter() -> bool {
+    USES_TSC.load(Relaxed)
+}
+
+/// [`ticks`], where it is known that those are the counter's.
+#[inline]
+pub(crate) fn counter() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe { std::arch::x86_64::_rdtsc() }
 }
 
 /// The present in nanoseconds of `CLOCK_BOOTTIME`, the clock that the GPU driver's times are in.

@@ -55,6 +55,13 @@ impl Context {
             || self.subscriptions.records.contains(operation)
     }
 
+    pub(crate) fn has_plain_callbacks(&self) -> bool {
+        !self
+            .subscriptions
+            .flags
+            .intersects(ContextFlags::TIMED_CALLBACKS | ContextFlags::ASK_EXTERNAL_IDS)
+    }
+
     pub(crate) fn wants_retirements(&self) -> bool {
         self.subscriptions.records.contains(CorrelationOp::Retire)
     }

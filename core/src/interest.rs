@@ -19,6 +19,10 @@ bitflags::bitflags! {
         const ASLEEP = 8;
         /// The sink wants its arguments too.
         const ARGUMENTS = 16;
+        /// The quick paths will not do: some thread is paused, or the clock is not the counter.
+        const WITH_CARE = 32;
+        /// All that is wanted is the plain callbacks of the tracer's only running context.
+        const ONE_CALLBACK = 64;
     }
 }
 
@@ -36,6 +40,12 @@ fn entry(operation: Operation) -> &'static AtomicU8 {
 #[inline]
 pub fn is_wanted(operation: Operation) -> bool {
     entry(operation).load(Relaxed) != 0
+}
+
+/// Whether a context may want it. That is all that matters of an operation which has no record.
+#[inline]
+pub fn has_listeners(operation: Operation) -> bool {
+    Interest::of(operation).intersects(Interest::CONTEXTS | Interest::ASLEEP)
 }
 
 impl Interest {

@@ -135,6 +135,12 @@ impl Lane {
         }
     }
 
+    #[inline]
+    pub(crate) fn open_call(&self, depth: u16) -> [u64; HEADER_WORDS] {
+        let slot = OPEN_CALLS + usize::from(depth & MAX_OPEN_CALLS) * HEADER_WORDS;
+        std::array::from_fn(|word| self.header[slot + word].load(Relaxed))
+    }
+
     /// Lends out the open ranges' area.
     ///
     /// # Safety

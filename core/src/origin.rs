@@ -93,7 +93,7 @@ impl Origin {
             range: thread.range.get(),
             stream: thread.stream.get(),
             tick: ticks(),
-            graph: thread.graph.try_borrow().ok().and_then(|graph| graph.clone()),
+            graph: thread.has_graph.get().then(|| thread.graph.borrow().clone()).flatten(),
             text: None,
             audience,
         }
@@ -247,24 +247,24 @@ impl Frame {
 }
 
 /// What an [outermost](crate::Nesting::Outermost) call says of the work that is launched during it.
-impl Frame {
-    /// Whether any such work would be traced.
+#[derive(Clone, Copy)]
+pub struct Scope(&'static Thread);
+
+impl Scope {
     #[inline]
-    pub fn sets_scope(&self) -> bool {
-        self.thread.is_some() && Interest::of(self.operation).contains(Interest::SCOPE)
+    pub(crate) fn of(thread: &'static Thread, operation: Operation) -> Option<Self> {
+        Interest::of(operation).contains(Interest::SCOPE).then_some(Self(thread))
     }
 
     /// It goes to the stream with this id.
     #[inline]
-    pub fn set_stream(&mut self, id: u64) {
-        self.thread.inspect(|thread| thread.stream.set(id));
+    pub fn set_stream(self, id: u64) {
+        self.0.stream.set(id);
     }
 
     /// It is the nodes of this launch of a graph.
-    pub fn set_graph(&mut self, launch: GraphLaunch) {
-        self.has_graph = self
-            .thread
-            .inspect(|thread| drop(thread.graph.replace(Some(Arc::new(launch)))))
-            .is_some();
+    pub fn set_graph(self, launch: GraphLaunch) {
+        self.0.graph.replace(Some(Arc::new(launch)));
+        self.0.has_graph.set(true);
     }
 }

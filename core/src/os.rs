@@ -59,27 +59,30 @@ pub fn read_memory(address: u64, into: &mut [u8]) -> bool {
     usize::try_from(copied) == Ok(into.len())
 }
 
+pub(crate) fn errno_location() -> *mut i32 {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::__errno_location() }
+}
+
 /// Puts the calling thread's `errno` back when it is dropped.
-pub struct SavedErrno {
+pub(crate) struct SavedErrno {
     location: *mut i32,
     value: i32,
 }
 
 impl SavedErrno {
-    /// Saves it.
     #[inline]
-    pub fn new() -> Self {
-        // SAFETY: the location is the calling thread's, and lives as long as the thread.
-        unsafe {
-            let location = libc::__errno_location();
-            Self { location, value: *location }
-        }
+    pub(crate) fn new() -> Self {
+        // SAFETY: the location is the calling thread's.
+        unsafe { Self::at(errno_location()) }
     }
-}
 
-impl Default for SavedErrno {
-    fn default() -> Self {
-        Self::new()
+    /// # Safety
+    /// The location is that of the calling thread's `errno`.
+    #[inline]
+    pub(crate) unsafe fn at(location: *mut i32) -> Self {
+        // SAFETY: it lives as long as the thread.
+        Self { location, value: unsafe { *location } }
     }
 }
 

@@ -4,148 +4,224 @@
 //! into the ring with its end filled in. The caller numbers the levels; a range that was pushed
 //! while no one listened has no entry here, and its pop leaves the ranges around it alone.
 
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use rocscope_plugin::abi::{
     FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, IN_TICKS, first_word, text_words, write_text,
 };
-use rocscope_plugin::{Reason, Record};
+use rocscope_plugin::{Operation, Reason, Record};
 
 use crate::Frame;
 use crate::board::NOTICE_WORDS;
 use crate::clock::ticks;
 use crate::context::Audience;
 use crate::draft::Draft;
-use crate::lane::{IN_FLIGHT, MAX_OPEN_RANGES, ONE_RANGE, SEEN};
+use crate::interest::Interest;
+use crate::lane::{IN_FLIGHT, LaneWriter, MAX_OPEN_RANGES, ONE_RANGE, SEEN};
 use crate::thread::Thread;
 
 /// The header and the parent.
 const WORDS_BEFORE_TEXT: usize = HEADER_WORDS + 1;
 
-pub(crate) struct OpenRange {
+/// What a thread keeps of its open ranges beside their records. The lane's tag says how many there are.
+pub(crate) struct OpenRanges {
+    /// Entry 0 stands for none, so that each range has one before it.
+    entries: [Cell<Entry>; MAX_OPEN_RANGES + 1],
+    /// For the entries that say so, innermost last.
+    extras: RefCell<Vec<Extra>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
     level: i32,
-    is_stored: bool,
-    /// Where its record lies in the lane's area for open ranges.
-    start: u32,
-    end: u32,
-    audience: Option<Box<Audience>>,
+    /// Where its record ends in the lane's area for open ranges, and the next begins.
+    end: u16,
+    has_extra: bool,
+}
+
+/// What few ranges have.
+#[derive(Default)]
+struct Extra {
+    audience: Option<Audience>,
     /// A copy of its text, made when the first work that is named after it is launched.
     text: Option<Arc<[u8]>>,
 }
 
+const _: () = assert!(crate::lane::Layout::THREAD.range_words <= u16::MAX as usize);
+
+impl Default for OpenRanges {
+    fn default() -> Self {
+        Self { entries: std::array::from_fn(|_| Cell::default()), extras: RefCell::default() }
+    }
+}
+
+impl OpenRanges {
+    /// The innermost range's entry, and where its record starts.
+    #[inline]
+    fn innermost(&self, writer: &LaneWriter) -> Option<(&Cell<Entry>, usize)> {
+        let depth = usize::from(writer.producer.tag() / ONE_RANGE);
+        Some((&self.entries[depth], self.entries[depth.checked_sub(1)?].get().end.into()))
+    }
+}
+
+/// Begins a range at this level, if only the sink wants it or it only says where the thread is.
+/// Returns false if it has to go by a [`Frame`].
+#[inline]
+pub fn push_range_quickly(operation: Operation, level: i32, text: &[u8]) -> bool {
+    let interest = Interest::of(operation).difference(Interest::SCOPE);
+    let Some(thread) = Thread::existing()
+        .filter(|thread| Interest::STORE.contains(interest) && !thread.is_hidden.get())
+    else {
+        return false;
+    };
+    // SAFETY: nothing below runs plugin code or makes a traced call.
+    let Some(writer) = (unsafe { thread.writer_if_open() }) else { return false };
+    push(thread, writer, operation, thread.next_correlation_id(), !interest.is_empty(), level, text)
+        .is_some()
+}
+
+#[inline(always)]
+fn push<'a>(
+    thread: &'a Thread,
+    writer: &mut LaneWriter,
+    operation: Operation,
+    id: u64,
+    is_stored: bool,
+    level: i32,
+    text: &[u8],
+) -> Option<&'a Cell<Entry>> {
+    let (tag, text) = (writer.producer.tag(), thread.tracer.fit(operation, text));
+    let depth = usize::from(tag / ONE_RANGE);
+    let (entry, start) = (
+        thread.ranges.entries.get(depth + 1)?,
+        usize::from(thread.ranges.entries[depth].get().end),
+    );
+    let end = start + WORDS_BEFORE_TEXT + text_words(text.len());
+    let first = first_word(operation, thread.id.get()) | IN_TICKS | HAS_TEXT | 1 << FIELDS_SHIFT;
+    // SAFETY: this is the lane's thread, and the closure only writes to the lane.
+    unsafe {
+        writer.lane().with_ranges(|area| {
+            let (fixed, rest) =
+                area.get_mut(start..end)?.split_first_chunk_mut::<WORDS_BEFORE_TEXT>()?;
+            write_text(rest, text);
+            *fixed = [first, ticks(), is_stored.into(), id, thread.range.replace(id)];
+            Some(())
+        })?;
+    }
+    entry.set(Entry { level, end: end as u16, has_extra: false });
+    writer.producer.publish_tag(tag + ONE_RANGE);
+    writer.lane().count(SEEN, operation.domain_id(), is_stored.into());
+    Some(entry)
+}
+
 impl Frame {
     /// Begins a range at this level, with the id and the audience of this brief call.
-    #[inline]
     pub fn push_range(&mut self, level: i32, text: &[u8]) {
         let Some(thread) = self.thread.take() else { return };
-        let Ok(mut ranges) = thread.ranges.try_borrow_mut() else { return };
-        let start = ranges.last().map_or(0, |outer| outer.end as usize);
-        let first =
-            first_word(self.operation, thread.id.get()) | IN_TICKS | HAS_TEXT | 1 << FIELDS_SHIFT;
-        let text = thread.tracer.fit(self.operation, text);
-        let end = start + WORDS_BEFORE_TEXT + text_words(text.len());
-        // SAFETY: this is the lane's thread, and the closures only write to the lane.
-        let is_open = unsafe {
+        // SAFETY: the closure only writes to the lane.
+        let entry = unsafe {
             thread.with_writer(|writer| {
-                writer.lane().with_ranges(|area| {
-                    let record =
-                        area.get_mut(start..end).filter(|_| ranges.len() < MAX_OPEN_RANGES)?;
-                    let (fixed, rest) = record.split_at_mut(WORDS_BEFORE_TEXT);
-                    write_text(rest, text);
-                    fixed.copy_from_slice(&[
-                        first,
-                        ticks(),
-                        self.is_stored.into(),
-                        self.correlation,
-                        thread.range.get(),
-                    ]);
-                    Some(())
-                })?;
-                writer.producer.publish_tag(writer.producer.tag() + ONE_RANGE);
-                writer.lane().count(SEEN, self.operation.domain_id(), self.is_stored.into());
-                Some(())
+                push(thread, writer, self.operation, self.correlation, self.is_stored, level, text)
             })
         };
-        if is_open.flatten().is_some() {
-            let audience = self.audience.take().filter(Audience::outlasts_callbacks).map(Box::new);
-            ranges.push(OpenRange {
-                level,
-                is_stored: self.is_stored,
-                start: start as u32,
-                end: end as u32,
-                audience,
-                text: None,
-            });
-            thread.range.set(self.correlation);
-        } else {
+        match (entry.flatten(), self.audience.take().filter(Audience::outlasts_callbacks)) {
+            (Some(entry), audience @ Some(_)) => {
+                add_extra(thread, entry, Extra { audience, text: None })
+            }
+            (Some(_), None) => {}
             // Plugins lose it too, so it is counted whether or not it was to be stored.
-            thread.tracer.board.note(self.operation.domain_id(), Reason::TOO_DEEP, 1);
+            (None, _) => thread.tracer.board.note(self.operation.domain_id(), Reason::TOO_DEEP, 1),
         }
     }
+}
+
+fn add_extra(thread: &Thread, entry: &Cell<Entry>, extra: Extra) {
+    entry.set(Entry { has_extra: true, ..entry.get() });
+    thread.ranges.extras.borrow_mut().push(extra);
 }
 
 /// Ends the calling thread's range at this level, if it has an entry.
 #[inline]
 pub fn pop_range(level: i32) {
-    let Some(thread) = Thread::existing().filter(|thread| thread.range.get() != 0) else { return };
-    let end = ticks();
-    let Ok(mut ranges) = thread.ranges.try_borrow_mut() else { return };
-    let Some(range) = ranges.pop_if(|range| range.level == level) else { return };
-    drop(ranges);
-    let Some(lane) = thread.shared.lane.get() else { return };
-    // SAFETY: this is the lane's thread. Delivery only copies the record: it runs no plugin code.
+    let Some(thread) = Thread::existing() else { return };
+    // SAFETY: nothing below runs plugin code or makes a traced call. Delivery only copies the record.
+    let Some(writer) = (unsafe { thread.writer_if_open() }) else { return };
+    let Some((entry, start)) =
+        thread.ranges.innermost(writer).map(|(entry, start)| (entry.get(), start))
+    else {
+        return;
+    };
+    if entry.level != level {
+        return;
+    }
+    let (end, tag, lane) = (ticks(), writer.producer.tag() - ONE_RANGE, *writer.lane());
+    // SAFETY: this is the lane's thread.
     unsafe {
         lane.with_ranges(|area| {
-            let record = &area[range.start as usize..range.end as usize];
-            thread.range.set(record[HEADER_WORDS]);
-            let is_kept = thread.with_writer(|writer| {
-                let tag = writer.producer.tag() - ONE_RANGE;
-                if !range.is_stored {
-                    writer.producer.publish_tag(tag);
-                    return true;
-                }
-                writer.push(record.len(), tag, |words| {
-                    words.copy_from_slice(record);
-                    words[2] = end;
-                })
-            });
-            if is_kept != Some(true) {
-                thread.count_dropped((record[0] >> 16) as u8);
+            let record = area.get(start..entry.end.into())?;
+            let &[first, _, is_stored, _, parent] = record.first_chunk()?;
+            thread.range.set(parent);
+            let write = |words: &mut [u64]| {
+                words.copy_from_slice(record);
+                words[2] = end;
+            };
+            if is_stored == 0 {
+                writer.producer.publish_tag(tag);
+            } else if !writer.push(record.len(), tag, write) {
+                thread.count_dropped(Operation::from_code(first as u32).domain_id());
             }
-            if let Some((audience, record)) = range.audience.as_ref().zip(Record::parse(record)) {
-                let mut draft = Draft::of(record);
-                draft.header[2] = end;
-                audience.deliver(thread, &draft);
-            }
+            entry.has_extra.then(|| deliver(thread, record, end))
         });
+    }
+}
+
+#[inline(never)]
+fn deliver(thread: &Thread, record: &[u64], end: u64) {
+    let audience = thread.ranges.extras.borrow_mut().pop().and_then(|extra| extra.audience);
+    if let Some((audience, record)) = audience.zip(Record::parse(record)) {
+        let mut draft = Draft::of(record);
+        draft.header[2] = end;
+        audience.deliver(thread, &draft);
     }
 }
 
 /// The text of the thread's innermost range.
 pub(crate) fn innermost_text(thread: &Thread) -> Option<Arc<[u8]>> {
-    let mut ranges = thread.ranges.try_borrow_mut().ok()?;
-    let (range, lane) = ranges.last_mut().zip(thread.shared.lane.get())?;
-    if range.text.is_none() {
-        let text = |area: &mut [u64]| {
-            Record::parse(&area[range.start as usize..]).map(|record| record.text_bytes().into())
-        };
-        // SAFETY: this is the lane's thread, and the closure only reads.
-        range.text = unsafe { lane.with_ranges(text) };
+    // SAFETY: nothing below runs plugin code or makes a traced call.
+    let writer = unsafe { thread.writer_if_open() }?;
+    let (entry, start) = thread.ranges.innermost(writer)?;
+    if !entry.get().has_extra {
+        add_extra(thread, entry, Extra::default());
     }
-    range.text.clone()
+    let mut extras = thread.ranges.extras.borrow_mut();
+    let extra = extras.last_mut()?;
+    if extra.text.is_none() {
+        // SAFETY: this is the lane's thread, and the closure only reads.
+        extra.text = unsafe {
+            writer.lane().with_ranges(|area| {
+                Record::parse(&area[start..]).map(|record| record.text_bytes().into())
+            })
+        };
+    }
+    extra.text.clone()
 }
 
 /// Moves the ranges that an ending thread leaves open to the board, where they stay unfinished.
 pub(crate) fn abandon_all(thread: &Thread) {
-    let ranges = std::mem::take(&mut *thread.ranges.borrow_mut());
-    let Some(lane) = thread.shared.lane.get().filter(|_| !ranges.is_empty()) else { return };
     thread.range.set(0);
-    // SAFETY: this is the lane's thread, and the closures only write to the lane and the board.
+    thread.ranges.extras.take();
+    // SAFETY: nothing below runs plugin code or makes a traced call.
+    let Some(writer) = (unsafe { thread.writer_if_open() }) else { return };
+    let end = thread.ranges.innermost(writer).map_or(0, |(entry, _)| entry.get().end.into());
+    writer.producer.publish_tag(writer.producer.tag() % ONE_RANGE);
+    let lane = writer.lane();
+    // SAFETY: this is the lane's thread, and the closure only writes to the lane and the board.
     unsafe {
-        thread.with_writer(|writer| writer.producer.publish_tag(writer.producer.tag() % ONE_RANGE));
         lane.with_ranges(|area| {
-            let stored = ranges.iter().filter(|range| range.is_stored);
-            for record in stored.filter_map(|range| Record::parse(&area[range.start as usize..])) {
+            for record in
+                rocscope_plugin::RecordIter::new(&area[..end]).filter(|open| open.end_ns() == 1)
+            {
                 lane.count(IN_FLIGHT, record.operation().domain_id(), 1);
                 if let Some(mut notice) = thread.tracer.board.notice() {
                     notice.show(&Draft::of(record).cut_to(NOTICE_WORDS).to_words());

@@ -94,12 +94,10 @@ pub unsafe fn slots<'a, T>(
 /// then each argument of a call that is entered.
 #[macro_export]
 macro_rules! wrappers {
-    (@exit $frame:ident, $pack:ident, status $result:ident) => {
-        $frame.exit($result as u32, &$pack, &|packed| packed.value(&$result))
-    };
-    (@exit $frame:ident, $pack:ident, $kind:ident $result:ident) => {
-        $frame.exit(0, &$pack, &|packed| packed.$kind(&$result))
-    };
+    (@status status $result:ident) => { $result as u32 };
+    (@status $kind:ident $result:ident) => { 0 };
+    (@pack $into:ident, status $result:ident) => { $into.value(&$result) };
+    (@pack $into:ident, $kind:ident $result:ident) => { $into.$kind(&$result) };
     ($(
         $id:literal $slot:literal $name:ident ( $( $kind:ident $argument:ident : $type:ty ),* )
             -> $result_kind:ident $result:ty ;
@@ -119,19 +117,43 @@ macro_rules! wrappers {
                 const OPERATION: $crate::api::Operation = $crate::api::Operation::new(DOMAIN, $id);
                 type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
 
+                #[inline(always)]
+                unsafe fn run(_scope: Option<$crate::Scope>, $($argument: $type),*) -> $result {
+                    set_default_scope(_scope, stringify!($name));
+                    $( set_scope(_scope, OPERATION, &$argument); )*
+                    // SAFETY: the slot held a `Function`, whose contract the caller has met.
+                    unsafe { NEXT[$slot].get::<Function>()($($argument),*) }
+                }
+
                 // Apart, so that the untraced way is a load, a test and a jump.
                 #[inline(never)]
                 unsafe extern "C-unwind" fn traced($($argument: $type),*) -> $result {
-                    // SAFETY: the values come from C, whose header says that a text is a string.
-                    // The slot held a `Function`, whose contract the caller has met.
+                    // SAFETY: the caller has met the function's contract.
                     unsafe {
-                        let pack = |_packed: &mut $crate::Arguments| { $( _packed.$kind(&$argument); )* };
-                        let mut frame = $crate::Frame::new(OPERATION);
-                        frame.enter(NESTING, &pack);
-                        set_default_scope(&mut frame, stringify!($name));
-                        $( set_scope(&mut frame, OPERATION, &$argument); )*
-                        let result = NEXT[$slot].get::<Function>()($($argument),*);
-                        $crate::wrappers!(@exit frame, pack, $result_kind result);
+                        let Some(call) = $crate::QuickCall::enter(OPERATION, NESTING) else {
+                            return with_arguments($($argument),*);
+                        };
+                        let result = run(call.scope(OPERATION), $($argument),*);
+                        call.exit($crate::wrappers!(@status $result_kind result));
+                        result
+                    }
+                }
+
+                #[inline(never)]
+                unsafe extern "C-unwind" fn with_arguments($($argument: $type),*) -> $result {
+                    // SAFETY: the values come from C, whose header says that a text is a string, and
+                    // the caller has met the function's contract.
+                    unsafe {
+                        let mut packed = $crate::Arguments::default();
+                        $( packed.$kind(&$argument); )*
+                        let mut call = $crate::AnyCall::new();
+                        let scope = call.enter(OPERATION, NESTING, &packed);
+                        let result = run(scope, $($argument),*);
+                        packed.end_arguments();
+                        $crate::wrappers!(@pack packed, $result_kind result);
+                        call.exit($crate::wrappers!(@status $result_kind result), &packed);
+                        // Its end has left nothing to drop, but the compiler cannot see that.
+                        ::core::mem::forget(call);
                         result
                     }
                 }

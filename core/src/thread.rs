@@ -17,7 +17,7 @@ use crate::clock::Line;
 use crate::context::{Context, ThreadContext};
 use crate::lane::{Drain, Lane, LaneWriter, Layout};
 use crate::os::{self, lock};
-use crate::range::OpenRange;
+use crate::range::OpenRanges;
 use crate::{GraphLaunch, Stream, Tracer, guarded};
 
 /// Correlation ids are taken from the process this many at a time.
@@ -60,7 +60,12 @@ pub(crate) struct Thread {
     pub(crate) stream: Cell<u64>,
     /// The graph that it is launching.
     pub(crate) graph: RefCell<Option<Arc<GraphLaunch>>>,
-    pub(crate) ranges: RefCell<Vec<OpenRange>>,
+    pub(crate) has_graph: Cell<bool>,
+    /// It has pushed an external id at some time.
+    pub(crate) has_external_ids: Cell<bool>,
+    /// Where its `errno` is.
+    pub(crate) errno: Cell<*mut i32>,
+    pub(crate) ranges: OpenRanges,
     /// By the index of their context.
     pub(crate) contexts: RefCell<Vec<ThreadContext>>,
     /// Definitions that came about while it was inside a plugin, whose callbacks wait until it is out.
@@ -133,6 +138,36 @@ impl Thread {
         writer.as_mut().map(body)
     }
 
+    /// The thread's lane, if it has been opened.
+    ///
+    /// # Safety
+    /// While the result is in use, no plugin code runs and no traced call is made.
+    #[inline]
+    #[allow(clippy::mut_from_ref)]
+    pub(crate) unsafe fn writer_if_open(&self) -> Option<&mut LaneWriter> {
+        // SAFETY: only the owning thread can reach a `Thread`, and the caller rules out re-entry.
+        unsafe { &mut *self.writer.get() }.as_mut()
+    }
+
+    /// The call with this id has ended, and the thread is in its parent again.
+    #[inline]
+    pub(crate) fn leave_call(&self, id: u64, parent: u64) {
+        self.call.set(parent);
+        if self.outermost_call.get() == id {
+            self.outermost_call.set(0);
+            self.stream.set(0);
+            if self.has_graph.get() {
+                self.leave_graph();
+            }
+        }
+    }
+
+    #[cold]
+    fn leave_graph(&self) {
+        self.has_graph.set(false);
+        self.graph.take();
+    }
+
     /// Counts a record that could not be written to the thread's lane.
     #[cold]
     pub(crate) fn count_dropped(&self, domain: u8) {
@@ -196,6 +231,10 @@ impl Threads {
         lock(&self.0).all.clone()
     }
 
+    pub(crate) fn is_any_paused(&self) -> bool {
+        !lock(&self.0).paused_ids.is_empty()
+    }
+
     pub(crate) fn set_paused(&self, id: u32, is_paused: bool) {
         let mut roster = lock(&self.0);
         roster.paused_ids.retain(|paused| *paused != id);
@@ -211,6 +250,7 @@ impl Threads {
         let mut roster = lock(&self.0);
         let thread = roster.vacant.pop().map_or_else(|| roster.add(tracer), |vacant| vacant.0);
         thread.id.set(id);
+        thread.errno.set(os::errno_location());
         thread.shared.id.store(id, Relaxed);
         thread.shared.is_paused.store(roster.paused_ids.contains(&id), Relaxed);
         if roster.exit_key.is_none() {
@@ -242,7 +282,10 @@ impl Roster {
             range: Cell::new(0),
             stream: Cell::new(0),
             graph: RefCell::default(),
-            ranges: RefCell::default(),
+            has_graph: Cell::new(false),
+            has_external_ids: Cell::new(false),
+            errno: Cell::new(std::ptr::null_mut()),
+            ranges: OpenRanges::default(),
             contexts: RefCell::default(),
             deferred: RefCell::default(),
             has_deferred: Cell::new(false),

@@ -13,8 +13,8 @@ use rocscope_plugin::{Operation, OperationSet, OwnedRecord, Reason, Record};
 
 use crate::board::{Board, Notice};
 use crate::catalog::Catalog;
-use crate::clock::{Clock, now_ns};
-use crate::context::{Audience, Contexts};
+use crate::clock::{Clock, now_ns, uses_counter};
+use crate::context::{Audience, Context, Contexts};
 use crate::draft::Draft;
 use crate::interest::{self, Interest};
 use crate::lane::{Drain, LaneWriter, Layout, SEEN};
@@ -95,6 +95,8 @@ pub struct Tracer {
     pub(crate) catalog: Mutex<Catalog>,
     pub(crate) retirements: Retirements,
     pub(crate) counts_retirements: AtomicBool,
+    /// The one running context, if there is just one and its callbacks need no times and no ids.
+    pub(crate) only_context: AtomicPtr<Context>,
     pub(crate) next_id_block: AtomicU64,
     /// What the user asked for.
     pub settings: Settings,
@@ -211,6 +213,7 @@ impl Tracer {
             catalog: Mutex::default(),
             retirements: Retirements::default(),
             counts_retirements: AtomicBool::new(false),
+            only_context: AtomicPtr::default(),
             next_id_block: AtomicU64::new(0),
 
             process: setup.process,
@@ -309,11 +312,9 @@ impl Tracer {
     pub fn set_paused(&self, thread_id: Option<u32>, is_paused: bool) {
         match thread_id {
             Some(id) => self.threads.set_paused(id, is_paused),
-            None => {
-                lock(&self.gates).is_paused = is_paused;
-                self.refresh_interest();
-            }
+            None => lock(&self.gates).is_paused = is_paused,
         }
+        self.refresh_interest();
     }
 
     pub(crate) fn set_between_periods(&self, is_between_periods: bool) {
@@ -418,6 +419,15 @@ impl Tracer {
         }
         let counts_retirements = self.contexts.active().any(|context| context.wants_retirements());
         self.counts_retirements.store(counts_retirements, Relaxed);
+        let mut active = self.contexts.active();
+        let only = active.next().filter(|context| {
+            active.next().is_none() && context.has_plain_callbacks() && !counts_retirements
+        });
+        self.only_context.store(
+            only.map_or(std::ptr::null_mut(), |context| std::ptr::from_ref(context).cast_mut()),
+            Release,
+        );
+        let needs_care = !uses_counter() || self.threads.is_any_paused();
         let stored = if gates.is_storing() { &self.stored } else { &OperationSet::new() };
         let mut readers = self.domains.iter().filter(|domain| domain.reads_scope());
         let needs_scope =
@@ -436,6 +446,15 @@ impl Tracer {
             interest.set(
                 Interest::CONTEXTS,
                 subscribed.contains(operation) || sets_scope && counts_retirements,
+            );
+            interest.set(Interest::WITH_CARE, needs_care && stored.contains(operation));
+            let is_one_callback = |context: &Context| {
+                context.subscriptions.callbacks.contains(operation)
+                    && !context.subscriptions.records.contains(operation)
+            };
+            interest.set(
+                Interest::ONE_CALLBACK,
+                !stored.contains(operation) && only.is_some_and(is_one_callback),
             );
             interest.assign_to(operation);
         }

@@ -41,7 +41,7 @@ impl LivePlugin {
     ///
     /// The thread says that it is inside before it looks, and [`finish_all`] closes the plugin before
     /// it looks at the threads; a fence on every thread there spares one here.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run(&self, thread: &Thread, body: impl FnOnce(&PluginObject)) {
         let depth = thread.shared.plugin_depth.load(Relaxed);
         thread.shared.plugin_depth.store(depth + 1, Relaxed);
@@ -98,7 +98,8 @@ impl LivePlugin {
 
 #[inline]
 fn hidden<R>(thread: &Thread, body: impl FnOnce() -> R) -> R {
-    let _errno = SavedErrno::new();
+    // SAFETY: only the thread itself can reach its state, which was given that location.
+    let _errno = unsafe { SavedErrno::at(thread.errno.get()) };
     let was_hidden = thread.is_hidden.replace(true);
     let result = body();
     thread.is_hidden.set(was_hidden);
@@ -287,6 +288,7 @@ impl HostAbi for LiveHost {
     }
 
     fn push_external_id(&self, context: u32, id: u64) {
+        self.with_tracer(|tracer| Thread::of(tracer).has_external_ids.set(true));
         self.with_external_ids(context, |ids| ids.push(id));
     }
 

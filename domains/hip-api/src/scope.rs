@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use dashmap::DashMap;
-use rocscope_core::{Frame, GraphLaunch, Tracer, guarded};
+use rocscope_core::{GraphLaunch, Scope, Tracer, guarded};
 use rocscope_hip_sys::{HIP_LAUNCH_CONFIG, hipGraphExec_t, hipLaunchConfig_t, hipStream_t};
 use rocscope_plugin::{Address, HipOp, Operation, OwnedRecord, StreamInfo, SystemOp};
 use rustc_hash::FxBuildHasher;
@@ -36,7 +36,8 @@ thread_local! {
 
 /// Looks at one argument of a call. All but the few types that matter compile to nothing.
 #[inline(always)]
-pub(crate) fn set_scope<T: Any>(frame: &mut Frame, operation: Operation, argument: &T) {
+pub(crate) fn set_scope<T: Any>(scope: Option<Scope>, operation: Operation, argument: &T) {
+    let Some(scope) = scope else { return };
     let argument: &dyn Any = argument;
     // SAFETY: HIP too follows a launch's configuration unless it is null.
     let stream = unsafe {
@@ -46,29 +47,24 @@ pub(crate) fn set_scope<T: Any>(frame: &mut Frame, operation: Operation, argumen
                 Some(argument.downcast_ref::<*const HIP_LAUNCH_CONFIG>()?.as_ref()?.hStream)
             })
     };
-    if let Some(stream) = stream {
-        set_stream(frame, operation, stream as u64);
+    // A stream that is to be destroyed has been forgotten already.
+    if let Some(stream) =
+        stream.filter(|stream| !stream.is_null() && operation != HipOp::StreamDestroy)
+    {
+        scope.set_stream(stream_id(stream as u64));
     }
     if let Some(graph) = argument.downcast_ref::<hipGraphExec_t>()
         && (operation == HipOp::GraphLaunch || operation == HipOp::GraphLaunchSpt)
     {
-        set_graph(frame, *graph as u64);
+        set_graph(scope, *graph as u64);
     }
 }
 
 /// A function that ends in `_spt` goes to the thread's own stream unless it is given another.
 #[inline(always)]
-pub(crate) fn set_default_scope(frame: &mut Frame, name: &str) {
-    if name.ends_with("_spt") && frame.sets_scope() {
-        frame.set_stream(stream_id(PER_THREAD));
-    }
-}
-
-#[inline]
-fn set_stream(frame: &mut Frame, operation: Operation, address: u64) {
-    // HIP checks a stream that it is to destroy, and it may be none at all.
-    if address != 0 && frame.sets_scope() && operation != HipOp::StreamDestroy {
-        frame.set_stream(stream_id(address));
+pub(crate) fn set_default_scope(scope: Option<Scope>, name: &str) {
+    if let Some(scope) = scope.filter(|_| name.ends_with("_spt")) {
+        scope.set_stream(stream_id(PER_THREAD));
     }
 }
 
@@ -115,15 +111,15 @@ pub(crate) fn live_stream_ids() -> Vec<u64> {
 }
 
 #[inline(never)]
-fn set_graph(frame: &mut Frame, address: u64) {
-    let Some(known) = frame.sets_scope().then(known).flatten() else { return };
+fn set_graph(scope: Scope, address: u64) {
+    let Some(known) = known() else { return };
     guarded(|| {
         let mut graph = known
             .graphs
             .entry(address)
             .or_insert_with(|| (known.last_graph_id.fetch_add(1, Relaxed) + 1, 0));
         graph.1 += 1;
-        frame.set_graph(GraphLaunch::new(graph.0, graph.1));
+        scope.set_graph(GraphLaunch::new(graph.0, graph.1));
     });
 }
 

@@ -8,9 +8,9 @@ const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::Hsa;
 const NESTING: Nesting = Nesting::Any;
 
 /// An HSA call has no stream and no graph.
-fn set_default_scope(_: &mut rocscope_core::Frame, _: &str) {}
+fn set_default_scope(_: Option<rocscope_core::Scope>, _: &str) {}
 
-fn set_scope<T>(_: &mut rocscope_core::Frame, _: rocscope_plugin::Operation, _: &T) {}
+fn set_scope<T>(_: Option<rocscope_core::Scope>, _: rocscope_plugin::Operation, _: &T) {}
 
 macro_rules! tables {
     ($($table:ident $list:ident,)*) => {$(

@@ -8,7 +8,8 @@ use std::ptr::NonNull;
 
 use rocscope_core::library::LoadedLibrary;
 
-use crate::{functions, tables};
+use crate::functions;
+use crate::local::Local;
 
 /// How the file name of the old library begins.
 pub const OLD_LIBRARY: &str = "libroctx64.so";
@@ -34,23 +35,23 @@ pub fn listen_to(library: &LoadedLibrary) {
 
 /// The library numbers its functions as the new one's first table orders them.
 unsafe extern "C" fn on_call(_domain: u32, operation: u32, call: *const Call) -> i32 {
-    if !tables::is_passing_through() {
+    if !Local::with(Local::is_passing_through) {
         // SAFETY: the library passes the program's own arguments, for the length of this call.
-        unsafe { trace(operation, &*call) };
+        Local::with(|local| unsafe { trace(local, operation, &*call) });
     }
     0
 }
 
 #[inline(never)]
-unsafe fn trace(operation: u32, &Call { message, range_id }: &Call) {
+unsafe fn trace(local: &Local, operation: u32, &Call { message, range_id }: &Call) {
     // SAFETY: the caller vouches for the message.
     unsafe {
         match operation {
-            0 => functions::mark(message, || None),
-            1 => _ = functions::push(message, || None),
-            2 => _ = functions::pop(|| None),
-            3 => _ = functions::start(message, || Some(range_id)),
-            4 => functions::stop(range_id, || None),
+            0 => functions::mark(local, message, || None),
+            1 => _ = functions::push(local, message, || None),
+            2 => _ = functions::pop(local, || None),
+            3 => _ = functions::start(local, message, || Some(range_id)),
+            4 => functions::stop(local, range_id, || None),
             _ => {}
         }
     }

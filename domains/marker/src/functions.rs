@@ -2,25 +2,26 @@
 //!
 //! All are unsafe for one reason: their pointers are as ROCTx's header has them, a string or null.
 
-use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dashmap::DashMap;
 use rocscope_core::board::Notice;
-use rocscope_core::{Arguments, Frame, Origin, Tracer, guarded, is_wanted, os, pop_range};
+use rocscope_core::{
+    Arguments, Frame, Origin, Tracer, guarded, has_listeners, is_wanted, os, pop_range,
+    push_range_quickly,
+};
 use rocscope_plugin::{
     MarkerControlOp, MarkerCoreOp, MarkerNameOp, NameInfo, Operation, OwnedRecord, SystemOp,
 };
 use rustc_hash::FxBuildHasher;
 
-const START: Operation = MarkerCoreOp::RangeStartA.operation();
+use crate::local::Local;
 
-thread_local! {
-    /// How many ranges the thread has pushed and not popped, traced or not.
-    static LEVEL: Cell<i32> = const { Cell::new(0) };
-}
+const PUSH: Operation = MarkerCoreOp::RangePushA.operation();
+const POP: Operation = MarkerCoreOp::RangePop.operation();
+const START: Operation = MarkerCoreOp::RangeStartA.operation();
 
 static LAST_RANGE_ID: AtomicU64 = AtomicU64::new(0);
 static LAST_NAME_ID: AtomicU64 = AtomicU64::new(0);
@@ -42,7 +43,7 @@ unsafe fn bytes_of<'a>(text: *const c_char) -> &'a [u8] {
 }
 
 /// Runs `body` between the call's callbacks, and then `record` if the call is traced.
-#[inline(always)]
+#[inline(never)]
 fn call<R: Copy>(
     operation: impl Into<Operation>,
     arguments: impl Fn(&mut Arguments),
@@ -53,11 +54,14 @@ fn call<R: Copy>(
     if !is_wanted(operation) {
         return body();
     }
-    let mut frame = Frame::new(operation);
-    frame.enter_briefly(&arguments);
+    let (mut frame, mut packed) = (Frame::new(operation), Arguments::default());
+    arguments(&mut packed);
+    frame.enter_briefly(&packed);
     let result = body();
+    packed.end_arguments();
     // SAFETY: a result is an integer, or nothing.
-    frame.return_from(&arguments, &|packed| unsafe { packed.value(&result) });
+    unsafe { packed.value(&result) };
+    frame.return_from(&packed);
     record(&mut frame, result);
     result
 }
@@ -90,37 +94,44 @@ fn call_with_word(operation: impl Into<Operation>, word: u64, body: impl FnOnce(
     )
 }
 
-pub(crate) unsafe fn mark(message: *const c_char, real: impl FnOnce() -> Option<()>) {
+pub(crate) unsafe fn mark(_: &Local, message: *const c_char, real: impl FnOnce() -> Option<()>) {
     // SAFETY: the caller vouches for the string.
     unsafe { call_with_text(MarkerCoreOp::MarkA, message, None, || real().unwrap_or_default()) }
 }
 
 #[inline]
-pub(crate) unsafe fn push(message: *const c_char, real: impl FnOnce() -> Option<i32>) -> i32 {
-    let level = LEVEL.get();
-    LEVEL.set(level.saturating_add(1));
+pub(crate) unsafe fn push(
+    local: &Local,
+    message: *const c_char,
+    real: impl FnOnce() -> Option<i32>,
+) -> i32 {
+    let level = local.level.get();
+    local.level.set(level.saturating_add(1));
     // SAFETY: the caller vouches for the string.
     unsafe {
+        if !is_wanted(PUSH) || push_range_quickly(PUSH, level, bytes_of(message)) {
+            return real().unwrap_or(level);
+        }
         let record = |frame: &mut Frame, _| frame.push_range(level, bytes_of(message));
-        call(
-            MarkerCoreOp::RangePushA,
-            |packed| packed.text(&message),
-            || real().unwrap_or(level),
-            record,
-        )
+        call(PUSH, |packed| packed.text(&message), || real().unwrap_or(level), record)
     }
 }
 
 #[inline]
-pub(crate) unsafe fn pop(real: impl FnOnce() -> Option<i32>) -> i32 {
-    let level = LEVEL.get() - 1;
-    LEVEL.set(level.max(0));
+pub(crate) unsafe fn pop(local: &Local, real: impl FnOnce() -> Option<i32>) -> i32 {
+    let level = local.level.get() - 1;
+    local.level.set(level.max(0));
     // The range ends first, so that it leaves out the callbacks, as its start did.
     pop_range(level);
-    call(MarkerCoreOp::RangePop, |_| (), || real().unwrap_or(level), |_, _| ())
+    let body = || real().unwrap_or(level);
+    if has_listeners(POP) { call(POP, |_| (), body, |_, _| ()) } else { body() }
 }
 
-pub(crate) unsafe fn start(message: *const c_char, real: impl FnOnce() -> Option<u64>) -> u64 {
+pub(crate) unsafe fn start(
+    _: &Local,
+    message: *const c_char,
+    real: impl FnOnce() -> Option<u64>,
+) -> u64 {
     let keep = |frame: &mut Frame, id: u64| {
         let (origin, tracer) = frame.start_range().zip(Tracer::started())?;
         // SAFETY: the caller vouches for the string.
@@ -139,7 +150,7 @@ pub(crate) unsafe fn start(message: *const c_char, real: impl FnOnce() -> Option
     )
 }
 
-pub(crate) unsafe fn stop(id: u64, real: impl FnOnce() -> Option<()>) {
+pub(crate) unsafe fn stop(_: &Local, id: u64, real: impl FnOnce() -> Option<()>) {
     guarded(|| {
         let (_, StartedRange { origin, text, notice }) =
             Tracer::started()?.local::<StartedRanges>().0.remove(&id)?;
@@ -156,7 +167,11 @@ pub(crate) unsafe fn stop(id: u64, real: impl FnOnce() -> Option<()>) {
     );
 }
 
-pub(crate) unsafe fn get_thread_id(thread: *mut u64, real: impl FnOnce() -> Option<i32>) -> i32 {
+pub(crate) unsafe fn get_thread_id(
+    _: &Local,
+    thread: *mut u64,
+    real: impl FnOnce() -> Option<i32>,
+) -> i32 {
     let ours = || {
         // SAFETY: the caller vouches that the pointer is null or to a word.
         unsafe { thread.as_mut() }.into_iter().for_each(|thread| *thread = os::thread_id().into());
@@ -166,13 +181,13 @@ pub(crate) unsafe fn get_thread_id(thread: *mut u64, real: impl FnOnce() -> Opti
 }
 
 /// The pause comes after its own record and the resume before, so that the trace shows both.
-pub(crate) unsafe fn pause(thread: u64, real: impl FnOnce() -> Option<i32>) -> i32 {
+pub(crate) unsafe fn pause(_: &Local, thread: u64, real: impl FnOnce() -> Option<i32>) -> i32 {
     let status = call_with_word(MarkerControlOp::ProfilerPause, thread, || real().unwrap_or(0));
     set_paused(thread, true);
     status
 }
 
-pub(crate) unsafe fn resume(thread: u64, real: impl FnOnce() -> Option<i32>) -> i32 {
+pub(crate) unsafe fn resume(_: &Local, thread: u64, real: impl FnOnce() -> Option<i32>) -> i32 {
     set_paused(thread, false);
     call_with_word(MarkerControlOp::ProfilerResume, thread, || real().unwrap_or(0))
 }
@@ -210,12 +225,17 @@ unsafe fn give_name(
     unsafe { call_with_text(function, name, more, || real.unwrap_or(0)) }
 }
 
-pub(crate) unsafe fn name_thread(name: *const c_char, real: impl FnOnce() -> Option<i32>) -> i32 {
+pub(crate) unsafe fn name_thread(
+    _: &Local,
+    name: *const c_char,
+    real: impl FnOnce() -> Option<i32>,
+) -> i32 {
     // SAFETY: the caller vouches for the string.
     unsafe { give_name(MarkerNameOp::NameOsThread, name, os::thread_id().into(), None, real()) }
 }
 
 pub(crate) unsafe fn name_agent(
+    _: &Local,
     name: *const c_char,
     agent: *const c_void,
     real: impl FnOnce() -> Option<i32>,
@@ -236,6 +256,7 @@ pub(crate) unsafe fn name_agent(
 }
 
 pub(crate) unsafe fn name_device(
+    _: &Local,
     name: *const c_char,
     device: i32,
     real: impl FnOnce() -> Option<i32>,
@@ -247,6 +268,7 @@ pub(crate) unsafe fn name_device(
 }
 
 pub(crate) unsafe fn name_stream(
+    _: &Local,
     name: *const c_char,
     stream: *const c_void,
     real: impl FnOnce() -> Option<i32>,

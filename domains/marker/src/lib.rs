@@ -8,6 +8,7 @@
 mod callback;
 mod exports;
 mod functions;
+mod local;
 mod tables;
 
 use rocscope_core::{Domain, RuntimeTable};

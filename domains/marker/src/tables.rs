@@ -1,36 +1,16 @@
 //! The door of the new library's tables, for calls that go round our exports: those of a program
 //! that opens the library itself and asks it for its functions.
 
-use std::cell::Cell;
 use std::mem::offset_of;
 
 use rocscope_core::RuntimeTable;
 use rocscope_core::table::{Next, slots};
 
+use crate::local::Local;
 use crate::{TABLES, functions};
 
 /// A table begins with its size in bytes.
 const HEADER_BYTES: usize = 8;
-
-thread_local! {
-    /// The call came in by our export, which has traced it already.
-    static IS_PASSING_THROUGH: Cell<bool> = const { Cell::new(false) };
-}
-
-#[inline]
-pub(crate) fn is_passing_through() -> bool {
-    IS_PASSING_THROUGH.get()
-}
-
-#[inline]
-pub(crate) fn passing_through<R>(real: impl FnOnce() -> R) -> R {
-    IS_PASSING_THROUGH.with(|flag| {
-        let before = flag.replace(true);
-        let result = real();
-        flag.set(before);
-        result
-    })
-}
 
 macro_rules! tables {
     ($( $index:literal $table:ident {
@@ -52,7 +32,10 @@ macro_rules! tables {
                         // SAFETY: the slot held a `Function`, and the arguments are the program's own.
                         unsafe {
                             let real = || NEXT.get::<Function>()($($argument),*);
-                            if is_passing_through() { real() } else { functions::$function($($argument,)* || Some(real())) }
+                            Local::with(|local| match local.is_passing_through() {
+                                true => real(),
+                                false => functions::$function(local, $($argument,)* || Some(real())),
+                            })
                         }
                     }
 

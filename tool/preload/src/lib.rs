@@ -64,7 +64,8 @@ static CONSTRUCTOR: extern "C" fn() = {
     construct
 };
 
-/// This runs after the program's exit handlers and destructors, so plugins see the calls of those.
+/// This runs after the program's own exit handlers and destructors, so plugins see the calls of
+/// those; and before its libraries', so that a plugin's `finish` can still use them.
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = {
