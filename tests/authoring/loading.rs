@@ -163,7 +163,10 @@ fn a_sticky_ancestor_is_fine_but_a_sticky_folder_is_not_searched() {
         assert_eq!(run_mark(&mut user.rocscope(&format!("run -q {flags}"))).stderr, LINT_LINE);
     }
     let run = run_mark(&mut user.rocscope("run -q --plugin-dir sticky"));
-    assert!(line_with(&run, "skipping \"sticky\"").contains("anyone can write"), "{run}");
+    assert!(
+        line_with(&run, "skipping \"sticky\"").contains("move it to a folder of your own"),
+        "{run}"
+    );
     assert!(!run.stderr.contains(DUMP_LINE), "{run}");
 }
 

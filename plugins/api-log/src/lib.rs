@@ -16,8 +16,8 @@ use std::fs::File;
 use std::io::Write;
 use std::time::Duration;
 
+use rocscope_plugin::Argument;
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{Argument, Value};
 
 struct ApiLog {
     only_failed: bool,
@@ -26,7 +26,7 @@ struct ApiLog {
 
 impl Plugin for ApiLog {
     fn start(host: &Host) -> Result<Self> {
-        let only_failed = host.option("failed")?.unwrap_or(false);
+        let only_failed = host.switch("failed")?;
         let names: Option<String> = host.option("domains")?;
         let domains = names.as_deref().unwrap_or("hip+hsa+roctx").split('+').map(domain_named);
         host.context().callbacks(domains.collect::<Result<OperationSet>>()?).timed().start()?;
@@ -121,9 +121,20 @@ mod tests {
 
     #[test]
     fn a_file_takes_the_place_of_standard_error() {
-        let folder = tempfile::tempdir().unwrap();
-        let name = folder.path().join("calls");
-        assert_eq!(log(&[("file", name.to_str().unwrap()), ("domains", "hsa")]).unwrap(), "");
-        assert_eq!(std::fs::read_to_string(name.with_extension("1")).unwrap(), INIT);
+        let harness = Harness::<ApiLog>::start(&[("file", "calls")]).unwrap();
+        harness.call(hsa::Init {}, hsa::Status::SUCCESS);
+        assert_eq!(harness.finish().unwrap(), "");
+        assert_eq!(std::fs::read_to_string(harness.output_folder().join("calls.1")).unwrap(), INIT);
+    }
+
+    #[test]
+    fn only_an_allocation_that_worked_shows_its_pointer() {
+        let harness = Harness::<ApiLog>::start(&[]).unwrap();
+        let ptr = harness.memory(&Address(0x7000));
+        harness.call(hip::Malloc { ptr, size: 64 }, hip::Status::SUCCESS);
+        harness.call(hip::Malloc { ptr, size: 64 }, hip::Status::ERROR_OUT_OF_MEMORY);
+        let printed = harness.finish().unwrap();
+        assert!(printed.contains(&format!("={ptr} -> 0x7000, size=64) = hipSuccess")), "{printed}");
+        assert!(printed.contains(&format!("={ptr}, size=64) = hipErrorOutOfMemory")), "{printed}");
     }
 }

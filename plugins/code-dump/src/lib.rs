@@ -15,7 +15,6 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use rocscope_plugin::CodeObject;
 use rocscope_plugin::prelude::*;
 
 use crate::metadata::Usage;
@@ -42,7 +41,7 @@ impl Plugin for CodeDump {
             false => host.context().records(CodeObjectOp::Load),
         };
         context.start()?;
-        Ok(Self { only_spills: host.option("spills")?.unwrap_or(false), dumps: Mutex::default() })
+        Ok(Self { only_spills: host.switch("spills")?, dumps: Mutex::default() })
     }
 
     fn on_event(&self, event: &mut Event) {
@@ -113,6 +112,26 @@ mod tests {
     use rocscope_plugin::testing::Harness;
 
     use super::*;
+
+    #[test]
+    fn code_is_saved_and_its_kernels_are_listed() {
+        let bytes = metadata::tests::code_object(&[("_Z4widePf.kd", 49), ("slim.kd", 0)]);
+        for (only_spills, expected) in
+            [("no", &["wide(float*)", "slim"][..]), ("yes", &["wide(float*)"])]
+        {
+            let harness = Harness::<CodeDump>::start(&[("spills", only_spills)]).unwrap();
+            harness.code_object("file:///a", &bytes, &["slim.kd", "_Z4widePf.kd"]);
+            let printed = harness.finish().unwrap();
+            let rows = printed.lines().skip(3).map(|row| Vec::from_iter(row.split_whitespace()));
+            let rows = Vec::from_iter(rows);
+            assert_eq!(Vec::from_iter(rows.iter().map(|row| row[7])), expected, "{printed}");
+            assert_eq!(rows[0][3], "49", "{printed}");
+            assert_eq!(
+                fs::read(harness.output_folder().join("code-dump/1-1.hsaco")).unwrap(),
+                bytes
+            );
+        }
+    }
 
     #[test]
     fn code_that_cannot_be_read_is_a_warning() {

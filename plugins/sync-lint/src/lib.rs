@@ -20,7 +20,6 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use rocscope_plugin::Value;
 use rocscope_plugin::prelude::*;
 
 use crate::ranges::Ranges;
@@ -61,8 +60,8 @@ impl Plugin for SyncLint {
     fn on_enter(&self, call: &mut Call) {
         if let Some(push) = call.args::<roctx::RangePushA>() {
             // The push itself still bears the id of the range around it.
-            let (outer, message) = (call.external_id(), push.message.0.unwrap_or_default());
-            call.context().push_external_id(self.ranges.lock().unwrap().id_of(outer, &message));
+            let id = self.ranges.lock().unwrap().id_of(call.external_id(), push.message.as_str());
+            call.context().push_external_id(id);
         } else if call.operation() == MarkerCoreOp::RangePop {
             call.context().pop_external_id();
         } else {
