@@ -23,8 +23,9 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compatibility");
 const BUILD_LIMIT: Duration = Duration::from_secs(900);
 
-const RELEASES: [(&str, fn(&mut Files)); 3] =
-    [("older", make_older), ("grown", grow), ("altered", alter)];
+type Patch = fn(&mut Files);
+
+const RELEASES: [(&str, Patch); 3] = [("older", make_older), ("grown", grow), ("altered", alter)];
 
 static BUILT: LazyLock<PathBuf> = LazyLock::new(build);
 
@@ -40,6 +41,8 @@ pub(super) fn grown_host() -> PathBuf {
 fn make_older(api: &mut Files) {
     // Cargo cannot lock two packages of one name and version.
     api.raise_number("Cargo.toml", "\nversion = \"", 2, 101);
+    // The harness fills in the fields that go.
+    api.replace("src/lib.rs", &["pub mod testing;"], "");
     let end = api.find("src/payload.rs", &["pub struct Dispatch {", "\n}"]).start;
     let start = api.find("src/payload.rs", &["pub struct Dispatch {", "pub enqueue_ns: u64,"]).end;
     api.text("src/payload.rs").replace_range(start..end, "");
@@ -139,6 +142,7 @@ profile.dev.debug = false
 abi_stable = {{ version = "*", default-features = false }}
 frozen-plugin.path = "{SAMPLE}"
 libloading = "0.9"
+object = {{ version = "0.41", default-features = false, features = ["read_core", "elf", "std"] }}
 rocscope-plugin-api.path = "api/grown"
 shlex = "1"
 thiserror = "2"

@@ -27,7 +27,8 @@ impl Told {
             .or(record.payload::<QueueInfo>().map(|queue| queue.id))
             .or(record.payload::<CodeObjectInfo>().map(|code_object| code_object.id))
             .or(record.payload::<KernelInfo>().map(|kernel| kernel.id));
-        lock(&self.0).push(format!("{} {id:?} {:?}", record.operation(), record.text()));
+        let (operation, since) = (record.operation(), record.start_ns());
+        lock(&self.0).push(format!("{operation} {id:?} since {since} {:?}", record.text()));
     }
 
     fn sorted(&self) -> Vec<String> {
@@ -49,11 +50,16 @@ impl Plugin for Late {
         let context = call.host().context().callbacks(DEFINITIONS);
         if is_cue(call, "module loaded") {
             let late = context.records(DEFINITIONS).start().expect("it can be made");
-            assert_eq!(self.told_late.sorted(), self.told_early.sorted());
             late.stop();
             late.start();
         } else if is_cue(call, "module unloaded") {
             self.after_unload.get_or_init(|| context.build().expect("it can be made")).start();
+        }
+    }
+
+    fn on_exit(&self, call: &mut Call) {
+        if is_cue(call, "module loaded") {
+            assert_eq!(self.told_late.sorted(), self.told_early.sorted());
         }
     }
 

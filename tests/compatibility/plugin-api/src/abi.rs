@@ -18,8 +18,8 @@ pub use crate::export::{module_of, start};
 pub use crate::ledger::{MAX_REASONS, RECORDED, SEEN, UNFINISHED};
 pub use crate::operation_set::{MAX_DOMAINS, MAX_OPERATIONS};
 pub use crate::record::{
-    DATA, EXTERNAL_ID, FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, IN_TICKS, MAX_FIELDS, MAX_TEXT_BYTES,
-    PARENT, PAYLOAD, STATUS, field_count, first_word, text_words, write_text,
+    ARGUMENTS, DATA, EXTERNAL_ID, FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, IN_TICKS, MAX_FIELDS,
+    MAX_TEXT_BYTES, PARENT, PAYLOAD, STATUS, field_count, first_word, text_words, write_text,
 };
 
 /// A host loads the plugins of its own version and of every earlier one.
@@ -76,6 +76,7 @@ bitflags::bitflags! {
         const DROP_WHEN_FULL = 1;
         const TIMED_CALLBACKS = 2;
         const ASK_EXTERNAL_IDS = 4;
+        const ARGUMENTS_IN_RECORDS = 8;
     }
 }
 

@@ -54,7 +54,15 @@ pub trait CType: Sized {
 /// The arguments that are not read yet. Past their end everything reads as zero.
 pub struct Reader<'a> {
     pub(crate) words: &'a [u64],
-    pub(crate) texts: &'a [RSlice<'a, u8>],
+    pub(crate) texts: Texts<'a>,
+}
+
+/// A call's strings.
+pub(crate) enum Texts<'a> {
+    /// Where the program has them, during the call.
+    Listed(&'a [RSlice<'a, u8>]),
+    /// In a record's text, each followed by a NUL.
+    Joined(&'a [u8]),
 }
 
 impl<'a> Reader<'a> {
@@ -75,7 +83,22 @@ impl<'a> Reader<'a> {
         if self.word() == 0 {
             return None;
         }
-        self.texts.split_off_first().map(RSlice::as_slice)
+        match &mut self.texts {
+            Texts::Listed(texts) => texts.split_off_first().map(RSlice::as_slice),
+            Texts::Joined(bytes) => {
+                let length = bytes.iter().position(|byte| *byte == 0)?;
+                bytes.split_off(..=length).map(|text| &text[..length])
+            }
+        }
+    }
+
+    /// The name, type and value of each argument of this function.
+    pub(crate) fn into_arguments(
+        mut self,
+        function: Operation,
+    ) -> impl Iterator<Item = Argument> + use<'a> {
+        let parameters = function.signature().map_or(&[][..], |known| known.parameters);
+        parameters.iter().map(move |parameter| parameter.read(&mut self))
     }
 }
 

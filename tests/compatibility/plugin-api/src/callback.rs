@@ -1,7 +1,7 @@
 //! What a plugin's methods are given.
 
 use crate::abi::{PAYLOAD, RawCall};
-use crate::arguments::{CType, Reader};
+use crate::arguments::{CType, Reader, Texts};
 use crate::record::RecordIter;
 use crate::{Argument, Context, Function, Host, Operation, Process, Record, Value};
 
@@ -105,9 +105,7 @@ impl<'a> Call<'a> {
 
     /// The name, type and value of each argument. A function newer than this library shows none.
     pub fn arguments(&self) -> impl Iterator<Item = Argument> + '_ {
-        let parameters = self.operation().signature().map_or(&[][..], |known| known.parameters);
-        let mut reader = self.argument_reader();
-        parameters.iter().map(move |parameter| parameter.read(&mut reader))
+        self.argument_reader().into_arguments(self.operation())
     }
 
     /// The first string argument, such as a marker's message, without a copy.
@@ -133,14 +131,17 @@ impl<'a> Call<'a> {
     }
 
     fn argument_reader(&self) -> Reader<'a> {
-        Reader { words: self.raw.arguments.as_slice(), texts: self.raw.texts.as_slice() }
+        Reader {
+            words: self.raw.arguments.as_slice(),
+            texts: Texts::Listed(self.raw.texts.as_slice()),
+        }
     }
 
     fn result_reader(&self) -> Reader<'a> {
         let texts = self.raw.texts.as_slice();
         Reader {
             words: self.record.fields().get(PAYLOAD..).unwrap_or_default(),
-            texts: &texts[texts.len().saturating_sub(1)..],
+            texts: Texts::Listed(&texts[texts.len().saturating_sub(1)..]),
         }
     }
 }

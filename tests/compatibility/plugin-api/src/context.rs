@@ -76,6 +76,13 @@ impl ContextBuilder {
         self
     }
 
+    /// Keeps the [arguments](crate::Record::arguments) and results of HSA and HIP calls in their
+    /// records. A replay has them only if the trace was made with `--args`.
+    pub fn with_arguments(mut self) -> Self {
+        self.flags |= ContextFlags::ARGUMENTS_IN_RECORDS;
+        self
+    }
+
     /// Has [`Plugin::external_id`](crate::Plugin::external_id) called for each subscribed call,
     /// range and launch.
     pub fn ask_external_ids(mut self) -> Self {
@@ -114,7 +121,8 @@ impl Context {
         self.host.abi.set_running(self.id, true);
     }
 
-    /// Stops it. What began while it ran is still delivered when it ends.
+    /// Stops it. What began while it ran is still delivered when it ends. It is not told of what is
+    /// unloaded or destroyed while it is stopped.
     pub fn stop(&self) {
         self.host.abi.set_running(self.id, false);
     }

@@ -5,7 +5,8 @@ use cpp_demangle::{DemangleOptions, Symbol};
 /// Template arguments that are longer than this say too much for a short name.
 const MAX_SHORT_ARGUMENTS: usize = 32;
 
-pub(crate) fn full_name(symbol: &str) -> String {
+/// What [`Kernel::name`](crate::Kernel::name) gives.
+pub fn full_name(symbol: &str) -> String {
     demangle(symbol, DemangleOptions::new())
 }
 

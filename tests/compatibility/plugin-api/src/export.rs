@@ -1,6 +1,7 @@
 //! The plugin's side of the boundary, where raw calls become typed ones and panics stop.
 
 use std::any::Any;
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use abi_stable::prefix_type::PrefixTypeTrait;
@@ -73,11 +74,16 @@ pub extern "C" fn start<P: Plugin>(host: HostObject) -> ROption<PluginObject> {
     let started = guard(host, "start", || {
         P::start(&host).map_err(|error| host.fail(format_args!("could not start: {error}"))).ok()
     });
-    started.map(|plugin| PluginObject::from_value(Guarded { plugin, host }, TD_Opaque)).into()
+    started
+        .map(|plugin| {
+            PluginObject::from_value(Guarded { plugin: ManuallyDrop::new(plugin), host }, TD_Opaque)
+        })
+        .into()
 }
 
 struct Guarded<P> {
-    plugin: P,
+    /// Its destructor would be plugin code that no guard covers.
+    plugin: ManuallyDrop<P>,
     host: Host,
 }
 

@@ -32,7 +32,7 @@ pub struct Host {
 pub struct Pending {
     /// Records of finished work that were not delivered in time.
     pub undelivered: u64,
-    /// Kernels that have not finished.
+    /// Kernels and copies that have not finished.
     pub in_flight: u64,
 }
 
@@ -82,6 +82,15 @@ impl Host {
         let Some(value) = self.abi.option(key.into()).into_option() else { return Ok(None) };
         let parsed = value.parse().map_err(|error| format!("option {key}={value}: {error}"))?;
         Ok(Some(parsed))
+    }
+
+    /// An option that is on or off, and off unless given: a bare `KEY`, or `KEY=yes`, `no` and the like.
+    pub fn switch(&self, key: &str) -> Result<bool> {
+        match self.option::<String>(key)?.map(|value| value.trim().to_lowercase()).as_deref() {
+            Some("true" | "t" | "yes" | "y" | "on" | "1") => Ok(true),
+            Some("false" | "f" | "no" | "n" | "off" | "0") | None => Ok(false),
+            Some(other) => Err(format!("option {key}={other}: give yes or no").into()),
+        }
     }
 
     /// The folder for the plugin's files, made if need be. Other plugins and processes share it, so

@@ -43,8 +43,8 @@ reasons! {
     3 TOO_DEEP "calls or ranges dropped because they were nested too deeply";
     4 MISSING "events that are missing from the trace's files";
     16 TEXT_CUT "texts cut to 128 KiB";
-    17 TIME_REPAIRED "kernels whose impossible times were repaired";
-    18 SHARED_SIGNAL "kernels with no times because their signal was shared or reset early";
+    17 TIME_REPAIRED "kernels or copies whose impossible times were repaired";
+    18 SHARED_SIGNAL "kernels or copies with no times because their signal was shared or reset early";
     19 NO_SIGNAL "kernels with no times because no signal could be made";
     20 UNKNOWN_PACKET "packets of an unknown type, passed on untraced";
     21 UNKNOWN_KERNEL "dispatches of a kernel that is in no loaded code object";
@@ -53,8 +53,11 @@ reasons! {
     24 TOO_MANY_QUEUES "queues left untraced because too many were open";
     25 NO_TABLE "runtimes whose calls are not traced because they have no table that we know";
     26 UNKNOWN_FUNCTION "functions left untraced because they are newer than this release";
-    27 NO_TIMES "kernels to which the GPU gave no times";
+    27 NO_TIMES "kernels or copies to which the GPU gave no times";
     28 INTERNAL_ERROR "faults in rocscope itself, after which it called through";
+    29 UNKNOWN_QUEUE "queues left untraced because they were made by a function that we do not know";
+    30 DOUBTFUL_FUNCTION "functions left untraced because this runtime keeps them in another order";
+    31 UNKNOWN_BLIT "copy kernels with no record as a copy because their arguments were not understood";
 }
 
 impl Reason {

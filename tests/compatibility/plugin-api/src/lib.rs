@@ -51,7 +51,8 @@ pub mod abi;
 pub mod arguments;
 mod callback;
 mod context;
-mod demangle;
+#[doc(hidden)]
+pub mod demangle;
 mod export;
 pub mod hip;
 mod host;
@@ -77,16 +78,17 @@ pub use ledger::{Account, Ledger, Reason};
 pub use operation::code_object::CodeObjectOp;
 pub use operation::correlation::CorrelationOp;
 pub use operation::kernel_dispatch::KernelDispatchOp;
+pub use operation::memory::MemoryOp;
 pub use operation::plugin::PluginOp;
 pub use operation::system::SystemOp;
 pub use operation::{Domain, Operation, Table};
 pub use operation_set::OperationSet;
 pub use payload::{
-    AgentInfo, CodeObjectInfo, Counter, Dispatch, KernelInfo, Payload, ProcessInfo, QueueInfo,
-    Timing,
+    AgentInfo, Allocation, CodeObjectInfo, CopyPath, Counter, Direction, Dispatch, GraphNode,
+    KernelInfo, MemoryCopy, NameInfo, Payload, ProcessInfo, QueueInfo, Scratch, StreamInfo, Timing,
 };
 pub use plugin::{Error, Plugin, Result};
-pub use process::{Agent, CodeObject, Definition, Kernel, Process, Queue};
+pub use process::{Agent, CodeObject, Definition, Kernel, Process, Queue, Stream};
 pub use record::{OwnedRecord, Record, RecordIter};
 pub use roctx::{MarkerControlOp, MarkerCoreOp, MarkerNameOp};
 pub use value::{Address, Bytes, Dim3, Extent, Handle, Text, Value};
@@ -94,9 +96,10 @@ pub use value::{Address, Bytes, Dim3, Extent, Handle, Text, Value};
 /// What most plugins use.
 pub mod prelude {
     pub use crate::{
-        Address, Call, CodeObjectInfo, CodeObjectOp, Context, CorrelationOp, Dispatch, Domain,
-        Event, HipOp, Host, HsaOp, IdRequest, KernelDispatchOp, KernelInfo, MarkerControlOp,
-        MarkerCoreOp, MarkerNameOp, Operation, OperationSet, Plugin, PluginOp, Process, Record,
-        Records, Result, SystemOp, Table, WhenFull, export_plugin, hip, hsa, roctx,
+        Address, Allocation, Call, CodeObject, CodeObjectInfo, CodeObjectOp, Context,
+        CorrelationOp, Dispatch, Domain, Error, Event, HipOp, Host, HsaOp, IdRequest, Kernel,
+        KernelDispatchOp, KernelInfo, MarkerControlOp, MarkerCoreOp, MarkerNameOp, MemoryCopy,
+        MemoryOp, Operation, OperationSet, Plugin, PluginOp, Process, Record, Records, Result,
+        SystemOp, Table, Value, WhenFull, export_plugin, hip, hsa, roctx,
     };
 }

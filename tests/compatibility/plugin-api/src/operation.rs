@@ -1,6 +1,7 @@
 //! Domains and their operations: what there is to subscribe to.
 
 use std::fmt::{self, Debug, Display, Formatter};
+use std::str::FromStr;
 
 use crate::arguments::Signature;
 use crate::{hip, hsa, roctx};
@@ -17,6 +18,10 @@ pub(crate) mod system {
             2 QueueCreate "queue-create";
             /// A queue was destroyed: [`QueueInfo`](crate::QueueInfo).
             3 QueueDestroy "queue-destroy";
+            /// A HIP stream was made, or first used: [`StreamInfo`](crate::StreamInfo).
+            4 Stream "stream";
+            /// The program gave something a name through ROCTx: [`NameInfo`](crate::NameInfo).
+            5 Name "name";
         }
     }
 }
@@ -53,7 +58,8 @@ pub(crate) mod correlation {
     operations! { Correlation;
         /// The end of a correlation id.
         enum CorrelationOp {
-            /// No later record or callback bears this record's correlation id.
+            /// No later record or callback bears this record's correlation id. It has a record but no
+            /// callback, and is not kept in a trace.
             0 Retire "correlation-retire";
         }
     }
@@ -61,7 +67,7 @@ pub(crate) mod correlation {
 
 pub(crate) mod plugin {
     operations! { Plugin;
-        /// Events that plugins add to the trace. The record's text is their name.
+        /// Events that plugins add to the trace. They have records, whose text is their name, but no callbacks.
         enum PluginOp {
             /// From [`Host::instant`](crate::Host::instant).
             0 Instant "plugin-instant";
@@ -73,12 +79,36 @@ pub(crate) mod plugin {
     }
 }
 
+pub(crate) mod memory {
+    operations! { Memory;
+        /// Copies, allocations and scratch memory.
+        enum MemoryOp {
+            /// An asynchronous copy has finished: [`MemoryCopy`](crate::MemoryCopy).
+            0 Copy "memory-copy";
+            /// Memory was allocated from HSA, as HIP does too: [`Allocation`](crate::Allocation).
+            1 Allocate "memory-allocate";
+            /// It was freed: [`Allocation`](crate::Allocation).
+            2 Free "memory-free";
+            /// Memory was made for mapping into virtual addresses: [`Allocation`](crate::Allocation).
+            3 VirtualAllocate "memory-virtual-allocate";
+            /// It was released: [`Allocation`](crate::Allocation).
+            4 VirtualFree "memory-virtual-free";
+            /// A queue stood still while it was given scratch memory: [`Scratch`](crate::Scratch).
+            5 ScratchAllocate "scratch-allocate";
+            /// It gave back scratch memory that was for one dispatch: [`Scratch`](crate::Scratch).
+            6 ScratchFree "scratch-free";
+            /// The runtime took its scratch memory back: [`Scratch`](crate::Scratch).
+            7 ScratchReclaim "scratch-reclaim";
+        }
+    }
+}
+
 /// One source of events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(u8)]
 #[non_exhaustive]
 pub enum Domain {
-    /// The process, its agents and its queues: [`SystemOp`](crate::SystemOp).
+    /// The process, its agents, queues, streams and names: [`SystemOp`](crate::SystemOp).
     System = 0,
     /// HSA calls: [`HsaOp`](crate::HsaOp).
     Hsa = 1,
@@ -95,6 +125,8 @@ pub enum Domain {
     Correlation = 6,
     /// Plugins' own events: [`PluginOp`](crate::PluginOp).
     Plugin = 7,
+    /// Copies and allocations: [`MemoryOp`](crate::MemoryOp).
+    Memory = 8,
     /// A domain that is newer than this library.
     Unknown = 15,
 }
@@ -110,6 +142,7 @@ impl Domain {
         Self::Marker,
         Self::Correlation,
         Self::Plugin,
+        Self::Memory,
     ];
 
     /// The domain's number, the same in every release.
@@ -134,6 +167,7 @@ impl Domain {
             Self::Marker => "marker",
             Self::Correlation => "correlation",
             Self::Plugin => "plugin",
+            Self::Memory => "memory",
             Self::Unknown => "unknown",
         }
     }
@@ -158,8 +192,20 @@ impl Domain {
             Self::Marker => roctx::NAMES,
             Self::Correlation => correlation::NAMES,
             Self::Plugin => plugin::NAMES,
+            Self::Memory => memory::NAMES,
             Self::Unknown => &[],
         }
+    }
+}
+
+impl FromStr for Domain {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let names =
+            || Self::ALL.iter().map(|domain| domain.name()).collect::<Vec<&str>>().join(", ");
+        Self::from_name(name)
+            .ok_or_else(|| format!("no domain has that name; they are {}", names()))
     }
 }
 
@@ -273,6 +319,16 @@ impl Operation {
             _ => return None,
         };
         signatures.get(usize::from(self.id()))
+    }
+}
+
+impl FromStr for Operation {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Self::from_name(name).ok_or_else(|| {
+            "no operation has that name; write it as in C, such as hipMemcpy".to_owned()
+        })
     }
 }
 

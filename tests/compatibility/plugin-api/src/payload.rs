@@ -1,11 +1,13 @@
 //! What is particular to each kind of record.
 //!
 //! A payload is whole words of plain data. It may gain fields at its end and nowhere else, and
-//! zero must mean "not known" for each that it gains. Its first word is the id of what it describes.
+//! zero must mean "not known" for each that it gains. A definition's first word is its id.
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{Address, CodeObjectOp, Dim3, Handle, KernelDispatchOp, Operation, PluginOp, SystemOp};
+use crate::{
+    Address, CodeObjectOp, Dim3, Handle, KernelDispatchOp, MemoryOp, Operation, PluginOp, SystemOp,
+};
 
 /// A type that [`Record::payload`](crate::Record::payload) can give.
 pub trait Payload: Pod {
@@ -34,12 +36,17 @@ macro_rules! payloads {
 
 payloads! {
     ProcessInfo, 4 words, in SystemOp::Process;
-    AgentInfo, 5 words, in SystemOp::Agent;
+    AgentInfo, 6 words, in SystemOp::Agent;
     QueueInfo, 3 words, in SystemOp::QueueCreate | SystemOp::QueueDestroy;
     CodeObjectInfo, 6 words, in CodeObjectOp::Load | CodeObjectOp::Unload;
     KernelInfo, 7 words, in CodeObjectOp::KernelRegister | CodeObjectOp::KernelUnregister;
-    Dispatch, 13 words, in KernelDispatchOp::Enqueue | KernelDispatchOp::Complete;
+    Dispatch, 15 words, in KernelDispatchOp::Enqueue | KernelDispatchOp::Complete;
     Counter, 1 words, in PluginOp::Counter;
+    StreamInfo, 2 words, in SystemOp::Stream;
+    NameInfo, 3 words, in SystemOp::Name;
+    MemoryCopy, 15 words, in MemoryOp::Copy;
+    Allocation, 4 words, in MemoryOp::Allocate | MemoryOp::Free | MemoryOp::VirtualAllocate | MemoryOp::VirtualFree;
+    Scratch, 3 words, in MemoryOp::ScratchAllocate | MemoryOp::ScratchFree | MemoryOp::ScratchReclaim;
 }
 
 /// A traced process. [`Process`](crate::Process) is the easier way to these.
@@ -80,12 +87,31 @@ pub struct AgentInfo {
     pub pci_domain: u32,
     /// The PCI bus, device and function, in 8, 5 and 3 bits.
     pub pci_location: u32,
+    /// The number that HIP knows a GPU by plus one, or 0 if HIP's variables hide it.
+    pub hip_ordinal_plus_one: u64,
 }
 
 impl AgentInfo {
     /// Whether it is a GPU.
     pub fn is_gpu(&self) -> bool {
         self.device_type == 1
+    }
+
+    /// The number that `hipSetDevice` takes for it.
+    pub fn hip_ordinal(&self) -> Option<u32> {
+        self.hip_ordinal_plus_one.checked_sub(1).map(|ordinal| ordinal as u32)
+    }
+
+    /// Its PCI address as `lspci -D` and HIP write it, such as `0000:c1:00.0`.
+    pub fn pci_address(&self) -> String {
+        let location = self.pci_location;
+        format!(
+            "{:04x}:{:02x}:{:02x}.{}",
+            self.pci_domain,
+            location >> 8 & 0xff,
+            location >> 3 & 0x1f,
+            location & 7
+        )
     }
 }
 
@@ -154,7 +180,7 @@ pub struct KernelInfo {
     pub accum_vgprs: u32,
 }
 
-/// One launch of a kernel.
+/// One launch of a kernel. Under `--kernel-rename` the record's text is that of its range.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 #[non_exhaustive]
@@ -179,14 +205,28 @@ pub struct Dispatch {
     pub private_segment_bytes: u32,
     /// The correlation id of the innermost ROCTx range around the launch, or 0.
     pub range_id: u64,
-    /// The HIP stream, counted from 1 in the order of first use; 0 is the default stream, or none.
+    /// For [`Process::stream`](crate::Process::stream); 0 is HIP's default stream, or none.
     pub stream_id: u64,
+    /// Its place in a HIP graph.
+    pub graph: GraphNode,
     /// What is amiss with the record's times. It is empty if they are the GPU's own.
     pub timing: Timing,
     /// The start that the GPU gave, if it was repaired.
     pub raw_start_ns: u64,
     /// The end that the GPU gave, if it was repaired.
     pub raw_end_ns: u64,
+}
+
+/// Where some GPU work stands in a HIP graph. All is 0 for work that no graph launched.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub struct GraphNode {
+    /// Counts the process's executable graphs from 1, in the order of their first launches.
+    pub graph_id: u32,
+    /// Counts the kernels and copies of one launch from 1. A node has the same in every launch.
+    pub node: u32,
+    /// Counts that graph's launches from 1.
+    pub launch: u64,
 }
 
 /// What is amiss with the times of GPU work.
@@ -204,6 +244,30 @@ bitflags::bitflags! {
     }
 }
 
+/// A HIP stream other than the default one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+#[non_exhaustive]
+pub struct StreamInfo {
+    /// Counts the process's streams from 1. Unlike an address, it is never used again.
+    pub id: u64,
+    /// The program's `hipStream_t`, which for a thread's own stream is `hipStreamPerThread`.
+    pub address: Address,
+}
+
+/// A name that the program gave through ROCTx. It is the record's text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+#[non_exhaustive]
+pub struct NameInfo {
+    /// Counts the process's names from 1.
+    pub id: u64,
+    /// The id of the [`MarkerNameOp`](crate::MarkerNameOp) that gave it.
+    pub function: u64,
+    /// The thread's id, the agent's handle, the device's ordinal or the stream's address.
+    pub target: u64,
+}
+
 /// A value that a plugin sampled. The record's text is the counter's name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 #[repr(C)]
@@ -211,4 +275,121 @@ bitflags::bitflags! {
 pub struct Counter {
     /// The value.
     pub value: f64,
+}
+
+/// One asynchronous copy. The record's times are those of whatever did the copying.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+#[non_exhaustive]
+pub struct MemoryCopy {
+    /// How much was copied.
+    pub bytes: u64,
+    /// When it was asked for.
+    pub enqueue_ns: u64,
+    /// Where from.
+    pub source: Address,
+    /// Where to.
+    pub destination: Address,
+    /// The agent whose memory the source is.
+    pub source_agent_id: u32,
+    /// The agent whose memory the destination is.
+    pub destination_agent_id: u32,
+    /// Whether those two are CPUs or GPUs.
+    pub direction: Direction,
+    /// How it was asked for.
+    pub path: CopyPath,
+    /// For a copy by one of HIP's kernels, that kernel's [`Dispatch::id`]; else 0.
+    pub dispatch_id: u64,
+    /// The correlation id of the innermost ROCTx range around it, or 0.
+    pub range_id: u64,
+    /// For [`Process::stream`](crate::Process::stream); 0 is HIP's default stream, or none.
+    pub stream_id: u64,
+    /// Its place in a HIP graph.
+    pub graph: GraphNode,
+    /// What is amiss with the record's times.
+    pub timing: Timing,
+    /// The start that the GPU gave, if it was repaired.
+    pub raw_start_ns: u64,
+    /// The end that the GPU gave, if it was repaired.
+    pub raw_end_ns: u64,
+    /// For a rectangular copy, how many rows it has in all; else 0.
+    pub rows: u64,
+}
+
+/// Declares a number that has names, and may gain more. It prints by name.
+macro_rules! named_numbers {
+    ($(#[$doc:meta])* $type:ident { $( $(#[$each:meta])* $number:literal $constant:ident $name:literal; )* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+        #[repr(transparent)]
+        pub struct $type(u32);
+
+        impl $type {
+            $( $(#[$each])* pub const $constant: Self = Self($number); )*
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.pad(match self.0 { $( $number => $name, )* _ => "unknown" })
+            }
+        }
+    };
+}
+
+named_numbers! {
+    /// Between what kinds of memory a copy went.
+    Direction {
+        /// From a CPU's to a CPU's.
+        1 HOST_TO_HOST "host to host";
+        /// From a CPU's to a GPU's.
+        2 HOST_TO_DEVICE "host to device";
+        /// From a GPU's to a CPU's.
+        3 DEVICE_TO_HOST "device to host";
+        /// Within one GPU's, or between two.
+        4 DEVICE_TO_DEVICE "device to device";
+    }
+}
+
+named_numbers! {
+    /// How a copy was asked for.
+    CopyPath {
+        /// By `hsa_amd_memory_async_copy`, which leaves the engine to the runtime.
+        1 ASYNC "async";
+        /// By `hsa_amd_memory_async_copy_on_engine`.
+        2 ON_ENGINE "on an engine";
+        /// By `hsa_amd_memory_async_copy_rect`.
+        3 RECTANGLE "rectangle";
+        /// By launching one of HIP's own kernels, which also has a record as a kernel.
+        4 BLIT_KERNEL "blit kernel";
+    }
+}
+
+/// Memory being allocated or freed. The record's times are those of the runtime's call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+#[non_exhaustive]
+pub struct Allocation {
+    /// Where it is; for virtual memory, its handle.
+    pub address: Address,
+    /// How large it is. A free has the size of its allocation, or 0 if that was not seen.
+    pub bytes: u64,
+    /// The agent whose memory it is.
+    pub agent_id: u64,
+    /// The correlation id of the innermost ROCTx range around the call, or 0.
+    pub range_id: u64,
+}
+
+/// The runtime changing a queue's scratch memory, on a thread of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+#[non_exhaustive]
+pub struct Scratch {
+    /// How much it allocated; 0 when it frees.
+    pub bytes: u64,
+    /// For [`Process::queue`](crate::Process::queue); 0 for a queue of the runtime's own.
+    pub queue_id: u32,
+    /// That queue's agent.
+    pub agent_id: u32,
+    /// 1 if the memory is for one dispatch only, plus 2 if it is the queue's alternate scratch.
+    pub flags: u64,
 }

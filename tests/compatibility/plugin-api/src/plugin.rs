@@ -17,6 +17,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// - Callbacks run on the program's threads, several at once. Each context's records come one
 ///   batch at a time, on a thread of its own. The host holds no lock while any of them runs.
 /// - HSA, HIP and ROCTx calls that a method makes are not traced, nor are the kernels they launch.
+///   If they make a queue or load code, the callbacks for that come after the method returns.
 /// - [`finish`](Self::finish) runs when the process exits normally, after the last batch and when
 ///   no callback is running. None runs after it begins. The plugin is never dropped.
 /// - In a forked child the parent's value is never called. If the child uses ROCm, `start` runs

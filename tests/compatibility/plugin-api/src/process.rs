@@ -5,8 +5,9 @@ use std::ops::Deref;
 
 use crate::record::RecordIter;
 use crate::{
-    AgentInfo, CodeObjectInfo, CodeObjectOp, Host, KernelInfo, Ledger, Operation, OwnedRecord,
-    Payload, ProcessInfo, QueueInfo, Record, Result, SystemOp, demangle,
+    AgentInfo, CodeObjectInfo, CodeObjectOp, Host, KernelInfo, Ledger, MarkerNameOp, NameInfo,
+    Operation, OwnedRecord, Payload, ProcessInfo, QueueInfo, Record, Result, StreamInfo, SystemOp,
+    demangle,
 };
 
 /// A handle to a traced process. What it has once known it keeps: a kernel can still be looked up
@@ -33,6 +34,8 @@ pub type Queue = Definition<QueueInfo>;
 pub type CodeObject = Definition<CodeObjectInfo>;
 /// A kernel.
 pub type Kernel = Definition<KernelInfo>;
+/// A HIP stream.
+pub type Stream = Definition<StreamInfo>;
 
 impl Process {
     /// Its place in [`Host::processes`], which unlike a process id is unique in a replay.
@@ -96,6 +99,46 @@ impl Process {
         self.all(SystemOp::QueueCreate)
     }
 
+    /// The stream with this id.
+    pub fn stream(&self, id: u64) -> Option<Stream> {
+        self.find(SystemOp::Stream, id)
+    }
+
+    /// Every stream that it has made.
+    pub fn streams(&self) -> Vec<Stream> {
+        self.all(SystemOp::Stream)
+    }
+
+    /// The name that the program last gave a thread through ROCTx.
+    pub fn thread_name(&self, thread: u32) -> Option<String> {
+        self.given_name(|name| name.is_for(MarkerNameOp::NameOsThread, thread.into()))
+    }
+
+    /// Everything that the program has named through ROCTx, such as `stream 2`, each with its name.
+    pub fn given_names(&self) -> Vec<(String, String)> {
+        let names = self.all::<NameInfo>(SystemOp::Name);
+        let of_threads =
+            names.iter().filter(|name| name.is_for(MarkerNameOp::NameOsThread, name.target));
+        let threads: std::collections::BTreeMap<u64, String> =
+            of_threads.map(|name| (name.target, name.record.text().into_owned())).collect();
+        let mut all: Vec<(String, String)> =
+            threads.into_iter().map(|(id, name)| (format!("thread {id}"), name)).collect();
+        if all.len() < names.len() {
+            all.extend(
+                self.agents()
+                    .iter()
+                    .filter_map(|agent| Some((format!("agent {}", agent.id), agent.given_name()?))),
+            );
+            let is_named = |stream: &&Stream| {
+                names.iter().any(|name| name.is_for(MarkerNameOp::NameHipStream, stream.address.0))
+            };
+            all.extend(self.streams().iter().filter(is_named).filter_map(|stream| {
+                Some((format!("stream {}", stream.id), stream.given_name()?))
+            }));
+        }
+        all
+    }
+
     /// The code object with this id.
     pub fn code_object(&self, id: u64) -> Option<CodeObject> {
         self.find(CodeObjectOp::Load, id)
@@ -136,6 +179,13 @@ impl Process {
         ranges
             .find(|range| range.correlation_id() == correlation_id)
             .map(|range| range.text().into())
+    }
+
+    fn given_name(&self, is_wanted: impl Fn(&Definition<NameInfo>) -> bool) -> Option<String> {
+        self.all(SystemOp::Name)
+            .into_iter()
+            .rfind(is_wanted)
+            .map(|name| name.record.text().into_owned())
     }
 
     fn own_definition(&self) -> Option<Definition<ProcessInfo>> {
@@ -191,6 +241,47 @@ impl Agent {
     /// The name that it is sold under.
     pub fn product_name(&self) -> Cow<'static, str> {
         self.text_part(1)
+    }
+
+    /// The name that the program last gave it through ROCTx, as an agent or as a HIP device.
+    pub fn given_name(&self) -> Option<String> {
+        let is_device = |name: &Definition<NameInfo>| {
+            self.hip_ordinal()
+                .is_some_and(|ordinal| name.is_for(MarkerNameOp::NameHipDevice, ordinal.into()))
+        };
+        self.process.given_name(|name| {
+            name.is_for(MarkerNameOp::NameHsaAgent, self.handle.0) || is_device(name)
+        })
+    }
+
+    /// All that the driver and the runtime say of it, such as `simd_count` and `gfx_target_version`.
+    /// Every column of rocprofv3's `agent_info` is among the names, in lower case.
+    pub fn properties(&self) -> Vec<(String, String)> {
+        let pair = |line: &str| {
+            line.split_once(' ').map(|(name, value)| (name.to_owned(), value.to_owned()))
+        };
+        self.text_part(2).lines().filter_map(pair).collect()
+    }
+}
+
+impl Stream {
+    /// The name that the program last gave it through ROCTx.
+    pub fn given_name(&self) -> Option<String> {
+        let mut later = self.process.streams().into_iter().filter(|other| other.id > self.id);
+        let reused_ns = later
+            .find(|other| other.address == self.address)
+            .map_or(u64::MAX, |other| other.record.start_ns());
+        let life = self.record.start_ns()..reused_ns;
+        self.process.given_name(|name| {
+            name.is_for(MarkerNameOp::NameHipStream, self.address.0)
+                && life.contains(&name.record.start_ns())
+        })
+    }
+}
+
+impl Definition<NameInfo> {
+    fn is_for(&self, function: MarkerNameOp, target: u64) -> bool {
+        self.function == u64::from(function.id()) && self.target == target
     }
 }
 

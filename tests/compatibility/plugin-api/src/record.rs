@@ -16,8 +16,8 @@
 use std::borrow::Cow;
 use std::fmt::{self, Debug, Formatter};
 
-use crate::arguments::{CType, from_words};
-use crate::{Domain, Operation, Payload, Value, hip, hsa};
+use crate::arguments::{CType, Reader, Texts, from_words};
+use crate::{Argument, Domain, Function, Operation, Payload, Value, hip, hsa};
 
 /// Words before the fields.
 pub const HEADER_WORDS: usize = 4;
@@ -31,6 +31,9 @@ pub const EXTERNAL_ID: usize = 2;
 pub const DATA: usize = 3;
 /// Index of the payload's first word.
 pub const PAYLOAD: usize = 4;
+/// Index of a call's first argument, where those are kept. The result is the payload before them:
+/// the largest, a channel's format, has 20 bytes.
+pub const ARGUMENTS: usize = PAYLOAD + 3;
 /// The most fields that a record can have.
 pub const MAX_FIELDS: usize = 63;
 /// The most bytes that a record's text can have.
@@ -197,6 +200,37 @@ impl<'a> Record<'a> {
     pub fn payload<P: Payload>(self) -> Option<P> {
         P::is_carried_by(self.operation())
             .then(|| from_words(self.fields().get(PAYLOAD..).unwrap_or_default()))
+    }
+
+    /// An HSA or HIP call's arguments, if it is to this function and they were kept: by `--args` in a
+    /// trace, and by [`with_arguments`](crate::ContextBuilder::with_arguments) live. Strings are cut
+    /// to 1 KiB.
+    pub fn args<F: Function>(self) -> Option<F> {
+        self.argument_reader()
+            .filter(|_| self.operation() == F::OPERATION)
+            .map(|mut reader| F::read(&mut reader))
+    }
+
+    /// The name, type and value of each argument, on the same terms as [`args`](Self::args).
+    pub fn arguments(self) -> Option<impl Iterator<Item = Argument> + use<'a>> {
+        self.argument_reader().map(|reader| reader.into_arguments(self.operation()))
+    }
+
+    /// What the call returned, on the same terms as [`args`](Self::args).
+    pub fn result(self) -> Option<Value> {
+        let (signature, mut reader) = self.operation().signature().zip(self.argument_reader())?;
+        // A returned string follows those of the arguments.
+        signature.parameters.iter().for_each(|parameter| drop(parameter.read(&mut reader)));
+        reader.words = &self.fields()[PAYLOAD..ARGUMENTS];
+        Some(signature.result.read(&mut reader).value)
+    }
+
+    fn argument_reader(self) -> Option<Reader<'a>> {
+        let words = self
+            .fields()
+            .get(ARGUMENTS..)
+            .filter(|_| matches!(self.domain(), Domain::Hsa | Domain::Hip))?;
+        Some(Reader { words, texts: Texts::Joined(self.text_bytes()) })
     }
 
     /// A marker's message, a kernel's symbol, a code object's URI and the like, as valid text.

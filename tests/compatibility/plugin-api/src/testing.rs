@@ -6,20 +6,25 @@
 
 use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec};
 
+use bytemuck::Pod;
+
 use crate::abi::{
-    self, ContextFlags, DATA, EXTERNAL_ID, HostAbi, HostObject, PAYLOAD, PluginObject, RawCall,
-    RawContext, RawPending, STATUS, Tally,
+    self, ContextFlags, DATA, EXTERNAL_ID, HostAbi, HostObject, PARENT, PAYLOAD, PluginObject,
+    RawCall, RawContext, RawPending, STATUS, Tally,
 };
 use crate::arguments::{CType, Writer};
 use crate::{
-    CodeObjectOp, Dispatch, Domain, Function, KernelDispatchOp, KernelInfo, MarkerCoreOp,
-    Operation, OperationSet, OwnedRecord, Plugin, ProcessInfo, Record, Result, SystemOp, Text,
-    roctx,
+    Address, CodeObjectInfo, CodeObjectOp, Dispatch, Domain, Function, KernelDispatchOp,
+    KernelInfo, Operation, OperationSet, OwnedRecord, Plugin, ProcessInfo, Record, Result,
+    SystemOp, Text, roctx,
 };
 
 const THREAD: u32 = 1;
@@ -43,12 +48,21 @@ impl<P: Plugin> Harness<P> {
     /// Starts the plugin with these options.
     pub fn start(options: &[(&str, &str)]) -> Result<Self> {
         let host = TestHost::default();
+        static HARNESSES: AtomicU64 = AtomicU64::new(0);
+        let folder =
+            format!("rocscope-harness-{}-{}", std::process::id(), HARNESSES.fetch_add(1, Relaxed));
+        host.state().folder = std::env::temp_dir().join(folder);
         host.state().options =
             options.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
         let process = ProcessInfo { pid: THREAD.into(), ..Default::default() };
         host.define(OwnedRecord::new(SystemOp::Process).with_payload(&process).with_text("test"));
         let plugin = abi::start::<P>(HostObject::from_value(host.clone(), TD_Opaque)).into_option();
         host.check()?;
+        if let Some((key, _)) =
+            options.iter().find(|(key, _)| !host.state().keys_read.iter().any(|read| read == key))
+        {
+            return Err(format!("the plugin has no option `{key}`").into());
+        }
         Ok(Self { plugin: plugin.ok_or("no plugin started")?, host, plugin_type: PhantomData })
     }
 
@@ -62,22 +76,50 @@ impl<P: Plugin> Harness<P> {
     pub fn range(&self, message: &str, body: impl FnOnce()) {
         let push = roctx::RangePushA { message: Text::from(message) };
         let (push, subscribers) = self.call_back(&push, &0);
+        let range = push.with_field(PARENT, self.host.range_id()).with_text(message);
+        self.host
+            .state()
+            .open_ranges
+            .push(range.clone().with_times(range.as_record().start_ns(), 0));
         body();
+        self.host.state().open_ranges.pop();
         let (pop, _) = self.call_back(&roctx::RangePop {}, &0);
-        let (push, pop) = (push.as_record(), pop.as_record());
-        let range = OwnedRecord::new(MarkerCoreOp::RangePushA)
-            .with_thread(THREAD)
-            .with_times(push.start_ns(), pop.end_ns())
-            .with_correlation_id(push.correlation_id())
-            .with_text(message);
-        self.deliver(&range, &subscribers);
+        let times = (range.as_record().start_ns(), pop.as_record().end_ns());
+        self.deliver(&range.with_times(times.0, times.1), &subscribers);
+    }
+
+    /// Loads a code object with these bytes, and registers kernels with these symbols in it.
+    pub fn code_object(&self, uri: &str, bytes: &[u8], symbols: &[&str]) {
+        self.host.state().code.push(bytes.to_vec());
+        let id = self.host.state().code.len() as u64;
+        let info = CodeObjectInfo { id, kernels: symbols.len() as u32, ..Default::default() };
+        self.event(OwnedRecord::new(CodeObjectOp::Load).with_payload(&info).with_text(uri));
+        symbols.iter().for_each(|symbol| _ = self.kernel_id(symbol, id));
+    }
+
+    /// An address at which [`Host::read`](crate::Host::read) finds this value.
+    pub fn memory<T: Pod>(&self, value: &T) -> Address {
+        let mut state = self.host.state();
+        state.memory.push(bytemuck::bytes_of(value).to_vec());
+        Address((state.memory.len() as u64) << 32)
+    }
+
+    /// The plugin's output folder. It is this harness's alone, and is removed with it.
+    pub fn output_folder(&self) -> PathBuf {
+        self.host.state().folder.clone()
     }
 
     /// Launches the kernel with this symbol, loading it first if it is new, and completes it.
     pub fn kernel(&self, symbol: &str, duration_ns: u64) {
-        let kernel_id = self.kernel_id(symbol);
+        let kernel_id = self.kernel_id(symbol, 0);
         let (id, now) = self.host.advance();
-        let dispatch = Dispatch { id, kernel_id, enqueue_ns: now, ..Default::default() };
+        let dispatch = Dispatch {
+            id,
+            kernel_id,
+            enqueue_ns: now,
+            range_id: self.host.range_id(),
+            ..Default::default()
+        };
         let record = |operation: KernelDispatchOp, end_ns| {
             let record = OwnedRecord::new(operation).with_thread(THREAD).with_correlation_id(id);
             record.with_times(now, end_ns).with_payload(&dispatch)
@@ -107,20 +149,21 @@ impl<P: Plugin> Harness<P> {
     }
 
     /// Finishes the plugin, and returns all that it printed and warned, or why it failed.
-    pub fn finish(self) -> Result<String> {
+    pub fn finish(&self) -> Result<String> {
         self.host.check()?;
         self.plugin.finish();
         self.host.check()?;
         Ok(self.host.state().printed.clone())
     }
 
-    fn kernel_id(&self, symbol: &str) -> u64 {
+    fn kernel_id(&self, symbol: &str, code_object_id: u64) -> u64 {
         let kernels = self.host.definitions(0, CodeObjectOp::KernelRegister.operation().code());
         let mut records = kernels.iter().filter_map(|words| Record::parse(words));
         if let Some(known) = records.find(|kernel| kernel.text() == symbol) {
             return known.field(PAYLOAD);
         }
-        let kernel = KernelInfo { id: kernels.len() as u64 + 1, ..Default::default() };
+        let kernel =
+            KernelInfo { id: kernels.len() as u64 + 1, code_object_id, ..Default::default() };
         let record = OwnedRecord::new(CodeObjectOp::KernelRegister).with_payload(&kernel);
         self.event(record.with_text(symbol));
         kernel.id
@@ -202,6 +245,19 @@ impl<P: Plugin> Harness<P> {
     }
 }
 
+impl<P> Drop for Harness<P> {
+    fn drop(&mut self) {
+        // Most plugins never make it.
+        let _ = std::fs::remove_dir_all(&self.host.state().folder);
+    }
+}
+
+impl<P> std::fmt::Debug for Harness<P> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Harness").field("printed", &self.host.state().printed).finish()
+    }
+}
+
 impl Subscriber {
     fn view_of(&self, record: &OwnedRecord) -> OwnedRecord {
         record.clone().with_field(EXTERNAL_ID, self.external_id).with_field(DATA, self.data)
@@ -230,6 +286,13 @@ struct State {
     printed: String,
     failure: Option<String>,
     events: u64,
+    keys_read: Vec<String>,
+    folder: PathBuf,
+    open_ranges: Vec<OwnedRecord>,
+    /// By their code objects' ids, less 1.
+    code: Vec<Vec<u8>>,
+    /// By the upper halves of their addresses, less 1.
+    memory: Vec<Vec<u8>>,
 }
 
 #[derive(Clone)]
@@ -261,6 +324,10 @@ impl TestHost {
         self.state().definitions.push(Box::leak(Box::new(record)).as_record());
     }
 
+    fn range_id(&self) -> u64 {
+        self.state().open_ranges.last().map_or(0, |range| range.as_record().correlation_id())
+    }
+
     fn flags(&self, context: u32) -> ContextFlags {
         self.state().contexts[context as usize].flags
     }
@@ -283,14 +350,14 @@ impl HostAbi for TestHost {
     }
 
     fn option(&self, key: RStr<'_>) -> ROption<RString> {
-        let state = self.state();
+        let mut state = self.state();
+        state.keys_read.push(key.into());
         let found = state.options.iter().find(|(given, _)| given == key.as_str());
         found.map(|(_, value)| value.as_str().into()).into()
     }
 
     fn output_folder(&self) -> RVec<u8> {
-        let folder = std::env::temp_dir().join(format!("rocscope-harness-{}", std::process::id()));
-        folder.as_os_str().as_bytes().into()
+        self.state().folder.as_os_str().as_bytes().into()
     }
 
     fn print(&self, line: RStr<'_>) {
@@ -357,8 +424,13 @@ impl HostAbi for TestHost {
         false
     }
 
-    fn read_memory(&self, _address: u64, _into: RSliceMut<'_, u8>) -> bool {
-        false
+    fn read_memory(&self, address: u64, mut into: RSliceMut<'_, u8>) -> bool {
+        let state = self.state();
+        let value = state.memory.get(((address >> 32) as usize).wrapping_sub(1));
+        value
+            .and_then(|value| value.get(address as u32 as usize..)?.get(..into.len()))
+            .inspect(|bytes| into.copy_from_slice(bytes))
+            .is_some()
     }
 
     fn process_count(&self) -> u32 {
@@ -379,8 +451,9 @@ impl HostAbi for TestHost {
         state.definitions.iter().filter(is_wanted).map(|record| record.words().into()).collect()
     }
 
-    fn code_object_bytes(&self, _process: u32, _id: u64) -> RResult<RVec<u8>, RString> {
-        RResult::RErr("the test harness loads no real code".into())
+    fn code_object_bytes(&self, _process: u32, id: u64) -> RResult<RVec<u8>, RString> {
+        let bytes = self.state().code.get((id as usize).wrapping_sub(1)).cloned();
+        bytes.map(RVec::from).ok_or_else(|| "the harness was given no bytes for it".into()).into()
     }
 
     fn ledger(&self, _process: u32) -> RVec<Tally> {
@@ -388,6 +461,11 @@ impl HostAbi for TestHost {
     }
 
     fn unfinished(&self, _process: u32) -> RVec<u64> {
-        RVec::new()
+        self.state()
+            .open_ranges
+            .iter()
+            .flat_map(|range| range.as_record().words())
+            .copied()
+            .collect()
     }
 }

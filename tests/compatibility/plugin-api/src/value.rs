@@ -107,6 +107,19 @@ impl<const N: usize> Default for Bytes<N> {
     }
 }
 
+impl Text {
+    /// The string, which is empty for a null pointer.
+    pub fn as_str(&self) -> &str {
+        self.0.as_deref().unwrap_or_default()
+    }
+}
+
+impl Display for Text {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.as_str())
+    }
+}
+
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
         Self(Some(text.to_owned()))
