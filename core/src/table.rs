@@ -112,7 +112,8 @@ macro_rules! wrappers {
         };
 
         $(
-            #[allow(non_snake_case, clippy::unused_unit, improper_ctypes_definitions)]
+            #[allow(non_snake_case, improper_ctypes_definitions)]
+            #[allow(clippy::unused_unit, clippy::too_many_arguments)]
             unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
                 const OPERATION: $crate::api::Operation = $crate::api::Operation::new(DOMAIN, $id);
                 type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;

@@ -316,7 +316,14 @@ impl HostAbi for LiveHost {
     }
 
     fn set_hidden(&self, hidden: bool) -> bool {
-        self.with_tracer(|tracer| Thread::of(tracer).is_hidden.replace(hidden))
+        self.with_tracer(|tracer| {
+            let thread = Thread::of(tracer);
+            let was_hidden = thread.is_hidden.replace(hidden);
+            if !hidden {
+                Context::run_deferred(thread);
+            }
+            was_hidden
+        })
     }
 
     fn read_memory(&self, address: u64, mut into: RSliceMut<'_, u8>) -> bool {

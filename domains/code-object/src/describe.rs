@@ -35,8 +35,8 @@ impl<'a> Loader<'a> {
     fn new(runtime: &'a Runtime, executable: hsa_executable_t) -> Option<Self> {
         let get_table = runtime.core.hsa_system_get_major_extension_table_fn?;
         let bytes = size_of::<hsa_ven_amd_loader_1_01_pfn_t>();
-        // SAFETY: there is room for that many bytes.
         let functions = attribute(|into| {
+            // SAFETY: there is room for that many bytes.
             Some(unsafe { get_table(HSA_EXTENSION_AMD_LOADER as u16, 1, bytes, into) })
         })?;
         Some(Self { runtime, functions, executable })

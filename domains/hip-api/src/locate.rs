@@ -63,8 +63,8 @@ unsafe fn runtime_table(hip: &LoadedLibrary) -> Option<NonNull<usize>> {
             .iter()
             .flat_map(|data| (data.start.next_multiple_of(8)..data.end - 8).step_by(8));
         let mut candidates = words.filter_map(|address| NonNull::new(address as *mut usize));
-        // SAFETY: the address is in the library's data, and a second word follows it there.
         candidates.find(|table| {
+            // SAFETY: the address is in the library's data, and a second word follows it there.
             hip.has_code_at(unsafe { table.add(1).read_volatile() }) && is_proven(table)
         })
     })

@@ -84,8 +84,8 @@ struct Asker<'a> {
 impl Asker<'_> {
     /// The attribute, or zero if this runtime or this agent lacks it.
     fn get<T: Default>(&self, what: u32) -> T {
-        // SAFETY: each attribute is asked for with room for its type, as the headers give it.
         attribute(|into| {
+            // SAFETY: each attribute is asked for with room for its type, as the headers give it.
             Some(unsafe { self.runtime.core.hsa_agent_get_info_fn?(self.handle, what, into) })
         })
         .unwrap_or_default()

@@ -147,8 +147,8 @@ impl Watch {
         match (is_done, self.packets) {
             (false, _) => Progress::Unclear,
             (true, 1) => {
-                // SAFETY: the signal exists while it is watched, and the function writes one pair of times.
                 let times = crate::attribute(|into| {
+                    // SAFETY: the signal exists while it is watched, and the function writes one pair of times.
                     Some(unsafe { get_times?(self.signal.handle(), into.cast()) })
                 });
                 Progress::Timed(times.unwrap_or_default())

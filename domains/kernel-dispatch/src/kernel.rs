@@ -105,8 +105,8 @@ fn copy_of(runtime: &Runtime, kernel: Record<'_>, packet: &Packet) -> Option<Box
 /// The runtime converts to the driver's system clock, which is `CLOCK_BOOTTIME` in nanoseconds.
 fn to_ns(runtime: &Runtime, agent: hsa_agent_t, [start, end]: [u64; 2]) -> Option<[u64; 2]> {
     let convert = runtime.amd.hsa_amd_profiling_convert_tick_to_system_domain_fn?;
-    // SAFETY: the function writes one word.
     let convert = |tick: u64| {
+        // SAFETY: the function writes one word.
         attribute::<u64>(|into| (tick != 0).then(|| unsafe { convert(agent, tick, into.cast()) }))
     };
     // The end goes first: it may make the runtime measure its clocks anew, and both must use one measure.

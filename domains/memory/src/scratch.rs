@@ -39,8 +39,8 @@ unsafe extern "C-unwind" fn handle<const SLOT: usize>(event: hsa_amd_tool_event_
         let starts = SLOT.is_multiple_of(2);
         let origin = starts.then(|| Origin::capture(&[operation.into()])).flatten();
         let begun = BEGUN.try_with(|begun| begun[SLOT / 2].replace(origin)).ok().flatten();
-        // SAFETY: the runtime passes the event of this slot.
         begun.filter(|_| !starts).map(|origin| {
+            // SAFETY: the runtime passes the event of this slot.
             origin.finish_now(operation.into(), &unsafe { describe(operation, event) })
         })
     });
