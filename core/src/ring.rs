@@ -52,7 +52,8 @@ pub struct Producer<M> {
     /// The end of the segment that the producer owns. It equals `head` while it owns none.
     limit: u64,
     index_mask: u64,
-    tag: u16,
+    /// A whole word: a wide load after a narrow store would stall the next call.
+    tag: u64,
 }
 
 impl<M: Memory> Producer<M> {
@@ -79,14 +80,14 @@ impl<M: Memory> Producer<M> {
     /// Changes the tag, and publishes it.
     #[inline]
     pub fn publish_tag(&mut self, tag: u16) {
-        self.tag = tag;
-        self.memory.set_published(self.head << TAG_BITS | u64::from(tag));
+        self.tag = tag.into();
+        self.memory.set_published(self.head << TAG_BITS | self.tag);
     }
 
     /// The tag that was last published.
     #[inline]
     pub fn tag(&self) -> u16 {
-        self.tag
+        self.tag as u16
     }
 
     /// Whether a record of this length fits into the segment that the producer owns.
@@ -111,9 +112,9 @@ impl<M: Memory> Producer<M> {
 
     /// Gives up the rest of the present segment.
     pub fn close_segment(&mut self) {
-        if self.try_push(1, self.tag, |words| words[0] = 0) {
+        if self.try_push(1, self.tag(), |words| words[0] = 0) {
             self.head = self.limit;
-            self.publish_tag(self.tag);
+            self.publish_tag(self.tag());
         }
     }
 

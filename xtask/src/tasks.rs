@@ -90,6 +90,7 @@ pub(crate) fn bench(rocm: &Rocm, filter: Option<String>) -> Result<()> {
     say("building rocscope and the benchmark");
     // The untraced workers preload the simulator themselves.
     run(cargo("build").args(["--release", "--package=rocscope", "--package=rocscope-gpu-sim"]))?;
+    run(cargo("build").args(["--release", "--package=rocscope-bench", "--examples"]))?;
 
     let mut bench = cargo("bench");
     bench.args(["--package=rocscope-bench", "--bench=overhead", "--"]).args(filter);

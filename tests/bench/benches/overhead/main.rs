@@ -66,6 +66,13 @@ const ROWS: &[Row] = &[
         ..CALL
     },
     Row {
+        name: "empty callback pair",
+        operation: "hip-call",
+        flags: &["--no-record", "--plugin", "./examples/libempty_callbacks.so"],
+        target: Target::AddedFloors(1.0),
+        ..CALL
+    },
+    Row {
         name: "kernel launch",
         operation: "launch",
         recorded: &["hipModuleLaunchKernel", "bench_kernel"],
