@@ -61,7 +61,8 @@ impl Board {
         Some(Notice { board: self, index })
     }
 
-    pub(crate) fn snapshot(&self) -> Vec<u64> {
+    /// A copy of the words that are in use.
+    pub fn snapshot(&self) -> Vec<u64> {
         let used = NOTICES + self.words[NOTICES_USED].load(Relaxed) as usize * NOTICE_WORDS;
         self.words[..used].iter().map(|word| word.load(Acquire)).collect()
     }

@@ -153,8 +153,10 @@ impl Lane {
 
     /// A copy of the header and the open ranges. Taken from another thread, it may catch an entry
     /// as it changes, so it is to be read as warily as a file.
-    pub(crate) fn snapshot(&self) -> Vec<u64> {
-        let mut words: Vec<u64> = self.header.iter().map(|word| word.load(Acquire)).collect();
+    pub fn snapshot(&self) -> Vec<u64> {
+        // From the back, so that the counts are no newer than the published word.
+        let mut words: Vec<u64> = self.header.iter().rev().map(|word| word.load(Acquire)).collect();
+        words.reverse();
         // SAFETY: the index is within the area. A volatile read of a word gives some value of it.
         let mut area =
             (0..self.layout.range_words).map(|at| unsafe { self.ranges.add(at).read_volatile() });

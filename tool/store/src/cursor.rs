@@ -61,7 +61,10 @@ impl Cursor {
                 }
                 let next_segment =
                     rocscope_core::ring::segment_end(start, lane.layout.ring_words as u64);
-                start = self.position(lane.number).max(next_segment);
+                // If the log has nothing from there, those words were lost, and counted.
+                start = Some(self.position(lane.number))
+                    .filter(|position| *position > start)
+                    .unwrap_or(next_segment);
             }
         }
         Ok(())

@@ -99,6 +99,14 @@ pub(crate) fn read_fully(file: &File, offset: u64, bytes: &mut [u8]) -> io::Resu
     Ok(filled)
 }
 
+/// Puts a new file in another's place. That is never truncated: where locks do not work the process may be alive, and would get SIGBUS.
+pub(crate) fn replace(path: &Path, words: &[u64]) -> Result<(), Error> {
+    let new = path.with_extension("new");
+    std::fs::write(&new, bytemuck::cast_slice(words))
+        .and_then(|()| std::fs::rename(&new, path))
+        .map_err(at(path))
+}
+
 /// A lane's file, as it was at one moment.
 pub(crate) struct LaneFile {
     pub(crate) number: u32,
@@ -157,7 +165,11 @@ impl LaneFile {
         let capacity = self.layout.ring_words as u64;
         let end = self.head().min(ring::segment_end(start, capacity));
         let copy = || {
-            let file = File::open(&self.path)?;
+            let file = match File::open(&self.path) {
+                // The process has died and been settled since.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+                opened => opened?,
+            };
             let words = read_words(
                 &file,
                 self.layout.ring_start() as u64 + start % capacity,
@@ -165,7 +177,7 @@ impl LaneFile {
             )?;
             let is_freed =
                 read_words(&file, lane::TAIL as u64, 1)?.first().is_some_and(|tail| *tail > start);
-            Ok((!is_freed).then_some((words, end)))
+            io::Result::Ok((!is_freed).then_some((words, end)))
         };
         copy().map_err(at(&self.path))
     }

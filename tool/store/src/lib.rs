@@ -16,6 +16,7 @@ mod block;
 mod codec;
 mod cursor;
 mod files;
+mod local;
 #[allow(unsafe_code)]
 mod mapping;
 mod reader;

@@ -12,7 +12,7 @@ use rocscope_plugin::{Record, RecordIter};
 
 use crate::cursor::{Cursor, Piece};
 use crate::files::{self, LaneFile};
-use crate::{Error, at};
+use crate::{Error, at, local};
 
 /// Records end to end, with their times in nanoseconds.
 pub enum Batch<'a> {
@@ -116,7 +116,7 @@ impl Reader {
 
     /// Takes the state of the board and the lanes.
     fn look(&mut self) -> Result<Vec<LaneFile>, Error> {
-        let folder = &self.context.folder;
+        let folder = &local::mappings(&self.context.folder);
         self.is_alive = files::is_alive(folder);
         let board = read_board(folder)?;
         let lanes = read_lanes(folder, &files::lane_numbers(folder)?)?;
@@ -132,7 +132,7 @@ impl Reader {
 
 impl Context {
     fn read_new(&mut self, take: &mut impl FnMut(&[u64])) -> Result<(), Error> {
-        let lanes = read_lanes(&self.folder, &self.lanes)?;
+        let lanes = read_lanes(&local::mappings(&self.folder), &self.lanes)?;
         self.clock.read_new(&lanes, &mut |piece| {
             for knot in RecordIter::new(&piece.words) {
                 self.timeline.push(Knot { tick: knot.start_ns(), ns: knot.end_ns() });

@@ -9,17 +9,19 @@ use crate::block::LogWriter;
 use crate::cursor::Cursor;
 use crate::files::{self, STREAMS};
 use crate::reader::{read_board, read_lanes};
-use crate::{Error, at};
+use crate::{Error, at, local};
 
 /// Seals what a process left in its lanes and drops their rings, unless the process is alive.
 /// Stopping at any point leaves a trace that reads the same.
 pub fn settle(folder: &Path) -> Result<(), Error> {
+    let mappings = &local::mappings(folder);
     // The board is whole only after its lock is taken, so this order passes over a process that is
     // just starting.
-    if read_board(folder)?.is_empty() || files::is_alive(folder) {
+    if read_board(mappings)?.is_empty() || files::is_alive(mappings) {
         return Ok(());
     }
-    let mut lanes = read_lanes(folder, &files::lane_numbers(folder)?)?;
+    let numbers = files::lane_numbers(mappings)?;
+    let mut lanes = read_lanes(mappings, &numbers)?;
     for stream in STREAMS {
         let (mut cursor, mut unsealed) = (Cursor::new(folder, stream), Vec::new());
         cursor.read_new(&lanes, &mut |piece| {
@@ -42,15 +44,8 @@ pub fn settle(folder: &Path) -> Result<(), Error> {
     }
     for lane in &mut lanes {
         lane.words[TAIL] = lane.head();
-        replace(&lane.path, &lane.words)?;
+        files::replace(&files::lane_path(folder, lane.number), &lane.words)?;
     }
-    replace(&files::board_path(folder), &read_board(folder)?)
-}
-
-/// Never truncates: where locks do not work the process may be alive, and would get SIGBUS.
-fn replace(path: &Path, words: &[u64]) -> Result<(), Error> {
-    let new = path.with_extension("new");
-    std::fs::write(&new, bytemuck::cast_slice(words))
-        .and_then(|()| std::fs::rename(&new, path))
-        .map_err(at(path))
+    files::replace(&files::board_path(folder), &read_board(mappings)?)?;
+    local::remove(folder, &numbers).map_err(at(mappings))
 }
