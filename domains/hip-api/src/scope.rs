@@ -11,7 +11,7 @@ use rocscope_hip_sys::{HIP_LAUNCH_CONFIG, hipGraphExec_t, hipLaunchConfig_t, hip
 use rocscope_plugin::{Address, HipOp, Operation, OwnedRecord, StreamInfo, SystemOp};
 use rustc_hash::FxBuildHasher;
 
-/// `hipStreamLegacy`, which is the default stream by another name.
+/// `hipStreamLegacy`, which HIP takes as it takes a null stream, in `_spt` functions too.
 const LEGACY: u64 = 1;
 /// `hipStreamPerThread`.
 const PER_THREAD: u64 = 2;
@@ -48,10 +48,11 @@ pub(crate) fn set_scope<T: Any>(scope: Option<Scope>, operation: Operation, argu
             })
     };
     // A stream that is to be destroyed has been forgotten already.
-    if let Some(stream) =
-        stream.filter(|stream| !stream.is_null() && operation != HipOp::StreamDestroy)
+    if let Some(address) = stream.map(|stream| stream as u64)
+        && ![0, LEGACY].contains(&address)
+        && operation != HipOp::StreamDestroy
     {
-        scope.set_stream(stream_id(stream as u64));
+        scope.set_stream(stream_id(address));
     }
     if let Some(graph) = argument.downcast_ref::<hipGraphExec_t>()
         && (operation == HipOp::GraphLaunch || operation == HipOp::GraphLaunchSpt)
@@ -76,7 +77,6 @@ fn stream_id(address: u64) -> u64 {
         return last_id;
     }
     let id = guarded(|| match address {
-        LEGACY => None,
         PER_THREAD if OWN_STREAM_ID.get() != 0 => Some(OWN_STREAM_ID.get()),
         PER_THREAD => define_stream(address).inspect(|id| OWN_STREAM_ID.set(*id)),
         _ => known()?.streams.get(&address).map(|id| *id).or_else(|| define_stream(address)),

@@ -33,6 +33,11 @@ pub fn info(agent: hsa_agent_t) -> Option<AgentInfo> {
     first(|known| known.info.handle.0 == agent.handle)
 }
 
+/// What the trace says of the agent with this id.
+pub fn with_id(id: u64) -> Option<AgentInfo> {
+    first(|known| known.info.id == id)
+}
+
 /// The agent whose memory pool or region has this handle.
 pub fn owner_of_pool(pool: u64) -> Option<AgentInfo> {
     first(|known| known.pools.contains(&pool))

@@ -1,12 +1,35 @@
 //! Whose memory a copy is between. The agents that a program names for a copy say who is to do it,
 //! and are often both the GPU when one end is the host's memory; so the addresses are asked first.
 
+use std::collections::BTreeMap;
 use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::Mutex;
 
+use rocscope_core::os::lock;
 use rocscope_hsa_sys::*;
 use rocscope_plugin::{Address, AgentInfo, CopyPath, Direction, MemoryCopy};
 
 use crate::{Runtime, agents, check};
+
+/// Mapped virtual memory, of which the runtime's pointer information knows nothing: by its start,
+/// its end and its owner.
+static MAPPED: Mutex<BTreeMap<u64, (u64, AgentInfo)>> = Mutex::new(BTreeMap::new());
+
+/// Notes that this agent's virtual memory is mapped at these addresses.
+pub fn note_mapped(addresses: Range<u64>, owner: AgentInfo) {
+    lock(&MAPPED).insert(addresses.start, (addresses.end, owner));
+}
+
+/// Forgets every mapping that starts at one of these addresses.
+pub fn forget_mapped(addresses: Range<u64>) {
+    lock(&MAPPED).extract_if(addresses, |_, _| true).for_each(drop);
+}
+
+fn owner_of_mapping(address: u64) -> Option<AgentInfo> {
+    let (end, owner) = *lock(&MAPPED).range(..=address).next_back()?.1;
+    (address < end).then_some(owner)
+}
 
 /// One end of a copy.
 #[derive(Clone, Copy)]
@@ -29,7 +52,10 @@ pub fn describe(
         let named = end.named.and_then(agents::info);
         match pointer_info(runtime, end.address) {
             Some(info) if info.type_ == HSA_EXT_POINTER_TYPE_LOCKED => None,
-            info => info.and_then(|info| agents::info(info.agentOwner)).or(named),
+            info => info
+                .and_then(|info| agents::info(info.agentOwner))
+                .or_else(|| owner_of_mapping(end.address))
+                .or(named),
         }
         .or_else(agents::first_cpu)
         .unwrap_or_default()

@@ -31,10 +31,11 @@ impl Domain for Memory {
         // SAFETY: the caller vouches for the table, and that no thread is calling through it.
         unsafe {
             let Some((tables, runtime)) = Tables::of(table).zip(runtime()) else { return };
-            if runtime.tracer.may_want(MemoryOp::Copy.into()) {
+            let wants_copies = runtime.tracer.may_want(MemoryOp::Copy.into());
+            if wants_copies {
                 copies::attach(runtime, &tables);
             }
-            if runtime.tracer.may_want(MemoryOp::Allocate.into()) {
+            if wants_copies || runtime.tracer.may_want(MemoryOp::Allocate.into()) {
                 allocations::install(&tables);
             }
             if runtime.tracer.may_want(MemoryOp::ScratchAllocate.into()) {
