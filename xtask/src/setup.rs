@@ -1,16 +1,21 @@
-//! What the tests need besides ROCm: compilers for their programs, `rocminfo` and AMD's ROCTx.
+//! What the tests need besides ROCm: compilers for their programs, `rocminfo`, AMD's ROCTx,
+//! Python and tinygrad.
 //!
 //! The paths go into `test-setup.txt` in the target folder, where `rocscope-tests` reads them.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
 use crate::cache;
 use crate::debian::{self, Foreign};
 use crate::rocm::Rocm;
-use crate::shell::{say, target_folder, which};
+use crate::shell::{read, run, say, target_folder, which};
+
+const TINYGRAD_VERSION: &str = "0.10.3";
+const TINYGRAD_SHA256: &str = "2b3e19cc427ed9d55d70e785d7e540b4ed2a3460b89a8ef411e4911b13b7e4c1";
 
 /// A program that the tests run.
 struct Tool {
@@ -54,7 +59,10 @@ pub(crate) fn for_tests(rocm: &Rocm) -> Result<()> {
     packages.dedup();
     debian::install(&packages)?;
 
+    let python = python()?;
     let mut paths = vec![
+        ("tinygrad", tinygrad(&python)?),
+        ("python", python),
         ("rocm-prefix", rocm.prefix.clone()),
         ("rocm-lib", rocm.lib.clone()),
         ("rocm-include", rocm.prefix.join("include")),
@@ -88,4 +96,33 @@ pub(crate) fn libroctx64(rocm: &Rocm) -> Result<PathBuf> {
     let package = Foreign { suites: &["trixie"], alone: &["libroctx64-4"], with_dependencies: &[] };
     let root = cache::entry("roctx-trixie", |folder| package.unpack(folder))?;
     Ok(root.join(debian::LIB).join(NAME))
+}
+
+/// A Python that has pip. It is the interpreter itself, since a version manager's script that stands
+/// in for it cannot be run by another dynamic loader.
+fn python() -> Result<PathBuf> {
+    let has_pip = |python: &PathBuf| {
+        let import = Command::new(python).args(["-c", "import pip"]).output();
+        import.is_ok_and(|import| import.status.success())
+    };
+    let python = match which("python3").filter(has_pip) {
+        Some(python) => python,
+        None => debian::install(&["python3-pip"]).map(|()| "/usr/bin/python3".into())?,
+    };
+    Ok(read(Command::new(python).args(["-c", "import sys; print(sys.executable)"]))?.trim().into())
+}
+
+/// A folder for `PYTHONPATH` with tinygrad, whose HIP back end is a program that we did not write.
+fn tinygrad(python: &Path) -> Result<PathBuf> {
+    cache::entry(&format!("tinygrad-{TINYGRAD_VERSION}"), |folder| {
+        say(format_args!("installing tinygrad into {}, with pip", folder.display()));
+        let requirements = folder.join("requirements.txt");
+        fs::create_dir(folder)?;
+        let pin = format!("tinygrad=={TINYGRAD_VERSION} --hash=sha256:{TINYGRAD_SHA256}\n");
+        fs::write(&requirements, pin)?;
+        let mut pip = Command::new(python);
+        pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]);
+        pip.args(["--require-hashes", "--no-deps", "--no-compile", "--target"]).arg(folder);
+        run(pip.env("PIP_ROOT_USER_ACTION", "ignore").arg("--requirement").arg(requirements))
+    })
 }

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_core::os::lock;
 use rocscope_core::settings::Switches;
@@ -11,7 +13,7 @@ use rocscope_hsa_hooks::{Runtime, check, poller, runtime};
 use rocscope_hsa_sys::*;
 
 use crate::submit::Method;
-use crate::{COMPLETE, COPY, ENQUEUE, queues};
+use crate::{COMPLETE, COPY, ENQUEUE, intercept, queues};
 
 type ErrorCallback =
     Option<unsafe extern "C-unwind" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
@@ -26,6 +28,27 @@ fn method(runtime: &Runtime) -> Method {
         Method::Intercepted
     } else {
         Method::HeldIndex
+    }
+}
+
+/// An intercept queue's doorbell looks like an ordinary signal. Until there is one, a store to an
+/// ordinary signal is spared the search of all queues.
+static HAS_ORDINARY_DOORBELL: AtomicBool = AtomicBool::new(false);
+
+/// # Safety
+/// As for [`queues::open`].
+unsafe fn open(
+    runtime: &'static Runtime,
+    queue: *mut hsa_queue_t,
+    agent: hsa_agent_t,
+    method: Method,
+) {
+    // SAFETY: the caller vouches for the queue, and so for its doorbell.
+    unsafe {
+        if RawSignal::new((*queue).doorbell_signal).is_ordinary() {
+            HAS_ORDINARY_DOORBELL.store(true, Relaxed);
+        }
+        queues::open(runtime, queue, agent, method);
     }
 }
 
@@ -73,9 +96,12 @@ fn move_write_index(
 unsafe fn store(signal: hsa_signal_t, real: impl Fn()) {
     // SAFETY: the caller vouches for the signal.
     let is_doorbell = signal.handle != 0 && !unsafe { RawSignal::new(signal) }.is_ordinary();
-    let Some(runtime) = runtime().filter(|_| is_doorbell) else { return real() };
+    let may_be_doorbell = is_doorbell || signal.handle != 0 && HAS_ORDINARY_DOORBELL.load(Relaxed);
+    let Some(runtime) = runtime().filter(|_| may_be_doorbell) else { return real() };
     let Some(queue) = queues::find_by_doorbell(signal) else {
-        guarded(|| queues::note_unknown(runtime, signal));
+        if is_doorbell {
+            guarded(|| queues::note_unknown(runtime, signal));
+        }
         return real();
     };
     let rung = guarded(|| {
@@ -85,11 +111,7 @@ unsafe fn store(signal: hsa_signal_t, real: impl Fn()) {
         is_held.then_some(())
     });
     if rung.flatten().is_none() {
-        real();
-        guarded(|| {
-            queue.after_publishing(lock(&queue.submission));
-            poller::wake();
-        });
+        intercept::ring(queue, real);
     }
 }
 
@@ -105,17 +127,22 @@ rocscope_hsa_hooks::hooks! { fn install;
             };
             // The runtime cannot intercept a cooperative queue, which is shared.
             let intercepts = method(runtime) == Method::Intercepted && kind != HSA_QUEUE_TYPE_COOPERATIVE;
-            let create = runtime.amd.hsa_amd_queue_intercept_create_fn.filter(|_| intercepts).unwrap_or(next);
+            // A tool behind us has to make the queue, or it would see none of its packets.
+            let create = runtime.amd.hsa_amd_queue_intercept_create_fn
+                .filter(|_| intercepts && intercept::is_runtimes_own(next as usize))
+                .unwrap_or(next);
             IS_CREATING.set(true);
             let status = create(agent, size, kind, callback, data, private_bytes, group_bytes, queue);
             IS_CREATING.set(false);
             let method = if intercepts { Method::Intercepted } else { Method::HeldIndex };
-            check(status).and_then(|()| guarded(|| queues::open(runtime, *queue, agent, method)));
+            check(status).and_then(|()| guarded(|| open(runtime, *queue, agent, method)));
             status
         }
     }
 
-    // A tool that stands in front of us makes the program's queues with this.
+    // A tool that stands in front of us makes the program's queues with this. A handler of ours would
+    // get the packets as that tool rewrote them, with no way to tell their indices. Holding the index
+    // back is safe here on any hardware, which never sees this ring.
     amd[hsa_amd_queue_intercept_create_fn] (
         next; agent: hsa_agent_t, size: u32, kind: hsa_queue_type32_t, callback: ErrorCallback,
         data: *mut c_void, private_bytes: u32, group_bytes: u32, queue: *mut *mut hsa_queue_t
@@ -124,7 +151,7 @@ rocscope_hsa_hooks::hooks! { fn install;
         unsafe {
             let status = next(agent, size, kind, callback, data, private_bytes, group_bytes, queue);
             if let Some(runtime) = check(status).and(runtime()).filter(|_| !IS_CREATING.get()) {
-                guarded(|| queues::open(runtime, *queue, agent, method(runtime)));
+                guarded(|| open(runtime, *queue, agent, Method::HeldIndex));
             }
             status
         }

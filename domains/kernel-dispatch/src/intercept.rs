@@ -3,11 +3,14 @@
 //! The program fills a ring that the GPU never sees, and at each doorbell the runtime hands us the
 //! packets to write on to the real one. Origins are still saved by index, when that is taken.
 
+use std::cell::Cell;
 use std::ffi::c_void;
+use std::sync::Once;
 
 use rocscope_core::guarded;
+use rocscope_core::library::LoadedLibrary;
 use rocscope_core::os::{lock, print_line};
-use rocscope_hsa_hooks::{Runtime, check};
+use rocscope_hsa_hooks::{Runtime, check, poller};
 use rocscope_hsa_sys::*;
 
 use crate::packet::Packet;
@@ -16,14 +19,27 @@ use crate::queues::Queue;
 /// The step version of AMD's extension table in ROCr 7.2.
 const FIRST_FAULTY_STEP: u32 = 8;
 
+thread_local! {
+    /// The thread is inside [`ring`].
+    static IS_RINGING: Cell<bool> = const { Cell::new(false) };
+}
+
 /// Says so once if this runtime's intercept queue is known to be faulty.
 pub(crate) fn warn_if_faulty(runtime: &Runtime) {
+    static WARNED: Once = Once::new();
     if runtime.amd.version.step_id >= FIRST_FAULTY_STEP {
-        print_line(
-            "rocscope: this ROCr's intercept queue corrupts the heap when over 256 packets under one doorbell cross the \
-             end of the ring; leave out --queue-method intercept unless the default fails",
-        );
+        WARNED.call_once(|| {
+            print_line(
+                "rocscope: this ROCr's intercept queue corrupts the heap when over 256 packets under one doorbell \
+                 cross the end of the ring; leave out --queue-method intercept unless the default fails",
+            );
+        });
     }
+}
+
+/// Whether a function from HSA's table is the runtime's, and not another tool's.
+pub(crate) fn is_runtimes_own(function: usize) -> bool {
+    LoadedLibrary::find("libhsa-runtime64.so").is_none_or(|rocr| rocr.has_code_at(function))
 }
 
 /// Has the runtime hand us the queue's packets. Returns whether it will.
@@ -41,7 +57,17 @@ pub(crate) unsafe fn register(
         .amd
         .hsa_amd_queue_intercept_register_fn
         .map(|register| unsafe { register(hsa, Some(on_packets), data) });
-    status.and_then(check).is_some()
+    let is_registered = status.and_then(check).is_some();
+    if !is_registered {
+        static WARNED: Once = Once::new();
+        WARNED.call_once(|| {
+            print_line(
+                "rocscope: another tool makes plain queues for this program, so they are traced in place; unload \
+                 it to use --queue-method intercept",
+            );
+        });
+    }
+    is_registered
 }
 
 unsafe extern "C-unwind" fn on_packets(
@@ -53,18 +79,41 @@ unsafe extern "C-unwind" fn on_packets(
 ) {
     // SAFETY: it is the pointer that was registered, and places are never freed.
     let queue = unsafe { &*queue.cast::<Queue>() };
-    for offset in 0..count {
-        // SAFETY: the runtime passes that many packets.
-        let mut packet =
-            unsafe { packets.cast::<hsa_kernel_dispatch_packet_t>().add(offset as usize).read() };
-        guarded(|| {
-            let mut guard = lock(&queue.submission);
-            let submission = guard.as_mut()?;
-            submission.intercept(first_index + offset, Packet::of_copy(&mut packet));
-            queue.count_published(submission);
-            Some(())
-        });
-        // SAFETY: the writer is the runtime's, for use during this call, and is given one packet.
-        write.map(|write| unsafe { write(std::ptr::from_ref(&packet).cast(), 1) });
+    // SAFETY: the runtime passes that many packets.
+    let mut packets = unsafe {
+        std::slice::from_raw_parts(packets.cast::<hsa_kernel_dispatch_packet_t>(), count as usize)
     }
+    .to_vec();
+    guarded(|| {
+        let mut guard = lock(&queue.submission);
+        let submission = guard.as_mut()?;
+        for (index, packet) in (first_index..).zip(&mut packets) {
+            submission.intercept(index, Packet::of_copy(packet));
+        }
+        queue.count_published(submission);
+        Some(())
+    });
+    // In one call: the runtime sets aside what does not fit, and a second could overtake that.
+    // SAFETY: the writer is the runtime's, for use during this call, and is given that many packets.
+    write.map(|write| unsafe { write(packets.as_ptr().cast(), count) });
+    // Packets that had to wait for room come on the runtime's own thread, with no ring to follow up.
+    if !IS_RINGING.get() {
+        follow_up(queue);
+    }
+}
+
+/// Rings a doorbell, at which the runtime may hand us packets. Plugins hear of those afterwards,
+/// when it has released the queue's lock.
+pub(crate) fn ring(queue: &Queue, real: impl Fn()) {
+    let was_ringing = IS_RINGING.replace(true);
+    real();
+    IS_RINGING.set(was_ringing);
+    follow_up(queue);
+}
+
+fn follow_up(queue: &Queue) {
+    guarded(|| {
+        queue.after_publishing(lock(&queue.submission));
+        poller::wake();
+    });
 }

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use rocscope_core::library::{LoadedLibrary, next_symbol};
 use rocscope_core::settings::Settings;
-use rocscope_core::{RuntimeTable, guarded};
+use rocscope_core::{RuntimeTable, Tracer, guarded};
 use rocscope_hip_api::{COMPILER_TABLE, RUNTIME_TABLE};
 use rocscope_plugin::{Domain, Reason, Table};
 
@@ -24,6 +24,13 @@ const REGISTER_LIBRARY: &str = "librocprofiler-register.so";
 const REGISTER_SYMBOL: &CStr = c"rocprofiler_register_library_api_table";
 /// rocprofiler-register's answer when no tool wants a table.
 const NO_TOOLS: c_int = 1;
+
+const HSA_LIBRARY: &str = "libhsa-runtime64.so";
+/// An export that ROCr has had since 6.0, the first release whose tables we know.
+const SINCE_HSA_6_0: &CStr = c"hsa_amd_vmem_map";
+
+/// HSA's table is not one that we know, and the ledger says so already.
+static IS_HSA_REFUSED: AtomicBool = AtomicBool::new(false);
 
 /// The tables that are wrapped for the life of the process, each with whether it has arrived.
 static ARRIVED: [(&str, AtomicBool); 5] = {
@@ -56,7 +63,7 @@ unsafe fn attach(table: RuntimeTable) {
     let is_new = match arrival(table.name) {
         Some(has_arrived) => !has_arrived.swap(true, AcqRel),
         // HSA's comes again with each `hsa_init` after a shut-down.
-        None => rocscope_hsa_hooks::runtime().is_none(),
+        None => rocscope_hsa_hooks::runtime().is_none() && !IS_HSA_REFUSED.load(Relaxed),
     };
     if !is_new || table.name == COMPILER_TABLE && !is_compiler_table_wanted() {
         return;
@@ -64,6 +71,7 @@ unsafe fn attach(table: RuntimeTable) {
     // SAFETY: the caller vouches for the table, which no domain has yet.
     DOMAINS.iter().for_each(|domain| unsafe { domain.attach(table) });
     if table.name == rocscope_hsa_hooks::TABLE {
+        IS_HSA_REFUSED.store(rocscope_hsa_hooks::runtime().is_none(), Relaxed);
         look_for_hip_at_last();
     }
 }
@@ -98,15 +106,26 @@ fn registers_itself(hip: &LoadedLibrary) -> bool {
 /// HSA is starting. If HIP is what starts it and we still have no table, this is the last chance,
 /// and only the call that is now in progress is missed.
 fn look_for_hip_at_last() {
-    let Some((hip, runtime)) =
-        LoadedLibrary::find(rocscope_hip_api::LIBRARY).zip(rocscope_hsa_hooks::runtime())
-    else {
-        return;
-    };
+    let Some(hip) = LoadedLibrary::find(rocscope_hip_api::LIBRARY) else { return };
     // SAFETY: HSA is initialised before HIP, and HIP lets no other call through while it starts.
     unsafe { locate_hip(&hip) };
     if !has_hip_table() {
-        runtime.tracer.note(Domain::Hip, Reason::NO_TABLE, 1);
+        note_no_table(Domain::Hip);
+    }
+}
+
+fn note_no_table(domain: Domain) {
+    Tracer::get().inspect(|tracer| tracer.note(domain, Reason::NO_TABLE, 1));
+}
+
+/// A ROCr from before 6.0 may never call `OnLoad`, and its program would pass for one that does not
+/// use ROCm. So it goes into the ledger as it is loaded, and so does the HIP that goes with it.
+fn refuse_if_too_old(hsa: &LoadedLibrary) {
+    if hsa.symbol(SINCE_HSA_6_0).is_none() && !IS_HSA_REFUSED.swap(true, Relaxed) {
+        note_no_table(Domain::Hsa);
+        if LoadedLibrary::find(rocscope_hip_api::LIBRARY).is_some() {
+            note_no_table(Domain::Hip);
+        }
     }
 }
 
@@ -202,6 +221,9 @@ extern "C" fn before_constructors(caller: usize) {
             // SAFETY: the linker initialises a library after those that it needs, and before any use.
             unsafe { locate_hip(&hip) };
         }
+        LoadedLibrary::find(HSA_LIBRARY)
+            .filter(|hsa| hsa.has_code_at(caller))
+            .inspect(refuse_if_too_old);
         LoadedLibrary::find(rocscope_marker::OLD_LIBRARY)
             .filter(|roctx| roctx.has_code_at(caller))
             .inspect(rocscope_marker::listen_to);

@@ -1,0 +1,83 @@
+//! The simulator's injected faults, under both queue methods.
+
+use std::collections::HashMap;
+
+use rocscope_plugin::{Reason, Timing};
+
+use super::{IN_PLACE, INTERCEPT};
+use crate::trace::{TOLERANCE_NS, Trace};
+use crate::traced::hsa;
+
+/// A thousand kernels with no signals of their own, traced by each method.
+fn suffering(faults: &str) -> [Trace; 2] {
+    [IN_PLACE, INTERCEPT].map(|method| {
+        let (_, trace) = hsa("hasty_exit").env("ROCSCOPE_SIM_FAULTS", faults).flags(method).pass();
+        assert_eq!(trace.widths(), Vec::from_iter(1..=1000), "{faults} {method}");
+        trace
+    })
+}
+
+/// Asserts that each kernel has possible times, keeps those that the GPU gave, and is flagged just
+/// if the two differ. Returns how many are.
+fn repairs(trace: &Trace) -> u64 {
+    let dispatches = trace.dispatches();
+    let journal: HashMap<_, _> = trace.executed.iter().map(|row| (row.grid[0], row)).collect();
+    let mut repairs = 0;
+    for kernel in &trace.kernels {
+        let (dispatch, row) = (&dispatches[&kernel.dispatch], journal[&kernel.width]);
+        let times = [kernel.start, kernel.end];
+        let is_repaired = dispatch.timing == Timing::REPAIRED;
+        let raw = if is_repaired { [dispatch.raw_start_ns, dispatch.raw_end_ns] } else { times };
+        let reported = [row.reported_start, row.reported_end].map(Option::unwrap);
+        assert!(
+            dispatch.enqueue_ns <= kernel.start
+                && kernel.start <= kernel.end
+                && raw[0].abs_diff(reported[0]).max(raw[1].abs_diff(reported[1])) <= TOLERANCE_NS
+                && is_repaired == (raw != times),
+            "{kernel:?}\n{dispatch:?}\n{row:?}"
+        );
+        repairs += u64::from(is_repaired);
+    }
+    assert_eq!(trace.noted(Reason::TIME_REPAIRED), repairs);
+    repairs
+}
+
+#[test]
+fn remaps_change_nothing() {
+    for trace in suffering("remap") {
+        trace.assert_matches_journal();
+    }
+}
+
+#[test]
+fn reversed_times_are_turned_round() {
+    for trace in suffering("reversed") {
+        assert_eq!(repairs(&trace), 200);
+    }
+}
+
+#[test]
+fn overlapping_times_are_kept_unless_they_precede_the_launch() {
+    for trace in suffering("overlapping") {
+        let falsified = trace.executed.iter().filter(|row| !row.falsified.is_empty()).count();
+        assert!(falsified > 300 && repairs(&trace) <= falsified as u64);
+    }
+}
+
+#[test]
+fn a_clock_that_lags_and_drifts_starts_no_kernel_before_its_launch() {
+    for trace in suffering("drift") {
+        let dispatches = trace.dispatches();
+        let early = trace.kernels.iter().zip(&trace.executed).filter(|(kernel, row)| {
+            row.reported_start.unwrap() + TOLERANCE_NS < dispatches[&kernel.dispatch].enqueue_ns
+        });
+        assert!(repairs(&trace) >= early.count() as u64);
+    }
+}
+
+#[test]
+fn all_faults_at_once_lose_no_kernel() {
+    for trace in suffering("remap,reversed,overlapping,drift") {
+        assert!(repairs(&trace) >= 100);
+    }
+}

@@ -1,0 +1,21 @@
+//! The ways into the runtimes: by either queue method, beside other tools, through the tables of
+//! other releases, and from programs that were not written for these tests.
+
+mod faults;
+mod foreign;
+mod intercept;
+mod other_tools;
+mod releases;
+
+use std::process::Command;
+
+use crate::traced::Traced;
+
+const IN_PLACE: &str = "--queue-method in-place";
+const INTERCEPT: &str = "--queue-method intercept";
+
+fn traced(command: Command) -> Traced {
+    let mut traced = Traced::new(command.get_program());
+    traced.program = command;
+    traced
+}
