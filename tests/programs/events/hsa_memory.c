@@ -1,5 +1,6 @@
-/* Allocates and copies through plain HSA, on two GPUs. It prints its own view as lines of a name
- * and numbers, for the test to hold against the trace. Agents are given by their node ids. */
+/* hsa_memory [stuck]: allocates and copies through plain HSA, on two GPUs. It prints its own view
+ * as lines of a name and numbers, for the test to hold against the trace. Agents are given by their
+ * node ids. */
 #include "../simulator/raw_queue.h"
 
 enum { CPU, GPU, PEER, NODES, BYTES = 2 << 20 };
@@ -123,11 +124,23 @@ static void other_allocations(void) {
     OK(hsa_amd_vmem_handle_release(handle));
 }
 
-int main(void) {
+/* With profiling switched off, one copy waits for ever, and a later one on another GPU finishes. */
+static void leave_one_stuck(void) {
+    buffer_t host = allocate(CPU), first = allocate(GPU), peer = allocate(PEER);
+    hsa_signal_t never = new_signal();
+    OK(hsa_amd_profiling_async_copy_enable(false));
+    OK(hsa_amd_memory_async_copy(peer.at, agents[PEER], host.at, agents[CPU], 111, 1, &never, new_signal()));
+    OK(hsa_amd_memory_async_copy(first.at, agents[GPU], host.at, agents[CPU], 222, 0, NULL, done));
+    wait_for(done);
+    _exit(0);
+}
+
+int main(int argc, char **argv) {
     OK(hsa_init());
     OK(hsa_iterate_agents(note_node, NULL));
     OK(hsa_amd_profiling_async_copy_enable(true));
     done = new_signal();
+    if (argc > 1) leave_one_stuck();
     hsa_dim3_t grid;
     OK(hsa_agent_get_info(agents[PEER], HSA_AGENT_INFO_GRID_MAX_DIM, &grid));
     printf("largest-grid %u %u %u\n", grid.x, grid.y, grid.z);

@@ -1,10 +1,12 @@
 //! Copies by every path, against the program's own view and the hardware's journal.
 
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
-use rocscope_plugin::{CopyPath, Direction, MemoryCopy, Reason, Record, Timing};
+use rocscope_plugin::{CopyPath, Direction, Domain, MemoryCopy, MemoryOp, Reason, Record, Timing};
+use rocscope_tests::program;
 
 use super::outcome::{HIP_COPIES, HSA_MEMORY, Outcome, count_in, header, scenario};
 use crate::trace::TOLERANCE_NS;
+use crate::traced::Traced;
 
 /// Node 0 is the simulator's CPU.
 fn direction(from: u64, to: u64) -> Direction {
@@ -92,6 +94,20 @@ fn hsa_copies_have_their_path_ends_size_and_the_times_that_the_program_reads() {
 #[test]
 fn hsa_copies_are_the_journals_within_a_microsecond() {
     assert_eq!(assert_copies_match_journal(&HSA_MEMORY), 0);
+}
+
+#[test]
+fn a_stuck_copy_is_named_and_holds_no_later_one_back_even_with_profiling_switched_off() {
+    let (run, trace) = Traced::new(program("events/hsa_memory.c")).args(["stuck"]).gpus(2).pass();
+    let finished = trace.payloads::<MemoryCopy>(MemoryOp::Copy);
+    assert!(
+        finished.iter().map(|copy| (copy.bytes, copy.timing)).eq([(222, Timing::empty())]),
+        "{finished:?}"
+    );
+    let open = trace.unfinished.iter().filter_map(|open| open.as_record().payload::<MemoryCopy>());
+    assert_eq!(Vec::from_iter(open.map(|copy| copy.bytes)), [111]);
+    assert_eq!(trace.unfinished_in(Domain::Memory), 1);
+    assert!(run.stderr.contains("Still open\n  the oldest copy"), "{run}");
 }
 
 #[test]
