@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 
 use abi_stable::std_types::RSlice;
-use rocscope_plugin::abi::{ARGUMENTS, HEADER_WORDS, MAX_FIELDS, PAYLOAD, RawCall};
+use rocscope_plugin::abi::{ARGUMENTS, HEADER_WORDS, MAX_FIELDS, PAYLOAD, RawCall, STATUS};
 use smallvec::SmallVec;
 
 use crate::call::CallbackRecord;
@@ -12,73 +12,130 @@ use crate::draft::Draft;
 /// A record keeps this much of each string.
 const MAX_KEPT_TEXT_BYTES: usize = 1024;
 
-/// A call's arguments, and later its result, in the form that plugins are given.
-pub struct Arguments {
-    words: SmallVec<[u64; 16]>,
-    texts: SmallVec<[RSlice<'static, u8>; 2]>,
-    result_at: Option<usize>,
+/// How many words a result may take.
+const RESULT_WORDS: usize = ARGUMENTS - PAYLOAD;
+
+/// Room on a wrapper's stack for one call's arguments: exactly so many words, and as many strings as
+/// its arguments and its result have.
+pub struct Packer<const WORDS: usize, const TEXTS: usize> {
+    words: [u64; WORDS],
+    texts: [RSlice<'static, u8>; TEXTS],
+    word_count: usize,
+    text_count: usize,
 }
 
-impl Default for Arguments {
-    #[inline(always)]
-    fn default() -> Self {
-        Self { words: SmallVec::new_const(), texts: SmallVec::new_const(), result_at: None }
-    }
+/// A call's arguments, in the form that plugins are given. At exit a returned string is among them.
+#[derive(Clone, Copy)]
+pub struct Arguments<'a> {
+    pub(crate) words: &'a [u64],
+    pub(crate) texts: &'a [RSlice<'a, u8>],
 }
 
-impl Arguments {
-    /// What is added from now on is the result.
-    #[inline(always)]
-    pub fn end_arguments(&mut self) {
-        self.result_at = Some(self.words.len());
-    }
+/// How a call ended.
+#[derive(Clone, Copy)]
+pub struct Outcome {
+    /// 0 for success, and for a function that returns no status.
+    pub(crate) status: u32,
+    pub(crate) result: [u64; RESULT_WORDS],
+}
 
-    /// The words of the arguments, and those of the result.
-    #[inline(always)]
-    fn split(&self) -> (&[u64], &[u64]) {
-        self.result_at.and_then(|at| self.words.split_at_checked(at)).unwrap_or((&self.words, &[]))
-    }
+/// # Safety
+/// `T` has no padding, or the value comes from C, where every byte holds something.
+#[inline(always)]
+unsafe fn copy_into<T: Copy>(words: &mut [u64], value: &T) {
+    assert!(size_of::<T>() <= size_of_val(words));
+    // SAFETY: there is room, and the caller vouches that all of its bytes are initialised.
+    unsafe { words.as_mut_ptr().cast::<T>().write_unaligned(*value) };
+}
 
-    /// A call with this record, into which it puts the result if there is one yet.
+/// Each method is unsafe for one reason: a value has no padding or comes from C, and a text is null or
+/// a string that outlives the packer.
+#[allow(clippy::missing_safety_doc, clippy::new_without_default)]
+impl<const WORDS: usize, const TEXTS: usize> Packer<WORDS, TEXTS> {
+    /// An empty one.
     #[inline(always)]
-    pub(crate) fn as_raw_call<'a>(&'a self, record: &'a mut CallbackRecord) -> RawCall<'a> {
-        let (arguments, result) = self.split();
-        record[HEADER_WORDS + PAYLOAD..]
-            .iter_mut()
-            .zip(result)
-            .for_each(|(word, value)| *word = *value);
-        RawCall {
-            record: record[..].into(),
-            arguments: arguments.into(),
-            texts: self.texts.as_slice().into(),
-        }
+    pub const fn new() -> Self {
+        Self { words: [0; WORDS], texts: [RSlice::EMPTY; TEXTS], word_count: 0, text_count: 0 }
     }
 
     /// Adds an argument.
-    ///
-    /// # Safety
-    /// `T` has no padding, or the value comes from C, where every byte holds something.
     #[inline(always)]
     pub unsafe fn value<T: Copy>(&mut self, value: &T) {
-        // SAFETY: the caller vouches that all of its bytes are initialised.
-        let bytes =
-            unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast(), size_of::<T>()) };
-        for chunk in bytes.chunks(8) {
-            let mut word = [0; 8];
-            word[..chunk.len()].copy_from_slice(chunk);
-            self.words.push(u64::from_le_bytes(word));
-        }
+        // SAFETY: the caller vouches for the value.
+        unsafe { copy_into(&mut self.words[self.word_count..], value) };
+        self.word_count += size_of::<T>().div_ceil(8);
     }
 
     /// Adds an argument that is a C string.
-    ///
-    /// # Safety
-    /// It is null, or a string that outlives the call.
+    #[inline(always)]
     pub unsafe fn text(&mut self, text: &*const c_char) {
-        self.words.push(*text as u64);
+        // SAFETY: a pointer has no padding, and the caller vouches for the string.
+        unsafe {
+            self.value(text);
+            self.add_string(*text);
+        }
+    }
+
+    /// Ends a call whose result is neither a status nor a string.
+    #[inline(always)]
+    pub unsafe fn returned_value<T: Copy>(&mut self, value: &T) -> Outcome {
+        let mut result = [0; RESULT_WORDS];
+        // SAFETY: the caller vouches for the value.
+        unsafe { copy_into(&mut result, value) };
+        Outcome { status: 0, result }
+    }
+
+    /// Ends a call that returns a status.
+    #[inline(always)]
+    pub unsafe fn returned_status(&mut self, status: &u32) -> Outcome {
+        Outcome { status: *status, result: [u64::from(*status), 0, 0] }
+    }
+
+    /// Ends a call that returns a C string.
+    #[inline(always)]
+    pub unsafe fn returned_text(&mut self, text: &*const c_char) -> Outcome {
+        // SAFETY: a pointer has no padding, and the caller vouches for the string.
+        unsafe {
+            self.add_string(*text);
+            self.returned_value(text)
+        }
+    }
+
+    /// What has been added.
+    #[inline(always)]
+    pub fn arguments(&self) -> Arguments<'_> {
+        Arguments { words: &self.words[..self.word_count], texts: &self.texts[..self.text_count] }
+    }
+
+    #[inline(always)]
+    unsafe fn add_string(&mut self, text: *const c_char) {
         if !text.is_null() {
-            // SAFETY: the caller vouches for the string, and `self` does not outlive the call.
-            self.texts.push(unsafe { CStr::from_ptr(*text) }.to_bytes().into());
+            // SAFETY: the caller vouches for the string.
+            self.texts[self.text_count] = unsafe { CStr::from_ptr(text) }.to_bytes().into();
+            self.text_count += 1;
+        }
+    }
+}
+
+impl<'a> Arguments<'a> {
+    #[inline(always)]
+    pub(crate) fn with_record(self, record: &'a CallbackRecord) -> RawCall<'a> {
+        RawCall {
+            record: record[..].into(),
+            arguments: self.words.into(),
+            texts: self.texts.into(),
+        }
+    }
+}
+
+impl Outcome {
+    #[inline(always)]
+    pub(crate) fn write_to(&self, record: &mut CallbackRecord) {
+        record[HEADER_WORDS + STATUS] = self.status.into();
+        // Word by word, as they were just stored: a wider load would stall.
+        for (at, word) in self.result.iter().enumerate() {
+            // SAFETY: it is a reference.
+            record[HEADER_WORDS + PAYLOAD + at] = unsafe { std::ptr::read_volatile(word) };
         }
     }
 }
@@ -91,11 +148,9 @@ pub(crate) struct KeptArguments {
 }
 
 impl KeptArguments {
-    pub(crate) fn new(packed: &Arguments) -> Self {
-        let (arguments, result) = packed.split();
-        let mut payload = SmallVec::from_slice(result);
-        payload.resize(ARGUMENTS - PAYLOAD, 0);
-        payload.extend(arguments.iter().copied().take(MAX_FIELDS - ARGUMENTS));
+    pub(crate) fn new(packed: &Arguments<'_>, outcome: &Outcome) -> Self {
+        let arguments = packed.words.iter().take(MAX_FIELDS - ARGUMENTS);
+        let payload = outcome.result.iter().chain(arguments).copied().collect();
         let each =
             packed.texts.iter().map(|text| text.iter().take(MAX_KEPT_TEXT_BYTES).chain(&[0]));
         Self { payload, text: each.flatten().copied().collect() }

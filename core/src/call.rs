@@ -7,7 +7,8 @@ use rocscope_plugin::abi::{
 };
 use rocscope_plugin::{Operation, Reason};
 
-use crate::arguments::{Arguments, KeptArguments};
+use crate::Scope;
+use crate::arguments::{Arguments, KeptArguments, Outcome};
 use crate::clock::ticks;
 use crate::context::Audience;
 use crate::draft::Draft;
@@ -57,10 +58,11 @@ impl Frame {
         }
     }
 
-    /// Runs the enter callbacks, shows the call as open, and reads the clock.
+    /// Runs the enter callbacks, shows the call as open, and reads the clock. Returns where to say
+    /// what the work is that the call launches, if any would be traced.
     #[inline(never)]
-    pub(crate) fn enter(&mut self, nesting: Nesting, packed: &Arguments) {
-        let Some(thread) = self.identify(nesting, packed) else { return };
+    pub fn enter(&mut self, nesting: Nesting, packed: &Arguments) -> Option<Scope> {
+        let thread = self.identify(nesting, packed)?;
         self.start = if self.is_timed() { ticks() } else { 0 };
         let open = [self.first_word(thread), self.start, self.is_stored.into(), self.correlation];
         // SAFETY: the closure only writes to the lane.
@@ -79,28 +81,28 @@ impl Frame {
         if nesting == Nesting::Outermost {
             thread.outermost_call.set(self.correlation);
         }
+        Scope::of(thread, self.operation)
     }
 
-    /// Reads the clock, writes the record, and runs the exit callbacks. `status` is 0 for success,
-    /// and for a function that returns no status.
+    /// Reads the clock, writes the record, and runs the exit callbacks.
     #[inline(never)]
-    pub(crate) fn exit(&mut self, status: u32, packed: &Arguments) {
+    pub fn exit(&mut self, outcome: &Outcome, packed: &Arguments) {
         let end = if self.start == 0 { 0 } else { ticks() };
         // A call that forked returns in two processes, and is the parent's.
         let Some(thread) = self.thread.take().filter(|thread| thread.tracer.is_current()) else {
             return;
         };
         thread.leave_call(self.correlation, self.parent);
-        let status = u64::from(status);
+
         if self.is_open && self.stores_arguments {
-            self.close_with_arguments(thread, end, status, packed);
+            self.close_with_arguments(thread, end, outcome, packed);
         } else if self.is_open {
-            self.close(thread, end, status);
+            self.close(thread, end, outcome.status.into());
         } else if self.is_stored {
             self.count_too_deep(thread);
         }
         if self.audience.is_some() {
-            self.tell_contexts_of_exit(thread, end, status, packed);
+            self.tell_contexts_of_exit(thread, end, outcome, packed);
         }
     }
 
@@ -116,10 +118,10 @@ impl Frame {
 
     /// Runs the exit callbacks of a brief call.
     #[inline]
-    pub fn return_from(&mut self, packed: &Arguments) {
+    pub fn return_from(&mut self, outcome: &Outcome, packed: &Arguments) {
         if let (Some(thread), Some(_)) = (self.thread, &self.audience) {
             let end = if self.start == 0 { 0 } else { ticks() };
-            self.call_exit(thread, end, 0, packed);
+            self.call_exit(thread, end, outcome, packed);
         }
     }
 
@@ -205,9 +207,15 @@ impl Frame {
     }
 
     #[inline(never)]
-    fn close_with_arguments(&mut self, thread: &Thread, end: u64, status: u64, packed: &Arguments) {
-        let kept = KeptArguments::new(packed);
-        let record = kept.add_to(self.draft(thread, end, status));
+    fn close_with_arguments(
+        &mut self,
+        thread: &Thread,
+        end: u64,
+        outcome: &Outcome,
+        packed: &Arguments,
+    ) {
+        let kept = KeptArguments::new(packed, outcome);
+        let record = kept.add_to(self.draft(thread, end, outcome.status.into()));
         // SAFETY: the closure only writes to the lane.
         let is_kept = unsafe {
             thread.with_writer(|writer| {
@@ -241,7 +249,7 @@ impl Frame {
         let audience = self.audience.insert(Audience::default());
         audience.gather(thread, header, &[self.operation]);
         if audience.has_callbacks() {
-            let record = callback_record(header, self.parent, 0);
+            let record = callback_record(header, self.parent);
             call_back(thread, audience, record, [0, 0], packed, false);
         }
     }
@@ -251,13 +259,13 @@ impl Frame {
         &mut self,
         thread: &'static Thread,
         end: u64,
-        status: u64,
+        outcome: &Outcome,
         packed: &Arguments,
     ) {
-        self.call_exit(thread, end, status, packed);
+        self.call_exit(thread, end, outcome, packed);
         if let Some(audience) = self.audience.as_ref().filter(|audience| audience.has_records()) {
-            let plain = self.draft(thread, end, status);
-            let kept = audience.needs_arguments().then(|| KeptArguments::new(packed));
+            let plain = self.draft(thread, end, outcome.status.into());
+            let kept = audience.needs_arguments().then(|| KeptArguments::new(packed, outcome));
             audience.deliver_either(
                 thread,
                 &plain,
@@ -267,7 +275,13 @@ impl Frame {
     }
 
     #[inline]
-    fn call_exit(&mut self, thread: &'static Thread, end: u64, status: u64, packed: &Arguments) {
+    fn call_exit(
+        &mut self,
+        thread: &'static Thread,
+        end: u64,
+        outcome: &Outcome,
+        packed: &Arguments,
+    ) {
         let Some(audience) = self.audience.as_mut().filter(|audience| audience.has_callbacks())
         else {
             return;
@@ -277,7 +291,8 @@ impl Frame {
             false => [0, 0],
         };
         let header = [first_word(self.operation, thread.id.get()), 0, 0, self.correlation];
-        let record = callback_record(header, self.parent, status);
+        let mut record = callback_record(header, self.parent);
+        outcome.write_to(&mut record);
         call_back(thread, audience, record, times, packed, true);
     }
 
@@ -309,9 +324,8 @@ pub(crate) type CallbackRecord = [u64; HEADER_WORDS + ARGUMENTS];
 pub(crate) fn callback_record(
     [first, _, _, correlation]: [u64; HEADER_WORDS],
     parent: u64,
-    status: u64,
 ) -> CallbackRecord {
-    [first | (ARGUMENTS as u64) << FIELDS_SHIFT, 0, 0, correlation, parent, status, 0, 0, 0, 0, 0]
+    [first | (ARGUMENTS as u64) << FIELDS_SHIFT, 0, 0, correlation, parent, 0, 0, 0, 0, 0, 0]
 }
 
 #[inline(always)]
@@ -327,7 +341,7 @@ fn call_back(
         let context = listener.context;
         [record[1], record[2]] = if context.has_timed_callbacks() { times } else { [0, 0] };
         record[HEADER_WORDS + EXTERNAL_ID] = listener.external_id;
-        let call = packed.as_raw_call(&mut record);
+        let call = packed.with_record(&record);
         context.plugin.run(thread, |plugin| match has_returned {
             false => plugin.enter(context.id, &call, &mut listener.data),
             true => plugin.exit(context.id, &call, &mut listener.data),

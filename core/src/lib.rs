@@ -37,14 +37,15 @@ mod sink;
 pub mod state;
 pub mod table;
 mod thread;
+mod thread_word;
 mod tracer;
 
-pub use arguments::Arguments;
+pub use arguments::{Arguments, Outcome, Packer};
 pub use call::{Frame, Nesting};
 pub use domain::{Domain, RuntimeTable};
 pub use interest::{has_listeners, is_wanted};
 pub use origin::{GraphLaunch, Origin, Scope};
-pub use quick::{AnyCall, QuickCall};
+pub use quick::{Entered, OneCallback, QuickCall};
 pub use range::{pop_range, push_range_quickly};
 pub use sink::{Sink, Stream};
 pub use thread::is_hidden;

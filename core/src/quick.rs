@@ -1,11 +1,12 @@
 //! The two ways of a call that are common enough to be worth a path of their own: into the stored
 //! trace and nowhere else, and to one plugin's callbacks and nowhere else. Each does what a
-//! [`Frame`] would, in a third of the instructions; whatever they decline goes there.
+//! [`Frame`](crate::Frame) would, in a third of the instructions; whatever they decline goes there.
 
+use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Acquire;
 
 use rocscope_plugin::Operation;
-use rocscope_plugin::abi::{FIELDS_SHIFT, HEADER_WORDS, IN_TICKS, STATUS, first_word};
+use rocscope_plugin::abi::{FIELDS_SHIFT, HEADER_WORDS, IN_TICKS, PARENT, RawCall, first_word};
 
 use crate::call::{CallbackRecord, callback_record};
 use crate::clock::counter;
@@ -13,7 +14,7 @@ use crate::context::Context;
 use crate::interest::Interest;
 use crate::lane::{LaneWriter, MAX_OPEN_CALLS, SEEN};
 use crate::thread::Thread;
-use crate::{Arguments, Frame, Nesting, Scope};
+use crate::{Arguments, Nesting, Outcome, Scope};
 
 /// A call that shows as open in its thread's lane. That is also where its start and its id are kept.
 pub struct QuickCall {
@@ -49,37 +50,28 @@ impl QuickCall {
 
     #[inline(never)]
     fn open<const IS_STORED: bool, const IS_OUTERMOST: bool>(operation: Operation) -> Option<Self> {
-        Self::open_inline(Thread::existing()?, operation, IS_STORED, IS_OUTERMOST)
-    }
-
-    #[inline(always)]
-    fn open_inline(
-        thread: &'static Thread,
-        operation: Operation,
-        is_stored: bool,
-        is_outermost: bool,
-    ) -> Option<Self> {
+        let thread = Thread::existing()?;
         // SAFETY: nothing below runs plugin code or makes a traced call.
         let writer = unsafe { thread.writer_if_open() }?;
         let tag = writer.producer.tag();
         if thread.is_hidden.get()
-            || is_outermost && thread.outermost_call.get() != 0
+            || IS_OUTERMOST && thread.outermost_call.get() != 0
             || tag & MAX_OPEN_CALLS == MAX_OPEN_CALLS
         {
             return None;
         }
         let id = thread.next_correlation_id();
         let parent = thread.call.replace(id);
-        if is_outermost {
+        if IS_OUTERMOST {
             thread.outermost_call.set(id);
         }
         let first = first_word(operation, thread.id.get()) | IN_TICKS;
         writer.lane().set_open_call(
             tag,
-            [first, if is_stored { counter() } else { 0 }, is_stored.into(), id],
+            [first, if IS_STORED { counter() } else { 0 }, IS_STORED.into(), id],
         );
         writer.producer.publish_tag(tag + 1);
-        if is_stored {
+        if IS_STORED {
             writer.lane().count(SEEN, operation.domain_id(), 1);
         }
         Some(Self { thread, parent })
@@ -96,11 +88,6 @@ impl Drop for QuickCall {
 
 #[inline(never)]
 fn close(thread: &Thread, parent: u64, status: u32) {
-    close_inline(thread, parent, status);
-}
-
-#[inline(always)]
-fn close_inline(thread: &Thread, parent: u64, status: u32) {
     // A call that forked returns in two processes, and is the parent's.
     // SAFETY: nothing below runs plugin code or makes a traced call.
     let Some(writer) = (unsafe { thread.writer_if_open() }).filter(|_| thread.tracer.is_current())
@@ -134,114 +121,103 @@ fn write_with_care(thread: &Thread, writer: &mut LaneWriter, end: u64, parent: u
     }
 }
 
-/// A call that needs its arguments, on the stack of the wrapper that makes it.
-pub struct AnyCall(State);
-
-#[allow(clippy::large_enum_variant)]
-enum State {
-    NotEntered,
-    /// One context wants plain callbacks, and no one wants anything else.
-    OneCallback {
-        call: QuickCall,
-        context: &'static Context,
-        record: CallbackRecord,
-        data: u64,
-    },
-    General(Frame),
+/// A call that one context wants plain callbacks for, and that no one else wants. It is not stored,
+/// so it does not show in the lane.
+pub struct OneCallback {
+    thread: &'static Thread,
+    context: &'static Context,
+    record: CallbackRecord,
+    data: u64,
 }
 
-impl AnyCall {
-    /// A call that has not been entered.
+impl OneCallback {
+    /// Whether a call is likely to be one of these.
     #[inline(always)]
-    #[allow(clippy::new_without_default)]
-    pub const fn new() -> Self {
-        Self(State::NotEntered)
+    pub fn suits(operation: Operation) -> bool {
+        Interest::of(operation).contains(Interest::ONE_CALLBACK)
     }
 
-    /// Enters it. Returns where to say what the work is that it launches, if any would be traced.
-    #[inline(never)]
-    pub fn enter(
-        &mut self,
+    /// Enters the call in `place`, and runs the enter callback; unless it has to be a `Frame` after all.
+    #[inline(always)]
+    pub fn enter<'a>(
+        place: &'a mut MaybeUninit<Self>,
         operation: Operation,
         nesting: Nesting,
-        packed: &Arguments,
-    ) -> Option<Scope> {
-        let Some((call, context)) = open_for_one_callback(operation, nesting) else {
-            return self.enter_frame(operation, nesting, packed);
-        };
-        let thread = call.thread;
+        packed: Arguments<'_>,
+    ) -> Option<Entered<'a>> {
+        let thread = Thread::existing()
+            .filter(|thread| !thread.has_external_ids.get() && !thread.is_hidden.get())?;
+        // SAFETY: the pointer is null, or to a context, which is never freed.
+        let context = unsafe { thread.tracer.only_context.load(Acquire).as_ref() }?;
+        let is_outermost = nesting == Nesting::Outermost;
+        // Contexts may have changed since the interest was read.
+        if !context.subscriptions.callbacks.contains(operation)
+            || is_outermost && thread.outermost_call.get() != 0
+        {
+            return None;
+        }
+        let id = thread.next_correlation_id();
+        if is_outermost {
+            thread.outermost_call.set(id);
+        }
         let record = callback_record(
-            [first_word(operation, thread.id.get()), 0, 0, thread.call.get()],
-            call.parent,
-            0,
+            [first_word(operation, thread.id.get()), 0, 0, id],
+            thread.call.replace(id),
         );
-        // It has not been entered, so there is nothing to drop.
-        std::mem::forget(std::mem::replace(
-            &mut self.0,
-            State::OneCallback { call, context, record, data: 0 },
-        ));
-        if let State::OneCallback { record, data, .. } = &mut self.0 {
-            let raw = packed.as_raw_call(record);
-            context.plugin.run(thread, |plugin| plugin.enter(context.id, &raw, data));
-        }
-        Scope::of(thread, operation)
-    }
-
-    /// Ends it. `status` is 0 for success, and for a function that returns no status.
-    #[inline(never)]
-    pub fn exit(&mut self, status: u32, packed: &Arguments) {
-        match &mut self.0 {
-            State::OneCallback { call, context, record, data } => {
-                let thread = call.thread;
-                close_inline(thread, call.parent, 0);
-                record[HEADER_WORDS + STATUS] = status.into();
-                let raw = packed.as_raw_call(record);
-                if thread.tracer.is_current() {
-                    context.plugin.run(thread, |plugin| plugin.exit(context.id, &raw, data));
-                }
-                // The call is closed, which is all that dropping it would do.
-                std::mem::forget(std::mem::replace(&mut self.0, State::NotEntered));
-            }
-            State::General(_) => self.exit_frame(status, packed),
-            State::NotEntered => {}
-        }
-    }
-
-    #[inline(never)]
-    fn enter_frame(
-        &mut self,
-        operation: Operation,
-        nesting: Nesting,
-        packed: &Arguments,
-    ) -> Option<Scope> {
-        self.0 = State::General(Frame::new(operation));
-        let State::General(frame) = &mut self.0 else { return None };
-        frame.enter(nesting, packed);
-        Scope::of(frame.thread?, operation)
-    }
-
-    #[inline(never)]
-    fn exit_frame(&mut self, status: u32, packed: &Arguments) {
-        if let State::General(frame) = &mut self.0 {
-            frame.exit(status, packed);
-        }
-        self.0 = State::NotEntered;
+        let call = place.write(Self { thread, context, record, data: 0 });
+        call_back::<false>(thread, context, &packed.with_record(&call.record), &mut call.data);
+        Some(Entered(call))
     }
 }
 
-#[inline(always)]
-fn open_for_one_callback(
-    operation: Operation,
-    nesting: Nesting,
-) -> Option<(QuickCall, &'static Context)> {
-    Interest::of(operation).contains(Interest::ONE_CALLBACK).then_some(())?;
-    let thread = Thread::existing().filter(|thread| !thread.has_external_ids.get())?;
-    // SAFETY: the pointer is null, or to a context, which is never freed.
-    let context = unsafe { thread.tracer.only_context.load(Acquire).as_ref() };
-    // Contexts may have changed since the interest was read.
-    let context = context.filter(|context| context.subscriptions.callbacks.contains(operation))?;
-    Some((
-        QuickCall::open_inline(thread, operation, false, nesting == Nesting::Outermost)?,
-        context,
-    ))
+/// A [`OneCallback`] that has been entered.
+pub struct Entered<'a>(&'a mut OneCallback);
+
+impl Entered<'_> {
+    /// Where to say what the work is that the call launches, if any would be traced.
+    #[inline(always)]
+    pub fn scope(&self, operation: Operation) -> Option<Scope> {
+        Scope::of(self.0.thread, operation)
+    }
+
+    /// Ends the call, and runs the exit callback.
+    #[inline(always)]
+    pub fn exit(self, outcome: &Outcome, packed: Arguments<'_>) {
+        let mut this = std::mem::ManuallyDrop::new(self);
+        this.leave();
+        let OneCallback { thread, context, record, data } = &mut *this.0;
+        outcome.write_to(record);
+        // A call that forked returns in two processes, and is the parent's.
+        if thread.tracer.is_current() {
+            call_back::<true>(thread, context, &packed.with_record(record), data);
+        }
+    }
+
+    #[inline(always)]
+    fn leave(&mut self) {
+        self.0
+            .thread
+            .leave_call(self.0.record[HEADER_WORDS - 1], self.0.record[HEADER_WORDS + PARENT]);
+    }
+}
+
+/// An exception or a thread's cancellation is unwinding through the call.
+impl Drop for Entered<'_> {
+    #[inline(never)]
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+#[inline(never)]
+fn call_back<const HAS_RETURNED: bool>(
+    thread: &Thread,
+    context: &Context,
+    call: &RawCall<'_>,
+    data: &mut u64,
+) {
+    context.plugin.run_from_program(thread, |plugin| match HAS_RETURNED {
+        false => plugin.enter(context.id, call, data),
+        true => plugin.exit(context.id, call, data),
+    });
 }

@@ -58,14 +58,17 @@ pub struct Wrappers {
 }
 
 impl Wrappers {
-    /// Wraps as many functions as the table has, and returns how many more it has than we know.
-    /// It leaves the slots in `doubtful` alone.
-    pub fn install(&self, slots: &[AtomicPtr<()>], doubtful: &[usize]) -> usize {
+    /// Wraps as many functions as the table has, but for those in the slots in `doubtful`.
+    pub fn install(&self, slots: &[AtomicPtr<()>], doubtful: &[usize]) {
         for (index, _, wrapper) in self.functions {
             if let Some(slot) = slots.get(*index).filter(|_| !doubtful.contains(index)) {
                 self.next[*index].wrap(slot, wrapper.0);
             }
         }
+    }
+
+    /// How many functions the table has beyond those that we know.
+    pub fn unknown(&self, slots: &[AtomicPtr<()>]) -> usize {
         slots.iter().skip(self.next.len()).filter(|slot| !slot.load(Relaxed).is_null()).count()
     }
 }
@@ -96,8 +99,11 @@ pub unsafe fn slots<'a, T>(
 macro_rules! wrappers {
     (@status status $result:ident) => { $result as u32 };
     (@status $kind:ident $result:ident) => { 0 };
-    (@pack $into:ident, status $result:ident) => { $into.value(&$result) };
-    (@pack $into:ident, $kind:ident $result:ident) => { $into.$kind(&$result) };
+    (@outcome $packer:ident, status $result:ident) => { $packer.returned_status(&($result as u32)) };
+    (@outcome $packer:ident, text $result:ident) => { $packer.returned_text(&$result) };
+    (@outcome $packer:ident, value $result:ident) => { $packer.returned_value(&$result) };
+    (@texts text) => { 1 };
+    (@texts $kind:ident) => { 0 };
     ($(
         $id:literal $slot:literal $name:ident ( $( $kind:ident $argument:ident : $type:ty ),* )
             -> $result_kind:ident $result:ty ;
@@ -117,6 +123,10 @@ macro_rules! wrappers {
             unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
                 const OPERATION: $crate::api::Operation = $crate::api::Operation::new(DOMAIN, $id);
                 type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
+                type Packer = $crate::Packer<
+                    { 0 $(+ size_of::<$type>().div_ceil(8))* },
+                    { $crate::wrappers!(@texts $result_kind) $(+ $crate::wrappers!(@texts $kind))* },
+                >;
 
                 #[inline(always)]
                 unsafe fn run(_scope: Option<$crate::Scope>, $($argument: $type),*) -> $result {
@@ -132,7 +142,7 @@ macro_rules! wrappers {
                     // SAFETY: the caller has met the function's contract.
                     unsafe {
                         let Some(call) = $crate::QuickCall::enter(OPERATION, NESTING) else {
-                            return with_arguments($($argument),*);
+                            return in_general($($argument),*);
                         };
                         let result = run(call.scope(OPERATION), $($argument),*);
                         call.exit($crate::wrappers!(@status $result_kind result));
@@ -141,30 +151,43 @@ macro_rules! wrappers {
                 }
 
                 #[inline(never)]
-                unsafe extern "C-unwind" fn with_arguments($($argument: $type),*) -> $result {
+                unsafe extern "C-unwind" fn for_one_callback($($argument: $type),*) -> $result {
                     // SAFETY: the values come from C, whose header says that a text is a string, and
                     // the caller has met the function's contract.
                     unsafe {
-                        let mut packed = $crate::Arguments::default();
-                        $( packed.$kind(&$argument); )*
-                        let mut call = $crate::AnyCall::new();
-                        let scope = call.enter(OPERATION, NESTING, &packed);
-                        let result = run(scope, $($argument),*);
-                        packed.end_arguments();
-                        $crate::wrappers!(@pack packed, $result_kind result);
-                        call.exit($crate::wrappers!(@status $result_kind result), &packed);
-                        // Its end has left nothing to drop, but the compiler cannot see that.
-                        ::core::mem::forget(call);
+                        let (mut packer, mut place) = (Packer::new(), ::core::mem::MaybeUninit::uninit());
+                        $( packer.$kind(&$argument); )*
+                        let Some(call) = $crate::OneCallback::enter(&mut place, OPERATION, NESTING, packer.arguments()) else {
+                            return in_general($($argument),*);
+                        };
+                        let result = run(call.scope(OPERATION), $($argument),*);
+                        let outcome = $crate::wrappers!(@outcome packer, $result_kind result);
+                        call.exit(&outcome, packer.arguments());
+                        result
+                    }
+                }
+
+                #[inline(never)]
+                unsafe extern "C-unwind" fn in_general($($argument: $type),*) -> $result {
+                    // SAFETY: as above.
+                    unsafe {
+                        let (mut packer, mut frame) = (Packer::new(), $crate::Frame::new(OPERATION));
+                        $( packer.$kind(&$argument); )*
+                        let result = run(frame.enter(NESTING, &packer.arguments()), $($argument),*);
+                        let outcome = $crate::wrappers!(@outcome packer, $result_kind result);
+                        frame.exit(&outcome, &packer.arguments());
                         result
                     }
                 }
 
                 // SAFETY: the slot held a `Function`, whose contract the caller has met.
                 unsafe {
-                    if $crate::is_wanted(OPERATION) {
-                        traced($($argument),*)
-                    } else {
+                    if !$crate::is_wanted(OPERATION) {
                         NEXT[$slot].get::<Function>()($($argument),*)
+                    } else if $crate::OneCallback::suits(OPERATION) {
+                        for_one_callback($($argument),*)
+                    } else {
+                        traced($($argument),*)
                     }
                 }
             }

@@ -23,9 +23,7 @@ use crate::{GraphLaunch, Stream, Tracer, guarded};
 /// Correlation ids are taken from the process this many at a time.
 const ID_BLOCK: u64 = 1 << 12;
 
-thread_local! {
-    static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
-}
+crate::thread_word! { fn current_slot() -> &Cell<Option<&'static Thread>> = "rocscope_thread" }
 
 /// Whether the calling thread is running a plugin's code.
 pub fn is_hidden() -> bool {
@@ -89,7 +87,7 @@ impl Thread {
     /// parent's, which it must not touch.
     #[inline]
     pub(crate) fn existing() -> Option<&'static Self> {
-        CURRENT.get().filter(|thread| thread.tracer.is_current())
+        current_slot().get().filter(|thread| thread.tracer.is_current())
     }
 
     #[cold]
@@ -99,7 +97,7 @@ impl Thread {
 
     /// The calling thread's state, also while its tracer is still starting.
     pub(crate) fn of(tracer: &'static Tracer) -> &'static Self {
-        let known = CURRENT.get().filter(|thread| std::ptr::eq(thread.tracer, tracer));
+        let known = current_slot().get().filter(|thread| std::ptr::eq(thread.tracer, tracer));
         known.unwrap_or_else(|| tracer.threads.attach(tracer))
     }
 
@@ -263,7 +261,7 @@ impl Threads {
             // SAFETY: the key was made above. The value only has to be something other than null.
             unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(thread).cast()) };
         }
-        CURRENT.set(Some(thread));
+        current_slot().set(Some(thread));
         thread
     }
 }
@@ -299,7 +297,7 @@ impl Roster {
 
 extern "C" fn on_thread_exit(_: *mut c_void) {
     let Some(thread) = Thread::existing() else { return };
-    CURRENT.set(None);
+    current_slot().set(None);
     guarded(|| {
         crate::range::abandon_all(thread);
         thread.contexts.borrow_mut().iter_mut().for_each(ThreadContext::forget_thread);

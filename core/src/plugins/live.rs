@@ -43,11 +43,31 @@ impl LivePlugin {
     /// it looks at the threads; a fence on every thread there spares one here.
     #[inline(always)]
     pub(crate) fn run(&self, thread: &Thread, body: impl FnOnce(&PluginObject)) {
-        let depth = thread.shared.plugin_depth.load(Relaxed);
+        self.run_at(thread, thread.shared.plugin_depth.load(Relaxed), thread.is_hidden.get(), body);
+    }
+
+    /// [`run`](Self::run), on a thread that is known not to be hidden, and so is inside no plugin.
+    #[inline(always)]
+    pub(crate) fn run_from_program(&self, thread: &Thread, body: impl FnOnce(&PluginObject)) {
+        self.run_at(thread, 0, false, body);
+    }
+
+    #[inline(always)]
+    fn run_at(
+        &self,
+        thread: &Thread,
+        depth: u32,
+        was_hidden: bool,
+        body: impl FnOnce(&PluginObject),
+    ) {
         thread.shared.plugin_depth.store(depth + 1, Relaxed);
         compiler_fence(SeqCst);
         if let Some(object) = self.object.get().filter(|_| self.is_running.load(Acquire)) {
-            hidden(thread, || body(object));
+            // SAFETY: only the thread itself can reach its state, which was given that location.
+            let _errno = unsafe { SavedErrno::at(thread.errno.get()) };
+            thread.is_hidden.set(true);
+            body(object);
+            thread.is_hidden.set(was_hidden);
         }
         thread.shared.plugin_depth.store(depth, Release);
         if depth == 0 && thread.has_deferred.get() {
@@ -96,10 +116,7 @@ impl LivePlugin {
     }
 }
 
-#[inline]
 fn hidden<R>(thread: &Thread, body: impl FnOnce() -> R) -> R {
-    // SAFETY: only the thread itself can reach its state, which was given that location.
-    let _errno = unsafe { SavedErrno::at(thread.errno.get()) };
     let was_hidden = thread.is_hidden.replace(true);
     let result = body();
     thread.is_hidden.set(was_hidden);

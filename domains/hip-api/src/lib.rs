@@ -67,11 +67,14 @@ impl Domain for HipApi {
                     stubs::misplaced(&hip, runtime_table::WRAPPERS.functions)
                 });
                 DOUBTFUL_FUNCTIONS.fetch_add(doubtful.len(), Relaxed);
-                let unknown = runtime_table::WRAPPERS.install(all(), &doubtful);
+                runtime_table::WRAPPERS.install(all(), &doubtful);
                 hooks::install(all(), &doubtful);
-                unknown
+                runtime_table::WRAPPERS.unknown(all())
             }
-            COMPILER_TABLE => compiler_table::WRAPPERS.install(all(), &[]),
+            COMPILER_TABLE => {
+                compiler_table::WRAPPERS.install(all(), &[]);
+                compiler_table::WRAPPERS.unknown(all())
+            }
             _ => 0,
         };
         UNKNOWN_FUNCTIONS.fetch_add(unknown, Relaxed);

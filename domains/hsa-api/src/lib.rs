@@ -43,14 +43,19 @@ impl Domain for HsaApi {
         else {
             return;
         };
-        if !DOMAIN.operations().any(|operation| runtime.tracer.may_want(operation)) {
-            return;
+        let wrapped = [
+            (&core_table::WRAPPERS, tables.core.all()),
+            (&amd_table::WRAPPERS, tables.amd.all()),
+            (&image_table::WRAPPERS, tables.image.as_ref().map_or(&[][..], Slots::all)),
+            (&finalizer_table::WRAPPERS, tables.finalizer.as_ref().map_or(&[][..], Slots::all)),
+        ];
+        let is_wanted = DOMAIN.operations().any(|operation| runtime.tracer.may_want(operation));
+        for (wrappers, slots) in wrapped {
+            // Whether or not calls are wanted: a new function may make copies or queues that we then miss.
+            runtime.tracer.note(DOMAIN, Reason::UNKNOWN_FUNCTION, wrappers.unknown(slots) as u64);
+            if is_wanted {
+                wrappers.install(slots, &[]);
+            }
         }
-        let unknown = core_table::WRAPPERS.install(tables.core.all(), &[])
-            + amd_table::WRAPPERS.install(tables.amd.all(), &[])
-            + image_table::WRAPPERS.install(tables.image.as_ref().map_or(&[], Slots::all), &[])
-            + finalizer_table::WRAPPERS
-                .install(tables.finalizer.as_ref().map_or(&[], Slots::all), &[]);
-        runtime.tracer.note(DOMAIN, Reason::UNKNOWN_FUNCTION, unknown as u64);
     }
 }

@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use rocscope_core::library::LoadedLibrary;
 
 use crate::functions;
-use crate::local::Local;
+use crate::local::local;
 
 /// How the file name of the old library begins.
 pub const OLD_LIBRARY: &str = "libroctx64.so";
@@ -35,23 +35,23 @@ pub fn listen_to(library: &LoadedLibrary) {
 
 /// The library numbers its functions as the new one's first table orders them.
 unsafe extern "C" fn on_call(_domain: u32, operation: u32, call: *const Call) -> i32 {
-    if !Local::with(Local::is_passing_through) {
+    if !local().is_passing_through() {
         // SAFETY: the library passes the program's own arguments, for the length of this call.
-        Local::with(|local| unsafe { trace(local, operation, &*call) });
+        unsafe { trace(operation, &*call) };
     }
     0
 }
 
 #[inline(never)]
-unsafe fn trace(local: &Local, operation: u32, &Call { message, range_id }: &Call) {
+unsafe fn trace(operation: u32, &Call { message, range_id }: &Call) {
     // SAFETY: the caller vouches for the message.
     unsafe {
         match operation {
-            0 => functions::mark(local, message, || None),
-            1 => _ = functions::push(local, message, || None),
-            2 => _ = functions::pop(local, || None),
-            3 => _ = functions::start(local, message, || Some(range_id)),
-            4 => functions::stop(local, range_id, || None),
+            0 => functions::mark(message, || None),
+            1 => _ = functions::push(message, || None),
+            2 => _ = functions::pop(|| None),
+            3 => _ = functions::start(message, || Some(range_id)),
+            4 => functions::stop(range_id, || None),
             _ => {}
         }
     }

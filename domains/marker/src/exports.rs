@@ -9,7 +9,7 @@ use rocscope_core::guarded;
 use rocscope_core::library::{LoadedLibrary, next_symbol};
 
 use crate::functions;
-use crate::local::Local;
+use crate::local::local;
 
 /// How the file names of the new library and of the old one begin.
 const LIBRARIES: [&str; 2] = ["librocprofiler-sdk-roctx.so", crate::OLD_LIBRARY];
@@ -58,10 +58,8 @@ macro_rules! exports {
             // SAFETY: a symbol of that name has that type, and the caller vouches for the arguments.
             unsafe {
                 let real = real.map(|real| std::mem::transmute::<NonNull<c_void>, Function>(real));
-                Local::with(|local| {
-                    let real = || real.map(|real| local.pass_through(|| real($($argument),*)));
-                    functions::$function(local, $($argument,)* real)
-                })
+                let real = || real.map(|real| local().pass_through(|| real($($argument),*)));
+                functions::$function($($argument,)* real)
             }
         }
     )*)*};

@@ -9,15 +9,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use dashmap::DashMap;
 use rocscope_core::board::Notice;
 use rocscope_core::{
-    Arguments, Frame, Origin, Tracer, guarded, has_listeners, is_wanted, os, pop_range,
-    push_range_quickly,
+    Frame, Origin, Tracer, guarded, has_listeners, is_wanted, os, pop_range, push_range_quickly,
 };
 use rocscope_plugin::{
     MarkerControlOp, MarkerCoreOp, MarkerNameOp, NameInfo, Operation, OwnedRecord, SystemOp,
 };
 use rustc_hash::FxBuildHasher;
 
-use crate::local::Local;
+use crate::local::local;
+
+/// No function has more than two arguments, nor more than one string.
+type Packer = rocscope_core::Packer<2, 1>;
 
 const PUSH: Operation = MarkerCoreOp::RangePushA.operation();
 const POP: Operation = MarkerCoreOp::RangePop.operation();
@@ -46,7 +48,7 @@ unsafe fn bytes_of<'a>(text: *const c_char) -> &'a [u8] {
 #[inline(never)]
 fn call<R: Copy>(
     operation: impl Into<Operation>,
-    arguments: impl Fn(&mut Arguments),
+    arguments: impl Fn(&mut Packer),
     body: impl FnOnce() -> R,
     record: impl FnOnce(&mut Frame, R),
 ) -> R {
@@ -54,14 +56,13 @@ fn call<R: Copy>(
     if !is_wanted(operation) {
         return body();
     }
-    let (mut frame, mut packed) = (Frame::new(operation), Arguments::default());
+    let (mut frame, mut packed) = (Frame::new(operation), Packer::new());
     arguments(&mut packed);
-    frame.enter_briefly(&packed);
+    frame.enter_briefly(&packed.arguments());
     let result = body();
-    packed.end_arguments();
     // SAFETY: a result is an integer, or nothing.
-    unsafe { packed.value(&result) };
-    frame.return_from(&packed);
+    let outcome = unsafe { packed.returned_value(&result) };
+    frame.return_from(&outcome, &packed.arguments());
     record(&mut frame, result);
     result
 }
@@ -75,7 +76,7 @@ unsafe fn call_with_text<R: Copy>(
 ) -> R {
     // SAFETY: the caller vouches for the string.
     unsafe {
-        let arguments = |packed: &mut Arguments| {
+        let arguments = |packed: &mut Packer| {
             packed.text(&text);
             more.inspect(|value| packed.value(value));
         };
@@ -94,19 +95,15 @@ fn call_with_word(operation: impl Into<Operation>, word: u64, body: impl FnOnce(
     )
 }
 
-pub(crate) unsafe fn mark(_: &Local, message: *const c_char, real: impl FnOnce() -> Option<()>) {
+pub(crate) unsafe fn mark(message: *const c_char, real: impl FnOnce() -> Option<()>) {
     // SAFETY: the caller vouches for the string.
     unsafe { call_with_text(MarkerCoreOp::MarkA, message, None, || real().unwrap_or_default()) }
 }
 
 #[inline]
-pub(crate) unsafe fn push(
-    local: &Local,
-    message: *const c_char,
-    real: impl FnOnce() -> Option<i32>,
-) -> i32 {
-    let level = local.level.get();
-    local.level.set(level.saturating_add(1));
+pub(crate) unsafe fn push(message: *const c_char, real: impl FnOnce() -> Option<i32>) -> i32 {
+    let level = local().level.get();
+    local().level.set(level.saturating_add(1));
     // SAFETY: the caller vouches for the string.
     unsafe {
         if !is_wanted(PUSH) || push_range_quickly(PUSH, level, bytes_of(message)) {
@@ -118,20 +115,16 @@ pub(crate) unsafe fn push(
 }
 
 #[inline]
-pub(crate) unsafe fn pop(local: &Local, real: impl FnOnce() -> Option<i32>) -> i32 {
-    let level = local.level.get() - 1;
-    local.level.set(level.max(0));
+pub(crate) unsafe fn pop(real: impl FnOnce() -> Option<i32>) -> i32 {
+    let level = local().level.get() - 1;
+    local().level.set(level.max(0));
     // The range ends first, so that it leaves out the callbacks, as its start did.
     pop_range(level);
     let body = || real().unwrap_or(level);
     if has_listeners(POP) { call(POP, |_| (), body, |_, _| ()) } else { body() }
 }
 
-pub(crate) unsafe fn start(
-    _: &Local,
-    message: *const c_char,
-    real: impl FnOnce() -> Option<u64>,
-) -> u64 {
+pub(crate) unsafe fn start(message: *const c_char, real: impl FnOnce() -> Option<u64>) -> u64 {
     let keep = |frame: &mut Frame, id: u64| {
         let (origin, tracer) = frame.start_range().zip(Tracer::started())?;
         // SAFETY: the caller vouches for the string.
@@ -150,7 +143,7 @@ pub(crate) unsafe fn start(
     )
 }
 
-pub(crate) unsafe fn stop(_: &Local, id: u64, real: impl FnOnce() -> Option<()>) {
+pub(crate) unsafe fn stop(id: u64, real: impl FnOnce() -> Option<()>) {
     guarded(|| {
         let (_, StartedRange { origin, text, notice }) =
             Tracer::started()?.local::<StartedRanges>().0.remove(&id)?;
@@ -167,11 +160,7 @@ pub(crate) unsafe fn stop(_: &Local, id: u64, real: impl FnOnce() -> Option<()>)
     );
 }
 
-pub(crate) unsafe fn get_thread_id(
-    _: &Local,
-    thread: *mut u64,
-    real: impl FnOnce() -> Option<i32>,
-) -> i32 {
+pub(crate) unsafe fn get_thread_id(thread: *mut u64, real: impl FnOnce() -> Option<i32>) -> i32 {
     let ours = || {
         // SAFETY: the caller vouches that the pointer is null or to a word.
         unsafe { thread.as_mut() }.into_iter().for_each(|thread| *thread = os::thread_id().into());
@@ -181,13 +170,13 @@ pub(crate) unsafe fn get_thread_id(
 }
 
 /// The pause comes after its own record and the resume before, so that the trace shows both.
-pub(crate) unsafe fn pause(_: &Local, thread: u64, real: impl FnOnce() -> Option<i32>) -> i32 {
+pub(crate) unsafe fn pause(thread: u64, real: impl FnOnce() -> Option<i32>) -> i32 {
     let status = call_with_word(MarkerControlOp::ProfilerPause, thread, || real().unwrap_or(0));
     set_paused(thread, true);
     status
 }
 
-pub(crate) unsafe fn resume(_: &Local, thread: u64, real: impl FnOnce() -> Option<i32>) -> i32 {
+pub(crate) unsafe fn resume(thread: u64, real: impl FnOnce() -> Option<i32>) -> i32 {
     set_paused(thread, false);
     call_with_word(MarkerControlOp::ProfilerResume, thread, || real().unwrap_or(0))
 }
@@ -225,17 +214,12 @@ unsafe fn give_name(
     unsafe { call_with_text(function, name, more, || real.unwrap_or(0)) }
 }
 
-pub(crate) unsafe fn name_thread(
-    _: &Local,
-    name: *const c_char,
-    real: impl FnOnce() -> Option<i32>,
-) -> i32 {
+pub(crate) unsafe fn name_thread(name: *const c_char, real: impl FnOnce() -> Option<i32>) -> i32 {
     // SAFETY: the caller vouches for the string.
     unsafe { give_name(MarkerNameOp::NameOsThread, name, os::thread_id().into(), None, real()) }
 }
 
 pub(crate) unsafe fn name_agent(
-    _: &Local,
     name: *const c_char,
     agent: *const c_void,
     real: impl FnOnce() -> Option<i32>,
@@ -256,7 +240,6 @@ pub(crate) unsafe fn name_agent(
 }
 
 pub(crate) unsafe fn name_device(
-    _: &Local,
     name: *const c_char,
     device: i32,
     real: impl FnOnce() -> Option<i32>,
@@ -268,7 +251,6 @@ pub(crate) unsafe fn name_device(
 }
 
 pub(crate) unsafe fn name_stream(
-    _: &Local,
     name: *const c_char,
     stream: *const c_void,
     real: impl FnOnce() -> Option<i32>,

@@ -1,4 +1,4 @@
-//! What each thread keeps, traced or not. It is one value, as each look-up of one costs a call.
+//! What each thread keeps, traced or not.
 
 use std::cell::Cell;
 
@@ -9,18 +9,9 @@ pub(crate) struct Local {
     is_passing_through: Cell<bool>,
 }
 
-thread_local! {
-    static LOCAL: Local = const { Local { level: Cell::new(0), is_passing_through: Cell::new(false) } };
-}
+rocscope_core::thread_word! { pub(crate) fn local() -> &Local = "rocscope_marker_thread" }
 
 impl Local {
-    #[inline(always)]
-    pub(crate) fn with<R>(body: impl FnOnce(&Self) -> R) -> R {
-        let local = LOCAL.with(std::ptr::from_ref);
-        // SAFETY: the value has no destructor, so it lasts as long as the thread.
-        body(unsafe { &*local })
-    }
-
     #[inline]
     pub(crate) fn is_passing_through(&self) -> bool {
         self.is_passing_through.get()

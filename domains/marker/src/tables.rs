@@ -6,7 +6,7 @@ use std::mem::offset_of;
 use rocscope_core::RuntimeTable;
 use rocscope_core::table::{Next, slots};
 
-use crate::local::Local;
+use crate::local::local;
 use crate::{TABLES, functions};
 
 /// A table begins with its size in bytes.
@@ -32,10 +32,10 @@ macro_rules! tables {
                         // SAFETY: the slot held a `Function`, and the arguments are the program's own.
                         unsafe {
                             let real = || NEXT.get::<Function>()($($argument),*);
-                            Local::with(|local| match local.is_passing_through() {
+                            match local().is_passing_through() {
                                 true => real(),
-                                false => functions::$function(local, $($argument,)* || Some(real())),
-                            })
+                                false => functions::$function($($argument,)* || Some(real())),
+                            }
                         }
                     }
 

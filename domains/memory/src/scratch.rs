@@ -21,7 +21,7 @@ static NEXT: [Next; 6] = [const { Next::new() }; 6];
 
 thread_local! {
     /// By operation, as a reclaim may come inside an allocation.
-    static BEGUN: [Cell<Option<Origin>>; 3] = const { [const { Cell::new(None) }; 3] };
+    static BEGUN: [Cell<Option<Box<Origin>>>; 3] = const { [const { Cell::new(None) }; 3] };
 }
 
 /// # Safety
@@ -37,7 +37,7 @@ unsafe extern "C-unwind" fn handle<const SLOT: usize>(event: hsa_amd_tool_event_
     let operation = OPERATIONS[SLOT / 2];
     guarded(|| {
         let starts = SLOT.is_multiple_of(2);
-        let origin = starts.then(|| Origin::capture(&[operation.into()])).flatten();
+        let origin = starts.then(|| Origin::capture(&[operation.into()])).flatten().map(Box::new);
         let begun = BEGUN.try_with(|begun| begun[SLOT / 2].replace(origin)).ok().flatten();
         begun.filter(|_| !starts).map(|origin| {
             // SAFETY: the runtime passes the event of this slot.
