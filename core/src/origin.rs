@@ -142,6 +142,16 @@ impl Origin {
         })
     }
 
+    /// Passes over a node of the graph that the calling thread is launching, for work that no one wants.
+    /// The nodes after it then have the same numbers whatever is traced.
+    pub fn skip_graph_node() {
+        let thread =
+            Thread::existing().filter(|thread| thread.has_graph.get() && !thread.is_hidden.get());
+        thread.and_then(|thread| {
+            thread.graph.borrow().as_ref().map(|graph| graph.nodes.fetch_add(1, Relaxed))
+        });
+    }
+
     /// When it was captured, in nanoseconds.
     pub fn time_ns(&self) -> u64 {
         Thread::current().map_or(0, |thread| thread.to_ns(self.tick))

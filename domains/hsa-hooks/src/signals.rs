@@ -37,7 +37,7 @@ impl RawSignal {
         hsa_signal_t { handle: self.0 as u64 }
     }
 
-    /// Whether it is an ordinary signal, and not a queue's doorbell.
+    /// Whether it is anything but a hardware queue's doorbell. An intercept queue's is ordinary.
     #[inline]
     pub fn is_ordinary(self) -> bool {
         // SAFETY: the signal exists, and its kind never changes.

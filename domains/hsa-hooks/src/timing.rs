@@ -9,7 +9,7 @@ use crate::Runtime;
 
 /// The clocks never disagree by this much. Times that end so long before the work was asked for are
 /// those of the signal's last use.
-const STALE_NS: u64 = 1_000_000;
+const STALE_NS: u64 = 100_000_000;
 
 /// The times for a record.
 pub struct Judged {
@@ -17,7 +17,7 @@ pub struct Judged {
     pub times_ns: [u64; 2],
     /// What is amiss with them.
     pub timing: Timing,
-    /// The GPU's, if they had to be moved.
+    /// The GPU's, if they were moved or not believed.
     pub raw_ns: [u64; 2],
 }
 
@@ -45,7 +45,11 @@ pub fn judge(
         },
         Err(reason) => {
             runtime.tracer.note(domain, reason, 1);
-            Judged { times_ns: [enqueue_ns; 2], timing: Timing::UNKNOWN, raw_ns: [0; 2] }
+            Judged {
+                times_ns: [enqueue_ns; 2],
+                timing: Timing::UNKNOWN,
+                raw_ns: raw_ns.unwrap_or_default(),
+            }
         }
     }
 }

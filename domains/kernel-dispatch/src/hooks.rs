@@ -24,7 +24,10 @@ thread_local! {
 }
 
 fn method(runtime: &Runtime) -> Method {
-    if runtime.tracer.settings.switches.contains(Switches::INTERCEPT_QUEUES) {
+    // An intercept queue's doorbell has no memory for HIP to write to.
+    if runtime.tracer.settings.switches.contains(Switches::INTERCEPT_QUEUES)
+        && !queues::hip_rings_in_raw_memory()
+    {
         Method::Intercepted
     } else {
         Method::HeldIndex

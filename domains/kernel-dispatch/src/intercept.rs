@@ -94,8 +94,10 @@ unsafe extern "C-unwind" fn on_packets(
         Some(())
     });
     // In one call: the runtime sets aside what does not fit, and a second could overtake that.
-    // SAFETY: the writer is the runtime's, for use during this call, and is given that many packets.
-    write.map(|write| unsafe { write(packets.as_ptr().cast(), count) });
+    if let Some(write) = write {
+        // SAFETY: the writer is the runtime's, for use during this call, and is given that many packets.
+        unsafe { write(packets.as_ptr().cast(), count) };
+    }
     // Packets that had to wait for room come on the runtime's own thread, with no ring to follow up.
     if !IS_RINGING.get() {
         follow_up(queue);

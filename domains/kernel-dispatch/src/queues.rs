@@ -119,9 +119,7 @@ pub(crate) unsafe fn open(
     } else if copies::owner(runtime, ring as u64).is_some_and(|owner| owner.is_gpu()) {
         Some(Reason::QUEUE_IN_DEVICE_MEMORY)
     } else {
-        let is_set = std::env::var_os(DIRECT_DOORBELL_VARIABLE)
-            .is_some_and(|value| !["", "0", "false"].iter().any(|off| value == *off));
-        is_set.then_some(Reason::QUEUE_UNTRACED)
+        hip_rings_in_raw_memory().then_some(Reason::QUEUE_UNTRACED)
     };
     match obstacle {
         Some(reason) => runtime.tracer.note(DOMAIN, reason, 1),
@@ -154,6 +152,11 @@ pub(crate) unsafe fn open(
         },
     );
     Some(())
+}
+
+pub(crate) fn hip_rings_in_raw_memory() -> bool {
+    std::env::var_os(DIRECT_DOORBELL_VARIABLE)
+        .is_some_and(|value| !["", "0", "false"].iter().any(|off| value == *off))
 }
 
 /// Counts a queue that the program rings and that we never saw it make.

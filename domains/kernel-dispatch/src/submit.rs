@@ -68,6 +68,8 @@ pub(crate) struct Submission {
     /// The watchdog's: the index that it last found waiting, for how many rounds, and its rescues.
     waiting: (u64, u32),
     rescues: u32,
+    /// The ledger knows that some of this intercept queue's packets go untraced.
+    has_raw_slots: bool,
 }
 
 // SAFETY: an HSA queue may be used from any thread.
@@ -102,6 +104,7 @@ impl Submission {
             signals: Vec::new(),
             waiting: (0, 0),
             rescues: 0,
+            has_raw_slots: false,
         };
         // A cooperative queue may have been used before.
         submission.published = submission.real_write_index();
@@ -164,6 +167,7 @@ impl Submission {
 
     /// Saves the origin of indices that the program has taken on an intercept queue.
     pub(crate) fn note_taken(&mut self, indices: Range<u64>, origin: Option<Origin>) {
+        self.reserved = self.reserved.max(indices.end);
         self.launches.extend(
             origin.filter(|_| !indices.is_empty()).map(|origin| Launch { indices, origin }),
         );
@@ -171,6 +175,10 @@ impl Submission {
 
     /// Takes a packet that an intercept queue is about to write.
     pub(crate) fn intercept(&mut self, index: u64, packet: Packet) {
+        // The program took this slot in raw memory, so nothing is known of who wants its kernel.
+        if index >= self.reserved && !std::mem::replace(&mut self.has_raw_slots, true) {
+            self.runtime.tracer.note(DOMAIN, Reason::QUEUE_UNTRACED, 1);
+        }
         // A tool that stands before us may have dropped some.
         while self.launches.pop_front_if(|launch| launch.indices.end <= index).is_some() {}
         self.prepare(index, packet);

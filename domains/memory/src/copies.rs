@@ -48,11 +48,15 @@ static UNREPORTED: Unreported = Unreported::new();
 /// # Safety
 /// No thread is calling through the tables yet.
 pub(crate) unsafe fn attach(runtime: &Runtime, tables: &Tables) {
-    // The runtime copies some things with kernels, on a queue that latches this at its first one.
-    // SAFETY: the function has no preconditions.
-    runtime.amd.hsa_amd_profiling_async_copy_enable_fn.map(|enable| unsafe { enable(true) });
-    // SAFETY: the caller vouches for it.
-    unsafe { install(tables) };
+    // SAFETY: the caller vouches for the tables, and enabling has no preconditions.
+    unsafe {
+        install(tables);
+        if runtime.tracer.may_want(COPY) {
+            // The runtime copies some things with kernels, on a queue that latches this at its first one.
+            runtime.amd.hsa_amd_profiling_async_copy_enable_fn.map(|enable| enable(true));
+            keep_profiling(tables);
+        }
+    }
 }
 
 /// Watches a copy around the runtime's call that submits it.
@@ -66,7 +70,10 @@ unsafe fn trace(
 ) -> hsa_status_t {
     let watched = runtime().filter(|_| signal.handle != 0).and_then(|runtime| {
         guarded(|| {
-            let origin = Origin::capture(&[COPY])?;
+            let Some(origin) = Origin::capture(&[COPY]) else {
+                Origin::skip_graph_node();
+                return None;
+            };
             // The runtime does nothing for an empty copy, and leaves its signal as it is.
             let copy = copy(runtime).filter(|copy| copy.bytes > 0)?;
             // SAFETY: the caller vouches for the signal.
@@ -235,7 +242,9 @@ rocscope_hsa_hooks::hooks! { fn install;
             trace(signal, copy, submit)
         }
     }
+}
 
+rocscope_hsa_hooks::hooks! { fn keep_profiling;
     // HIP switches it off and on as it pleases.
     amd[hsa_amd_profiling_async_copy_enable_fn] (next; _enable: bool) -> hsa_status_t {
         // SAFETY: the function has no preconditions.

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use rocscope_core::{Domain, RuntimeTable};
 use rocscope_hsa_hooks::{Tables, runtime};
-use rocscope_plugin::MemoryOp;
+use rocscope_plugin::{KernelDispatchOp, MemoryOp};
 
 const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::Memory;
 

@@ -61,7 +61,7 @@ fn heading(totals: &Totals, processes: &[Process]) -> String {
         );
     }
     if totals.spans.is_empty() {
-        text.push_str("Nothing was traced: the program used ROCm, but made none of the events that were to be recorded.\n");
+        text.push_str("Nothing was traced: the program used ROCm, but made none of the events that were to be recorded,\nunless the ledger below gives another reason.\n");
     } else if gpus.is_empty()
         && totals.calls.keys().any(|operation| operation.domain() == Domain::Hip)
     {
