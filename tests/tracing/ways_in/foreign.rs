@@ -56,6 +56,7 @@ fn tinygrads_kernels_are_those_of_the_journal_and_of_its_own_count() {
     let prefix = tempfile::tempdir().unwrap();
     symlink(rocm().lib, prefix.path().join("lib")).unwrap();
     let (run, trace) = script("with_tinygrad.py")
+        .args([set_up("hipcc")])
         .env("ROCM_PATH", prefix.path())
         .env("PYTHONPATH", set_up("tinygrad"))
         .env("HIP", "1")

@@ -9,13 +9,23 @@ use crate::traced::{hip, hsa, numbers};
 
 pub(super) const WARNING: &str = "intercept queue corrupts the heap";
 
-/// Whether the runtime under test is ROCm 7.2 or later.
-fn is_faulty() -> bool {
+/// The step version of AMD's table in the ROCr under test. 6.1 has no header for it.
+fn table_step() -> u32 {
     let versions = std::fs::read_to_string(rocm().include.join("hsa/hsa_api_trace_version.h"));
-    versions.unwrap_or_default().lines().any(|line| {
-        let step = line.strip_prefix("#define HSA_AMD_EXT_API_TABLE_STEP_VERSION");
-        step.is_some_and(|step| step.trim() >= "0x08")
-    })
+    let versions = versions.unwrap_or_default();
+    let name = "#define HSA_AMD_EXT_API_TABLE_STEP_VERSION";
+    let step = versions.lines().find_map(|line| line.strip_prefix(name)?.trim().strip_prefix("0x"));
+    step.map_or(0, |step| u32::from_str_radix(step, 16).unwrap())
+}
+
+/// From 7.2 on, ROCr's intercept queue fails on a batch that is large or that fills the ring.
+pub(super) fn is_faulty() -> bool {
+    table_step() >= 8
+}
+
+/// ROCr 6.1 can crash or hang if it shuts down just after an intercept queue was destroyed.
+pub(super) fn survives_restart() -> bool {
+    table_step() > 0
 }
 
 fn intercepted(scenario: &str) -> (Finished, Trace) {
@@ -34,13 +44,12 @@ fn every_kernel_is_timed_however_the_program_uses_its_queue() {
         ("first_index_doorbell", 100),
         ("cooperative", 2),
         ("profiling_disabled", 4),
-        ("restart", 6),
         ("unknown_packet", 1),
-        ("hasty_exit", 1000),
     ];
-    // This is the case that the warning is about.
-    let big_batches = (!is_faulty()).then_some(("big_batches", 6000));
-    for (scenario, count) in scenarios.into_iter().chain(big_batches) {
+    let batches =
+        [("big_batches", 6000), ("hasty_exit", 1000)].into_iter().filter(|_| !is_faulty());
+    let restart = survives_restart().then_some(("restart", 6));
+    for (scenario, count) in scenarios.into_iter().chain(batches).chain(restart) {
         let (run, trace) = intercepted(scenario);
         assert_eq!(trace.widths(), Vec::from_iter(1..=count), "{run}");
         assert_eq!(trace.unfinished_in(Domain::KernelDispatch), 0, "{run}");
