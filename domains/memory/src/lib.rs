@@ -32,7 +32,8 @@ impl Domain for Memory {
         unsafe {
             let Some((tables, runtime)) = Tables::of(table).zip(runtime()) else { return };
             let wants_copies = runtime.tracer.may_want(MemoryOp::Copy.into());
-            if wants_copies {
+            // Copies count among a graph's nodes, whether or not they are traced.
+            if wants_copies || runtime.tracer.may_want(KernelDispatchOp::Complete.into()) {
                 copies::attach(runtime, &tables);
             }
             if wants_copies || runtime.tracer.may_want(MemoryOp::Allocate.into()) {

@@ -301,7 +301,11 @@ static void names() {
     std::thread([] {
         roctx("roctxNameOsThread", "worker");
         printf("worker %d\n", gettid());
+        roctx("roctxNameHipStream", "the worker's own", hipStreamPerThread);
+        launch(2, hipStreamPerThread);
+        OK(hipStreamSynchronize(hipStreamPerThread));
     }).join();
+    launch(3, hipStreamPerThread);
     uint64_t cpu;
     hsa_iterate_agents([](uint64_t agent, void *first) { return *(uint64_t *)first = agent, 1; }, &cpu);
     roctx("roctxNameHsaAgent", "the host", &cpu);

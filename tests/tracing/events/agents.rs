@@ -91,6 +91,7 @@ fn given_names_reach_the_report_and_the_csv_even_when_markers_are_not_traced() {
         ("agent 2".into(), "first choice"),
         ("stream 0".into(), "the default"),
         ("stream 2".into(), "uploads"),
+        ("stream 3".into(), "the worker's own"),
     ];
     let rows = outcome.csv("names");
     let mut names = Vec::from_iter(rows.iter().map(|row| (row["Object"].clone(), &*row["Name"])));
