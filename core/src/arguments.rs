@@ -104,7 +104,7 @@ impl<const WORDS: usize, const TEXTS: usize> Packer<WORDS, TEXTS> {
     /// What has been added.
     #[inline(always)]
     pub fn arguments(&self) -> Arguments<'_> {
-        Arguments { words: &self.words[..self.word_count], texts: &self.texts[..self.text_count] }
+        Arguments { words: &self.words, texts: &self.texts[..self.text_count.min(TEXTS)] }
     }
 
     #[inline(always)]
@@ -132,11 +132,7 @@ impl Outcome {
     #[inline(always)]
     pub(crate) fn write_to(&self, record: &mut CallbackRecord) {
         record[HEADER_WORDS + STATUS] = self.status.into();
-        // Word by word, as they were just stored: a wider load would stall.
-        for (at, word) in self.result.iter().enumerate() {
-            // SAFETY: it is a reference.
-            record[HEADER_WORDS + PAYLOAD + at] = unsafe { std::ptr::read_volatile(word) };
-        }
+        record[HEADER_WORDS + PAYLOAD..].copy_from_slice(&self.result);
     }
 }
 

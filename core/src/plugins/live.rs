@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, compiler_fence};
+use std::sync::atomic::{AtomicPtr, compiler_fence};
 use std::time::{Duration, Instant};
 
 use abi_stable::sabi_trait::TD_Opaque;
@@ -27,14 +27,14 @@ pub(crate) struct LivePlugin {
     name: &'static str,
     options: Options,
     object: OnceLock<PluginObject>,
-    /// It has started, and has neither failed nor begun to finish.
-    is_running: AtomicBool,
+    /// Its object, once it has started and until it fails or begins to finish.
+    running: AtomicPtr<PluginObject>,
     failure: OnceLock<String>,
 }
 
 impl LivePlugin {
     pub(crate) fn is_running(&self) -> bool {
-        self.is_running.load(Acquire) && self.failure.get().is_none()
+        !self.running.load(Acquire).is_null() && self.failure.get().is_none()
     }
 
     /// Calls into the plugin, unless it has stopped running.
@@ -62,7 +62,8 @@ impl LivePlugin {
     ) {
         thread.shared.plugin_depth.store(depth + 1, Relaxed);
         compiler_fence(SeqCst);
-        if let Some(object) = self.object.get().filter(|_| self.is_running.load(Acquire)) {
+        // SAFETY: the pointer is null, or to the plugin's object, which is never freed.
+        if let Some(object) = unsafe { self.running.load(Acquire).as_ref() } {
             // SAFETY: only the thread itself can reach its state, which was given that location.
             let _errno = unsafe { SavedErrno::at(thread.errno.get()) };
             thread.is_hidden.set(true);
@@ -130,7 +131,7 @@ pub(crate) fn start(tracer: &'static Tracer, loaded: LoadedPlugin) -> Option<Str
         name: loaded.name(),
         options: loaded.options,
         object: OnceLock::new(),
-        is_running: AtomicBool::new(false),
+        running: AtomicPtr::default(),
         failure: OnceLock::new(),
     }));
     lock(&tracer.plugins).push(plugin);
@@ -138,8 +139,9 @@ pub(crate) fn start(tracer: &'static Tracer, loaded: LoadedPlugin) -> Option<Str
     let started = hidden(Thread::of(tracer), || loaded.module.start()(host));
     if let (ROption::RSome(object), None) = (started, plugin.failure.get()) {
         plugin.options.complaints().iter().for_each(|complaint| plugin.say(complaint));
-        plugin.object.get_or_init(|| object);
-        plugin.is_running.store(true, Release);
+        plugin
+            .running
+            .store(std::ptr::from_ref(plugin.object.get_or_init(|| object)).cast_mut(), Release);
         tracer.refresh_interest();
         let started = plugin.contexts().filter(|context| context.is_started.load(Relaxed));
         started.for_each(|context| plugin.catch_up(context));
@@ -157,7 +159,7 @@ pub(crate) fn finish_all(tracer: &'static Tracer) {
     tracer.contexts.iter().for_each(|context| context.is_started.store(false, Relaxed));
     tracer.refresh_interest();
     plugins.iter().for_each(|plugin| plugin.deliver_all());
-    plugins.iter().for_each(|plugin| plugin.is_running.store(false, Release));
+    plugins.iter().for_each(|plugin| plugin.running.store(std::ptr::null_mut(), Release));
     os::fence_all_threads();
 
     let exiting = Thread::of(tracer).shared;
@@ -247,7 +249,7 @@ impl HostAbi for LiveHost {
 
     fn fail(&self, cause: RStr<'_>) {
         if self.0.failure.set(cause.into()).is_ok() {
-            self.0.is_running.store(false, Release);
+            self.0.running.store(std::ptr::null_mut(), Release);
             self.0.say(format_args!("{cause}; it is switched off"));
             self.with_tracer(Tracer::refresh_interest);
         }

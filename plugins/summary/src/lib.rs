@@ -81,6 +81,26 @@ mod tests {
     }
 
     #[test]
+    fn memory_and_counters_have_their_amounts() {
+        let harness = Harness::<Summary>::start(&[]).unwrap();
+        harness.free(harness.allocate(harness.gpu("gfx942"), 3 << 20));
+        harness.copy(Direction::HOST_TO_DEVICE, 1024, 0);
+        harness.copy(Direction::HOST_TO_DEVICE, 512, 1);
+        for (time, value) in [(10, 7.0), (30, 2.5), (20, 9.0)] {
+            let mut counter = rocscope_plugin::Counter::default();
+            counter.value = value;
+            let sample =
+                rocscope_plugin::OwnedRecord::new(PluginOp::Counter).with_times(time, time);
+            harness.event(sample.with_payload(&counter).with_text("depth"));
+        }
+        let text = harness.finish().unwrap();
+        assert!(text.contains("1 x gfx942"), "{text}");
+        assert!(words_of_line(&text, "host to device").ends_with(&["1.5", "KiB"]), "{text}");
+        assert!(words_of_line(&text, "memory-free").ends_with(&["3.0", "MiB"]), "{text}");
+        assert_eq!(words_of_line(&text, "depth"), ["depth", "3", "9", "2.5"]);
+    }
+
+    #[test]
     fn rows_beyond_the_top_are_summed_and_control_characters_stay_text() {
         let harness = Harness::<Summary>::start(&[("top", "1")]).unwrap();
         harness.kernel("long.kd", 9000);

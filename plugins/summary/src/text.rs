@@ -6,7 +6,7 @@ use rocscope_plugin::Reason;
 use rocscope_plugin::prelude::*;
 
 use crate::table::{align, counted, duration, name, size};
-use crate::totals::{ByText, Sum, Totals};
+use crate::totals::{ByText, Samples, Sum, Totals};
 
 type Rows = Vec<(String, Sum)>;
 
@@ -28,6 +28,7 @@ pub(crate) fn render(totals: &Totals, processes: &[Process], top: usize) -> Stri
         table("HSA calls", calls(Domain::Hsa), top),
         table("Ranges", texts(&totals.ranges), top),
         table("Marks", texts(&totals.marks), top),
+        counters(totals, top),
         given_names(processes, top),
         unfinished(processes, top),
         ledger(processes),
@@ -144,6 +145,29 @@ fn table(title: &str, mut rows: Rows, top: usize) -> String {
         lines.iter_mut().for_each(|line| line.truncate(2));
     }
     align(&lines)
+}
+
+fn counters(totals: &Totals, top: usize) -> String {
+    if totals.counters.is_empty() {
+        return String::new();
+    }
+    let line = |(counter, samples): (&String, &Samples)| {
+        vec![
+            format!("  {}", name(counter)),
+            samples.count.to_string(),
+            samples.max.to_string(),
+            samples.last.1.to_string(),
+        ]
+    };
+    let header = ["Counters", "count", "max", "last"].map(str::to_owned).to_vec();
+    let more = (totals.counters.len() > top)
+        .then(|| vec![format!("  ({} more)", totals.counters.len() - top)]);
+    align(
+        &std::iter::once(header)
+            .chain(totals.counters.iter().take(top).map(line))
+            .chain(more)
+            .collect::<Vec<Vec<String>>>(),
+    )
 }
 
 /// What the program has named through ROCTx.

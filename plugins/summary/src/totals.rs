@@ -1,7 +1,9 @@
 //! Sums by name, in memory that grows with the number of names and not of events.
 
+use std::collections::BTreeMap;
+
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{Direction, Scratch, Timing};
+use rocscope_plugin::{Counter, Scratch, Timing};
 use rustc_hash::FxHashMap;
 
 /// Programs put counters into their markers' texts. Beyond this many, the rest share one row.
@@ -57,6 +59,25 @@ impl ByText {
     }
 }
 
+pub(crate) struct Samples {
+    pub(crate) count: u64,
+    pub(crate) max: f64,
+    /// The time and value of the latest.
+    pub(crate) last: (u64, f64),
+}
+
+impl Samples {
+    const NONE: Self = Self { count: 0, max: f64::NEG_INFINITY, last: (0, 0.0) };
+
+    fn add(&mut self, time_ns: u64, value: f64) {
+        self.count += 1;
+        self.max = self.max.max(value);
+        if time_ns >= self.last.0 {
+            self.last = (time_ns, value);
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Totals {
     pub(crate) calls: FxHashMap<Operation, Sum>,
@@ -68,6 +89,8 @@ pub(crate) struct Totals {
     pub(crate) copies: FxHashMap<Direction, Sum>,
     pub(crate) memory: FxHashMap<Operation, Sum>,
     pub(crate) marks: ByText,
+    /// Plugins' counters, by name.
+    pub(crate) counters: BTreeMap<String, Samples>,
     /// By the process's index, its first start and last end.
     pub(crate) spans: FxHashMap<usize, (u64, u64)>,
 }
@@ -89,6 +112,18 @@ impl Totals {
                         .add_details(0, dispatch.timing),
                     range => self.renamed_kernels.add(range, record, dispatch.timing),
                 }
+            } else if let Some(counter) = record.payload::<Counter>() {
+                let is_kept =
+                    self.counters.len() < MAX_TEXTS || self.counters.contains_key(&*record.text());
+                let name = String::from_utf8_lossy(if is_kept {
+                    record.text_bytes()
+                } else {
+                    OTHER_TEXTS
+                });
+                self.counters
+                    .entry(name.into_owned())
+                    .or_insert(Samples::NONE)
+                    .add(record.start_ns(), counter.value);
             } else if let Some(copy) = record.payload::<MemoryCopy>() {
                 self.copies
                     .entry(copy.direction)

@@ -91,6 +91,14 @@ fn replay_newest(
     follow: bool,
     plugins: Vec<LoadedPlugin>,
 ) -> Result<ExitCode> {
+    let has_no_run =
+        || !trace.exists() || matches!(Run::find(trace), Err(rocscope_store::Error::NoTrace(_)));
+    if follow && has_no_run() {
+        print_line(format_args!("rocscope: waiting for a run to begin in {trace:?}"));
+        while has_no_run() {
+            std::thread::sleep(replay::FOLLOW_PERIOD);
+        }
+    }
     if !trace.is_dir() {
         return Err(Misuse(format!(
             "{trace:?} is not a folder; give the one that was given to `rocscope run -d`"

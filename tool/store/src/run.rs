@@ -59,6 +59,11 @@ impl Run {
             path.extension().is_some_and(|extension| extension == EXTENSION) && path.is_dir()
         };
         let mut folders: Vec<PathBuf> = list(folder)?.into_iter().filter(is_run).collect();
+        // One that has no date and no process yet is still being made.
+        folders.retain(|run| {
+            began(run).map_or(true, |date| date != 0)
+                || list(run).is_ok_and(|entries| entries.iter().any(|entry| entry.is_dir()))
+        });
         if folders.is_empty()
             && folder.join(RUN_FILE).is_file()
             && is_run(&folder.canonicalize().map_err(at(folder))?)

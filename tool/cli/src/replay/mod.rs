@@ -17,7 +17,7 @@ use rocscope_store::{Batch, Reader, Run};
 
 use self::host::ReplayedPlugin;
 
-const FOLLOW_PERIOD: Duration = Duration::from_millis(100);
+pub(crate) const FOLLOW_PERIOD: Duration = Duration::from_millis(100);
 
 /// Where what plugins print goes.
 #[derive(Clone, Copy)]
