@@ -116,7 +116,8 @@ pub struct Context {
 
 impl Context {
     /// Starts it. It is first told of the agents, queues, code objects and kernels that exist, that
-    /// it subscribes to, and that it has not been told of.
+    /// it subscribes to, and that it has not been told of. From inside a method of the plugin's,
+    /// the callbacks for those come when that method has returned.
     pub fn start(&self) {
         self.host.abi.set_running(self.id, true);
     }

@@ -143,8 +143,12 @@ impl Host {
 
     /// Adds a counter's present value to the trace.
     pub fn counter(&self, name: &str, value: f64) {
-        let now = self.now_ns();
-        let record = OwnedRecord::new(PluginOp::Counter).with_times(now, now);
+        self.counter_at(name, self.now_ns(), value);
+    }
+
+    /// Adds the value that a counter had at some time, such as a record's end.
+    pub fn counter_at(&self, name: &str, time_ns: u64, value: f64) {
+        let record = OwnedRecord::new(PluginOp::Counter).with_times(time_ns, time_ns);
         self.emit(record.with_payload(&Counter { value }), name);
     }
 

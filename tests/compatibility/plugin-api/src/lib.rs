@@ -97,9 +97,9 @@ pub use value::{Address, Bytes, Dim3, Extent, Handle, Text, Value};
 pub mod prelude {
     pub use crate::{
         Address, Allocation, Call, CodeObject, CodeObjectInfo, CodeObjectOp, Context,
-        CorrelationOp, Dispatch, Domain, Error, Event, HipOp, Host, HsaOp, IdRequest, Kernel,
-        KernelDispatchOp, KernelInfo, MarkerControlOp, MarkerCoreOp, MarkerNameOp, MemoryCopy,
-        MemoryOp, Operation, OperationSet, Plugin, PluginOp, Process, Record, Records, Result,
-        SystemOp, Table, Value, WhenFull, export_plugin, hip, hsa, roctx,
+        CorrelationOp, Direction, Dispatch, Domain, Error, Event, HipOp, Host, HsaOp, IdRequest,
+        Kernel, KernelDispatchOp, KernelInfo, MarkerControlOp, MarkerCoreOp, MarkerNameOp,
+        MemoryCopy, MemoryOp, Operation, OperationSet, Plugin, PluginOp, Process, Record, Records,
+        Result, SystemOp, Table, Value, WhenFull, export_plugin, hip, hsa, roctx,
     };
 }

@@ -211,9 +211,9 @@ pub struct Dispatch {
     pub graph: GraphNode,
     /// What is amiss with the record's times. It is empty if they are the GPU's own.
     pub timing: Timing,
-    /// The start that the GPU gave, if it was repaired.
+    /// The start that the GPU gave, if it was repaired or not believed.
     pub raw_start_ns: u64,
-    /// The end that the GPU gave, if it was repaired.
+    /// The end that the GPU gave, if it was repaired or not believed.
     pub raw_end_ns: u64,
 }
 
@@ -308,9 +308,9 @@ pub struct MemoryCopy {
     pub graph: GraphNode,
     /// What is amiss with the record's times.
     pub timing: Timing,
-    /// The start that the GPU gave, if it was repaired.
+    /// The start that the GPU gave, if it was repaired or not believed.
     pub raw_start_ns: u64,
-    /// The end that the GPU gave, if it was repaired.
+    /// The end that the GPU gave, if it was repaired or not believed.
     pub raw_end_ns: u64,
     /// For a rectangular copy, how many rows it has in all; else 0.
     pub rows: u64,

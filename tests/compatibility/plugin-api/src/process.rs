@@ -10,6 +10,11 @@ use crate::{
     demangle,
 };
 
+/// The null stream, and `hipStreamLegacy`.
+const DEFAULT_STREAMS: [u64; 2] = [0, 1];
+/// `hipStreamPerThread`, which means another stream on each thread.
+const PER_THREAD_STREAM: u64 = 2;
+
 /// A handle to a traced process. What it has once known it keeps: a kernel can still be looked up
 /// after its code object is unloaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,6 +133,17 @@ impl Process {
                 self.agents()
                     .iter()
                     .filter_map(|agent| Some((format!("agent {}", agent.id), agent.given_name()?))),
+            );
+            let is_default = |name: &&Definition<NameInfo>| {
+                DEFAULT_STREAMS
+                    .iter()
+                    .any(|address| name.is_for(MarkerNameOp::NameHipStream, *address))
+            };
+            all.extend(
+                names
+                    .iter()
+                    .rfind(is_default)
+                    .map(|name| ("stream 0".to_owned(), name.record.text().into_owned())),
             );
             let is_named = |stream: &&Stream| {
                 names.iter().any(|name| name.is_for(MarkerNameOp::NameHipStream, stream.address.0))
@@ -274,7 +290,10 @@ impl Stream {
         let life = self.record.start_ns()..reused_ns;
         self.process.given_name(|name| {
             name.is_for(MarkerNameOp::NameHipStream, self.address.0)
-                && life.contains(&name.record.start_ns())
+                && match self.address.0 {
+                    PER_THREAD_STREAM => name.record.thread() == self.record.thread(),
+                    _ => life.contains(&name.record.start_ns()),
+                }
         })
     }
 }

@@ -4,27 +4,27 @@
 //! real host, and only those that the plugin's running contexts subscribe to. It delivers each
 //! record at once, on the test's thread. Every event takes one microsecond of its clock.
 
+mod host;
+
 use std::marker::PhantomData;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use abi_stable::sabi_trait::TD_Opaque;
-use abi_stable::std_types::{ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec};
-
+use abi_stable::std_types::RSlice;
 use bytemuck::Pod;
 
+use self::host::{TestContext, TestHost};
 use crate::abi::{
     self, ContextFlags, DATA, EXTERNAL_ID, HostAbi, HostObject, PARENT, PAYLOAD, PluginObject,
-    RawCall, RawContext, RawPending, STATUS, Tally,
+    RawCall, STATUS,
 };
 use crate::arguments::{CType, Writer};
 use crate::{
-    Address, CodeObjectInfo, CodeObjectOp, Dispatch, Domain, Function, KernelDispatchOp,
-    KernelInfo, Operation, OperationSet, OwnedRecord, Plugin, ProcessInfo, Record, Result,
-    SystemOp, Text, roctx,
+    Address, AgentInfo, Allocation, CodeObjectInfo, CodeObjectOp, Direction, Dispatch, Domain,
+    Function, KernelDispatchOp, KernelInfo, MemoryCopy, MemoryOp, OperationSet, OwnedRecord,
+    Payload, Plugin, ProcessInfo, Record, Result, SystemOp, Text, roctx,
 };
 
 const THREAD: u32 = 1;
@@ -56,6 +56,9 @@ impl<P: Plugin> Harness<P> {
             options.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
         let process = ProcessInfo { pid: THREAD.into(), ..Default::default() };
         host.define(OwnedRecord::new(SystemOp::Process).with_payload(&process).with_text("test"));
+        host.define(
+            OwnedRecord::new(SystemOp::Agent).with_payload(&AgentInfo::default()).with_text("CPU"),
+        );
         let plugin = abi::start::<P>(HostObject::from_value(host.clone(), TD_Opaque)).into_option();
         host.check()?;
         if let Some((key, _)) =
@@ -132,6 +135,42 @@ impl<P: Plugin> Harness<P> {
         self.deliver(&complete, &subscribers);
     }
 
+    /// Adds a GPU, and returns its agent's id. The CPU's is 0.
+    pub fn gpu(&self, architecture: &str) -> u64 {
+        let id = self.host.definitions(0, SystemOp::Agent.operation().code()).len() as u64;
+        let info = AgentInfo { id, device_type: 1, hip_ordinal_plus_one: id, ..Default::default() };
+        self.event(OwnedRecord::new(SystemOp::Agent).with_payload(&info).with_text(architecture));
+        id
+    }
+
+    /// Allocates some of an agent's memory.
+    pub fn allocate(&self, agent_id: u64, bytes: u64) -> Allocation {
+        let address = Address(self.host.now_ns() << 32);
+        let allocation = Allocation { address, bytes, agent_id, range_id: self.host.range_id() };
+        self.memory_event(MemoryOp::Allocate, &allocation);
+        allocation
+    }
+
+    /// Frees what [`allocate`](Self::allocate) gave.
+    pub fn free(&self, allocation: Allocation) {
+        self.memory_event(
+            MemoryOp::Free,
+            &Allocation { range_id: self.host.range_id(), ..allocation },
+        );
+    }
+
+    /// Completes a copy on the stream with this id.
+    pub fn copy(&self, direction: Direction, bytes: u64, stream_id: u64) {
+        let copy = MemoryCopy {
+            direction,
+            bytes,
+            stream_id,
+            range_id: self.host.range_id(),
+            ..Default::default()
+        };
+        self.memory_event(MemoryOp::Copy, &copy);
+    }
+
     /// Feeds any event that is not a call. Agents, queues, code objects and kernels can then be
     /// looked up.
     pub fn event(&self, record: OwnedRecord) {
@@ -154,6 +193,12 @@ impl<P: Plugin> Harness<P> {
         self.plugin.finish();
         self.host.check()?;
         Ok(self.host.state().printed.clone())
+    }
+
+    fn memory_event(&self, operation: MemoryOp, payload: &impl Payload) {
+        let (id, now) = self.host.advance();
+        let record = OwnedRecord::new(operation).with_thread(THREAD).with_correlation_id(id);
+        self.event(record.with_times(now, now + EVENT_NS).with_payload(payload));
     }
 
     fn kernel_id(&self, symbol: &str, code_object_id: u64) -> u64 {
@@ -272,200 +317,4 @@ fn with_raw_call(record: OwnedRecord, words: &[u64], packed: &Writer, body: impl
         arguments: words.into(),
         texts: texts.as_slice().into(),
     });
-}
-
-#[derive(Clone, Default)]
-struct TestHost(Arc<Mutex<State>>);
-
-#[derive(Default)]
-struct State {
-    options: Vec<(String, String)>,
-    contexts: Vec<TestContext>,
-    definitions: Vec<Record<'static>>,
-    emitted: Vec<OwnedRecord>,
-    printed: String,
-    failure: Option<String>,
-    events: u64,
-    keys_read: Vec<String>,
-    folder: PathBuf,
-    open_ranges: Vec<OwnedRecord>,
-    /// By their code objects' ids, less 1.
-    code: Vec<Vec<u8>>,
-    /// By the upper halves of their addresses, less 1.
-    memory: Vec<Vec<u8>>,
-}
-
-#[derive(Clone)]
-struct TestContext {
-    callbacks: OperationSet,
-    records: OperationSet,
-    flags: ContextFlags,
-    is_running: bool,
-    external_ids: Vec<u64>,
-}
-
-impl TestHost {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn check(&self) -> Result<()> {
-        self.state().failure.clone().map_or(Ok(()), |cause| Err(cause.into()))
-    }
-
-    /// The next event's id and time.
-    fn advance(&self) -> (u64, u64) {
-        let mut state = self.state();
-        state.events += 1;
-        (state.events, state.events * EVENT_NS)
-    }
-
-    fn define(&self, record: OwnedRecord) {
-        self.state().definitions.push(Box::leak(Box::new(record)).as_record());
-    }
-
-    fn range_id(&self) -> u64 {
-        self.state().open_ranges.last().map_or(0, |range| range.as_record().correlation_id())
-    }
-
-    fn flags(&self, context: u32) -> ContextFlags {
-        self.state().contexts[context as usize].flags
-    }
-
-    fn wants(
-        &self,
-        subscriber: &Subscriber,
-        record: &OwnedRecord,
-        set: fn(&TestContext) -> &OperationSet,
-    ) -> bool {
-        let state = self.state();
-        let context = &state.contexts[subscriber.context as usize];
-        state.failure.is_none() && set(context).contains(record.as_record().operation())
-    }
-}
-
-impl HostAbi for TestHost {
-    fn is_live(&self) -> bool {
-        true
-    }
-
-    fn option(&self, key: RStr<'_>) -> ROption<RString> {
-        let mut state = self.state();
-        state.keys_read.push(key.into());
-        let found = state.options.iter().find(|(given, _)| given == key.as_str());
-        found.map(|(_, value)| value.as_str().into()).into()
-    }
-
-    fn output_folder(&self) -> RVec<u8> {
-        self.state().folder.as_os_str().as_bytes().into()
-    }
-
-    fn print(&self, line: RStr<'_>) {
-        self.state().printed.extend([line.as_str(), "\n"]);
-    }
-
-    fn warn(&self, line: RStr<'_>) {
-        self.print(line);
-    }
-
-    fn fail(&self, cause: RStr<'_>) {
-        self.state().failure.get_or_insert_with(|| cause.into());
-    }
-
-    fn now_ns(&self) -> u64 {
-        (self.state().events + 1) * EVENT_NS
-    }
-
-    fn operation_name(&self, _operation: u32) -> ROption<RStr<'static>> {
-        ROption::RNone
-    }
-
-    fn create_context(&self, context: RawContext<'_>) -> RResult<u32, RString> {
-        let mut state = self.state();
-        state.contexts.push(TestContext {
-            callbacks: OperationSet::from_words(&context.callbacks),
-            records: OperationSet::from_words(&context.records),
-            flags: ContextFlags::from_bits_truncate(context.flags),
-            is_running: false,
-            external_ids: Vec::new(),
-        });
-        RResult::ROk(state.contexts.len() as u32 - 1)
-    }
-
-    fn set_running(&self, context: u32, running: bool) {
-        self.state().contexts[context as usize].is_running = running;
-    }
-
-    fn is_running(&self, context: u32) -> bool {
-        self.state().contexts[context as usize].is_running
-    }
-
-    fn dropped(&self, _context: u32) -> u64 {
-        0
-    }
-
-    fn push_external_id(&self, context: u32, id: u64) {
-        self.state().contexts[context as usize].external_ids.push(id);
-    }
-
-    fn pop_external_id(&self, context: u32) -> ROption<u64> {
-        self.state().contexts[context as usize].external_ids.pop().into()
-    }
-
-    fn flush(&self, _timeout_ns: u64) -> RawPending {
-        RawPending::default()
-    }
-
-    fn emit(&self, record: RSlice<'_, u64>) {
-        self.state().emitted.extend(Record::parse(&record).map(Record::to_owned));
-    }
-
-    fn set_hidden(&self, _hidden: bool) -> bool {
-        false
-    }
-
-    fn read_memory(&self, address: u64, mut into: RSliceMut<'_, u8>) -> bool {
-        let state = self.state();
-        let value = state.memory.get(((address >> 32) as usize).wrapping_sub(1));
-        value
-            .and_then(|value| value.get(address as u32 as usize..)?.get(..into.len()))
-            .inspect(|bytes| into.copy_from_slice(bytes))
-            .is_some()
-    }
-
-    fn process_count(&self) -> u32 {
-        1
-    }
-
-    fn definition(&self, process: u32, operation: u32, id: u64) -> ROption<RSlice<'static, u64>> {
-        let has_id = |words: &RSlice<'_, u64>| {
-            Record::parse(words).is_some_and(|record| record.field(PAYLOAD) == id)
-        };
-        self.definitions(process, operation).into_iter().find(has_id).into()
-    }
-
-    fn definitions(&self, _process: u32, operation: u32) -> RVec<RSlice<'static, u64>> {
-        let state = self.state();
-        let is_wanted =
-            |record: &&Record<'_>| record.operation() == Operation::from_code(operation);
-        state.definitions.iter().filter(is_wanted).map(|record| record.words().into()).collect()
-    }
-
-    fn code_object_bytes(&self, _process: u32, id: u64) -> RResult<RVec<u8>, RString> {
-        let bytes = self.state().code.get((id as usize).wrapping_sub(1)).cloned();
-        bytes.map(RVec::from).ok_or_else(|| "the harness was given no bytes for it".into()).into()
-    }
-
-    fn ledger(&self, _process: u32) -> RVec<Tally> {
-        RVec::new()
-    }
-
-    fn unfinished(&self, _process: u32) -> RVec<u64> {
-        self.state()
-            .open_ranges
-            .iter()
-            .flat_map(|range| range.as_record().words())
-            .copied()
-            .collect()
-    }
 }
