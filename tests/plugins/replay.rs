@@ -69,6 +69,19 @@ fn following_a_growing_trace_gives_each_record_once() {
 }
 
 #[test]
+fn a_follower_that_comes_first_waits_for_the_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let trace = folder.path().join("not made yet");
+    let mut follower = replayer(&trace, &["dump"]).arg("--follow").start();
+    follower.wait_for_message("waiting for a run");
+    let live = launcher(&trace).args(probes(&["dump"])).launching(&markers("few")).run().success();
+    let followed = follower.wait().success();
+    let marks = |output| values(output, "record").iter().filter(|r| r.starts_with("roctx")).count();
+    assert!(marks(&live.stderr) > 0, "{live}");
+    assert_eq!(marks(&followed.stdout), marks(&live.stderr), "{followed}");
+}
+
+#[test]
 fn a_replay_says_once_that_it_has_no_callbacks_and_only_to_a_plugin_that_wants_them() {
     let run = Probed::run(&markers("few"), &["dump,callbacks"]);
     assert_eq!((run.all("callback").len(), run.all("rocscope").len()), (5, 0));

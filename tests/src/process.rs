@@ -114,9 +114,20 @@ impl Running {
     /// Waits until standard output contains `text`, and returns all of it so far.
     #[track_caller]
     pub fn wait_for_output(&mut self, text: &str) -> String {
+        self.wait_for(text, |running| running.stdout.text())
+    }
+
+    /// The same, for standard error.
+    #[track_caller]
+    pub fn wait_for_message(&mut self, text: &str) -> String {
+        self.wait_for(text, |running| running.stderr.text())
+    }
+
+    #[track_caller]
+    fn wait_for(&mut self, text: &str, read: fn(&Self) -> String) -> String {
         loop {
             let ended = self.has_ended();
-            let output = self.stdout.text();
+            let output = read(self);
             if output.contains(text) {
                 return output;
             }

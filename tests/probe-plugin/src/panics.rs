@@ -11,14 +11,17 @@ pub(crate) struct Panics {
     host: Host,
     method: String,
     has_panicked: AtomicBool,
+    /// The panic has unwound. Until then, another thread may rightly still be let in.
+    is_off: AtomicBool,
 }
 
 impl Panics {
     fn reach(&self, method: &str) {
-        if self.has_panicked.load(SeqCst) {
+        let is_again = method == self.method && self.has_panicked.swap(true, SeqCst);
+        if is_again || self.is_off.load(SeqCst) {
             self.host.print(format_args!("called after its panic: {method}"));
         } else if method == self.method {
-            self.has_panicked.store(true, SeqCst);
+            self.is_off.store(method != "on_records", SeqCst);
             panic!("on purpose");
         }
     }
@@ -35,13 +38,14 @@ impl Plugin for Panics {
             None => {}
         }
         assert!(method != "start", "on purpose");
-        Ok(Self { host: *host, method, has_panicked: AtomicBool::new(false) })
+        Ok(Self { host: *host, method, has_panicked: false.into(), is_off: false.into() })
     }
 
     fn on_enter(&self, call: &mut Call) {
         self.reach("on_enter");
-        // A batch then comes in mid-run, and never at the same time as a callback.
+        // A batch then comes in mid-run, and one that was under way has ended.
         call.host().flush(PATIENCE);
+        self.is_off.store(self.has_panicked.load(SeqCst), SeqCst);
     }
 
     fn on_exit(&self, _call: &mut Call) {
