@@ -106,7 +106,7 @@ fn sync_lint_finds_each_loop_in_its_range() {
     let copies = line_with(&run, "hipMemcpy blocked 12 times in \"train > step #\", for ");
     assert!(copies.contains(" and 48 bytes; "), "{run}");
     line_with(&run, "hipStreamSynchronize blocked 24 times in \"loader\", for ");
-    assert_eq!(run.stderr.lines().count(), 2, "{run}");
+    assert_eq!(run.messages().len(), 2, "{run}");
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn sync_lint_finds_nothing_in_a_tidy_program_and_refuses_a_replay() {
     let user = user_with("sync-lint");
     let mut command = user.rocscope("run --simulate -q -d out --plugin plugin.so");
     let run = command.launching(&workload("tidy")).run().success();
-    assert_eq!(run.stderr, "sync-lint: no findings\n");
+    assert_eq!(run.messages(), ["sync-lint: no findings"]);
     line_with(&user.rocscope("replay out --plugin plugin.so").run().exit_code(1), "rocscope run");
 }
 

@@ -60,7 +60,7 @@ fn a_new_crate_builds_passes_its_test_and_runs_and_so_does_the_tutorial() {
         let mut command = user.rocscope("run --simulate -q --plugin mine.so");
         command.launching(&workload(scenario)).run().success()
     };
-    assert_eq!(run("calls").stderr, "my-plugin: 7 HIP calls, 3 kernels\n");
+    assert_eq!(run("calls").messages(), ["my-plugin: 7 HIP calls, 3 kernels"]);
 
     let manual = include_str!("../../docs/plugins.md");
     let (_, example) = manual.split_once("```rust,test_harness\n").unwrap();

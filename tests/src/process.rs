@@ -226,6 +226,12 @@ pub struct Finished {
 }
 
 impl Finished {
+    /// The lines of standard error, but for a warning that Debian's ROCr 7.2 gives untraced too.
+    pub fn messages(&self) -> Vec<&str> {
+        let leak_warning = "Warning: Resource leak detected by SharedSignalPool";
+        self.stderr.lines().filter(|line| !line.starts_with(leak_warning)).collect()
+    }
+
     /// Asserts that the command exited with 0.
     #[track_caller]
     pub fn success(self) -> Self {
