@@ -16,6 +16,12 @@
 
 enum { QUEUE_SLOTS = 64, ANY_ORDER = 0, BARRIER_BIT = 1 << HSA_PACKET_HEADER_BARRIER };
 
+#if HSA_AMD_INTERFACE_VERSION_MINOR < 6
+/* As it shuts down, ROCr 6.1 locks a mutex that it has deleted, and then at times hangs or corrupts
+ * the heap, traced or not. This `operator delete` keeps that memory from being used again. */
+void _ZdlPv(void *object) {}
+#endif
+
 typedef hsa_kernel_dispatch_packet_t packet_t;
 
 static hsa_agent_t cpu, gpu;
