@@ -112,7 +112,11 @@ impl<M: Memory> Producer<M> {
 
     /// Gives up the rest of the present segment.
     pub fn close_segment(&mut self) {
-        if self.try_push(1, self.tag(), |words| words[0] = 0) {
+        if self.has_room(1) {
+            // The zero is published only with the segment's end. A consumer that stopped just behind
+            // it would go on from there, and take the last lap's records for new ones.
+            // SAFETY: as in `try_push`.
+            unsafe { self.memory.with_words(self.head & self.index_mask, 1, |words| words[0] = 0) };
             self.head = self.limit;
             self.publish_tag(self.tag());
         }
@@ -280,6 +284,18 @@ mod loom_tests {
             drain(&mut consumer, &mut arrived);
             assert!(accepted.len() >= 4);
             assert_eq!(arrived, accepted);
+        });
+    }
+
+    #[test]
+    fn loom_no_one_is_told_of_a_position_inside_a_segments_unused_rest() {
+        loom::model(|| {
+            let (mut producer, consumer) = ends(32);
+            assert!(push(&mut producer, 1, 0));
+            let writer = loom::thread::spawn(move || producer.close_segment());
+            let head = consumer.head();
+            assert!(head == 3 || head == 8, "{head}");
+            writer.join().unwrap();
         });
     }
 
