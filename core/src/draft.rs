@@ -84,10 +84,13 @@ impl<'a> Draft<'a> {
         // SAFETY: the closure only writes to the lane.
         let is_kept = unsafe {
             thread.with_writer(|writer| {
-                writer.lane().count(counts, domain, change.min(0));
-                let is_kept =
-                    writer.push(self.length(), writer.producer.tag(), |words| self.write(words));
-                writer.lane().count(counts, domain, change.max(0));
+                let lane = *writer.lane();
+                // Making room and writing can take long, and the work is still unfinished meanwhile.
+                let is_kept = writer.push(self.length(), writer.producer.tag(), |words| {
+                    self.write(words);
+                    lane.count(counts, domain, change.min(0));
+                });
+                lane.count(counts, domain, if is_kept { change.max(0) } else { change });
                 is_kept
             })
         };
