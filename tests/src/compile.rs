@@ -121,6 +121,8 @@ impl Program {
             "c" => {
                 let mut compile = Command::new("cc");
                 compile.args(["-O1", "-g", "-Wall", "-fPIC", "-I"]).arg(rocm().include);
+                // `raw_queue.h` defines this for ROCr 6.1, which sees it only if it is exported.
+                compile.arg("-Wl,--export-dynamic-symbol=_ZdlPv");
                 compile.args(&self.flags).arg(&self.source);
                 self.add_linking(&mut compile);
                 vec![compile]

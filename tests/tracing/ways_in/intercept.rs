@@ -23,11 +23,6 @@ pub(super) fn is_faulty() -> bool {
     table_step() >= 8
 }
 
-/// ROCr 6.1 can crash or hang if it shuts down just after an intercept queue was destroyed.
-pub(super) fn survives_restart() -> bool {
-    table_step() > 0
-}
-
 fn intercepted(scenario: &str) -> (Finished, Trace) {
     let (run, trace) = hsa(scenario).flags(INTERCEPT).pass();
     assert_eq!(run.stderr.matches(WARNING).count(), usize::from(is_faulty()), "{run}");
@@ -45,11 +40,12 @@ fn every_kernel_is_timed_however_the_program_uses_its_queue() {
         ("cooperative", 2),
         ("profiling_disabled", 4),
         ("unknown_packet", 1),
+        ("restart", 6),
     ];
     let batches =
         [("big_batches", 6000), ("hasty_exit", 1000)].into_iter().filter(|_| !is_faulty());
-    let restart = survives_restart().then_some(("restart", 6));
-    for (scenario, count) in scenarios.into_iter().chain(batches).chain(restart) {
+
+    for (scenario, count) in scenarios.into_iter().chain(batches) {
         let (run, trace) = intercepted(scenario);
         assert_eq!(trace.widths(), Vec::from_iter(1..=count), "{run}");
         assert_eq!(trace.unfinished_in(Domain::KernelDispatch), 0, "{run}");
