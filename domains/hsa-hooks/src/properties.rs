@@ -22,10 +22,17 @@ pub(crate) fn lines(node: u64, from_runtime: &[(&str, String)]) -> String {
     let ratio = |over: u64, under: u64| over.checked_div(under).unwrap_or(0);
     let compute_units = ratio(number("simd_count"), number("simd_per_cu"));
     let shader_banks = ratio(number("array_count"), number("simd_arrays_per_engine"));
+    // A node that the process's cgroup denies cannot be read. One that only the runtime hides counts.
+    let is_gpu = |properties: &str| !properties.lines().any(|line| line == "simd_count 0");
+    let earlier: Vec<bool> = (0..node)
+        .filter_map(|other| std::fs::read_to_string(format!("{TOPOLOGY}/{other}/properties")).ok())
+        .filter(|properties| !properties.is_empty())
+        .map(|properties| is_gpu(&properties) == is_gpu(&from_driver))
+        .collect();
     let derived = [
         ("node_id", node),
-        // The runtime's own numbering skips the GPUs that it hides; this one does not.
-        ("logical_node_id", node),
+        ("logical_node_id", earlier.len() as u64),
+        ("logical_node_type_id", earlier.iter().filter(|is_alike| **is_alike).count() as u64),
         ("cu_count", compute_units.max(number("cpu_cores_count"))),
         ("num_shader_banks", shader_banks),
         ("cu_per_engine", ratio(compute_units, shader_banks)),

@@ -2,8 +2,8 @@
 //! place for.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
+use rocscope_export_kit::Prefix;
 use rocscope_plugin::{Process, Result};
 
 use crate::file::{CsvFile, quoted};
@@ -24,16 +24,16 @@ const COLUMNS: &[&str] = &[
     "Grid_Max_Dim_Z", "Name", "Vendor_Name", "Product_Name", "Model_Name",
 ];
 
-pub(crate) fn write(process: Process, prefix: &Path) -> Result<()> {
+pub(crate) fn write(process: Process, prefix: &Prefix) -> Result<()> {
     let (agents, names) = (process.agents(), process.given_names());
     if !agents.is_empty() {
-        let mut file = CsvFile::new(prefix, "agent_info", COLUMNS);
+        let mut file = CsvFile::create(prefix, "agent_info", COLUMNS)?;
         for agent in agents {
             let properties: BTreeMap<String, String> = agent.properties().into_iter().collect();
             for column in COLUMNS {
                 let value = properties.get(&column.to_lowercase()).map_or("", String::as_str);
                 match column.ends_with("Name") || *column == "Agent_Type" {
-                    true => file.cells(&quoted(value)),
+                    true => file.cell(&quoted(value)),
                     // The driver leaves a GPU's properties out for a CPU.
                     false => file.numbers([value.parse().unwrap_or(0)]),
                 };
@@ -43,10 +43,10 @@ pub(crate) fn write(process: Process, prefix: &Path) -> Result<()> {
         file.finish()?;
     }
     if !names.is_empty() {
-        let mut file = CsvFile::new(prefix, "names", &["Object", "Name"]);
-        names.iter().try_for_each(|(what, name)| {
-            file.cells(&quoted(what)).cells(&quoted(name)).end_row()
-        })?;
+        let mut file = CsvFile::create(prefix, "names", &["Object", "Name"])?;
+        names
+            .iter()
+            .try_for_each(|(what, name)| file.cell(&quoted(what)).cell(&quoted(name)).end_row())?;
         file.finish()?;
     }
     Ok(())

@@ -1,102 +1,71 @@
 //! One CSV file, in rocprofv3's dialect: every text in double quotes, numbers bare, lines ending in LF.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
 
+use rocscope_export_kit::{Prefix, WholeFile};
 use rocscope_plugin::Result;
 
-/// Rows are written when there are this many bytes of them. No file is kept open in between, as a
-/// run may have more processes than there are descriptors.
+/// Rows are written when there are this many bytes of them.
 const BUFFER_BYTES: usize = 128 * 1024;
 
-/// A spreadsheet takes a cell that begins with one of these for a formula.
-const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+/// A spreadsheet takes a cell for a formula that begins with one of these, after any blanks. Some do
+/// so for the full-width forms too.
+const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
 /// A text as it stands in a file, quotes and all.
 pub(crate) fn quoted(text: &str) -> String {
-    let guard = if text.starts_with(FORMULA_STARTS) { "'" } else { "" };
+    let is_formula =
+        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(FORMULA_STARTS);
+    let guard = if is_formula { "'" } else { "" };
     format!("\"{guard}{}\"", text.replace('"', "\"\""))
 }
 
-/// It has its final name only once it is whole, and leaves nothing if it is dropped before.
 pub(crate) struct CsvFile {
-    path: PathBuf,
-    partial: PathBuf,
-    is_begun: bool,
+    file: WholeFile,
     rows: Vec<u8>,
 }
 
 impl CsvFile {
-    pub(crate) fn new(prefix: &Path, name: &str, columns: &[&str]) -> Self {
-        let with_ending = |ending: String| {
-            PathBuf::from_iter([[prefix.as_os_str(), ending.as_ref()]
-                .into_iter()
-                .collect::<std::ffi::OsString>()])
-        };
+    pub(crate) fn create(prefix: &Prefix, name: &str, columns: &[&str]) -> Result<Self> {
         let header: Vec<String> = columns.iter().map(|column| quoted(column)).collect();
-        Self {
-            path: with_ending(format!("_{name}.csv")),
-            partial: with_ending(format!("_{name}.csv.{}.partial", std::process::id())),
-            is_begun: false,
-            rows: (header.join(",") + "\n").into_bytes(),
-        }
+        let file = WholeFile::create(prefix.file(&format!("{name}.csv")))?;
+        Ok(Self { file, rows: (header.join(",") + "\n").into_bytes() })
     }
 
-    /// Adds cells that are already [`quoted`] and joined.
-    pub(crate) fn cells(&mut self, cells: &str) -> &mut Self {
-        self.rows.extend(cells.as_bytes());
+    /// Adds a cell that is already [`quoted`], or is a number.
+    pub(crate) fn cell(&mut self, cell: &str) -> &mut Self {
+        self.rows.extend(cell.as_bytes());
         self.rows.push(b',');
         self
     }
 
-    pub(crate) fn numbers<const N: usize>(&mut self, numbers: [u64; N]) -> &mut Self {
-        let mut digits = itoa::Buffer::new();
-        numbers.into_iter().fold(self, |file, number| file.cells(digits.format(number)))
+    /// Adds a text of our own, in which there is nothing to escape.
+    pub(crate) fn word(&mut self, word: &str) -> &mut Self {
+        self.rows.push(b'"');
+        self.rows.extend(word.as_bytes());
+        self.cell("\"")
     }
 
-    pub(crate) fn agent(&mut self, id: u64) -> &mut Self {
-        self.rows.extend(
-            [b"\"Agent ", itoa::Buffer::new().format(id).as_bytes(), b"\","].into_iter().flatten(),
-        );
-        self
+    pub(crate) fn numbers<const N: usize>(&mut self, numbers: [u64; N]) -> &mut Self {
+        let mut digits = itoa::Buffer::new();
+        numbers.into_iter().fold(self, |file, number| file.cell(digits.format(number)))
     }
 
     pub(crate) fn end_row(&mut self) -> Result<()> {
         self.rows.pop();
         self.rows.push(b'\n');
-        if self.rows.len() < BUFFER_BYTES {
-            Ok(())
-        } else {
-            self.write_rows().map_err(|error| self.explain(&error))
-        }
+        if self.rows.len() < BUFFER_BYTES { Ok(()) } else { self.write_rows() }
     }
 
     pub(crate) fn finish(mut self) -> Result<()> {
-        self.write_rows()
-            .and_then(|()| std::fs::rename(&self.partial, &self.path))
-            .map_err(|error| self.explain(&error))
+        self.write_rows()?;
+        self.file.finish()
     }
 
-    fn write_rows(&mut self) -> io::Result<()> {
-        if !std::mem::replace(&mut self.is_begun, true) {
-            self.path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            File::create(&self.partial)?;
-        }
-        File::options().append(true).open(&self.partial)?.write_all(&self.rows)?;
+    fn write_rows(&mut self) -> Result<()> {
+        self.file.open()?.write_all(&self.rows).map_err(|error| self.file.explain(error))?;
         self.rows.clear();
         Ok(())
-    }
-
-    fn explain(&self, error: &io::Error) -> rocscope_plugin::Error {
-        format!("cannot write {}: {error}", self.path.display()).into()
-    }
-}
-
-impl Drop for CsvFile {
-    fn drop(&mut self) {
-        // After the rename there is nothing to remove.
-        let _ = std::fs::remove_file(&self.partial);
     }
 }
 
@@ -108,6 +77,7 @@ mod tests {
     fn texts_stay_texts() {
         assert_eq!(quoted("say \"a,b\"\nc"), "\"say \"\"a,b\"\"\nc\"");
         assert_eq!(quoted("=1+1"), "\"'=1+1\"");
+        assert_eq!(quoted(" @x"), "\"' @x\"");
         assert_eq!(quoted("12"), "\"12\"");
     }
 }

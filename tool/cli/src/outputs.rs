@@ -12,6 +12,14 @@ pub(crate) enum Format {
     Csv,
 }
 
+impl Format {
+    fn plugin(self, options: &[(&str, String)]) -> LoadedPlugin {
+        match self {
+            Self::Csv => linked::<rocscope_csv::Csv>("csv", options),
+        }
+    }
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Exports")]
 pub(crate) struct Exports {
@@ -28,13 +36,11 @@ pub(crate) struct Exports {
 
 impl Exports {
     pub(crate) fn plugins(&self) -> Vec<LoadedPlugin> {
-        let mut options = vec![("mangled", self.mangled_kernels.to_string())];
+        let mut options =
+            vec![("mangled", self.mangled_kernels.to_string()), ("in-turn", "yes".to_owned())];
         options.extend(self.name.clone().map(|name| ("name", name)));
         let formats: std::collections::BTreeSet<Format> = self.formats.iter().copied().collect();
-        let plugin = |format| match format {
-            Format::Csv => linked::<rocscope_csv::Csv>("csv", &options),
-        };
-        formats.into_iter().map(plugin).collect()
+        formats.into_iter().map(|format| format.plugin(&options)).collect()
     }
 }
 

@@ -7,17 +7,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use rocscope_core::clock::now_ns;
 use rocscope_core::library::global_symbol;
 use rocscope_plugin::{OwnedRecord, ProcessInfo, SystemOp};
+use rocscope_store::Place;
 
-/// Where launchers put a process's rank. The innermost launcher's comes first: torchrun or mpirun
-/// under Slurm inherits one `SLURM_PROCID` for all of its processes.
-const RANK_VARIABLES: [&str; 6] = [
-    "RANK",
-    "OMPI_COMM_WORLD_RANK",
-    "MV2_COMM_WORLD_RANK",
-    "PMIX_RANK",
-    "PMI_RANK",
-    "SLURM_PROCID",
-];
+/// Of this many readings of both clocks, the quickest is kept.
+const CLOCK_READINGS: usize = 4;
 
 pub(crate) fn host_name() -> String {
     let mut name = [0_u8; 256];
@@ -28,15 +21,15 @@ pub(crate) fn host_name() -> String {
 
 /// Its text is the host's name and then each word of the command, with a NUL between each two.
 pub(crate) fn definition(host_name: &str) -> OwnedRecord {
-    let rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse::<u32>().ok());
+    let place = Place::of_this_process();
     let mut info = ProcessInfo::default();
     info.pid = std::process::id().into();
     info.parent_pid = std::os::unix::process::parent_id();
     info.simulated_gpus = simulated_gpus();
-    info.rank_plus_one = rank.map_or(0, |rank| u64::from(rank) + 1);
-    info.unix_time_ns =
-        SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-    let now = now_ns();
+    info.rank_plus_one = place.map_or(0, |place| u64::from(place.rank) + 1);
+    info.job_size = place.and_then(|place| place.size).map_or(0, u64::from);
+    let now;
+    (now, info.unix_time_ns) = clock_pair();
     let command = std::fs::read("/proc/self/cmdline").unwrap_or_default();
     let text = [host_name.as_bytes(), command.strip_suffix(&[0]).unwrap_or(&command)].join(&0);
     OwnedRecord::new(SystemOp::Process)
@@ -44,6 +37,16 @@ pub(crate) fn definition(host_name: &str) -> OwnedRecord {
         .with_times(now, now)
         .with_payload(&info)
         .with_text(text)
+}
+
+/// The records' clock and the wall clock at one moment, even if the thread is interrupted meanwhile.
+fn clock_pair() -> (u64, u64) {
+    let read = |_| {
+        let (before, wall, after) = (now_ns(), SystemTime::now(), now_ns());
+        let unix_ns = wall.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+        (after.saturating_sub(before), (before.midpoint(after), unix_ns))
+    };
+    (0..CLOCK_READINGS).map(read).min().unwrap_or_default().1
 }
 
 /// The driver is asked, not the environment, so that a trace says so however that was loaded.

@@ -16,6 +16,7 @@ mod block;
 mod codec;
 mod cursor;
 mod files;
+mod job;
 mod local;
 #[allow(unsafe_code)]
 mod mapping;
@@ -29,8 +30,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use files::FORMAT_VERSION;
+pub use job::{JobLauncher, Place, RANK_VARIABLES};
 pub use reader::{Batch, Reader};
-pub use run::Run;
+pub use run::{LAUNCHER_VARIABLE, Run};
 pub use settle::settle;
 pub use writer::Writer;
 

@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rocscope_core::Stream;
 
@@ -15,20 +15,28 @@ const EXTENSION: &str = "rocscope";
 /// After the preamble, it has one word: when the run began, in nanoseconds since 1970.
 const RUN_FILE: &str = "run";
 
+/// In a run that several launchers share, what tells a process's own from the others. Its folder's
+/// name ends in `@` and this.
+pub const LAUNCHER_VARIABLE: &str = "ROCSCOPE_LAUNCHER";
+
+/// A run that nobody has joined for this long, and whose launchers have all ended, is over.
+const JOINING_TIME: Duration = Duration::from_secs(600);
+
 /// One run's folder.
 #[derive(Debug)]
 pub struct Run {
     folder: PathBuf,
     /// A launcher's lock on the run's file, which says that more processes may come.
     _launching: Option<File>,
+    /// The launcher whose processes alone are wanted.
+    only_of: Option<String>,
 }
 
 impl Run {
     /// Makes the run with this id in a trace folder, or joins it. That proves that it is writable.
     pub fn create(trace_folder: &Path, id: &str) -> Result<Self, Error> {
-        let folder = std::path::absolute(trace_folder)
-            .map_err(at(trace_folder))?
-            .join(format!("{id}.{EXTENSION}"));
+        let folder = run_folder(trace_folder, id)?;
+
         let now =
             SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
         let words = [files::preamble(Stream::Events).as_slice(), &[now]].concat();
@@ -44,7 +52,64 @@ impl Run {
             let _ = file.lock_shared();
             file.write_all_at(bytemuck::cast_slice(&words), 0).map(|()| file)
         };
-        Ok(Self { _launching: Some(begin().map_err(at(trace_folder))?), folder })
+        Ok(Self { _launching: Some(begin().map_err(at(trace_folder))?), folder, only_of: None })
+    }
+
+    /// Makes or joins a job's run, as one of its ranks. A job's id may be used again: by a restart,
+    /// or by a script that launches twice. So a rank that a run has already goes on to `ID-2`, and
+    /// so on.
+    pub fn create_as_rank(trace_folder: &Path, job: &str, rank: u32) -> Result<Self, Error> {
+        let mut id = job.to_owned();
+        for next in 2_u64.. {
+            let run = Self::at(run_folder(trace_folder, &id)?);
+            std::fs::create_dir_all(&run.folder).map_err(at(trace_folder))?;
+            if !run.is_over() && run.note(&format!("rank-{rank}")).map_err(at(trace_folder))? {
+                break;
+            }
+            id = format!("{job}-{next}");
+        }
+        Self::create(trace_folder, &id)
+    }
+
+    fn at(folder: PathBuf) -> Self {
+        Self { folder, _launching: None, only_of: None }
+    }
+
+    fn is_over(&self) -> bool {
+        let age = self.folder.metadata().and_then(|folder| folder.modified());
+        age.is_ok_and(|changed| changed.elapsed().is_ok_and(|age| age > JOINING_TIME))
+            && !self.is_launching()
+    }
+
+    /// Leaves an empty file for the run's other launchers, and returns whether it was the first to.
+    pub fn note(&self, name: &str) -> io::Result<bool> {
+        match File::create_new(self.folder.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            made => made.map(|_| true),
+        }
+    }
+
+    /// Whether any launcher has left this [`note`](Self::note).
+    pub fn has_note(&self, name: &str) -> bool {
+        self.folder.join(name).exists()
+    }
+
+    /// The run as one launcher sees it: with only the processes that had this in their
+    /// [`LAUNCHER_VARIABLE`].
+    #[must_use]
+    pub fn only_of(self, launcher: &str) -> Self {
+        Self { only_of: Some(format!("@{launcher}")), ..self }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> String {
+        let folder = self.folder.canonicalize().unwrap_or_else(|_| self.folder.clone());
+        folder.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// When its last launcher began, in nanoseconds since 1970, or 0 if that is lost.
+    pub fn began_ns(&self) -> u64 {
+        began(&self.folder).unwrap_or(0)
     }
 
     /// Whether a launcher is still waiting for its program.
@@ -70,7 +135,7 @@ impl Run {
         {
             folders.push(folder.to_owned());
         }
-        let dated = |folder: PathBuf| Ok((began(&folder)?, Self { folder, _launching: None }));
+        let dated = |folder: PathBuf| Ok((began(&folder)?, Self::at(folder)));
         let mut runs: Vec<(u64, Self)> =
             folders.into_iter().map(dated).collect::<Result<_, Error>>()?;
         runs.sort_by_key(|(began, _)| std::cmp::Reverse(*began));
@@ -87,8 +152,17 @@ impl Run {
 
     /// The folders of its processes so far.
     pub fn processes(&self) -> Result<Vec<PathBuf>, Error> {
-        Ok(list(&self.folder)?.into_iter().filter(|path| path.is_dir()).collect())
+        let ending = self.only_of.as_deref().unwrap_or_default().as_bytes();
+        let mut entries = list(&self.folder)?;
+        entries
+            .retain(|path| path.as_os_str().as_encoded_bytes().ends_with(ending) && path.is_dir());
+        Ok(entries)
     }
+}
+
+fn run_folder(trace_folder: &Path, id: &str) -> Result<PathBuf, Error> {
+    let trace_folder = std::path::absolute(trace_folder).map_err(at(trace_folder))?;
+    Ok(trace_folder.join(format!("{id}.{EXTENSION}")))
 }
 
 /// When a run began, or 0 if that is lost.
@@ -112,11 +186,13 @@ fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
 /// before an `exec`, or in another container.
 pub(crate) fn create_process_folder(run_folder: &Path, host_name: &str) -> io::Result<PathBuf> {
     let name = format!("{}-{}", host_name.replace('/', "_"), std::process::id());
-    let mut folder = run_folder.join(&name);
+    let launcher = std::env::var(LAUNCHER_VARIABLE).ok().filter(|launcher| !launcher.is_empty());
+    let ending = launcher.map(|name| format!("@{}", name.replace('/', "_"))).unwrap_or_default();
+    let mut folder = run_folder.join(format!("{name}{ending}"));
     for attempt in 2_u64.. {
         match std::fs::create_dir(&folder) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                folder.set_file_name(format!("{name}-{attempt}"))
+                folder.set_file_name(format!("{name}-{attempt}{ending}"))
             }
             made => return made.map(|()| folder),
         }

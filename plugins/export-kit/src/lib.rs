@@ -1,0 +1,69 @@
+//! What the exporters share, so that every format names files, kernels and agents alike.
+//!
+//! Each exporter takes these options, which the command fills in from its flags:
+//!
+//! | Option | Meaning |
+//! |---|---|
+//! | `name=PATTERN` | How file names begin; `%hostname%/%pid%` unless given |
+//! | `mangled`, `truncate` | Kernels' symbols, or their bare function names |
+//! | `agent-index=HOW` | `absolute`, `relative` or `type-relative` |
+//! | `group-by-queue` | GPU work by HSA queue, not by HIP stream |
+//! | `stats` | Statistics too |
+//! | `in-turn` | A process is over once another's records come |
+//! | `run=ID` | The run's id |
+//! | `part=LABEL` | Other exporters, with the same `name`, have the run's other processes |
+//! | `claims=FOLDER`, `claims-since=UNIX_NS` | Where exporters that run at once reserve names |
+
+#![forbid(unsafe_code)]
+
+mod agents;
+mod claims;
+mod kernels;
+pub mod names;
+mod naming;
+pub mod pattern;
+mod statistics;
+mod whole_file;
+
+use rocscope_plugin::{Host, Result};
+
+pub use agents::{AgentIndex, AgentLabels};
+pub use kernels::{KernelNames, renamed, truncated_name};
+pub use naming::{DEFAULT_PATTERN, Naming, Prefix};
+pub use statistics::{DomainStatistics, Durations, Statistics, StatsDomain, scientific};
+pub use whole_file::{WholeFile, abandon_unfinished_files};
+
+/// The options that every exporter takes.
+#[non_exhaustive]
+pub struct Options {
+    /// How files are named.
+    pub naming: Naming,
+    /// How kernels are named.
+    pub kernel_names: KernelNames,
+    /// How agents are numbered.
+    pub agent_index: AgentIndex,
+    /// Whether GPU work is shown by HSA queue, not by HIP stream.
+    pub group_by_queue: bool,
+    /// Whether statistics are wanted.
+    pub stats: bool,
+    /// Whether a process is over once another's records come, so that its files can be finished.
+    pub in_turn: bool,
+}
+
+impl Options {
+    /// Reads them all, so that the host warns of none that one format has no use for.
+    pub fn read(host: &Host) -> Result<Self> {
+        Ok(Self {
+            naming: Naming::read(host)?,
+            kernel_names: match (host.switch("truncate")?, host.switch("mangled")?) {
+                (true, _) => KernelNames::Truncated,
+                (false, true) => KernelNames::Mangled,
+                (false, false) => KernelNames::Demangled,
+            },
+            agent_index: host.option("agent-index")?.unwrap_or_default(),
+            group_by_queue: host.switch("group-by-queue")?,
+            stats: host.switch("stats")?,
+            in_turn: host.switch("in-turn")?,
+        })
+    }
+}

@@ -1,0 +1,237 @@
+//! How file names begin, such that no two processes get the same.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rocscope_plugin::{Host, Process, Result};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::claims::Claims;
+use crate::pattern::{self, Piece, Placeholder, ProcessKey};
+
+/// The pattern when none is given.
+pub const DEFAULT_PATTERN: &str = "%hostname%/%pid%";
+
+/// Stands for a placeholder in which the processes of one file differ.
+const ALL: &str = "all";
+
+/// A file's name may have 255 bytes, and a command line has any number.
+const MAX_VALUE_BYTES: usize = 128;
+
+/// The beginning of some files' paths.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prefix(PathBuf);
+
+impl Prefix {
+    /// The prefix, an underscore, and this ending.
+    pub fn file(&self, ending: &str) -> PathBuf {
+        let mut path = self.0.clone().into_os_string();
+        path.extend(["_", ending].map(std::ffi::OsStr::new));
+        path.into()
+    }
+}
+
+/// Gives out prefixes. Asked again, it gives the same one.
+pub struct Naming {
+    host: Host,
+    folder: PathBuf,
+    pattern: Option<String>,
+    run: String,
+    part: Option<String>,
+    claims: Option<Claims>,
+    given: Mutex<Given>,
+}
+
+#[derive(Default)]
+struct Given {
+    by_owner: FxHashMap<String, Prefix>,
+    names: FxHashSet<String>,
+    /// How many of the first `counted` processes the pattern gives each name to.
+    wanted: FxHashMap<String, usize>,
+    counted: usize,
+}
+
+impl Naming {
+    pub(crate) fn read(host: &Host) -> Result<Self> {
+        let pattern = host.option::<String>("name")?.filter(|pattern| !pattern.is_empty());
+        let is_for_command = |piece: &Piece<'_>| {
+            matches!(piece.placeholder, Some(Placeholder::Launch(_) | Placeholder::Variable(_)))
+        };
+        if let Some(piece) =
+            pattern.iter().flat_map(|name| pattern::pieces(name)).find(is_for_command)
+        {
+            return Err(
+                format!("only `rocscope -o` can fill {} in; write it out", piece.text).into()
+            );
+        }
+        Ok(Self {
+            host: *host,
+            folder: host.output_folder()?,
+            pattern,
+            run: host.option("run")?.unwrap_or_else(|| ALL.to_owned()),
+            part: host.option("part")?,
+            claims: Claims::read(host)?,
+            given: Mutex::default(),
+        })
+    }
+
+    /// What tells this exporter from the others, if others have the run's other processes.
+    pub fn part(&self) -> Option<&str> {
+        self.part.as_deref()
+    }
+
+    /// The prefix of one process's files. Where the pattern gives several processes the same one,
+    /// each gets its rank or process id added; and where even that is shared, a number.
+    pub fn process_prefix(&self, process: Process) -> Prefix {
+        let mut given = self.given();
+        for other in self.host.processes().skip(given.counted) {
+            *given.wanted.entry(self.expand(|key| value(key, other))).or_default() += 1;
+            given.counted += 1;
+        }
+        let name = self.expand(|key| value(key, process));
+        let is_shared = given.wanted.get(&name).is_some_and(|count| *count > 1)
+            || self.part.is_some() && !self.tells_parts_apart();
+        let label = process.rank().unwrap_or(process.pid()).to_string();
+        self.reserve(&mut given, identity(process), &name, &label, is_shared)
+    }
+
+    /// The prefix of one file for all of this exporter's processes. A placeholder in which they
+    /// differ becomes `all`, so with one process it is that process's prefix.
+    pub fn run_prefix(&self) -> Prefix {
+        if self.host.processes().count() == 1 {
+            return self.process_prefix(self.host.process());
+        }
+        let name = self.expand(|key| self.common_value(key));
+        let label = self.part.clone().unwrap_or_else(|| self.run.clone());
+        let owner = format!("part {label}");
+        self.reserve(&mut self.given(), owner, &name, &label, self.part.is_some())
+    }
+
+    /// The prefix of a folder that all of the run's exporters fill together. With no pattern given it
+    /// is the run's id.
+    pub fn dataset_prefix(&self) -> Prefix {
+        use ProcessKey::{HostName, ParentPid, Pid, Rank, RankOrPid};
+        let name = match self.pattern {
+            None => self.run.clone(),
+            Some(_) => self.expand(|key| match key {
+                HostName | Pid | ParentPid | Rank | RankOrPid => Some(ALL.to_owned()),
+                _ => self.common_value(key),
+            }),
+        };
+        // It is claimed apart from the processes' prefixes, which it may well equal.
+        let is_free = |claims: &Claims| claims.take(&self.folder.join(&name).join(ALL), "dataset");
+        Prefix(self.folder.join(match self.claims.as_ref().is_none_or(is_free) {
+            true => name,
+            false => format!("{name}_{}", self.run),
+        }))
+    }
+
+    fn given(&self) -> MutexGuard<'_, Given> {
+        self.given.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn pattern(&self) -> &str {
+        self.pattern.as_deref().unwrap_or(DEFAULT_PATTERN)
+    }
+
+    fn tells_parts_apart(&self) -> bool {
+        use ProcessKey::{Pid, Rank, RankOrPid};
+        pattern::pieces(self.pattern()).any(|piece| {
+            matches!(piece.placeholder, Some(Placeholder::Process(Pid | Rank | RankOrPid)))
+        })
+    }
+
+    fn common_value(&self, key: ProcessKey) -> Option<String> {
+        let first = value(key, self.host.process());
+        let is_common = self.host.processes().all(|process| value(key, process) == first);
+        if is_common { first } else { Some(ALL.to_owned()) }
+    }
+
+    fn reserve(
+        &self,
+        given: &mut Given,
+        owner: String,
+        name: &str,
+        label: &str,
+        is_shared: bool,
+    ) -> Prefix {
+        if let Some(prefix) = given.by_owner.get(&owner) {
+            return prefix.clone();
+        }
+        let mut attempt = u64::from(is_shared);
+        loop {
+            let candidate = match attempt {
+                0 => name.to_owned(),
+                1 => format!("{name}_{label}"),
+                _ => format!("{name}_{label}_{attempt}"),
+            };
+            let path = self.folder.join(&candidate);
+            if given.names.insert(candidate)
+                && self.claims.as_ref().is_none_or(|claims| claims.take(&path, &owner))
+            {
+                return given.by_owner.entry(owner).or_insert(Prefix(path)).clone();
+            }
+            attempt += 1;
+        }
+    }
+
+    /// A placeholder with no value vanishes, and takes the separators after it along.
+    fn expand(&self, value: impl Fn(ProcessKey) -> Option<String>) -> String {
+        let (mut name, mut has_vanished) = (String::new(), false);
+        for piece in pattern::pieces(self.pattern()) {
+            let text = match piece.placeholder {
+                Some(Placeholder::Process(key)) => value(key),
+                _ if has_vanished && matches!(piece.text, "-" | "/" | "_") => None,
+                _ => Some(piece.text.to_owned()),
+            };
+            has_vanished = text.is_none();
+            name.extend(text);
+        }
+        // An empty value at the front must not make the path absolute.
+        match self.pattern().starts_with('/') {
+            true => name,
+            false => name.trim_start_matches('/').to_owned(),
+        }
+    }
+}
+
+/// What no other process of any run has, whichever exporter is asked.
+fn identity(process: Process) -> String {
+    let info = process.info();
+    let rank = info.rank_plus_one;
+    format!("{} {} {rank} {}", harmless(&process.host_name()), info.pid, info.unix_time_ns)
+}
+
+fn value(key: ProcessKey, process: Process) -> Option<String> {
+    let words = || process.command().into_iter().map(|word| harmless(&word));
+    let arguments = || words().skip(1).collect::<Vec<String>>();
+    let tag = || {
+        let command = process.command();
+        harmless(command.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default())
+    };
+    let mut value = match key {
+        ProcessKey::HostName => match harmless(&process.host_name()) {
+            name if name.is_empty() => "unknown".to_owned(),
+            name => name,
+        },
+        ProcessKey::Pid => process.pid().to_string(),
+        ProcessKey::ParentPid => process.info().parent_pid.to_string(),
+        ProcessKey::Rank => process.rank().unwrap_or(0).to_string(),
+        ProcessKey::Size => process.job_size().unwrap_or(1).to_string(),
+        ProcessKey::RankOrPid => process.rank().unwrap_or(process.pid()).to_string(),
+        ProcessKey::Tag => tag(),
+        ProcessKey::Command => words().collect::<Vec<String>>().join("_"),
+        ProcessKey::Arguments => arguments().join("_"),
+        ProcessKey::TagAndArguments => [vec![tag()], arguments()].concat().join("_"),
+        ProcessKey::Word(index) => words().nth(index)?,
+    };
+    value.truncate(value.floor_char_boundary(MAX_VALUE_BYTES));
+    Some(value)
+}
+
+/// The text comes from a trace, which must not be able to steer files out of the folder.
+fn harmless(text: &str) -> String {
+    let flat =
+        text.trim().replace(|character: char| character == '/' || character.is_control(), "_");
+    flat.trim_start_matches(['.', '_']).to_owned()
+}
