@@ -7,6 +7,7 @@ mod plugin_search;
 mod read;
 mod recording;
 mod replay;
+mod report;
 mod run;
 mod selection;
 
@@ -34,7 +35,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Arguments>),
-    Report(read::Report),
+    Report(report::Report),
     Export(read::Export),
     Replay(read::Replay),
     #[command(subcommand)]

@@ -44,12 +44,7 @@ impl Exports {
     }
 }
 
-/// The summary, with this many rows in each table; 0 is all.
-pub(crate) fn summary(rows: usize) -> LoadedPlugin {
-    linked::<rocscope_summary::Summary>("summary", &[("top", rows.to_string())])
-}
-
-fn linked<P: Plugin>(name: &'static str, options: &[(&str, String)]) -> LoadedPlugin {
+pub(crate) fn linked<P: Plugin>(name: &'static str, options: &[(&str, String)]) -> LoadedPlugin {
     LoadedPlugin {
         module: module_of::<P>(name, env!("CARGO_PKG_VERSION")),
         options: options.iter().cloned().collect(),

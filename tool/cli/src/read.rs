@@ -10,21 +10,9 @@ use rocscope_core::os::print_line;
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_store::Run;
 
-use crate::outputs::{self, Exports};
+use crate::outputs::Exports;
 use crate::replay::{self, Results};
 use crate::{Misuse, plugin_search};
-
-/// Print where a traced program's time went, and the ledger
-#[derive(Args)]
-#[command(after_help = "Example:\n  rocscope report rocscope-out --top 0")]
-pub(crate) struct Report {
-    /// The trace's folder
-    #[arg(value_name = "DIR")]
-    trace: PathBuf,
-    /// Rows in each table; 0 shows all
-    #[arg(long, value_name = "ROWS", default_value_t = 10)]
-    top: usize,
-}
 
 /// Write a trace in other tools' formats
 #[derive(Args)]
@@ -61,12 +49,6 @@ pub(crate) struct Replay {
     folder: Option<PathBuf>,
 }
 
-impl Report {
-    pub(crate) fn run(self) -> Result<ExitCode> {
-        replay_newest(&self.trace, None, false, vec![outputs::summary(self.top)])
-    }
-}
-
 impl Export {
     pub(crate) fn run(self) -> Result<ExitCode> {
         replay_newest(&self.trace, self.folder.as_deref(), false, self.exports.plugins())
@@ -85,7 +67,7 @@ impl Replay {
     }
 }
 
-fn replay_newest(
+pub(crate) fn replay_newest(
     trace: &Path,
     output_folder: Option<&Path>,
     follow: bool,

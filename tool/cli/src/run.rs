@@ -15,7 +15,7 @@ use rocscope_core::settings::Settings;
 use rocscope_gpu_sim_interface::{self as simulator, GPUS_VARIABLE, MAX_GPUS};
 use rocscope_store::Run;
 
-use crate::outputs::{self, Exports};
+use crate::outputs::Exports;
 use crate::plugin_search::PluginFlags;
 use crate::recording::Recording;
 use crate::replay::{Replay, Results};
@@ -136,7 +136,7 @@ fn conclude(arguments: &Arguments, run: &Run, folder: &Path, program: &Path) -> 
         let _ = rocscope_store::settle(process);
     }
     let mut plugins = arguments.exports.plugins();
-    plugins.extend((!arguments.quiet).then(|| outputs::summary(SUMMARY_ROWS)));
+    plugins.extend((!arguments.quiet).then(|| crate::report::summary(SUMMARY_ROWS)));
     let is_whole =
         Replay { run, output_folder: folder, results: Results::StandardError, follow: false }
             .run(plugins)?;
