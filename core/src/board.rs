@@ -5,8 +5,12 @@
 //! ```text
 //! 0         the sink's own: magic, version, stream
 //! 4         how many notices have ever been in use
-//! 8..1032   the ledger's reasons: 64 counts for each domain
-//! 1032..    notices of 32 words: the record of some unfinished work, or 0 in its first word
+//! 5         1 once the process has run its exit handlers
+//! 6         1 while the stored trace is paused
+//! 8..32     the sink's own
+//! 32..1056  the ledger's reasons: 64 counts for each domain
+//! 1056..    notices of 36 words: 32 for the record of some unfinished work, or 0 in the first, and
+//!           then its backlog
 //! ```
 
 use std::io;
@@ -14,19 +18,43 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use bytemuck::{Pod, Zeroable};
 use rocscope_plugin::abi::{MAX_DOMAINS, MAX_REASONS, Tally};
 use rocscope_plugin::{Reason, Record};
 
 use crate::os::{self, lock};
 
 const NOTICES_USED: usize = 4;
-const REASONS: usize = 8;
+/// Index of the word that says that the process has run its exit handlers.
+pub const HAS_EXITED: usize = 5;
+/// Index of the word that says that the stored trace is paused.
+pub const IS_PAUSED: usize = 6;
+const REASONS: usize = 32;
 const NOTICES: usize = REASONS + MAX_DOMAINS * MAX_REASONS;
 /// The most words that a notice's record can have.
 pub const NOTICE_WORDS: usize = 32;
+const SLOT_WORDS: usize = NOTICE_WORDS + size_of::<Backlog>() / 8;
 const MAX_NOTICES: usize = 2048;
 /// The size of a board.
-pub const BOARD_WORDS: usize = NOTICES + MAX_NOTICES * NOTICE_WORDS;
+pub const BOARD_WORDS: usize = NOTICES + MAX_NOTICES * SLOT_WORDS;
+
+/// What a post-mortem says of GPU work besides its record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Backlog {
+    /// When it was last seen to be unfinished.
+    pub checked_ns: u64,
+    /// Counts the launches of its kernel from 1, recorded or not.
+    pub launch_number: u64,
+    /// How many kernels or copies wait behind it.
+    pub behind: u32,
+    /// How many packets before it the GPU had not taken from the queue.
+    pub ahead: u32,
+    /// The code of the operation whose call launched it, or 0.
+    pub call: u32,
+    /// 1 if it is a barrier, of whose record only the origin and the place mean anything.
+    pub is_barrier: u32,
+}
 
 /// A process's board.
 pub struct Board {
@@ -51,6 +79,10 @@ impl Board {
         self.words[REASONS + row + usize::from(reason.id())].fetch_add(count, Relaxed);
     }
 
+    pub(crate) fn set(&self, index: usize, is_so: bool) {
+        self.words[index].store(is_so.into(), Release);
+    }
+
     /// An empty notice, unless all are in use. The work is then counted but not shown.
     pub fn notice(&'static self) -> Option<Notice> {
         let mut free = lock(&self.free_notices);
@@ -58,12 +90,12 @@ impl Board {
             let used = self.words[NOTICES_USED].load(Relaxed) as usize;
             (used < MAX_NOTICES).then(|| self.words[NOTICES_USED].fetch_add(1, Relaxed) as usize)
         })?;
-        Some(Notice { board: self, index })
+        Some(Notice { board: self, index, shown: None })
     }
 
     /// A copy of the words that are in use.
     pub fn snapshot(&self) -> Vec<u64> {
-        let used = NOTICES + self.words[NOTICES_USED].load(Relaxed) as usize * NOTICE_WORDS;
+        let used = NOTICES + self.words[NOTICES_USED].load(Relaxed) as usize * SLOT_WORDS;
         self.words[..used].iter().map(|word| word.load(Acquire)).collect()
     }
 }
@@ -72,9 +104,33 @@ impl Board {
 pub struct Notice {
     board: &'static Board,
     index: usize,
+    /// What tells the GPU work on show from any other.
+    shown: Option<u64>,
 }
 
 impl Notice {
+    /// Shows GPU work. Its record is written only when `key` changes, so that a reader of a hung
+    /// process never catches the notice empty.
+    pub fn show_work<R: AsRef<[u64]>>(
+        &mut self,
+        key: u64,
+        backlog: Backlog,
+        record: impl FnOnce() -> R,
+    ) {
+        let is_new = self.shown != Some(key);
+        if is_new {
+            self.clear();
+        }
+        let backlog: [u64; SLOT_WORDS - NOTICE_WORDS] = bytemuck::cast(backlog);
+        for (word, value) in self.words()[NOTICE_WORDS..].iter().zip(backlog) {
+            word.store(value, Release);
+        }
+        if is_new {
+            self.show(record().as_ref());
+            self.shown = Some(key);
+        }
+    }
+
     /// Shows a record of at most [`NOTICE_WORDS`].
     pub fn show(&mut self, record: &[u64]) {
         self.clear();
@@ -86,17 +142,19 @@ impl Notice {
 
     /// Shows nothing.
     pub fn clear(&mut self) {
+        self.shown = None;
         self.words()[0].store(0, Release);
     }
 
     fn words(&self) -> &[AtomicU64] {
-        &self.board.words[NOTICES + self.index * NOTICE_WORDS..][..NOTICE_WORDS]
+        &self.board.words[NOTICES + self.index * SLOT_WORDS..][..SLOT_WORDS]
     }
 }
 
 impl Drop for Notice {
     fn drop(&mut self) {
         self.clear();
+        self.words()[NOTICE_WORDS..].iter().for_each(|word| word.store(0, Relaxed));
         lock(&self.board.free_notices).push(self.index);
     }
 }
@@ -104,17 +162,26 @@ impl Drop for Notice {
 /// How many words of a copy of a board are in use.
 pub fn used_words(board: &[u64]) -> usize {
     let notices = board.get(NOTICES_USED).map_or(0, |used| (*used).min(MAX_NOTICES as u64));
-    (NOTICES + notices as usize * NOTICE_WORDS).min(board.len())
+    (NOTICES + notices as usize * SLOT_WORDS).min(board.len())
 }
 
 /// The unfinished work on a copy of a board.
-pub fn notices(board: &[u64]) -> impl Iterator<Item = Record<'_>> {
-    let slots = board.get(NOTICES..used_words(board)).unwrap_or_default().chunks(NOTICE_WORDS);
-    slots.filter(|slot| slot[0] != 0).filter_map(Record::parse)
+pub fn notices(board: &[u64]) -> impl Iterator<Item = (Record<'_>, Backlog)> {
+    let slots = board.get(NOTICES..used_words(board)).unwrap_or_default().chunks_exact(SLOT_WORDS);
+    slots.filter(|slot| slot[0] != 0).filter_map(|slot| {
+        let (record, backlog) = slot.split_at(NOTICE_WORDS);
+        Some((Record::parse(record)?, bytemuck::cast_slice(backlog)[0]))
+    })
+}
+
+/// Whether a copy of a board is whole up to its last notice.
+pub fn is_whole(board: &[u64]) -> bool {
+    let notices = board.get(NOTICES_USED).filter(|used| **used <= MAX_NOTICES as u64);
+    notices.is_some_and(|used| board.len() >= NOTICES + *used as usize * SLOT_WORDS)
 }
 
 /// The counts of reasons on a copy of a board.
-pub(crate) fn reasons(board: &[u64]) -> impl Iterator<Item = Tally> {
+pub fn reasons(board: &[u64]) -> impl Iterator<Item = Tally> {
     let counts = board.iter().skip(REASONS).take(MAX_DOMAINS * MAX_REASONS).enumerate();
     counts.filter(|(_, count)| **count > 0).map(|(index, count)| Tally {
         domain: (index / MAX_REASONS) as u8,

@@ -200,7 +200,10 @@ impl Line {
 }
 
 /// A live process's clock.
-pub struct Clock(Mutex<Knots>);
+pub struct Clock {
+    first: Knot,
+    knots: Mutex<Knots>,
+}
 
 struct Knots {
     timeline: Timeline,
@@ -211,16 +214,22 @@ impl Clock {
     pub(crate) fn new(saved_to: Option<LaneWriter>) -> Self {
         USES_TSC.store(tsc_is_sound(), Relaxed);
         let mut knots = Knots { timeline: Timeline::default(), saved_to };
-        knots.add(Knot::measure());
-        Self(Mutex::new(knots))
+        let first = Knot::measure();
+        knots.add(first);
+        Self { first, knots: Mutex::new(knots) }
     }
 
     /// Measures a knot, unless another thread is at it. The trace's writer calls this now and then,
     /// so that a process which dies without warning leaves a recent one.
     pub fn sample(&self) {
-        if let Ok(mut knots) = self.0.try_lock() {
+        if let Ok(mut knots) = self.knots.try_lock() {
             knots.add(Knot::measure());
         }
+    }
+
+    /// The knot that was measured first.
+    pub fn first_knot(&self) -> Knot {
+        self.first
     }
 
     /// A converter, which is cheap to use for ticks that lie close together.
@@ -229,7 +238,7 @@ impl Clock {
     }
 
     pub(crate) fn line(&self, tick: u64) -> Line {
-        let mut knots = lock(&self.0);
+        let mut knots = lock(&self.knots);
         if knots.timeline.knots.last().is_none_or(|last| last.tick <= tick) {
             knots.add(Knot::measure());
             let (onward, baseline_ns) = knots.timeline.onward();

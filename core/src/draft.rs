@@ -77,26 +77,20 @@ impl<'a> Draft<'a> {
         words
     }
 
-    /// Writes it to the thread's lane in the sink, and changes one of the lane's counts. A death in
-    /// between leaves the count such that the ledger claims no event that it does not have.
+    /// Writes it to the thread's lane in the sink, and only then changes one of the lane's counts.
+    /// The ledger allows for a death in between.
     pub(crate) fn store(&self, thread: &Thread, counts: usize, change: i64) {
         let domain = self.operation().domain_id();
-        // SAFETY: the closure only writes to the lane.
-        let is_kept = unsafe {
+        // SAFETY: the closure only writes to the lane and the board.
+        let stored = unsafe {
             thread.with_writer(|writer| {
-                let lane = *writer.lane();
-                // Making room and writing can take long, and the work is still unfinished meanwhile.
-                let is_kept = writer.push(self.length(), writer.producer.tag(), |words| {
-                    self.write(words);
-                    lane.count(counts, domain, change.min(0));
-                });
-                lane.count(counts, domain, if is_kept { change.max(0) } else { change });
-                is_kept
+                if !writer.push(self.length(), writer.producer.tag(), |words| self.write(words)) {
+                    thread.count_dropped(domain);
+                }
+                writer.lane().count(counts, domain, change);
             })
         };
-        if is_kept != Some(true) {
-            thread.count_dropped(domain);
-        }
+        stored.unwrap_or_else(|| thread.count_dropped(domain));
     }
 
     #[inline]

@@ -5,6 +5,7 @@
 //! ```text
 //! 0         the sink's own: magic, version, stream
 //! 4, 5      the size of the open ranges' area, and of the ring
+//! 6         the id of the thread that has the lane, or 0 while it waits for another
 //! 8         published: the ring's head << 16 | open ranges << 6 | open calls
 //! 16        the ring's tail
 //! 32..48    by domain, events seen
@@ -30,6 +31,8 @@ use crate::ring::{self, Memory, Producer};
 pub const RANGE_AREA_WORDS: usize = 4;
 /// Index of the size of the ring.
 pub const RING_WORDS: usize = 5;
+/// Index of the id of the thread that has the lane.
+pub const OWNER: usize = 6;
 /// Index of the published word.
 pub const PUBLISHED: usize = 8;
 /// Index of the ring's tail, on a cache line of its own.
@@ -38,7 +41,8 @@ pub const TAIL: usize = 16;
 pub const SEEN: usize = 32;
 /// Index of the first domain's count of events in flight.
 pub const IN_FLIGHT: usize = SEEN + MAX_DOMAINS;
-const OPEN_CALLS: usize = IN_FLIGHT + MAX_DOMAINS;
+/// Index of the first open call.
+pub const OPEN_CALLS: usize = IN_FLIGHT + MAX_DOMAINS;
 /// Words before the open ranges.
 pub const LANE_HEADER_WORDS: usize = 512;
 
@@ -139,6 +143,13 @@ impl Lane {
     pub(crate) fn open_call(&self, depth: u16) -> [u64; HEADER_WORDS] {
         let slot = OPEN_CALLS + usize::from(depth & MAX_OPEN_CALLS) * HEADER_WORDS;
         std::array::from_fn(|word| self.header[slot + word].load(Relaxed))
+    }
+
+    /// The code of the operation of the open call with this id, or 0.
+    #[inline]
+    pub(crate) fn open_operation(&self, tag: u16, id: u64) -> u32 {
+        let mut calls = (0..tag & MAX_OPEN_CALLS).map(|depth| self.open_call(depth));
+        calls.find(|call| call[3] == id).map_or(0, |call| call[0] as u32)
     }
 
     /// Lends out the open ranges' area.

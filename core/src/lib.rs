@@ -21,6 +21,8 @@ mod context;
 mod delivery;
 mod domain;
 mod draft;
+mod gates;
+mod instance;
 mod interest;
 pub mod lane;
 pub mod library;
@@ -43,13 +45,14 @@ mod tracer;
 pub use arguments::{Arguments, Outcome, Packer};
 pub use call::{Frame, Nesting};
 pub use domain::{Domain, RuntimeTable};
+pub use instance::{guarded, install};
 pub use interest::{has_listeners, is_wanted};
-pub use origin::{GraphLaunch, Origin, Scope};
+pub use origin::{GraphLaunch, Launcher, Origin, Scope};
 pub use quick::{Entered, OneCallback, QuickCall};
 pub use range::{pop_range, push_range_quickly};
 pub use sink::{Sink, Stream};
 pub use thread::is_hidden;
-pub use tracer::{Setup, Tracer, guarded, install};
+pub use tracer::{Setup, Tracer};
 
 #[doc(hidden)]
 pub use rocscope_plugin as api;

@@ -8,7 +8,7 @@ use rocscope_plugin::abi::{HEADER_WORDS, IN_TICKS, first_word};
 use rocscope_plugin::{GraphNode, Operation, Payload};
 
 use crate::Frame;
-use crate::board::{NOTICE_WORDS, Notice};
+use crate::board::{Backlog, NOTICE_WORDS, Notice};
 use crate::clock::ticks;
 use crate::context::Audience;
 use crate::draft::Draft;
@@ -30,16 +30,49 @@ impl GraphLaunch {
     }
 }
 
+/// Who launched some work, and when. That is all that a post-mortem needs of an [`Origin`].
+#[derive(Clone, Copy)]
+pub struct Launcher {
+    thread: u32,
+    /// The code of the operation of the call with the correlation id, or 0.
+    call: u32,
+    correlation: u64,
+    stream: u64,
+    tick: u64,
+}
+
+impl Launcher {
+    /// The id of the stream that the call named, or 0.
+    pub fn stream_id(&self) -> u64 {
+        self.stream
+    }
+
+    /// Shows the work on the board as unfinished.
+    pub fn show(
+        &self,
+        notice: &mut Notice,
+        key: u64,
+        operation: Operation,
+        payload: &impl Payload,
+        backlog: Backlog,
+    ) {
+        let header = self.header_in_ticks(operation, 0);
+        let record = || Draft { payload: payload.as_words(), ..Draft::new(header) }.to_words();
+        notice.show_work(key, Backlog { call: self.call, ..backlog }, record);
+    }
+
+    fn header_in_ticks(&self, operation: Operation, end: u64) -> [u64; HEADER_WORDS] {
+        [first_word(operation, self.thread) | IN_TICKS, self.tick, end, self.correlation]
+    }
+}
+
 /// Where some work came from, and who wanted it then.
 #[derive(Clone)]
 pub struct Origin {
-    thread: u32,
+    launcher: Launcher,
     /// A bit for each domain whose record of it is to be stored.
     stored: u16,
-    correlation: u64,
     range: u64,
-    stream: u64,
-    tick: u64,
     graph: Option<Arc<GraphLaunch>>,
     text: Option<Arc<[u8]>>,
     audience: Option<Audience>,
@@ -86,13 +119,14 @@ impl Origin {
 
     #[inline]
     fn new(thread: &Thread, stored: u16, correlation: u64, audience: Option<Audience>) -> Self {
+        // SAFETY: the closure only reads the lane.
+        let call = unsafe { thread.writer_if_open() }
+            .map_or(0, |writer| writer.lane().open_operation(writer.producer.tag(), correlation));
+        let (thread_id, stream) = (thread.id.get(), thread.stream.get());
         Self {
-            thread: thread.id.get(),
+            launcher: Launcher { thread: thread_id, call, correlation, stream, tick: ticks() },
             stored,
-            correlation,
             range: thread.range.get(),
-            stream: thread.stream.get(),
-            tick: ticks(),
             graph: thread.has_graph.get().then(|| thread.graph.borrow().clone()).flatten(),
             text: None,
             audience,
@@ -123,7 +157,12 @@ impl Origin {
 
     /// The id of the stream that the call named, or 0.
     pub fn stream_id(&self) -> u64 {
-        self.stream
+        self.launcher.stream
+    }
+
+    /// Who launched it.
+    pub fn launcher(&self) -> Launcher {
+        self.launcher
     }
 
     /// Whether a graph launched it.
@@ -154,7 +193,7 @@ impl Origin {
 
     /// When it was captured, in nanoseconds.
     pub fn time_ns(&self) -> u64 {
-        Thread::current().map_or(0, |thread| thread.to_ns(self.tick))
+        Thread::current().map_or(0, |thread| thread.to_ns(self.launcher.tick))
     }
 
     /// Whether [`announce`](Self::announce) of this operation would run any callback.
@@ -186,12 +225,6 @@ impl Origin {
         }
     }
 
-    /// Shows the work on the board as unfinished.
-    pub fn show(&self, notice: &mut Notice, operation: Operation, payload: &impl Payload) {
-        let header = self.header_in_ticks(operation, 0);
-        notice.show(&Draft { payload: payload.as_words(), ..Draft::new(header) }.to_words());
-    }
-
     /// Ends the work: runs the callbacks and writes the records. The caller holds no lock.
     pub fn finish(&mut self, operation: Operation, times_ns: [u64; 2], payload: &impl Payload) {
         self.announce(operation, times_ns, payload);
@@ -211,13 +244,14 @@ impl Origin {
 
     /// Shows a range that [`Frame::start_range`] began on the board as unfinished.
     pub fn show_range(&self, notice: &mut Notice, operation: Operation, text: &[u8]) {
-        let draft = Draft { text: Some(text), ..Draft::new(self.header_in_ticks(operation, 0)) };
+        let draft =
+            Draft { text: Some(text), ..Draft::new(self.launcher.header_in_ticks(operation, 0)) };
         notice.show(&draft.cut_to(NOTICE_WORDS).to_words());
     }
 
     /// Ends such a range now.
     pub fn stop_range(self, operation: Operation, text: &[u8]) {
-        let header = self.header_in_ticks(operation, ticks());
+        let header = self.launcher.header_in_ticks(operation, ticks());
         self.record(&Draft { parent: self.range, text: Some(text), ..Draft::new(header) });
     }
 
@@ -237,11 +271,7 @@ impl Origin {
     }
 
     fn header(&self, operation: Operation, [start, end]: [u64; 2]) -> [u64; HEADER_WORDS] {
-        [first_word(operation, self.thread), start, end, self.correlation]
-    }
-
-    fn header_in_ticks(&self, operation: Operation, end: u64) -> [u64; HEADER_WORDS] {
-        [first_word(operation, self.thread) | IN_TICKS, self.tick, end, self.correlation]
+        [first_word(operation, self.launcher.thread), start, end, self.launcher.correlation]
     }
 }
 

@@ -28,6 +28,19 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<Joi
     spawned
 }
 
+/// Gives the calling thread a table of file descriptors of its own, on Linux 5.9 and later. A program
+/// that closes descriptors which it does not know then cannot close the thread's, nor have the
+/// thread write into a file that it has opened under the same number. The thread cannot print.
+pub fn use_own_descriptors() {
+    // SAFETY: with this flag the call closes only the calling thread's copies, and it owns none.
+    let status =
+        unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
+    if status == 0 {
+        // Or a panic's message would go into whichever file came to be number 2.
+        (0..3).for_each(|_| std::mem::forget(std::fs::File::open("/dev/null")));
+    }
+}
+
 /// Writes a line to standard error in one piece. It takes no lock, which a fork could have left
 /// held, and ignores failure, at which the print macros would panic.
 pub fn print_line(line: impl Display) {

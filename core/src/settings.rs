@@ -19,6 +19,7 @@ const PLUGINS: &str = "ROCSCOPE_PLUGINS";
 const SWITCHES: &str = "ROCSCOPE_SWITCHES";
 /// `DELAY:DURATION:REPEATS` in nanoseconds, with commas between them.
 const PERIODS: &str = "ROCSCOPE_PERIODS";
+const KEEP_LAST: &str = "ROCSCOPE_KEEP_LAST";
 const KERNEL_INCLUDE: &str = "ROCSCOPE_KERNEL_INCLUDE";
 const KERNEL_EXCLUDE: &str = "ROCSCOPE_KERNEL_EXCLUDE";
 
@@ -29,11 +30,15 @@ bitflags::bitflags! {
         /// Calls are stored with their arguments and results.
         const ARGUMENTS = 1;
         /// Nothing is stored until the program resumes.
-        const START_PAUSED = 2;
+        const SELECTED_REGIONS = 2;
         /// Kernels are stored with the text of the range that they were launched in.
         const RENAME_KERNELS = 4;
         /// Kernels are traced through the runtime's intercept queue.
         const INTERCEPT_QUEUES = 8;
+        /// Nothing is stored until someone resumes from outside.
+        const START_PAUSED = 16;
+        /// An event is dropped rather than wait for the trace's writer.
+        const DROP_WHEN_FULL = 32;
     }
 }
 
@@ -67,6 +72,8 @@ pub struct Settings {
     pub kernel_include: String,
     /// Kernels whose names match this one are not.
     pub kernel_exclude: String,
+    /// The most bytes that a process's files may take. Its oldest events make way for new ones.
+    pub keep_last: Option<u64>,
 }
 
 impl Settings {
@@ -76,7 +83,7 @@ impl Settings {
     }
 
     /// The variables that give a process these settings.
-    pub fn to_variables(&self) -> [(&'static str, OsString); 8] {
+    pub fn to_variables(&self) -> [(&'static str, OsString); 9] {
         let mut switches = String::new();
         // Writing to a string cannot fail.
         let _ = bitflags::parser::to_writer(&self.switches, &mut switches);
@@ -101,6 +108,7 @@ impl Settings {
             (PERIODS, self.periods.iter().map(period).collect::<Vec<String>>().join(",").into()),
             (KERNEL_INCLUDE, self.kernel_include.clone().into()),
             (KERNEL_EXCLUDE, self.kernel_exclude.clone().into()),
+            (KEEP_LAST, self.keep_last.map(|bytes| bytes.to_string()).unwrap_or_default().into()),
         ]
     }
 
@@ -123,6 +131,7 @@ impl Settings {
                 .collect(),
             kernel_include: variable(KERNEL_INCLUDE).to_string_lossy().into_owned(),
             kernel_exclude: variable(KERNEL_EXCLUDE).to_string_lossy().into_owned(),
+            keep_last: variable(KEEP_LAST).to_string_lossy().parse().ok(),
             output_folder: variable(OUTPUT_FOLDER).into(),
             stored: variable(STORED).to_string_lossy().split(',').filter_map(read_run).collect(),
             plugins: variable(PLUGINS)
@@ -178,6 +187,7 @@ mod tests {
             ],
             kernel_include: "gemm|a,b".into(),
             kernel_exclude: "^x".into(),
+            keep_last: Some(1 << 30),
             stored: OperationSet::from([Table::HsaAmd, Table::HipRuntime])
                 .with(KernelDispatchOp::Complete),
             plugins: vec![

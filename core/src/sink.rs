@@ -2,8 +2,8 @@
 
 use std::io;
 
+use crate::Tracer;
 use crate::board::Board;
-use crate::clock::Clock;
 use crate::lane::{Drain, Lane, Layout};
 
 /// Records that a reader needs at different times are kept apart.
@@ -28,6 +28,12 @@ pub unsafe trait Sink: Drain + Send + Sync {
     /// The process's board.
     fn board(&self) -> &Board;
 
-    /// Begins to empty lanes, and to sample the clock now and then.
-    fn start(&'static self, clock: &'static Clock) -> io::Result<()>;
+    /// Begins to empty lanes, to sample the clock now and then, and to pass on requests from outside.
+    fn start(&'static self, tracer: &'static Tracer) -> io::Result<()>;
+
+    /// The process is exiting. Nothing may depend on this but how soon other machines see its end.
+    fn flush(&self);
+
+    /// Whether what it has kept is gone, the board and so the ledger included.
+    fn is_gone(&self) -> bool;
 }

@@ -16,11 +16,23 @@ pub struct State {
     pub lanes: Vec<Vec<u64>>,
 }
 
+/// What a reader has found of a process's events, by domain.
+#[derive(Default)]
+pub struct Found {
+    /// Those that it has read or passed over.
+    pub recorded: [u64; MAX_DOMAINS],
+    /// Those that were in files which the flight recorder has deleted.
+    pub overwritten: [u64; MAX_DOMAINS],
+    /// The process is alive and its files are sound, so what is not found is on its way there.
+    pub is_growing: bool,
+}
+
 impl State {
     /// The records of what is open or in flight, end to end, with 0 for their ends.
     pub fn unfinished(&self, clock: &mut impl ToNanoseconds) -> Vec<u64> {
         let mut words = Vec::new();
-        for record in self.open_records().chain(board::notices(&self.board)) {
+        let work = board::notices(&self.board).filter(|(_, backlog)| backlog.is_barrier == 0);
+        for record in self.open_records().chain(work.map(|(record, _)| record)) {
             let start = words.len();
             words.extend(record.words());
             words[start + 2] = 0;
@@ -29,36 +41,46 @@ impl State {
         words
     }
 
-    /// The ledger. `recorded` is how many events of each domain were found in the trace; without it
-    /// they are taken to be all that are not known to be dropped or unfinished.
-    pub fn ledger(&self, recorded: Option<&[u64; MAX_DOMAINS]>) -> Vec<Tally> {
+    /// The ledger. With nothing `found`, all events are taken to be recorded that are not known to
+    /// be dropped or unfinished.
+    pub fn ledger(&self, found: Option<&Found>) -> Vec<Tally> {
         let mut tallies: Vec<Tally> = board::reasons(&self.board).collect();
         for domain in 0..MAX_DOMAINS as u8 {
-            let is_loss = |tally: &&Tally| {
-                tally.domain == domain && Reason::from_id(tally.counter as u8).is_loss()
+            let lost = |is_wanted: fn(Reason) -> bool| {
+                let own = tallies.iter().filter(|tally| tally.domain == domain);
+                let wanted = own.filter(|tally| is_wanted(Reason::from_id(tally.counter as u8)));
+                wanted.fold(0, |sum: u64, tally| sum.saturating_add(tally.count))
             };
-            let dropped = tallies
-                .iter()
-                .filter(is_loss)
-                .fold(0, |sum: u64, tally| sum.saturating_add(tally.count));
+            let dropped = lost(Reason::is_loss);
             let is_stored_here =
                 |open: &Record<'_>| open.operation().domain_id() == domain && open.end_ns() == 1;
             let open = self.open_records().filter(is_stored_here).count() as u64;
             // Lanes are copied one by one, so a live process may show an end without its beginning.
-            let in_flight = (self.sum(lane::IN_FLIGHT, domain) as i64).max(0) as u64;
-            let unfinished = open + in_flight;
+            let mut in_flight = (self.sum(lane::IN_FLIGHT, domain) as i64).max(0) as u64;
+            let mut seen = self.sum(lane::SEEN, domain);
+            let found = found.map(|found| {
+                // A thread that could get no lane has counts that no reader can see.
+                seen = seen.saturating_add(lost(|reason| reason == Reason::NO_BUFFER));
+                (found.recorded[usize::from(domain)], found.overwritten[usize::from(domain)], found)
+            });
 
-            let seen = self.sum(lane::SEEN, domain);
-            let expected = seen.saturating_sub(dropped).saturating_sub(unfinished);
-            let recorded = recorded.map_or(expected, |counts| counts[usize::from(domain)]);
-            // An event is counted as seen just after it shows as open, and a thread that could get no
-            // lane counts only its losses; so the count may be short, but is never too high.
-            let seen = seen.max(recorded.saturating_add(dropped).saturating_add(unfinished));
+            let ended = seen.saturating_sub(dropped).saturating_sub(open);
+            let expected = ended.saturating_sub(in_flight);
+            let recorded = found.map_or(expected, |(recorded, ..)| recorded);
+            // Work leaves the count of what is in flight only after its record is written.
+            in_flight = in_flight.min(ended.saturating_sub(recorded));
+            let absent = expected.saturating_sub(recorded);
+            let overwritten = found.map_or(0, |(_, overwritten, _)| overwritten.min(absent));
+            let is_growing = found.is_some_and(|(.., found)| found.is_growing);
+            let missing = if is_growing { 0 } else { absent - overwritten };
+            // An event is counted as seen just after it shows, so that count itself may be short.
+            let parts = [recorded, dropped, open, in_flight, overwritten, missing];
             let counts = [
-                (abi::SEEN, seen),
+                (abi::SEEN, parts.into_iter().fold(0, u64::saturating_add)),
                 (abi::RECORDED, recorded),
-                (abi::UNFINISHED, unfinished),
-                (Reason::MISSING.id().into(), expected.saturating_sub(recorded)),
+                (abi::UNFINISHED, open + in_flight),
+                (Reason::MISSING.id().into(), missing),
+                (Reason::OVERWRITTEN.id().into(), overwritten),
             ];
             tallies.extend(counts.map(|(counter, count)| Tally { domain, counter, count }));
         }

@@ -15,7 +15,7 @@ use rocscope_plugin::{Reason, Record};
 
 use crate::clock::Line;
 use crate::context::{Context, ThreadContext};
-use crate::lane::{Drain, Lane, LaneWriter, Layout};
+use crate::lane::{Drain, Lane, LaneWriter, Layout, OWNER};
 use crate::os::{self, lock};
 use crate::range::OpenRanges;
 use crate::{GraphLaunch, Stream, Tracer, guarded};
@@ -40,6 +40,13 @@ pub(crate) struct Shared {
     /// How many calls into plugins it is inside.
     pub(crate) plugin_depth: AtomicU32,
     pub(crate) lane: OnceLock<Lane>,
+}
+
+impl Shared {
+    fn set_id(&self, id: u32) {
+        self.id.store(id, Relaxed);
+        self.lane.get().inspect(|lane| lane.header()[OWNER].store(id.into(), Relaxed));
+    }
 }
 
 pub(crate) struct Thread {
@@ -189,6 +196,7 @@ impl Thread {
                 Some(unsafe { LaneWriter::new(lane, &NoDrain) })
             })?;
             self.shared.lane.get_or_init(|| *writer.lane());
+            self.shared.set_id(self.id.get());
             Some(writer)
         })
         .flatten();
@@ -249,7 +257,7 @@ impl Threads {
         let thread = roster.vacant.pop().map_or_else(|| roster.add(tracer), |vacant| vacant.0);
         thread.id.set(id);
         thread.errno.set(os::errno_location());
-        thread.shared.id.store(id, Relaxed);
+        thread.shared.set_id(id);
         thread.shared.is_paused.store(roster.paused_ids.contains(&id), Relaxed);
         if roster.exit_key.is_none() {
             let mut key = 0;
@@ -302,7 +310,7 @@ extern "C" fn on_thread_exit(_: *mut c_void) {
         crate::range::abandon_all(thread);
         thread.contexts.borrow_mut().iter_mut().for_each(ThreadContext::forget_thread);
         thread.is_hidden.set(false);
-        thread.shared.id.store(0, Relaxed);
+        thread.shared.set_id(0);
         let mut roster = lock(&thread.tracer.threads.0);
         roster.paused_ids.retain(|paused| *paused != thread.id.get());
         roster.vacant.push(Vacant(thread));

@@ -1,35 +1,28 @@
-//! The tracer of one process: made at its first event, and made anew in a forked child.
+//! The tracer of one process: its parts, its definitions, and its end.
 
 use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::time::{Duration, Instant};
 
 use rocscope_plugin::abi::{MAX_TEXT_BYTES, first_word};
-use rocscope_plugin::{Operation, OperationSet, OwnedRecord, Reason, Record};
+use rocscope_plugin::{Ledger, Operation, OperationSet, OwnedRecord, Reason, Record};
 
-use crate::board::{Board, Notice};
+use crate::board::{self, Board, Notice};
 use crate::catalog::Catalog;
-use crate::clock::{Clock, now_ns, uses_counter};
+use crate::clock::{Clock, now_ns};
 use crate::context::{Audience, Context, Contexts};
 use crate::draft::Draft;
-use crate::interest::{self, Interest};
+use crate::gates::Gates;
 use crate::lane::{Drain, LaneWriter, Layout, SEEN};
 use crate::os::{self, lock};
 use crate::plugins::LoadedPlugin;
 use crate::plugins::live::{self, LivePlugin};
 use crate::retirement::Retirements;
-use crate::settings::{Settings, Switches};
+use crate::settings::Settings;
 use crate::state::State;
 use crate::thread::{Thread, Threads};
 use crate::{Domain, Sink, Stream};
-
-/// How long a thread waits for another to start the tracer. That one may need the dynamic linker's
-/// lock, which the waiting thread holds if it is running a library's constructor.
-const START_PATIENCE: Duration = Duration::from_secs(10);
 
 /// How long a wait of the program's is held up while another thread writes its work down, and how
 /// long an exit is for work that the program did not wait for.
@@ -52,43 +45,12 @@ pub struct Setup {
     pub plugins: Vec<LoadedPlugin>,
 }
 
-/// The kernel zeroes this page in a child, however the fork was made. So a child finds no tracer,
-/// and never touches its parent's lanes or locks.
-#[repr(C, align(4096))]
-struct ThisProcess {
-    tracer: AtomicPtr<Tracer>,
-    /// The thread that has begun to make the tracer.
-    starter: AtomicU32,
-}
-
-static THIS_PROCESS: ThisProcess =
-    ThisProcess { tracer: AtomicPtr::new(std::ptr::null_mut()), starter: AtomicU32::new(0) };
-
-static SETUP: OnceLock<fn() -> Setup> = OnceLock::new();
-
-/// Says how to make a tracer when the first event comes. Only the first call counts.
-pub fn install(setup: fn() -> Setup) {
-    SETUP.get_or_init(|| {
-        interest::fall_asleep();
-        setup
-    });
-}
-
-/// Runs code of ours on a program's thread: it keeps `errno`, and stops a panic and counts it.
-pub fn guarded<R>(body: impl FnOnce() -> R) -> Option<R> {
-    let _errno = os::SavedErrno::new();
-    let result = catch_unwind(AssertUnwindSafe(body)).ok();
-    if let (None, Some(tracer)) = (&result, Tracer::started()) {
-        tracer.note(rocscope_plugin::Domain::System, Reason::INTERNAL_ERROR, 1);
-    }
-    result
-}
-
 /// The tracer.
 pub struct Tracer {
     pub(crate) domains: &'static [&'static dyn Domain],
     pub(crate) board: &'static Board,
-    pub(crate) clock: Clock,
+    /// Turns ticks into times.
+    pub clock: Clock,
     pub(crate) threads: Threads,
     pub(crate) contexts: Contexts,
     pub(crate) plugins: Mutex<Vec<&'static LivePlugin>>,
@@ -101,99 +63,18 @@ pub struct Tracer {
     /// What the user asked for.
     pub settings: Settings,
     pub(crate) process: OwnedRecord,
-    pid: u32,
+    pub(crate) pid: u32,
     locals: Mutex<Vec<&'static (dyn Any + Send + Sync)>>,
-    sink: Option<&'static dyn Sink>,
+    pub(crate) sink: Option<&'static dyn Sink>,
     definitions: Mutex<Option<LaneWriter>>,
-    stored: OperationSet,
-    scope_setters: OperationSet,
+    pub(crate) stored: OperationSet,
+    pub(crate) scope_setters: OperationSet,
     /// Its lock also orders changes of interest.
-    gates: Mutex<Gates>,
-}
-
-struct Gates {
-    /// Until the first plugins have all started, every event of other threads is to wait for them.
-    is_ready: bool,
-    is_paused: bool,
-    /// The user gave periods to store, and none of them is now.
-    is_between_periods: bool,
-}
-
-impl Gates {
-    fn is_storing(&self) -> bool {
-        !self.is_paused && !self.is_between_periods
-    }
+    pub(crate) gates: Mutex<Gates>,
 }
 
 impl Tracer {
-    /// The process's tracer, made if need be. There is none before [`install`], nor for the calls
-    /// that are made in the making of it.
-    pub fn get() -> Option<&'static Self> {
-        Self::started().or_else(Self::start)
-    }
-
-    /// The process's tracer, if it has one.
-    #[inline]
-    pub fn started() -> Option<&'static Self> {
-        // SAFETY: the pointer is null, or to a tracer, which is never freed.
-        unsafe { THIS_PROCESS.tracer.load(Acquire).as_ref() }
-    }
-
-    /// Whether this is the calling process's tracer, and not one inherited across a fork.
-    #[inline]
-    pub fn is_current(&self) -> bool {
-        std::ptr::eq(THIS_PROCESS.tracer.load(Relaxed), self)
-    }
-
-    /// Whether it was made in a parent process. While it starts it is neither this nor current.
-    pub(crate) fn is_inherited(&self) -> bool {
-        !self.is_current() && self.pid != std::process::id()
-    }
-
-    #[cold]
-    fn start() -> Option<&'static Self> {
-        let setup = SETUP.get()?;
-        let this_thread = os::thread_id();
-        match THIS_PROCESS.starter.compare_exchange(0, this_thread, AcqRel, Acquire) {
-            Ok(_) => Self::make(*setup),
-            Err(starter) if starter == this_thread || starter == u32::MAX => None,
-            Err(_) => {
-                let deadline = Instant::now() + START_PATIENCE;
-                let is_starting =
-                    || Self::started().is_none() && THIS_PROCESS.starter.load(Relaxed) != u32::MAX;
-                while is_starting() && Instant::now() < deadline {
-                    std::thread::sleep(Duration::from_micros(200));
-                }
-                Self::started()
-            }
-        }
-    }
-
-    fn make(setup: fn() -> Setup) -> Option<&'static Self> {
-        extern "C" fn in_forked_child() {
-            // For kernels and sandboxes that do not wipe the page.
-            THIS_PROCESS.tracer.store(std::ptr::null_mut(), Relaxed);
-            THIS_PROCESS.starter.store(0, Relaxed);
-            interest::fall_asleep();
-        }
-        let page = std::ptr::from_ref(&THIS_PROCESS).cast_mut().cast();
-        // SAFETY: the static fills its page alone, and zero is its first value. The handler only
-        // stores to statics, and the library that holds it is never unloaded.
-        unsafe {
-            libc::madvise(page, size_of::<ThisProcess>(), libc::MADV_WIPEONFORK);
-            libc::pthread_atfork(None, None, Some(in_forked_child));
-        }
-        let tracer = guarded(|| Self::from_setup(setup())).flatten();
-        match tracer {
-            Some(tracer) => {
-                THIS_PROCESS.tracer.store(std::ptr::from_ref(tracer).cast_mut(), Release)
-            }
-            None => THIS_PROCESS.starter.store(u32::MAX, Release),
-        }
-        tracer
-    }
-
-    fn from_setup(setup: Setup) -> Option<&'static Self> {
+    pub(crate) fn from_setup(setup: Setup) -> Option<&'static Self> {
         let sink: Option<&'static dyn Sink> = setup.sink.map(|sink| &*Box::leak(sink));
         let board = match sink {
             Some(sink) => sink.board(),
@@ -221,26 +102,18 @@ impl Tracer {
             locals: Mutex::default(),
             sink,
             definitions: Mutex::new(lane(Stream::Definitions, DEFINITIONS_LANE)),
-            stored: if sink.is_some() {
-                setup.settings.stored.clone()
-            } else {
-                OperationSet::new()
+            // If the sink could not be made, the events that it should have had are still counted.
+            stored: match sink.is_some() || setup.settings.run_folder.is_some() {
+                true => setup.settings.stored.clone(),
+                false => OperationSet::new(),
             },
             scope_setters: setup.domains.iter().map(|domain| domain.sets_scope()).collect(),
-            gates: Mutex::new(Gates {
-                is_ready: false,
-                is_paused: setup.settings.switches.contains(Switches::START_PAUSED),
-                is_between_periods: setup
-                    .settings
-                    .periods
-                    .first()
-                    .is_some_and(|first| !first.delay.is_zero()),
-            }),
+            gates: Mutex::new(Gates::new(&setup.settings)),
             settings: setup.settings,
         }));
-        if let Some(Err(error)) = sink.map(|sink| sink.start(&tracer.clock)) {
+        if let Some(Err(error)) = sink.map(|sink| sink.start(tracer)) {
             os::print_line(format_args!(
-                "rocscope: cannot start the thread that writes the trace: {error}"
+                "rocscope: cannot start the threads that write the trace: {error}"
             ));
         }
         tracer.keep_definition(tracer.process.as_record());
@@ -249,8 +122,7 @@ impl Tracer {
         }
         // A second knot, so that even a process which dies at once leaves a rate.
         tracer.clock.sample();
-        lock(&tracer.gates).is_ready = true;
-        tracer.refresh_interest();
+        tracer.set_ready();
         crate::periods::follow(tracer);
         Some(tracer)
     }
@@ -308,20 +180,6 @@ impl Tracer {
         kept
     }
 
-    /// Pauses or resumes the stored trace, for the whole process or for one thread.
-    pub fn set_paused(&self, thread_id: Option<u32>, is_paused: bool) {
-        match thread_id {
-            Some(id) => self.threads.set_paused(id, is_paused),
-            None => lock(&self.gates).is_paused = is_paused,
-        }
-        self.refresh_interest();
-    }
-
-    pub(crate) fn set_between_periods(&self, is_between_periods: bool) {
-        lock(&self.gates).is_between_periods = is_between_periods;
-        self.refresh_interest();
-    }
-
     /// [`collect`](Self::collect), for a thread of the program's that has just waited for GPU work. A
     /// plugin's own waits do not collect: that would run callbacks inside its own.
     pub fn collect_after_wait(&self) {
@@ -362,6 +220,16 @@ impl Tracer {
         self.domains.iter().for_each(|domain| domain.finish());
         live::finish_all(self);
         self.clock.sample();
+        self.board.set(board::HAS_EXITED, true);
+        self.sink.inspect(|sink| sink.flush());
+        if self.settings.run_folder.is_some() && self.sink.is_none_or(|sink| sink.is_gone()) {
+            let ledger = Ledger::from_tallies(self.state().ledger(None));
+            let seen: u64 = ledger.accounts.iter().map(|account| account.seen).sum();
+            os::print_line(format_args!(
+                "rocscope: process {} has no files in the trace folder, so its {seen} events are lost",
+                self.pid
+            ));
+        }
     }
 
     /// Cuts a text to the most that a record holds, and notes it if that loses any.
@@ -399,65 +267,6 @@ impl Tracer {
             threads.iter().filter_map(|thread| Some(thread.lane.get()?.snapshot())).collect();
         lanes.extend(lock(&self.definitions).as_ref().map(|writer| writer.lane().snapshot()));
         State { board: self.board.snapshot(), lanes }
-    }
-
-    /// Works out anew who wants each operation.
-    pub(crate) fn refresh_interest(&self) {
-        let gates = lock(&self.gates);
-        if !gates.is_ready {
-            return;
-        }
-        let mut subscribed = OperationSet::new();
-        for context in self.contexts.iter() {
-            let is_active = context.is_started.load(Relaxed) && context.plugin.is_running();
-            context.is_active.store(is_active, Relaxed);
-            if is_active {
-                subscribed = subscribed
-                    .with(context.subscriptions.callbacks.clone())
-                    .with(context.subscriptions.records.clone());
-            }
-        }
-        let counts_retirements = self.contexts.active().any(|context| context.wants_retirements());
-        self.counts_retirements.store(counts_retirements, Relaxed);
-        let mut active = self.contexts.active();
-        let only = active.next().filter(|context| {
-            active.next().is_none() && context.has_plain_callbacks() && !counts_retirements
-        });
-        self.only_context.store(
-            only.map_or(std::ptr::null_mut(), |context| std::ptr::from_ref(context).cast_mut()),
-            Release,
-        );
-        let needs_care = !uses_counter() || self.threads.is_any_paused();
-        let stored = if gates.is_storing() { &self.stored } else { &OperationSet::new() };
-        let mut readers = self.domains.iter().filter(|domain| domain.reads_scope());
-        let needs_scope =
-            readers.any(|domain| stored.touches(domain.id()) || subscribed.touches(domain.id()));
-        for operation in rocscope_plugin::Domain::ALL.iter().flat_map(|domain| domain.operations())
-        {
-            let sets_scope = needs_scope && self.scope_setters.contains(operation);
-            let mut interest = Interest::empty();
-            interest.set(Interest::STORE, stored.contains(operation));
-            interest.set(
-                Interest::ARGUMENTS,
-                stored.contains(operation) && self.settings.switches.contains(Switches::ARGUMENTS),
-            );
-            interest.set(Interest::SCOPE, sets_scope);
-            // A call holds its id while it launches work, even if only that work is subscribed to.
-            interest.set(
-                Interest::CONTEXTS,
-                subscribed.contains(operation) || sets_scope && counts_retirements,
-            );
-            interest.set(Interest::WITH_CARE, needs_care && stored.contains(operation));
-            let is_one_callback = |context: &Context| {
-                context.subscriptions.callbacks.contains(operation)
-                    && !context.subscriptions.records.contains(operation)
-            };
-            interest.set(
-                Interest::ONE_CALLBACK,
-                !stored.contains(operation) && only.is_some_and(is_one_callback),
-            );
-            interest.assign_to(operation);
-        }
     }
 
     fn drain(&self) {

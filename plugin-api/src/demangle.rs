@@ -10,7 +10,8 @@ pub fn full_name(symbol: &str) -> String {
     demangle(symbol, DemangleOptions::new())
 }
 
-pub(crate) fn short_name(symbol: &str) -> String {
+/// What [`Kernel::short_name`](crate::Kernel::short_name) gives.
+pub fn short_name(symbol: &str) -> String {
     let name = demangle(symbol, DemangleOptions::new().no_params().no_return_type());
     let mut short = String::new();
     let (mut depth, mut opened_at) = (0_usize, 0);

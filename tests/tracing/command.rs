@@ -157,14 +157,14 @@ fn a_corrupted_block_is_reported_and_its_events_are_counted_as_missing() {
     let report = || rocscope_in(&ended.folder, "report rocscope-out").run().success();
     assert_eq!(row(&report().stdout, "one of many")[0], "100000");
 
-    let log = ended.process_folders()[0].join("events");
+    let log = ended.process_folders()[0].join("events-0");
     let mut bytes = fs::read(&log).unwrap();
     let middle = bytes.len() / 2;
     bytes[middle] ^= 0x10;
     fs::write(&log, bytes).unwrap();
 
     let report = report();
-    assert!(report.stderr.contains("events is damaged at byte"), "{report}");
+    assert!(report.stderr.contains("events-0 is damaged at byte"), "{report}");
     let number = |name: &str| row(&report.stdout, name)[0].parse::<u64>().unwrap();
     let (kept, missing) = (number("one of many"), number(&format!("marker: {}:", Reason::MISSING)));
     assert!(kept > 0 && missing > 0 && kept + missing == 100_000, "{report}");

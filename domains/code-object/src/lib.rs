@@ -9,6 +9,8 @@ mod registers;
 
 use std::collections::BTreeMap;
 use std::ffi::c_char;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
 
 use dashmap::DashMap;
@@ -23,17 +25,18 @@ use rustc_hash::FxBuildHasher;
 
 pub use contents::contents;
 
-/// By the address of its descriptor, the definition of each kernel that is loaded.
-static KERNELS: LazyLock<DashMap<u64, Record<'static>, FxBuildHasher>> =
+/// By the address of its descriptor, each kernel that is loaded: its definition, and its launches.
+static KERNELS: LazyLock<DashMap<u64, (Record<'static>, AtomicU64), FxBuildHasher>> =
     LazyLock::new(DashMap::default);
 
 /// By executable, the definitions of its code objects, each followed by those of its kernels.
 static LOADED: Mutex<BTreeMap<u64, Vec<Record<'static>>>> = Mutex::new(BTreeMap::new());
 
-/// The definition, with its id, of the loaded kernel that a dispatch packet names.
+/// Counts a launch of the loaded kernel that a dispatch packet names. Returns its definition, with
+/// its id, and the number of this launch.
 #[inline]
-pub fn kernel(kernel_object: u64) -> Option<Record<'static>> {
-    KERNELS.get(&kernel_object).map(|definition| *definition)
+pub fn count_launch(kernel_object: u64) -> Option<(Record<'static>, u64)> {
+    KERNELS.get(&kernel_object).map(|kernel| (kernel.0, kernel.1.fetch_add(1, Relaxed) + 1))
 }
 
 /// The domain.
@@ -101,7 +104,9 @@ rocscope_hsa_hooks::hooks! { fn install;
 fn load(runtime: &Runtime, executable: hsa_executable_t) {
     for definition in describe::executable(runtime, executable) {
         runtime.tracer.define_with(definition, |kept| {
-            kept.payload::<KernelInfo>().map(|kernel| KERNELS.insert(kernel.kernel_object.0, kept));
+            if let Some(kernel) = kept.payload::<KernelInfo>() {
+                KERNELS.insert(kernel.kernel_object.0, (kept, AtomicU64::new(0)));
+            }
             lock(&LOADED).entry(executable.handle).or_default().push(kept);
         });
     }

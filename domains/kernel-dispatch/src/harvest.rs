@@ -9,19 +9,20 @@ use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::{Duration, Instant};
 
-use rocscope_core::board::Notice;
+use rocscope_core::Launcher;
 use rocscope_core::clock::now_ns;
 use rocscope_core::os::lock;
 use rocscope_hsa_hooks::Runtime;
 use rocscope_hsa_hooks::poller::{self, Polled};
 use rocscope_hsa_hooks::signals::{self, Progress, RawSignal, Ticket};
 use rocscope_hsa_sys::hsa_agent_t;
-use rocscope_plugin::Reason;
+use rocscope_plugin::{QueueInfo, Reason};
 
 use crate::kernel::Kernel;
+use crate::oldest::Oldest;
+use crate::pool;
 use crate::queues::{self, Queue};
 use crate::submit::Submission;
-use crate::{COMPLETE, pool};
 
 /// A routine round looks past this many unfinished packets, which is more than a GPU runs at once.
 const ROUTINE_DEPTH: usize = 1024;
@@ -48,6 +49,10 @@ pub(crate) struct InFlight {
     pub(crate) is_announcing: bool,
     pub(crate) evidence: Evidence,
     pub(crate) kernel: Option<Kernel>,
+    /// Who launched it, if it is a barrier.
+    pub(crate) barrier: Option<Launcher>,
+    /// At the last look it was sure not to have finished.
+    pub(crate) is_running: bool,
 }
 
 type Finished = Vec<(Kernel, Result<[u64; 2], Reason>)>;
@@ -57,8 +62,7 @@ pub(crate) struct Harvest {
     /// In the order of the queue.
     in_flight: VecDeque<InFlight>,
     kernels: u64,
-    /// Shows the oldest unfinished kernel to a post-mortem.
-    notice: Option<Notice>,
+    oldest: Oldest,
     // Kept for their memory, so that a round allocates nothing.
     arrivals: Vec<InFlight>,
     free_signals: Vec<RawSignal>,
@@ -108,7 +112,9 @@ impl Harvest {
             {
                 break;
             }
-            match packet.poll(read_index, false, &mut self.free_signals) {
+            let progress = packet.poll(read_index, false, &mut self.free_signals);
+            packet.is_running = matches!(progress, Progress::Running);
+            match progress {
                 Progress::Running => (unfinished, is_blocked) = (unfinished + 1, true),
                 Progress::Unclear => unfinished += 1,
                 Progress::Timed(_) if packet.waits_for_earlier => done_below = seen,
@@ -138,19 +144,6 @@ impl Harvest {
         self.kernels -= finished.len() as u64;
         pool::give_back(&mut self.free_signals);
         is_full && kept < seen
-    }
-
-    fn show_oldest(&mut self, runtime: &Runtime) {
-        let oldest =
-            self.in_flight.iter().take(ROUTINE_DEPTH).find_map(|packet| packet.kernel.as_ref());
-        if self.notice.is_none() && oldest.is_some() {
-            self.notice = runtime.tracer.notice();
-        }
-        match (&mut self.notice, oldest) {
-            (Some(notice), Some(kernel)) => kernel.origin.show(notice, COMPLETE, &kernel.dispatch),
-            (Some(notice), None) => notice.clear(),
-            (None, _) => {}
-        }
     }
 }
 
@@ -190,13 +183,13 @@ impl Queue {
     }
 
     /// Locks the harvesting side and moves the newly published packets there. Also gives the queue's
-    /// agent and read index, if the place holds a queue.
-    fn take_over(&self) -> (MutexGuard<'_, Harvest>, Option<(hsa_agent_t, u64)>) {
+    /// facts and read index, if the place holds a queue.
+    fn take_over(&self) -> (MutexGuard<'_, Harvest>, Option<(hsa_agent_t, QueueInfo, u64)>) {
         let mut guard = lock(&self.harvest);
         let harvest = &mut *guard;
         let facts = lock(&self.submission).as_mut().map(|submission| {
             std::mem::swap(&mut submission.in_flight, &mut harvest.arrivals);
-            (submission.agent, submission.read_index().unwrap_or(0))
+            (submission.agent, submission.info, submission.read_index().unwrap_or(0))
         });
         harvest.kernels +=
             harvest.arrivals.iter().filter(|packet| packet.kernel.is_some()).count() as u64;
@@ -209,14 +202,17 @@ impl Queue {
     fn harvest(&self, runtime: &Runtime, depth: usize) -> (u64, u64) {
         let mut found = 0;
         while self.outstanding.load(Acquire) > 0 {
-            let (mut harvest, Some((agent, read_index))) = self.take_over() else { break };
+            let checked_ns = now_ns();
+            let (mut harvest, Some((agent, queue, read_index))) = self.take_over() else { break };
             if poller::is_reporting() {
                 return (0, harvest.kernels);
             }
             let (mut finished, before) =
                 (std::mem::take(&mut harvest.finished), harvest.in_flight.len());
             let has_more = harvest.take_finished(read_index, depth, &mut finished);
-            harvest.show_oldest(runtime);
+            let Harvest { oldest, in_flight, kernels, .. } = &mut *harvest;
+            let first_packets = in_flight.iter().take(ROUTINE_DEPTH);
+            oldest.show(runtime, &queue, first_packets, *kernels, read_index, checked_ns);
             let (taken, kernels) = ((before - harvest.in_flight.len()) as u64, harvest.kernels);
             // In this order, so that whoever finds nothing outstanding finds these instead.
             self.unreported.add(finished.len());
@@ -240,7 +236,7 @@ impl Queue {
     pub(crate) fn harvest_for_the_last_time(&self, runtime: &Runtime) {
         self.harvest(runtime, usize::MAX);
         let (mut harvest, _) = self.take_over();
-        let mut abandoned = std::mem::take(&mut *harvest);
+        let abandoned = std::mem::take(&mut *harvest);
         self.outstanding.store(0, Release);
         drop(harvest);
         for packet in &abandoned.in_flight {
@@ -250,8 +246,9 @@ impl Queue {
                 Evidence::Lent(_) | Evidence::None | Evidence::Done(_) => {}
             }
         }
-        // What never finished stays on show.
-        std::mem::forget(abandoned.notice.take_if(|_| abandoned.kernels > 0));
+        if abandoned.kernels > 0 {
+            abandoned.oldest.leave_on_show();
+        }
         self.unreported.wait(Instant::now() + CLOSE_PATIENCE);
         *lock(&self.submission) = None;
     }

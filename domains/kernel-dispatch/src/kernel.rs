@@ -23,6 +23,8 @@ static FILTER: OnceLock<Option<Filter>> = OnceLock::new();
 pub(crate) struct Kernel {
     pub(crate) origin: Origin,
     pub(crate) dispatch: Dispatch,
+    /// Counts the launches of its kernel.
+    pub(crate) launch_number: u64,
     /// The copy that it makes, if it is one of HIP's own and someone wants copies.
     copy: Option<Box<MemoryCopy>>,
 }
@@ -36,8 +38,9 @@ impl Kernel {
         packet: &Packet,
         mut origin: Origin,
         graph: GraphNode,
+        loaded: Option<(Record<'static>, u64)>,
     ) -> Option<Self> {
-        let definition = rocscope_code_object::kernel(packet.kernel_object());
+        let (definition, launch_number) = loaded.unzip();
         let filter = FILTER.get_or_init(|| Filter::new(&runtime.tracer.settings));
         if filter.as_ref().zip(definition).is_some_and(|(filter, kernel)| !filter.admits(kernel)) {
             origin.leave_unstored(COMPLETE);
@@ -59,7 +62,7 @@ impl Kernel {
             (origin.range_id(), origin.stream_id(), graph);
         origin.begin(COMPLETE);
         copy.iter().for_each(|_| origin.begin(COPY));
-        Some(Self { origin, dispatch, copy })
+        Some(Self { origin, dispatch, launch_number: launch_number.unwrap_or(0), copy })
     }
 
     /// Runs the enqueue callbacks. The caller holds no lock.
@@ -77,7 +80,7 @@ impl Kernel {
         ticks: Result<[u64; 2], Reason>,
         seen_ns: u64,
     ) {
-        let Self { mut origin, mut dispatch, copy } = self;
+        let Self { mut origin, mut dispatch, copy, .. } = self;
         dispatch.enqueue_ns = origin.time_ns();
         let raw = ticks.and_then(|ticks| to_ns(runtime, agent, ticks).ok_or(Reason::NO_TIMES));
         let judged = timing::judge(runtime, DOMAIN, raw, dispatch.enqueue_ns, seen_ns);

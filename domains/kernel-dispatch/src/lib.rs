@@ -11,6 +11,7 @@ mod harvest;
 mod hooks;
 mod intercept;
 mod kernel;
+mod oldest;
 mod packet;
 mod pool;
 mod queues;

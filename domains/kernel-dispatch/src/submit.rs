@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
+use rocscope_code_object::count_launch;
 use rocscope_core::Origin;
 use rocscope_hsa_hooks::Runtime;
 use rocscope_hsa_hooks::signals::{self, RawSignal, Work};
@@ -45,7 +46,7 @@ pub(crate) struct Submission {
     /// Null once the queue is being destroyed.
     hsa: *mut hsa_queue_t,
     pub(crate) agent: hsa_agent_t,
-    info: QueueInfo,
+    pub(crate) info: QueueInfo,
     pub(crate) definition: Option<Record<'static>>,
     pub(crate) references: u32,
     pub(crate) method: Method,
@@ -273,10 +274,14 @@ impl Submission {
         if kind == Kind::Unknown {
             return self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_PACKET, 1);
         }
+        let barrier = origin.as_ref().filter(|_| kind == Kind::Other).map(Origin::launcher);
+        // Launches in a pause count too, or ranks that were resumed at different moments would differ.
+        let loaded =
+            (kind == Kind::Dispatch).then(|| count_launch(packet.kernel_object())).flatten();
         let kernel = origin.filter(|_| kind == Kind::Dispatch).and_then(|origin| {
             let early = origin.is_in_graph().then(|| self.early_nodes.remove(&index)).flatten();
             let graph = early.unwrap_or_else(|| origin.next_graph_node());
-            Kernel::begin(self.runtime, &self.info, &packet, origin, graph)
+            Kernel::begin(self.runtime, &self.info, &packet, origin, graph, loaded)
         });
         let evidence = match (packet.signal(), &kernel) {
             // A barrier's signal is watched too: it may be a kernel's as well, and it shows that the
@@ -296,6 +301,8 @@ impl Submission {
             is_announcing,
             evidence,
             kernel,
+            barrier,
+            is_running: false,
         });
     }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
-use rocscope_core::board::Notice;
+use rocscope_core::board::{Backlog, Notice};
 use rocscope_core::clock::now_ns;
 use rocscope_core::os::lock;
 use rocscope_core::{Origin, guarded};
@@ -28,6 +28,8 @@ const ROUTINE_DEPTH: usize = 1024;
 const CLOSE_PATIENCE: Duration = Duration::from_secs(10);
 
 struct InFlight {
+    /// Tells it from every other copy.
+    number: u64,
     ticket: Ticket,
     origin: Origin,
     copy: MemoryCopy,
@@ -38,9 +40,11 @@ struct Copies {
     in_flight: VecDeque<InFlight>,
     /// Shows the oldest to a post-mortem.
     notice: Option<Notice>,
+    added: u64,
 }
 
-static COPIES: Mutex<Copies> = Mutex::new(Copies { in_flight: VecDeque::new(), notice: None });
+static COPIES: Mutex<Copies> =
+    Mutex::new(Copies { in_flight: VecDeque::new(), notice: None, added: 0 });
 /// The length of the list, which a wait can read without its lock.
 static OUTSTANDING: AtomicUsize = AtomicUsize::new(0);
 static UNREPORTED: Unreported = Unreported::new();
@@ -77,27 +81,30 @@ unsafe fn trace(
             // The runtime does nothing for an empty copy, and leaves its signal as it is.
             let copy = copy(runtime).filter(|copy| copy.bytes > 0)?;
             // SAFETY: the caller vouches for the signal.
-            Some(InFlight { ticket: unsafe { signals::watch(signal, Work::Copy) }, origin, copy })
+            Some((unsafe { signals::watch(signal, Work::Copy) }, origin, copy))
         })?
     });
     let status = submit();
-    if let Some(watched) = watched {
-        guarded(|| {
-            check(status).map_or_else(|| signals::forget(watched.ticket), |()| add(&watched))
+    if let Some((ticket, origin, copy)) = watched {
+        guarded(|| match check(status) {
+            Some(()) => add(ticket, origin, copy),
+            None => signals::forget(ticket),
         });
     }
     status
 }
 
-fn add(InFlight { ticket, origin, copy }: &InFlight) {
+fn add(ticket: Ticket, origin: Origin, mut copy: MemoryCopy) {
     static POLLED: Once = Once::new();
     POLLED.call_once(|| poller::add(&AllCopies));
-    let mut copy = *copy;
+
     (copy.range_id, copy.stream_id, copy.graph) =
         (origin.range_id(), origin.stream_id(), origin.next_graph_node());
     origin.begin(COPY);
     let mut copies = lock(&COPIES);
-    copies.in_flight.push_back(InFlight { ticket: *ticket, origin: origin.clone(), copy });
+    copies.added += 1;
+    let number = copies.added;
+    copies.in_flight.push_back(InFlight { number, ticket, origin, copy });
     OUTSTANDING.store(copies.in_flight.len(), Release);
     drop(copies);
     poller::wake();
@@ -110,7 +117,7 @@ fn harvest(runtime: &Runtime, depth: usize) -> u64 {
         return 0;
     }
     let mut guard = lock(&COPIES);
-    let copies = &mut *guard;
+    let (copies, checked_ns) = (&mut *guard, now_ns());
     let (mut finished, mut unfinished) = (Vec::new(), Vec::new());
     while let Some(next) = copies.in_flight.pop_front_if(|_| unfinished.len() < depth) {
         match signals::poll(next.ticket, false) {
@@ -123,10 +130,11 @@ fn harvest(runtime: &Runtime, depth: usize) -> u64 {
     match copies.in_flight.front() {
         Some(oldest) => {
             copies.notice = copies.notice.take().or_else(|| runtime.tracer.notice());
-            copies
-                .notice
-                .iter_mut()
-                .for_each(|notice| oldest.origin.show(notice, COPY, &oldest.copy));
+            let behind = copies.in_flight.len() as u32 - 1;
+            let backlog = Backlog { checked_ns, behind, ..Backlog::default() };
+            if let Some(notice) = &mut copies.notice {
+                oldest.origin.launcher().show(notice, oldest.number, COPY, &oldest.copy, backlog);
+            }
         }
         None => copies.notice.iter_mut().for_each(Notice::clear),
     }

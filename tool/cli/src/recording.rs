@@ -11,6 +11,8 @@ use crate::Misuse;
 
 /// Opening and closing a period takes some tens of microseconds, on a thread that may be late.
 const SHORTEST_PERIOD: Duration = Duration::from_micros(100);
+/// The buffers of three threads fit into this, and leave room for events.
+const LEAST_KEPT: u64 = 8 << 20;
 const LONGEST_PERIOD: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Args)]
@@ -39,6 +41,15 @@ pub(crate) struct Recording {
     /// Leave out the kernels whose name or symbol has a match for this
     #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
     kernel_exclude_regex: Option<Regex>,
+    /// Record nothing until `rocscope ctl DIR resume`
+    #[arg(long)]
+    start_paused: bool,
+    /// Keep each process's files within this size, such as 512M, by giving up its oldest events
+    #[arg(long, value_name = "SIZE", value_parser = read_size)]
+    keep_last: Option<u64>,
+    /// What a thread does when the disk is too slow for its events
+    #[arg(long, value_name = "POLICY", default_value = "wait")]
+    on_full: OnFull,
     /// How to reach a queue's packets
     #[arg(long, value_name = "METHOD", default_value = "in-place")]
     queue_method: QueueMethod,
@@ -55,6 +66,14 @@ enum Unit {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum OnFull {
+    /// Wait for room, and lose nothing
+    Wait,
+    /// Never wait: drop events, and count them
+    Drop,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum QueueMethod {
     /// Hold the write index back, and edit packets in the program's own ring
     InPlace,
@@ -67,7 +86,9 @@ impl Recording {
     pub(crate) fn settings(&self) -> Result<Settings, Misuse> {
         let mut switches = Switches::empty();
         switches.set(Switches::ARGUMENTS, self.args);
-        switches.set(Switches::START_PAUSED, self.selected_regions == Some(true));
+        switches.set(Switches::SELECTED_REGIONS, self.selected_regions == Some(true));
+        switches.set(Switches::START_PAUSED, self.start_paused);
+        switches.set(Switches::DROP_WHEN_FULL, self.on_full == OnFull::Drop);
         switches.set(Switches::RENAME_KERNELS, self.kernel_rename == Some(true));
         switches.set(Switches::INTERCEPT_QUEUES, self.queue_method == QueueMethod::Intercept);
         let pattern =
@@ -80,8 +101,17 @@ impl Recording {
                 .collect::<Result<_, _>>()?,
             kernel_include: pattern(&self.kernel_include_regex),
             kernel_exclude: pattern(&self.kernel_exclude_regex),
+            keep_last: self.keep_last,
             ..Settings::default()
         })
+    }
+}
+
+fn read_size(text: &str) -> Result<u64, String> {
+    match parse_size::Config::new().with_binary().parse_size(text.trim()) {
+        Ok(bytes) if bytes >= LEAST_KEPT => Ok(bytes),
+        Ok(_) => Err("a process's buffers alone need more; give 8M at the least".to_owned()),
+        Err(_) => Err("that is no size; write it as 512M or 2G".to_owned()),
     }
 }
 

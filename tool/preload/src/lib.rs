@@ -30,7 +30,7 @@ fn install() {
 fn setup() -> Setup {
     let settings = Settings::from_environment();
     let host_name = process::host_name();
-    let open = |folder| match Writer::create(folder, &host_name) {
+    let open = |folder| match Writer::create(folder, &host_name, &settings) {
         Ok(writer) => Some(Box::new(writer) as Box<dyn Sink>),
         Err(error) => {
             os::print_line(format_args!(

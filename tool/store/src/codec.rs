@@ -17,6 +17,11 @@ use rocscope_core::lane::ring_records;
 use rocscope_plugin::abi::{HAS_TEXT, HEADER_WORDS, IN_TICKS, field_count, text_words, write_text};
 use rustc_hash::FxHashMap;
 
+use crate::summary::Summary;
+
+/// No word takes more when it is encoded.
+pub(crate) const MAX_BYTES_PER_WORD: usize = 16;
+
 /// The context that both ends keep, apart from shapes and texts.
 #[derive(Default)]
 struct Previous {
@@ -31,48 +36,121 @@ impl Previous {
     }
 }
 
-/// Appends the records in some words of a ring to `bytes`.
-pub(crate) fn encode(words: &[u64], bytes: &mut Vec<u8>) {
+/// What the encoder remembers of a shape's last record.
+#[derive(Default)]
+struct Shape<'a> {
+    fields: &'a [u64],
+    text: &'a [u64],
+    text_number: u64,
+}
+
+/// Numbers first words in the order in which they come.
+struct ShapeNumbers {
+    /// Spares most records the map. A first word is never 0.
+    recent: [(u64, usize); 64],
+    all: FxHashMap<u64, usize>,
+}
+
+impl ShapeNumbers {
+    #[inline]
+    fn of(&mut self, first: u64) -> usize {
+        let recent = &mut self.recent[(first.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize];
+        if recent.0 != first {
+            *recent = (first, look_up(&mut self.all, first));
+        }
+        recent.1
+    }
+}
+
+#[inline(never)]
+fn look_up<K: std::hash::Hash + Eq>(numbers: &mut FxHashMap<K, usize>, key: K) -> usize {
+    let unused = numbers.len();
+    *numbers.entry(key).or_insert(unused)
+}
+
+/// Encodes the records in some words of a ring into `bytes`, which has [`MAX_BYTES_PER_WORD`] for
+/// each. Returns how many bytes they took.
+pub(crate) fn encode(words: &[u64], bytes: &mut [u8]) -> (usize, Summary) {
+    let (mut out, mut summary) = (Output { bytes, length: 0 }, Summary::EMPTY);
     let mut previous = Previous::default();
-    let mut shapes: FxHashMap<u64, (u64, &[u64])> = FxHashMap::default();
-    let mut texts: FxHashMap<&[u8], u64> = FxHashMap::default();
+    let mut numbers = ShapeNumbers { recent: [(0, 0); 64], all: FxHashMap::default() };
+    let mut shapes: Vec<Shape<'_>> = Vec::new();
+    let mut texts: FxHashMap<&[u64], usize> = FxHashMap::default();
     for record in ring_records(words) {
-        let (&[first, start, end, correlation, ..], fields) = (record.words(), record.fields())
+        let Some((&[first, start, end, correlation], rest)) = record.words().split_first_chunk()
         else {
             continue;
         };
-        let unused_shape = shapes.len() as u64;
-        let (shape, last_fields) = shapes.entry(first).or_insert((unused_shape, &[]));
-        let last_fields = std::mem::replace(last_fields, fields);
+        summary.add(first, start, end);
+        let (fields, text) = rest.split_at(field_count(first));
+        let (number, is_new) = (numbers.of(first), numbers.all.len() > shapes.len());
+        if is_new {
+            shapes.push(Shape::default());
+        }
+        let shape = &mut shapes[number];
+        let last_fields = std::mem::replace(&mut shape.fields, fields);
         let last_field = |index: usize| last_fields.get(index).copied().unwrap_or(0);
         let expected_id = std::mem::replace(&mut previous.correlation, correlation).wrapping_add(1);
         let mask = (0..fields.len()).fold(u64::from(correlation != expected_id), |mask, at| {
             mask | u64::from(fields[at] != last_field(at)) << (at + 1)
         });
 
-        put(bytes, *shape << 1 | u64::from(mask != 0));
-        if *shape == unused_shape {
-            bytes.extend(first.to_le_bytes());
+        out.put((number as u64) << 1 | u64::from(mask != 0));
+        if is_new {
+            out.put_bytes(&first.to_le_bytes());
         }
-        put_difference(bytes, start, std::mem::replace(previous.end(first), end));
-        put_difference(bytes, end, start);
+        out.put_difference(start, std::mem::replace(previous.end(first), end));
+        out.put_difference(end, start);
         if mask != 0 {
-            put(bytes, mask);
+            out.put(mask);
             if mask & 1 != 0 {
-                put_difference(bytes, correlation, expected_id);
+                out.put_difference(correlation, expected_id);
             }
-            set_bits(mask >> 1).for_each(|at| put_difference(bytes, fields[at], last_field(at)));
+            set_bits(mask >> 1).for_each(|at| out.put_difference(fields[at], last_field(at)));
         }
         if first & HAS_TEXT != 0 {
-            let (text, unused_number) = (record.text_bytes(), texts.len() as u64);
-            match *texts.entry(text).or_insert(unused_number) {
-                number if number < unused_number => put(bytes, number << 1 | 1),
-                _ => {
-                    put(bytes, (text.len() as u64) << 1);
-                    bytes.extend(text);
-                }
+            let known = texts.len() as u64;
+            if !std::mem::replace(&mut shape.text, text).iter().eq(text) {
+                shape.text_number = look_up(&mut texts, text) as u64;
+            }
+            if shape.text_number < known {
+                out.put(shape.text_number << 1 | 1);
+            } else {
+                out.put((record.text_bytes().len() as u64) << 1);
+                out.put_bytes(record.text_bytes());
             }
         }
+    }
+    (out.length, summary)
+}
+
+struct Output<'a> {
+    bytes: &'a mut [u8],
+    length: usize,
+}
+
+impl Output<'_> {
+    #[inline(always)]
+    fn put(&mut self, mut number: u64) {
+        while number >= 0x80 {
+            self.bytes[self.length] = number as u8 | 0x80;
+            self.length += 1;
+            number >>= 7;
+        }
+        self.bytes[self.length] = number as u8;
+        self.length += 1;
+    }
+
+    #[inline(always)]
+    fn put_difference(&mut self, value: u64, base: u64) {
+        let difference = value.wrapping_sub(base) as i64;
+        self.put(((difference << 1) ^ (difference >> 63)) as u64);
+    }
+
+    #[inline(always)]
+    fn put_bytes(&mut self, bytes: &[u8]) {
+        self.bytes[self.length..][..bytes.len()].copy_from_slice(bytes);
+        self.length += bytes.len();
     }
 }
 
@@ -99,7 +177,7 @@ pub(crate) fn decode(mut bytes: &[u8], max_words: usize) -> Option<Vec<u64>> {
         if mask & 1 != 0 {
             previous.correlation = take_sum(&mut bytes, previous.correlation)?;
         }
-        if words.len() + HEADER_WORDS + count > max_words {
+        if first == 0 || words.len() + HEADER_WORDS + count > max_words {
             return None;
         }
         words.extend([first, start, end, previous.correlation]);
@@ -136,21 +214,6 @@ fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
 }
 
 #[inline]
-fn put(bytes: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
-}
-
-#[inline]
-fn put_difference(bytes: &mut Vec<u8>, value: u64, base: u64) {
-    let difference = value.wrapping_sub(base) as i64;
-    put(bytes, ((difference << 1) ^ (difference >> 63)) as u64);
-}
-
-#[inline]
 fn take(bytes: &mut &[u8]) -> Option<u64> {
     let mut number = 0;
     for shift in (0..64).step_by(7) {
@@ -175,6 +238,13 @@ mod tests {
     use rocscope_plugin::{Domain, HipOp, Operation, OwnedRecord, RecordIter};
 
     use super::*;
+
+    fn encoded(words: &[u64]) -> Vec<u8> {
+        let mut bytes = vec![0; words.len() * MAX_BYTES_PER_WORD];
+        let (length, summary) = encode(words, &mut bytes);
+        assert_eq!(summary, Summary::of(words));
+        bytes[..length].to_vec()
+    }
 
     /// Few distinct values, so that shapes, fields and texts repeat; and some that are extreme.
     fn word() -> impl Strategy<Value = u64> {
@@ -209,9 +279,8 @@ mod tests {
 
         #[test]
         fn records_come_back_as_they_were(records in prop::collection::vec(record(), 0..40)) {
-            let (words, mut bytes) = (records.concat(), Vec::new());
-            encode(&words, &mut bytes);
-            prop_assert_eq!(decode(&bytes, words.len()), Some(words));
+            let words = records.concat();
+            prop_assert_eq!(decode(&encoded(&words), words.len()), Some(words));
         }
 
         #[test]
@@ -219,8 +288,8 @@ mod tests {
             records in prop::collection::vec(record(), 1..20),
             (place, byte) in any::<(prop::sample::Index, u8)>(),
         ) {
-            let (words, mut bytes) = (records.concat(), Vec::new());
-            encode(&words, &mut bytes);
+            let words = records.concat();
+            let mut bytes = encoded(&words);
             *place.get_mut(&mut bytes) = byte;
             if let Some(decoded) = decode(&bytes, words.len()) {
                 prop_assert!(decoded.len() <= words.len());
@@ -238,8 +307,6 @@ mod tests {
         };
         let words: Vec<u64> =
             (1..=1000).flat_map(|id| call(id).as_record().words().to_vec()).collect();
-        let mut bytes = Vec::new();
-        encode(&words, &mut bytes);
-        assert_eq!(bytes.len(), 8 + 5 * 1000);
+        assert_eq!(encoded(&words).len(), 8 + 5 * 1000);
     }
 }

@@ -52,7 +52,7 @@ impl Place {
         Self::from_variables(|name| std::env::var(name).ok())
     }
 
-        /// Whether some launcher puts a rank into this variable.
+    /// Whether some launcher puts a rank into this variable.
     pub fn is_rank_variable(name: &str) -> bool {
         CONVENTIONS.iter().any(|(_, rank, _)| *rank == name)
     }

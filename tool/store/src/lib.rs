@@ -1,10 +1,11 @@
 //! The trace on disk.
 //!
 //! ```text
-//! DIR/RUN.rocscope/run              when the run began
-//! DIR/RUN.rocscope/HOST-PID/        one process:
-//!     board, lane-N                 shared mappings, which hold an event from the moment it ends
-//!     events, definitions, clock    logs of checksummed blocks, into which full buffers are sealed
+//! DIR/RUN.rocscope/run                    when the run began
+//! DIR/RUN.rocscope/control                the last request to pause or resume
+//! DIR/RUN.rocscope/HOST-PID/              one process:
+//!     board, lane-N                       shared mappings, which hold an event from the moment it ends
+//!     events-N, definitions-0, clock-N    logs of checksummed blocks, into which full buffers are sealed
 //! ```
 //!
 //! A [`Writer`] is core's sink. A [`Reader`] takes the blocks and then whatever the lanes hold
@@ -12,28 +13,45 @@
 
 #![deny(unsafe_code)]
 
+mod allowance;
 mod block;
+mod board_file;
 mod codec;
+mod control;
 mod cursor;
+mod damage;
 mod files;
 mod job;
+mod lane_file;
 mod local;
+mod log;
 #[allow(unsafe_code)]
 mod mapping;
+mod merge;
 mod reader;
 mod run;
+mod sealer;
 mod settle;
+mod snapshot;
+mod standing;
+mod summary;
+mod watcher;
 #[allow(unsafe_code)]
 mod writer;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use board_file::{Life, life};
+pub use control::Request;
+pub use damage::Damage;
 pub use files::FORMAT_VERSION;
 pub use job::{JobLauncher, Place, RANK_VARIABLES};
-pub use reader::{Batch, Reader};
+pub use reader::{Batch, Cut, Reader};
 pub use run::{LAUNCHER_VARIABLE, Run};
 pub use settle::settle;
+pub use snapshot::snapshot;
+pub use standing::{Standing, ThreadStanding};
 pub use writer::Writer;
 
 /// Why a trace cannot be written or read.

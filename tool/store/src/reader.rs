@@ -1,62 +1,84 @@
 //! Streaming one process's records, in memory that does not grow with their number.
 
-use std::fs::File;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use rocscope_core::Stream;
-use rocscope_core::board::{self, BOARD_WORDS};
 use rocscope_core::clock::{Converter, Knot, Timeline, ToNanoseconds};
-use rocscope_core::state::State;
-use rocscope_plugin::abi::{MAX_DOMAINS, Tally};
-use rocscope_plugin::{Record, RecordIter};
+use rocscope_core::state::{Found, State};
+use rocscope_core::{Stream, board};
+use rocscope_plugin::abi::Tally;
+use rocscope_plugin::{Domain, Reason, Record, RecordIter};
 
+use crate::board_file::{self, BoardFile, Life};
 use crate::cursor::{Cursor, Piece};
-use crate::files::{self, LaneFile};
-use crate::{Error, at, local};
+use crate::damage::{Damage, Damages, Harm};
+use crate::lane_file::LaneFile;
+use crate::merge::Merger;
+use crate::summary::Counts;
+use crate::{Error, files, local};
 
 /// Records end to end, with their times in nanoseconds.
 pub enum Batch<'a> {
     /// Things that events refer to. They come before the first event that does.
     Definitions(&'a [u64]),
-    /// Calls, ranges and finished work, from one lane and in its order.
+    /// Calls, ranges and finished work. Those of one read come in the order of their ends.
     Events(&'a [u64]),
+}
+
+/// Which events to read. The blocks that have none of them are not decoded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cut {
+    /// Only those that overlap these times of the process's clock.
+    pub window: Range<u64>,
+    /// Those of these domains, and others that share a block with them. With none, all.
+    pub domains: Vec<Domain>,
+}
+
+impl Default for Cut {
+    fn default() -> Self {
+        Self { window: 0..u64::MAX, domains: Vec::new() }
+    }
+}
+
+impl Cut {
+    fn overlaps(&self, start: u64, end: u64) -> bool {
+        end >= self.window.start && (start < self.window.end || self.window.end == u64::MAX)
+    }
 }
 
 /// Reads one process's part of a trace.
 pub struct Reader {
+    folder: PathBuf,
     events: Cursor,
-    context: Context,
-    state: State,
+    definitions: Cursor,
+    clock: Cursor,
+    pub(crate) timeline: Timeline,
+    pub(crate) state: State,
+    pub(crate) found: Found,
+    pub(crate) damages: Damages,
     is_alive: bool,
     is_complete: bool,
 }
 
-/// What events can only be understood with.
-struct Context {
-    folder: PathBuf,
-    definitions: Cursor,
-    clock: Cursor,
-    /// The numbers of those two streams' lanes.
-    lanes: Vec<u32>,
-    timeline: Timeline,
-    recorded: [u64; MAX_DOMAINS],
+/// A process at one moment, and its events up to then that have not been read.
+pub(crate) struct Look {
+    pub(crate) board: BoardFile,
+    pub(crate) lanes: Vec<LaneFile>,
+    pub(crate) pieces: Vec<Piece>,
 }
 
 impl Reader {
     /// A reader of the process whose folder this is. It reads nothing yet.
     pub fn new(folder: &Path) -> Self {
-        let context = Context {
+        Self {
             folder: folder.to_owned(),
+            events: Cursor::new(folder, Stream::Events),
             definitions: Cursor::new(folder, Stream::Definitions),
             clock: Cursor::new(folder, Stream::Clock),
-            lanes: Vec::new(),
             timeline: Timeline::default(),
-            recorded: [0; MAX_DOMAINS],
-        };
-        Self {
-            events: Cursor::new(folder, Stream::Events),
-            context,
             state: State::default(),
+            found: Found::default(),
+            damages: Damages::default(),
             is_alive: true,
             is_complete: false,
         }
@@ -64,25 +86,67 @@ impl Reader {
 
     /// Hands over the definitions that have not been read.
     pub fn read_definitions(&mut self, mut take: impl FnMut(&[u64])) -> Result<(), Error> {
-        self.look()?;
-        self.context.read_new(&mut take)
+        let board = BoardFile::read(&self.folder, &mut self.damages)?;
+        self.is_alive = board.life == Life::Running;
+        let numbers = files::lane_numbers(&board.folder)?;
+        let lanes = LaneFile::read_all(&board.folder, &numbers, &mut self.damages)?;
+        self.read_definitions_of(&lanes, &mut take)
     }
 
     /// Hands over all that has not been read. Of a live process, later calls give what is new.
-    pub fn read(&mut self, mut take: impl FnMut(Batch<'_>)) -> Result<(), Error> {
-        let lanes = self.look()?;
-        let Self { events, context, is_alive, .. } = self;
-        context.read_new(&mut |words| take(Batch::Definitions(words)))?;
-        events.read_new(&lanes, &mut |Piece { mut words, .. }| {
-            if *is_alive {
-                context.read_new(&mut |words| take(Batch::Definitions(words)))?;
+    pub fn read(&mut self, take: impl FnMut(Batch<'_>)) -> Result<(), Error> {
+        self.read_part(&Cut::default(), take, |_| ())
+    }
+
+    /// As [`read`](Self::read), for some of the events. The ledger still counts them all. `progress`
+    /// is told of each further part of the [`log_bytes`](Self::log_bytes) that is done with.
+    pub fn read_part(
+        &mut self,
+        cut: &Cut,
+        mut take: impl FnMut(Batch<'_>),
+        mut progress: impl FnMut(u64),
+    ) -> Result<(), Error> {
+        let Look { pieces, .. } = self.look(&mut |words| take(Batch::Definitions(words)))?;
+        let mut clock = Converter::new(|tick| self.timeline.line(tick));
+        let mut wanted: Vec<(u64, Piece)> = Vec::new();
+        for piece in pieces {
+            let times = piece.summary().times(&mut clock);
+            if cut.overlaps(times.first_start, *times.ends.end())
+                && (cut.domains.is_empty() || piece.summary().has_any_of(&cut.domains))
+            {
+                wanted.push((*times.ends.start(), piece));
+            } else {
+                piece.summary().add_to(&mut self.found.recorded);
+                progress(piece.log_bytes());
             }
-            context.finish_records(&mut words);
-            take(Batch::Events(&words));
-            Ok(())
-        })?;
-        self.is_complete = !self.is_alive;
+        }
+        wanted.sort_by_key(|(first_end, _)| *first_end);
+
+        let (mut merger, mut take) =
+            (Merger::default(), |words: &[u64]| take(Batch::Events(words)));
+        for (first_end, piece) in wanted {
+            merger.advance(first_end, &mut take);
+            progress(piece.log_bytes());
+            let place = (piece.lane, piece.positions.start);
+            let mut words = piece.read(&mut self.found.recorded, &mut self.damages)?;
+            convert(&mut words, &mut clock);
+            if cut.window != Cut::default().window {
+                let inside = RecordIter::new(&words)
+                    .filter(|record| cut.overlaps(record.start_ns(), record.end_ns()));
+                words = inside.flat_map(Record::words).copied().collect();
+            }
+            merger.add(place, words);
+        }
+        merger.finish(&mut take);
+        self.conclude();
         Ok(())
+    }
+
+    /// The size of the logs of its events.
+    pub fn log_bytes(&self) -> Result<u64, Error> {
+        let size = |number| files::log_path(&self.folder, Stream::Events, number).metadata().ok();
+        let numbers = files::log_numbers(&self.folder, Stream::Events)?;
+        Ok(numbers.into_iter().filter_map(size).map(|metadata| metadata.len()).sum())
     }
 
     /// Whether everything has been read that there will ever be.
@@ -97,86 +161,110 @@ impl Reader {
 
     /// The ledger, as of the last [`read`](Self::read).
     pub fn ledger(&self) -> Vec<Tally> {
-        self.state.ledger(Some(&self.context.recorded))
+        self.state.ledger(Some(&self.found))
     }
 
     /// The records of what was open or in flight at the last read, end to end.
     pub fn unfinished(&self) -> Vec<u64> {
-        self.state.unfinished(&mut Converter::new(|tick| self.context.timeline.line(tick)))
+        self.state.unfinished(&mut Converter::new(|tick| self.timeline.line(tick)))
     }
 
-    /// Each log that is damaged, with the offset from which it could not be read.
-    pub fn damage(&self) -> Vec<(&Path, u64)> {
-        let logs = [&self.events.log, &self.context.definitions.log, &self.context.clock.log];
-        logs.into_iter()
-            .filter(|log| log.is_damaged)
-            .map(|log| (log.path.as_path(), log.offset))
-            .collect()
+    /// What has been found wrong with the files so far.
+    pub fn damage(&self) -> Vec<Damage> {
+        self.damages.to_vec()
     }
 
-    /// Takes the state of the board and the lanes.
-    fn look(&mut self) -> Result<Vec<LaneFile>, Error> {
-        let folder = &local::mappings(&self.context.folder);
-        self.is_alive = files::is_alive(folder);
-        let board = read_board(folder)?;
-        let lanes = read_lanes(folder, &files::lane_numbers(folder)?)?;
-        self.context.lanes = lanes
-            .iter()
-            .filter(|lane| lane.stream != Stream::Events)
-            .map(|lane| lane.number)
-            .collect();
-        self.state = State { board, lanes: lanes.iter().map(|lane| lane.words.clone()).collect() };
-        Ok(lanes)
-    }
-}
+    /// Finds the new events, and then reads what they can only be understood with.
+    pub(crate) fn look(&mut self, take: &mut impl FnMut(&[u64])) -> Result<Look, Error> {
+        let mut board = BoardFile::read(&self.folder, &mut self.damages)?;
+        self.is_alive = board.life == Life::Running;
+        let numbers = files::lane_numbers(&board.folder)?;
+        let lanes = LaneFile::read_all(&board.folder, &numbers, &mut self.damages)?;
+        let pieces = self.events.new_pieces(&lanes, &mut self.damages)?;
+        self.found.overwritten = self.events.oldest.1;
 
-impl Context {
-    fn read_new(&mut self, take: &mut impl FnMut(&[u64])) -> Result<(), Error> {
-        let lanes = read_lanes(&local::mappings(&self.folder), &self.lanes)?;
-        self.clock.read_new(&lanes, &mut |piece| {
-            for knot in RecordIter::new(&piece.words) {
+        let folder = local::mappings(&self.folder);
+        let others = lanes.iter().filter(|lane| lane.stream != Stream::Events);
+        let others: Vec<u32> = others.map(|lane| lane.number).collect();
+        let others = LaneFile::read_all(&folder, &others, &mut self.damages)?;
+        self.read_clock(board.first_knot(), &others)?;
+        self.read_definitions_of(&others, take)?;
+        if self.is_alive {
+            // It now has every loss that the lanes have counted.
+            board.words = board_file::read_words(&folder, &mut self.damages)?;
+        }
+        let states = lanes.iter().map(|lane| lane.words.clone()).collect();
+        self.state = State { board: board.words.clone(), lanes: states };
+        self.note_what_is_lacking(&board, &lanes);
+        Ok(Look { board, lanes, pieces })
+    }
+
+    /// All that a look found has been counted.
+    pub(crate) fn conclude(&mut self) {
+        self.is_complete = !self.is_alive;
+        self.found.is_growing = self.is_alive && self.damages.is_empty();
+        let is_missing =
+            |tally: &Tally| tally.counter == u32::from(Reason::MISSING.id()) && tally.count > 0;
+        if self.damages.is_empty() && self.ledger().iter().any(is_missing) {
+            self.damages.add(&self.folder, Harm::Incomplete);
+        }
+    }
+
+    fn read_clock(&mut self, first: Knot, lanes: &[LaneFile]) -> Result<(), Error> {
+        let pieces = self.clock.new_pieces(lanes, &mut self.damages)?;
+        // The flight recorder has deleted the first knots, and a range may have begun among them.
+        if self.clock.oldest.0 > 0 {
+            self.timeline.push(first);
+        }
+        for piece in pieces {
+            let words = piece.read(&mut Counts::default(), &mut self.damages)?;
+            for knot in RecordIter::new(&words) {
                 self.timeline.push(Knot { tick: knot.start_ns(), ns: knot.end_ns() });
             }
-            Ok(())
-        })?;
-        self.definitions.read_new(&lanes, &mut |piece| {
-            RecordIter::new(&piece.words).for_each(|record| count(&mut self.recorded, record));
-            take(&piece.words);
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
-    /// Counts records, and puts their times into nanoseconds.
-    fn finish_records(&mut self, mut words: &mut [u64]) {
-        let mut clock = Converter::new(|tick| self.timeline.line(tick));
-        while let Some(record) = Record::parse(words) {
-            count(&mut self.recorded, record);
-            let length = record.words().len();
-            clock.convert_record(words);
-            words = &mut words[length..];
+    fn read_definitions_of(
+        &mut self,
+        lanes: &[LaneFile],
+        take: &mut impl FnMut(&[u64]),
+    ) -> Result<(), Error> {
+        for piece in self.definitions.new_pieces(lanes, &mut self.damages)? {
+            take(&piece.read(&mut self.found.recorded, &mut self.damages)?);
+        }
+        Ok(())
+    }
+
+    /// Names the files that are gone or end too soon, which only the other files can tell.
+    fn note_what_is_lacking(&mut self, board: &BoardFile, lanes: &[LaneFile]) {
+        // A process makes its board before any lane, and a live one may be between two looks.
+        if self.is_alive {
+            return;
+        }
+        if board.words.is_empty() && !lanes.is_empty() {
+            self.damages.add(&files::board_path(&board.folder), Harm::Gone);
+        }
+        let failed = u32::from(Reason::WRITE_FAILED.id());
+        let has_failed = board::reasons(&board.words).any(|tally| tally.counter == failed);
+        for cursor in [&self.events, &self.definitions, &self.clock] {
+            if !has_failed && cursor.lacks_blocks_of(lanes) {
+                let harm = if cursor.end.is_some() { Harm::CutShort } else { Harm::Gone };
+                self.damages.add(&cursor.last_log(), harm);
+            }
+            for lane in cursor.lanes_in_logs() {
+                if lanes.binary_search_by_key(&lane, |lane| lane.number).is_err() {
+                    self.damages.add(&files::lane_path(&board.folder, lane), Harm::Gone);
+                }
+            }
         }
     }
 }
 
-fn count(recorded: &mut [u64; MAX_DOMAINS], record: Record<'_>) {
-    recorded[usize::from(record.operation().domain_id()) % MAX_DOMAINS] += 1;
-}
-
-pub(crate) fn read_lanes(folder: &Path, numbers: &[u32]) -> Result<Vec<LaneFile>, Error> {
-    numbers.iter().filter_map(|number| LaneFile::read(folder, *number).transpose()).collect()
-}
-
-/// The words of a board that are in use: none if there is no whole board.
-pub(crate) fn read_board(folder: &Path) -> Result<Vec<u64>, Error> {
-    let path = files::board_path(folder);
-    let mut words = match File::open(&path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
-        opened => {
-            opened.and_then(|file| files::read_words(&file, 0, BOARD_WORDS)).map_err(at(&path))?
-        }
-    };
-    let used = files::check_preamble(&path, &words)?.map_or(0, |_| board::used_words(&words));
-    words.truncate(used);
-    words.shrink_to_fit();
-    Ok(words)
+/// Puts the times of records into nanoseconds.
+pub(crate) fn convert(mut words: &mut [u64], clock: &mut impl ToNanoseconds) {
+    while let Some(length) = Record::parse(words).map(|record| record.words().len()) {
+        clock.convert_record(words);
+        words = &mut words[length..];
+    }
 }

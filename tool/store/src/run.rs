@@ -13,7 +13,7 @@ use crate::{Error, at};
 
 const EXTENSION: &str = "rocscope";
 /// After the preamble, it has one word: when the run began, in nanoseconds since 1970.
-const RUN_FILE: &str = "run";
+pub(crate) const RUN_FILE: &str = "run";
 
 /// In a run that several launchers share, what tells a process's own from the others. Its folder's
 /// name ends in `@` and this.

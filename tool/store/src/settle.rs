@@ -3,49 +3,52 @@
 
 use std::path::Path;
 
-use rocscope_core::lane::TAIL;
-
-use crate::block::LogWriter;
+use crate::board_file::{BoardFile, KIND, Life, SAVED_COPY};
 use crate::cursor::Cursor;
+use crate::damage::Damages;
 use crate::files::{self, STREAMS};
-use crate::reader::{read_board, read_lanes};
-use crate::{Error, at, local};
+use crate::lane_file::LaneFile;
+use crate::log::{HEAD_BYTES, LogWriter};
+use crate::summary::Counts;
+use crate::{Error, at, block, local};
 
-/// Seals what a process left in its lanes and drops their rings, unless the process is alive.
-/// Stopping at any point leaves a trace that reads the same.
+/// Seals what a process left in its lanes and drops their rings, unless the process is alive or on
+/// another machine, or its files are damaged. Stopping at any point leaves a trace that reads the same.
 pub fn settle(folder: &Path) -> Result<(), Error> {
-    let mappings = &local::mappings(folder);
-    // The board is whole only after its lock is taken, so this order passes over a process that is
-    // just starting.
-    if read_board(mappings)?.is_empty() || files::is_alive(mappings) {
+    let damages = &mut Damages::default();
+    let board = BoardFile::read(folder, damages)?;
+    if board.words.is_empty() || board.life == Life::Running || board.word(KIND) == SAVED_COPY {
         return Ok(());
     }
-    let numbers = files::lane_numbers(mappings)?;
-    let mut lanes = read_lanes(mappings, &numbers)?;
+    let numbers = files::lane_numbers(&board.folder)?;
+    let lanes = LaneFile::read_all(&board.folder, &numbers, damages)?;
     for stream in STREAMS {
-        let (mut cursor, mut unsealed) = (Cursor::new(folder, stream), Vec::new());
-        cursor.read_new(&lanes, &mut |piece| {
-            unsealed.extend((!piece.is_sealed).then_some(piece));
-            Ok(())
-        })?;
-        if cursor.log.is_damaged {
+        let mut cursor = Cursor::new(folder, stream);
+        let mut unsealed = cursor.new_pieces(&lanes, damages)?;
+        unsealed.retain(|piece| !piece.is_sealed());
+        if !damages.is_empty() {
             return Ok(());
         }
-        let (path, length) = (&cursor.log.path, cursor.log.offset);
-        let mut log = LogWriter::new(folder, stream, length);
-        if !unsealed.is_empty() {
+        let (number, end) = cursor.end.unwrap_or_default();
+        let (mut log, mut buffer) =
+            (LogWriter::new(folder, stream, number, &cursor.oldest.1), Vec::new());
+        let path = &log.path.clone();
+        let has_head = path.metadata().is_ok_and(|log| log.len() >= HEAD_BYTES);
+        if has_head && !unsealed.is_empty() {
             // The rest of a torn last block would otherwise follow the new ones.
-            let file = std::fs::File::options().write(true).create(true).truncate(false).open(path);
-            file.and_then(|file| file.set_len(length)).map_err(at(path))?;
+            let file = std::fs::File::options().write(true).open(path);
+            file.and_then(|file| file.set_len(end)).map_err(at(path))?;
+            log.length = end;
         }
         for piece in unsealed {
-            log.append(piece.lane, piece.positions, &piece.words).map_err(at(path))?;
+            let (lane, positions) = (piece.lane, piece.positions.clone());
+            let words = piece.read(&mut Counts::default(), damages)?;
+            log.append(block::seal(lane, positions, &words, &mut buffer).0).map_err(at(path))?;
         }
     }
-    for lane in &mut lanes {
-        lane.words[TAIL] = lane.head();
-        files::replace(&files::lane_path(folder, lane.number), &lane.words)?;
+    for lane in &lanes {
+        files::replace(&files::lane_path(folder, lane.number), &lane.emptied())?;
     }
-    files::replace(&files::board_path(folder), &read_board(mappings)?)?;
-    local::remove(folder, &numbers).map_err(at(mappings))
+    files::replace(&files::board_path(folder), &board.words)?;
+    local::remove(folder, &numbers).map_err(at(&board.folder))
 }

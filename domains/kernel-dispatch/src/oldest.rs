@@ -1,0 +1,78 @@
+//! What a queue shows to a post-mortem: its oldest unfinished kernel, and the barrier before that if
+//! one is holding the queue up.
+
+use rocscope_core::Launcher;
+use rocscope_core::board::{Backlog, Notice};
+use rocscope_hsa_hooks::Runtime;
+use rocscope_plugin::{Dispatch, QueueInfo};
+
+use crate::COMPLETE;
+use crate::harvest::InFlight;
+
+#[derive(Default)]
+pub(crate) struct Oldest {
+    kernel: Option<Notice>,
+    barrier: Option<Notice>,
+}
+
+impl Oldest {
+    /// `packets` are the first that are unfinished, and `kernels` is how many those have in all.
+    pub(crate) fn show<'a>(
+        &mut self,
+        runtime: &Runtime,
+        queue: &QueueInfo,
+        packets: impl Iterator<Item = &'a InFlight> + Clone,
+        kernels: u64,
+        read_index: u64,
+        checked_ns: u64,
+    ) {
+        let backlog = |packet: &InFlight, behind: u64| Backlog {
+            checked_ns,
+            behind: behind as u32,
+            ahead: packet.index.saturating_sub(read_index) as u32,
+            ..Backlog::default()
+        };
+        let barrier = packets.clone().take_while(|packet| packet.kernel.is_none());
+        let barrier = barrier.filter(|packet| packet.is_running).find_map(|packet| {
+            let (launcher, mut place) = (packet.barrier?, Dispatch::default());
+            (place.queue_id, place.agent_id) = (queue.id as u32, queue.agent_id);
+            place.stream_id = launcher.stream_id();
+            Some((
+                packet.index,
+                launcher,
+                place,
+                Backlog { is_barrier: 1, ..backlog(packet, kernels) },
+            ))
+        });
+        let kernel = packets.into_iter().find_map(|packet| {
+            let kernel = packet.kernel.as_ref()?;
+            let backlog =
+                Backlog { launch_number: kernel.launch_number, ..backlog(packet, kernels - 1) };
+            Some((packet.index, kernel.origin.launcher(), kernel.dispatch, backlog))
+        });
+        show(runtime, &mut self.barrier, barrier);
+        show(runtime, &mut self.kernel, kernel);
+    }
+
+    /// The queue is gone, and what never finished is to show for good.
+    pub(crate) fn leave_on_show(self) {
+        std::mem::forget(self.kernel);
+    }
+}
+
+fn show(
+    runtime: &Runtime,
+    notice: &mut Option<Notice>,
+    packet: Option<(u64, Launcher, Dispatch, Backlog)>,
+) {
+    if notice.is_none() && packet.is_some() {
+        *notice = runtime.tracer.notice();
+    }
+    match (notice, packet) {
+        (Some(notice), Some((index, launcher, dispatch, backlog))) => {
+            launcher.show(notice, index, COMPLETE, &dispatch, backlog)
+        }
+        (Some(notice), None) => notice.clear(),
+        (None, _) => {}
+    }
+}
