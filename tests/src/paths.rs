@@ -79,7 +79,7 @@ pub fn workspace_library(name: &str) -> PathBuf {
 }
 
 /// One path that the set-up recorded.
-pub(crate) fn set_up(name: &str) -> &'static Path {
+pub fn set_up(name: &str) -> &'static Path {
     match SETUP.get(name) {
         Some(path) if path.exists() => path,
         Some(path) => panic!("{name} is gone from {}: run `cargo xtask test`", path.display()),

@@ -93,7 +93,9 @@ pub(crate) fn bench(rocm: &Rocm, filter: Option<String>) -> Result<()> {
     run(cargo("build").args(["--release", "--package=rocscope-bench", "--examples"]))?;
 
     let mut bench = cargo("bench");
-    bench.args(["--package=rocscope-bench", "--bench=overhead", "--"]).args(filter);
+    bench
+        .args(["--package=rocscope-bench", "--bench=overhead", "--bench=export", "--"])
+        .args(filter);
     bench.env("ROCSCOPE_BENCH_ROCM_LIB", &rocm.lib).env("ROCSCOPE_BENCH_ROCTX", libroctx64);
     bench.envs(rocm.loader.as_ref().map(|loader| ("ROCSCOPE_BENCH_LOADER", loader)));
     run(&mut bench)

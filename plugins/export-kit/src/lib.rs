@@ -18,6 +18,10 @@
 
 mod agents;
 mod claims;
+pub mod describe;
+mod exporter;
+mod given_names;
+mod gpu_work;
 mod kernels;
 pub mod names;
 mod naming;
@@ -28,6 +32,9 @@ mod whole_file;
 use rocscope_plugin::{Host, Result};
 
 pub use agents::{AgentIndex, AgentLabels};
+pub use exporter::{Exporter, Format};
+pub use given_names::GivenNames;
+pub use gpu_work::GpuWork;
 pub use kernels::{KernelNames, renamed, truncated_name};
 pub use naming::{DEFAULT_PATTERN, Naming, Prefix};
 pub use statistics::{DomainStatistics, Durations, Statistics, StatsDomain, scientific};

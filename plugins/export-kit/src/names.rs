@@ -18,6 +18,7 @@ pub fn kind(operation: Operation) -> &'static str {
         (Some(Table::RoctxName), _) => "MARKER_NAME_API",
         (_, Domain::KernelDispatch) => "KERNEL_DISPATCH",
         (_, Domain::Plugin) => "PLUGIN",
+        (_, Domain::System) => "RECORDING",
         _ => match MemoryOp::try_from(operation) {
             Ok(MemoryOp::Copy) => "MEMORY_COPY",
             Ok(MemoryOp::ScratchAllocate | MemoryOp::ScratchFree | MemoryOp::ScratchReclaim) => {

@@ -1,21 +1,13 @@
 //! Python, and programs that others wrote.
 
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rocscope_plugin::Domain;
-use rocscope_tests::{CommandExt, libroctx64, rocm, rocminfo};
+use rocscope_tests::{CommandExt, libroctx64, rocm, rocminfo, set_up};
 
 use super::traced;
 use crate::traced::{Traced, numbers};
-
-/// A path that `cargo xtask setup` recorded.
-fn set_up(name: &str) -> PathBuf {
-    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("test-setup.txt");
-    let text = std::fs::read_to_string(file).unwrap();
-    let path = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-    path.unwrap_or_else(|| panic!("the set-up has no {name}: run `cargo xtask test`")).into()
-}
 
 fn script(name: &str) -> Traced {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("programs/ways_in");

@@ -10,12 +10,24 @@ use rocscope_plugin::abi::module_of;
 pub(crate) enum Format {
     /// rocprofv3's CSV files, a set for each process
     Csv,
+    /// rocprofv3's JSON, a file for each process
+    Json,
+    /// A folder of Parquet tables, partitioned by rank
+    Parquet,
+    /// One Perfetto trace for all processes
+    Pftrace,
+    /// rocprofv3's SQLite database, one for each process
+    Rocpd,
 }
 
 impl Format {
     fn plugin(self, options: &[(&str, String)]) -> LoadedPlugin {
         match self {
             Self::Csv => linked::<rocscope_csv::Csv>("csv", options),
+            Self::Json => linked::<rocscope_json::Json>("json", options),
+            Self::Parquet => linked::<rocscope_parquet::Parquet>("parquet", options),
+            Self::Pftrace => linked::<rocscope_perfetto::Perfetto>("perfetto", options),
+            Self::Rocpd => linked::<rocscope_rocpd::Rocpd>("rocpd", options),
         }
     }
 }

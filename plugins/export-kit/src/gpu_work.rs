@@ -1,0 +1,68 @@
+//! What kernels and copies have in common, which every format writes of both.
+
+use rocscope_plugin::{Dispatch, GraphNode, MemoryCopy, Record, Timing};
+
+/// Where a kernel or a copy came from, and what became of its times. See [`Dispatch`].
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct GpuWork {
+    pub enqueue_ns: u64,
+    pub stream_id: u64,
+    pub range_id: u64,
+    pub graph: GraphNode,
+    pub timing: Timing,
+    pub raw_start_ns: u64,
+    pub raw_end_ns: u64,
+}
+
+macro_rules! from_payloads {
+    ($($payload:ident),*) => {$(
+        impl From<&$payload> for GpuWork {
+            #[inline]
+            fn from(payload: &$payload) -> Self {
+                let $payload {
+                    enqueue_ns, stream_id, range_id, graph, timing, raw_start_ns, raw_end_ns, ..
+                } = *payload;
+                Self { enqueue_ns, stream_id, range_id, graph, timing, raw_start_ns, raw_end_ns }
+            }
+        }
+    )*};
+}
+
+from_payloads!(Dispatch, MemoryCopy);
+
+impl GpuWork {
+    /// That of a record, if it is a kernel's or a copy's.
+    pub fn of(record: Record<'_>) -> Option<Self> {
+        let of_copy = || record.payload::<MemoryCopy>().as_ref().map(Self::from);
+        record.payload::<Dispatch>().as_ref().map(Self::from).or_else(of_copy)
+    }
+
+    /// What is amiss with its times, in a word.
+    #[inline]
+    pub fn timing_word(&self) -> Option<&'static str> {
+        match self.timing {
+            timing if timing.contains(Timing::UNKNOWN) => Some("unknown"),
+            timing if timing.contains(Timing::REPAIRED) => Some("repaired"),
+            _ => None,
+        }
+    }
+
+    /// Appends what rocprofv3 has no field for as members of a JSON object, each after a comma. Those
+    /// that do not apply are left out.
+    pub fn write_json(&self, json: &mut String) {
+        let numbers = [
+            (",\"enqueue_ns\":", self.enqueue_ns),
+            (",\"range_id\":", self.range_id),
+            (",\"graph_id\":", self.graph.graph_id.into()),
+            (",\"graph_node\":", self.graph.node.into()),
+            (",\"graph_launch\":", self.graph.launch),
+            (",\"raw_start_ns\":", self.raw_start_ns),
+            (",\"raw_end_ns\":", self.raw_end_ns),
+        ];
+        for (key, number) in numbers.into_iter().filter(|(_, number)| *number != 0) {
+            json.extend([key, itoa::Buffer::new().format(number)]);
+        }
+        json.extend(self.timing_word().into_iter().flat_map(|word| [",\"timing\":\"", word, "\""]));
+    }
+}

@@ -1,0 +1,204 @@
+//! A process's records as rows, with the values in the order of [`crate::schema`].
+
+use rocscope_export_kit::describe::{self, UNKNOWN_KERNEL};
+use rocscope_export_kit::{GivenNames, GpuWork, KernelNames, renamed};
+use rocscope_plugin::prelude::*;
+use rocscope_plugin::{Counter, Dim3, Scratch, Text};
+use rustc_hash::FxHashMap;
+
+use crate::schema;
+use crate::table::{Closed, Owner, Row, Table};
+
+pub(crate) struct EventTables {
+    names: Names,
+    calls: Table,
+    arguments: Table,
+    markers: Table,
+    kernels: Table,
+    copies: Table,
+    allocations: Table,
+    plugin_events: Table,
+}
+
+struct Names {
+    process: Process,
+    given: GivenNames,
+    form: KernelNames,
+    /// By id, as demangling anew for each row group would show.
+    kernels: FxHashMap<u64, String>,
+}
+
+impl EventTables {
+    pub(crate) fn new(process: Process, owner: &Owner, form: KernelNames) -> Self {
+        let table = |schema| Table::new(owner, &schema);
+        let given = GivenNames::of(process);
+        Self {
+            names: Names { process, given, form, kernels: FxHashMap::default() },
+            calls: table(schema::CALLS),
+            arguments: table(schema::ARGUMENTS),
+            markers: table(schema::MARKERS),
+            kernels: table(schema::KERNELS),
+            copies: table(schema::COPIES),
+            allocations: table(schema::ALLOCATIONS),
+            plugin_events: table(schema::PLUGIN_EVENTS),
+        }
+    }
+
+    pub(crate) fn write(&mut self, records: &Records) -> Result<()> {
+        self.names.given.refresh(self.names.process);
+        records.iter().try_for_each(|record| match record.domain() {
+            Domain::Hip | Domain::Hsa => self.write_call(record),
+            Domain::Marker => self.write_marker(record),
+            Domain::KernelDispatch => self.write_kernel(record),
+            Domain::Memory => match record.payload::<MemoryCopy>() {
+                Some(copy) => self.write_copy(record, &copy),
+                None => self.write_allocation(record),
+            },
+            Domain::Plugin => self.write_plugin_event(record),
+            _ if describe::pause(record).is_some() => self.write_marker(record),
+            _ => Ok(()),
+        })
+    }
+
+    pub(crate) fn close(self) -> Result<Vec<Closed>> {
+        let Self { calls, arguments, markers, kernels, copies, allocations, plugin_events, .. } =
+            self;
+        let tables = [calls, arguments, markers, kernels, copies, allocations, plugin_events];
+        tables.into_iter().map(Table::close).collect()
+    }
+
+    fn write_call(&mut self, record: Record<'_>) -> Result<()> {
+        let (operation, domain) = (record.operation(), record.domain());
+        self.calls.add(|row| {
+            self.names.event(row, record);
+            row.text_by(domain.id(), || Some(domain.name()))
+                .text_by(number(operation), || Some(operation.name()))
+                .maybe_text(record.error().map(|error| error.to_string()))
+                .optional(record.parent_id());
+        })?;
+        let Some(arguments) = record.arguments() else { return Ok(()) };
+        let arguments =
+            (0..).zip(arguments).map(|(at, it)| (Some(at), it.name, Some(it.c_type), it.value));
+        let result = record.result().filter(|result| *result != Value::Void);
+        let result = result.map(|result| (None, "retval", None, result));
+        arguments.chain(result).try_for_each(|(position, name, c_type, value)| {
+            self.arguments.add(|row| {
+                row.numbers([record.correlation_id()])
+                    .optional(position)
+                    .text(name)
+                    .maybe_text(c_type);
+                row.maybe_text(match value {
+                    Value::Text(Text(text)) => text,
+                    other => Some(other.to_string()),
+                });
+            })
+        })
+    }
+
+    fn write_marker(&mut self, record: Record<'_>) -> Result<()> {
+        let operation = record.operation();
+        let kind = || match MarkerCoreOp::try_from(operation) {
+            Ok(MarkerCoreOp::MarkA) => "mark",
+            Ok(MarkerCoreOp::RangePushA) => "range",
+            Ok(MarkerCoreOp::RangeStartA) => "started range",
+            _ => operation.name(),
+        };
+        self.markers.add(|row| {
+            self.names.event(row, record);
+            row.text_by(number(operation), || Some(kind())).text(&record.text());
+            row.optional(record.parent_id());
+        })
+    }
+
+    fn write_kernel(&mut self, record: Record<'_>) -> Result<()> {
+        let Some(dispatch) = record.payload::<Dispatch>() else { return Ok(()) };
+        let (names, id) = (&mut self.names, dispatch.kernel_id);
+        let sizes = |size: Dim3| [size.x, size.y, size.z].map(u64::from);
+        self.kernels.add(|row| {
+            names.event(row, record);
+            names.gpu_work(row, &GpuWork::from(&dispatch));
+            match renamed(record) {
+                Some(name) => row.text(&name),
+                None => row.text_by(id, || Some(names.kernel(id))),
+            };
+            row.text_by(id, || Some(names.process.kernel(id)?.raw_name()));
+            names.agent(row, dispatch.agent_id.into());
+            row.numbers([dispatch.id, id, dispatch.agent_id.into(), dispatch.queue_id.into()])
+                .numbers(sizes(dispatch.grid_work_items))
+                .numbers(sizes(dispatch.workgroup_work_items))
+                .numbers(
+                    [dispatch.group_segment_bytes, dispatch.private_segment_bytes].map(u64::from),
+                );
+        })
+    }
+
+    fn write_copy(&mut self, record: Record<'_>, copy: &MemoryCopy) -> Result<()> {
+        let agents = [copy.source_agent_id, copy.destination_agent_id].map(u64::from);
+        self.copies.add(|row| {
+            self.names.event(row, record);
+            self.names.gpu_work(row, &GpuWork::from(copy));
+            row.text(&copy.direction.to_string()).text(&copy.path.to_string());
+            agents.into_iter().for_each(|agent| self.names.agent(row, agent));
+            row.numbers([copy.bytes]).numbers(agents).numbers([copy.source.0, copy.destination.0]);
+            row.ids([copy.dispatch_id]);
+        })
+    }
+
+    fn write_allocation(&mut self, record: Record<'_>) -> Result<()> {
+        let (agent, bytes, ids) =
+            match (record.payload::<Allocation>(), record.payload::<Scratch>()) {
+                (Some(it), _) => (it.agent_id, it.bytes, [it.address.0, it.range_id, 0]),
+                (None, Some(it)) => (it.agent_id.into(), it.bytes, [0, 0, it.queue_id.into()]),
+                (None, None) => return Ok(()),
+            };
+        self.allocations.add(|row| {
+            self.names.event(row, record);
+            row.text(record.operation().name().trim_start_matches("memory-"));
+            self.names.agent(row, agent);
+            row.numbers([agent, bytes]).ids(ids);
+        })
+    }
+
+    fn write_plugin_event(&mut self, record: Record<'_>) -> Result<()> {
+        self.plugin_events.add(|row| {
+            self.names.event(row, record);
+            row.text(record.operation().name().trim_start_matches("plugin-")).text(&record.text());
+            row.optional(record.payload::<Counter>().map(|counter| counter.value.to_bits()));
+        })
+    }
+}
+
+impl Names {
+    #[inline]
+    fn event(&self, row: &mut Row<'_>, record: Record<'_>) {
+        let thread = record.thread().into();
+        row.numbers([record.start_ns(), record.end_ns(), record.correlation_id(), thread])
+            .text_by(thread, || self.given.threads.get(&thread));
+    }
+
+    #[inline]
+    fn gpu_work(&self, row: &mut Row<'_>, work: &GpuWork) {
+        row.numbers([work.enqueue_ns, work.stream_id])
+            .text_by(work.stream_id, || self.given.streams.get(&work.stream_id))
+            .maybe_text(work.timing_word())
+            .ids([work.range_id, work.graph.graph_id.into(), work.graph.node.into()])
+            .ids([work.graph.launch, work.raw_start_ns, work.raw_end_ns]);
+    }
+
+    /// Its given name, or else its architecture or model.
+    #[inline]
+    fn agent(&self, row: &mut Row<'_>, id: u64) {
+        let own = || Some(self.process.agent(id)?.name().into_owned());
+        row.text_by(id, || self.given.agents.get(&id).cloned().or_else(own));
+    }
+
+    fn kernel(&mut self, id: u64) -> &String {
+        self.kernels.entry(id).or_insert_with(|| {
+            self.process.kernel(id).map_or(UNKNOWN_KERNEL.to_owned(), |it| self.form.of(&it))
+        })
+    }
+}
+
+fn number(operation: Operation) -> u32 {
+    u32::from(operation.id()) << 8 | u32::from(operation.domain().id())
+}

@@ -1,0 +1,88 @@
+//! The tables and their columns. Each table also has `process` in front, and `rank` from its folder.
+
+use self::Kind::{Number, Optional, Real, Text};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A 64-bit integer that every row has.
+    Number,
+    /// A 64-bit integer, or null.
+    Optional,
+    /// A double, or null.
+    Real,
+    /// UTF-8, or null.
+    Text,
+}
+
+type Columns = &'static [(&'static str, Kind)];
+
+pub(crate) struct Schema {
+    pub(crate) name: &'static str,
+    pub(crate) columns: &'static [Columns],
+}
+
+macro_rules! columns {
+    ($( $kind:ident: $($name:ident)+; )*) => { &[$($( (stringify!($name), $kind), )+)*] };
+}
+
+macro_rules! tables {
+    ($( $constant:ident $name:literal $columns:expr; )*) => {$(
+        pub(crate) const $constant: Schema = Schema { name: $name, columns: &$columns };
+    )*};
+}
+
+const EVENT: Columns = columns! {
+    Number: start_ns end_ns correlation_id thread;
+    Text: thread_name;
+};
+
+const GPU_WORK: Columns = columns! {
+    Number: enqueue_ns stream_id;
+    Text: stream_name timing;
+    Optional: range_id graph_id graph_node graph_launch raw_start_ns raw_end_ns;
+};
+
+tables! {
+    CALLS "calls" [EVENT, columns! { Text: domain name error; Optional: parent_id; }];
+    ARGUMENTS "arguments" [columns! {
+        Number: correlation_id;
+        Optional: position;
+        Text: name c_type value;
+    }];
+    MARKERS "markers" [EVENT, columns! { Text: kind name; Optional: parent_id; }];
+    KERNELS "kernels" [EVENT, GPU_WORK, columns! {
+        Text: name symbol agent_name;
+        Number: dispatch_id kernel_id agent_id queue_id grid_x grid_y grid_z
+            workgroup_x workgroup_y workgroup_z lds_bytes scratch_bytes;
+    }];
+    COPIES "copies" [EVENT, GPU_WORK, columns! {
+        Text: direction path source_agent_name destination_agent_name;
+        Number: bytes source_agent_id destination_agent_id source_address destination_address;
+        Optional: dispatch_id;
+    }];
+    ALLOCATIONS "allocations" [EVENT, columns! {
+        Text: kind agent_name;
+        Number: agent_id bytes;
+        Optional: address range_id queue_id;
+    }];
+    PLUGIN_EVENTS "plugin_events" [EVENT, columns! { Text: kind name; Real: value; }];
+    UNFINISHED "unfinished" [columns! {
+        Text: domain name;
+        Number: start_ns correlation_id thread;
+        Optional: parent_id stream_id range_id;
+    }];
+    PROCESSES "processes" [columns! {
+        Text: host command;
+        Number: pid parent_pid start_ns unix_offset_ns simulated_gpus;
+    }];
+    AGENTS "agents" [columns! {
+        Text: kind label architecture product given_name pci_address;
+        Number: agent_id compute_units;
+        Optional: hip_ordinal;
+    }];
+    KERNEL_SYMBOLS "kernel_symbols" [columns! {
+        Text: name symbol code_object;
+        Number: kernel_id agent_id vgprs accum_vgprs sgprs lds_bytes scratch_bytes kernarg_bytes;
+    }];
+    LEDGER "ledger" [columns! { Text: domain counter; Number: events; }];
+}

@@ -1,0 +1,200 @@
+//! The GPUs' tracks: for each stream or queue its kernels, its copies, and the ranges around them.
+
+use rocscope_export_kit::describe::UNKNOWN_KERNEL;
+use rocscope_export_kit::{GpuWork, KernelNames, Options, names, renamed};
+use rocscope_plugin::prelude::*;
+use rustc_hash::FxHashMap;
+
+use crate::launches::Launches;
+use crate::layout::{Lanes, Span};
+use crate::packets::{Category, Interned, Key, Packets};
+use crate::process::{Group, with_given};
+use crate::projection::Projection;
+use crate::wire::Wire;
+
+/// LDS is allotted in blocks of this many bytes.
+const LDS_BLOCK: u64 = 512;
+/// HIP loads kernels of its own with the first queue that it makes.
+const HIP_KERNEL_PREFIX: &[u8] = b"__amd_rocclr_";
+
+/// Where on an agent some work ran.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
+    Stream(u64),
+    Queue(u32),
+    /// A copy has no queue.
+    Engine,
+}
+
+/// The tracks of one place.
+struct Tracks {
+    name: String,
+    kernels: Lanes,
+    /// Apart from the kernels, as a copy by a kernel is there as both.
+    copies: Lanes,
+    /// By thread, as only one thread's ranges nest.
+    range_rows: FxHashMap<u32, usize>,
+}
+
+struct KnownKernel {
+    name_iid: u64,
+    /// The annotations that are the same in each of its dispatches.
+    says: Wire,
+}
+
+pub(crate) struct GpuTracks {
+    pub(crate) launches: Launches,
+    pub(crate) projection: Projection,
+    kernel_names: KernelNames,
+    /// Without HIP there are no streams, so that is only known at the first GPU work.
+    is_by_queue: Option<bool>,
+    places: FxHashMap<(u32, Place), Tracks>,
+    kernels: FxHashMap<(u64, u32), KnownKernel>,
+    /// What the slice in hand says.
+    says: Wire,
+}
+
+impl GpuTracks {
+    pub(crate) fn new(options: &Options) -> Self {
+        let (launches, projection, places, kernels, says) = Default::default();
+        let is_by_queue = options.group_by_queue.then_some(true);
+        let kernel_names = options.kernel_names;
+        Self { launches, projection, kernel_names, is_by_queue, places, kernels, says }
+    }
+
+    pub(crate) fn write_kernel(
+        &mut self,
+        packets: &mut Packets,
+        group: &mut Group,
+        record: Record<'_>,
+    ) {
+        let Some(dispatch) = record.payload::<Dispatch>() else { return };
+        let kernel = self
+            .kernels
+            .entry((dispatch.kernel_id, dispatch.agent_id))
+            .or_insert_with(|| KnownKernel::new(packets, group, self.kernel_names, &dispatch));
+        let says = &mut self.says;
+        match renamed(record) {
+            Some(name) => says.named(Category::Kernel, &name),
+            None => says.named_by(Category::Kernel, kernel.name_iid),
+        }
+        says.append(&kernel.says);
+        says.note(Key::Dispatch, dispatch.id);
+        says.note(Key::Queue, dispatch.queue_id);
+        says.note(Key::ScratchSize, dispatch.private_segment_bytes);
+        says.note(Key::Workgroup, dispatch.workgroup_work_items.volume());
+        says.note(Key::Grid, dispatch.grid_work_items.volume());
+        let place = (dispatch.agent_id, Place::Queue(dispatch.queue_id));
+        self.write_work(packets, group, record, place, &GpuWork::from(&dispatch));
+    }
+
+    pub(crate) fn write_copy(
+        &mut self,
+        packets: &mut Packets,
+        group: &mut Group,
+        record: Record<'_>,
+        copy: &MemoryCopy,
+    ) {
+        let says = &mut self.says;
+        says.named(Category::Copy, names::direction(copy.direction));
+        says.note(Key::CopyBytes, copy.bytes);
+        says.note_text(Key::SourceAgent, group.agents.label(copy.source_agent_id));
+        says.note_text(Key::DestinationAgent, group.agents.label(copy.destination_agent_id));
+        says.note_id(Key::Dispatch, copy.dispatch_id);
+        let gpu = match copy.direction {
+            Direction::HOST_TO_DEVICE => copy.destination_agent_id,
+            _ => copy.source_agent_id,
+        };
+        self.write_work(packets, group, record, (gpu, Place::Engine), &GpuWork::from(copy));
+    }
+
+    /// Adds what kernels and copies both say, and writes the slice.
+    #[inline]
+    fn write_work(
+        &mut self,
+        packets: &mut Packets,
+        group: &mut Group,
+        record: Record<'_>,
+        (agent, queue): (u32, Place),
+        work: &GpuWork,
+    ) {
+        let (says, span) = (&mut self.says, Span::of(record));
+        says.note(Key::Correlation, record.correlation_id());
+        says.note(Key::Thread, record.thread());
+        says.note(Key::Stream, work.stream_id);
+        says.note_id(Key::Range, work.range_id);
+        says.note_id(Key::Graph, work.graph.graph_id);
+        says.note_id(Key::GraphNode, work.graph.node);
+        says.note_id(Key::GraphLaunch, work.graph.launch);
+        if let Some(word) = work.timing_word() {
+            says.note_text(Key::Timing, word);
+            says.note_id(Key::RawStart, work.raw_start_ns);
+            says.note_id(Key::RawEnd, work.raw_end_ns);
+        }
+
+        let is_by_queue = *self.is_by_queue.get_or_insert_with(|| !uses_hip(group.process));
+        let place = if is_by_queue { queue } else { Place::Stream(work.stream_id) };
+        let tracks =
+            self.places.entry((agent, place)).or_insert_with(|| Tracks::new(group, agent, place));
+        let lanes = if queue == Place::Engine { &mut tracks.copies } else { &mut tracks.kernels };
+        let track = lanes.place(packets, span);
+        self.launches.add_work(packets, record.correlation_id(), (track, span), says);
+        says.0.clear();
+
+        if work.range_id != 0 && span.start != span.end && span.end != Span::NEVER {
+            let row = *tracks.range_rows.entry(record.thread()).or_insert_with(|| {
+                self.projection.add_row(packets, group.track, format!("{} ranges", tracks.name))
+            });
+            self.projection.add_work(packets, work.range_id, row, span);
+        }
+    }
+}
+
+fn uses_hip(process: Process) -> bool {
+    let is_hips = |kernel: &Kernel| kernel.record().text_bytes().starts_with(HIP_KERNEL_PREFIX);
+    !process.streams().is_empty() || process.kernels().iter().any(is_hips)
+}
+
+impl Tracks {
+    #[cold]
+    fn new(group: &mut Group, agent: u32, place: Place) -> Self {
+        let agent = group.agent_name(agent.into());
+        let name = match place {
+            Place::Stream(id) => {
+                with_given(&format!("{agent} stream {id}"), group.names.streams.get(&id))
+            }
+            Place::Queue(id) => format!("{agent} queue {id}"),
+            Place::Engine => agent,
+        };
+        Self {
+            kernels: Lanes::new(group.track, &name),
+            copies: Lanes::new(group.track, format!("{name} copies")),
+            range_rows: FxHashMap::default(),
+            name,
+        }
+    }
+}
+
+impl KnownKernel {
+    #[cold]
+    fn new(packets: &mut Packets, group: &mut Group, form: KernelNames, first: &Dispatch) -> Self {
+        let kernel = group.process.kernel(first.kernel_id);
+        let mut says = Wire::default();
+        says.note_text(Key::Agent, group.agents.label(first.agent_id));
+        says.note_text(Key::AgentType, "GPU");
+        says.note(Key::Kernel, first.kernel_id);
+        if let Some(kernel) = &kernel {
+            let symbol = packets.intern(Interned::AnnotationText, &kernel.raw_name());
+            says.note_interned(Key::Symbol, symbol);
+            says.note(
+                Key::LdsSize,
+                u64::from(kernel.group_segment_bytes).next_multiple_of(LDS_BLOCK),
+            );
+            says.note(Key::Vgprs, kernel.vgprs);
+            says.note(Key::AccumVgprs, kernel.accum_vgprs);
+            says.note(Key::Sgprs, kernel.sgprs);
+        }
+        let name = kernel.map_or(UNKNOWN_KERNEL.to_owned(), |kernel| form.of(&kernel));
+        Self { name_iid: packets.intern(Interned::EventName, &name), says }
+    }
+}

@@ -1,0 +1,122 @@
+//! The plugin behind `-f pftrace`: one Perfetto trace for all processes. Its options are those of
+//! [`rocscope_export_kit`].
+
+#![forbid(unsafe_code)]
+
+mod gpu;
+mod launches;
+mod layout;
+mod memory;
+mod packets;
+mod process;
+mod projection;
+mod threads;
+mod wire;
+
+use std::io::Write;
+
+use rocscope_export_kit::{Exporter, Format, Options, WholeFile, describe};
+use rocscope_plugin::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::packets::{Packets, Sequence};
+use crate::process::ProcessTracks;
+
+/// Packets are written when there are this many bytes of them.
+const BUFFER_BYTES: usize = 256 * 1024;
+/// Linux gives out no id this high.
+const FIRST_MADE_UP_ID: u32 = 1 << 22;
+/// Two processes whose boot clocks seem to differ by less, under one host name, share one clock.
+const SAME_CLOCK_NS: u64 = 1_000_000_000;
+
+/// The plugin.
+pub type Perfetto = Exporter<Trace>;
+
+/// The one file.
+pub struct Trace {
+    options: Options,
+    file: Option<WholeFile>,
+    packets: Packets,
+    ids: SystemIds,
+    /// By name, when each host booted, in Unix time.
+    boots_ns: FxHashMap<String, i64>,
+    /// The earliest of those. The trace runs on that host's clock, so no time is negative.
+    origin_ns: Option<i64>,
+}
+
+/// Perfetto knows one machine, and takes a second process or thread with some id for the first one's
+/// successor. So an id that another host, container or program has used is replaced.
+#[derive(Default)]
+struct SystemIds {
+    taken: FxHashSet<u32>,
+    made_up: u32,
+}
+
+impl SystemIds {
+    fn take(&mut self, id: u32) -> u32 {
+        if (1..FIRST_MADE_UP_ID).contains(&id) && self.taken.insert(id) {
+            return id;
+        }
+        self.made_up += 1;
+        FIRST_MADE_UP_ID + self.made_up
+    }
+}
+
+impl Trace {
+    /// A host's processes all go by its first one's reading of the wall clock, which keeps them as
+    /// exact against each other as they were.
+    fn boot_ns(&mut self, process: Process) -> i64 {
+        let own = describe::unix_offset_ns(process);
+        let first = *self.boots_ns.entry(process.host_name()).or_insert(own);
+        if first.abs_diff(own) < SAME_CLOCK_NS { first } else { own }
+    }
+
+    fn write_packets(&mut self) -> Result<()> {
+        if let Some(file) = &self.file {
+            file.open()?.write_all(&self.packets.wire.0).map_err(|error| file.explain(error))?;
+        }
+        self.packets.wire.0.clear();
+        Ok(())
+    }
+}
+
+impl Format for Trace {
+    type Part = ProcessTracks;
+
+    fn new(options: Options) -> Self {
+        let (file, packets, ids, boots_ns, origin_ns) = Default::default();
+        Self { options, file, packets, ids, boots_ns, origin_ns }
+    }
+
+    fn begin(&mut self, process: Process) -> Result<ProcessTracks> {
+        if self.file.is_none() {
+            let path = self.options.naming.run_prefix().file("results.pftrace");
+            self.file = Some(WholeFile::create(path)?);
+            self.origin_ns = process.host().processes().map(|each| self.boot_ns(each)).min();
+        }
+        let shift_ns = self.boot_ns(process).wrapping_sub(self.origin_ns.unwrap_or(0));
+        // Sequence 1 is that of Perfetto's own service.
+        self.packets.begin_sequence(Sequence { id: process.index() as u64 + 2, shift_ns });
+        Ok(ProcessTracks::new(&mut self.packets, &mut self.ids, process, &self.options))
+    }
+
+    fn write(&mut self, part: &mut ProcessTracks, records: &Records) -> Result<()> {
+        part.resume(&mut self.packets);
+        for record in records {
+            part.write(&mut self.packets, &mut self.ids, record);
+            if self.packets.wire.0.len() >= BUFFER_BYTES {
+                self.write_packets()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, part: ProcessTracks) -> Result<()> {
+        part.end(&mut self.packets, &mut self.ids);
+        self.write_packets()
+    }
+
+    fn finish(self) -> Result<()> {
+        self.file.map_or(Ok(()), WholeFile::finish)
+    }
+}

@@ -1,0 +1,150 @@
+//! Ranges as the GPU saw them: on each stream, from the first work that was launched inside one to
+//! the last.
+//!
+//! A range usually ends before its kernels do, and nothing says which of them is its last. So ended
+//! ranges wait in a queue while their work's times are gathered. They leave it in the order in which
+//! they ended, which lets each hand its times on to the range around it.
+
+use std::collections::VecDeque;
+
+use rocscope_plugin::Record;
+use rustc_hash::FxHashMap;
+
+use crate::layout::{Lanes, Nest, Span, Start};
+use crate::packets::{Category, Key, Packets, Track};
+use crate::wire::Wire;
+
+const MAX_WAITING_RANGES: usize = 128 * 1024;
+const MAX_WAITING_TEXT_BYTES: usize = 16 << 20;
+const MAX_SHADOWS: usize = 256 * 1024;
+
+struct EndedRange {
+    id: u64,
+    parent: Option<u64>,
+    text_bytes: usize,
+    is_unfinished: bool,
+}
+
+/// One range's work on one row, so far.
+struct Shadow {
+    row: usize,
+    span: Span,
+    /// The beginnings of its first inner range, of that one's first, and so on. They may share its
+    /// start, and Perfetto nests by the file's order then, so they wait to be written after its own.
+    first_inside: Vec<(u64, Wire)>,
+}
+
+/// The ranges of one thread on one stream or queue.
+struct Row {
+    track: Track,
+    nest: Nest,
+    overlapping: Lanes,
+}
+
+#[derive(Default)]
+pub(crate) struct Projection {
+    rows: Vec<Row>,
+    waiting: VecDeque<EndedRange>,
+    texts: VecDeque<u8>,
+    /// By their range's id.
+    shadows: FxHashMap<u64, Vec<Shadow>>,
+    shadow_count: usize,
+}
+
+impl Projection {
+    pub(crate) fn add_row(&mut self, packets: &mut Packets, parent: Track, name: String) -> usize {
+        let track = packets.track(parent, &name);
+        self.rows.push(Row { track, nest: Nest::default(), overlapping: Lanes::new(parent, name) });
+        self.rows.len() - 1
+    }
+
+    #[inline]
+    pub(crate) fn add_work(&mut self, packets: &mut Packets, range: u64, row: usize, span: Span) {
+        self.widen(range, row, span);
+        while self.shadow_count > MAX_SHADOWS {
+            // With none waiting, these are of ranges that the trace does not hold.
+            if !self.release_oldest(packets) {
+                self.drain(packets);
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn add_range(&mut self, packets: &mut Packets, range: Record<'_>) {
+        self.texts.extend(range.text_bytes());
+        self.waiting.push_back(EndedRange {
+            id: range.correlation_id(),
+            parent: range.parent_id(),
+            text_bytes: range.text_bytes().len(),
+            is_unfinished: range.end_ns() == 0,
+        });
+        while self.waiting.len() > MAX_WAITING_RANGES || self.texts.len() > MAX_WAITING_TEXT_BYTES {
+            self.release_oldest(packets);
+        }
+    }
+
+    /// Writes all that waits.
+    pub(crate) fn drain(&mut self, packets: &mut Packets) {
+        while self.release_oldest(packets) {}
+        for shadow in std::mem::take(&mut self.shadows).into_values().flatten() {
+            write_beginnings(packets, self.rows[shadow.row].track, shadow.first_inside);
+        }
+        self.shadow_count = 0;
+    }
+
+    #[inline]
+    fn widen(&mut self, range: u64, row: usize, span: Span) -> &mut Shadow {
+        let shadows = self.shadows.entry(range).or_insert_with(|| Vec::with_capacity(1));
+        let at = shadows.iter().rposition(|shadow| shadow.row == row).unwrap_or_else(|| {
+            self.shadow_count += 1;
+            shadows.push(Shadow { row, span, first_inside: Vec::new() });
+            shadows.len() - 1
+        });
+        shadows[at].span.cover(span);
+        &mut shadows[at]
+    }
+
+    fn release_oldest(&mut self, packets: &mut Packets) -> bool {
+        let Some(range) = self.waiting.pop_front() else { return false };
+        let text = self.texts.drain(..range.text_bytes);
+        let Some(shadows) = self.shadows.remove(&range.id) else { return true };
+        let text: Vec<u8> = text.collect();
+        self.shadow_count -= shadows.len();
+        for shadow in shadows {
+            let mut says = Wire(Vec::with_capacity(text.len() + 32));
+            says.named(Category::Projection, &String::from_utf8_lossy(&text));
+            says.note(Key::Range, range.id);
+            says.note_id(Key::Unfinished, range.is_unfinished);
+            self.write(packets, range.parent, shadow, says);
+        }
+        true
+    }
+
+    fn write(&mut self, packets: &mut Packets, parent: Option<u64>, shadow: Shadow, says: Wire) {
+        let Shadow { row: index, span, first_inside: mut beginnings } = shadow;
+        let is_shared = beginnings.last().is_some_and(|(start, _)| *start == span.start);
+        let row = &mut self.rows[index];
+        let track = row.track;
+        let fits = row.nest.admit(span, if is_shared { Start::Shared } else { Start::Unknown });
+        if fits {
+            beginnings.push((span.start, says));
+            packets.end(track, span.end);
+        } else {
+            let lane = row.overlapping.place(packets, span);
+            packets.slice(lane, span, |fields| fields.append(&says));
+        }
+        match parent.map(|parent| self.widen(parent, index, span)) {
+            Some(around) if fits && around.first_inside.is_empty() => {
+                around.first_inside = beginnings;
+            }
+            _ => write_beginnings(packets, track, beginnings),
+        }
+    }
+}
+
+/// The outermost is last among them.
+fn write_beginnings(packets: &mut Packets, track: Track, beginnings: Vec<(u64, Wire)>) {
+    for (start, says) in beginnings.into_iter().rev() {
+        packets.begin(track, start, |fields| fields.append(&says));
+    }
+}

@@ -1,0 +1,100 @@
+//! Each thread's track: its calls, marks and pushed ranges, nested as they were.
+
+use rocscope_export_kit::names;
+use rocscope_plugin::prelude::*;
+use rustc_hash::FxHashMap;
+
+use crate::SystemIds;
+use crate::launches::{self, Launches};
+use crate::layout::{Lanes, Nest, Span, Start};
+use crate::packets::{Category, Flow, Interned, Key, Packets, Track};
+use crate::process::Group;
+
+struct Thread {
+    track: Track,
+    nest: Nest,
+    /// For what does not nest, such as a range that was pushed inside a call and popped outside.
+    overlapping: Lanes,
+}
+
+#[derive(Clone, Copy)]
+struct Function {
+    category: Category,
+    name_iid: u64,
+    may_launch: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct ThreadTracks {
+    threads: FxHashMap<u32, Thread>,
+    functions: FxHashMap<Operation, Function>,
+}
+
+impl ThreadTracks {
+    #[inline]
+    pub(crate) fn write(
+        &mut self,
+        packets: &mut Packets,
+        ids: &mut SystemIds,
+        group: &Group,
+        launches: &mut Launches,
+        record: Record<'_>,
+    ) {
+        let (id, operation, span) = (record.thread(), record.operation(), Span::of(record));
+        let thread = self.threads.entry(id).or_insert_with(|| Thread::new(packets, ids, group, id));
+        let track = match thread.nest.admit(span, Start::OnStack) {
+            true => thread.track,
+            false => thread.overlapping.place(packets, span),
+        };
+        let function =
+            *self.functions.entry(operation).or_insert_with(|| Function::new(packets, operation));
+        let correlation = record.correlation_id();
+        let arrow = function.may_launch.then(|| launches.add_call(packets, correlation));
+        packets.slice(track, span, |says| {
+            match names::message(record) {
+                Some(message) => says.named(function.category, &message),
+                None => says.named_by(function.category, function.name_iid),
+            }
+            says.note(Key::Correlation, correlation);
+            says.note_id(Key::Ancestor, record.parent_id().unwrap_or(0));
+            if let Some(error) = record.error() {
+                says.note_text(Key::Error, &error.to_string());
+            }
+            if let Some(arguments) = record.arguments() {
+                arguments.for_each(|argument| says.note_value(argument.name, &argument.value));
+                let result = record.result().filter(|result| *result != Value::Void);
+                result.inspect(|result| says.note_value("retval", result));
+            }
+            arrow.into_iter().for_each(|id| says.flow(Flow::Out, id));
+        });
+    }
+}
+
+impl Thread {
+    #[cold]
+    fn new(packets: &mut Packets, ids: &mut SystemIds, group: &Group, id: u32) -> Self {
+        let is_main = id == group.process.pid();
+        let name = group.names.threads.get(&id.into()).cloned().unwrap_or_else(|| match is_main {
+            true => "Main thread".to_owned(),
+            false => format!("Thread {id}"),
+        });
+        let shown_id = if is_main { group.pid } else { ids.take(id) };
+        let track = packets.thread_track(group.pid, shown_id, &name);
+        Self { track, nest: Nest::default(), overlapping: Lanes::new(track, "Overlapping") }
+    }
+}
+
+impl Function {
+    #[cold]
+    fn new(packets: &mut Packets, operation: Operation) -> Self {
+        Self {
+            category: match operation.domain() {
+                Domain::Hip => Category::Hip,
+                Domain::Hsa => Category::Hsa,
+                _ => Category::Marker,
+            },
+            name_iid: packets.intern(Interned::EventName, operation.name()),
+            may_launch: launches::may_launch(operation),
+        }
+    }
+}

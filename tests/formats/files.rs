@@ -1,0 +1,75 @@
+//! What holds of every format's files: who can write them, and what is left when that goes wrong.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rocscope_tests::{CommandExt, rocscope, workspace_binary};
+
+use crate::readers::{Reader, check};
+use crate::runs::*;
+
+/// Every file under a folder, hidden ones too, with its bytes.
+fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut all = BTreeMap::new();
+    for entry in folder.read_dir().unwrap().map(Result::unwrap) {
+        let name = PathBuf::from(entry.file_name());
+        match entry.path() {
+            path if path.is_dir() => {
+                all.extend(contents(&path).into_iter().map(|it| (name.join(it.0), it.1)))
+            }
+            path => drop(all.insert(name, std::fs::read(path).unwrap())),
+        }
+    }
+    all
+}
+
+/// The flags that load each format's library.
+fn libraries() -> Vec<String> {
+    let library = |name| workspace_binary(&format!("examples/lib{name}.so"));
+    let flag = |name| format!("--plugin={}:name=all", library(name).display());
+    ["perfetto", "rocpd", "json", "parquet"].map(flag).into()
+}
+
+#[test]
+fn each_library_writes_what_the_command_does() {
+    let linked = contents(&TOUR.export("linked", &format!("{FORMATS} -o all")));
+    rocscope_in(&TOUR.folder, "replay rocscope-out -d loaded").args(libraries()).run().success();
+    let loaded = contents(&TOUR.folder.join("loaded"));
+    assert_eq!(Vec::from_iter(linked.keys()), Vec::from_iter(loaded.keys()));
+    assert_eq!(linked.len(), 3 + 12, "{:?}", linked.keys());
+    linked.iter().for_each(|(name, bytes)| assert!(*bytes == loaded[name], "{name:?} differs"));
+}
+
+#[test]
+fn each_library_also_runs_inside_the_program() {
+    let folder = new_folder("live");
+    let mut run = rocscope_in(&folder, "run --simulate --no-record -d out");
+    run.args(libraries()).arg("--").args(steps()).args(["3", "0"]).run().success();
+    let file = |extension| folder.join(format!("out/all_results.{extension}"));
+    let kernels =
+        || vec![check!("select name, count(*) from kernels group by name", ["quick", 15])];
+    Reader::Sqlite.check(&file("db"), kernels());
+    Reader::DuckDb.check(&file("parquet"), kernels());
+    Reader::Perfetto.check(
+        &file("pftrace"),
+        vec![check!("select count(*) from slice where name = 'quick'", [15])],
+    );
+    assert_eq!(std::fs::read_to_string(file("json")).unwrap().matches("dispatch_info").count(), 15);
+}
+
+#[test]
+fn a_full_disk_fails_the_export_by_name_and_leaves_no_file() {
+    for (format, file) in
+        [("pftrace", ".pftrace"), ("rocpd", ".db"), ("json", ".json"), ("parquet", ".parquet")]
+    {
+        // With that signal ignored, a write past the limit is an error, as it is on a full disk.
+        let script =
+            r#"trap "" XFSZ; ulimit -f 1000; exec "$0" export rocscope-out -d full -o all -f "$1""#;
+        let mut export = Command::new("sh");
+        export.current_dir(&LONG.folder).args(["-c", script]).arg(rocscope()).arg(format);
+        let run = export.run().exit_code(1);
+        assert!(run.stderr.contains(&format!("cannot write full/all_results{file}")), "{run}");
+        assert_eq!(Vec::from_iter(contents(&LONG.folder.join("full")).keys()), [] as [&PathBuf; 0]);
+    }
+}

@@ -1,0 +1,12 @@
+//! The exports, each read by the program that people read it with, and held against the records of
+//! the trace and against what the traced programs are known to do.
+
+#![forbid(unsafe_code)]
+
+mod files;
+mod json;
+mod parquet;
+mod perfetto;
+mod readers;
+mod rocpd;
+mod runs;

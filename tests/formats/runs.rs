@@ -1,0 +1,249 @@
+//! The few traced runs that all the tests share, and their records.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use rocscope_gpu_sim_interface::{FAULTS_VARIABLE, KERNEL_TIMES_VARIABLE};
+use rocscope_plugin::prelude::*;
+use rocscope_plugin::{GraphNode, Ledger, OwnedRecord, ProcessInfo, RecordIter};
+use rocscope_store::{Batch, Reader, Run};
+use rocscope_tests::{CommandExt, Program, program, rocscope, workspace_library};
+use serde_json::json;
+
+use crate::readers::Rows;
+
+pub(crate) const FORMATS: &str = "-f pftrace rocpd json parquet";
+pub(crate) const THREAD_NAME: &str = "the \\main\\ one";
+pub(crate) const GPU_NAME: &str = "left, \"GPU\"";
+pub(crate) const STREAM_NAME: &str = "上传\n\u{fffd}";
+pub(crate) const SCALE: &str = "void nn::scale<float>(float*, int)";
+pub(crate) const JOB_STEPS: usize = 12;
+/// More than a row group, a spool's buffer, and the ranges that wait to be projected.
+pub(crate) const IDLE_RANGES: usize = 140_000;
+
+fn hostile_texts() -> Vec<Vec<u8>> {
+    let texts: [&[u8]; 7] = [
+        b"say \"a,b\" \\ 'c'",
+        b"two\r\nlines\t\x01\x7f",
+        b"not \xff\xfe UTF-8 \xe4\xb8",
+        "العربية 日本語 🚀 \u{2028}".as_bytes(),
+        b"'); DROP TABLE rocpd_string; --",
+        b"{\"message\": 12}",
+        b"007",
+    ];
+    texts.into_iter().map(<[u8]>::to_vec).chain(["é".repeat(32 * 1024).into_bytes()]).collect()
+}
+
+/// What each of the tour's texts must read as. The last was a null pointer.
+pub(crate) fn texts() -> Vec<String> {
+    let valid = |text: &Vec<u8>| String::from_utf8_lossy(text).into_owned();
+    hostile_texts().iter().map(valid).chain([String::new()]).collect()
+}
+
+/// `tour.hip`, exported by `run` itself.
+pub(crate) static TOUR: LazyLock<Traced> = LazyLock::new(|| {
+    let folder = new_folder("tour");
+    std::fs::write(folder.join("texts"), hostile_texts().join(&0)).unwrap();
+    let mut run =
+        rocscope_in(&folder, &format!("run --simulate --sys-trace --args {FORMATS} -o all"));
+    let probe = workspace_library("rocscope-probe");
+    run.arg("--plugin").arg(format!("{}:scenario=own-events", probe.display()));
+    run.env("TEXTS", "texts").env(KERNEL_TIMES_VARIABLE, "endless=forever,*=20us");
+    run.arg("--").arg(program("formats/tour.hip")).arg("it's \"an\"\nargument").run().success();
+    Traced::read(folder)
+});
+
+/// Three ranks of `steps.c`, on GPUs that give bad times. Rank 0 drifts, and becomes a second program
+/// with the same process id. Rank 1 is on another machine.
+pub(crate) static JOB: LazyLock<Traced> = LazyLock::new(|| {
+    let script = format!(
+        r#"export WORLD_SIZE=3 LOCAL_RANK=0
+        RANK=0 {FAULTS_VARIABLE}=drift,reversed,overlapping "$@" {JOB_STEPS} 0 "$@" 0 1 &
+        RANK=1 OTHER_HOST=1 "$@" {JOB_STEPS} 0 &
+        RANK=2 "$@" {JOB_STEPS} 0 && wait"#
+    );
+    let folder = new_folder("job");
+    let mut run = rocscope_in(&folder, "run --simulate --sys-trace -- sh -c");
+    run.args([&script, "sh"]).args(steps()).env(FAULTS_VARIABLE, "reversed,overlapping");
+    run.env(KERNEL_TIMES_VARIABLE, "slow=50ms,*=20us").run().success();
+    Traced::read(folder)
+});
+
+/// Two steps, with their kernels renamed, and then many ranges.
+pub(crate) static LONG: LazyLock<Traced> = LazyLock::new(|| {
+    let folder = new_folder("long");
+    let mut run =
+        rocscope_in(&folder, &format!("run --simulate --kernel-rename {FORMATS} -o all --"));
+    run.args(steps()).args(["2", &IDLE_RANGES.to_string()]).run().success();
+    Traced::read(folder)
+});
+
+pub(crate) static SCRATCH: LazyLock<Traced> = LazyLock::new(|| {
+    let folder = new_folder("scratch");
+    let mut run = rocscope_in(&folder, &format!("run --simulate {FORMATS} -o all --"));
+    run.arg(program("simulator/scenarios.c")).arg("scratch").arg(program("simulator/kernels.cl"));
+    run.run().success();
+    Traced::read(folder)
+});
+
+/// `steps.c` and its first argument.
+pub(crate) fn steps() -> [PathBuf; 2] {
+    [Program::new("formats/steps.c").flag("-rdynamic").build(), program("simulator/kernels.cl")]
+}
+
+pub(crate) fn rocscope_in(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(rocscope());
+    command.current_dir(folder).args(arguments.split_whitespace());
+    command
+}
+
+/// A static is never dropped, so its folder is emptied by the next run of the tests.
+pub(crate) fn new_folder(name: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("formats").join(name);
+    let _ = std::fs::remove_dir_all(&folder);
+    std::fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+pub(crate) struct Traced {
+    pub(crate) folder: PathBuf,
+    pub(crate) processes: Vec<Stored>,
+}
+
+pub(crate) struct Stored {
+    pub(crate) info: ProcessInfo,
+    records: Vec<OwnedRecord>,
+    pub(crate) ledger: Ledger,
+    symbols: HashMap<u64, String>,
+}
+
+/// Where a kernel or a copy came from.
+pub(crate) struct Origin {
+    pub(crate) stream: u64,
+    pub(crate) range: u64,
+    pub(crate) graph: GraphNode,
+}
+
+impl Origin {
+    pub(crate) fn of(record: Record<'_>) -> Option<Self> {
+        let kernel = record.payload::<Dispatch>().map(|it| (it.stream_id, it.range_id, it.graph));
+        let copy = record.payload::<MemoryCopy>().map(|it| (it.stream_id, it.range_id, it.graph));
+        kernel.or(copy).map(|(stream, range, graph)| Self { stream, range, graph })
+    }
+}
+
+impl Traced {
+    fn read(folder: PathBuf) -> Self {
+        let processes = Run::find(&folder.join("rocscope-out")).unwrap()[0].processes().unwrap();
+        Self { processes: processes.iter().map(|process| Stored::read(process)).collect(), folder }
+    }
+
+    /// What `run` wrote.
+    pub(crate) fn file(&self, extension: &str) -> PathBuf {
+        self.folder.join(format!("rocscope-out/all_results.{extension}"))
+    }
+
+    /// Exports it anew into a folder of this name.
+    pub(crate) fn export(&self, name: &str, flags: &str) -> PathBuf {
+        rocscope_in(&self.folder, &format!("export rocscope-out -d {name} {flags}"))
+            .run()
+            .success();
+        self.folder.join(name)
+    }
+
+    /// A row for each record, of any process, for which there is one. There must be some.
+    #[track_caller]
+    pub(crate) fn rows(
+        &self,
+        row: impl Fn(&Stored, Record<'_>) -> Option<serde_json::Value>,
+    ) -> Rows {
+        let all = self.processes.iter().flat_map(|it| it.records().map(move |record| (it, record)));
+        let rows: Rows = all.filter_map(|(process, record)| row(process, record)).collect();
+        assert!(!rows.is_empty(), "the trace has no such record");
+        rows
+    }
+
+    /// Each HIP and HSA call's function, thread, id, parent or 0, start and end.
+    pub(crate) fn calls(&self) -> Rows {
+        self.rows(|_, it| {
+            let (ids, name) =
+                ([it.correlation_id(), it.parent_id().unwrap_or(0)], it.operation().name());
+            is_call(it)
+                .then(|| json!([name, it.thread(), ids[0], ids[1], it.start_ns(), it.end_ns()]))
+        })
+    }
+
+    /// Each mark's and range's text, id, start and end.
+    pub(crate) fn markers(&self) -> Rows {
+        use MarkerCoreOp::{MarkA, RangePushA, RangeStartA};
+        self.rows(|_, it| {
+            let has_text =
+                matches!(it.operation().try_into(), Ok(MarkA | RangePushA | RangeStartA));
+            has_text.then(|| json!([it.text(), it.correlation_id(), it.start_ns(), it.end_ns()]))
+        })
+    }
+
+    /// Each kernel's symbol, dispatch, queue and grid's volume, and then what [`gpu_row`] adds.
+    pub(crate) fn kernels(&self) -> Rows {
+        self.rows(|process, record| {
+            let it = record.payload::<Dispatch>()?;
+            let symbol = &process.symbols[&it.kernel_id];
+            gpu_row(record, json!([symbol, it.id, it.queue_id, it.grid_work_items.volume()]))
+        })
+    }
+
+    /// Each copy's bytes, and then what [`gpu_row`] adds.
+    pub(crate) fn copies(&self) -> Rows {
+        self.rows(|_, record| gpu_row(record, json!([record.payload::<MemoryCopy>()?.bytes])))
+    }
+
+    /// Each domain's name, and its events seen, recorded and unfinished.
+    pub(crate) fn accounts(&self) -> Rows {
+        let accounts = self.processes.iter().flat_map(|process| &process.ledger.accounts);
+        accounts.map(|it| json!([it.domain.name(), it.seen, it.recorded, it.unfinished])).collect()
+    }
+}
+
+pub(crate) fn is_call(record: Record<'_>) -> bool {
+    matches!(record.domain(), Domain::Hip | Domain::Hsa)
+}
+
+/// Adds the correlation id, start, end, stream, range, graph, node and launch; those last four or null.
+fn gpu_row(record: Record<'_>, mut row: serde_json::Value) -> Option<serde_json::Value> {
+    let Origin { stream, range, graph } = Origin::of(record)?;
+    let numbers = [record.correlation_id(), record.start_ns(), record.end_ns(), stream];
+    let ids = [range, graph.graph_id.into(), graph.node.into(), graph.launch];
+    row.as_array_mut()?.extend(numbers.map(Into::into));
+    row.as_array_mut()?.extend(ids.map(|id| json!((id != 0).then_some(id))));
+    Some(row)
+}
+
+impl Stored {
+    fn read(folder: &Path) -> Self {
+        let (mut reader, mut records) = (Reader::new(folder), Vec::new());
+        let keep = |batch: Batch<'_>| {
+            let (Batch::Definitions(words) | Batch::Events(words)) = batch;
+            records.extend(RecordIter::new(words).map(Record::to_owned));
+        };
+        reader.read(keep).unwrap();
+        let all = || records.iter().map(OwnedRecord::as_record);
+        let registered = all().filter(|it| it.operation() == CodeObjectOp::KernelRegister);
+        let symbol =
+            |it: Record<'_>| Some((it.payload::<KernelInfo>()?.id, it.text().into_owned()));
+        let (info, symbols) =
+            (all().find_map(Record::payload).unwrap(), registered.filter_map(symbol).collect());
+        Self { info, symbols, records, ledger: Ledger::from_tallies(reader.ledger()) }
+    }
+
+    pub(crate) fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        self.records.iter().map(OwnedRecord::as_record)
+    }
+}
+
+/// The tour's texts as arguments, of which 1 KiB is kept, with this for the null pointer.
+pub(crate) fn bus_ids(for_null: serde_json::Value) -> Rows {
+    let kept = |text: &Vec<u8>| json!([String::from_utf8_lossy(&text[..text.len().min(1024)])]);
+    hostile_texts().iter().map(kept).chain([json!([for_null])]).collect()
+}
