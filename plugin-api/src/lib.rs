@@ -50,6 +50,7 @@ pub mod abi;
 #[doc(hidden)]
 pub mod arguments;
 mod callback;
+mod concepts;
 mod context;
 #[doc(hidden)]
 pub mod demangle;

@@ -33,9 +33,15 @@ struct Tool {
     debian_package: &'static str,
 }
 
-const TOOLS: [Tool; 5] = [
+const TOOLS: [Tool; 6] = [
     Tool { name: "c++", in_rocm: "bin/c++", on_path: &["c++"], debian_package: "g++" },
     Tool { name: "hipcc", in_rocm: "bin/hipcc", on_path: &["hipcc"], debian_package: "hipcc" },
+    Tool {
+        name: "mpirun",
+        in_rocm: "bin/orterun",
+        on_path: &["mpirun.openmpi", "orterun"],
+        debian_package: "openmpi-bin",
+    },
     // Debian's hipcc brings a versioned clang, with the linker that code objects need.
     Tool {
         name: "clang",

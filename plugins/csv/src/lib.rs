@@ -1,5 +1,5 @@
 //! The plugin behind `-f csv`: rocprofv3's files and columns, a set for each process. Its options
-//! are those of [`rocscope_export_kit`].
+//! are those of [`rocscope_export_kit`], and `stats-only` for nothing but the `_stats` files.
 
 #![forbid(unsafe_code)]
 
@@ -8,55 +8,42 @@ mod file;
 mod rows;
 mod stats;
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-use rocscope_export_kit::Options;
+use rocscope_export_kit::{Exporter, Format, Options};
 use rocscope_plugin::prelude::*;
 
 use crate::rows::ProcessFiles;
 
 /// The plugin.
-pub struct Csv {
+pub type Csv = Exporter<CsvFormat>;
+
+/// The format.
+pub struct CsvFormat {
     options: Options,
-    /// By the index of their process.
-    processes: Mutex<BTreeMap<usize, ProcessFiles>>,
+    has_rows: bool,
 }
 
-impl Csv {
-    fn processes(&self) -> MutexGuard<'_, BTreeMap<usize, ProcessFiles>> {
-        self.processes.lock().unwrap_or_else(PoisonError::into_inner)
+impl Format for CsvFormat {
+    type Part = ProcessFiles;
+
+    fn new(options: Options) -> Self {
+        Self { options, has_rows: true }
     }
 
-    fn write(&self, records: &Records) -> Result<()> {
-        let (mut processes, process) = (self.processes(), records.process());
-        if self.options.in_turn && !processes.contains_key(&process.index()) {
-            std::mem::take(&mut *processes).into_values().try_for_each(ProcessFiles::finish)?;
-        }
-        let files = processes.entry(process.index());
-        files.or_insert_with(|| ProcessFiles::new(process, &self.options)).write(records)
-    }
-}
-
-impl Plugin for Csv {
-    fn start(host: &Host) -> Result<Self> {
-        use Domain::{Hip, Hsa, KernelDispatch, Marker, Memory};
-        let options = Options::read(host)?;
-        host.context().records([Hip, Hsa, KernelDispatch, Marker, Memory]).start()?;
-        Ok(Self { options, processes: Mutex::default() })
+    fn configure(&mut self, host: &Host) -> Result<()> {
+        self.has_rows = !host.switch("stats-only")?;
+        self.options.stats |= !self.has_rows;
+        Ok(())
     }
 
-    fn on_records(&self, records: &Records) {
-        if let Err(error) = self.write(records) {
-            self.processes().clear();
-            records.host().fail(error);
-        }
+    fn begin(&mut self, process: Process) -> Result<ProcessFiles> {
+        Ok(ProcessFiles::new(process, &self.options, self.has_rows))
     }
 
-    fn finish(&self, host: &Host) {
-        let processes = std::mem::take(&mut *self.processes());
-        if let Err(error) = processes.into_values().try_for_each(ProcessFiles::finish) {
-            host.fail(error);
-        }
+    fn write(&mut self, files: &mut ProcessFiles, records: &Records) -> Result<()> {
+        files.write(records)
+    }
+
+    fn end(&mut self, files: ProcessFiles) -> Result<()> {
+        files.finish()
     }
 }

@@ -42,8 +42,10 @@ fn columns(domain: StatsDomain) -> &'static [&'static str] {
     }
 }
 
-pub(crate) struct ProcessFiles {
+/// One process's files.
+pub struct ProcessFiles {
     prefix: Prefix,
+    has_rows: bool,
     files: [Option<CsvFile>; StatsDomain::ALL.len()],
     statistics: Option<Statistics>,
     cells: Cells,
@@ -60,8 +62,9 @@ struct Cells {
 }
 
 impl ProcessFiles {
-    pub(crate) fn new(process: Process, options: &Options) -> Self {
+    pub(crate) fn new(process: Process, options: &Options, has_rows: bool) -> Self {
         Self {
+            has_rows,
             prefix: options.naming.process_prefix(process),
             files: Default::default(),
             statistics: options.stats.then(|| Statistics::new(process, options.kernel_names)),
@@ -76,7 +79,10 @@ impl ProcessFiles {
     }
 
     pub(crate) fn write(&mut self, records: &Records) -> Result<()> {
-        for record in records.iter() {
+        if let Some(statistics) = &mut self.statistics {
+            records.iter().for_each(|record| statistics.add(record));
+        }
+        for record in records.iter().take_while(|_| self.has_rows) {
             let Some(domain) = StatsDomain::of(record.operation()) else { continue };
             let file = match &mut self.files[domain as usize] {
                 Some(file) => file,
@@ -87,15 +93,14 @@ impl ProcessFiles {
             };
             self.cells.add_row(file.word(names::kind(record.operation())), record);
             file.end_row()?;
-            if let Some(statistics) = &mut self.statistics {
-                statistics.add(record);
-            }
         }
         Ok(())
     }
 
     pub(crate) fn finish(self) -> Result<()> {
-        agents::write(self.cells.process, &self.prefix)?;
+        if self.has_rows {
+            agents::write(self.cells.process, &self.prefix)?;
+        }
         self.statistics.iter().try_for_each(|statistics| stats::write(statistics, &self.prefix))?;
         self.files.into_iter().flatten().try_for_each(CsvFile::finish)
     }

@@ -15,7 +15,7 @@ pub(crate) fn write(statistics: &Statistics, prefix: &Prefix) -> Result<()> {
         write_table(prefix, statistics.domain.file_stem(), &statistics.rows)?;
         totals.push((statistics.domain.name().to_owned(), statistics.total));
     }
-    write_table(prefix, "domain", &totals)
+    if totals.is_empty() { Ok(()) } else { write_table(prefix, "domain", &totals) }
 }
 
 fn write_table(prefix: &Prefix, stem: &str, rows: &[(String, Durations)]) -> Result<()> {

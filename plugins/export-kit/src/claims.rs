@@ -25,6 +25,7 @@ impl Claims {
 
     /// Whether this owner may have the prefix. Where no claim can be made, it may.
     pub(crate) fn take(&self, prefix: &Path, owner: &str) -> bool {
+        let prefix = std::path::absolute(prefix).unwrap_or_else(|_| prefix.to_owned());
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(prefix);
         let name = format!("claim-{hash:016x}");
         let claim = self.folder.join(&name);

@@ -16,6 +16,11 @@ pub trait Format: Sized + Send + 'static {
     /// Makes no file yet, as the run may have no process.
     fn new(options: Options) -> Self;
 
+    /// Reads the options that are its own.
+    fn configure(&mut self, _host: &Host) -> Result<()> {
+        Ok(())
+    }
+
     /// Begins a process's part.
     fn begin(&mut self, process: Process) -> Result<Self::Part>;
 
@@ -87,7 +92,9 @@ impl<F: Format> Plugin for Exporter<F> {
             .records([System, Hip, Hsa, KernelDispatch, Marker, Memory, Plugin])
             .start()?;
         let (in_turn, parts, begun) = (options.in_turn, BTreeMap::new(), Vec::new());
-        Ok(Self(Mutex::new(Some(Export { format: F::new(options), in_turn, parts, begun }))))
+        let mut format = F::new(options);
+        format.configure(host)?;
+        Ok(Self(Mutex::new(Some(Export { format, in_turn, parts, begun }))))
     }
 
     fn on_records(&self, records: &Records) {

@@ -11,7 +11,8 @@
 //! | `stats` | Statistics too |
 //! | `in-turn` | A process is over once another's records come |
 //! | `run=ID` | The run's id |
-//! | `part=LABEL` | Other exporters, with the same `name`, have the run's other processes |
+//! | `part=LABEL` | Other exporters have the run's other processes |
+//! | `name-is-shared` | One of those has the same `name` |
 //! | `claims=FOLDER`, `claims-since=UNIX_NS` | Where exporters that run at once reserve names |
 
 #![forbid(unsafe_code)]
@@ -36,7 +37,7 @@ pub use exporter::{Exporter, Format};
 pub use given_names::GivenNames;
 pub use gpu_work::GpuWork;
 pub use kernels::{KernelNames, renamed, truncated_name};
-pub use naming::{DEFAULT_PATTERN, Naming, Prefix};
+pub use naming::{DEFAULT_PATTERN, Naming, Prefix, command_value, name_for};
 pub use statistics::{DomainStatistics, Durations, Statistics, StatsDomain, scientific};
 pub use whole_file::{WholeFile, abandon_unfinished_files};
 

@@ -38,6 +38,9 @@ pub struct Naming {
     pattern: Option<String>,
     run: String,
     part: Option<String>,
+    /// Whether another exporter of the run has the same pattern.
+    is_shared: bool,
+
     claims: Option<Claims>,
     given: Mutex<Given>,
 }
@@ -70,9 +73,15 @@ impl Naming {
             pattern,
             run: host.option("run")?.unwrap_or_else(|| ALL.to_owned()),
             part: host.option("part")?,
+            is_shared: host.switch("name-is-shared")?,
             claims: Claims::read(host)?,
             given: Mutex::default(),
         })
+    }
+
+    /// The run's id.
+    pub fn run_id(&self) -> &str {
+        &self.run
     }
 
     /// What tells this exporter from the others, if others have the run's other processes.
@@ -90,7 +99,7 @@ impl Naming {
         }
         let name = self.expand(|key| value(key, process));
         let is_shared = given.wanted.get(&name).is_some_and(|count| *count > 1)
-            || self.part.is_some() && !self.tells_parts_apart();
+            || self.is_shared && !self.tells_parts_apart();
         let label = process.rank().unwrap_or(process.pid()).to_string();
         self.reserve(&mut given, identity(process), &name, &label, is_shared)
     }
@@ -104,7 +113,7 @@ impl Naming {
         let name = self.expand(|key| self.common_value(key));
         let label = self.part.clone().unwrap_or_else(|| self.run.clone());
         let owner = format!("part {label}");
-        self.reserve(&mut self.given(), owner, &name, &label, self.part.is_some())
+        self.reserve(&mut self.given(), owner, &name, &label, self.is_shared)
     }
 
     /// The prefix of a folder that all of the run's exporters fill together. With no pattern given it
@@ -175,24 +184,30 @@ impl Naming {
         }
     }
 
-    /// A placeholder with no value vanishes, and takes the separators after it along.
     fn expand(&self, value: impl Fn(ProcessKey) -> Option<String>) -> String {
-        let (mut name, mut has_vanished) = (String::new(), false);
-        for piece in pattern::pieces(self.pattern()) {
-            let text = match piece.placeholder {
-                Some(Placeholder::Process(key)) => value(key),
-                _ if has_vanished && matches!(piece.text, "-" | "/" | "_") => None,
-                _ => Some(piece.text.to_owned()),
-            };
-            has_vanished = text.is_none();
-            name.extend(text);
-        }
-        // An empty value at the front must not make the path absolute.
-        match self.pattern().starts_with('/') {
-            true => name,
-            false => name.trim_start_matches('/').to_owned(),
-        }
+        expand(self.pattern(), value)
     }
+}
+
+/// What a pattern stands for in one process.
+pub fn name_for(pattern: &str, process: Process) -> String {
+    expand(pattern, |key| value(key, process))
+}
+
+/// A placeholder with no value vanishes, and takes the separators after it along.
+fn expand(pattern: &str, value: impl Fn(ProcessKey) -> Option<String>) -> String {
+    let (mut name, mut has_vanished) = (String::new(), false);
+    for piece in pattern::pieces(pattern) {
+        let text = match piece.placeholder {
+            Some(Placeholder::Process(key)) => value(key),
+            _ if has_vanished && matches!(piece.text, "-" | "/" | "_") => None,
+            _ => Some(piece.text.to_owned()),
+        };
+        has_vanished = text.is_none();
+        name.extend(text);
+    }
+    // An empty value at the front must not make the path absolute.
+    if pattern.starts_with('/') { name } else { name.trim_start_matches('/').to_owned() }
 }
 
 /// What no other process of any run has, whichever exporter is asked.
@@ -203,27 +218,35 @@ fn identity(process: Process) -> String {
 }
 
 fn value(key: ProcessKey, process: Process) -> Option<String> {
-    let words = || process.command().into_iter().map(|word| harmless(&word));
-    let arguments = || words().skip(1).collect::<Vec<String>>();
-    let tag = || {
-        let command = process.command();
-        harmless(command.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default())
+    let number = match key {
+        ProcessKey::HostName => {
+            let name = harmless(&process.host_name());
+            return Some(if name.is_empty() { "unknown".to_owned() } else { name });
+        }
+        ProcessKey::Pid => process.pid(),
+        ProcessKey::ParentPid => process.info().parent_pid,
+        ProcessKey::Rank => process.rank().unwrap_or(0),
+        ProcessKey::Size => process.job_size().unwrap_or(1),
+        ProcessKey::RankOrPid => process.rank().unwrap_or(process.pid()),
+        _ => return command_value(key, &process.command()),
     };
+    Some(number.to_string())
+}
+
+/// What a placeholder stands for, if it is one for a command or a word that this command has.
+pub fn command_value(key: ProcessKey, command: &[String]) -> Option<String> {
+    let words: Vec<String> = command.iter().map(|word| harmless(word)).collect();
+    let arguments = words.get(1..).unwrap_or_default();
+    let tag =
+        harmless(command.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default());
     let mut value = match key {
-        ProcessKey::HostName => match harmless(&process.host_name()) {
-            name if name.is_empty() => "unknown".to_owned(),
-            name => name,
-        },
-        ProcessKey::Pid => process.pid().to_string(),
-        ProcessKey::ParentPid => process.info().parent_pid.to_string(),
-        ProcessKey::Rank => process.rank().unwrap_or(0).to_string(),
-        ProcessKey::Size => process.job_size().unwrap_or(1).to_string(),
-        ProcessKey::RankOrPid => process.rank().unwrap_or(process.pid()).to_string(),
-        ProcessKey::Tag => tag(),
-        ProcessKey::Command => words().collect::<Vec<String>>().join("_"),
-        ProcessKey::Arguments => arguments().join("_"),
-        ProcessKey::TagAndArguments => [vec![tag()], arguments()].concat().join("_"),
-        ProcessKey::Word(index) => words().nth(index)?,
+        ProcessKey::Tag => tag,
+        ProcessKey::Command => words.join("_"),
+        ProcessKey::Arguments => arguments.join("_"),
+        // rocprofv3 puts nothing between the two, and scripts look for its names.
+        ProcessKey::TagAndArguments => tag + &arguments.join("_"),
+        ProcessKey::Word(index) => words.get(index)?.clone(),
+        _ => return None,
     };
     value.truncate(value.floor_char_boundary(MAX_VALUE_BYTES));
     Some(value)

@@ -100,6 +100,19 @@ pub struct Piece<'a> {
     pub placeholder: Option<Placeholder<'a>>,
 }
 
+impl Piece<'_> {
+    /// The pattern that stands for it, whatever follows.
+    pub fn to_pattern(self) -> String {
+        let long_form = KEYS.iter().find(|(.., key)| Some(*key) == self.placeholder);
+        match (self.placeholder, long_form) {
+            (None, _) => escape(self.text),
+            // What follows a short form could make another placeholder of it.
+            (_, Some((name, ..))) => format!("%{name}%"),
+            _ => self.text.to_owned(),
+        }
+    }
+}
+
 /// A pattern's parts. What only looks like a placeholder is plain text.
 pub fn pieces(mut pattern: &str) -> impl Iterator<Item = Piece<'_>> {
     std::iter::from_fn(move || {
@@ -116,25 +129,18 @@ pub fn pieces(mut pattern: &str) -> impl Iterator<Item = Piece<'_>> {
 }
 
 /// The pattern that stands for exactly this text.
-pub fn escape(text: &str) -> String {
+fn escape(text: &str) -> String {
     let escaped = |character| SPECIAL.contains(&character).then_some('%').into_iter();
     text.chars().flat_map(|character| escaped(character).chain([character])).collect()
 }
 
 /// The pattern with those placeholders filled in for which there is a value.
 pub fn fill(pattern: &str, mut value: impl FnMut(Placeholder<'_>) -> Option<String>) -> String {
-    let mut filled = String::new();
-    for Piece { text, placeholder } in pieces(pattern) {
-        let long_form = KEYS.iter().find(|(.., key)| Some(*key) == placeholder);
-        filled += &match (placeholder.map(&mut value), long_form) {
-            (None, _) => escape(text),
-            (Some(Some(value)), _) => escape(&value),
-            // What follows a short form could make another placeholder of it.
-            (Some(None), Some((name, ..))) => format!("%{name}%"),
-            (Some(None), None) => text.to_owned(),
-        };
-    }
-    filled
+    let fill = |piece: Piece<'_>| match piece.placeholder.and_then(&mut value) {
+        Some(value) => escape(&value),
+        None => piece.to_pattern(),
+    };
+    pieces(pattern).map(fill).collect()
 }
 
 /// The text that a pattern stands for, if it has no placeholder.

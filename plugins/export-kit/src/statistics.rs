@@ -190,6 +190,11 @@ impl Statistics {
         Self { process, kernel_names, kernels: FxHashMap::default(), domains: Default::default() }
     }
 
+    /// Whose they are.
+    pub fn process(&self) -> Process {
+        self.process
+    }
+
     /// Counts a record in, if it is of a domain that has statistics.
     pub fn add(&mut self, record: Record<'_>) {
         let Some(domain) = StatsDomain::of(record.operation()) else { return };

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -52,6 +53,13 @@ impl WholeFile {
         };
         made.map_err(|error| file.explain(error))?;
         Ok(file)
+    }
+
+    /// Writes a small file at one go.
+    pub fn write(path: PathBuf, contents: &[u8]) -> Result<()> {
+        let file = Self::create(path)?;
+        file.open()?.write_all(contents).map_err(|error| file.explain(error))?;
+        file.finish()
     }
 
     /// Where it is until it is finished, for a library that opens files itself.

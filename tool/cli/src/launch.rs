@@ -117,7 +117,7 @@ pub(crate) fn end_as(status: ExitStatus) -> ExitCode {
     ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }
 
-fn signal_set(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {
+pub(crate) fn signal_set(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {
     // SAFETY: a zeroed set is an empty one, and the pointer is to it.
     unsafe {
         let mut set = std::mem::zeroed();
@@ -129,7 +129,7 @@ fn signal_set(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {
 }
 
 /// Returns the mask as it was.
-fn set_mask(how: i32, set: &libc::sigset_t) -> libc::sigset_t {
+pub(crate) fn set_mask(how: i32, set: &libc::sigset_t) -> libc::sigset_t {
     let mut before = signal_set([]);
     // SAFETY: both pointers are to live sets.
     unsafe { libc::sigprocmask(how, set, &mut before) };

@@ -1,7 +1,15 @@
 //! The `rocscope` command.
 
+mod cluster;
+mod config_file;
+mod cut;
+mod export;
+mod foreign_flags;
+mod input_file;
+mod interrupt;
 mod launch;
 mod outputs;
+mod placeholders;
 mod plugin_command;
 mod plugin_search;
 mod read;
@@ -9,7 +17,10 @@ mod recording;
 mod replay;
 mod report;
 mod run;
+mod run_flags;
 mod selection;
+mod switch;
+mod tables;
 
 use std::process::ExitCode;
 
@@ -34,9 +45,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Run(Box<run::Arguments>),
+    Run(Box<run_flags::Arguments>),
     Report(report::Report),
-    Export(read::Export),
+    Export(Box<export::Export>),
     Replay(read::Replay),
     #[command(subcommand)]
     Plugin(plugin_command::PluginCommand),

@@ -1,10 +1,23 @@
 //! The plugins that are linked into the command, and the flags that set them up. They get nothing
 //! that a plugin in a library of its own does not.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_plugin::Plugin;
 use rocscope_plugin::abi::module_of;
+
+use crate::cut::Source;
+use crate::placeholders::{Destination, Launch};
+use crate::switch::{Switch, is_on};
+use crate::tables::Tables;
+
+/// A plugin's options, by their keys.
+pub(crate) type Options = Vec<(&'static str, String)>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub(crate) enum Format {
@@ -36,24 +49,119 @@ impl Format {
 #[command(next_help_heading = "Exports")]
 pub(crate) struct Exports {
     /// The formats to write
-    #[arg(short = 'f', long = "output-format", value_name = "FORMAT", num_args = 1.., value_delimiter = ',', ignore_case = true)]
-    pub(crate) formats: Vec<Format>,
-    /// How file names begin; may hold %hostname%, %pid% and %rank% [default: %hostname%/%pid%]
+    #[arg(short = 'f', long = "output-format", value_name = "FORMAT", num_args = 1.., value_delimiter = ',')]
+    #[arg(ignore_case = true, value_parser = format_parser())]
+    formats: Vec<Format>,
+    /// How file names begin, with rocprofv3's placeholders such as %rank% [default: %hostname%/%pid%]
     #[arg(short = 'o', long = "output-file", value_name = "NAME")]
     name: Option<String>,
+    /// Write each domain's statistics, as CSV files
+    #[arg(long, switch())]
+    stats: Option<bool>,
     /// Write kernels' symbols in place of their demangled names
-    #[arg(short = 'M', long)]
-    mangled_kernels: bool,
+    #[arg(short = 'M', long, switch())]
+    mangled_kernels: Option<bool>,
+    /// Write kernels' bare function names
+    #[arg(short = 'T', long, switch())]
+    truncate_kernels: Option<bool>,
+    /// How to number agents [default: relative]
+    #[arg(short = 'A', long, value_name = "HOW", value_parser = ["absolute", "relative", "type-relative"])]
+    agent_index: Option<String>,
+    /// In pftrace, give GPU work a track for each HSA queue, not for each HIP stream
+    #[arg(long, switch())]
+    group_by_queue: Option<bool>,
+    /// Write nothing for a process that has fewer KiB of records
+    #[arg(long, value_name = "KB")]
+    minimum_output_data: Option<u64>,
+    #[arg(long, hide = true, value_parser = read_backend)]
+    perfetto_backend: Option<String>,
+    #[command(flatten)]
+    tables: Tables,
 }
 
 impl Exports {
-    pub(crate) fn plugins(&self) -> Vec<LoadedPlugin> {
-        let mut options =
-            vec![("mangled", self.mangled_kernels.to_string()), ("in-turn", "yes".to_owned())];
-        options.extend(self.name.clone().map(|name| ("name", name)));
-        let formats: std::collections::BTreeSet<Format> = self.formats.iter().copied().collect();
-        formats.into_iter().map(|format| format.plugin(&options)).collect()
+    /// Whether a flag says outright what to write.
+    pub(crate) fn names_an_output(&self) -> bool {
+        !self.formats.is_empty() || is_on(self.stats) || self.tables.are_wanted()
     }
+
+    /// Where flags shape an export and none says which, it is the one that rocprofv3 would write.
+    pub(crate) fn imply_format(&mut self, destination: &Destination, has_other_files: bool) {
+        let shapes_kernels = is_on(self.mangled_kernels) || is_on(self.truncate_kernels);
+        let shapes_an_export = self.agent_index.is_some()
+            || destination.pattern.is_some() && !self.tables.go_to_file() && !has_other_files
+            || (shapes_kernels || self.minimum_output_data.is_some()) && !self.tables.are_wanted();
+        if self.formats.is_empty() && !is_on(self.stats) && shapes_an_export {
+            self.formats.push(Format::Rocpd);
+        }
+    }
+
+    /// What to say of flags that have no effect on these outputs.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let is_idle = is_on(self.group_by_queue) && !self.formats.contains(&Format::Pftrace);
+        Vec::from_iter(is_idle.then(|| "--group-by-queue changes only -f pftrace".to_owned()))
+    }
+
+    pub(crate) fn destination(&self, launch: &Launch, folder: &Path) -> Destination {
+        let name = self.name.clone().or_else(|| std::env::var("ROCPROF_OUTPUT_FILE_NAME").ok());
+        launch.destination(folder, name.as_deref().filter(|name| !name.is_empty()))
+    }
+
+    /// The sources that `--minimum-output-data` lets pass.
+    pub(crate) fn large_enough(&self, sources: Vec<Source>) -> Result<Vec<Source>> {
+        let Some(kilobytes) = self.minimum_output_data else { return Ok(sources) };
+        let judge = |source: Source| {
+            let has_data = source.has_data(kilobytes.saturating_mul(1024));
+            has_data.map(|has_data| has_data.then_some(source)).transpose()
+        };
+        sources.into_iter().filter_map(judge).collect()
+    }
+
+    /// What every exporter is told, added to what the caller knows of the run.
+    pub(crate) fn options(&self, destination: &Destination, mut options: Options) -> Options {
+        let switches = [
+            ("in-turn", Some(true)),
+            ("stats", self.stats),
+            ("mangled", self.mangled_kernels),
+            ("truncate", self.truncate_kernels),
+            ("group-by-queue", self.group_by_queue),
+        ];
+        options.extend(switches.map(|(key, switch)| (key, is_on(switch).to_string())));
+        options.extend(destination.pattern.clone().map(|pattern| ("name", pattern)));
+        options.extend(self.agent_index.clone().map(|how| ("agent-index", how)));
+        options
+    }
+
+    pub(crate) fn plugins(&self, launch: &Launch, options: &Options) -> Vec<LoadedPlugin> {
+        let with = |own: Options| [options.clone(), own].concat();
+        let formats: BTreeSet<Format> = self.formats.iter().copied().collect();
+        let mut plugins: Vec<_> = formats.iter().map(|format| format.plugin(options)).collect();
+        if is_on(self.stats) && !formats.contains(&Format::Csv) {
+            let stats_only = ("stats-only", (!formats.is_empty()).to_string());
+            plugins.push(Format::Csv.plugin(&with(vec![stats_only])));
+        }
+        if self.tables.are_wanted() {
+            let options = with(self.tables.options(launch));
+            plugins.push(linked::<rocscope_stats::Stats>("stats", &options));
+        }
+        plugins
+    }
+}
+
+fn format_parser() -> impl TypedValueParser<Value = Format> {
+    let ours = Format::value_variants().iter().filter_map(Format::to_possible_value);
+    PossibleValuesParser::new(ours.chain([PossibleValue::new("otf2").hide(true)])).try_map(|name| {
+        Format::from_str(&name, true).map_err(|_| {
+            "OTF2 is Vampir's format, which rocscope does not write; use pftrace for a timeline, \
+             or write rocpd and use AMD's `rocpd convert`"
+        })
+    })
+}
+
+fn read_backend(name: &str) -> Result<String, &'static str> {
+    (name == "inprocess").then(|| name.to_owned()).ok_or(
+        "rocscope sends nothing to Perfetto's system daemon; use -f pftrace, which writes a file",
+    )
 }
 
 pub(crate) fn linked<P: Plugin>(name: &'static str, options: &[(&str, String)]) -> LoadedPlugin {

@@ -10,24 +10,8 @@ use rocscope_core::os::print_line;
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_store::Run;
 
-use crate::outputs::Exports;
 use crate::replay::{self, Results};
 use crate::{Misuse, plugin_search};
-
-/// Write a trace in other tools' formats
-#[derive(Args)]
-#[command(after_help = "Example:\n  rocscope export rocscope-out -f csv -d tables -o run1")]
-#[command(mut_arg("formats", |formats| formats.required(true)))]
-pub(crate) struct Export {
-    /// The trace's folder
-    #[arg(value_name = "DIR")]
-    trace: PathBuf,
-    /// The folder to write to [default: the trace's]
-    #[arg(short = 'd', long = "output-directory", value_name = "OUT")]
-    folder: Option<PathBuf>,
-    #[command(flatten)]
-    exports: Exports,
-}
 
 /// Give plugins the records of a saved or growing trace
 #[derive(Args)]
@@ -47,12 +31,6 @@ pub(crate) struct Replay {
     /// The folder for the plugins' files [default: the trace's]
     #[arg(short = 'd', long = "output-directory", value_name = "OUT")]
     folder: Option<PathBuf>,
-}
-
-impl Export {
-    pub(crate) fn run(self) -> Result<ExitCode> {
-        replay_newest(&self.trace, self.folder.as_deref(), false, self.exports.plugins())
-    }
 }
 
 impl Replay {
@@ -81,21 +59,7 @@ pub(crate) fn replay_newest(
             std::thread::sleep(replay::FOLLOW_PERIOD);
         }
     }
-    if !trace.is_dir() {
-        return Err(Misuse(format!(
-            "{trace:?} is not a folder; give the one that was given to `rocscope run -d`"
-        ))
-        .into());
-    }
-    let runs = Run::find(trace)?;
-    let (run, older) = (&runs[0], runs.len() - 1);
-    if older > 0 {
-        let folder = run.folder().display();
-        print_line(format_args!(
-            "rocscope: reading the newest of {} runs, {folder}; name another's folder to read that",
-            older + 1
-        ));
-    }
+    let run = &newest_run(trace)?;
     if !follow && run.processes()?.is_empty() {
         print_line(
             "rocscope: nothing was traced in this run, because no process called HSA, HIP or ROCTx.",
@@ -109,4 +73,23 @@ pub(crate) fn replay_newest(
         follow,
     };
     Ok(if replay.run(plugins)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
+    if !trace.is_dir() {
+        return Err(Misuse(format!(
+            "{trace:?} is not a folder; give the one that was given to `rocscope run -d`"
+        ))
+        .into());
+    }
+    let mut runs = Run::find(trace)?;
+    let (run, older) = (&runs[0], runs.len() - 1);
+    if older > 0 {
+        let folder = run.folder().display();
+        print_line(format_args!(
+            "rocscope: reading the newest of {} runs, {folder}; name another's folder to read that",
+            older + 1
+        ));
+    }
+    Ok(runs.swap_remove(0))
 }

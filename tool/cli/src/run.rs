@@ -5,151 +5,219 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use clap::Args;
 use rocscope::carried::{SIMULATOR, TRACER};
 use rocscope_core::os::print_line;
+use rocscope_core::plugins::{LoadedPlugin, PluginSpec};
 use rocscope_core::settings::Settings;
-use rocscope_gpu_sim_interface::{self as simulator, GPUS_VARIABLE, MAX_GPUS};
-use rocscope_store::Run;
+use rocscope_gpu_sim_interface::{self as simulator, GPUS_VARIABLE};
 
-use crate::outputs::Exports;
-use crate::plugin_search::PluginFlags;
-use crate::recording::Recording;
+use crate::cluster::Member;
+use crate::config_file::ConfigFiles;
+use crate::placeholders::{Destination, Launch, given_folder};
 use crate::replay::{Replay, Results};
-use crate::selection::Selection;
-use crate::{Misuse, launch};
+use crate::run_flags::{Arguments, Job};
+use crate::switch::is_on;
+use crate::{Misuse, cut, export, launch, outputs};
 
 const SUMMARY_ROWS: usize = 5;
 
-/// Trace a program, and print where its time went
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  rocscope run -- ./program --its-flag
-  rocscope run --kernel-trace -f csv -d out -- python train.py
-  rocscope run --simulate=2 --plugin ./libmine.so:top=5 -- ./program")]
-pub(crate) struct Arguments {
-    /// The folder for the trace and the exports
-    #[arg(
-        short = 'd',
-        long = "output-directory",
-        value_name = "DIR",
-        default_value = "rocscope-out"
-    )]
-    folder: PathBuf,
-    /// Run on simulated GPUs, one unless given: kernels take time but do not execute
-    #[arg(long, value_name = "GPUS", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_GPUS as i64))]
-    simulate: Option<u32>,
-    /// Store no trace: only run the plugins
-    #[arg(long, conflicts_with = "formats")]
-    no_record: bool,
-    /// Print no summary
-    #[arg(short, long)]
-    quiet: bool,
-    /// The program and its arguments
-    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
-    #[command(flatten)]
-    selection: Selection,
-    #[command(flatten)]
-    recording: Recording,
-    #[command(flatten)]
-    exports: Exports,
-    #[command(flatten)]
-    plugins: PluginFlags,
+/// One run of the program, with all that was worked out beforehand.
+struct Pass {
+    job: Job,
+    launch: Launch,
+    trace_folder: PathBuf,
+    destination: Destination,
+    recording: Settings,
+    plugins: Vec<PluginSpec>,
 }
 
+/// Runs the program once for each of the input file's jobs, or just once.
 pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
-    let program = match launch::find(&arguments.command[0]) {
-        Ok(program) => program,
-        Err((cause, status)) => {
-            print_line(format_args!("rocscope: cannot run the program: {cause}"));
-            return Ok(ExitCode::from(status));
-        }
-    };
-    let recording = arguments.recording.settings()?;
-    let plugins = arguments.plugins.resolve()?;
-    if arguments.no_record && plugins.is_empty() {
-        return Err(Misuse(
-            "--no-record runs only plugins, and there are none; add --plugin FILE".to_owned(),
-        )
-        .into());
-    }
-    let mut command = Command::new(&program);
-    command.arg0(&arguments.command[0]).args(&arguments.command[1..]);
-    // The user's libraries stay first, as a sanitizer's has to be.
-    let mut preloads: Vec<OsString> =
-        std::env::var_os("LD_PRELOAD").into_iter().filter(|list| !list.is_empty()).collect();
-    preloads.push(TRACER.unpack()?.into());
-    if let Some(gpus) = arguments.simulate {
-        simulator::Settings::from_env().map_err(|error| Misuse(error.to_string()))?;
-        preloads.push(SIMULATOR.unpack()?.into());
-        command.env(GPUS_VARIABLE, gpus.to_string());
-    }
-
-    let unwritable =
-        |error| Misuse(format!("cannot write the trace to {error}; choose another folder with -d"));
-    let run = (!arguments.no_record)
-        .then(|| Run::create(&arguments.folder, &new_run_id()))
-        .transpose()
-        .map_err(unwritable)?;
-    let settings = Settings {
-        run_folder: run.as_ref().map(|run| run.folder().to_owned()),
-        output_folder: std::path::absolute(&arguments.folder)?,
-        stored: arguments.selection.operations(),
-        plugins,
-        ..recording
-    };
-    command.envs(settings.to_variables()).env("LD_PRELOAD", preloads.join(":".as_ref()));
-
-    let status = launch::run_to_end(&mut command)
-        .with_context(|| format!("cannot run {}", program.display()))?;
-    let concluded =
-        run.map_or(Ok(true), |run| conclude(&arguments, &run, &settings.output_folder, &program));
-    let is_whole = concluded
-        .inspect_err(|error| print_line(format_args!("rocscope: {error:#}")))
-        .unwrap_or(false);
-    // A script that goes on to read an export has to learn that there is none.
-    let has_lost_export = !is_whole && status.success() && !arguments.exports.formats.is_empty();
-    Ok(if has_lost_export { ExitCode::FAILURE } else { launch::end_as(status) })
-}
-
-/// Tidies the trace, and writes the summary and the exports. Returns whether all of that worked.
-fn conclude(arguments: &Arguments, run: &Run, folder: &Path, program: &Path) -> Result<bool> {
-    let processes = run.processes()?;
-    if processes.is_empty() {
-        let cause = match launch::why_not_injectable(program) {
-            Some(cause) => {
-                format!("no library can be injected into {}: {cause}", program.display())
+    let jobs = arguments.into_jobs()?;
+    let is_one_of_several = jobs.len() > 1;
+    let numbered =
+        (1..).zip(jobs).map(|(number, job)| Pass::plan(job, is_one_of_several.then_some(number)));
+    let passes: Vec<Pass> = numbered.collect::<Result<_>>()?;
+    for pass in passes {
+        let program = match launch::find(&pass.job.arguments.command[0]) {
+            Ok(program) => program,
+            Err((cause, status)) => {
+                print_line(format_args!("rocscope: cannot run the program: {cause}"));
+                return Ok(ExitCode::from(status));
             }
-            None => "neither the program nor its children called HSA, HIP or ROCTx".to_owned(),
         };
-        print_line(format_args!("rocscope: nothing was traced, because {cause}."));
-        return Ok(true);
+        let end = pass.run(&program)?;
+        if end != ExitCode::SUCCESS {
+            return Ok(end);
+        }
     }
-    for process in &processes {
-        // It only saves space, and the trace reads the same if it fails.
-        let _ = rocscope_store::settle(process);
-    }
-    let mut plugins = arguments.exports.plugins();
-    plugins.extend((!arguments.quiet).then(|| crate::report::summary(SUMMARY_ROWS)));
-    let is_whole =
-        Replay { run, output_folder: folder, results: Results::StandardError, follow: false }
-            .run(plugins)?;
-    if !arguments.quiet {
-        print_line(format_args!(
-            "\nThe trace is in {}; `rocscope report` on that folder shows more.",
-            arguments.folder.display()
-        ));
-    }
-    Ok(is_whole)
+    Ok(ExitCode::SUCCESS)
 }
 
-fn new_run_id() -> String {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    format!("{}.{:09}-{}", now.as_secs(), now.subsec_nanos(), std::process::id())
+impl Pass {
+    fn plan(mut job: Job, number: Option<usize>) -> Result<Self> {
+        let arguments = &mut job.arguments;
+        let recording = arguments.recording.settings()?;
+        let plugins = arguments.plugins.resolve()?;
+        let launch =
+            Launch { time: SystemTime::now(), is_rank: arguments.cluster.place().is_some() };
+        let mut folder = given_folder(arguments.folder.as_deref());
+        folder.extend(number.map(|number| format!("pass_{number}")));
+        let command: Vec<String> =
+            arguments.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let trace_folder = launch.trace_folder(&folder, &command, arguments.cluster.is_shared());
+        let destination = arguments.exports.destination(&launch, &folder);
+        if arguments.no_record {
+            let cause = match arguments.exports.names_an_output() || is_on(arguments.output_config)
+            {
+                true => Some("stores no trace to export or sum up; leave it out"),
+                false => plugins
+                    .is_empty()
+                    .then_some("runs only plugins, and there are none; add --plugin FILE"),
+            };
+            cause.map_or(Ok(()), |cause| Err(Misuse(format!("--no-record {cause}"))))?;
+        } else {
+            arguments.exports.imply_format(&destination, is_on(arguments.output_config));
+        }
+        job.notes.extend(arguments.exports.notes());
+        Ok(Self { job, launch, trace_folder, destination, recording, plugins })
+    }
+
+    fn run(&self, program: &Path) -> Result<ExitCode> {
+        let arguments = &self.job.arguments;
+        let mut command = Command::new(program);
+        command.arg0(&arguments.command[0]).args(&arguments.command[1..]);
+        let is_traced = !arguments.cluster.is_left_out();
+        command.env("LD_PRELOAD", self.preloads(is_traced)?);
+        command.envs(arguments.simulate.map(|gpus| (GPUS_VARIABLE, gpus.to_string())));
+        if is_on(arguments.echo) {
+            self.job.log(&command);
+            println!("command: {:?}", arguments.command);
+            return Ok(ExitCode::SUCCESS);
+        }
+
+        let unwritable = |error| {
+            Misuse(format!("cannot write the trace to {error}; choose another folder with -d"))
+        };
+        let member = (is_traced && !arguments.no_record)
+            .then(|| arguments.cluster.join(&self.trace_folder, &self.destination))
+            .transpose()
+            .map_err(unwritable)?;
+        let settings = Settings {
+            run_folder: member.as_ref().map(|member| member.run.folder().to_owned()),
+            output_folder: std::path::absolute(&self.trace_folder)?,
+            stored: arguments.selection.operations(),
+            plugins: self.plugins.clone(),
+            ..self.recording.clone()
+        };
+        command.envs(settings.to_variables()).envs(arguments.cluster.variables(member.as_ref()));
+        if let Some(member) = &member {
+            member
+                .pass_on_to_other_machines(&mut command)
+                .context("cannot write to the trace's folder")?;
+        }
+        self.job.log(&command);
+
+        let status = launch::run_to_end(&mut command)
+            .with_context(|| format!("cannot run {}", program.display()))?;
+        let Some(member) = member else { return Ok(launch::end_as(status)) };
+        let exporters = self.exporters(&member);
+        let has_exports = !exporters.is_empty();
+        let is_whole = self
+            .conclude(&member, exporters, program)
+            .inspect_err(|error| print_line(format_args!("rocscope: {error:#}")))
+            .unwrap_or(false);
+        if is_on(arguments.cluster.process_sync) {
+            member.wait_for_others();
+        }
+        // A script that goes on to read an export has to learn that there is none.
+        let has_lost_export = !is_whole && status.success() && has_exports;
+        Ok(if has_lost_export { ExitCode::FAILURE } else { launch::end_as(status) })
+    }
+
+    /// The user's libraries stay first, as a sanitizer's has to be.
+    fn preloads(&self, is_traced: bool) -> Result<OsString> {
+        let mut preloads = self.job.arguments.own_preloads()?;
+        preloads.extend(std::env::var_os("LD_PRELOAD"));
+        preloads.retain(|list| !list.is_empty());
+        if is_traced {
+            preloads.push(TRACER.unpack()?.into());
+        }
+        if self.job.arguments.simulate.is_some() {
+            simulator::Settings::from_env().map_err(|error| Misuse(error.to_string()))?;
+            preloads.push(SIMULATOR.unpack()?.into());
+        }
+        Ok(preloads.join(":".as_ref()))
+    }
+
+    fn exporters(&self, member: &Member) -> Vec<LoadedPlugin> {
+        let arguments = &self.job.arguments;
+        let mut options = arguments.exports.options(&self.destination, member.export_options());
+        let mut plugins = arguments.exports.plugins(&self.launch, &options);
+        if is_on(arguments.output_config) {
+            options.push(("job", self.job.resolved().to_string()));
+            plugins.push(outputs::linked::<ConfigFiles>("config", &options));
+        }
+        plugins
+    }
+
+    /// Tidies the trace, and writes the exports and the summary. Returns whether all of that worked.
+    fn conclude(
+        &self,
+        member: &Member,
+        mut exporters: Vec<LoadedPlugin>,
+        program: &Path,
+    ) -> Result<bool> {
+        let (arguments, run) = (&self.job.arguments, &member.run);
+        let processes = run.processes()?;
+        if processes.is_empty() {
+            let cause = match launch::why_not_injectable(program) {
+                Some(cause) => {
+                    format!("no library can be injected into {}: {cause}", program.display())
+                }
+                None => "neither the program nor its children called HSA, HIP or ROCTx".to_owned(),
+            };
+            let place = member.rank.map(|rank| format!(" in rank {rank}")).unwrap_or_default();
+            print_line(format_args!("rocscope: nothing was traced{place}, because {cause}."));
+            return Ok(true);
+        }
+        for process in &processes {
+            // It only saves space, and the trace reads the same if it fails.
+            let _ = rocscope_store::settle(process);
+        }
+        let output_folder = &self.destination.folder;
+        let replay = Replay { run, output_folder, results: Results::StandardError, follow: false };
+        let is_speaker = !arguments.quiet && member.is_speaker();
+        let mut summary = Vec::from_iter(is_speaker.then(|| crate::report::summary(SUMMARY_ROWS)));
+        let mut is_whole = true;
+        if !exporters.is_empty() {
+            let mut sources = cut::sources(&replay)?;
+            if let Some(ranks) = &arguments.cluster.profile_mpi_ranks {
+                sources.retain(|source| source.rank().is_none_or(|rank| ranks.contains(rank)));
+            }
+            let sources = arguments.exports.large_enough(sources)?;
+            // The summary is of every process, so only then can it share the exporters' pass.
+            if sources.len() == processes.len() {
+                exporters.append(&mut summary);
+            }
+            is_whole = export::write(&replay, exporters, sources)?.is_whole;
+        }
+        if !summary.is_empty() {
+            is_whole &= replay.run(summary)?;
+        }
+        if is_speaker {
+            let (whose, more) = match member.rank {
+                Some(rank) => (format!("That is rank {rank} alone. "), "the whole job"),
+                None => (String::new(), "more"),
+            };
+            print_line(format_args!(
+                "\n{whose}The trace is in {}; `rocscope report` on that folder shows {more}.",
+                self.trace_folder.display()
+            ));
+        }
+        Ok(is_whole)
+    }
 }

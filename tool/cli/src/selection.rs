@@ -1,8 +1,10 @@
 //! The flags that choose what to record. They are rocprofv3's, with its optional values.
 
 use clap::Args;
-use clap::builder::BoolishValueParser;
+
 use rocscope_plugin::{Domain, KernelDispatchOp, MemoryOp, OperationSet, Table};
+
+use crate::switch::Switch;
 
 macro_rules! switches {
     ($( $(#[doc = $help:literal])+ $name:ident $($short:literal)?; )*) => {
@@ -10,8 +12,7 @@ macro_rules! switches {
         #[command(next_help_heading = "What to record (each also takes =yes or =no)")]
         pub(crate) struct Selection {$(
             $(#[doc = $help])+
-            #[arg(long, $(short = $short,)? value_name = "BOOL", num_args = 0..=1, default_missing_value = "yes")]
-            #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+            #[arg(long, $(short = $short,)? switch())]
             $name: Option<bool>,
         )*}
 
@@ -57,40 +58,40 @@ switches! {
 }
 
 impl Selection {
-    /// The operations to store. The narrowest flag that is given decides.
+    /// The operations to store.
     pub(crate) fn operations(&self) -> OperationSet {
+        let chosen = self.choices().into_iter().filter(|(_, is_chosen, _)| *is_chosen);
+        chosen.map(|(.., operations)| operations).collect::<OperationSet>().with(Domain::Plugin)
+    }
+
+    /// Each of the narrowest flags, whether it is on, and what it stands for. The narrowest that is
+    /// given decides.
+    pub(crate) fn choices(&self) -> [(&'static str, bool, OperationSet); 11] {
+        use MemoryOp::{
+            Allocate, Free, ScratchAllocate, ScratchFree, ScratchReclaim, VirtualAllocate,
+            VirtualFree,
+        };
+        macro_rules! choices {
+            ($( $flag:ident or $otherwise:expr => $operations:expr; )*) => {
+                [$( (stringify!($flag), self.$flag.unwrap_or($otherwise), $operations.into()) ),*]
+            };
+        }
         let everything = self.sys_trace.unwrap_or(false);
         let runtime = self.runtime_trace.unwrap_or(everything || !self.asks_for_something());
         let hsa = self.hsa_trace.unwrap_or(everything);
-        let choices: [(Option<bool>, bool, OperationSet); 11] = [
-            (self.memory_copy_trace, runtime, MemoryOp::Copy.into()),
-            (
-                self.memory_allocation_trace,
-                runtime,
-                [
-                    MemoryOp::Allocate,
-                    MemoryOp::Free,
-                    MemoryOp::VirtualAllocate,
-                    MemoryOp::VirtualFree,
-                ]
-                .into(),
-            ),
-            (
-                self.scratch_memory_trace,
-                runtime,
-                [MemoryOp::ScratchAllocate, MemoryOp::ScratchFree, MemoryOp::ScratchReclaim].into(),
-            ),
-            (self.kernel_trace, runtime, KernelDispatchOp::Complete.into()),
-            (self.marker_trace, runtime, Domain::Marker.into()),
-            (self.hip_runtime_trace.or(self.hip_trace), runtime, Table::HipRuntime.into()),
-            (self.hip_compiler_trace.or(self.hip_trace), everything, Table::HipCompiler.into()),
-            (self.hsa_core_trace, hsa, Table::HsaCore.into()),
-            (self.hsa_amd_trace, hsa, Table::HsaAmd.into()),
-            (self.hsa_image_trace, hsa, Table::HsaImage.into()),
-            (self.hsa_finalizer_trace, hsa, Table::HsaFinalizer.into()),
-        ];
-        let chosen = choices.into_iter().filter(|(flag, otherwise, _)| flag.unwrap_or(*otherwise));
-        chosen.map(|(.., operations)| operations).collect::<OperationSet>().with(Domain::Plugin)
+        choices! {
+            memory_copy_trace or runtime => MemoryOp::Copy;
+            memory_allocation_trace or runtime => [Allocate, Free, VirtualAllocate, VirtualFree];
+            scratch_memory_trace or runtime => [ScratchAllocate, ScratchFree, ScratchReclaim];
+            kernel_trace or runtime => KernelDispatchOp::Complete;
+            marker_trace or runtime => Domain::Marker;
+            hip_runtime_trace or self.hip_trace.unwrap_or(runtime) => Table::HipRuntime;
+            hip_compiler_trace or self.hip_trace.unwrap_or(everything) => Table::HipCompiler;
+            hsa_core_trace or hsa => Table::HsaCore;
+            hsa_amd_trace or hsa => Table::HsaAmd;
+            hsa_image_trace or hsa => Table::HsaImage;
+            hsa_finalizer_trace or hsa => Table::HsaFinalizer;
+        }
     }
 }
 

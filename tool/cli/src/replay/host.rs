@@ -108,7 +108,7 @@ impl ReplayedPlugin {
     }
 }
 
-fn join<'a>(records: impl Iterator<Item = Record<'a>>) -> Vec<u64> {
+pub(super) fn join<'a>(records: impl Iterator<Item = Record<'a>>) -> Vec<u64> {
     records.flat_map(Record::words).copied().collect()
 }
 

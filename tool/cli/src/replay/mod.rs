@@ -40,12 +40,16 @@ pub(crate) struct Replay<'a> {
 pub(crate) struct Part<'a> {
     /// Which events of a process. With none, the plugins do not hear of the process at all.
     pub(crate) cut: &'a dyn Fn(&Candidate<'_>) -> Option<Cut>,
+    /// Which of those events, given the index of their process among those that are not left out.
+    pub(crate) keep: Option<&'a Keep<'a>>,
     /// Is told how many bytes of the trace are done with, and of how many.
     pub(crate) progress: &'a dyn Fn(u64, u64),
 }
 
+type Keep<'a> = dyn Fn(usize, Record<'_>) -> bool + 'a;
+
 /// A process, before any of its events is read.
-#[allow(dead_code)]
+
 pub(crate) struct Candidate<'a> {
     pub(crate) folder: &'a Path,
     pub(crate) info: ProcessInfo,
@@ -89,7 +93,10 @@ impl Trace {
 impl Replay<'_> {
     /// Returns whether every plugin ran to its end.
     pub(crate) fn run(&self, plugins: Vec<LoadedPlugin>) -> Result<bool> {
-        self.run_part(plugins, &Part { cut: &|_| Some(Cut::default()), progress: &|_, _| () })
+        self.run_part(
+            plugins,
+            &Part { cut: &|_| Some(Cut::default()), keep: None, progress: &|_, _| () },
+        )
     }
 
     /// As [`run`](Self::run), over a part. The ledger is still that of each whole process.
@@ -113,7 +120,7 @@ impl Replay<'_> {
                     (part.progress)(done, done.max(*bytes));
                 };
                 if !reader.is_complete() {
-                    read(&trace, index, reader, cut, &plugins, progress)?;
+                    read(&trace, index, reader, (cut, part.keep), &plugins, progress)?;
                 }
             }
             if !self.follow || !may_grow && readers.iter().all(|(reader, _)| reader.is_complete()) {
@@ -165,17 +172,28 @@ fn read(
     trace: &Trace,
     index: usize,
     reader: &mut Reader,
-    cut: &Cut,
+    (cut, keep): (&Cut, Option<&Keep<'_>>),
     plugins: &[ReplayedPlugin],
     progress: impl FnMut(u64),
 ) -> Result<()> {
     let take = |batch: Batch<'_>| match batch {
         Batch::Definitions(words) => trace.add_definitions(index, words),
-        Batch::Events(words) => plugins.iter().for_each(|plugin| plugin.deliver(index, words)),
+        Batch::Events(words) => {
+            let kept = keep
+                .map(|keep| host::join(RecordIter::new(words).filter(|event| keep(index, *event))));
+            plugins
+                .iter()
+                .for_each(|plugin| plugin.deliver(index, kept.as_deref().unwrap_or(words)));
+        }
     };
     reader.read_part(cut, take, progress)?;
     plugins.iter().for_each(|plugin| plugin.deliver(index, &[]));
+    let unfinished = reader.unfinished();
+    let is_wanted = |open: &Record<'_>| {
+        open.start_ns() < cut.window.end && keep.is_none_or(|keep| keep(index, *open))
+    };
     let known = &mut lock(&trace.processes)[index];
-    (known.ledger, known.unfinished) = (reader.ledger(), reader.unfinished());
+    known.unfinished = host::join(RecordIter::new(&unfinished).filter(is_wanted));
+    known.ledger = reader.ledger();
     Ok(())
 }

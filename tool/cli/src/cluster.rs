@@ -1,0 +1,320 @@
+//! One run for the launchers of one job, which know of each other only through the run's folder.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, RandomState};
+use std::io;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::process::Command;
+use std::str::FromStr;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use clap::Args;
+use rocscope_core::os::print_line;
+use rocscope_export_kit::DEFAULT_PATTERN;
+use rocscope_store::{JobLauncher, LAUNCHER_VARIABLE, Place, RANK_VARIABLES, Run};
+
+use crate::placeholders::{Destination, host_name};
+use crate::switch::Switch;
+
+const MAX_ID_BYTES: usize = 100;
+const OPEN_MPI_FILES: &str = "OMPI_MCA_mca_base_envar_file_prefix";
+
+/// The other ranks may be waiting for this one, in a collective that it will never join.
+const LONGEST_SYNC: Duration = Duration::from_secs(120);
+
+/// What is the same for all ranks of one `mpirun`, under one MPI or another.
+const MPI_IDS: [&str; 7] = [
+    "PMIX_NAMESPACE",
+    "OMPI_MCA_ess_base_jobid",
+    // Open MPI 4's job ids have only 16 bits that vary; this key is random.
+    "OMPI_MCA_orte_precondition_transports",
+    "PMI_JOBID",
+    "PMI_KVSNAME",
+    "MPIRUN_ID",
+    "PALS_APID",
+];
+const TORCH_IDS: [&str; 3] = ["TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"];
+const SCHEDULER_IDS: [&str; 3] = ["PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];
+
+#[derive(Args)]
+#[command(next_help_heading = "Parallel jobs")]
+pub(crate) struct JobFlags {
+    /// Join the run with this id, or begin it [default: one for each launch or job]
+    #[arg(long, value_name = "ID", value_parser = read_id)]
+    run_id: Option<String>,
+    /// Trace and export only these ranks, such as 0-3,8
+    #[arg(long, value_name = "RANKS")]
+    pub(crate) profile_mpi_ranks: Option<Ranks>,
+    /// The variable that holds a process's rank, for a launcher that is not known
+    #[arg(long, value_name = "NAME")]
+    mpi_world_rank_variable: Option<String>,
+    /// The one that holds the job's size
+    #[arg(long, value_name = "NAME", requires = "mpi_world_rank_variable")]
+    mpi_world_size_variable: Option<String>,
+    /// End only when the other ranks have written their files too
+    #[arg(long, switch())]
+    pub(crate) process_sync: Option<bool>,
+}
+
+impl JobFlags {
+    /// This launcher's place in a job.
+    pub(crate) fn place(&self) -> Option<Place> {
+        Place::from_variables(|name| match name {
+            RANK_VARIABLES => self.rank_variables(),
+            _ => std::env::var(name).ok(),
+        })
+    }
+
+    /// Whether other launchers may be in the same run.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.run_id.is_some() || self.place().is_some()
+    }
+
+    /// Whether this launcher's rank is not among those to trace.
+    pub(crate) fn is_left_out(&self) -> bool {
+        let chosen = self.profile_mpi_ranks.as_ref().zip(self.place());
+        chosen.is_some_and(|(ranks, place)| !ranks.contains(place.rank))
+    }
+
+    /// The variables by which the program's processes learn their ranks and whose they are.
+    pub(crate) fn variables(&self, member: Option<&Member>) -> [(&'static str, String); 2] {
+        let token = member.and_then(|member| member.token.clone());
+        [
+            (RANK_VARIABLES, self.rank_variables().unwrap_or_default()),
+            (LAUNCHER_VARIABLE, token.unwrap_or_default()),
+        ]
+    }
+
+    /// Begins a run, or joins the job's.
+    pub(crate) fn join(
+        &self,
+        trace_folder: &Path,
+        destination: &Destination,
+    ) -> Result<Member, rocscope_store::Error> {
+        let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let place = self.place();
+        let run = match (&self.run_id, place) {
+            (Some(id), _) => Run::create(trace_folder, id)?,
+            (None, Some(place)) => {
+                let id = job_id(place, |name| std::env::var(name).ok());
+                Run::create_as_rank(trace_folder, &id, place.rank)?
+            }
+            (None, None) => {
+                let (seconds, nanoseconds) = (since.as_secs(), since.subsec_nanos());
+                let id = format!("{seconds}.{nanoseconds:09}-{}", std::process::id());
+                Run::create(trace_folder, &id)?
+            }
+        };
+        // Launchers in containers may have one host name and one process id.
+        let token =
+            self.is_shared().then(|| format!("{:012x}", RandomState::new().hash_one(()) >> 16));
+        let pattern = destination.pattern.as_deref().unwrap_or(DEFAULT_PATTERN);
+        let names = hash((&destination.folder, pattern.replace("%hostname%", &host_name())));
+        let shared_names = format!("names-{names:016x}-shared");
+        if token.is_some()
+            && run.note(&format!("names-{names:016x}")).is_ok_and(|is_first| !is_first)
+        {
+            // Without this note the claims still keep files apart, under names that are less even.
+            let _ = run.note(&shared_names);
+        }
+        let run = match &token {
+            Some(token) => run.only_of(token),
+            None => run,
+        };
+        Ok(Member { run, since, token, rank: place.map(|place| place.rank), shared_names })
+    }
+
+    fn rank_variables(&self) -> Option<String> {
+        let size = self.mpi_world_size_variable.as_deref().unwrap_or_default();
+        self.mpi_world_rank_variable.as_ref().map(|rank| format!("{rank},{size}"))
+    }
+}
+
+/// A launcher in its run.
+pub(crate) struct Member {
+    /// It shows only this launcher's processes.
+    pub(crate) run: Run,
+    pub(crate) rank: Option<u32>,
+    /// When it joined, as Unix time.
+    since: Duration,
+    /// What marks its processes, if there may be other launchers'.
+    token: Option<String>,
+    /// The note that says that another launcher has the same `-d` and `-o`.
+    shared_names: String,
+}
+
+impl Member {
+    /// What the exporters need to keep their files apart from other launchers'.
+    pub(crate) fn export_options(&self) -> Vec<(&'static str, String)> {
+        let part = self.rank.map(|rank| rank.to_string()).or_else(|| self.token.clone());
+        let mut options = vec![
+            ("run", self.run.id()),
+            ("claims", self.run.folder().display().to_string()),
+            ("claims-since", self.since.as_nanos().to_string()),
+            ("name-is-shared", self.run.has_note(&self.shared_names).to_string()),
+        ];
+        options.extend(part.map(|part| ("part", part)));
+        options
+    }
+
+    /// Open MPI's `mpirun` gives ranks on other machines only the variables that it is told to. A
+    /// file can tell it so, and unlike its variable for such a list, goes with the user's own `-x`.
+    pub(crate) fn pass_on_to_other_machines(&self, command: &mut Command) -> io::Result<()> {
+        let name =
+            Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy();
+        let file = self.run.folder().join("open-mpi-variables");
+        // The variable is a list of files.
+        let is_nameable = !file.to_string_lossy().contains([',', ':']);
+        let is_mpirun =
+            ["mpirun", "mpiexec", "orterun"].iter().any(|start| name.starts_with(start));
+        if is_mpirun && is_nameable && std::env::var_os(OPEN_MPI_FILES).is_none() {
+            let given = command
+                .get_envs()
+                .filter(|(_, value)| value.is_some_and(|value| !value.is_empty()));
+            let lines: String = given.map(|(name, _)| format!("-x {}\n", name.display())).collect();
+            std::fs::write(&file, lines)?;
+            command.env(OPEN_MPI_FILES, file);
+        }
+        Ok(())
+    }
+
+    /// Whether to print the summary. Of a job's ranks only the first to ask does.
+    pub(crate) fn is_speaker(&self) -> bool {
+        self.rank.is_none() || self.run.note("summarised").unwrap_or(true)
+    }
+
+    /// Leaves the run, and waits until the other launchers have left it too.
+    pub(crate) fn wait_for_others(self) {
+        let (folder, began) = (self.run.folder().to_owned(), Instant::now());
+        drop(self);
+        let Some(run) = Run::find(&folder).ok().and_then(|mut runs| runs.pop()) else { return };
+        while run.is_launching() {
+            if began.elapsed() > LONGEST_SYNC {
+                return print_line(format_args!(
+                    "rocscope: other ranks are still running after {LONGEST_SYNC:?}; --process-sync waits no longer"
+                ));
+            }
+            std::thread::sleep(crate::replay::FOLLOW_PERIOD);
+        }
+    }
+}
+
+/// An id that all of a job's ranks arrive at. Two jobs that get the same one after another are told
+/// apart by [`Run::create_as_rank`].
+fn job_id(place: Place, variable: impl Fn(&str) -> Option<String>) -> String {
+    let number = |name: &str| variable(name)?.parse::<u64>().ok();
+    let values = |names: &[&str]| names.iter().map(|name| variable(name)).collect::<Vec<_>>();
+    let mut parts: Vec<String> = Vec::new();
+    if let Some(job) = number("SLURM_JOB_ID") {
+        // The ranks of an mpirun or a torchrun may be in different steps, or in none.
+        let step = number("SLURM_STEP_ID").filter(|_| place.launcher == JobLauncher::Slurm);
+        parts.push(format!(
+            "slurm-{job}{}",
+            step.map(|step| format!(".{step}")).unwrap_or_default()
+        ));
+        let restarts = number("SLURM_RESTART_COUNT").filter(|count| *count > 0);
+        parts.extend(restarts.map(|count| format!("restart{count}")));
+    }
+    let (kind, mut marks) = match place.launcher {
+        JobLauncher::Slurm if !parts.is_empty() => return parts.join("-"),
+        JobLauncher::Slurm | JobLauncher::Named => ("job", values(&MPI_IDS)),
+        JobLauncher::Mpi => ("mpi", values(&MPI_IDS)),
+        JobLauncher::Torch => ("torch", values(&TORCH_IDS)),
+    };
+    // Each machine's torchrun counts its own restarts, and has a log folder of its own.
+    if place.launcher == JobLauncher::Torch && number("GROUP_WORLD_SIZE").unwrap_or(1) == 1 {
+        marks.push(variable("TORCHELASTIC_RESTART_COUNT"));
+        // The file is FOLDER/attempt_N/LOCAL_RANK/error.json.
+        let log = variable("TORCHELASTIC_ERROR_FILE");
+        marks.push(log.and_then(|log| Some(log.rsplit_once("/attempt_")?.0.to_owned())));
+    }
+    parts.push(format!("{kind}-{:08x}", hash((marks, values(&SCHEDULER_IDS), place.size)) >> 32));
+    parts.join("-")
+}
+
+/// The same in every launcher of one release.
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+fn read_id(id: &str) -> Result<String, &'static str> {
+    let is_unfit = |character: char| character == '/' || character.is_control();
+    match id.is_empty() || id.len() > MAX_ID_BYTES || id.starts_with('.') || id.contains(is_unfit) {
+        true => Err("it names a folder: give 1 to 100 bytes, with no / and no dot in front"),
+        false => Ok(id.to_owned()),
+    }
+}
+
+/// Some ranks, written as `0-3,8`, or `all`.
+#[derive(Clone)]
+pub(crate) struct Ranks(Vec<RangeInclusive<u32>>);
+
+impl Ranks {
+    pub(crate) fn contains(&self, rank: u32) -> bool {
+        self.0.iter().any(|span| span.contains(&rank))
+    }
+}
+
+impl FromStr for Ranks {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let span = |span: &str| {
+            let (first, last) = span.split_once('-').unwrap_or((span, span));
+            Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
+                .filter(|span| !span.is_empty())
+        };
+        let spans = match text.trim() {
+            "all" => Some(vec![0..=u32::MAX]),
+            list => list.trim_end_matches(',').split(',').map(span).collect(),
+        };
+        spans.map(Self).ok_or("give ranks and spans of them, such as 0-3,8")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(environment: &str) -> String {
+        let variable = |name: &str| {
+            let pairs = environment.split(' ').filter_map(|pair| pair.split_once('='));
+            pairs.rev().find(|(known, _)| *known == name).map(|(_, value)| value.to_owned())
+        };
+        job_id(Place::from_variables(variable).unwrap(), variable)
+    }
+
+    #[test]
+    fn the_ranks_of_a_job_agree_and_other_jobs_differ() {
+        let slurm = "SLURM_JOB_ID=7 SLURM_STEP_ID=1 SLURM_PROCID=0";
+        let mpi = "SLURM_JOB_ID=7 OMPI_COMM_WORLD_RANK=0 PMIX_NAMESPACE=a";
+        let torch = "RANK=0 TORCHELASTIC_RUN_ID=none TORCHELASTIC_ERROR_FILE=/t/a/attempt_0/0/e";
+        let nodes = "RANK=0 GROUP_WORLD_SIZE=2 MASTER_ADDR=a";
+        assert_eq!(id(slurm), "slurm-7.1");
+        for (job, change, is_same) in [
+            (slurm, "SLURM_PROCID=5", true),
+            (slurm, "SLURM_STEP_ID=2", false),
+            (slurm, "SLURM_RESTART_COUNT=1", false),
+            (mpi, "OMPI_COMM_WORLD_RANK=9 SLURM_STEP_ID=0 SLURM_PROCID=1", true),
+            (mpi, "PMIX_NAMESPACE=b", false),
+            (torch, "RANK=1 TORCHELASTIC_ERROR_FILE=/t/a/attempt_0/1/e", true),
+            (torch, "TORCHELASTIC_ERROR_FILE=/t/b/attempt_0/0/e", false),
+            (torch, "TORCHELASTIC_RESTART_COUNT=1", false),
+            (
+                nodes,
+                "RANK=8 TORCHELASTIC_RESTART_COUNT=1 TORCHELASTIC_ERROR_FILE=/b/attempt_1",
+                true,
+            ),
+            (nodes, "MASTER_ADDR=b", false),
+        ] {
+            assert_eq!(id(job) == id(&format!("{job} {change}")), is_same, "{job} {change}");
+        }
+    }
+
+    #[test]
+    fn ranks_are_lists_of_spans() {
+        let ranks: Ranks = "0-2, 8".parse().unwrap();
+        assert_eq!(Vec::from_iter((0..10).filter(|rank| ranks.contains(*rank))), [0, 1, 2, 8]);
+        assert!(["", "3-1", "-1", "1-2-3", "x"].iter().all(|text| text.parse::<Ranks>().is_err()));
+    }
+}

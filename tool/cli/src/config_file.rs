@@ -1,0 +1,46 @@
+//! `--output-config`: a run's settings beside each process's exports, as a file that `-i` takes.
+
+use std::path::PathBuf;
+
+use rocscope_export_kit::{Exporter, Format, Options, WholeFile};
+use rocscope_plugin::prelude::*;
+use serde_json::{Value, json};
+
+pub(crate) type ConfigFiles = Exporter<Config>;
+
+/// Its option `job` has the settings, as JSON.
+pub(crate) struct Config {
+    options: Options,
+    job: Value,
+}
+
+impl Format for Config {
+    type Part = (Process, PathBuf);
+
+    fn new(options: Options) -> Self {
+        Self { options, job: Value::Null }
+    }
+
+    fn configure(&mut self, host: &Host) -> Result<()> {
+        self.job = host.option("job")?.unwrap_or_default();
+        Ok(())
+    }
+
+    fn begin(&mut self, process: Process) -> Result<Self::Part> {
+        Ok((process, self.options.naming.process_prefix(process).file("config.json")))
+    }
+
+    fn write(&mut self, _part: &mut Self::Part, _records: &Records) -> Result<()> {
+        Ok(())
+    }
+
+    fn end(&mut self, (process, path): Self::Part) -> Result<()> {
+        let config = json!({
+            "rocscope": env!("CARGO_PKG_VERSION"),
+            "pid": process.pid(),
+            "command": process.command(),
+            "jobs": [self.job],
+        });
+        WholeFile::write(path, format!("{config:#}\n").as_bytes())
+    }
+}

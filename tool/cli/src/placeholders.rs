@@ -1,0 +1,171 @@
+//! `-d` and `-o` with their placeholders, as far as the command can fill them in.
+//!
+//! What describes a process is left to the exporters. A folder whose name does cannot hold the trace,
+//! which all processes share: the trace goes to the last folder above it.
+
+use std::ffi::CString;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rocscope_export_kit::pattern::{self, LaunchKey, Placeholder, ProcessKey};
+use rocscope_export_kit::{DEFAULT_PATTERN, command_value};
+use rocscope_store::Place;
+
+const DEFAULT_FOLDER: &str = "rocscope-out";
+
+/// Where exports go.
+pub(crate) struct Destination {
+    pub(crate) folder: PathBuf,
+    /// How their names begin, relative to the folder, with only processes' placeholders left.
+    pub(crate) pattern: Option<String>,
+}
+
+/// What placeholders can tell of a launch.
+pub(crate) struct Launch {
+    pub(crate) time: SystemTime,
+    /// Whether the traced processes have this one's rank, if they have any.
+    pub(crate) is_rank: bool,
+}
+
+impl Launch {
+    /// The pattern with all filled in that is the same for every process.
+    pub(crate) fn fill(&self, pattern: &str) -> String {
+        // Where the job's launcher comes after ours, only the processes have these variables.
+        let for_processes = |piece: pattern::Piece<'_>| match piece.placeholder {
+            Some(Placeholder::Variable(name)) if !self.is_rank && Place::is_rank_variable(name) => {
+                "%rank%".to_owned()
+            }
+            Some(Placeholder::Variable(name))
+                if Place::is_size_variable(name) && std::env::var_os(name).is_none() =>
+            {
+                "%size%".to_owned()
+            }
+            _ => piece.to_pattern(),
+        };
+        let pattern: String = pattern::pieces(pattern).map(for_processes).collect();
+        pattern::fill(&pattern, |placeholder| match placeholder {
+            Placeholder::Process(_) => None,
+            Placeholder::Launch(key) => Some(self.value(key)),
+            Placeholder::Variable(name) => Some(variable(name)),
+        })
+    }
+
+    pub(crate) fn destination(&self, folder: &Path, name: Option<&str>) -> Destination {
+        let name = name.map(|name| self.fill(name));
+        let Some(folder) = folder.to_str().map(|folder| self.fill(folder)) else {
+            return Destination { folder: folder.to_owned(), pattern: name };
+        };
+        let (plain, rest) = split(&folder);
+        let pattern = match name {
+            Some(name) if name.starts_with('/') => Some(name),
+            name if rest.is_empty() => name,
+            name => Some(format!("{rest}/{}", name.as_deref().unwrap_or(DEFAULT_PATTERN))),
+        };
+        Destination { folder: if plain.is_empty() { ".".into() } else { plain.into() }, pattern }
+    }
+
+    /// The folder for the trace. `is_shared` says that other launchers have to arrive at the same.
+    pub(crate) fn trace_folder(
+        &self,
+        folder: &Path,
+        command: &[String],
+        is_shared: bool,
+    ) -> PathBuf {
+        let Some(text) = folder.to_str() else { return folder.to_owned() };
+        let in_any_rank = Self { is_rank: false, ..*self }.fill(text);
+        let filled = pattern::fill(&in_any_rank, |placeholder| match placeholder {
+            Placeholder::Process(ProcessKey::HostName) if !is_shared => Some(host_name()),
+            Placeholder::Process(key) => command_value(key, command),
+            _ => None,
+        });
+        match split(&filled) {
+            (plain, rest) if plain.is_empty() || plain == "/" && !rest.is_empty() => {
+                DEFAULT_FOLDER.into()
+            }
+            (plain, _) => plain.into(),
+        }
+    }
+
+    fn value(&self, key: LaunchKey) -> String {
+        let setting = |name, otherwise: &str| std::env::var(name).unwrap_or(otherwise.to_owned());
+        match key {
+            LaunchKey::Group => rustix::process::getpgrp().as_raw_pid().to_string(),
+            // SAFETY: it takes no pointer. A session outside our namespace is 0.
+            LaunchKey::Session => unsafe { libc::getsid(0) }.to_string(),
+            LaunchKey::Siblings => {
+                let parent = std::os::unix::process::parent_id();
+                let list =
+                    std::fs::read_to_string(format!("/proc/{parent}/task/{parent}/children"));
+                list.unwrap_or_default().split_whitespace().count().to_string()
+            }
+            LaunchKey::Job => setting("SLURM_JOB_ID", "0"),
+            LaunchKey::WorkingFolder => {
+                std::env::current_dir().unwrap_or_else(|_| ".".into()).display().to_string()
+            }
+            LaunchKey::Date => local_time(self.time, &setting("ROCPROF_DATE_FORMAT", "%F")),
+            LaunchKey::Time => local_time(self.time, &setting("ROCPROF_TIME_FORMAT", "%F_%H.%M")),
+        }
+    }
+}
+
+/// `-d`, or else what rocprofv3's variable says, or else the default.
+pub(crate) fn given_folder(flag: Option<&Path>) -> PathBuf {
+    let variable = || std::env::var_os("ROCPROF_OUTPUT_PATH").filter(|path| !path.is_empty());
+    flag.map(Path::to_owned)
+        .or_else(|| variable().map(PathBuf::from))
+        .unwrap_or(DEFAULT_FOLDER.into())
+}
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// The leading folders that have no placeholder, as plain text, and the rest of the pattern.
+fn split(pattern: &str) -> (String, &str) {
+    let ends = pattern.match_indices('/').map(|(at, _)| at + 1).chain([pattern.len()]);
+    let plain = |end: usize| Some((pattern::plain_text(&pattern[..end])?, &pattern[end..]));
+    ends.map_while(plain).last().unwrap_or((String::new(), pattern))
+}
+
+/// A variable's value as one component of a path.
+fn variable(name: &str) -> String {
+    const SEPARATORS: [char; 3] = [' ', '\t', '/'];
+    let value = std::env::var_os(name).unwrap_or_default();
+    value.to_string_lossy().trim_start_matches(SEPARATORS).replace(SEPARATORS, "_")
+}
+
+fn local_time(time: SystemTime, format: &str) -> String {
+    let seconds = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
+    let (format, mut text) = (CString::new(format).unwrap_or_default(), [0_u8; 256]);
+    // SAFETY: all zeros is a valid `tm`, every pointer is live, and the length is that of `text`.
+    let length = unsafe {
+        let mut parts = std::mem::zeroed();
+        libc::localtime_r(&seconds, &mut parts);
+        libc::strftime(text.as_mut_ptr().cast(), text.len(), format.as_ptr(), &parts)
+    };
+    String::from_utf8_lossy(&text[..length]).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_trace_goes_above_the_folders_that_differ_between_processes() {
+        let launch = Launch { time: UNIX_EPOCH, is_rank: true };
+        let command = ["./bin/train", "big"].map(str::to_owned);
+        for (given, trace, folder, pattern) in [
+            ("a/b", "a/b", "a/b", "x"),
+            ("/a/%rank%/c", "/a/", "/a", "%rank%/c/x"),
+            ("a/%h/%p", "a/", "a", "%hostname%/%pid%/x"),
+            ("%argt%-out", "trainbig-out", ".", "%argt%-out/x"),
+            ("rank%r", DEFAULT_FOLDER, ".", "rank%rank%/x"),
+            ("100%%", "100%", "100%", "x"),
+        ] {
+            assert_eq!(launch.trace_folder(given.as_ref(), &command, true), Path::new(trace));
+            let destination = launch.destination(given.as_ref(), Some("x"));
+            assert_eq!(destination.folder, Path::new(folder));
+            assert_eq!(destination.pattern.unwrap(), pattern);
+        }
+    }
+}

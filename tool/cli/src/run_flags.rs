@@ -1,0 +1,184 @@
+//! The flags of `rocscope run`, from the command line and from an input file.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use clap::{ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use rocscope_core::os::print_line;
+use rocscope_gpu_sim_interface::MAX_GPUS;
+use serde_json::Value;
+
+use crate::cluster::JobFlags;
+use crate::foreign_flags::ForeignFlags;
+use crate::outputs::Exports;
+use crate::plugin_search::PluginFlags;
+use crate::recording::Recording;
+use crate::selection::Selection;
+use crate::switch::Switch;
+use crate::{Misuse, input_file};
+
+const LOG_LEVELS: [&str; 7] = ["fatal", "error", "warning", "info", "trace", "env", "config"];
+
+/// Trace a program, and print where its time went
+#[derive(Args)]
+#[command(version, disable_version_flag = true, args_override_self = true)]
+#[command(
+    override_usage = "rocscope run [OPTIONS] -- PROGRAM [ARG]...",
+    after_help = "\
+Examples:
+  rocscope run -- ./program --its-flag
+  rocscope run --kernel-trace --stats -f csv -d out -- python train.py
+  mpirun -n 8 rocscope run -f pftrace -o rank%rank% -- ./solver
+  rocscope run --simulate=2 --plugin ./libmine.so:top=5 -- ./program"
+)]
+pub(crate) struct Arguments {
+    /// The folder for the trace and the exports; it may hold placeholders [default: rocscope-out]
+    #[arg(short = 'd', long = "output-directory", value_name = "DIR")]
+    pub(crate) folder: Option<PathBuf>,
+    /// Take more flags from this JSON or YAML file of rocprofv3's
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// Write the settings to PREFIX_config.json, which -i can read
+    #[arg(long, switch())]
+    pub(crate) output_config: Option<bool>,
+    /// Run on simulated GPUs, one unless given: kernels take time but do not execute
+    #[arg(long, value_name = "GPUS", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_GPUS as i64))]
+    pub(crate) simulate: Option<u32>,
+    /// Store no trace: only run the plugins
+    #[arg(long)]
+    pub(crate) no_record: bool,
+    /// Load these libraries into the program before all others
+    #[arg(long, value_name = "LIBRARY", num_args = 0..)]
+    preload: Vec<OsString>,
+    /// Print no summary
+    #[arg(short, long)]
+    pub(crate) quiet: bool,
+    /// config prints the settings, env the program's variables, info both, and error no notes
+    #[arg(long, value_name = "LEVEL", value_parser = LOG_LEVELS, ignore_case = true, hide_possible_values = true)]
+    log_level: Option<String>,
+    /// Check the flags and print the program's command, but do not run it
+    #[arg(long, switch())]
+    pub(crate) echo: Option<bool>,
+    /// Print version
+    #[arg(short = 'v', long, action = ArgAction::Version)]
+    version: (),
+    /// The program and its arguments
+    // It is checked later, since a flag that is refused says more than a missing program.
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
+    pub(crate) command: Vec<OsString>,
+    #[command(flatten)]
+    pub(crate) selection: Selection,
+    #[command(flatten)]
+    pub(crate) recording: Recording,
+    #[command(flatten)]
+    pub(crate) exports: Exports,
+    #[command(flatten)]
+    pub(crate) cluster: JobFlags,
+    #[command(flatten)]
+    pub(crate) plugins: PluginFlags,
+    #[command(flatten)]
+    foreign: ForeignFlags,
+}
+
+/// The flags for one run of the program, none of which is refused.
+pub(crate) struct Job {
+    pub(crate) arguments: Arguments,
+    /// What to tell the user about them.
+    pub(crate) notes: Vec<String>,
+    matches: ArgMatches,
+}
+
+impl Arguments {
+    /// A job for each of the input file's, or else one.
+    pub(crate) fn into_jobs(self) -> Result<Vec<Job>, Misuse> {
+        let typed = Job::parse(Vec::new())?;
+        let Some(path) = &self.input else { return Ok(vec![typed.with_program()?]) };
+        let merge = |(number, job): (usize, &input_file::Job)| {
+            let in_file = |cause| Misuse(format!("in job {number} of {path:?}: {cause}"));
+            let (words, notes) =
+                input_file::words(job, &flags(), &typed.matches).map_err(in_file)?;
+            let mut job = Job::parse(words).map_err(|Misuse(cause)| in_file(cause))?;
+            job.notes.extend(notes);
+            job.with_program()
+        };
+        (1..).zip(&input_file::read(path)?).map(merge).collect()
+    }
+
+    /// The libraries that `--preload` names, or else rocprofv3's variable.
+    pub(crate) fn own_preloads(&self) -> Result<Vec<OsString>, Misuse> {
+        let mut lists = self.preload.clone();
+        if lists.is_empty() {
+            lists.extend(std::env::var_os("ROCPROF_PRELOAD"));
+        }
+        let is_lost = |path: &PathBuf| {
+            let bytes = path.as_os_str().as_bytes();
+            bytes.contains(&b' ')
+                || bytes.contains(&b'/') && !bytes.contains(&b'$') && !Path::is_file(path)
+        };
+        match lists.iter().flat_map(std::env::split_paths).find(is_lost) {
+            Some(path) => Err(Misuse(format!(
+                "cannot preload {path:?}; give an existing library, with no blank in its path"
+            ))),
+            None => Ok(lists),
+        }
+    }
+}
+
+impl Job {
+    /// Reads these words, and after them those that follow `run` on the command line.
+    fn parse(words: Vec<OsString>) -> Result<Self, Misuse> {
+        let explain = |error: clap::Error| {
+            let message = error.to_string();
+            let cause = message.split("\n\n").next().unwrap_or_default();
+            Misuse(cause.trim_start_matches("error: ").to_owned())
+        };
+        let words = words.into_iter().chain(std::env::args_os().skip(2));
+        let matches = flags().try_get_matches_from(words).map_err(explain)?;
+        let arguments = Arguments::from_arg_matches(&matches).map_err(explain)?;
+        Ok(Self { notes: arguments.foreign.notes()?, arguments, matches })
+    }
+
+    fn with_program(self) -> Result<Self, Misuse> {
+        match self.arguments.command.is_empty() {
+            true => Err(Misuse(
+                "there is no PROGRAM to run; name it after --, as in `rocscope run -- ./program`"
+                    .to_owned(),
+            )),
+            false => Ok(self),
+        }
+    }
+
+    /// The settings as a job of an input file, with each kind of event said to be on or off.
+    pub(crate) fn resolved(&self) -> Value {
+        let mut job = input_file::job_of(&flags(), &self.matches);
+        let choices = self.arguments.selection.choices();
+        job.extend(choices.map(|(key, is_chosen, _)| (key.to_owned(), is_chosen.into())));
+        job.into()
+    }
+
+    /// Prints what `--log-level` asks for. Of a job's ranks only the first prints the notes.
+    pub(crate) fn log(&self, command: &std::process::Command) {
+        let level = self.arguments.log_level.as_deref().unwrap_or("warning").to_lowercase();
+        let is_first = self.arguments.cluster.place().is_none_or(|place| place.rank == 0);
+        if is_first && !matches!(&*level, "fatal" | "error") {
+            self.notes.iter().for_each(|note| print_line(format_args!("rocscope: {note}")));
+        }
+        if matches!(&*level, "info" | "trace" | "config") {
+            print_line(format_args!("rocscope: the settings are {:#}", self.resolved()));
+        }
+        if matches!(&*level, "info" | "trace" | "env") {
+            for (name, value) in command.get_envs() {
+                let (name, value) = (name.display(), value.unwrap_or_default());
+                print_line(format_args!("rocscope: the program gets {name}={value:?}"));
+            }
+        }
+    }
+}
+
+fn flags() -> Command {
+    let mut flags = Arguments::augment_args(Command::new("run").no_binary_name(true));
+    flags.build();
+    flags
+}
