@@ -31,6 +31,7 @@ fn what_we_do_not_do_is_refused_by_name_and_the_program_does_not_run() {
         ("--preload ./absent.so", "cannot preload", "existing library"),
         ("--run-id ../up", "names a folder", "no /"),
         ("--no-record --stats", "no trace", "leave it out"),
+        ("--no-record -o x", "no trace", "leave it out"),
     ] {
         let run = user.launch("", flags, "say=ran").run().exit_code(2);
         assert!(run.stderr.contains(what) && run.stderr.contains(instead), "{run}");

@@ -2,6 +2,7 @@
 //! nothing changes how the launcher ends.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -70,17 +71,15 @@ impl Pass {
             arguments.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let trace_folder = launch.trace_folder(&folder, &command, arguments.cluster.is_shared());
         let destination = arguments.exports.destination(&launch, &folder);
-        if arguments.no_record {
-            let cause = match arguments.exports.names_an_output() || is_on(arguments.output_config)
-            {
-                true => Some("stores no trace to export or sum up; leave it out"),
-                false => plugins
-                    .is_empty()
-                    .then_some("runs only plugins, and there are none; add --plugin FILE"),
-            };
-            cause.map_or(Ok(()), |cause| Err(Misuse(format!("--no-record {cause}"))))?;
-        } else {
-            arguments.exports.imply_format(&destination, is_on(arguments.output_config));
+        let has_config = is_on(arguments.output_config);
+        arguments.exports.imply_format(&destination, has_config);
+        if arguments.no_record && (arguments.exports.names_an_output() || has_config) {
+            let advice = "--no-record stores no trace to export or sum up; leave it out, or the flags that name or shape exports";
+            return Err(Misuse(advice.to_owned()).into());
+        }
+        if arguments.no_record && plugins.is_empty() {
+            let advice = "--no-record runs only plugins, and there are none; add --plugin FILE";
+            return Err(Misuse(advice.to_owned()).into());
         }
         job.notes.extend(arguments.exports.notes());
         Ok(Self { job, launch, trace_folder, destination, recording, plugins })
@@ -95,7 +94,7 @@ impl Pass {
         command.envs(arguments.simulate.map(|gpus| (GPUS_VARIABLE, gpus.to_string())));
         if is_on(arguments.echo) {
             self.job.log(&command);
-            println!("command: {:?}", arguments.command);
+            writeln!(std::io::stdout(), "command: {:?}", arguments.command)?;
             return Ok(ExitCode::SUCCESS);
         }
 

@@ -49,7 +49,6 @@ pub(crate) struct Part<'a> {
 type Keep<'a> = dyn Fn(usize, Record<'_>) -> bool + 'a;
 
 /// A process, before any of its events is read.
-
 pub(crate) struct Candidate<'a> {
     pub(crate) folder: &'a Path,
     pub(crate) info: ProcessInfo,
