@@ -18,6 +18,7 @@
 //! assert!(run.stderr.contains("hipMemcpy"), "{run}");
 //! ```
 
+pub mod browser;
 mod compile;
 mod paths;
 mod process;

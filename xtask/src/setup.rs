@@ -1,5 +1,5 @@
 //! What the tests need besides ROCm: compilers for their programs, `rocminfo`, AMD's ROCTx,
-//! Python, tinygrad, and the readers of the exported formats.
+//! Python, tinygrad, the readers of the exported formats, and Chromium for the report's page.
 //!
 //! The paths go into `test-setup.txt` in the target folder, where `rocscope-tests` reads them.
 
@@ -56,6 +56,12 @@ const TOOLS: [Tool; 6] = [
         debian_package: "rocminfo",
     },
     Tool { name: "node", in_rocm: "bin/node", on_path: &["node"], debian_package: "nodejs" },
+    Tool {
+        name: "chromium",
+        in_rocm: "bin/chromium",
+        on_path: &["chromium", "chromium-browser", "google-chrome"],
+        debian_package: "chromium",
+    },
 ];
 
 impl Tool {

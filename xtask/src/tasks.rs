@@ -95,10 +95,14 @@ pub(crate) fn bench(rocm: &Rocm, filter: Option<String>) -> Result<()> {
     let mut bench = cargo("bench");
     bench
         .args(["--package=rocscope-bench", "--bench=overhead", "--bench=export", "--"])
-        .args(filter);
+        .args(&filter);
     bench.env("ROCSCOPE_BENCH_ROCM_LIB", &rocm.lib).env("ROCSCOPE_BENCH_ROCTX", libroctx64);
     bench.envs(rocm.loader.as_ref().map(|loader| ("ROCSCOPE_BENCH_LOADER", loader)));
-    run(&mut bench)
+    run(&mut bench)?;
+
+    // It traces one of the tests' programs, and opens its page.
+    setup::for_tests(rocm)?;
+    run(cargo("bench").args(["--package=rocscope-bench", "--bench=report", "--"]).args(filter))
 }
 
 pub(crate) fn codegen(headers: Option<PathBuf>, check: bool) -> Result<()> {

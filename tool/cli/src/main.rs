@@ -47,6 +47,7 @@ struct Cli {
 enum Command {
     Run(Box<run_flags::Arguments>),
     Report(report::Report),
+    Diff(report::Diff),
     Export(Box<export::Export>),
     Replay(read::Replay),
     #[command(subcommand)]
@@ -62,6 +63,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(arguments) => run::run(*arguments),
         Command::Report(report) => report.run(),
+        Command::Diff(diff) => diff.run(),
         Command::Export(export) => export.run(),
         Command::Replay(replay) => replay.run(),
         Command::Plugin(command) => command.run(),

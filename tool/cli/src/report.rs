@@ -1,34 +1,153 @@
 //! The commands that analyse a trace, through the summary plugin.
 
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use rocscope_core::os::print_line;
 use rocscope_core::plugins::LoadedPlugin;
+use rocscope_summary::{Kind, Saved, Summary};
 
+use crate::Misuse;
 use crate::outputs::linked;
 use crate::read::replay_newest;
 
-/// Print where a traced program's time went, and the ledger
+/// No saved report comes near this, and a file that does is not read into memory.
+const MAX_SAVED_BYTES: u64 = 1 << 30;
+
+/// Say where a traced program's time went, and why its GPUs were idle
 #[derive(Args)]
-#[command(after_help = "Example:\n  rocscope report rocscope-out --top 0")]
+#[command(after_help = "\
+Examples:
+  rocscope report rocscope-out
+  rocscope report rocscope-out --html report.html
+  rocscope report rocscope-out --json > baseline.json")]
 pub(crate) struct Report {
     /// The trace's folder
     #[arg(value_name = "DIR")]
     trace: PathBuf,
-    /// Rows in each table; 0 shows all
+    /// Rows in each table of the text; 0 shows all [default: as many as fit a screen]
+    #[arg(long, value_name = "ROWS")]
+    top: Option<usize>,
+    /// Print all of the result as JSON
+    #[arg(long, conflicts_with = "top")]
+    json: bool,
+    /// Write a page with a timeline, which needs no network
+    #[arg(long, value_name = "FILE", conflicts_with = "top")]
+    html: Option<String>,
+}
+
+/// Compare two runs' kernels, copies, ranges and calls
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  rocscope diff before after
+  rocscope diff baseline.json rocscope-out --fail-over 10% --only kernel,total")]
+pub(crate) struct Diff {
+    /// The earlier run: a trace's folder, or a file with the output of `report --json`
+    a: PathBuf,
+    /// The later run
+    b: PathBuf,
+    /// Exit with 1 if something got slower by more than this, and by more than its noise
+    #[arg(long, value_name = "PERCENT", value_parser = fraction, allow_hyphen_values = true)]
+    fail_over: Option<f64>,
+    /// Compare only some of: total, kernel, copy, range, range-gpu, call
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    only: Vec<Kind>,
+    /// Rows in each table of the text; 0 shows all, also those that did not change
     #[arg(long, value_name = "ROWS", default_value_t = 10)]
     top: usize,
+    /// Print every row as JSON
+    #[arg(long, conflicts_with = "top")]
+    json: bool,
 }
 
 impl Report {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        replay_newest(&self.trace, None, false, vec![summary(self.top)])
+        let mut options = vec![("json", self.json.to_string())];
+        options.extend(self.top.map(|rows| ("top", rows.to_string())));
+        if let Some(page) = &self.html {
+            refuse_if_misplaced(Path::new(page))?;
+            options.push(("html", page.clone()));
+        }
+        let status = analyse(&self.trace, &options)?;
+        if let Some(page) = self.html.filter(|_| status == ExitCode::SUCCESS) {
+            print_line(format_args!("rocscope: wrote {page}; open it in a browser"));
+        }
+        Ok(status)
     }
 }
 
-/// The summary, with this many rows in each table; 0 is all.
+impl Diff {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        // A slip in B's name should not cost the time that it takes to read A.
+        if let Some(missing) = [&self.a, &self.b].into_iter().find(|path| !path.exists()) {
+            let hint =
+                "give a trace's folder, or a file with the output of `rocscope report --json`";
+            return Err(Misuse(format!("there is no {missing:?}; {hint}")).into());
+        }
+        // Status 1 is for a run that got slower, and for nothing else.
+        let read = |path| saved(path).map_err(|cause| Misuse(format!("{path:?}: {cause:#}")));
+        let (a, b) = (read(&self.a)?, read(&self.b)?);
+        let diff = rocscope_summary::Diff::new(&a, &b, &self.only, self.fail_over);
+        let text = match self.json {
+            true => diff.json().map_err(|cause| anyhow!(cause))?,
+            false => diff.text(Some(self.top).filter(|rows| *rows > 0)),
+        };
+        match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+            // A reader such as `head` has seen enough.
+            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {}
+            printed => printed.context("cannot print")?,
+        }
+        Ok(if diff.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}
+
+/// The short summary that follows a run, with this many rows in each table.
 pub(crate) fn summary(rows: usize) -> LoadedPlugin {
-    linked::<rocscope_summary::Summary>("summary", &[("top", rows.to_string())])
+    linked::<Summary>("summary", &[("top", rows.to_string()), ("brief", "yes".to_owned())])
+}
+
+fn analyse(trace: &Path, options: &[(&str, String)]) -> Result<ExitCode> {
+    replay_newest(trace, None, false, vec![linked::<Summary>("summary", options)])
+}
+
+fn saved(path: &Path) -> Result<Saved> {
+    let bytes = if path.is_dir() {
+        let file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
+        let output = file.path().to_str().context("the name of TMPDIR is not UTF-8")?.to_owned();
+        let status = analyse(path, &[("json", "yes".to_owned()), ("output", output)])?;
+        let bytes = std::fs::read(file.path())?;
+        ensure!(status == ExitCode::SUCCESS && !bytes.is_empty(), "there is nothing to compare");
+        bytes
+    } else {
+        ensure!(path.metadata()?.len() <= MAX_SAVED_BYTES, "it is too large to be a saved report");
+        std::fs::read(path)?
+    };
+    Saved::parse(&bytes).map_err(|cause| anyhow!(cause))
+}
+
+/// A long trace takes a while to read, so this is found out first.
+fn refuse_if_misplaced(page: &Path) -> Result<(), Misuse> {
+    let folder = page.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir());
+    match folder {
+        Some(folder) => {
+            Err(Misuse(format!("there is no folder {folder:?} for the page; make it first")))
+        }
+        None if page.is_dir() => {
+            Err(Misuse(format!("{page:?} is a folder; give --html a file's name")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// `10%` or `10` is a tenth.
+fn fraction(text: &str) -> Result<f64, String> {
+    let number = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
+    let percent = number.filter(|percent| percent.is_finite() && *percent >= 0.0);
+    percent
+        .map(|percent| percent / 100.0)
+        .ok_or_else(|| "give a percentage, such as 10%".to_owned())
 }

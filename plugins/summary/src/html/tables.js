@@ -1,0 +1,115 @@
+// Tables that sort by any column, filter by name and show their rows a page at a time.
+
+/**
+ * @typedef {{title: string, value: (row: any) => number|string, show?: (value: any, row: any) => Node|string}} Column
+ *   The first column is the name.
+ */
+
+const FIRST_ROWS = 12;
+const MORE_ROWS = 100;
+
+/** @type {(title: string, field: string, show?: Column["show"]) => Column} */
+const column = (title, field, show) => ({ title, value: (row) => row[field] ?? "", show });
+
+/** @type {(fraction: number) => HTMLElement} */
+const meter = (fraction) =>
+  make("span", percent(fraction), make("span.meter", styled("span", { width: percent(fraction) })));
+
+/** @type {(whole: (row: any) => number) => Column[]} */
+const timeColumns = (whole) => [
+  column("Count", "count", integer),
+  column("Total", "total_ns", duration),
+  { title: "Share", value: (row) => row.total_ns / whole(row) || 0, show: meter },
+  column("Median", "median_ns", duration),
+  column("p99", "p99_ns", duration),
+  column("Max", "max_ns", duration),
+  { title: "Spread", value: (row) => row.p99_ns / row.median_ns || 0, show: (_, row) => sparkline(row.histogram) },
+];
+
+/** @type {(row: any) => HTMLElement} */
+function timesInDetail(row) {
+  const figures = [["min", row.min_ns], ["p25", row.p25_ns], ["median", row.median_ns], ["p75", row.p75_ns],
+    ["p99", row.p99_ns], ["max", row.max_ns], ["standard deviation", row.deviation_ns]];
+  const facts = figures.map(([label, ns]) => `${label} ${duration(ns)}`);
+  if (row.untimed) facts.push(`${integer(row.untimed)} untimed`);
+  if (row.symbol) facts.push(`p99 of the launch delay ${duration(row.launch_delay_p99_ns)}`);
+  return make("div", make("code", row.full_name || row.name), row.histogram.length ? histogram(row) : "",
+    make("p.muted", facts.join(" · ")),
+    button("button", "Show the longest on the timeline", () => timeline.revealName(row.name)));
+}
+
+/**
+ * With `isTree`, rows have a `depth`, come after their parents, and sort among their siblings.
+ * @type {(rows: any[], columns: Column[], options?: {detail?: (row: any) => Node, isTree?: boolean}) => HTMLElement|string}
+ */
+function table(rows, columns, { detail, isTree } = {}) {
+  if (!rows.length) return "";
+  const children = new Map([[null, []]]);
+  const path = [];
+  for (const row of rows) {
+    path.length = isTree ? row.depth : 0;
+    children.get(path.at(-1) ?? null).push(row);
+    children.set(row, []);
+    path.push(row);
+  }
+  const opened = new Set(isTree ? rows.filter((row) => rows.length <= 40 || row.depth < 1) : []);
+  const firstRows = isTree ? 40 : FIRST_ROWS;
+  let [sortedBy, direction, limit, wanted] = [null, -1, firstRows, ""];
+  const body = make("tbody");
+  const more = button("button.more", "", () => refresh((limit += MORE_ROWS)));
+
+  const listed = () => {
+    const compare = (one, other) => {
+      const [first, second] = [sortedBy.value(one), sortedBy.value(other)];
+      return direction * (typeof first === "string" ? first.localeCompare(second, "en", { numeric: true }) : first - second);
+    };
+    const ordered = (rows) => (sortedBy ? rows.toSorted(compare) : rows);
+    if (wanted) return ordered(rows.filter((row) => columns[0].value(row).toLowerCase().includes(wanted)));
+    const below = (parent) =>
+      ordered(children.get(parent)).flatMap((row) => (opened.has(row) ? [row, ...below(row)] : [row]));
+    return below(null);
+  };
+  const nameCell = (row, place) => {
+    const name = columns[0].value(row) || "(no name)";
+    let content = make(isTree ? "span.leaf" : "span", name);
+    if (detail || children.get(row).length) {
+      content = button("button.plain", name, () => {
+        if (!opened.delete(row)) opened.add(row);
+        refresh();
+        body.querySelector(`[data-place="${place}"]`).focus({ preventScroll: true });
+      });
+      [content.ariaExpanded, content.dataset.place] = [String(opened.has(row)), place];
+    }
+    const cell = styled("td.left.name", { paddingLeft: `${12 + 18 * Math.min(isTree ? row.depth : 0, 16)}px` }, content);
+    return Object.assign(cell, { title: name });
+  };
+  const lines = (row, place) => {
+    const cells = columns.slice(1).map(({ value, show = String }) => make("td", show(value(row), row)));
+    const line = make("tr", nameCell(row, place), ...cells);
+    if (!detail || !opened.has(row)) return [line];
+    return [line, make("tr.detail", Object.assign(make("td", detail(row)), { colSpan: columns.length }))];
+  };
+  const refresh = () => {
+    for (const canvas of body.querySelectorAll("canvas")) {
+      PAINTERS.delete(canvas);
+      RESIZES.unobserve(canvas);
+    }
+    const all = listed();
+    body.replaceChildren(...all.slice(0, limit).flatMap(lines));
+    more.hidden = all.length <= limit;
+    more.textContent = `Show more (${integer(all.length - limit)} left)`;
+  };
+
+  const headers = columns.map((each, place) => make(place ? "th" : "th.left", button("button", each.title, () => {
+    direction = each === sortedBy ? -direction : typeof each.value(rows[0]) === "string" ? 1 : -1;
+    sortedBy = each;
+    headers.forEach((header) => header.removeAttribute("aria-sort"));
+    headers[place].ariaSort = direction > 0 ? "ascending" : "descending";
+    refresh();
+  })));
+  const filter = Object.assign(make("input"), { type: "search", placeholder: "Filter by name", ariaLabel: "Filter by name" });
+  filter.oninput = () => refresh((wanted = filter.value.trim().toLowerCase()));
+  refresh();
+  return make("div.card", rows.length > firstRows ? make("div.toolbar", filter) : "",
+    make("div.scroller", make("table", make("thead", make("tr", ...headers)), body)), more);
+}

@@ -1,0 +1,182 @@
+//! What the page draws beside the report: the timeline's lanes, and the memory curves.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::conclude::{Conclusion, agent_name};
+use super::names::Subject;
+use super::timeline::{Slice, Track};
+use crate::text::units::shortened;
+
+const MAX_LABEL_CHARACTERS: usize = 160;
+/// For all curves together.
+const MAX_POINTS: usize = 40_000;
+
+#[derive(Serialize)]
+pub(crate) struct Drawing {
+    /// Events that together fit within this time may be one slice. It is 0 if none are.
+    grain_ns: u64,
+    /// Events that are on no lane.
+    left_out: u64,
+    labels: Vec<String>,
+    groups: Vec<Group>,
+    curves: Vec<Curve>,
+}
+
+/// A GPU or a thread.
+#[derive(Serialize)]
+struct Group {
+    process: usize,
+    name: String,
+    /// An index into the report's GPUs.
+    gpu: Option<usize>,
+    thread: Option<u32>,
+    lanes: Vec<Lane>,
+}
+
+#[derive(Serialize)]
+struct Lane {
+    kind: &'static str,
+    name: String,
+    /// For each slice, by their starts: the time since the last start, its duration and twice its
+    /// label's index. For a slice of several events that last number is one higher, and their
+    /// count and the sum of their durations follow.
+    slices: Vec<u64>,
+}
+
+#[derive(Serialize)]
+struct Curve {
+    process: usize,
+    name: String,
+    is_gpu: bool,
+    /// Each is a moment, the most bytes in use from then to the next, and the bytes at the end.
+    points: Vec<[u64; 3]>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Holder {
+    Gpu(usize),
+    Thread(u32),
+}
+
+impl Conclusion<'_> {
+    /// Makes the next drawing smaller.
+    pub(crate) fn coarsen(&mut self) {
+        self.totals.timeline.iter_mut().for_each(|timeline| timeline.coarsen());
+    }
+
+    pub(crate) fn drawing(&self) -> Drawing {
+        let timeline = self.totals.timeline.as_ref();
+        let gpus = self.used_gpus();
+        let gpu_places: FxHashMap<(usize, u32), usize> =
+            (0..).zip(&gpus).map(|(place, (index, gpu))| ((*index, gpu.agent_id), place)).collect();
+        let mut holders = BTreeMap::<_, BTreeMap<(u32, &'static str, String), Vec<&Slice>>>::new();
+        for &((index, track), ref slices) in timeline.iter().flat_map(|timeline| &timeline.lanes) {
+            let gpu = |agent| gpu_places.get(&(index, agent)).copied().map(Holder::Gpu);
+            let thread = |id| Some(Holder::Thread(id));
+            let (holder, order, kind, name) = match track {
+                Track::Kernels { agent, queue } => {
+                    (gpu(agent), queue.min(u32::MAX - 2), "kernel", format!("queue {queue}"))
+                }
+                Track::Copies { agent, .. } => (gpu(agent), u32::MAX - 1, "copy", "copies".into()),
+                Track::Idle { agent } => (gpu(agent), u32::MAX, "idle", "idle".into()),
+                Track::Ranges { thread: id, .. } => (thread(id), 0, "range", "ranges".into()),
+                Track::StartedRanges { thread: id } => {
+                    (thread(id), 1, "range", "started ranges".into())
+                }
+                Track::Marks { thread: id } => (thread(id), 2, "mark", "marks".into()),
+                Track::Calls { thread: id, domain: rocscope_plugin::Domain::Hip } => {
+                    (thread(id), 3, "call", "HIP".into())
+                }
+                Track::Calls { thread: id, .. } => (thread(id), 4, "call", "HSA".into()),
+            };
+            if let Some(holder) = holder {
+                let lanes = holders.entry((self.processes[index].0.rank(), index, holder));
+                lanes.or_default().entry((order, kind, name)).or_default().extend(slices);
+            }
+        }
+
+        let mut labels = Labels::default();
+        let groups = holders.into_iter().map(|((_, index, holder), lanes)| {
+            let process = self.processes[index].0;
+            let (name, gpu, thread) = match holder {
+                Holder::Gpu(gpu) => {
+                    (agent_name(process, gpus[gpu].1.agent_id.into()), Some(gpu), None)
+                }
+                Holder::Thread(id) => {
+                    let given = process.thread_name(id).map(|name| format!("{name} ({id})"));
+                    (given.unwrap_or_else(|| format!("thread {id}")), None, Some(id))
+                }
+            };
+            let lanes = lanes.into_iter().map(|((_, kind, name), slices)| Lane {
+                kind,
+                name,
+                slices: self.encode(index, slices, &mut labels),
+            });
+            let name = shortened(&name, MAX_LABEL_CHARACTERS);
+            Group { process: index, name, gpu, thread, lanes: lanes.collect() }
+        });
+        Drawing {
+            grain_ns: timeline.map_or(0, |timeline| timeline.grain_ns),
+            left_out: timeline.map_or(0, |timeline| timeline.left_out),
+            groups: groups.collect(),
+            labels: labels.texts,
+            curves: self.curves(),
+        }
+    }
+
+    fn encode(&self, process: usize, mut slices: Vec<&Slice>, labels: &mut Labels) -> Vec<u64> {
+        slices.sort_by_key(|slice| (slice.start, std::cmp::Reverse(slice.end)));
+        let (mut numbers, mut last) = (Vec::new(), 0);
+        for slice in slices {
+            let label = *labels.places.entry(slice.subject).or_insert_with(|| {
+                let text = self.name_of(slice.subject).unwrap_or_default();
+                labels.texts.push(shortened(&text, MAX_LABEL_CHARACTERS));
+                labels.texts.len() as u64 - 1
+            });
+            let start = self.moment(process, slice.start).max(last);
+            let is_several = slice.count > 1;
+            numbers.extend([
+                start - last,
+                slice.end - slice.start,
+                label * 2 + u64::from(is_several),
+            ]);
+            numbers.extend([slice.count, slice.inside_ns].into_iter().filter(|_| is_several));
+            last = start;
+        }
+        numbers
+    }
+
+    fn curves(&self) -> Vec<Curve> {
+        let pools = self.processes.iter().flat_map(|&(process, state)| {
+            state.memory.pools.iter().map(move |(agent_id, pool)| (process, *agent_id, pool))
+        });
+        let allowed = (MAX_POINTS / pools.clone().count().max(1)).max(1);
+        let curves = pools.map(|(process, agent_id, pool)| {
+            let points =
+                pool.curve.chunks(pool.curve.len().div_ceil(allowed).max(1)).map(|points| {
+                    let highest = points.iter().map(|point| point.highest).max().unwrap_or(0);
+                    [
+                        self.moment(process.index(), points[0].time),
+                        highest,
+                        points[points.len() - 1].last,
+                    ]
+                });
+            Curve {
+                process: process.index(),
+                name: agent_name(process, agent_id),
+                is_gpu: process.agent(agent_id).is_some_and(|agent| agent.is_gpu()),
+                points: points.collect(),
+            }
+        });
+        curves.collect()
+    }
+}
+
+#[derive(Default)]
+struct Labels {
+    places: FxHashMap<Subject, u64>,
+    texts: Vec<String>,
+}

@@ -1,0 +1,139 @@
+//! One process's memory: how much of each agent's it held over time, and what it never freed.
+
+use std::collections::BTreeMap;
+
+use rocscope_plugin::{Allocation, MemoryOp, Record};
+use rustc_hash::FxHashMap;
+
+use super::names::Subject;
+
+/// Allocations beyond this many at once still count, but their call and range are not kept.
+const MAX_LIVE: usize = 1 << 18;
+const MAX_POINTS: usize = 2048;
+
+/// The memory in use from one time to the next point's: the most, and how much at the end.
+#[derive(Clone, Copy)]
+pub(super) struct Point {
+    pub(super) time: u64,
+    pub(super) highest: u64,
+    pub(super) last: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Pool {
+    pub(super) bytes: u64,
+    pub(super) peak_bytes: u64,
+    pub(super) peak_time: u64,
+    /// The part of `bytes` that is in allocations that there was no room to keep.
+    pub(super) unlisted_bytes: u64,
+    pub(super) unlisted: u64,
+    pub(super) curve: Vec<Point>,
+    /// Changes that are closer than this share a point.
+    grain_ns: u64,
+}
+
+impl Pool {
+    fn note_change(&mut self, time: u64) {
+        if self.bytes > self.peak_bytes {
+            (self.peak_bytes, self.peak_time) = (self.bytes, time);
+        }
+        self.add_point(Point { time, highest: self.bytes, last: self.bytes });
+        while self.curve.len() > MAX_POINTS {
+            let span_ns = time.saturating_sub(self.curve[0].time);
+            self.grain_ns = self.grain_ns.saturating_mul(2).max(span_ns / MAX_POINTS as u64 + 1);
+            std::mem::take(&mut self.curve).into_iter().for_each(|point| self.add_point(point));
+        }
+    }
+
+    fn add_point(&mut self, point: Point) {
+        match self.curve.last_mut() {
+            Some(last) if point.time.saturating_sub(last.time) <= self.grain_ns => {
+                (last.highest, last.last) = (last.highest.max(point.highest), point.last);
+            }
+            _ => self.curve.push(point),
+        }
+    }
+}
+
+struct Live {
+    agent_id: u64,
+    bytes: u64,
+    /// The ids of the call and the range that it was made in.
+    origins: [u64; 2],
+}
+
+#[derive(Default)]
+pub(super) struct Memory {
+    /// By the agent's id.
+    pub(super) pools: BTreeMap<u64, Pool>,
+    /// By whether it is virtual memory, and its address.
+    live: FxHashMap<(bool, u64), Live>,
+    /// By the id of a call or range: how many live allocations were made in it, and its name once
+    /// it has ended.
+    origins: FxHashMap<u64, (u64, Subject)>,
+}
+
+impl Memory {
+    pub(super) fn add(&mut self, record: Record<'_>, allocation: &Allocation) {
+        let operation = record.operation();
+        let is_virtual =
+            operation == MemoryOp::VirtualAllocate || operation == MemoryOp::VirtualFree;
+        let is_free = operation == MemoryOp::Free || operation == MemoryOp::VirtualFree;
+        let key = (is_virtual, allocation.address.0);
+        let Allocation { agent_id, bytes, .. } = *allocation;
+        if is_free {
+            if !self.release(key, record.end_ns())
+                && let Some(pool) = self.pools.get_mut(&agent_id).filter(|pool| pool.unlisted > 0)
+            {
+                let bytes = bytes.min(pool.unlisted_bytes);
+                (pool.unlisted, pool.unlisted_bytes) =
+                    (pool.unlisted - 1, pool.unlisted_bytes - bytes);
+                pool.bytes = pool.bytes.saturating_sub(bytes);
+                pool.note_change(record.end_ns());
+            }
+            return;
+        }
+        // A free can end after another thread has been given the same address.
+        let is_overtaking = self.live.contains_key(&key);
+        let pool = self.pools.entry(agent_id).or_default();
+        pool.bytes = pool.bytes.saturating_add(bytes);
+        pool.note_change(record.end_ns());
+        if is_overtaking || self.live.len() >= MAX_LIVE {
+            pool.unlisted += 1;
+            pool.unlisted_bytes = pool.unlisted_bytes.saturating_add(bytes);
+            return;
+        }
+        let origins = [record.correlation_id(), allocation.range_id];
+        origins.into_iter().for_each(|id| self.origins.entry(id).or_default().0 += 1);
+        self.live.insert(key, Live { agent_id, bytes, origins });
+    }
+
+    fn release(&mut self, key: (bool, u64), time: u64) -> bool {
+        let Some(live) = self.live.remove(&key) else { return false };
+        for id in live.origins {
+            let uses = &mut self.origins.entry(id).or_default().0;
+            *uses = uses.saturating_sub(1);
+            if *uses == 0 {
+                self.origins.remove(&id);
+            }
+        }
+        let pool = self.pools.entry(live.agent_id).or_default();
+        pool.bytes = pool.bytes.saturating_sub(live.bytes);
+        pool.note_change(time);
+        true
+    }
+
+    /// Tells of a call or range that has ended.
+    #[inline]
+    pub(super) fn name_origin(&mut self, id: u64, name: Subject) {
+        if let Some((_, known)) = self.origins.get_mut(&id).filter(|_| id != 0) {
+            *known = name;
+        }
+    }
+
+    /// Each allocation that is left: its agent's id, its size, and its call and range.
+    pub(super) fn left(&self) -> impl Iterator<Item = (u64, u64, [Subject; 2])> {
+        let name = |id| self.origins.get(&id).map_or(Subject::Nothing, |(_, name)| *name);
+        self.live.values().map(move |live| (live.agent_id, live.bytes, live.origins.map(name)))
+    }
+}

@@ -1,0 +1,147 @@
+//! The plugin on made-up records, whose times are exact.
+
+mod diff;
+mod idle;
+mod ranges;
+mod tables;
+
+use rocscope_plugin::abi::PARENT;
+use rocscope_plugin::prelude::*;
+use rocscope_plugin::testing::Harness;
+use rocscope_plugin::{OwnedRecord, Payload};
+
+use crate::Summary;
+use crate::report::{Cause, Report};
+
+const US: u64 = 1000;
+const MS: u64 = 1000 * US;
+
+/// Numbers that are the same in every run.
+pub(crate) struct Random(pub(crate) u64);
+
+impl Random {
+    pub(crate) fn below(&mut self, limit: u64) -> u64 {
+        self.0 =
+            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 16) % limit
+    }
+}
+
+/// A program on one thread at a time, with a clock of its own and two GPUs.
+struct Program {
+    now: u64,
+    thread: u32,
+    gpu: u32,
+    /// When the work that has been launched will be done.
+    done: u64,
+    last_id: u64,
+    range_id: u64,
+    symbols: Vec<String>,
+    records: Vec<OwnedRecord>,
+}
+
+impl Program {
+    /// A launch call takes this long, and its kernel can start as it returns.
+    const LAUNCH_NS: u64 = 4 * US;
+
+    fn new() -> Self {
+        let (symbols, records) = Default::default();
+        Self { now: MS, thread: 1, gpu: 1, done: 0, last_id: 0, range_id: 0, symbols, records }
+    }
+
+    fn record(&self, operation: impl Into<Operation>, start: u64, end: u64) -> OwnedRecord {
+        let record = OwnedRecord::new(operation).with_times(start, end);
+        record.with_thread(self.thread).with_correlation_id(self.last_id)
+    }
+
+    fn add(
+        &mut self,
+        operation: impl Into<Operation>,
+        start: u64,
+        end: u64,
+        payload: &impl Payload,
+    ) {
+        self.records.push(self.record(operation, start, end).with_payload(payload));
+    }
+
+    fn compute(&mut self, ns: u64) {
+        self.now += ns;
+    }
+
+    fn call(&mut self, call: impl Into<Operation>, ns: u64) {
+        self.last_id += 1;
+        self.records.push(self.record(call, self.now, self.now + ns));
+        self.now += ns;
+    }
+
+    /// A call that returns so long after the GPU is done.
+    fn wait(&mut self, call: HipOp, late_ns: u64) {
+        self.call(call, self.done.saturating_sub(self.now) + late_ns);
+    }
+
+    fn launch(&mut self, symbol: &str, ns: u64) {
+        self.call(HipOp::LaunchKernel, Self::LAUNCH_NS);
+        let start = self.done.max(self.now);
+        self.kernel_at(symbol, start, start + ns);
+        self.done = start + ns;
+    }
+
+    /// A kernel that the last call launched.
+    fn kernel_at(&mut self, symbol: &str, start: u64, end: u64) {
+        if !self.symbols.iter().any(|known| known == symbol) {
+            self.symbols.push(symbol.to_owned());
+        }
+        let mut dispatch = Dispatch::default();
+        dispatch.kernel_id =
+            1 + self.symbols.iter().position(|known| known == symbol).unwrap() as u64;
+        (dispatch.agent_id, dispatch.range_id) = (self.gpu, self.range_id);
+        dispatch.enqueue_ns = self.now.min(start);
+        self.add(KernelDispatchOp::Complete, start, end, &dispatch);
+    }
+
+    fn copy_at(&mut self, bytes: u64, start: u64, end: u64) {
+        let mut copy = MemoryCopy::default();
+        (copy.bytes, copy.direction) = (bytes, Direction::HOST_TO_DEVICE);
+        (copy.destination_agent_id, copy.range_id) = (self.gpu, self.range_id);
+        copy.enqueue_ns = self.now.min(start);
+        self.add(MemoryOp::Copy, start, end, &copy);
+    }
+
+    fn range(&mut self, name: &str, body: impl FnOnce(&mut Self)) {
+        self.last_id += 1;
+        let (id, start) = (self.last_id, self.now);
+        let parent = std::mem::replace(&mut self.range_id, id);
+        body(self);
+        self.range_id = parent;
+        let range = self.record(MarkerCoreOp::RangePushA, start, self.now).with_correlation_id(id);
+        self.records.push(range.with_field(PARENT, parent).with_text(name));
+    }
+
+    /// What the plugin prints for the records as they lie now.
+    fn output(&self, options: &[(&str, &str)]) -> String {
+        let harness = Harness::<Summary>::start(options).unwrap();
+        assert_eq!([harness.gpu("gfx942"), harness.gpu("gfx942")], [1, 2]);
+        harness.code_object("", &[], &Vec::from_iter(self.symbols.iter().map(String::as_str)));
+        self.records.iter().for_each(|record| harness.event(record.clone()));
+        harness.finish().unwrap()
+    }
+
+    fn json(mut self) -> String {
+        self.records.sort_by_key(|record| record.as_record().end_ns());
+        self.output(&[("json", "yes")])
+    }
+
+    fn report(self) -> Report {
+        let report: Report = serde_json::from_str(&self.json()).unwrap();
+        let idle_ns: u64 = report.gpus.iter().map(|gpu| gpu.idle_ns).sum();
+        assert_eq!(idle_ns, report.idle.iter().map(|cause| cause.total_ns).sum::<u64>());
+        report
+    }
+}
+
+/// Each part of the idle time, as its cause, its name and its length.
+fn charged(report: &Report) -> Vec<(Cause, &str, u64)> {
+    let parts =
+        report.idle.iter().flat_map(|idle| idle.parts.iter().map(|part| (idle.cause, part)));
+    parts.map(|(cause, part)| (cause, part.name.as_deref().unwrap_or(""), part.total_ns)).collect()
+}

@@ -1,0 +1,127 @@
+//! The text, the JSON and `diff`, from the outside.
+
+use std::collections::BTreeSet;
+
+use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
+use rocscope_tests::CommandExt;
+use serde_json::Value;
+
+use crate::traced::{JOB, MS, Traced, number, planted, row, rows};
+
+const MANUAL: &str = include_str!("../../docs/report.md");
+
+fn add_keys<'a>(value: &'a Value, keys: &mut BTreeSet<&'a str>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| add_keys(item, keys)),
+        Value::Object(fields) => {
+            keys.extend(fields.keys().map(String::as_str));
+            fields.values().for_each(|field| add_keys(field, keys));
+        }
+        _ => {}
+    }
+}
+
+#[track_caller]
+fn assert_documented(json: &Value) {
+    let mut keys = BTreeSet::new();
+    add_keys(json, &mut keys);
+    keys.retain(|key| !MANUAL.contains(&format!("`{key}`")));
+    assert!(keys.is_empty(), "docs/report.md lacks {keys:?}");
+}
+
+#[test]
+fn ranks_have_their_spread_and_the_slowest_is_named() {
+    let report = JOB.report();
+    let ranks = &report["ranks"];
+    let name = |place: &Value| ranks["each"][number(place) as usize]["name"].clone();
+    assert_eq!(name(&ranks["slowest"]), "rank 1", "{ranks:#}");
+    let work = &ranks["kernels"][0];
+    assert_eq!((&work["name"], name(&work["slowest"])), (&"work".into(), "rank 1".into()));
+    let times = ["min_ns", "median_ns", "max_ns"].map(|field| (number(&work[field]) + MS / 2) / MS);
+    assert_eq!(times, [18 * 2, 18 * 2, 18 * 9]);
+    assert!(number(&row(&ranks["ranges"], "name", "step")["max_ns"]) > 18 * 9 * MS);
+    assert!(JOB.run.stderr.contains("The slowest is rank 1"), "{}", JOB.run);
+}
+
+#[test]
+fn memory_that_was_never_freed_is_found_on_each_rank() {
+    let report = JOB.report();
+    let of_gpus =
+        Vec::from_iter(rows(&report["memory"]).iter().filter(|row| row["is_gpu"] == true));
+    assert_eq!(of_gpus.len(), 3);
+    for memory in of_gpus {
+        let own = Vec::from_iter(
+            rows(&memory["never_freed"]).iter().filter(|row| row["by_runtime"] == false),
+        );
+        let kept = row(&memory["never_freed"], "range", "cache");
+        assert_eq!(
+            (own, &kept["call"], number(&kept["bytes"])),
+            (vec![kept], &"hipMalloc".into(), 24 << 20)
+        );
+        assert!(number(&memory["peak_bytes"]) >= 25 << 20, "{memory}");
+    }
+}
+
+#[test]
+fn the_text_fits_a_screen_and_every_field_of_the_json_is_documented() {
+    let text = JOB.rocscope("report trace").run().success().stdout;
+    assert!(
+        text.lines().count() <= 60 && text.lines().all(|line| line.chars().count() <= 120),
+        "{text}"
+    );
+    assert!(text.lines().last().unwrap().ends_with("none dropped, none unfinished."), "{text}");
+    assert_documented(&JOB.report());
+}
+
+#[test]
+fn diff_fails_a_slower_run_and_passes_an_equal_one() {
+    let run =
+        |scenario, times| Traced::run("-q", planted(scenario).env(KERNEL_TIMES_VARIABLE, times));
+    let before = run("clean", "opening=1ms,work=2ms");
+    let (again, after) =
+        (run("clean", "opening=1ms,work=2ms"), run("clean more", "opening=500us,work=2300us"));
+    let diff = |a: &str, b: &Traced, flags: &str| {
+        before.rocscope(&format!("diff {a} {flags}")).arg(b.path("trace")).run()
+    };
+    // What the host does is left out, as a loaded machine really does slow that down.
+    let passed = diff("trace", &again, "--fail-over 1% --only kernels").success();
+    assert!(passed.stdout.contains("Passed") && passed.stdout.contains("0 slower"), "{passed}");
+
+    let failed = diff("trace", &after, "--fail-over 10%").exit_code(1);
+    let line = failed.stdout.lines().find(|line| line.starts_with("  work ")).unwrap_or_default();
+    let words = Vec::from_iter(line.split_whitespace()).join(" ");
+    assert_eq!(words, "work 40 40 2.00 ms 2.30 ms +15.0% ±2.0% slower, over the limit", "{failed}");
+    diff("trace", &after, "").success();
+
+    std::fs::write(before.path("saved.json"), before.report().to_string()).unwrap();
+    let lenient = diff("saved.json", &after, "--fail-over 20 --only kernel --json").success();
+    let json: Value = serde_json::from_str(&lenient.stdout).unwrap();
+    let verdicts =
+        ["work", "opening", "extra"].map(|name| &row(&json["rows"], "name", name)["verdict"]);
+    assert_eq!(verdicts, ["slower", "faster", "new"]);
+    assert_documented(&json);
+}
+
+#[test]
+fn misuse_is_explained_and_never_looks_like_a_slower_run() {
+    std::fs::write(JOB.path("other.json"), "[1, 2]").unwrap();
+    std::fs::create_dir(JOB.path("empty")).unwrap();
+    let cases = [
+        ("diff trace nowhere", "there is no \"nowhere\""),
+        ("diff other.json trace", "report --json"),
+        ("diff empty trace", "there is no trace in empty"),
+        ("diff trace trace --fail-over -5%", "such as 10%"),
+        ("diff trace trace --only kernal", "the kinds are total, kernel"),
+        ("report trace --html nowhere/page.html", "there is no folder \"nowhere\""),
+        ("report trace --html empty", "is a folder"),
+    ];
+    for (arguments, explanation) in cases {
+        let run = JOB.rocscope(arguments).run().exit_code(2);
+        assert!(run.stderr.contains(explanation) && run.stdout.is_empty(), "{run}");
+    }
+    let full = JOB.rocscope("report trace --html /dev/full").run().exit_code(1);
+    assert!(
+        full.stderr.contains("cannot write /dev/full") && !full.stderr.contains("wrote"),
+        "{full}"
+    );
+}

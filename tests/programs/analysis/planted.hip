@@ -1,0 +1,232 @@
+// planted SCENARIO [ARGUMENT]: a program with one reason for its GPU to be idle, or none. It prints
+// the start and the end of each stretch in which it did what was planted, in CLOCK_BOOTTIME.
+#include <hip/hip_runtime.h>
+
+#include "../tracing/expect.h"
+
+#include <cinttypes>
+#include <string>
+#include <time.h>
+#include <vector>
+
+#define OK(call) EXPECT((call) == hipSuccess)
+
+extern "C" __global__ void opening() {}
+extern "C" __global__ void work() {}
+extern "C" __global__ void brief() {}
+extern "C" __global__ void tiny() {}
+extern "C" __global__ void extra() {}
+extern "C" __global__ void spilling(int index) {
+    volatile int stack[4096];
+    stack[index] = index;
+}
+
+static const uint64_t MS = 1000000;
+static std::vector<uint64_t> stamps;
+static const char *argument;
+static void *on_gpu, *pinned;
+
+template <class... Arguments> static void roctx(const char *name, Arguments... arguments) {
+    ((void (*)(Arguments...))dlsym(RTLD_DEFAULT, name))(arguments...);
+}
+
+struct Range {
+    explicit Range(const char *text) {
+        static auto push = (int (*)(const char *))dlsym(RTLD_DEFAULT, "roctxRangePushA");
+        push(text);
+    }
+    ~Range() {
+        static auto pop = (int (*)())dlsym(RTLD_DEFAULT, "roctxRangePop");
+        pop();
+    }
+};
+
+static uint64_t now() {
+    timespec time;
+    clock_gettime(CLOCK_BOOTTIME, &time);
+    return time.tv_sec * 1000 * MS + time.tv_nsec;
+}
+
+template <class Body> static void planted(Body body) {
+    stamps.push_back(now());
+    body();
+    stamps.push_back(now());
+}
+
+// Four times: a kernel, a wait for it, and the fault.
+template <class Fault> static void between_kernels(Fault fault) {
+    for (int step = 0; step < 4; step++) {
+        Range range("step");
+        work<<<1, 64>>>();
+        OK(hipDeviceSynchronize());
+        fault();
+    }
+    work<<<1, 64>>>();
+}
+
+template <class Calls> static void repeated_between_kernels(Calls calls) {
+    between_kernels([&] {
+        planted([&] {
+            for (uint64_t end = now() + 50 * MS; now() < end;) calls();
+        });
+    });
+}
+
+// All is launched while the first kernel runs.
+static void clean() {
+    OK(hipMemcpy(on_gpu, pinned, 1 << 20, hipMemcpyHostToDevice));
+    Range range("all of it");
+    opening<<<1, 64>>>();
+    for (int step = 0; step < 40; step++) work<<<1, 64>>>();
+    if (argument) extra<<<1, 64>>>();
+}
+
+static void synchronize() {
+    for (int step = 0; step < 1000; step++) {
+        brief<<<1, 64>>>();
+        planted([] { OK(hipStreamSynchronize(nullptr)); });
+    }
+}
+
+static void blocking_copy() {
+    for (int step = 0; step < 500; step++) {
+        brief<<<1, 64>>>();
+        planted([] { OK(hipMemcpy(pinned, on_gpu, 1 << 16, hipMemcpyDeviceToHost)); });
+    }
+}
+
+static void short_kernels() {
+    for (int step = 0; step < 20000; step++) {
+        tiny<<<1, 64>>>();
+        planted([] {});
+    }
+}
+
+static void allocation() {
+    repeated_between_kernels([] {
+        void *block;
+        OK(hipMalloc(&block, 64 << 20));
+        OK(hipFree(block));
+    });
+}
+
+static void code_loading() {
+    repeated_between_kernels([] {
+        hipModule_t module;
+        OK(hipModuleLoad(&module, argument));
+        OK(hipModuleUnload(module));
+    });
+}
+
+static void other_calls() {
+    repeated_between_kernels([] {
+        hipStream_t stream;
+        OK(hipStreamCreate(&stream));
+        OK(hipStreamDestroy(stream));
+    });
+}
+
+static void own_code() {
+    between_kernels([] {
+        Range range("prepare batch");
+        planted([] { usleep(50000); });
+    });
+}
+
+static void paused() {
+    between_kernels([] {
+        roctx("roctxProfilerPause", uint64_t{0});
+        planted([] { usleep(50000); });
+        roctx("roctxProfilerResume", uint64_t{0});
+    });
+}
+
+// The second kernel is launched at once, and waits behind a function on the host.
+static void queued() {
+    opening<<<1, 64>>>();
+    OK(hipLaunchHostFunc(nullptr, [](void *) { planted([] { usleep(200000); }); }, nullptr));
+    work<<<1, 64>>>();
+}
+
+// Each of these gets its scratch memory for one use.
+static void scratch() {
+    opening<<<1, 64>>>();
+    for (int step = 0; step < 20; step++) spilling<<<4096, 64>>>(step);
+}
+
+// Some of everything, under names that a page must not take for markup.
+static void tour() {
+    roctx("roctxNameOsThread", "<b>main</b>");
+    {
+        Range range("cache");
+        void *kept;
+        OK(hipMalloc(&kept, 24 << 20));
+    }
+    for (int step = 0; step < 6; step++) {
+        Range range("step");
+        OK(hipMemcpyAsync(on_gpu, pinned, 1 << 20, hipMemcpyHostToDevice));
+        for (int layer = 0; layer < 3; layer++) work<<<1, 64>>>();
+        brief<<<1, 64>>>();
+        OK(hipDeviceSynchronize());
+        roctx("roctxMarkA", "/*DATA*/ ${1} \xff \xe2\x80\xa8");
+        Range awkward("</script><!--<img src=x onerror=\"document.title='run'\">");
+        usleep(20000);
+    }
+}
+
+// Steps of 25 events each, as a framework makes them, with a wait now and then.
+static void many() {
+    for (long step = 0, steps = atol(argument) / 25; step < steps; step++) {
+        Range range("step");
+        for (int layer = 0; layer < 2; layer++) {
+            Range range(layer ? "backward" : "forward");
+            for (int query = 0, device; query < 4; query++) {
+                OK(hipGetDevice(&device));
+                OK(hipGetLastError());
+            }
+            layer ? tiny<<<1, 64>>>() : extra<<<1, 64>>>();
+            OK(hipPeekAtLastError());
+        }
+        if (step % 1000 == 999) OK(hipDeviceSynchronize());
+    }
+}
+
+static void numbered_ranges() {
+    for (long step = 0, steps = atol(argument); step < steps; step++) {
+        Range range(("request " + std::to_string(step)).c_str());
+    }
+}
+
+int main(int count, char **arguments) {
+    EXPECT(count >= 2);
+    argument = arguments[2];
+    stamps.reserve(100000);
+    OK(hipMalloc(&on_gpu, 1 << 20));
+    OK(hipHostMalloc(&pinned, 1 << 20));
+    // HIP sets its copies up at their first use.
+    OK(hipMemcpy(pinned, on_gpu, 1 << 16, hipMemcpyDeviceToHost));
+    void (*scenario)() = nullptr;
+#define SCENARIO(name) if (!strcmp(arguments[1], #name)) scenario = name
+    SCENARIO(clean);
+    SCENARIO(synchronize);
+    SCENARIO(blocking_copy);
+    SCENARIO(short_kernels);
+    SCENARIO(allocation);
+    SCENARIO(code_loading);
+    SCENARIO(other_calls);
+    SCENARIO(own_code);
+    SCENARIO(paused);
+    SCENARIO(queued);
+    SCENARIO(scratch);
+    SCENARIO(tour);
+    SCENARIO(many);
+    SCENARIO(numbered_ranges);
+    EXPECT(scenario);
+    scenario();
+    OK(hipDeviceSynchronize());
+    OK(hipFree(on_gpu));
+    OK(hipHostFree(pinned));
+    for (size_t index = 0; index < stamps.size(); index += 2) {
+        printf("%" PRIu64 " %" PRIu64 "\n", stamps[index], stamps[index + 1]);
+    }
+}
