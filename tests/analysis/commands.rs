@@ -1,6 +1,7 @@
 //! The text, the JSON and `diff`, from the outside.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
 use rocscope_tests::CommandExt;
@@ -74,6 +75,28 @@ fn the_text_fits_a_screen_and_every_field_of_the_json_is_documented() {
 }
 
 #[test]
+fn a_part_of_the_run_has_its_own_report_on_the_same_clock() {
+    let report = |flags: &str| -> Value {
+        let run = JOB.rocscope(&format!("report trace --json {flags}")).run().success();
+        serde_json::from_str(&run.stdout).unwrap()
+    };
+    let launches = |report: &Value| number(&row(&report["kernels"], "name", "work")["count"]);
+    let (whole, last) = (report(""), report("--rank 2"));
+    assert_eq!((launches(&whole), launches(&last)), (54, 18));
+    assert_eq!(last["gpus"][0]["start_ns"], whole["gpus"][2]["start_ns"]);
+    assert_eq!(launches(&report(&format!("--from {}ns", last["start_ns"]))), 18);
+    assert_eq!(launches(&report("--range step --occurrence 2")), 9);
+}
+
+#[test]
+fn a_run_that_traced_nothing_still_has_json_but_cannot_be_compared() {
+    let nothing = Traced::run("", &Command::new("true"));
+    assert_eq!(nothing.report()["events"], 0);
+    let refused = nothing.rocscope("diff trace trace --fail-over 5%").run().exit_code(2);
+    assert!(refused.stderr.contains("nothing was traced"), "{refused}");
+}
+
+#[test]
 fn diff_fails_a_slower_run_and_passes_an_equal_one() {
     let run =
         |scenario, times| Traced::run("-q", planted(scenario).env(KERNEL_TIMES_VARIABLE, times));
@@ -113,6 +136,8 @@ fn misuse_is_explained_and_never_looks_like_a_slower_run() {
         ("diff trace trace --fail-over -5%", "such as 10%"),
         ("diff trace trace --only kernal", "the kinds are total, kernel"),
         ("report trace --html nowhere/page.html", "there is no folder \"nowhere\""),
+        ("report trace --rank 7", "no process has such a --rank"),
+        ("report trace --range step", "--occurrence"),
         ("report trace --html empty", "is a folder"),
     ];
     for (arguments, explanation) in cases {

@@ -33,7 +33,7 @@ struct Tool {
     debian_package: &'static str,
 }
 
-const TOOLS: [Tool; 6] = [
+const TOOLS: [Tool; 7] = [
     Tool { name: "c++", in_rocm: "bin/c++", on_path: &["c++"], debian_package: "g++" },
     Tool { name: "hipcc", in_rocm: "bin/hipcc", on_path: &["hipcc"], debian_package: "hipcc" },
     Tool {

@@ -18,6 +18,7 @@ use crate::text::units::{duration, percent, safe};
 
 /// With fewer events than this on either side, their variation says nothing.
 const FEW: u64 = 3;
+const FEW_FOR_SHAPE: u64 = 8;
 const GPU_FLOOR: f64 = 0.02;
 const GPU_FLOOR_FOR_FEW: f64 = 0.05;
 const GPU_FLOOR_NS: f64 = 500.0;
@@ -130,22 +131,30 @@ struct Side {
     /// The square of the mean's standard error.
     #[serde(skip)]
     variance: f64,
+    /// The minimum and the quartiles, if there are enough events for them to say something.
+    #[serde(skip)]
+    shape: Option<[u64; 4]>,
 }
 
 impl Side {
     fn of(times: &Times, untimed: u64) -> Option<Self> {
         let count = Some(times.count.saturating_sub(untimed)).filter(|count| *count > 0)?;
         let variance = (times.deviation_ns as f64).powi(2) / count as f64;
-        Some(Self {
-            median_ns: Some(times.median_ns),
-            variance,
-            ..Self::sum(count, times.total_ns)?
-        })
+        let shape = [times.min_ns, times.p25_ns, times.median_ns, times.p75_ns];
+        let (median_ns, shape) = (Some(times.median_ns), (count >= FEW_FOR_SHAPE).then_some(shape));
+        Some(Self { median_ns, variance, shape, ..Self::sum(count, times.total_ns)? })
     }
 
     fn sum(count: u64, total_ns: u64) -> Option<Self> {
         let mean_ns = total_ns as f64 / count as f64;
-        (total_ns > 0).then_some(Self { count, total_ns, mean_ns, median_ns: None, variance: 0.0 })
+        (total_ns > 0).then_some(Self {
+            count,
+            total_ns,
+            mean_ns,
+            median_ns: None,
+            variance: 0.0,
+            shape: None,
+        })
     }
 }
 
@@ -188,7 +197,7 @@ fn entries(report: &Report) -> Entries {
     let mut add = |kind, key: &str, name: &str, clock, side: Option<Side>| {
         side.map(|side| all.insert((kind, key.to_owned()), (name.to_owned(), clock, side)));
     };
-    let (mut kernel_ns, mut variance) = (0, 0.0);
+    let mut kernel_ns = 0;
     for kernel in &report.kernels {
         let key = if kernel.symbol.is_empty() { &kernel.name } else { &kernel.symbol };
         // The runtime's own kernels move memory, which takes as long as the host's memory lets it.
@@ -196,11 +205,9 @@ fn entries(report: &Report) -> Entries {
         add(Kind::Kernel, key, &kernel.name, clock, Side::of(&kernel.times, kernel.untimed));
         if clock == Clock::Gpu {
             kernel_ns = sum([kernel_ns, kernel.times.total_ns]);
-            variance += kernel.times.count as f64 * (kernel.times.deviation_ns as f64).powi(2);
         }
     }
-    let kernels = Side::sum(1, kernel_ns).map(|side| Side { variance, ..side });
-    add(Kind::Total, "kernels", "all kernels", Clock::Gpu, kernels);
+    add(Kind::Total, "kernels", "all kernels", Clock::Gpu, Side::sum(1, kernel_ns));
     add(Kind::Total, "run", "the whole run", Clock::Host, Side::sum(1, report.duration_ns));
     let tables =
         [(Kind::Copy, &report.copies), (Kind::Range, &report.ranges), (Kind::Call, &report.calls)];
@@ -213,12 +220,33 @@ fn entries(report: &Report) -> Entries {
     all
 }
 
+/// How far apart two means may be by chance, as far as their events' variation tells.
+fn chance_ns(clock: Clock, a: &Side, b: &Side) -> f64 {
+    let count = a.count.min(b.count);
+    // Three standard errors, widened for small samples about as Student's t is.
+    let errors = if count < FEW { 3.0 } else { 3.0 + 16.0 / (count - 1) as f64 };
+    let by_variance = errors * (a.variance + b.variance).sqrt();
+    // One kernel on problems of several sizes varies much, but not by chance. Then the two runs'
+    // distributions have one shape, and the noise is how far they depart from that.
+    let shapes = a.shape.zip(b.shape).filter(|_| clock == Clock::Gpu && a.count == b.count);
+    let by_shape = shapes.map(|(before, after)| {
+        let ratios =
+            before.into_iter().zip(after).map(|(one, other)| other as f64 / one.max(1) as f64);
+        3.0 * ratios.map(|ratio| (ratio * a.mean_ns - b.mean_ns).abs()).fold(0.0, f64::max)
+    });
+    by_shape.map_or(by_variance, |by_shape| by_shape.min(by_variance))
+}
+
 /// The verdict, and the noise in nanoseconds.
-fn judge(kind: Kind, clock: Clock, a: &Side, b: &Side, run_ns: u64) -> (Verdict, f64) {
+fn judge(
+    kind: Kind,
+    clock: Clock,
+    [a, b]: [&Side; 2],
+    chance_ns: f64,
+    run_ns: u64,
+) -> (Verdict, f64) {
     let count = a.count.min(b.count);
     let is_few = count < FEW;
-    // Three standard errors, widened for small samples about as Student's t is.
-    let errors = if is_few { 3.0 } else { 3.0 + 16.0 / (count - 1) as f64 };
     let total_floor = HOST_TOTAL_FLOOR_NS.max(HOST_TOTAL_FLOOR * run_ns as f64) / count as f64;
     let floor = match (clock, is_few) {
         (Clock::Gpu, false) => GPU_FLOOR_NS.max(GPU_FLOOR * a.mean_ns),
@@ -230,7 +258,7 @@ fn judge(kind: Kind, clock: Clock, a: &Side, b: &Side, run_ns: u64) -> (Verdict,
             total_floor.max(HOST_FLOOR * a.mean_ns).max(HOST_FLOOR_NS.min(shorter))
         }
     };
-    let noise = floor.max(errors * (a.variance + b.variance).sqrt());
+    let noise = floor.max(chance_ns);
     let change = b.mean_ns - a.mean_ns;
     // A few events that the scheduler held up move the mean, and leave the median.
     let median_follows = a.median_ns.zip(b.median_ns).is_none_or(|(a, b)| {
@@ -262,12 +290,22 @@ impl Diff {
                 .into_iter()
                 .map(|(key, (name, clock, side))| (key.0, name, clock, Some(side), None)),
         );
+        let of_kernels = pairs
+            .iter()
+            .filter(|(kind, _, clock, ..)| (*kind, *clock) == (Kind::Kernel, Clock::Gpu));
+        let of_kernels = of_kernels.filter_map(|(.., a, b)| {
+            a.zip(*b).map(|(a, b)| a.count.min(b.count) as f64 * chance_ns(Clock::Gpu, &a, &b))
+        });
+        let total_chance_ns = of_kernels.fold(0.0, f64::hypot);
         pairs.retain(|(kind, ..)| kinds.is_empty() || kinds.contains(kind));
         let run_ns = a.duration_ns;
         let mut rows = Vec::from_iter(pairs.into_iter().map(|(kind, name, clock, a, b)| {
             let (verdict, change, noise) = match a.zip(b) {
                 Some((a, b)) => {
-                    let (verdict, noise) = judge(kind, clock, &a, &b, run_ns);
+                    let is_total = (kind, clock) == (Kind::Total, Clock::Gpu);
+                    let chance_ns =
+                        if is_total { total_chance_ns } else { chance_ns(clock, &a, &b) };
+                    let (verdict, noise) = judge(kind, clock, [&a, &b], chance_ns, run_ns);
                     (verdict, Some((b.mean_ns - a.mean_ns) / a.mean_ns), Some(noise / a.mean_ns))
                 }
                 None => (if a.is_some() { Verdict::Gone } else { Verdict::New }, None, None),

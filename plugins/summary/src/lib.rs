@@ -10,6 +10,7 @@
 //! | `json` | gives JSON in place of the text |
 //! | `html=FILE` | writes the page, in place of the text |
 //! | `output=FILE` | writes the text or the JSON there, and prints nothing |
+//! | `part-of=NS` | says that the records are a part of a run that began at this Unix time |
 
 #![forbid(unsafe_code)]
 
@@ -39,6 +40,7 @@ pub struct Summary {
     as_json: bool,
     page: Option<PathBuf>,
     output: Option<PathBuf>,
+    part_of: Option<u64>,
     pass: Mutex<Pass>,
 }
 
@@ -59,7 +61,7 @@ impl Plugin for Summary {
         let context = host.context().records(domains).records(CodeObjectOp::Load);
         context.records([SystemOp::Pause, SystemOp::Resume]).start()?;
         let pass = Mutex::new(Pass::new(page.is_some()));
-        Ok(Self { length, as_json, page, output, pass })
+        Ok(Self { length, as_json, page, output, part_of: host.option("part-of")?, pass })
     }
 
     fn on_records(&self, records: &Records) {
@@ -76,7 +78,7 @@ impl Plugin for Summary {
 impl Summary {
     fn publish(&self, host: &Host) -> Result<()> {
         let mut pass = self.pass.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut conclusion = pass.conclude(host);
+        let mut conclusion = pass.conclude(host, self.part_of);
         let report = conclusion.report();
         if let Some(path) = &self.page {
             write(path, &html::render(&report, &mut conclusion)?)?;

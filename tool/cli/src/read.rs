@@ -45,7 +45,7 @@ impl Replay {
     }
 }
 
-pub(crate) fn replay_newest(
+fn replay_newest(
     trace: &Path,
     output_folder: Option<&Path>,
     follow: bool,

@@ -8,12 +8,18 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use rocscope_core::os::print_line;
 use rocscope_core::plugins::LoadedPlugin;
+use rocscope_store::Run;
 use rocscope_summary::{Kind, Saved, Summary};
 
-use crate::Misuse;
+use crate::cluster::Ranks;
+use crate::cut::{self, Window};
 use crate::outputs::linked;
-use crate::read::replay_newest;
+use crate::read::newest_run;
+use crate::replay::{Replay, Results};
+use crate::{Misuse, export};
 
+const NOTHING_TRACED: &str =
+    "nothing was traced in this run, because no process called HSA, HIP or ROCTx";
 /// No saved report comes near this, and a file that does is not read into memory.
 const MAX_SAVED_BYTES: u64 = 1 << 30;
 
@@ -23,7 +29,14 @@ const MAX_SAVED_BYTES: u64 = 1 << 30;
 Examples:
   rocscope report rocscope-out
   rocscope report rocscope-out --html report.html
+  rocscope report rocscope-out --rank 3 --from 10s --to 10.5s --html closer.html
   rocscope report rocscope-out --json > baseline.json")]
+// Between two occurrences of a range, what is left out would pass for idle time.
+#[command(mut_arg("range", |range| range.requires("occurrence")))]
+#[command(mut_args(|flag| match flag.get_help_heading() {
+    Some(_) => flag.help_heading("What to report on"),
+    None => flag,
+}))]
 pub(crate) struct Report {
     /// The trace's folder
     #[arg(value_name = "DIR")]
@@ -37,6 +50,17 @@ pub(crate) struct Report {
     /// Write a page with a timeline, which needs no network
     #[arg(long, value_name = "FILE", conflicts_with = "top")]
     html: Option<String>,
+    #[command(flatten)]
+    part: Part,
+}
+
+#[derive(Args)]
+struct Part {
+    #[command(flatten)]
+    window: Window,
+    /// Only these ranks, such as 0-3,8
+    #[arg(long, value_name = "RANKS")]
+    rank: Option<Ranks>,
 }
 
 /// Compare two runs' kernels, copies, ranges and calls
@@ -72,11 +96,21 @@ impl Report {
             refuse_if_misplaced(Path::new(page))?;
             options.push(("html", page.clone()));
         }
-        let status = analyse(&self.trace, &options)?;
-        if let Some(page) = self.html.filter(|_| status == ExitCode::SUCCESS) {
+        let run = newest_run(&self.trace)?;
+        if run.processes()?.is_empty() {
+            print_line(format_args!("rocscope: {NOTHING_TRACED}."));
+            // A script still gets its JSON or its page.
+            if !self.json && self.html.is_none() {
+                return Ok(ExitCode::SUCCESS);
+            }
+        }
+        if !analyse(&run, Some(&self.part), options)? {
+            return Ok(ExitCode::FAILURE);
+        }
+        if let Some(page) = self.html {
             print_line(format_args!("rocscope: wrote {page}; open it in a browser"));
         }
-        Ok(status)
+        Ok(ExitCode::SUCCESS)
     }
 }
 
@@ -110,18 +144,47 @@ pub(crate) fn summary(rows: usize) -> LoadedPlugin {
     linked::<Summary>("summary", &[("top", rows.to_string()), ("brief", "yes".to_owned())])
 }
 
-fn analyse(trace: &Path, options: &[(&str, String)]) -> Result<ExitCode> {
-    replay_newest(trace, None, false, vec![linked::<Summary>("summary", options)])
+/// Returns whether the plugin ran to its end.
+fn analyse(run: &Run, part: Option<&Part>, mut options: Vec<(&str, String)>) -> Result<bool> {
+    let replay = Replay {
+        run,
+        output_folder: run.folder(),
+        results: Results::StandardOutput,
+        follow: false,
+    };
+    let mut sources = cut::sources(&replay)?;
+    if sources.is_empty() {
+        return replay.run(vec![linked::<Summary>("summary", &options)]);
+    }
+    if let Some(Part { window, rank }) = part {
+        let run_start = cut::first_start(&sources);
+        if let Some(wanted) = rank {
+            sources.retain(|source| wanted.contains(source.rank().unwrap_or(0)));
+            if sources.is_empty() {
+                let hint = "`rocscope report` without it lists them";
+                return Err(Misuse(format!("no process has such a --rank; {hint}")).into());
+            }
+        }
+        window.apply(&mut sources, run_start)?;
+        if sources.is_empty() {
+            return Err(Misuse(window.missing_range()).into());
+        }
+        options.extend(
+            (rank.is_some() || window.is_given()).then(|| ("part-of", run_start.to_string())),
+        );
+    }
+    Ok(export::write(&replay, vec![linked::<Summary>("summary", &options)], sources)?.is_whole)
 }
 
 fn saved(path: &Path) -> Result<Saved> {
     let bytes = if path.is_dir() {
+        let run = newest_run(path)?;
+        ensure!(!run.processes()?.is_empty(), NOTHING_TRACED);
         let file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
         let output = file.path().to_str().context("the name of TMPDIR is not UTF-8")?.to_owned();
-        let status = analyse(path, &[("json", "yes".to_owned()), ("output", output)])?;
-        let bytes = std::fs::read(file.path())?;
-        ensure!(status == ExitCode::SUCCESS && !bytes.is_empty(), "there is nothing to compare");
-        bytes
+        let options = vec![("json", "yes".to_owned()), ("output", output)];
+        ensure!(analyse(&run, None, options)?, "it could not be analysed");
+        std::fs::read(file.path())?
     } else {
         ensure!(path.metadata()?.len() <= MAX_SAVED_BYTES, "it is too large to be a saved report");
         std::fs::read(path)?

@@ -163,9 +163,9 @@ function colourOf(name, kind) {
   if (kind === "idle") return CAUSE_COLOURS[DATA.causes.find(([, label]) => label === name)[0]];
   let hash = 2166136261;
   for (const character of name) hash = Math.imul(hash ^ character.codePointAt(0), 16777619);
-  const families = { kernel: [195, 70, 72], copy: [160, 25, 55], range: [70, 110, 42], call: [235, 85, 40] };
-  const [hue, spread, saturation] = families[kind] ?? [30, 20, 80];
-  return `hsl(${hue + ((hash >>> 8) % spread)} ${saturation}% ${THEME["slice-light"]})`;
+  const families = { kernel: [205, 95, 0.12], copy: [165, 30, 0.1], range: [95, 85, 0.085], call: [285, 80, 0.075] };
+  const [hue, spread, chroma] = families[kind] ?? [50, 30, 0.15];
+  return `oklch(${THEME["slice-light"]} ${chroma} ${hue + ((hash >>> 8) % spread)})`;
 }
 
 /**

@@ -65,11 +65,11 @@ function histogram(times) {
   return canvas;
 }
 
-/** @type {(pen: CanvasRenderingContext2D, left: number, right: number, y: number) => void} */
-function timeAxis(pen, left, right, y) {
-  const { values, step } = ticks(RUN_START, RUN_END, (right - left) / 110);
+/** @type {(pen: CanvasRenderingContext2D, from: number, to: number, left: number, right: number, y: number) => void} */
+function timeAxis(pen, from, to, left, right, y) {
+  const { values, step } = ticks(from, to, (right - left) / 110);
   pen.textAlign = "center";
-  values.forEach((time) => write(pen, THEME.muted, moment(time, step), left + (right - left) * shareOfRun(time), y));
+  for (const time of values) write(pen, THEME.muted, moment(time, step), left + ((right - left) * (time - from)) / (to - from), y);
 }
 
 /**
@@ -94,7 +94,7 @@ function memoryChart() {
       box(pen, THEME.line, left, yOf(bytes), width - left - 24, 1);
       write(pen, THEME.muted, size(bytes), left - 8, yOf(bytes));
     }
-    timeAxis(pen, left, width - 24, height - 8);
+    timeAxis(pen, RUN_START, RUN_END, left, width - 24, height - 8);
     curves.forEach(({ points, process }, index) => {
       let level = 0;
       pen.beginPath();
@@ -131,7 +131,7 @@ function heatMap(ranks) {
   const [columns, left] = [120, 100];
   const tall = clamp(480 / ranks.length, 1, 22);
   const gpusOf = Map.groupBy(REPORT.gpus.keys(), (gpu) => REPORT.gpus[gpu].process);
-  const edges = (column) => [column, column + 1].map((edge) => partWay(edge / columns));
+  const edges = (column) => [column, column + 1].map((edge) => FIRST_WORK + ((LAST_WORK - FIRST_WORK) * edge) / columns);
   const shares = ranks.map(({ processes }) => {
     const gpus = processes.flatMap((process) => gpusOf.get(process) ?? []);
     const share = (_, column) => total(gpus, (gpu) => timeline.working(gpu, ...edges(column))) / gpus.length || 0;
@@ -156,7 +156,7 @@ function heatMap(ranks) {
       const colour = rank === REPORT.ranks.slowest ? THEME.alert : THEME.muted;
       if (rank % Math.ceil(13 / tall) === 0) write(pen, colour, ranks[rank].name, 0, y + Math.max(tall / 2, 6), left - 4);
     });
-    timeAxis(pen, left, width - 24, height - 8);
+    timeAxis(pen, FIRST_WORK, LAST_WORK, left, width - 24, height - 8);
     pen.strokeStyle = THEME.text;
     if (cursor) pen.strokeRect(left + cursor[1] * wide(), cursor[0] * tall, wide(), tall);
   });

@@ -28,7 +28,7 @@ function heading() {
   document.title = `${REPORT.command} · rocscope`;
   byId("command").textContent = REPORT.command.length > 200 ? `${REPORT.command.slice(0, 200)}…` : REPORT.command;
   const processes = `${integer(REPORT.processes.length)} ${REPORT.processes.length === 1 ? "process" : "processes"}`;
-  byId("facts").textContent = [processes, ...REPORT.hardware, `${integer(REPORT.events)} events`].join(" · ");
+  byId("facts").textContent = [processes, ...REPORT.hardware, `${integer(REPORT.events)} timed events`].join(" · ");
   const notes = [
     REPORT.simulated && "The GPUs were simulated: kernels did not execute, and their times are made up.",
     ...REPORT.notes,

@@ -14,6 +14,7 @@ const ROW = 20;
 const MAX_ROWS_IN_LANE = 24;
 const SHORTEST_VIEW = 200;
 const FIRST_WORK = REPORT.gpus.reduce((first, gpu) => Math.min(first, gpu.start_ns), RUN_END);
+const LAST_WORK = highest(REPORT.gpus, (gpu) => gpu.end_ns);
 const LABELS = DATA.drawing.labels;
 
 /** @type {(numbers: number[]) => Slice[]} */
@@ -104,9 +105,8 @@ const timeline = {
     this.paintOverview = paintWith(byId("overview"), (...sizes) => this.drawOverview(...sizes));
     this.listen(lanes, canvas);
     // A program may take far longer to start than to do its work.
-    const [first, last] = [FIRST_WORK, highest(REPORT.gpus, (gpu) => gpu.end_ns)];
-    const margin = (last - first) / 50;
-    if (margin > 0) this.setView(first - margin, last + margin);
+    const margin = (LAST_WORK - FIRST_WORK) / 50;
+    if (margin > 0) this.setView(FIRST_WORK - margin, LAST_WORK + margin);
     else this.setView(RUN_START, RUN_END);
     this.select(null);
   },

@@ -26,12 +26,14 @@ pub(crate) struct Conclusion<'a> {
     pub(super) processes: Vec<(Process, &'a ProcessState)>,
     clocks: Vec<WallClock>,
     origin_ns: u64,
+    is_part: bool,
     /// By their sums' places. Overloads have one short name, so those get their parameters too.
     kernel_names: Vec<String>,
 }
 
 impl Pass {
-    pub(crate) fn conclude(&mut self, host: &Host) -> Conclusion<'_> {
+    /// `part_of` is the start of the whole run, if the records were only a part of it.
+    pub(crate) fn conclude(&mut self, host: &Host, part_of: Option<u64>) -> Conclusion<'_> {
         self.know_processes(host.processes().count());
         let totals = &mut self.totals;
         for (process, state) in host.processes().zip(&mut self.processes) {
@@ -54,9 +56,16 @@ impl Pass {
         let starts = processes.iter().zip(&clocks).map(|((process, state), clock)| {
             clock.unix_ns(process.start_ns().min(state.first_start.unwrap_or(u64::MAX)))
         });
-        let origin_ns = starts.min().unwrap_or(0);
+        let origin_ns = starts.chain(part_of).min().unwrap_or(0);
         let kernel_names = kernel_names(totals);
-        Conclusion { totals, processes, clocks, origin_ns, kernel_names }
+        Conclusion {
+            totals,
+            processes,
+            clocks,
+            origin_ns,
+            is_part: part_of.is_some(),
+            kernel_names,
+        }
     }
 }
 
@@ -393,8 +402,12 @@ impl Conclusion<'_> {
         });
         let has_hip_calls = report.calls.iter().any(|call| call.api == "hip");
         let notes = [
+                        (
+                self.is_part,
+                format!("This is a part of the run, with {}. The ledger is of whole processes.", counted(report.events, "event")),
+            ),
             (
-                report.events == 0,
+                report.events == 0 && !self.is_part,
                 "Nothing was traced: the program used ROCm, but made none of the events that were \
                  to be recorded, unless the ledger below gives another reason."
                     .to_owned(),

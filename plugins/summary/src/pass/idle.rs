@@ -2,8 +2,8 @@
 //!
 //! Time in a call that blocks goes to that call, and time between calls to the innermost range.
 //! What is left is the cost of getting the GPU going again: the launch, the wait for the work to
-//! start, and stretches too short to matter. That goes to the blocking call that drained the GPU,
-//! or else to the largest other part. A gap with no part at all follows work that was too short.
+//! start, and stretches too short to matter. That goes to a part that is nearly the whole gap, or
+//! else to the blocking call that drained the GPU, or else to the largest part. A gap with no part at all follows work that was too short.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -193,8 +193,11 @@ impl Surroundings<'_> {
             let usage = ender.is_copy.then(|| thread.calls.between(gap.start, gap.end))?;
             usage.of(Activity::BlockingCopy).call
         };
-        let is_blocking = |key: &Key| key.cause <= Cause::CodeLoading;
-        let heir = self.parts.iter().max_by_key(|(key, ns)| (is_blocking(key), *ns));
+        // The GPU would have run dry during a part that long even if nothing had drained it.
+        let is_dominant = |ns: u64| ns >= SHORT_NS && ns > whole_ns / 4 * 3;
+        let claim =
+            |(key, ns): &&(Key, u64)| (is_dominant(*ns), key.cause <= Cause::CodeLoading, *ns);
+        let heir = self.parts.iter().max_by_key(claim);
         let heir = match (heir, ender.previous) {
             (Some((key, _)), _) => *key,
             _ if is_untraced => plain(Cause::Untraced),

@@ -51,6 +51,18 @@ fn change_is_told_from_noise_and_fails_only_over_the_limit() {
 }
 
 #[test]
+fn a_kernel_that_runs_on_problems_of_several_sizes_shows_its_change_all_the_same() {
+    let at_speed = |percent: u64| {
+        let mut program = Program::new();
+        (0..12).for_each(|step| program.launch("gemm", [100, 900, 8000][step % 3] * 10 * percent));
+        Saved::parse(program.json().as_bytes()).unwrap()
+    };
+    let against = |percent| verdicts(&Diff::new(&at_speed(100), &at_speed(percent), &[], None));
+    assert_eq!(against(115), ["total all kernels slower", "kernel gemm slower"]);
+    assert!(against(101).is_empty());
+}
+
+#[test]
 fn a_new_kernel_fails_by_the_total() {
     let a = run(1, &[("a", 100 * US)], |_, _| ());
     let b = run(1, &[("a", 100 * US), ("extra", 50 * US)], |_, _| ());

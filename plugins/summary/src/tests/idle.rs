@@ -261,11 +261,9 @@ fn time_in_a_range_that_outlasts_the_kept_gaps_is_named_from_its_start_on() {
     });
     let report = program.report();
     let [train, outer, synchronize] = charged(&report)[..] else { panic!("{:?}", report.idle) };
-    assert_eq!(synchronize.2, (STEPS - 1) * (US + LAUNCH));
-    assert_eq!(
-        (train.1, outer.1, train.2 + outer.2),
-        ("train", "outer", STEPS * 60 * US + 9 * MS + LAUNCH)
-    );
+    assert_eq!((synchronize.1, synchronize.2), ("hipDeviceSynchronize", (STEPS - 1) * US));
+    assert_eq!((train.1, outer.1), ("train", "outer"));
+    assert_eq!(train.2 + outer.2, STEPS * (60 * US + LAUNCH) + 9 * MS);
     assert!(outer.2.abs_diff(9 * MS) <= LAUNCH, "{outer:?}");
 }
 
