@@ -59,6 +59,29 @@ fn each_library_also_runs_inside_the_program() {
 }
 
 #[test]
+fn a_launcher_for_each_rank_fills_one_parquet_folder_and_exporting_again_adds_no_rows() {
+    let folder = new_folder("launchers");
+    let launch = |rank: u32| {
+        let mut run =
+            rocscope_in(&folder, "run --simulate --run-id job -f parquet pftrace -o all --");
+        run.env("RANK", rank.to_string())
+            .env("LOCAL_RANK", rank.to_string())
+            .env("WORLD_SIZE", "2");
+        run.args(steps()).args([(rank + 1).to_string(), "0".to_owned()]).start()
+    };
+    [launch(0), launch(1)].into_iter().for_each(|rank| drop(rank.wait().success()));
+    let out = folder.join("rocscope-out");
+    assert!(
+        out.join("all_0_results.pftrace").is_file() && out.join("all_1_results.pftrace").is_file()
+    );
+    let by_rank =
+        || vec![check!("select rank, count(*) from kernels group by rank", [0, 5], [1, 10])];
+    Reader::DuckDb.check(&out.join("all_results.parquet"), by_rank());
+    rocscope_in(&folder, "export rocscope-out -f parquet -o all").run().success();
+    Reader::DuckDb.check(&out.join("all_results.parquet"), by_rank());
+}
+
+#[test]
 fn a_full_disk_fails_the_export_by_name_and_leaves_no_file() {
     for (format, file) in
         [("pftrace", ".pftrace"), ("rocpd", ".db"), ("json", ".json"), ("parquet", ".parquet")]

@@ -150,6 +150,24 @@ fn texts_arguments_and_what_rocprofv3_lacks_are_kept() {
 }
 
 #[test]
+fn a_long_run_keeps_every_range_and_new_name_and_can_be_summed_up() {
+    let file = load(&LONG.export("json", "-f json -o all --stats").join("all_results.json"));
+    assert_rows(markers(&file), LONG.markers());
+    let names = pairs(&file["strings"]["correlation_id"]["external"]);
+    let kernels = list(&file["buffer_records"]["kernel_dispatch"]).iter();
+    assert_eq!(
+        kernels.filter(|it| names[&it["correlation_id"]["external"]] == "forward").count(),
+        6
+    );
+    let summary =
+        list(&file["summary"]).iter().find(|it| it["domain"] == "KERNEL_DISPATCH").unwrap();
+    assert_rows(
+        pick(list(&summary["stats"]["operations"]), "key value/count"),
+        vec![json!(["forward", 6]), json!(["backward", 4])],
+    );
+}
+
+#[test]
 fn scratch_memory_has_its_list() {
     let file = load(&SCRATCH.file("json"));
     let found = pick(

@@ -153,6 +153,22 @@ fn names_arguments_counters_and_unfinished_work_are_shown() {
 }
 
 #[test]
+fn work_can_be_grouped_by_queue_and_keep_its_symbols() {
+    let folder = TOUR.export("by-queue", "-f pftrace -o all --group-by-queue -M");
+    let tracks = TOUR.rows(|_, record| {
+        let it = record.payload::<Dispatch>()?;
+        Some(json!([it.id, format!("Agent 1 ({GPU_NAME}) queue {}", it.queue_id), 1]))
+    });
+    Perfetto.check(&folder.join("all_results.pftrace"), vec![
+        no_faults(),
+        check!(noted(&format!("select @dispatch_id, track.name, slice.name = @symbol from {ON_TRACKS}
+            where category = 'kernel_dispatch' and dur >= 0")) => tracks),
+        arrows_check(&TOUR),
+        projections_check(&TOUR, true),
+    ]);
+}
+
+#[test]
 fn all_ranks_are_in_one_file_and_bad_times_cost_no_slice() {
     let file = JOB.export("pftrace", "-f pftrace -o all").join("all_results.pftrace");
     let kernels = JOB.rows(|process, record| {
