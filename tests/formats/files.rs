@@ -1,9 +1,11 @@
 //! What holds of every format's files: who can write them, and what is left when that goes wrong.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rocscope_store::Run;
 use rocscope_tests::{CommandExt, rocscope, workspace_binary};
 
 use crate::readers::{Reader, check};
@@ -25,19 +27,20 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 }
 
 /// The flags that load each format's library.
-fn libraries() -> Vec<String> {
+fn libraries(run_id: &str) -> Vec<String> {
     let library = |name| workspace_binary(&format!("examples/lib{name}.so"));
-    let flag = |name| format!("--plugin={}:name=all", library(name).display());
+    let flag = |name| format!("--plugin={}:name=all,run={run_id}", library(name).display());
     ["perfetto", "rocpd", "json", "parquet"].map(flag).into()
 }
 
 #[test]
 fn each_library_writes_what_the_command_does() {
     let linked = contents(&TOUR.export("linked", &format!("{FORMATS} -o all")));
-    rocscope_in(&TOUR.folder, "replay rocscope-out -d loaded").args(libraries()).run().success();
+    let id = Run::find(&TOUR.folder.join("rocscope-out")).unwrap()[0].id();
+    rocscope_in(&TOUR.folder, "replay rocscope-out -d loaded").args(libraries(&id)).run().success();
     let loaded = contents(&TOUR.folder.join("loaded"));
     assert_eq!(Vec::from_iter(linked.keys()), Vec::from_iter(loaded.keys()));
-    assert_eq!(linked.len(), 3 + 12, "{:?}", linked.keys());
+    assert_eq!(linked.len(), 3 + 12 + 1, "{:?}", linked.keys());
     linked.iter().for_each(|(name, bytes)| assert!(*bytes == loaded[name], "{name:?} differs"));
 }
 
@@ -45,7 +48,7 @@ fn each_library_writes_what_the_command_does() {
 fn each_library_also_runs_inside_the_program() {
     let folder = new_folder("live");
     let mut run = rocscope_in(&folder, "run --simulate --no-record -d out");
-    run.args(libraries()).arg("--").args(steps()).args(["3", "0"]).run().success();
+    run.args(libraries("live")).arg("--").args(steps()).args(["3", "0"]).run().success();
     let file = |extension| folder.join(format!("out/all_results.{extension}"));
     let kernels =
         || vec![check!("select name, count(*) from kernels group by name", ["quick", 15])];
@@ -79,6 +82,18 @@ fn a_launcher_for_each_rank_fills_one_parquet_folder_and_exporting_again_adds_no
     Reader::DuckDb.check(&out.join("all_results.parquet"), by_rank());
     rocscope_in(&folder, "export rocscope-out -f parquet -o all").run().success();
     Reader::DuckDb.check(&out.join("all_results.parquet"), by_rank());
+}
+
+#[test]
+fn another_run_replaces_the_parquet_files_of_the_last_and_no_others() {
+    let (folder, notes) = (new_folder("twice"), "kernels/rank=0/my-notes-1.txt");
+    let dataset = folder.join("rocscope-out/all_results.parquet");
+    for count in ["3", "1"] {
+        let mut run = rocscope_in(&folder, "run --simulate -f parquet -o all --");
+        run.args(steps()).args([count, "0"]).run().success();
+        File::options().append(true).create(count == "3").open(dataset.join(notes)).unwrap();
+    }
+    Reader::DuckDb.check(&dataset, vec![check!("select count(*) from kernels", [5])]);
 }
 
 #[test]

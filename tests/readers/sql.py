@@ -16,7 +16,7 @@ def connect(reader: str, path: Path) -> Any:
     import duckdb
 
     database = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
-    for table in path.iterdir():
+    for table in path.glob("[a-z]*"):
         database.read_parquet(f"{table}/*/*.parquet", hive_partitioning=True).create_view(table.name)
     return database
 

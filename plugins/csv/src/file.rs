@@ -1,12 +1,12 @@
 //! One CSV file, in rocprofv3's dialect: every text in double quotes, numbers bare, lines ending in LF.
 
-use std::io::Write;
-
-use rocscope_export_kit::{Prefix, WholeFile};
+use rocscope_export_kit::{Background, Prefix, WholeFile};
 use rocscope_plugin::Result;
 
+use crate::decimal;
+
 /// Rows are written when there are this many bytes of them.
-const BUFFER_BYTES: usize = 128 * 1024;
+const BUFFER_BYTES: usize = 512 * 1024;
 
 /// A spreadsheet takes a cell for a formula that begins with one of these, after any blanks. Some do
 /// so for the full-width forms too.
@@ -21,14 +21,14 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 pub(crate) struct CsvFile {
-    file: WholeFile,
+    file: Background<WholeFile>,
     rows: Vec<u8>,
 }
 
 impl CsvFile {
     pub(crate) fn create(prefix: &Prefix, name: &str, columns: &[&str]) -> Result<Self> {
         let header: Vec<String> = columns.iter().map(|column| quoted(column)).collect();
-        let file = WholeFile::create(prefix.file(&format!("{name}.csv")))?;
+        let file = Background::new(WholeFile::create(prefix.file(&format!("{name}.csv")))?);
         Ok(Self { file, rows: (header.join(",") + "\n").into_bytes() })
     }
 
@@ -46,26 +46,20 @@ impl CsvFile {
         self.cell("\"")
     }
 
+    #[inline]
     pub(crate) fn numbers<const N: usize>(&mut self, numbers: [u64; N]) -> &mut Self {
-        let mut digits = itoa::Buffer::new();
-        numbers.into_iter().fold(self, |file, number| file.cell(digits.format(number)))
+        numbers.into_iter().for_each(|number| decimal::push_cell(&mut self.rows, number));
+        self
     }
 
     pub(crate) fn end_row(&mut self) -> Result<()> {
         self.rows.pop();
         self.rows.push(b'\n');
-        if self.rows.len() < BUFFER_BYTES { Ok(()) } else { self.write_rows() }
+        if self.rows.len() < BUFFER_BYTES { Ok(()) } else { self.file.hand_over(&mut self.rows) }
     }
 
     pub(crate) fn finish(mut self) -> Result<()> {
-        self.write_rows()?;
-        self.file.finish()
-    }
-
-    fn write_rows(&mut self) -> Result<()> {
-        self.file.open()?.write_all(&self.rows).map_err(|error| self.file.explain(error))?;
-        self.rows.clear();
-        Ok(())
+        self.file.finish(&mut self.rows)
     }
 }
 

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod agents;
+mod decimal;
 mod file;
 mod rows;
 mod stats;

@@ -198,3 +198,9 @@ pub fn pause(record: Record<'_>) -> Option<&'static str> {
     let operation = record.operation();
     (operation == SystemOp::Pause || operation == SystemOp::Resume).then(|| operation.name())
 }
+
+/// FNV-1a, for ids that go into files. Unlike the standard library's hash it is the same in every build.
+pub fn stable_hash(text: &str) -> u64 {
+    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, step)
+}

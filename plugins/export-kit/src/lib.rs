@@ -18,6 +18,7 @@
 #![forbid(unsafe_code)]
 
 mod agents;
+mod background;
 mod claims;
 pub mod describe;
 mod exporter;
@@ -33,6 +34,7 @@ mod whole_file;
 use rocscope_plugin::{Host, Result};
 
 pub use agents::{AgentIndex, AgentLabels};
+pub use background::{Background, Sink};
 pub use exporter::{Exporter, Format};
 pub use given_names::GivenNames;
 pub use gpu_work::GpuWork;

@@ -6,8 +6,10 @@ use rocscope_plugin::prelude::*;
 use rocscope_plugin::{Counter, Dim3, Scratch, Text};
 use rustc_hash::FxHashMap;
 
+use crate::files::Closed;
+use crate::folder::Owner;
 use crate::schema;
-use crate::table::{Closed, Owner, Row, Table};
+use crate::table::{Row, Table};
 
 pub(crate) struct EventTables {
     names: Names,

@@ -3,8 +3,10 @@
 use rocscope_export_kit::{AgentLabels, GpuWork, Options, describe};
 use rocscope_plugin::prelude::*;
 
+use crate::files::Closed;
+use crate::folder::Owner;
 use crate::schema::{self, Schema};
-use crate::table::{Closed, Owner, Row, Table};
+use crate::table::{Row, Table};
 
 pub(crate) fn write(process: Process, owner: &Owner, options: &Options) -> Result<Vec<Closed>> {
     let mut labels = AgentLabels::new(process, options.agent_index);

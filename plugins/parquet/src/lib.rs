@@ -6,6 +6,8 @@
 
 mod events;
 mod facts;
+mod files;
+mod folder;
 mod schema;
 mod table;
 mod texts;
@@ -14,7 +16,8 @@ use rocscope_export_kit::{Exporter, Format, Options};
 use rocscope_plugin::prelude::*;
 
 use crate::events::EventTables;
-use crate::table::{Closed, Owner};
+use crate::files::Closed;
+use crate::folder::Owner;
 
 /// The plugin.
 pub type Parquet = Exporter<Dataset>;
@@ -37,11 +40,7 @@ impl Format for Dataset {
     }
 
     fn begin(&mut self, process: Process) -> Result<ProcessTables> {
-        let owner = Owner {
-            folder: self.0.naming.dataset_prefix().file("results.parquet"),
-            rank: process.rank().unwrap_or(0),
-            key: key(process),
-        };
+        let owner = Owner::new(&self.0.naming, process);
         let events = EventTables::new(process, &owner, self.0.kernel_names);
         Ok(ProcessTables { process, owner, events })
     }
@@ -53,14 +52,7 @@ impl Format for Dataset {
     fn end(&mut self, part: ProcessTables) -> Result<()> {
         let mut tables = part.events.close()?;
         tables.extend(facts::write(part.process, &part.owner, &self.0)?);
+        part.owner.replace_other_runs()?;
         tables.into_iter().try_for_each(Closed::finish)
     }
-}
-
-/// The start tells apart a program and the one that it became by `exec`, and containers' processes.
-/// The host's name comes from a trace, so only what is harmless in a file's name is kept of it; Spark
-/// passes over a file that begins with a dot or an underscore.
-fn key(process: Process) -> String {
-    let host = process.host_name().replace(|it: char| !it.is_ascii_alphanumeric(), "-");
-    format!("{host:.64}-{}-{}", process.pid(), process.start_ns())
 }

@@ -1,9 +1,10 @@
-//! A column of texts, kept and written as a dictionary and its indices.
+//! A column of texts, written as a dictionary and its indices.
 //!
 //! The library would copy, hash and compare a kernel's name anew in every row, which takes longer
 //! than all the other columns together. Here a name is known by its id, so this column's two pages
 //! are encoded here and handed over whole.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use parquet::basic::Encoding;
@@ -13,63 +14,72 @@ use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescriptor;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-/// In place of an index.
-const NULL: u32 = u32::MAX;
-
+/// One column's texts in one row group.
 #[derive(Default)]
-pub(crate) struct Texts {
-    rows: Vec<u32>,
-    /// As its page has it: each text's length in 4 bytes, and then its bytes.
-    dictionary: Vec<u8>,
-    by_text: FxHashMap<Box<str>, u32>,
-    by_id: FxHashMap<u64, u32>,
-    last: Option<(u64, u32)>,
+pub(crate) struct Dictionary {
+    /// Each text's length in 4 bytes, and then its bytes.
+    page: Vec<u8>,
+    count: u32,
+    /// By its hash, each text's index and where its length is. A text whose hash another has is
+    /// added again each time, which costs only room.
+    by_hash: FxHashMap<u64, (u32, u32)>,
+    by_id: FxHashMap<u64, Option<u32>>,
+    last: Option<(u64, Option<u32>)>,
 }
 
-impl Texts {
-    #[inline]
-    pub(crate) fn push_null(&mut self) {
-        self.rows.push(NULL);
+impl Dictionary {
+    /// The text's index. If it is new, `total_bytes` grows by its size.
+    pub(crate) fn index(&mut self, text: &str, total_bytes: &mut usize) -> u32 {
+        let (length, new) =
+            ((text.len() as u32).to_le_bytes(), (self.count, self.page.len() as u32));
+        let (index, at) = *self.by_hash.entry(FxBuildHasher.hash_one(text)).or_insert(new);
+        let known = self.page[at as usize..].strip_prefix(&length);
+        if known.is_some_and(|known| known.starts_with(text.as_bytes())) {
+            return index;
+        }
+        self.page.extend(length);
+        self.page.extend(text.as_bytes());
+        *total_bytes += length.len() + text.len();
+        self.count += 1;
+        new.0
     }
 
-    /// Returns how many bytes the dictionary grew by.
+    /// Likewise for the text with this id, which is asked for only once.
     #[inline]
-    pub(crate) fn push(&mut self, text: &str) -> usize {
-        let (before, index) = (self.dictionary.len(), self.index(text));
-        self.rows.push(index);
-        self.dictionary.len() - before
-    }
-
-    /// Likewise for the text with this id, which is asked for only once in a row group.
-    #[inline]
-    pub(crate) fn push_by<T: AsRef<str>>(
+    pub(crate) fn index_by<T: AsRef<str>>(
         &mut self,
         id: u64,
         text: impl FnOnce() -> Option<T>,
-    ) -> usize {
-        let before = self.dictionary.len();
-        let known = self.last.filter(|(last, _)| *last == id).map(|(_, index)| index);
-        let index = known.or_else(|| self.by_id.get(&id).copied()).unwrap_or_else(|| {
-            let index = text().map_or(NULL, |text| self.index(text.as_ref()));
+        total_bytes: &mut usize,
+    ) -> Option<u32> {
+        if let Some((_, index)) = self.last.filter(|(last, _)| *last == id) {
+            return index;
+        }
+        let index = self.by_id.get(&id).copied().unwrap_or_else(|| {
+            let index = text().map(|text| self.index(text.as_ref(), total_bytes));
             *self.by_id.entry(id).or_insert(index)
         });
         self.last = Some((id, index));
-        self.rows.push(index);
-        self.dictionary.len() - before
+        index
     }
 
-    /// The column's chunk of a row group. The column is then empty.
+    /// The column's chunk, from whether each row has a text and the indices of those that do. The
+    /// dictionary is then empty.
     pub(crate) fn take_chunk(
         &mut self,
         column: Arc<ColumnDescriptor>,
+        presence: &[i16],
+        indices: &[i64],
     ) -> Result<(Vec<u8>, ColumnCloseResult)> {
-        let Self { mut rows, dictionary, by_text, .. } = std::mem::take(self);
-        let (row_count, text_count) = (rows.len() as u32, by_text.len() as u32);
+        let (row_count, text_count) = (presence.len() as u32, std::mem::take(&mut self.count));
+        self.by_hash.clear();
+        self.by_id.clear();
+        self.last = None;
         let mut data = vec![0; 4];
-        let presence: Vec<u32> = rows.iter().map(|index| u32::from(*index != NULL)).collect();
-        write_run(&mut data, &presence, 1);
+
+        write_run(&mut data, presence, 1);
         let presence_bytes = data.len() as u32 - 4;
         data[..4].copy_from_slice(&presence_bytes.to_le_bytes());
 
@@ -77,11 +87,10 @@ impl Texts {
         let encoding = if text_count == 0 { Encoding::PLAIN } else { Encoding::RLE_DICTIONARY };
         if text_count > 0 {
             let width = (text_count - 1).max(1).ilog2() + 1;
-            rows.retain(|index| *index != NULL);
             data.push(width as u8);
-            write_run(&mut data, &rows, width);
+            write_run(&mut data, indices, width);
             pages.push(Page::DictionaryPage {
-                buf: dictionary.into(),
+                buf: std::mem::take(&mut self.page).into(),
                 num_values: text_count,
                 encoding: Encoding::PLAIN,
                 is_sorted: false,
@@ -95,8 +104,6 @@ impl Texts {
             rep_level_encoding: Encoding::RLE,
             statistics: None,
         });
-        rows.clear();
-        self.rows = rows;
 
         let (mut chunk, mut data_offset) = (TrackedWrite::new(Vec::new()), 0);
         for page in pages {
@@ -125,20 +132,11 @@ impl Texts {
         };
         Ok((chunk, result))
     }
-
-    fn index(&mut self, text: &str) -> u32 {
-        self.by_text.get(text).copied().unwrap_or_else(|| {
-            self.dictionary.extend((text.len() as u32).to_le_bytes());
-            self.dictionary.extend(text.as_bytes());
-            let index = self.by_text.len() as u32;
-            *self.by_text.entry(text.into()).or_insert(index)
-        })
-    }
 }
 
 /// Some values, at least one, as one run of Parquet's hybrid encoding: a value and how often it is
 /// repeated, or groups of eight values of `width` bits each.
-fn write_run(bytes: &mut Vec<u8>, values: &[u32], width: u32) {
+fn write_run<T: Copy + Eq + Into<i64>>(bytes: &mut Vec<u8>, values: &[T], width: u32) {
     let is_repeat = values.iter().all(|value| *value == values[0]);
     let groups = values.len().div_ceil(8);
     let mut header = if is_repeat { values.len() << 1 } else { groups << 1 | 1 };
@@ -148,12 +146,12 @@ fn write_run(bytes: &mut Vec<u8>, values: &[u32], width: u32) {
     }
     bytes.push(header as u8);
     if is_repeat {
-        return bytes.extend(&values[0].to_le_bytes()[..width.div_ceil(8) as usize]);
+        return bytes.extend(&values[0].into().to_le_bytes()[..width.div_ceil(8) as usize]);
     }
     let end = bytes.len() + groups * width as usize;
     let (mut pending, mut bits) = (0_u64, 0);
     for value in values {
-        pending |= u64::from(*value) << bits;
+        pending |= (*value).into().cast_unsigned() << bits;
         bits += width;
         if bits >= 32 {
             bytes.extend((pending as u32).to_le_bytes());
@@ -168,7 +166,7 @@ fn write_run(bytes: &mut Vec<u8>, values: &[u32], width: u32) {
 mod tests {
     use super::write_run;
 
-    fn run(values: &[u32], width: u32) -> Vec<u8> {
+    fn run(values: &[i64], width: u32) -> Vec<u8> {
         let mut bytes = Vec::new();
         write_run(&mut bytes, values, width);
         bytes

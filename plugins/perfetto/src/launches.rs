@@ -16,8 +16,8 @@ const MAX_WAITING: usize = 16 * 1024;
 const MAX_WAITING_BYTES: usize = 8 << 20;
 /// Correlation ids are given out in runs, so a bit for each takes little room.
 const BLOCK_IDS: u64 = 1024;
-/// An arrow's id is its correlation id, with its sequence above this many bits.
-const SEQUENCE_SHIFT: u32 = 44;
+/// An arrow's id is its correlation id, with its sequence above this many bits. 56 are kept in all.
+const SEQUENCE_SHIFT: u32 = 36;
 
 /// Whether GPU work can bear the id of a call to this function. It errs towards yes.
 pub(crate) fn may_launch(function: Operation) -> bool {

@@ -13,9 +13,7 @@ mod projection;
 mod threads;
 mod wire;
 
-use std::io::Write;
-
-use rocscope_export_kit::{Exporter, Format, Options, WholeFile, describe};
+use rocscope_export_kit::{Background, Exporter, Format, Options, WholeFile, describe};
 use rocscope_plugin::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -23,7 +21,7 @@ use crate::packets::{Packets, Sequence};
 use crate::process::ProcessTracks;
 
 /// Packets are written when there are this many bytes of them.
-const BUFFER_BYTES: usize = 256 * 1024;
+const BUFFER_BYTES: usize = 1024 * 1024;
 /// Linux gives out no id this high.
 const FIRST_MADE_UP_ID: u32 = 1 << 22;
 /// Two processes whose boot clocks seem to differ by less, under one host name, share one clock.
@@ -35,7 +33,7 @@ pub type Perfetto = Exporter<Trace>;
 /// The one file.
 pub struct Trace {
     options: Options,
-    file: Option<WholeFile>,
+    file: Option<Background<WholeFile>>,
     packets: Packets,
     ids: SystemIds,
     /// By name, when each host booted, in Unix time.
@@ -71,12 +69,13 @@ impl Trace {
         if first.abs_diff(own) < SAME_CLOCK_NS { first } else { own }
     }
 
-    fn write_packets(&mut self) -> Result<()> {
-        if let Some(file) = &self.file {
-            file.open()?.write_all(&self.packets.wire.0).map_err(|error| file.explain(error))?;
+    #[inline]
+    fn write_if_full(&mut self) -> Result<()> {
+        let bytes = &mut self.packets.wire.0;
+        match &mut self.file {
+            Some(file) if bytes.len() >= BUFFER_BYTES => file.hand_over(bytes),
+            _ => Ok(()),
         }
-        self.packets.wire.0.clear();
-        Ok(())
     }
 }
 
@@ -91,12 +90,12 @@ impl Format for Trace {
     fn begin(&mut self, process: Process) -> Result<ProcessTracks> {
         if self.file.is_none() {
             let path = self.options.naming.run_prefix().file("results.pftrace");
-            self.file = Some(WholeFile::create(path)?);
+            self.file = Some(Background::new(WholeFile::create(path)?));
             self.origin_ns = process.host().processes().map(|each| self.boot_ns(each)).min();
         }
         let shift_ns = self.boot_ns(process).wrapping_sub(self.origin_ns.unwrap_or(0));
         // Sequence 1 is that of Perfetto's own service.
-        self.packets.begin_sequence(Sequence { id: process.index() as u64 + 2, shift_ns });
+        self.packets.begin_sequence(Sequence::new(process.index() as u64 + 2, shift_ns));
         Ok(ProcessTracks::new(&mut self.packets, &mut self.ids, process, &self.options))
     }
 
@@ -104,19 +103,17 @@ impl Format for Trace {
         part.resume(&mut self.packets);
         for record in records {
             part.write(&mut self.packets, &mut self.ids, record);
-            if self.packets.wire.0.len() >= BUFFER_BYTES {
-                self.write_packets()?;
-            }
+            self.write_if_full()?;
         }
         Ok(())
     }
 
     fn end(&mut self, part: ProcessTracks) -> Result<()> {
         part.end(&mut self.packets, &mut self.ids);
-        self.write_packets()
+        self.write_if_full()
     }
 
-    fn finish(self) -> Result<()> {
-        self.file.map_or(Ok(()), WholeFile::finish)
+    fn finish(mut self) -> Result<()> {
+        self.file.map_or(Ok(()), |file| file.finish(&mut self.packets.wire.0))
     }
 }

@@ -6,9 +6,17 @@
 use rocscope_plugin::{Text, Value};
 
 use crate::layout::Span;
-use crate::wire::Wire;
+use crate::wire::{Varint, Wire, message_key, number_key};
 
 const TRACE_PACKET: u64 = 1;
+
+// The keys that every event has, which are written several at a time.
+const PACKET: u8 = message_key(TRACE_PACKET);
+const SEQUENCE: u8 = number_key(packet::SEQUENCE);
+const TIMESTAMP: u8 = number_key(packet::TIMESTAMP);
+const TRACK_EVENT: u8 = message_key(packet::TRACK_EVENT);
+const TYPE: u8 = number_key(event::TYPE);
+const TRACK: u8 = number_key(event::TRACK);
 
 mod packet {
     pub(super) const TIMESTAMP: u64 = 8;
@@ -156,15 +164,22 @@ names! {
 }
 
 /// A track's uuid.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Track(u64);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Track(Varint);
 
 /// Which process the packets are of.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Sequence {
     pub(crate) id: u64,
     /// What puts its times on the trace's clock.
-    pub(crate) shift_ns: i64,
+    shift_ns: i64,
+    encoded: Varint,
+}
+
+impl Sequence {
+    pub(crate) fn new(id: u64, shift_ns: i64) -> Self {
+        Self { id, shift_ns, encoded: Varint::new(id) }
+    }
 }
 
 /// What an event says, apart from its time and track.
@@ -175,19 +190,28 @@ impl Wire {
         self.text(event::NAME, name);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn named_by(&mut self, category: Category, name_iid: u64) {
         self.number(event::CATEGORY_IID, category.iid());
         self.number(event::NAME_IID, name_iid);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn note(&mut self, key: Key, value: impl Into<u64>) {
-        self.annotation(key, |note| note.number(annotation::UNSIGNED, value.into()));
+        let (field, name) = (message_key(event::ANNOTATION), number_key(annotation::NAME_IID));
+        let (iid, kind) = (key.iid() as u8, number_key(annotation::UNSIGNED));
+        match value.into() {
+            value @ ..0x80 => self.0.extend_from_slice(&[field, 4, name, iid, kind, value as u8]),
+            value @ ..=Varint::MAX => {
+                let value = Varint::new(value);
+                self.put([field, 3 + value.length, name, iid, kind], value);
+            }
+            value => self.annotation(key, |note| note.number(annotation::UNSIGNED, value)),
+        }
     }
 
     /// For ids of which 0 means none.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn note_id(&mut self, key: Key, id: impl Into<u64>) {
         match id.into() {
             0 => {}
@@ -222,12 +246,12 @@ impl Wire {
 
     /// Perfetto's newer `flow_ids` would chain a graph's kernels one to the next. With a `bind_id`
     /// each of them gets its arrow from the launch.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn flow(&mut self, end: Flow, id: u64) {
-        self.message(event::LEGACY, |legacy| {
-            legacy.number(event::LEGACY_BIND_ID, id);
-            legacy.number(event::LEGACY_FLOW_DIRECTION, end as u64);
-        });
+        let [direction, bind] =
+            [event::LEGACY_FLOW_DIRECTION, event::LEGACY_BIND_ID].map(number_key);
+        let id = Varint::new(id);
+        self.put([message_key(event::LEGACY), 3 + id.length, direction, end as u8, bind], id);
     }
 
     #[inline]
@@ -287,14 +311,14 @@ impl Packets {
     /// Perfetto shows tracks of one name and parent as one.
     pub(crate) fn track(&mut self, parent: Track, name: &str) -> Track {
         self.describe(|track| {
-            track.number(descriptor::PARENT, parent.0);
+            track.put([number_key(descriptor::PARENT)], parent.0);
             track.text(descriptor::NAME, name);
         })
     }
 
     pub(crate) fn counter_track(&mut self, parent: Track, name: &str, is_bytes: bool) -> Track {
         self.describe(|track| {
-            track.number(descriptor::PARENT, parent.0);
+            track.put([number_key(descriptor::PARENT)], parent.0);
             track.text(descriptor::NAME, name);
             track.message(descriptor::COUNTER, |counter| {
                 if is_bytes {
@@ -311,7 +335,12 @@ impl Packets {
 
     #[inline]
     pub(crate) fn end(&mut self, track: Track, time_ns: u64) {
-        self.event(Type::End, track, time_ns, |_| ());
+        let (time, sequence) = (self.time(time_ns), self.sequence.encoded);
+        let event_bytes = 3 + track.0.length;
+        let packet_bytes = 4 + sequence.length + time.length + event_bytes;
+        self.wire.put([PACKET, packet_bytes, SEQUENCE], sequence);
+        self.wire.put([TIMESTAMP], time);
+        self.wire.put([TRACK_EVENT, event_bytes, TYPE, Type::End as u8, TRACK], track.0);
     }
 
     /// A slice, an instant if it takes no time, or one that is marked and has no end.
@@ -341,17 +370,22 @@ impl Packets {
         self.event(Type::Counter, track, time_ns, |says| says.double(event::COUNTER_VALUE, value));
     }
 
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, kind: Type, track: Track, time_ns: u64, says: impl FnOnce(&mut Wire)) {
-        let time_ns = time_ns.saturating_add_signed(self.sequence.shift_ns);
-        self.packet(|fields| {
-            fields.number(packet::TIMESTAMP, time_ns);
-            fields.message(packet::TRACK_EVENT, |fields| {
-                fields.number(event::TYPE, kind as u64);
-                fields.number(event::TRACK, track.0);
-                says(fields);
-            });
-        });
+        let (time, wire) = (self.time(time_ns), &mut self.wire);
+        let packet_start = wire.0.len() + 3;
+        wire.put([PACKET, 0, 0, SEQUENCE], self.sequence.encoded);
+        wire.put([TIMESTAMP], time);
+        let event_start = wire.0.len() + 3;
+        wire.put([TRACK_EVENT, 0, 0, TYPE, kind as u8, TRACK], track.0);
+        says(wire);
+        wire.close(event_start);
+        wire.close(packet_start);
+    }
+
+    #[inline(always)]
+    fn time(&self, time_ns: u64) -> Varint {
+        Varint::new(time_ns.wrapping_add_signed(self.sequence.shift_ns))
     }
 
     fn intern_as(&mut self, list: Interned, iid: u64, text: &str) {
@@ -374,10 +408,9 @@ impl Packets {
                 says(track);
             });
         });
-        Track(uuid)
+        Track(Varint::new(uuid))
     }
 
-    #[inline]
     fn packet(&mut self, says: impl FnOnce(&mut Wire)) {
         self.wire.message(TRACE_PACKET, |fields| {
             fields.number(packet::SEQUENCE, self.sequence.id);

@@ -26,7 +26,7 @@ pub(crate) struct Used {
     pub(crate) tracks: FxHashMap<(u32, u64), u64>,
     /// Plugins' counters by name, each with its id.
     pub(crate) counters: FxHashMap<String, u64>,
-    pub(crate) has_ranges: bool,
+    pub(crate) lacks_range_texts: bool,
     pub(crate) last_ns: u64,
 }
 
@@ -85,7 +85,14 @@ impl Events {
         }
         match record.domain() {
             Domain::Hip | Domain::Hsa => self.write_call(database, record),
-            Domain::Marker => self.write_text(database, record, names::message(record).as_deref()),
+            Domain::Marker => {
+                let message = names::message(record);
+                if record.operation() == MarkerCoreOp::RangePushA {
+                    self.strings
+                        .add_range(record.correlation_id(), message.as_deref().unwrap_or_default());
+                }
+                self.write_text(database, record, message.as_deref())
+            }
             Domain::Plugin => self.write_text(database, record, Some(&record.text())),
             Domain::KernelDispatch => self.write_kernel(database, record),
             Domain::Memory => match record.payload::<MemoryCopy>() {
@@ -244,8 +251,8 @@ impl Events {
         })
     }
 
-    /// The string with the text of the range around some work. That range has seldom ended yet, so
-    /// until the process is over its id stands there, negated.
+    /// The string with the text of the range around some work. If that range has not ended yet, its id
+    /// stands there negated until the process is over.
     #[inline]
     fn region_name(
         &mut self,
@@ -256,8 +263,9 @@ impl Events {
         self.used.streams.insert(work.stream_id);
         match renamed(record) {
             None if work.range_id != 0 => {
-                self.used.has_ranges = true;
-                Ok(work.range_id.wrapping_neg())
+                let text = self.strings.of_range(database, work.range_id)?;
+                self.used.lacks_range_texts |= text.is_none();
+                Ok(text.unwrap_or(work.range_id.wrapping_neg()))
             }
             text => self.strings.id(database, &text.unwrap_or_default()),
         }

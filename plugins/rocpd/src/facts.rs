@@ -48,7 +48,8 @@ impl Facts<'_> {
                     SELECT stack_id, extdata FROM rocpd_event WHERE extdata != '{{}}'
                     UNION ALL SELECT stack_id, json_object('message', name) FROM rocscope_unfinished
                         WHERE domain = 'marker')
-                WHERE -stack_id IN (SELECT region_name_id FROM {kernels} UNION ALL SELECT region_name_id FROM {copies});
+                WHERE -stack_id IN (SELECT region_name_id FROM {kernels} WHERE region_name_id < 0
+                    UNION ALL SELECT region_name_id FROM {copies} WHERE region_name_id < 0);
              INSERT OR IGNORE INTO {strings} (string) SELECT text FROM texts;
              CREATE TEMP TABLE named (range_id INTEGER PRIMARY KEY, string_id INTEGER);
              INSERT OR IGNORE INTO named SELECT range_id, id FROM texts CROSS JOIN {strings} ON string = text;

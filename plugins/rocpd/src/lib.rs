@@ -83,7 +83,7 @@ impl Database {
         let facts =
             Facts { database, identity, process: *process, used: &events.used, kernel_names };
         facts.write()?;
-        if events.used.has_ranges {
+        if events.used.lacks_range_texts {
             facts.name_regions(empty)?;
         }
         database.execute_batch("COMMIT")

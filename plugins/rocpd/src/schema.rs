@@ -4,9 +4,10 @@
 //! A rocpd table's real name ends in its process's UUID, and a view has the plain name. Columns that
 //! are the same in every row get their values as defaults, so that no insert has to bind them.
 
+use rocscope_export_kit::describe::stable_hash;
 use rocscope_plugin::Process;
 
-/// Each table's columns after `id` and `guid`. `OWNER` is `nid` and `pid`, `EXTRA` is `extdata`, and
+/// Each table's columns after `id` and `guid`. `OWNER` is `nid` and `pid`, and
 /// `-> NAME` makes an integer that refers to another table.
 #[rustfmt::skip]
 const TABLES: &[(&str, &[&str])] = &[
@@ -17,66 +18,66 @@ const TABLES: &[(&str, &[&str])] = &[
     ]),
     ("info_process", &[
         "nid -> info_node", "ppid INTEGER", "pid INTEGER", "init BIGINT", "fini BIGINT", "start BIGINT",
-        "end BIGINT", "command TEXT", "environment JSONB DEFAULT '{}'", "EXTRA",
+        "end BIGINT", "command TEXT", "environment JSON", "extdata JSON",
     ]),
     ("info_thread", &[
         "nid -> info_node", "ppid INTEGER", "pid -> info_process", "tid INTEGER", "name TEXT",
-        "start BIGINT", "end BIGINT", "EXTRA",
+        "start BIGINT", "end BIGINT", "extdata JSON",
     ]),
     ("info_agent", &[
         "OWNER", "type TEXT", "absolute_index INTEGER", "logical_index INTEGER", "type_index INTEGER",
         "uuid INTEGER", "name TEXT", "model_name TEXT", "vendor_name TEXT", "product_name TEXT",
-        "user_name TEXT", "EXTRA",
+        "user_name TEXT", "extdata JSON",
     ]),
-    ("info_queue", &["OWNER", "name TEXT", "EXTRA"]),
-    ("info_stream", &["OWNER", "name TEXT", "EXTRA"]),
+    ("info_queue", &["OWNER", "name TEXT", "extdata JSON"]),
+    ("info_stream", &["OWNER", "name TEXT", "extdata JSON"]),
     ("info_pmc", &[
         "OWNER", "agent_id -> info_agent", "target_arch TEXT", "event_code INTEGER", "instance_id INTEGER",
         "name TEXT", "symbol TEXT", "description TEXT", "long_description TEXT DEFAULT ''",
         "component TEXT", "units TEXT DEFAULT ''", "value_type TEXT", "block TEXT", "expression TEXT",
-        "is_constant INTEGER", "is_derived INTEGER", "EXTRA",
+        "is_constant INTEGER", "is_derived INTEGER", "extdata JSON",
     ]),
     ("info_code_object", &[
         "OWNER", "agent_id -> info_agent", "uri TEXT", "load_base BIGINT", "load_size BIGINT",
-        "load_delta BIGINT", "storage_type TEXT", "EXTRA",
+        "load_delta BIGINT", "storage_type TEXT", "extdata JSON",
     ]),
     ("info_kernel_symbol", &[
         "OWNER", "code_object_id -> info_code_object", "kernel_name TEXT", "display_name TEXT",
         "kernel_object INTEGER", "kernarg_segment_size INTEGER", "kernarg_segment_alignment INTEGER",
         "group_segment_size INTEGER", "private_segment_size INTEGER", "sgpr_count INTEGER",
-        "arch_vgpr_count INTEGER", "accum_vgpr_count INTEGER", "EXTRA",
+        "arch_vgpr_count INTEGER", "accum_vgpr_count INTEGER", "extdata JSON",
     ]),
-    ("track", &["OWNER", "tid -> info_thread", "name_id -> string", "EXTRA"]),
+    ("track", &["OWNER", "tid -> info_thread", "name_id -> string", "extdata JSON"]),
     ("event", &[
         "category_id -> string", "stack_id INTEGER", "parent_stack_id INTEGER",
-        "correlation_id INTEGER DEFAULT 0", "call_stack JSONB DEFAULT '{}'",
-        "line_info JSONB DEFAULT '{}'", "EXTRA",
+        "correlation_id INTEGER DEFAULT 0", "call_stack JSON",
+        "line_info JSON", "extdata JSON",
     ]),
-    ("arg", &["event_id -> event", "position INTEGER", "type TEXT", "name TEXT", "value TEXT", "EXTRA"]),
-    ("pmc_event", &["event_id -> event", "pmc_id -> info_pmc", "value REAL", "EXTRA"]),
+    ("arg", &["event_id -> event", "position INTEGER", "type TEXT", "name TEXT", "value TEXT", "extdata JSON"]),
+    ("pmc_event", &["event_id -> event", "pmc_id -> info_pmc", "value REAL", "extdata JSON"]),
     ("region", &[
         "OWNER", "tid -> info_thread", "start BIGINT", "end BIGINT", "name_id -> string",
-        "event_id -> event", "EXTRA",
+        "event_id -> event", "extdata JSON",
     ]),
-    ("sample", &["track_id -> track", "timestamp BIGINT", "event_id -> event", "EXTRA"]),
+    ("sample", &["track_id -> track", "timestamp BIGINT", "event_id -> event", "extdata JSON"]),
     ("kernel_dispatch", &[
         "OWNER", "tid -> info_thread", "agent_id -> info_agent", "kernel_id -> info_kernel_symbol",
         "dispatch_id INTEGER", "queue_id -> info_queue", "stream_id -> info_stream", "start BIGINT",
         "end BIGINT", "private_segment_size INTEGER", "group_segment_size INTEGER",
         "workgroup_size_x INTEGER", "workgroup_size_y INTEGER", "workgroup_size_z INTEGER",
         "grid_size_x INTEGER", "grid_size_y INTEGER", "grid_size_z INTEGER", "region_name_id -> string",
-        "event_id -> event", "EXTRA",
+        "event_id -> event", "extdata JSON",
     ]),
     ("memory_copy", &[
         "OWNER", "tid -> info_thread", "start BIGINT", "end BIGINT", "name_id -> string",
         "dst_agent_id -> info_agent", "dst_address INTEGER", "src_agent_id -> info_agent",
         "src_address INTEGER", "size INTEGER", "queue_id -> info_queue", "stream_id -> info_stream",
-        "region_name_id -> string", "event_id -> event", "EXTRA",
+        "region_name_id -> string", "event_id -> event", "extdata JSON",
     ]),
     ("memory_allocate", &[
         "OWNER", "tid -> info_thread", "agent_id -> info_agent", "type TEXT", "level TEXT", "start BIGINT",
         "end BIGINT", "address INTEGER", "size INTEGER", "queue_id -> info_queue",
-        "stream_id -> info_stream", "event_id -> event", "EXTRA",
+        "stream_id -> info_stream", "event_id -> event", "extdata JSON",
     ]),
 ];
 
@@ -99,8 +100,8 @@ pub(crate) struct Identity {
 impl Identity {
     pub(crate) fn of(process: Process) -> Self {
         let (host, pid, start_ns) = (process.host_name(), process.pid(), process.start_ns());
-        let node_hash = fnv(host.as_bytes()) >> 1;
-        let unique = fnv(format!("{host} {pid} {start_ns}").as_bytes());
+        let node_hash = stable_hash(&host) >> 1;
+        let unique = stable_hash(&format!("{host} {pid} {start_ns}"));
         let ms = process.wall_clock().unix_ns(start_ns) / 1_000_000 % (1 << 48);
         // Version 7: the time in milliseconds, the version, the variant, and bits that are to be unique.
         let groups =
@@ -155,17 +156,12 @@ impl Identity {
                 self.declare("pid -> info_process"),
                 self.pid
             ),
-            ("EXTRA", _) => "extdata JSONB DEFAULT '{}'".to_owned(),
+
             (_, Some((name, table))) => {
                 format!("{name} INTEGER REFERENCES {} (id)", self.table(table))
             }
-            (_, None) => column.to_owned(),
+            // Without `TEXT` in its type, SQLite would try to read each value as a number.
+            (_, None) => column.replace(" JSON", " JSONB TEXT DEFAULT '{}'"),
         }
     }
-}
-
-/// FNV-1a. Unlike the standard library's hash it is the same in every build.
-fn fnv(bytes: &[u8]) -> u64 {
-    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-    bytes.iter().fold(0xcbf2_9ce4_8422_2325, step)
 }

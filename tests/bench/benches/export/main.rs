@@ -20,14 +20,16 @@ const MILLION: u64 = 1_000_000;
 const MAX_MIB: u64 = 256;
 
 struct Format {
+    /// What follows `-f`.
     name: &'static str,
     /// The least millions of events a second, if there is a target.
     target: Option<f64>,
     most_events: u64,
 }
 
-const FORMATS: [Format; 5] = [
+const FORMATS: [Format; 6] = [
     Format { name: "csv", target: Some(3.0), most_events: 100 * MILLION },
+    Format { name: "csv --stats", target: None, most_events: 10 * MILLION },
     Format { name: "pftrace", target: Some(3.0), most_events: 100 * MILLION },
     Format { name: "parquet", target: Some(3.0), most_events: 100 * MILLION },
     Format { name: "rocpd", target: Some(0.31), most_events: 10 * MILLION },
@@ -61,10 +63,10 @@ fn main() -> Result<()> {
                 exports.push(export(folder.path(), format.name)?);
             }
         }
-        println!("{:22}{:^32}", "", "million events a second");
-        println!("{:22}    best  median   worst  by CPU  peak MiB  bytes each   targets", "");
+        println!("{:24}{:^32}", "", "million events a second");
+        println!("{:24}    best  median   worst  by CPU  peak MiB  bytes each   targets", "");
         for (format, exports) in rows {
-            println!("{:22}{}", row_name(format), figures(format, events, exports));
+            println!("{:24}{}", row_name(format), figures(format, events, exports));
         }
         println!();
     }
@@ -123,7 +125,10 @@ fn trace(folder: &Path, steps: u64) -> Result<()> {
 #[expect(clippy::zombie_processes, reason = "`wait4` reaps it, and also gives its use of memory")]
 fn export(folder: &Path, format: &str) -> Result<Export> {
     let start = Instant::now();
-    let child = rocscope(folder).args(["export", "trace", "-d", "out", "-f", format]).spawn()?;
+    let child = rocscope(folder)
+        .args(["export", "trace", "-d", "out", "-f"])
+        .args(format.split(' '))
+        .spawn()?;
     let (mut status, pid) = (0, child.id().cast_signed());
     // SAFETY: `rusage` is plain numbers, and the call writes one of those and one status.
     let usage = unsafe {
