@@ -1,58 +1,60 @@
 //! Numbers as cells, eight digits at a time. They are most of a row, and a library's way, through a
 //! buffer of its own and a copy of unknown length, took a third of an export's time.
 
-const EIGHT_DIGITS: u64 = 100_000_000;
+const FOUR_DIGITS: u64 = 10_000;
+const EIGHT_DIGITS: u64 = FOUR_DIGITS * FOUR_DIGITS;
 const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+
+/// Each number of up to four digits, with zeros in front.
+static PADDED: [[u8; 4]; FOUR_DIGITS as usize] = {
+    let (mut all, mut number) = ([[b'0'; 4]; FOUR_DIGITS as usize], 1);
+    while number < all.len() {
+        let [_, thousands, hundreds, tens] = all[number / 10];
+        all[number] = [thousands, hundreds, tens, b'0' + (number % 10) as u8];
+        number += 1;
+    }
+    all
+};
 
 /// Appends the number and a comma.
 #[inline(always)]
 pub(crate) fn push_cell(row: &mut Vec<u8>, number: u64) {
-    if number < 10 {
-        return row.extend_from_slice(&[b'0' + number as u8, b',']);
+    match number {
+        ..10 => row.extend_from_slice(&[b'0' + number as u8, b',']),
+        10..EIGHT_DIGITS => push_digits(row, number, None),
+        _ if number < EIGHT_DIGITS * EIGHT_DIGITS => {
+            push_digits(row, number / EIGHT_DIGITS, Some(number % EIGHT_DIGITS));
+        }
+        _ => push_long(row, number),
     }
-    push(row, number);
-    row.push(b',');
 }
 
-#[inline]
-fn push(row: &mut Vec<u8>, number: u64) {
-    if number < EIGHT_DIGITS {
-        return push_short(row, number);
+/// Appends up to eight digits, which are not all zeros, and perhaps eight more.
+#[inline(always)]
+fn push_digits(row: &mut Vec<u8>, first: u64, more: Option<u64>) {
+    let (start, first) = (row.len(), padded(first));
+    let zeros = (first ^ ZEROS).trailing_zeros() as usize / 8 % 8;
+    row.extend_from_slice(&[0; 24]);
+    let (room, mut length) = (&mut row[start..start + 24], 8 - zeros);
+    room[..8].copy_from_slice(&(first >> (8 * zeros)).to_le_bytes());
+    if let Some(more) = more {
+        room[length..length + 8].copy_from_slice(&padded(more).to_le_bytes());
+        length += 8;
     }
-    let high = number / EIGHT_DIGITS;
-    if high < EIGHT_DIGITS {
-        push_short(row, high);
-    } else {
-        push_short(row, high / EIGHT_DIGITS);
-        push_padded(row, high % EIGHT_DIGITS);
-    }
-    push_padded(row, number % EIGHT_DIGITS);
+    room[length] = b',';
+    row.truncate(start + length + 1);
 }
 
-/// The number is above 0.
-#[inline(always)]
-fn push_short(row: &mut Vec<u8>, number: u64) {
-    let digits = digits(number);
-    let zeros = digits.trailing_zeros() / 8;
-    let end = row.len() + 8 - zeros as usize;
-    row.extend_from_slice(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes());
-    row.truncate(end);
+#[cold]
+fn push_long(row: &mut Vec<u8>, number: u64) {
+    row.extend(format!("{number},").bytes());
 }
 
+/// Eight digits, the first in the lowest byte.
 #[inline(always)]
-fn push_padded(row: &mut Vec<u8>, number: u64) {
-    row.extend_from_slice(&(digits(number) | ZEROS).to_le_bytes());
-}
-
-/// A digit in each byte, the first in the lowest. Each step divides all the parts of the word at once,
-/// by multiplying with a reciprocal, and puts each remainder beside its quotient.
-#[inline(always)]
-fn digits(number: u64) -> u64 {
-    let fours = (number / 10_000) | ((number % 10_000) << 32);
-    let hundreds = ((fours * 10_486) >> 20) & 0x7f_0000_007f;
-    let pairs = hundreds | ((fours - 100 * hundreds) << 16);
-    let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
-    tens | ((pairs - 10 * tens) << 8)
+fn padded(number: u64) -> u64 {
+    let four = |digits: u64| u64::from(u32::from_le_bytes(PADDED[digits as usize]));
+    four(number / FOUR_DIGITS) | (four(number % FOUR_DIGITS) << 32)
 }
 
 #[cfg(test)]

@@ -40,10 +40,12 @@ impl CsvFile {
     }
 
     /// Adds a text of our own, in which there is nothing to escape.
+    #[inline]
     pub(crate) fn word(&mut self, word: &str) -> &mut Self {
         self.rows.push(b'"');
         self.rows.extend(word.as_bytes());
-        self.cell("\"")
+        self.rows.extend_from_slice(b"\",");
+        self
     }
 
     #[inline]

@@ -63,7 +63,7 @@ impl Launches {
         says: &Wire,
     ) {
         if self.has_call(correlation) {
-            self.begin(packets, correlation, (track, span), says);
+            begin(packets, Some(correlation), (track, span), says);
         } else {
             self.waiting_bytes += says.0.len();
             self.waiting.push_back(Work { correlation, track, span, says: says.clone() });
@@ -82,17 +82,9 @@ impl Launches {
     fn release_oldest(&mut self, packets: &mut Packets) -> bool {
         let Some(work) = self.waiting.pop_front() else { return false };
         self.waiting_bytes -= work.says.0.len();
-        self.begin(packets, work.correlation, (work.track, work.span), &work.says);
+        let call = Some(work.correlation).filter(|call| self.has_call(*call));
+        begin(packets, call, (work.track, work.span), &work.says);
         true
-    }
-
-    #[inline]
-    fn begin(&self, packets: &mut Packets, correlation: u64, place: (Track, Span), says: &Wire) {
-        let arrow = self.has_call(correlation).then(|| arrow_id(packets, correlation));
-        packets.begin_slice(place.0, place.1, |fields| {
-            fields.append(says);
-            arrow.into_iter().for_each(|id| fields.flow(Flow::In, id));
-        });
     }
 
     #[inline]
@@ -100,6 +92,15 @@ impl Launches {
         let (block, word, bit) = locate(correlation);
         self.calls.get(&block).is_some_and(|block| block[word] & bit != 0)
     }
+}
+
+#[inline]
+fn begin(packets: &mut Packets, call: Option<u64>, (track, span): (Track, Span), says: &Wire) {
+    let arrow = call.map(|call| arrow_id(packets, call));
+    packets.begin_slice(track, span, |fields| {
+        fields.append(says);
+        arrow.into_iter().for_each(|id| fields.flow(Flow::In, id));
+    });
 }
 
 fn locate(correlation: u64) -> (u64, usize, u64) {

@@ -106,17 +106,22 @@ impl Projection {
 
     fn release_oldest(&mut self, packets: &mut Packets) -> bool {
         let Some(range) = self.waiting.pop_front() else { return false };
-        let text = self.texts.drain(..range.text_bytes);
-        let Some(shadows) = self.shadows.remove(&range.id) else { return true };
-        let text: Vec<u8> = text.collect();
+        let shadows = self.shadows.remove(&range.id).unwrap_or_default();
         self.shadow_count -= shadows.len();
+        if self.texts.as_slices().0.len() < range.text_bytes {
+            self.texts.make_contiguous();
+        }
         for shadow in shadows {
-            let mut says = Wire(Vec::with_capacity(text.len() + 32));
-            says.named(Category::Projection, &String::from_utf8_lossy(&text));
+            let mut says = Wire(Vec::with_capacity(range.text_bytes + 48));
+            says.named(
+                Category::Projection,
+                &String::from_utf8_lossy(&self.texts.as_slices().0[..range.text_bytes]),
+            );
             says.note(Key::Range, range.id);
             says.note_id(Key::Unfinished, range.is_unfinished);
             self.write(packets, range.parent, shadow, says);
         }
+        self.texts.drain(..range.text_bytes);
         true
     }
 
@@ -126,7 +131,9 @@ impl Projection {
         let row = &mut self.rows[index];
         let track = row.track;
         let fits = row.nest.admit(span, if is_shared { Start::Shared } else { Start::Unknown });
-        if fits {
+        if fits && parent.is_none() {
+            packets.slice(track, span, |fields| fields.append(&says));
+        } else if fits {
             beginnings.push((span.start, says));
             packets.end(track, span.end);
         } else {

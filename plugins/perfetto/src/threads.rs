@@ -51,7 +51,8 @@ impl ThreadTracks {
         let correlation = record.correlation_id();
         let arrow = function.may_launch.then(|| launches.add_call(packets, correlation));
         packets.slice(track, span, |says| {
-            match names::message(record) {
+            match (function.category == Category::Marker).then(|| names::message(record)).flatten()
+            {
                 Some(message) => says.named(function.category, &message),
                 None => says.named_by(function.category, function.name_iid),
             }
