@@ -19,7 +19,8 @@ use crate::{Tracer, board};
 pub(crate) struct Gates {
     /// Until the first plugins have all started, every event of other threads is to wait for them.
     is_ready: bool,
-    is_paused_by_program: bool,
+    /// The program's resumes less its pauses, which unless they nest is 0 or 1.
+    open_regions: u64,
     is_paused_from_outside: bool,
     /// The user gave periods to store, and none of them is now.
     is_between_periods: bool,
@@ -31,7 +32,7 @@ impl Gates {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
             is_ready: false,
-            is_paused_by_program: settings.switches.contains(Switches::SELECTED_REGIONS),
+            open_regions: (!settings.switches.contains(Switches::SELECTED_REGIONS)).into(),
             is_paused_from_outside: settings.switches.contains(Switches::START_PAUSED),
             is_between_periods: settings.periods.first().is_some_and(|one| !one.delay.is_zero()),
             was_storing: true,
@@ -39,7 +40,7 @@ impl Gates {
     }
 
     pub(crate) fn is_storing(&self) -> bool {
-        !self.is_paused_by_program && !self.is_paused_from_outside && !self.is_between_periods
+        self.open_regions > 0 && !self.is_paused_from_outside && !self.is_between_periods
     }
 }
 
@@ -48,7 +49,11 @@ impl Tracer {
     pub fn set_paused(&'static self, thread_id: Option<u32>, is_paused: bool) {
         self.change_gates(|gates| match thread_id {
             Some(id) => self.threads.set_paused(id, is_paused),
-            None => gates.is_paused_by_program = is_paused,
+            None if self.settings.switches.contains(Switches::NESTED_REGIONS) => {
+                gates.open_regions =
+                    gates.open_regions.saturating_add_signed(if is_paused { -1 } else { 1 })
+            }
+            None => gates.open_regions = (!is_paused).into(),
         });
     }
 

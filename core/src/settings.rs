@@ -39,6 +39,8 @@ bitflags::bitflags! {
         const START_PAUSED = 16;
         /// An event is dropped rather than wait for the trace's writer.
         const DROP_WHEN_FULL = 32;
+        /// The program's resumes and pauses nest, and only the outermost pair has an effect.
+        const NESTED_REGIONS = 64;
     }
 }
 

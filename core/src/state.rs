@@ -21,8 +21,10 @@ pub struct State {
 pub struct Found {
     /// Those that it has read or passed over.
     pub recorded: [u64; MAX_DOMAINS],
-    /// Those that were in files which the flight recorder has deleted.
+    /// Those that the flight recorder had deleted before the reader's first look.
     pub overwritten: [u64; MAX_DOMAINS],
+    /// Those that it has deleted since, of which the reader may have had some.
+    pub overwritten_since: [u64; MAX_DOMAINS],
     /// The process is alive and its files are sound, so what is not found is on its way there.
     pub is_growing: bool,
 }
@@ -57,22 +59,25 @@ impl State {
             let open = self.open_records().filter(is_stored_here).count() as u64;
             // Lanes are copied one by one, so a live process may show an end without its beginning.
             let mut in_flight = (self.sum(lane::IN_FLIGHT, domain) as i64).max(0) as u64;
-            let mut seen = self.sum(lane::SEEN, domain);
-            let found = found.map(|found| {
-                // A thread that could get no lane has counts that no reader can see.
-                seen = seen.saturating_add(lost(|reason| reason == Reason::NO_BUFFER));
-                (found.recorded[usize::from(domain)], found.overwritten[usize::from(domain)], found)
-            });
 
-            let ended = seen.saturating_sub(dropped).saturating_sub(open);
+            let of = |counts: fn(&Found) -> &[u64; MAX_DOMAINS]| {
+                found.map(|found| counts(found)[usize::from(domain)])
+            };
+            // A thread that could get no lane has counts that no reader can see.
+            let unseen = found.map_or(0, |_| lost(|reason| reason == Reason::NO_BUFFER));
+            let seen = self.sum(lane::SEEN, domain).saturating_add(unseen);
+            let mut overwritten = of(|found| &found.overwritten).unwrap_or(0);
+
+            let ended = [dropped, open, overwritten].into_iter().fold(seen, u64::saturating_sub);
             let expected = ended.saturating_sub(in_flight);
-            let recorded = found.map_or(expected, |(recorded, ..)| recorded);
+            let recorded = of(|found| &found.recorded).unwrap_or(expected);
             // Work leaves the count of what is in flight only after its record is written.
             in_flight = in_flight.min(ended.saturating_sub(recorded));
             let absent = expected.saturating_sub(recorded);
-            let overwritten = found.map_or(0, |(_, overwritten, _)| overwritten.min(absent));
-            let is_growing = found.is_some_and(|(.., found)| found.is_growing);
-            let missing = if is_growing { 0 } else { absent - overwritten };
+            let missed = of(|found| &found.overwritten_since).unwrap_or(0).min(absent);
+            overwritten = overwritten.saturating_add(missed);
+            let missing =
+                if found.is_some_and(|found| found.is_growing) { 0 } else { absent - missed };
             // An event is counted as seen just after it shows, so that count itself may be short.
             let parts = [recorded, dropped, open, in_flight, overwritten, missing];
             let counts = [

@@ -24,9 +24,11 @@ use crate::state::State;
 use crate::thread::{Thread, Threads};
 use crate::{Domain, Sink, Stream};
 
-/// How long a wait of the program's is held up while another thread writes its work down, and how
-/// long an exit is for work that the program did not wait for.
+/// How long an exit waits for work that the program did not wait for. It is also how long a wait of
+/// the program's is held up while another thread hands finished work to plugins.
 const COLLECT_PATIENCE: Duration = Duration::from_millis(100);
+/// With no plugin to be stuck in, that thread only has to be given a processor.
+const STORE_PATIENCE: Duration = Duration::from_secs(2);
 
 const CLOCK_LANE: Layout = Layout::ring(64 * 1024);
 const DEFINITIONS_LANE: Layout = Layout::ring(1024 * 1024);
@@ -184,7 +186,10 @@ impl Tracer {
     /// plugin's own waits do not collect: that would run callbacks inside its own.
     pub fn collect_after_wait(&self) {
         if !crate::is_hidden() {
-            self.collect(Instant::now() + COLLECT_PATIENCE);
+            let has_plugins = self.contexts.iter().next().is_some();
+            self.collect(
+                Instant::now() + if has_plugins { COLLECT_PATIENCE } else { STORE_PATIENCE },
+            );
         }
     }
 

@@ -4,6 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use rocscope_plugin::Domain;
 
+use crate::queue_method::Method;
 use crate::traced::{Traced, hip, hsa};
 
 #[track_caller]
@@ -29,7 +30,12 @@ fn exiting_with_no_handlers_straight_after_a_synchronize_loses_no_kernel() {
 #[test]
 fn that_holds_too_when_no_calls_are_traced() {
     assert_loses_no_kernel(hip("hasty_exit stream _exit").flags("--kernel-trace"), 3000);
-    assert_loses_no_kernel(hsa("hasty_exit").flags("--kernel-trace"), 1000);
+    for method in [Method::InPlace, Method::Intercept].into_iter().filter(|one| !one.is_faulty()) {
+        assert_loses_no_kernel(
+            hsa("hasty_exit").flags("--kernel-trace").flags(method.flag()),
+            1000,
+        );
+    }
 }
 
 fn kill(victim: &str) {

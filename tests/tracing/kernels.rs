@@ -7,6 +7,7 @@ use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
 use rocscope_plugin::{AgentInfo, Domain, QueueInfo, SystemOp};
 use rocscope_tests::Finished;
 
+use crate::queue_method::{Method, by_both_methods};
 use crate::rows::{CallRow, KernelRow};
 use crate::trace::{TOLERANCE_NS, Trace, assert_same_queues};
 use crate::traced::{hip, numbers};
@@ -132,9 +133,13 @@ fn assert_tied_to_their_launches(run: &Finished, trace: &Trace, threads: usize, 
     }
 }
 
-#[test]
-fn sixteen_threads_that_share_queues_each_get_their_own_kernels() {
-    let (run, trace) = hip("threads 16 1500").env("GPU_MAX_HW_QUEUES", "2").pass();
+by_both_methods![
+    sixteen_threads_that_share_queues_each_get_their_own_kernels,
+    threads_that_overfill_one_queue_each_get_their_own_kernels,
+];
+
+fn sixteen_threads_that_share_queues_each_get_their_own_kernels(method: Method) {
+    let (run, trace) = method.pass(hip("threads 16 1500").env("GPU_MAX_HW_QUEUES", "2"));
     assert_tied_to_their_launches(&run, &trace, 16, 1500);
     let mut pairs = trace.assert_matches_journal();
     assert_eq!(assert_same_queues(&pairs), 2);
@@ -144,17 +149,22 @@ fn sixteen_threads_that_share_queues_each_get_their_own_kernels() {
     assert!(turns > 16, "the threads launched one after another");
 }
 
-fn overfill(threads: usize, each: usize, slots: u32) {
-    let (run, trace) = hip(&format!("overfill {threads} {each}"))
-        .env("GPU_MAX_HW_QUEUES", "1")
-        .env("ROC_AQL_QUEUE_SIZE", slots.to_string())
-        .pass();
+fn overfill(method: Method, threads: usize, each: usize, slots: u32) {
+    let (run, trace) = method.pass(
+        hip(&format!("overfill {threads} {each}"))
+            .env("GPU_MAX_HW_QUEUES", "1")
+            .env("ROC_AQL_QUEUE_SIZE", slots.to_string()),
+    );
     assert_tied_to_their_launches(&run, &trace, threads, each);
     let pairs = trace.assert_matches_journal();
     assert_eq!(assert_same_queues(&pairs), 1);
     let queues = trace.payloads::<QueueInfo>(SystemOp::QueueCreate);
     assert!(queues.iter().all(|queue| queue.packets == slots), "{queues:?}");
 
+    // An intercept queue has a second ring behind the program's, which takes packets off it.
+    if method == Method::Intercept {
+        return;
+    }
     // A slot is free once its packet starts. HIP leaves one slot empty.
     let starts: HashMap<_, _> =
         pairs.iter().map(|(_, row)| (row.index.unwrap(), row.start)).collect();
@@ -169,10 +179,9 @@ fn overfill(threads: usize, each: usize, slots: u32) {
 
 #[test]
 fn one_thread_that_overfills_a_queue_gets_each_kernel_under_its_own_launch() {
-    overfill(1, 20_000, 1024);
+    overfill(Method::InPlace, 1, 20_000, 1024);
 }
 
-#[test]
-fn threads_that_overfill_one_queue_each_get_their_own_kernels() {
-    overfill(4, 1000, 64);
+fn threads_that_overfill_one_queue_each_get_their_own_kernels(method: Method) {
+    overfill(method, 4, 1000, 64);
 }

@@ -5,8 +5,27 @@ use std::collections::HashMap;
 
 use rocscope_plugin::{Dispatch, Domain, QueueInfo, Reason, SystemOp, Timing};
 
+use crate::queue_method::{Method, by_both_methods};
 use crate::trace::{TOLERANCE_NS, Trace, assert_same_queues};
 use crate::traced::{hsa, numbers};
+
+by_both_methods![
+    packets_with_their_own_signals_are_timed_for_the_trace_and_for_the_program,
+    a_signal_that_is_reset_at_once_by_a_silent_store_still_times_its_kernel,
+    a_signal_that_is_destroyed_at_once_still_times_its_kernel,
+    kernels_that_share_a_signal_are_recorded_and_counted_as_untimed,
+    kernels_that_overtake_one_that_never_ends_are_recorded_and_it_shows_as_open,
+    every_way_to_take_a_slot_ties_the_kernel_to_that_call,
+    thousands_of_packets_under_one_doorbell_may_cross_the_rings_end,
+    a_doorbell_rung_with_a_batchs_first_index_launches_the_whole_batch,
+    a_queue_whose_index_is_moved_in_raw_memory_runs_untraced_and_the_ledger_says_so,
+    no_queue_is_held_back_when_hip_is_told_to_ring_in_raw_memory,
+    a_cooperative_queue_made_twice_and_destroyed_once_is_still_traced,
+    a_queue_destroyed_with_work_in_flight_leaves_that_work_unfinished,
+    a_program_that_disables_profiling_is_still_timed,
+    tracing_goes_on_when_hsa_starts_again_after_a_shut_down,
+    a_packet_of_an_unknown_type_is_passed_on_and_counted,
+];
 
 /// Expects kernels 1 to `count`, in order and with the journal's times.
 #[track_caller]
@@ -17,9 +36,8 @@ fn assert_all_timed(trace: &Trace, count: u32) {
     assert_same_queues(&trace.assert_matches_journal());
 }
 
-#[test]
-fn packets_with_their_own_signals_are_timed_for_the_trace_and_for_the_program() {
-    let (run, trace) = hsa("own_signals").pass();
+fn packets_with_their_own_signals_are_timed_for_the_trace_and_for_the_program(method: Method) {
+    let (run, trace) = method.pass(hsa("own_signals"));
     assert_all_timed(&trace, 100);
     let seen_by_program = numbers(&run.stdout);
     assert_eq!(seen_by_program.len(), 100);
@@ -29,19 +47,16 @@ fn packets_with_their_own_signals_are_timed_for_the_trace_and_for_the_program() 
     }
 }
 
-#[test]
-fn a_signal_that_is_reset_at_once_by_a_silent_store_still_times_its_kernel() {
-    assert_all_timed(&hsa("silent_reset").pass().1, 200);
+fn a_signal_that_is_reset_at_once_by_a_silent_store_still_times_its_kernel(method: Method) {
+    assert_all_timed(&method.pass(hsa("silent_reset")).1, 200);
 }
 
-#[test]
-fn a_signal_that_is_destroyed_at_once_still_times_its_kernel() {
-    assert_all_timed(&hsa("destroyed_signal").pass().1, 200);
+fn a_signal_that_is_destroyed_at_once_still_times_its_kernel(method: Method) {
+    assert_all_timed(&method.pass(hsa("destroyed_signal")).1, 200);
 }
 
-#[test]
-fn kernels_that_share_a_signal_are_recorded_and_counted_as_untimed() {
-    let (run, trace) = hsa("shared_signal").pass();
+fn kernels_that_share_a_signal_are_recorded_and_counted_as_untimed(method: Method) {
+    let (run, trace) = method.pass(hsa("shared_signal"));
     assert_eq!(trace.widths(), Vec::from_iter(1..=51));
     let dispatches = trace.dispatches();
     for kernel in &trace.kernels[..50] {
@@ -54,9 +69,8 @@ fn kernels_that_share_a_signal_are_recorded_and_counted_as_untimed() {
     trace.assert_matches_journal_where(|width| width == 51);
 }
 
-#[test]
-fn kernels_that_overtake_one_that_never_ends_are_recorded_and_it_shows_as_open() {
-    let (run, trace) = hsa("out_of_order").pass();
+fn kernels_that_overtake_one_that_never_ends_are_recorded_and_it_shows_as_open(method: Method) {
+    let (run, trace) = method.pass(hsa("out_of_order"));
     assert_eq!(trace.executed.last().unwrap().symbol, "slow", "nothing overtook it");
     assert_eq!(trace.widths(), Vec::from_iter(2..=22));
     trace.assert_matches_journal();
@@ -64,9 +78,8 @@ fn kernels_that_overtake_one_that_never_ends_are_recorded_and_it_shows_as_open()
     assert!(run.stderr.contains("kernel endless, the oldest on queue 1"), "{run}");
 }
 
-#[test]
-fn every_way_to_take_a_slot_ties_the_kernel_to_that_call() {
-    let (_, trace) = hsa("index_calls").flags("--kernel-trace --hsa-trace").pass();
+fn every_way_to_take_a_slot_ties_the_kernel_to_that_call(method: Method) {
+    let (_, trace) = method.pass(hsa("index_calls").flags("--kernel-trace --hsa-trace"));
     assert_all_timed(&trace, 10);
 
     let orders = ["relaxed", "scacquire", "screlease", "scacq_screl"];
@@ -82,25 +95,26 @@ fn every_way_to_take_a_slot_ties_the_kernel_to_that_call() {
     }
 }
 
-#[test]
-fn thousands_of_packets_under_one_doorbell_may_cross_the_rings_end() {
-    assert_all_timed(&hsa("big_batches").pass().1, 6000);
+fn thousands_of_packets_under_one_doorbell_may_cross_the_rings_end(method: Method) {
+    // Where ROCr's own queue would corrupt the heap, all that can be checked is the warning.
+    let (scenario, count) =
+        if method.is_faulty() { ("first_index_doorbell", 100) } else { ("big_batches", 6000) };
+    assert_all_timed(&method.pass(hsa(scenario)).1, count);
 }
 
-#[test]
-fn a_doorbell_rung_with_a_batchs_first_index_launches_the_whole_batch() {
-    assert_all_timed(&hsa("first_index_doorbell").pass().1, 100);
+fn a_doorbell_rung_with_a_batchs_first_index_launches_the_whole_batch(method: Method) {
+    assert_all_timed(&method.pass(hsa("first_index_doorbell")).1, 100);
 }
 
-#[test]
-fn a_queue_whose_index_is_moved_in_raw_memory_runs_untraced_and_the_ledger_says_so() {
-    let (run, trace) = hsa("raw_index").pass();
+fn a_queue_whose_index_is_moved_in_raw_memory_runs_untraced_and_the_ledger_says_so(method: Method) {
+    let (run, trace) = method.pass(hsa("raw_index"));
     assert_eq!((trace.executed.len(), trace.widths()), (102, vec![1, 102]));
     trace.assert_matches_journal_where(|width| [1, 102].contains(&width));
     assert_eq!(trace.noted(Reason::QUEUE_UNTRACED), 1);
     assert!(run.stderr.contains(&format!("{}: 1", Reason::QUEUE_UNTRACED)), "{run}");
 }
 
+/// An intercept queue has no doorbell in memory to ring.
 #[test]
 fn a_queue_that_is_rung_in_raw_memory_does_not_hang_and_the_ledger_says_so() {
     let (_, trace) = hsa("raw_doorbell").pass();
@@ -110,24 +124,21 @@ fn a_queue_that_is_rung_in_raw_memory_does_not_hang_and_the_ledger_says_so() {
     trace.assert_matches_journal_where(|width| traced.contains(&width));
 }
 
-#[test]
-fn no_queue_is_held_back_when_hip_is_told_to_ring_in_raw_memory() {
-    let (_, trace) = hsa("raw_doorbell").env("DEBUG_CLR_DIRECT_DOORBELL", "1").pass();
+fn no_queue_is_held_back_when_hip_is_told_to_ring_in_raw_memory(method: Method) {
+    let (_, trace) = method.pass(hsa("raw_doorbell").env("DEBUG_CLR_DIRECT_DOORBELL", "1"));
     assert_eq!((trace.executed.len(), trace.kernels.len()), (101, 0));
     assert_eq!(trace.noted(Reason::QUEUE_UNTRACED), 2);
 }
 
-#[test]
-fn a_cooperative_queue_made_twice_and_destroyed_once_is_still_traced() {
-    let (_, trace) = hsa("cooperative").pass();
+fn a_cooperative_queue_made_twice_and_destroyed_once_is_still_traced(method: Method) {
+    let (_, trace) = method.pass(hsa("cooperative"));
     assert_all_timed(&trace, 2);
     assert_eq!(trace.records_of(SystemOp::QueueCreate).count(), 1);
     assert_eq!(trace.records_of(SystemOp::QueueDestroy).count(), 0);
 }
 
-#[test]
-fn a_queue_destroyed_with_work_in_flight_leaves_that_work_unfinished() {
-    let (_, trace) = hsa("destroyed_queue").pass();
+fn a_queue_destroyed_with_work_in_flight_leaves_that_work_unfinished(method: Method) {
+    let (_, trace) = method.pass(hsa("destroyed_queue"));
     assert_eq!(trace.widths(), [1, 4]);
     assert_eq!(assert_same_queues(&trace.assert_matches_journal()), 2);
     assert_eq!(trace.unfinished_in(Domain::KernelDispatch), 2);
@@ -137,14 +148,12 @@ fn a_queue_destroyed_with_work_in_flight_leaves_that_work_unfinished() {
     assert_eq!(Vec::from_iter(destroyed.iter().map(|queue| queue.id)), [trace.kernels[0].queue]);
 }
 
-#[test]
-fn a_program_that_disables_profiling_is_still_timed() {
-    assert_all_timed(&hsa("profiling_disabled").pass().1, 4);
+fn a_program_that_disables_profiling_is_still_timed(method: Method) {
+    assert_all_timed(&method.pass(hsa("profiling_disabled")).1, 4);
 }
 
-#[test]
-fn tracing_goes_on_when_hsa_starts_again_after_a_shut_down() {
-    let (_, trace) = hsa("restart").flags("--sys-trace").pass();
+fn tracing_goes_on_when_hsa_starts_again_after_a_shut_down(method: Method) {
+    let (_, trace) = method.pass(hsa("restart").flags("--sys-trace"));
     assert_all_timed(&trace, 6);
     let count = |name: &str| trace.hsa.iter().filter(|call| call.function == name).count();
     assert_eq!((count("hsa_queue_create"), count("hsa_shut_down")), (3, 6));
@@ -152,9 +161,8 @@ fn tracing_goes_on_when_hsa_starts_again_after_a_shut_down() {
     assert_eq!(count("hsa_init"), 3);
 }
 
-#[test]
-fn a_packet_of_an_unknown_type_is_passed_on_and_counted() {
-    let (_, trace) = hsa("unknown_packet").pass();
+fn a_packet_of_an_unknown_type_is_passed_on_and_counted(method: Method) {
+    let (_, trace) = method.pass(hsa("unknown_packet"));
     assert_all_timed(&trace, 1);
     assert_eq!(trace.noted(Reason::UNKNOWN_PACKET), 1);
 }

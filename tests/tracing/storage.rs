@@ -77,9 +77,9 @@ fn past_the_file_size_limit_the_program_goes_on_and_the_loss_is_counted() {
 #[test]
 fn threads_that_come_and_go_share_a_lane() {
     let folder = tempfile::tempdir().unwrap();
-    rocscope_in(&folder, "run").launching(&steps(5000, "threads")).run().success();
+    rocscope_in(&folder, "run -q").launching(&steps(100_000, "threads")).run().success();
     let process = process_folder(folder.path());
-    assert_eq!(counts(&process), [5001, 5001, 0]);
+    assert_eq!(counts(&process), [100_001, 100_001, 0]);
     let is_lane =
         |entry: &std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with("lane-");
     // The clock's, the definitions', the main thread's, and one for all the rest.

@@ -57,9 +57,9 @@ impl Traced {
         self
     }
 
-    /// Flags for `rocscope run`.
+    /// Adds flags for `rocscope run`.
     pub(crate) fn flags(self, flags: &str) -> Self {
-        Self { flags: flags.to_owned(), ..self }
+        Self { flags: format!("{} {flags}", self.flags), ..self }
     }
 
     pub(crate) fn gpus(self, gpus: u32) -> Self {

@@ -35,11 +35,12 @@ fn virtual_memory_is_freed_once_by_its_last_release() {
 #[test]
 fn hips_allocations_belong_to_the_calls_that_made_them() {
     let outcome = &*HIP_COPIES;
+    let find = |operation: MemoryOp, wanted: [u64; 3]| {
+        let record = outcome.trace.records_of(operation).find(|record| facts(*record) == wanted);
+        record.unwrap_or_else(|| panic!("no {operation:?} of {wanted:?}"))
+    };
     let call = |operation: MemoryOp, wanted: [u64; 3]| {
-        let mut records = outcome.trace.records_of(operation);
-        let record = records.find(|record| facts(*record) == wanted);
-        let id =
-            record.unwrap_or_else(|| panic!("no {operation:?} of {wanted:?}")).correlation_id();
+        let id = find(operation, wanted).correlation_id();
         outcome.trace.hip.iter().find(|call| call.correlation == id).unwrap().function.as_str()
     };
     let addresses = outcome.printed::<3>("buffers")[0];
@@ -48,10 +49,23 @@ fn hips_allocations_belong_to_the_calls_that_made_them() {
         buffers.map(|buffer| call(MemoryOp::Allocate, buffer)),
         ["hipHostMalloc", "hipMalloc", "hipMalloc"]
     );
-    assert_eq!(
-        buffers.map(|buffer| call(MemoryOp::Free, buffer)),
-        ["hipHostFree", "hipFree", "hipFree"]
-    );
+    let frees =
+        Vec::from_iter(outcome.trace.hip.iter().filter(|call| call.function.ends_with("Free")));
+    let names = Vec::from_iter(frees.iter().map(|call| &call.function));
+    assert_eq!(names, ["hipHostFree", "hipFree", "hipFree"]);
+    for (buffer, call) in buffers.into_iter().zip(frees) {
+        // HIP frees a buffer when its last command lets go of it: in the call that asks for that, in
+        // a later one, or on the runtime's own thread. The record bears the call that it was made in.
+        let free = find(MemoryOp::Free, buffer);
+        assert!(free.start_ns() >= call.start, "{free:?} {call:?}");
+        let around = outcome.trace.hip.iter().find(|call| {
+            call.thread == free.thread() && (call.start..=call.end).contains(&free.start_ns())
+        });
+        let bearer =
+            outcome.trace.hip.iter().find(|call| call.correlation == free.correlation_id());
+        assert_eq!(bearer.map(|call| call.correlation), around.map(|call| call.correlation));
+    }
+    assert_eq!(call(MemoryOp::Free, buffers[2]), "hipFree");
     let mapped = all(outcome, MemoryOp::VirtualAllocate);
     assert_eq!(Vec::from_iter(mapped.iter().map(|memory| &memory[1..])), [[4 << 20, 1]; 2]);
     assert_eq!(call(MemoryOp::VirtualAllocate, mapped[0]), "hipMemCreate");

@@ -4,14 +4,16 @@ use std::collections::HashMap;
 
 use rocscope_plugin::{Reason, Timing};
 
-use super::intercept::is_faulty;
-use super::{IN_PLACE, INTERCEPT};
+use crate::queue_method::Method;
 use crate::trace::{TOLERANCE_NS, Trace};
 use crate::traced::hsa;
 
 /// A thousand kernels with no signals of their own, traced by each method that can bear a full ring.
 fn suffering(faults: &str) -> impl Iterator<Item = Trace> {
-    let methods = [IN_PLACE].into_iter().chain((!is_faulty()).then_some(INTERCEPT));
+    let methods = [Method::InPlace, Method::Intercept]
+        .into_iter()
+        .filter(|method| !method.is_faulty())
+        .map(Method::flag);
     methods.map(move |method| {
         let (_, trace) = hsa("hasty_exit").env("ROCSCOPE_SIM_FAULTS", faults).flags(method).pass();
         assert_eq!(trace.widths(), Vec::from_iter(1..=1000), "{faults} {method}");

@@ -3,16 +3,12 @@
 
 mod faults;
 mod foreign;
-mod intercept;
 mod other_tools;
 mod releases;
 
 use std::process::Command;
 
 use crate::traced::Traced;
-
-const IN_PLACE: &str = "--queue-method in-place";
-const INTERCEPT: &str = "--queue-method intercept";
 
 fn traced(command: Command) -> Traced {
     let mut traced = Traced::new(command.get_program());

@@ -3,7 +3,7 @@
 use rocscope_plugin::HsaOp;
 use rocscope_tests::Program;
 
-use super::{IN_PLACE, INTERCEPT};
+use crate::queue_method::Method;
 use crate::traced::{hsa, numbers};
 
 /// Runs 200 kernels, each rung for alone, beside the tool, in each order and by each method.
@@ -17,7 +17,7 @@ fn beside_tool(intercepts: bool) {
             tool = tool.flag("-DPRIORITY=200");
         }
         let tool = tool.build();
-        for method in [IN_PLACE, INTERCEPT] {
+        for method in [Method::InPlace, Method::Intercept].map(Method::flag) {
             // ROCr loads all of HSA_TOOLS_LIB first, and then preloaded tools by their priority.
             let variable = if is_in_front { "LD_PRELOAD" } else { "HSA_TOOLS_LIB" };
             let traced = hsa("destroyed_signal").env(variable, &tool);
@@ -36,7 +36,7 @@ fn beside_tool(intercepts: bool) {
             trace.assert_matches_journal();
             assert_eq!(trace.records_of(HsaOp::ExecutableFreeze).count(), 1);
 
-            let has_to_yield = method == INTERCEPT && !intercepts && !is_in_front;
+            let has_to_yield = method == Method::Intercept.flag() && !intercepts && !is_in_front;
             assert_eq!(run.stderr.contains("traced in place"), has_to_yield, "{run}");
         }
     }

@@ -7,9 +7,9 @@ use object::{Object, ObjectSection, ObjectSymbol};
 use rocscope_plugin::{Domain, Reason};
 use rocscope_tests::{Finished, Program, program, rocm};
 
-use super::intercept::WARNING;
-use super::{INTERCEPT, traced};
+use super::traced;
 use crate::calls::assert_opened_hip_is_traced;
+use crate::queue_method::{Method, WARNING};
 use crate::trace::Trace;
 use crate::traced::{Traced, hsa};
 
@@ -59,7 +59,7 @@ fn an_hsa_table_of_another_major_version_is_left_alone_and_named_once() {
 
 #[test]
 fn the_intercept_method_warns_once_on_the_table_of_7_2() {
-    let (run, _) = on_hsa("7.2", "restart", INTERCEPT);
+    let (run, _) = on_hsa("7.2", "restart", Method::Intercept.flag());
     assert_eq!(run.stderr.matches(WARNING).count(), 1, "{run}");
 }
 

@@ -91,10 +91,14 @@ fn check(folder: &Path) -> io::Result<()> {
     }
     for path in folder.ancestors() {
         let metadata = path.metadata()?;
-        let is_open_to_all = metadata.mode() & 0o1002 == 0o002;
+        // A group with the user's own number is by convention the user's alone.
+        let is_private_group = [0, geteuid().as_raw()].contains(&metadata.gid());
+        let writers = metadata.mode() & if is_private_group { 0o002 } else { 0o022 };
+        // In a sticky folder, only its owner can remove or rename an entry.
+        let is_open_to_others = writers != 0 && (metadata.mode() & 0o1000 == 0 || path == folder);
         // Folders further up often belong to an administrator's account, and are trusted as the system is.
         let is_near = path == folder || Some(path) == folder.parent();
-        if is_open_to_all || is_near && ![0, geteuid().as_raw()].contains(&metadata.uid()) {
+        if is_open_to_others || is_near && ![0, geteuid().as_raw()].contains(&metadata.uid()) {
             return Err(io::Error::other(format!("another user could change {}", path.display())));
         }
     }

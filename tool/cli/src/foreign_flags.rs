@@ -132,14 +132,6 @@ const FAMILIES: &[Family] = &[
         ),
     },
     Family {
-        switches: "selected-regions-ref-count",
-        with_values: "",
-        verdict: Verdict::Refused(
-            "counting of nested pauses and resumes",
-            "use --selected-regions, and call ROCTx only around the outermost region",
-        ),
-    },
-    Family {
         switches: "",
         with_values: "benchmark-mode",
         verdict: Verdict::Refused(

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod config_file;
+mod control;
 mod cut;
 mod export;
 mod foreign_flags;
@@ -19,6 +20,7 @@ mod report;
 mod run;
 mod run_flags;
 mod selection;
+mod status;
 mod switch;
 mod tables;
 
@@ -50,6 +52,8 @@ enum Command {
     Diff(report::Diff),
     Export(Box<export::Export>),
     Replay(read::Replay),
+    Status(status::Status),
+    Ctl(control::Control),
     #[command(subcommand)]
     Plugin(plugin_command::PluginCommand),
 }
@@ -66,6 +70,8 @@ fn main() -> ExitCode {
         Command::Diff(diff) => diff.run(),
         Command::Export(export) => export.run(),
         Command::Replay(replay) => replay.run(),
+        Command::Status(status) => status.run(),
+        Command::Ctl(control) => control.run(),
         Command::Plugin(command) => command.run(),
     };
     outcome.unwrap_or_else(|error| {

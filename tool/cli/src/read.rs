@@ -1,10 +1,11 @@
 //! The commands that read a trace. Each is a replay of it through some plugins.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use rocscope_core::os::print_line;
 use rocscope_core::plugins::LoadedPlugin;
@@ -75,6 +76,7 @@ fn replay_newest(
     Ok(if replay.run(plugins)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+/// The run to read in a trace folder. It tells the user if there are others.
 pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
     if !trace.is_dir() {
         return Err(Misuse(format!(
@@ -83,7 +85,7 @@ pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
         .into());
     }
     let mut runs = Run::find(trace)?;
-    let (run, older) = (&runs[0], runs.len() - 1);
+    let (run, older) = (runs.remove(0), runs.len());
     if older > 0 {
         let folder = run.folder().display();
         print_line(format_args!(
@@ -91,5 +93,15 @@ pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
             older + 1
         ));
     }
-    Ok(runs.swap_remove(0))
+    Ok(run)
+}
+
+/// Prints a command's result. A reader such as `head` may have seen enough.
+pub(crate) fn print_result(text: &str) -> Result<ExitCode> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            bail!("cannot print: {error}")
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }

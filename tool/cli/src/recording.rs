@@ -25,6 +25,10 @@ pub(crate) struct Recording {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "yes")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     selected_regions: Option<bool>,
+    /// The same, but regions nest, and only the outermost pause ends one
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "yes")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    selected_regions_ref_count: Option<bool>,
     /// Wait, record, and repeat; 0 repeats is for ever. Several run in turn
     #[arg(short = 'P', long, value_name = "DELAY:DURATION:REPEATS", num_args = 1..)]
     collection_period: Vec<String>,
@@ -86,7 +90,10 @@ impl Recording {
     pub(crate) fn settings(&self) -> Result<Settings, Misuse> {
         let mut switches = Switches::empty();
         switches.set(Switches::ARGUMENTS, self.args);
-        switches.set(Switches::SELECTED_REGIONS, self.selected_regions == Some(true));
+        let regions_nest = self.selected_regions_ref_count == Some(true);
+        switches
+            .set(Switches::SELECTED_REGIONS, self.selected_regions == Some(true) || regions_nest);
+        switches.set(Switches::NESTED_REGIONS, regions_nest);
         switches.set(Switches::START_PAUSED, self.start_paused);
         switches.set(Switches::DROP_WHEN_FULL, self.on_full == OnFull::Drop);
         switches.set(Switches::RENAME_KERNELS, self.kernel_rename == Some(true));

@@ -5,10 +5,10 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rocscope::carried::{SIMULATOR, TRACER};
 use rocscope_core::os::print_line;
 use rocscope_core::plugins::{LoadedPlugin, PluginSpec};
@@ -126,7 +126,7 @@ impl Pass {
         let exporters = self.exporters(&member);
         let has_exports = !exporters.is_empty();
         let is_whole = self
-            .conclude(&member, exporters, program)
+            .conclude(&member, exporters, program, status)
             .inspect_err(|error| print_line(format_args!("rocscope: {error:#}")))
             .unwrap_or(false);
         if is_on(arguments.cluster.process_sync) {
@@ -169,15 +169,24 @@ impl Pass {
         member: &Member,
         mut exporters: Vec<LoadedPlugin>,
         program: &Path,
+        status: ExitStatus,
     ) -> Result<bool> {
         let (arguments, run) = (&self.job.arguments, &member.run);
+        let folder = run.folder();
+        ensure!(
+            folder.exists(),
+            "{} was deleted while the program ran, so there is no trace",
+            folder.display()
+        );
         let processes = run.processes()?;
         if processes.is_empty() {
             let cause = match launch::why_not_injectable(program) {
                 Some(cause) => {
                     format!("no library can be injected into {}: {cause}", program.display())
                 }
-                None => "neither the program nor its children called HSA, HIP or ROCTx".to_owned(),
+                None => {
+                    "no process that could write to the folder called HSA, HIP or ROCTx".to_owned()
+                }
             };
             let place = member.rank.map(|rank| format!(" in rank {rank}")).unwrap_or_default();
             print_line(format_args!("rocscope: nothing was traced{place}, because {cause}."));
@@ -206,6 +215,9 @@ impl Pass {
         }
         if !summary.is_empty() {
             is_whole &= replay.run(summary)?;
+        }
+        if !arguments.quiet {
+            crate::status::tell_of_end(run, !status.success())?;
         }
         if is_speaker {
             let (whose, more) = match member.rank {

@@ -3,7 +3,8 @@
 //! ```text
 //! 0    the preamble
 //! 24   by domain, how many records the stream's earlier logs had: 16 of u64
-//! 152  blocks, end to end
+//! 152  the CRC-32 of those counts: u64
+//! 160  blocks, end to end
 //! ```
 //!
 //! A stream has one log, numbered 0, unless the flight recorder begins new ones and deletes the old.
@@ -22,7 +23,7 @@ use crate::files::{self, PREAMBLE_WORDS};
 use crate::summary::Counts;
 use crate::{Error, at};
 
-const HEAD_WORDS: usize = PREAMBLE_WORDS + MAX_DOMAINS;
+const HEAD_WORDS: usize = PREAMBLE_WORDS + MAX_DOMAINS + 1;
 pub(crate) const HEAD_BYTES: u64 = 8 * HEAD_WORDS as u64;
 /// How much is read at a time in the search for a block.
 const SEARCH_BYTES: usize = 64 * 1024;
@@ -37,7 +38,7 @@ pub(crate) struct LogWriter {
 
 impl LogWriter {
     pub(crate) fn new(folder: &Path, stream: Stream, number: u32, earlier: &Counts) -> Self {
-        let head = [files::preamble(stream).as_slice(), earlier].concat();
+        let head = [files::preamble(stream).as_slice(), earlier, &[checksum(earlier)]].concat();
         Self { path: files::log_path(folder, stream, number), head, length: 0 }
     }
 
@@ -54,6 +55,10 @@ impl LogWriter {
         self.length += block.len() as u64;
         Ok(())
     }
+}
+
+fn checksum(counts: &Counts) -> u64 {
+    crc32fast::hash(bytemuck::cast_slice(counts)).into()
 }
 
 /// A log that is being read. It stays readable if the flight recorder deletes it.
@@ -75,11 +80,17 @@ impl OpenLog {
     pub(crate) fn read_head(&self, damages: &mut Damages) -> Result<Counts, Error> {
         let words = files::read_words(&self.file, 0, HEAD_WORDS).map_err(at(&self.path))?;
         let is_ours = files::check_preamble(&self.path, &words)?.is_some();
-        let counts = words.get(PREAMBLE_WORDS..).and_then(|counts| Counts::try_from(counts).ok());
-        if counts.is_some() && !is_ours {
+        // A shorter one is being made, or its process died in that.
+        let Some((stored, counts)) = words.split_last().filter(|_| words.len() == HEAD_WORDS)
+        else {
+            return Ok(Counts::default());
+        };
+        let counts = Counts::try_from(&counts[PREAMBLE_WORDS..]).ok();
+        let counts = counts.filter(|counts| is_ours && checksum(counts) == *stored);
+        if counts.is_none() {
             damages.add(&self.path, Harm::Corrupt { offset: 0 });
         }
-        Ok(counts.filter(|_| is_ours).unwrap_or_default())
+        Ok(counts.unwrap_or_default())
     }
 
     /// Hands over the header and the offset of each whole block from `offset` on. Returns where the

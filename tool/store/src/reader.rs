@@ -180,8 +180,14 @@ impl Reader {
         self.is_alive = board.life == Life::Running;
         let numbers = files::lane_numbers(&board.folder)?;
         let lanes = LaneFile::read_all(&board.folder, &numbers, &mut self.damages)?;
+        let is_first_look = self.state.lanes.is_empty();
         let pieces = self.events.new_pieces(&lanes, &mut self.damages)?;
-        self.found.overwritten = self.events.oldest.1;
+        let (Found { overwritten, overwritten_since, .. }, deleted) =
+            (&mut self.found, self.events.oldest.1);
+        if is_first_look {
+            *overwritten = deleted;
+        }
+        *overwritten_since = std::array::from_fn(|at| deleted[at].saturating_sub(overwritten[at]));
 
         let folder = local::mappings(&self.folder);
         let others = lanes.iter().filter(|lane| lane.stream != Stream::Events);

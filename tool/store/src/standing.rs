@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rocscope_core::board::{self, Backlog};
 use rocscope_core::clock::Converter;
 use rocscope_core::{Stream, lane};
-use rocscope_plugin::{Domain, OwnedRecord, Record, RecordIter};
+use rocscope_plugin::{Domain, MarkerCoreOp, OwnedRecord, Record, RecordIter};
 
 use crate::board_file::Life;
 use crate::reader::{Look, convert};
@@ -65,13 +65,13 @@ impl Reader {
             *is_over = [is_over[0] || has[0], is_over[1] || has[1]];
             let mut words = piece.read(&mut self.found.recorded, &mut self.damages)?;
             convert(&mut words, &mut clock);
-            let last = |domains: &[Domain]| {
+            let last = |is_wanted: fn(&Record<'_>) -> bool| {
                 let own = RecordIter::new(&words).filter(|record| record.thread() == *id);
-                own.filter(|record| domains.contains(&record.domain())).last().map(Record::to_owned)
+                own.filter(is_wanted).last().map(Record::to_owned)
             };
             let thread = threads.entry(*id).or_default();
-            thread.last_call = thread.last_call.take().or_else(|| last(&CALLS));
-            thread.last_marker = thread.last_marker.take().or_else(|| last(&MARKERS));
+            thread.last_call = thread.last_call.take().or_else(|| last(is_call));
+            thread.last_marker = thread.last_marker.take().or_else(|| last(is_marker));
         }
 
         let mut work = Vec::new();
@@ -95,4 +95,13 @@ impl Reader {
         let is_paused = board.word(board::IS_PAUSED) != 0;
         Ok(Standing { life: board.life, is_paused, now_ns, threads, work })
     }
+}
+
+fn is_call(record: &Record<'_>) -> bool {
+    CALLS.contains(&record.domain())
+}
+
+fn is_marker(record: &Record<'_>) -> bool {
+    use MarkerCoreOp::{MarkA, RangePushA, RangeStartA};
+    matches!(record.operation().try_into(), Ok(MarkA | RangePushA | RangeStartA))
 }

@@ -13,7 +13,9 @@ use rocscope_plugin::abi::abi_stable::std_types::{
     ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec,
 };
 use rocscope_plugin::abi::{HostAbi, HostObject, PluginObject, RawContext, RawPending, Tally};
-use rocscope_plugin::{CodeObjectOp, CorrelationOp, Operation, OperationSet, Record, RecordIter};
+use rocscope_plugin::{
+    CodeObjectOp, CorrelationOp, Host, Operation, OperationSet, Process, Record, RecordIter,
+};
 
 use super::{KnownProcess, Results, Trace};
 
@@ -45,16 +47,7 @@ struct Context {
 
 impl ReplayedPlugin {
     pub(super) fn start(trace: &Arc<Trace>, plugin: LoadedPlugin) -> Self {
-        let host = ReplayHost(Arc::new(State {
-            trace: trace.clone(),
-            name: plugin.name(),
-            options: plugin.options,
-            contexts: Mutex::default(),
-            has_failed: AtomicBool::new(false),
-            told_of_callbacks: Once::new(),
-            told_of_retirements: Once::new(),
-            told_of_events: Once::new(),
-        }));
+        let host = ReplayHost::new(trace, plugin.name(), plugin.options);
         let object =
             plugin.module.start()(HostObject::from_value(host.clone(), TD_Opaque)).into_option();
         object
@@ -112,7 +105,30 @@ pub(super) fn join<'a>(records: impl Iterator<Item = Record<'a>>) -> Vec<u64> {
     records.flat_map(Record::words).copied().collect()
 }
 
+/// A process that can be asked for these definitions, and for nothing else.
+pub(crate) fn process_defined_by<'a>(definitions: impl Iterator<Item = Record<'a>>) -> Process {
+    let processes = Mutex::new(vec![KnownProcess::default()]);
+    let trace =
+        Trace { output_folder: Default::default(), results: Results::StandardError, processes };
+    trace.add_definitions(0, &join(definitions));
+    let host = ReplayHost::new(&Arc::new(trace), "", Options::default());
+    Host::new(HostObject::from_value(host, TD_Opaque)).process()
+}
+
 impl ReplayHost {
+    fn new(trace: &Arc<Trace>, name: &'static str, options: Options) -> Self {
+        Self(Arc::new(State {
+            trace: trace.clone(),
+            name,
+            options,
+            contexts: Mutex::default(),
+            has_failed: AtomicBool::new(false),
+            told_of_callbacks: Once::new(),
+            told_of_retirements: Once::new(),
+            told_of_events: Once::new(),
+        }))
+    }
+
     fn say(&self, line: impl std::fmt::Display) {
         print_line(format_args!("rocscope: plugin {}: {line}", self.0.name));
     }

@@ -18,6 +18,7 @@ use rocscope_plugin::{ProcessInfo, Record, RecordIter};
 use rocscope_store::{Batch, Cut, Damage, Reader, Run};
 
 use self::host::ReplayedPlugin;
+pub(crate) use self::host::process_defined_by;
 
 pub(crate) const FOLLOW_PERIOD: Duration = Duration::from_millis(100);
 

@@ -1,27 +1,39 @@
 //! Running the program as if the launcher were not there: with its terminal, its signals and its
 //! way of ending.
 
-use std::ffi::OsStr;
+mod signals;
+mod witness;
+
+use std::ffi::{OsStr, OsString};
 use std::io;
-use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
+use std::time::Duration;
 
 use object::read::elf::{ElfFile64, ProgramHeader};
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, getpgid, getpgrp, setrlimit};
 
-/// What users and schedulers send to a job.
-const FORWARDED: [i32; 7] = [
+pub(crate) use self::signals::{set_mask, signal_set};
+use self::witness::Witness;
+
+/// What users and schedulers send to a job, beside the real-time signals.
+const FORWARDED: [i32; 10] = [
     libc::SIGHUP,
     libc::SIGINT,
     libc::SIGQUIT,
+    libc::SIGABRT,
     libc::SIGTERM,
     libc::SIGUSR1,
     libc::SIGUSR2,
     libc::SIGALRM,
+    libc::SIGXCPU,
+    libc::SIGPWR,
 ];
+
+/// How long a sender that signals a job's processes one by one is given to reach them all.
+const SENDERS_TIME: Duration = Duration::from_millis(50);
 
 /// The program's file, found as a shell would find it; or why it cannot run, with a shell's status
 /// for that.
@@ -62,42 +74,42 @@ pub(crate) fn why_not_injectable(program: &Path) -> Option<&'static str> {
     (!has_linker).then_some("it is statically linked")
 }
 
-/// Runs the program to its end, passing on the signals that other processes send the launcher. Those
-/// from the terminal go to the whole process group, and so reach the program by themselves.
+/// Runs the program to its end, passing on the signals that reach the launcher and not the program.
 pub(crate) fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
-    let awaited = signal_set(FORWARDED.into_iter().chain([libc::SIGCHLD]));
+    let forwarded = || FORWARDED.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
+    let awaited = signal_set(forwarded().chain([libc::SIGCHLD]));
     let inherited = set_mask(libc::SIG_BLOCK, &awaited);
-    // SAFETY: the default action needs no handler. With SIGCHLD ignored there would be no status.
-    let on_child_exit = unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-    // SAFETY: both calls are safe between fork and exec, and put back what the launcher was given.
-    unsafe {
-        command.pre_exec(move || {
-            libc::signal(libc::SIGCHLD, on_child_exit);
-            set_mask(libc::SIG_SETMASK, &inherited);
-            Ok(())
-        });
-    }
-    let mut child = command.spawn()?;
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let words: Vec<OsString> = words.map(OsStr::to_owned).collect();
+    let mut child = signals::start_with(command, inherited).spawn()?;
+    // A witness starts only after the program, so that a signal may come twice but is never lost.
+    let mut witness = Witness::start(&words, awaited);
     let status = loop {
         if let Some(status) = child.try_wait()? {
             break status;
         }
-        let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
-        // SAFETY: both pointers are live, `info` is zeroed or filled, and the child has not been reaped.
-        unsafe {
-            let signal = libc::sigwaitinfo(&awaited, info.as_mut_ptr());
-            let info = info.assume_init();
-            let is_from_another =
-                info.si_code <= libc::SI_USER && info.si_pid() as u32 != child.id();
-            if FORWARDED.contains(&signal) && is_from_another {
-                libc::kill(child.id() as i32, signal);
+        let Some(first) =
+            signals::take(&awaited, true).filter(|first| first.signal != libc::SIGCHLD)
+        else {
+            continue;
+        };
+        std::thread::sleep(SENDERS_TIME);
+        let has_reached_all = witness.testimony();
+        let is_in_group = getpgid(Some(Pid::from_child(&child))) == Ok(getpgrp());
+        let more = std::iter::from_fn(|| signals::take(&awaited, false));
+        for received in [first].into_iter().chain(more) {
+            let is_for_program =
+                received.signal != libc::SIGCHLD && received.sender != Some(child.id());
+            if is_for_program && !(is_in_group && has_reached_all(received.signal)) {
+                // SAFETY: the call takes no pointers, and the child has not been reaped.
+                unsafe { libc::kill(child.id() as i32, received.signal) };
             }
         }
+        witness = Witness::start(&words, awaited);
     };
+    drop(witness);
     // What is pending was meant for the program. From here on a signal stops the launcher's own work.
-    let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointers are live or null.
-    while unsafe { libc::sigtimedwait(&awaited, std::ptr::null_mut(), &at_once) } > 0 {}
+    while signals::take(&awaited, false).is_some() {}
     set_mask(libc::SIG_SETMASK, &inherited);
     Ok(status)
 }
@@ -115,23 +127,4 @@ pub(crate) fn end_as(status: ExitStatus) -> ExitCode {
         }
     }
     ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
-}
-
-pub(crate) fn signal_set(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {
-    // SAFETY: a zeroed set is an empty one, and the pointer is to it.
-    unsafe {
-        let mut set = std::mem::zeroed();
-        for signal in signals {
-            libc::sigaddset(&mut set, signal);
-        }
-        set
-    }
-}
-
-/// Returns the mask as it was.
-pub(crate) fn set_mask(how: i32, set: &libc::sigset_t) -> libc::sigset_t {
-    let mut before = signal_set([]);
-    // SAFETY: both pointers are to live sets.
-    unsafe { libc::sigprocmask(how, set, &mut before) };
-    before
 }

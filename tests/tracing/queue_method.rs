@@ -1,0 +1,60 @@
+//! The two ways to reach a queue's packets, so that one test can be run by each.
+
+use rocscope_tests::{Finished, rocm};
+
+use crate::trace::Trace;
+use crate::traced::Traced;
+
+pub(crate) const WARNING: &str = "intercept queue corrupts the heap";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Method {
+    InPlace,
+    Intercept,
+}
+
+impl Method {
+    pub(crate) fn flag(self) -> &'static str {
+        match self {
+            Self::InPlace => "--queue-method in-place",
+            Self::Intercept => "--queue-method intercept",
+        }
+    }
+
+    /// From 7.2 on, ROCr's intercept queue fails on a batch that is large or that fills the ring.
+    pub(crate) fn is_faulty(self) -> bool {
+        self == Self::Intercept && table_step() >= 8
+    }
+
+    /// As [`Traced::pass`]. The user is warned exactly where the method is faulty.
+    #[track_caller]
+    pub(crate) fn pass(self, traced: Traced) -> (Finished, Trace) {
+        let (run, trace) = traced.flags(self.flag()).pass();
+        assert_eq!(run.stderr.matches(WARNING).count(), usize::from(self.is_faulty()), "{run}");
+        assert!(!run.stderr.contains("traced in place"), "{run}");
+        (run, trace)
+    }
+}
+
+/// The step version of AMD's table in the ROCr under test. 6.1 has no header for it.
+fn table_step() -> u32 {
+    let versions = std::fs::read_to_string(rocm().include.join("hsa/hsa_api_trace_version.h"));
+    let versions = versions.unwrap_or_default();
+    let name = "#define HSA_AMD_EXT_API_TABLE_STEP_VERSION";
+    let step = versions.lines().find_map(|line| line.strip_prefix(name)?.trim().strip_prefix("0x"));
+    step.map_or(0, |step| u32::from_str_radix(step, 16).unwrap())
+}
+
+/// Makes two tests of each function that takes a [`Method`].
+macro_rules! by_both_methods {
+    ($($test:ident),* $(,)?) => {
+        mod in_place {
+            $( #[test] fn $test() { super::$test(super::Method::InPlace) } )*
+        }
+        mod intercepted {
+            $( #[test] fn $test() { super::$test(super::Method::Intercept) } )*
+        }
+    };
+}
+
+pub(crate) use by_both_methods;

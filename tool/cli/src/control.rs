@@ -1,0 +1,134 @@
+//! `rocscope ctl`: pausing, resuming and saving a run from outside.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use clap::{Args, ValueEnum};
+use rocscope_core::os::print_line;
+use rocscope_store::{Life, Request, Run};
+use rocscope_summary::counted;
+
+use crate::read::{newest_run, print_result};
+use crate::{Misuse, replay};
+
+/// A process on another machine looks for requests once a second.
+const PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_NAP: Duration = Duration::from_millis(100);
+
+/// Pause, resume or save a run's trace from outside
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  rocscope run --start-paused --keep-last 1G -- ./server &
+  rocscope ctl rocscope-out resume
+  rocscope ctl rocscope-out snapshot -d incident")]
+pub(crate) struct Control {
+    /// The trace's folder
+    #[arg(value_name = "DIR")]
+    trace: PathBuf,
+    /// What to do
+    action: Action,
+    /// The folder for a snapshot [default: DIR/snapshot-1, and so on]
+    #[arg(short = 'd', long = "output-directory", value_name = "OUT")]
+    folder: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Action {
+    /// Record nothing more, in any process of the run
+    Pause,
+    /// Undo a pause from outside, or --start-paused
+    Resume,
+    /// Save what the trace holds now as a trace of its own, and print its folder
+    Snapshot,
+}
+
+impl Control {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let run = newest_run(&self.trace)?;
+        match (self.action, self.folder) {
+            (Action::Snapshot, folder) => snapshot(&run, folder),
+            (action, None) => switch(&run, action == Action::Pause),
+            (_, Some(_)) => Err(Misuse("only a snapshot has a folder; leave -d out".into()).into()),
+        }
+    }
+}
+
+/// Returns once every live process has obeyed.
+fn switch(run: &Run, is_pause: bool) -> Result<ExitCode> {
+    if live_processes(run)?.is_empty() && !run.is_launching() {
+        bail!(
+            "no process of {} is alive; give the folder of a run that is going on, or read this one with `rocscope report`",
+            run.folder().display()
+        );
+    }
+    let request = Request::make(run, is_pause)?;
+    // One that starts from here on reads the request before its first event.
+    let mut waiting = live_processes(run)?;
+    let (count, deadline) = (waiting.len() as u64, Instant::now() + PATIENCE);
+    let mut nap = Duration::from_micros(200);
+    loop {
+        // One whose files have gone meanwhile cannot answer.
+        waiting.retain(|process| !request.is_done_with(process).unwrap_or(true));
+        match waiting.first() {
+            None => break,
+            Some(first) if Instant::now() > deadline => bail!(
+                "{} of {count} did not answer within {PATIENCE:?}, such as {}; a stopped process will obey when it goes on",
+                counted(waiting.len() as u64, "process"),
+                first.display()
+            ),
+            Some(_) => std::thread::sleep(nap),
+        }
+        nap = (2 * nap).min(LONGEST_NAP);
+    }
+    let done = if is_pause { "paused" } else { "resumed" };
+    print_line(format_args!(
+        "rocscope: {done} {}, and any that start later",
+        counted(count, "process")
+    ));
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(crate) fn live_processes(run: &Run) -> Result<Vec<PathBuf>> {
+    let mut live = Vec::new();
+    for process in run.processes()? {
+        if rocscope_store::life(&process)? == Life::Running {
+            live.push(process);
+        }
+    }
+    Ok(live)
+}
+
+fn snapshot(run: &Run, folder: Option<PathBuf>) -> Result<ExitCode> {
+    if run.processes()?.is_empty() {
+        bail!("no process of this run has called HSA, HIP or ROCTx, so there is nothing to save");
+    }
+    let folder = match folder {
+        Some(folder) if Run::find(&folder).is_ok() => {
+            let cause =
+                format!("{} has a trace already; give a new folder with -d", folder.display());
+            return Err(Misuse(cause).into());
+        }
+        Some(folder) => folder,
+        None => new_snapshot_folder(run.folder().parent().unwrap_or(Path::new(".")))?,
+    };
+    replay::tell_of_damage(&rocscope_store::snapshot(run, &folder)?);
+    print_result(&format!("{}\n", folder.display()))
+}
+
+fn new_snapshot_folder(trace_folder: &Path) -> Result<PathBuf> {
+    let mut number = 0_u64;
+    loop {
+        number += 1;
+        let folder = trace_folder.join(format!("snapshot-{number}"));
+        match std::fs::create_dir(&folder) {
+            Ok(()) => return Ok(folder),
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+            Err(error) => {
+                bail!("cannot make {}: {error}; give another folder with -d", folder.display())
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Sorting a run's processes into those in the same state, and finding the ranks that have none.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use rocscope_store::Life;
+
+use super::examined::{Examined, State};
+
+pub(super) struct Overview<'a> {
+    /// The processes in each state, by rank; the commonest state first.
+    pub(super) groups: Vec<Vec<&'a Examined>>,
+    /// Those that say nothing of where the job stands, such as a rank's data loaders.
+    pub(super) helpers: Vec<&'a Examined>,
+    pub(super) missing_ranks: Vec<RangeInclusive<u32>>,
+}
+
+impl<'a> Overview<'a> {
+    pub(super) fn of(processes: &'a [Examined], is_whole_job: bool) -> Self {
+        let mut ranks: BTreeMap<Option<u32>, Vec<&Examined>> = BTreeMap::new();
+        for examined in processes {
+            ranks.entry(examined.process.rank()).or_default().push(examined);
+        }
+        let mut states: BTreeMap<State, Vec<&Examined>> = BTreeMap::new();
+        let mut helpers = Vec::new();
+        for (rank, family) in &ranks {
+            // Outside a job every process counts. Beside ranks, one with no rank is their launcher's.
+            let least = match rank {
+                None if ranks.len() > 1 => (true, false),
+                None => (false, false),
+                Some(_) => family.iter().map(|examined| weight(examined)).max().unwrap_or_default(),
+            };
+            let mut by_pid: BTreeMap<u32, Vec<&Examined>> = BTreeMap::new();
+            family.iter().for_each(|one| by_pid.entry(one.process.pid()).or_default().push(one));
+            for examined in family {
+                let is_replaced =
+                    by_pid[&examined.process.pid()].iter().any(|later| examined.has_become(later));
+                if weight(examined) < least || is_replaced && !weight(examined).0 {
+                    helpers.push(*examined);
+                } else {
+                    states.entry(examined.state()).or_default().push(examined);
+                }
+            }
+        }
+        let mut groups: Vec<Vec<&Examined>> = states.into_values().collect();
+        groups.sort_by_key(|group| (std::cmp::Reverse(group.len()), group[0].process.rank()));
+
+        let size = processes.iter().filter_map(|examined| examined.process.job_size()).max();
+        let present = ranks.keys().flatten().copied();
+        let missing_ranks =
+            if is_whole_job { gaps(present, size.unwrap_or(0)) } else { Vec::new() };
+        Self { groups, helpers, missing_ranks }
+    }
+
+    /// Whether most are in one state, so that the others are worth pointing at.
+    pub(super) fn has_majority(&self) -> bool {
+        let all: usize = self.groups.iter().map(Vec::len).sum();
+        self.groups.first().is_some_and(|commonest| 2 * commonest.len() > all)
+    }
+}
+
+/// A rank's own process is one that has used a GPU, and of those one that has not exited.
+fn weight(examined: &Examined) -> (bool, bool) {
+    (!examined.process.queues().is_empty(), examined.standing.life != Life::Exited)
+}
+
+/// The numbers below `size`, or below the last of `present`, that are not present. Those are in order.
+fn gaps(present: impl Iterator<Item = u32>, size: u32) -> Vec<RangeInclusive<u32>> {
+    let (mut gaps, mut next) = (Vec::new(), 0);
+    for number in present.chain([size]) {
+        gaps.extend((next < number).then(|| next..=number - 1));
+        next = next.max(number.saturating_add(1));
+    }
+    gaps
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn gaps_are_found_at_both_ends_and_without_a_size() {
+        let gaps = |present: &[u32], size| super::gaps(present.iter().copied(), size);
+        assert_eq!(gaps(&[1, 2, 5], 8), [0..=0, 3..=4, 6..=7]);
+        assert_eq!(gaps(&[0, 2], 0), [1..=1]);
+        assert_eq!(gaps(&[0, 1], 2), []);
+        assert_eq!(gaps(&[], 0), []);
+    }
+}

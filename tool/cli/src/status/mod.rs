@@ -1,0 +1,69 @@
+//! `rocscope status`: what a run has open and in flight, now or at its death.
+
+mod examined;
+mod groups;
+mod text;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use rocscope_core::os::print_line;
+use rocscope_store::{Life, Run};
+
+use self::examined::Examined;
+use self::groups::Overview;
+use crate::control::live_processes;
+use crate::read::{newest_run, print_result};
+
+/// Show where each thread and queue stands, in a live, hung or dead run
+#[derive(Args)]
+#[command(after_help = "Example:\n  rocscope status rocscope-out")]
+pub(crate) struct Status {
+    /// The trace's folder
+    #[arg(value_name = "DIR")]
+    trace: PathBuf,
+    /// Show every process, and not one for each state
+    #[arg(long)]
+    all: bool,
+}
+
+impl Status {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let run = newest_run(&self.trace)?;
+        let processes = examine(&run)?;
+        if processes.is_empty() {
+            let yet = if run.is_launching() { " yet" } else { "" };
+            return print_result(&format!(
+                "No process of this run has called HSA, HIP or ROCTx{yet}.\n"
+            ));
+        }
+        print_result(&text::render(&Overview::of(&processes, true), self.all))
+    }
+}
+
+/// What `run` says of its own processes after the program has ended: where they stood if that was a
+/// failure and any of them died, and otherwise only that some are still running.
+pub(crate) fn tell_of_end(run: &Run, has_failed: bool) -> Result<()> {
+    if has_failed {
+        let processes = examine(run)?;
+        // Other launchers may have the other ranks, so none is called missing.
+        let overview = Overview::of(&processes, false);
+        if overview.groups.iter().flatten().any(|process| process.standing.life != Life::Exited) {
+            let status = text::render(&overview, false);
+            print_line(format_args!("\nWhere the program stood at its end:\n{status}"));
+        }
+    }
+    let running = match live_processes(run)?.len() {
+        0 => return Ok(()),
+        1 => "1 process is".to_owned(),
+        count => format!("{count} processes are"),
+    };
+    print_line(format_args!("rocscope: {running} still running, and the trace goes on growing."));
+    Ok(())
+}
+
+fn examine(run: &Run) -> Result<Vec<Examined>> {
+    run.processes()?.iter().filter_map(|folder| Examined::read(folder).transpose()).collect()
+}

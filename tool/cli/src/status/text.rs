@@ -1,0 +1,227 @@
+//! The words of `status`.
+
+use std::ops::RangeInclusive;
+
+use rocscope_core::board::Backlog;
+use rocscope_plugin::demangle::short_name;
+use rocscope_plugin::{Dispatch, MarkerCoreOp, MemoryCopy, Operation, Record};
+use rocscope_store::{Life, ThreadStanding};
+use rocscope_summary::{counted, duration, name};
+
+use super::examined::{Examined, State};
+use super::groups::Overview;
+
+/// Without `--all`, the states beyond this many get a line each and no example.
+const SHOWN_STATES: usize = 6;
+/// And a process's threads that have nothing open are shown up to this many.
+const SHOWN_IDLE_THREADS: usize = 8;
+
+pub(super) fn render(overview: &Overview<'_>, shows_all: bool) -> String {
+    let mut lines = Vec::new();
+    let is_alone = overview.groups.iter().map(Vec::len).sum::<usize>() == 1;
+    let odd = overview.groups.iter().skip(1).map(Vec::len).sum::<usize>();
+    for (index, group) in overview.groups.iter().enumerate().filter(|_| !is_alone) {
+        let mark = match odd {
+            _ if index == 0 || !overview.has_majority() => "",
+            1 => "The odd one out is ",
+            _ => "Unlike most, ",
+        };
+        lines.push(format!("{mark}{}: {}", members(group), state(&group[0].state())));
+    }
+    if !overview.missing_ranks.is_empty() {
+        lines.push(format!(
+            "Missing: {}, never started or never used ROCm",
+            numbered("rank", "ranks", &overview.missing_ranks)
+        ));
+    }
+    if !overview.helpers.is_empty() && !shows_all {
+        let helpers = counted(overview.helpers.len() as u64, "other process");
+        lines.push(format!("Not shown without --all: {helpers}, with no GPU work under way"));
+    }
+    let shown: Vec<&Examined> = match shows_all {
+        true => overview.groups.iter().flatten().chain(&overview.helpers).copied().collect(),
+        false => overview.groups.iter().take(SHOWN_STATES).map(|group| group[0]).collect(),
+    };
+    for examined in shown {
+        lines.extend((!lines.is_empty()).then(String::new));
+        Details { examined, lines: &mut lines }.process(shows_all);
+    }
+    lines.join("\n") + "\n"
+}
+
+fn members(group: &[&Examined]) -> String {
+    let ranks: Option<Vec<u32>> = group.iter().map(|examined| examined.process.rank()).collect();
+    let (one, many) = if ranks.is_some() { ("rank", "ranks") } else { ("process", "processes") };
+    let mut numbers = ranks.unwrap_or_else(|| group.iter().map(|one| one.process.pid()).collect());
+    numbers.sort_unstable();
+    let runs = numbers.chunk_by(|one, next| next - one <= 1);
+    numbered(one, many, &runs.map(|run| run[0]..=run[run.len() - 1]).collect::<Vec<_>>())
+}
+
+/// Such as `rank 3` or `ranks 0-2, 4`.
+fn numbered(one: &str, many: &str, runs: &[RangeInclusive<u32>]) -> String {
+    let run = |run: &RangeInclusive<u32>| match (run.start(), run.end()) {
+        (first, last) if first == last => first.to_string(),
+        (first, last) => format!("{first}-{last}"),
+    };
+    let noun = if matches!(runs, [only] if only.start() == only.end()) { one } else { many };
+    format!("{noun} {}", runs.iter().map(run).collect::<Vec<String>>().join(", "))
+}
+
+fn state(State { life, kernels, calls }: &State) -> String {
+    let kernel =
+        |(symbol, launch): &(String, u64)| format!("launch {launch} of {}", kernel_name(symbol));
+    let mut words = life_words(*life).to_owned();
+    match kernels.iter().map(kernel).collect::<Vec<String>>() {
+        kernels if kernels.is_empty() => words += ", with no kernel in flight",
+        kernels => words += &format!(", at {}", kernels.join(" and ")),
+    }
+    if !calls.is_empty() {
+        words += &format!(", in {}", calls.join(" and "));
+    }
+    words
+}
+
+fn kernel_name(symbol: &str) -> String {
+    if symbol.is_empty() { "an unknown kernel".to_owned() } else { name(&short_name(symbol)) }
+}
+
+fn life_words(life: Life) -> &'static str {
+    match life {
+        Life::Running => "running",
+        Life::Silent => "silent on another machine",
+        Life::Died => "died",
+        Life::Exited => "exited",
+        Life::Snapshot => "running at the snapshot",
+    }
+}
+
+/// Writes the lines of one process.
+struct Details<'a> {
+    examined: &'a Examined,
+    lines: &'a mut Vec<String>,
+}
+
+impl Details<'_> {
+    fn process(&mut self, shows_all: bool) {
+        let Examined { process, standing } = self.examined;
+        let rank = process.rank().map(|rank| format!("Rank {rank}, process "));
+        let program = process.command().into_iter().next().unwrap_or_default();
+        self.lines.push(format!(
+            "{}{} ({}) on {}: {}{}",
+            rank.as_deref().unwrap_or("Process "),
+            process.pid(),
+            name(program.rsplit('/').next().unwrap_or_default()),
+            name(&process.host_name()),
+            life_words(standing.life),
+            if standing.is_paused { ", with its trace paused" } else { "" },
+        ));
+        if standing.life != Life::Running {
+            let age = duration(standing.now_ns.saturating_sub(process.start_ns()));
+            self.lines
+                .push(format!("  Times are as of its last sign of life, {age} into its trace."));
+        }
+        let before = self.lines.len();
+        let (busy, idle): (Vec<_>, Vec<_>) =
+            standing.threads.iter().partition(|(_, thread)| !thread.open.is_empty());
+        let shown = if shows_all { idle.len() } else { idle.len().min(SHOWN_IDLE_THREADS) };
+        busy.iter().chain(&idle[..shown]).for_each(|(id, thread)| self.thread(**id, thread));
+        if shown < idle.len() {
+            let more = counted((idle.len() - shown) as u64, "more thread");
+            self.lines.push(format!("  {more} with nothing open; --all shows them"));
+        }
+        let mut work: Vec<_> = standing.work.iter().collect();
+        work.sort_by_key(|(work, backlog)| {
+            let queue = work.as_record().payload::<Dispatch>().map(|dispatch| dispatch.queue_id);
+            (queue.unwrap_or(u32::MAX), backlog.is_barrier == 0)
+        });
+        work.into_iter().for_each(|(work, backlog)| self.work(work.as_record(), backlog));
+        if self.lines.len() == before {
+            self.lines.push("  Nothing is open or in flight.".to_owned());
+        }
+    }
+
+    fn thread(&mut self, id: u32, thread: &ThreadStanding) {
+        self.lines.push(format!("  Thread {id}{}", given(self.examined.process.thread_name(id))));
+        for open in thread.open.iter().map(|open| open.as_record()) {
+            let time = match open.start_ns() {
+                // A call that is not recorded is not timed.
+                0 => String::new(),
+                start => format!(", for {}", self.since(start)),
+            };
+            self.lines.push(format!("    in {}{time}", event(open)));
+        }
+        for last in thread.last_call.iter().chain(&thread.last_marker).map(|last| last.as_record())
+        {
+            let error = last.error().map(|error| format!(" with {error}")).unwrap_or_default();
+            let ago = self.since(last.end_ns());
+            self.lines.push(format!("    last finished {}{error}, {ago} ago", event(last)));
+        }
+    }
+
+    fn work(&mut self, work: Record<'_>, backlog: &Backlog) {
+        let process = self.examined.process;
+        let (place, what, stream, noun) = if let Some(dispatch) = work.payload::<Dispatch>() {
+            let agent = process.agent(dispatch.agent_id);
+            let gpu = match agent.and_then(|agent| agent.hip_ordinal()) {
+                Some(ordinal) => format!("GPU {ordinal}"),
+                None => format!("agent {}", dispatch.agent_id),
+            };
+            let gpu_name = given(agent.and_then(|agent| agent.given_name()));
+            let symbol = process.kernel(dispatch.kernel_id).map(|kernel| kernel.raw_name());
+            let what = match backlog.is_barrier {
+                0 => format!(
+                    "launch {} of {}",
+                    backlog.launch_number,
+                    kernel_name(&symbol.unwrap_or_default())
+                ),
+                _ => "a barrier".to_owned(),
+            };
+            let place = format!("Queue {} on {gpu}{gpu_name}", dispatch.queue_id);
+            (place, what, dispatch.stream_id, "kernel")
+        } else {
+            let copy = work.payload::<MemoryCopy>().unwrap_or_default();
+            let what = format!("{} {}", counted(copy.bytes, "byte"), copy.direction);
+            ("Copies".to_owned(), what, copy.stream_id, "other")
+        };
+        let stream_name = given(process.stream(stream).and_then(|stream| stream.given_name()));
+        let call = Operation::from_code(backlog.call).known_name().filter(|_| backlog.call != 0);
+        self.lines.extend([
+            format!("  {place}: {what} is unfinished"),
+            format!(
+                "    on stream {stream}{stream_name}, from {} (id {}) on thread {}, {} ago",
+                call.unwrap_or("a call"),
+                work.correlation_id(),
+                work.thread(),
+                self.since(work.start_ns())
+            ),
+            format!(
+                "    {} behind it; last checked {} ago",
+                counted(backlog.behind.into(), noun),
+                self.since(backlog.checked_ns)
+            ),
+        ]);
+        if backlog.ahead > 0 {
+            let ahead = counted(backlog.ahead.into(), "earlier packet");
+            self.lines.push(format!("    the GPU has not got past {ahead}"));
+        }
+    }
+
+    fn since(&self, time_ns: u64) -> String {
+        duration(self.examined.standing.now_ns.saturating_sub(time_ns))
+    }
+}
+
+fn event(record: Record<'_>) -> String {
+    match MarkerCoreOp::try_from(record.operation()) {
+        Ok(MarkerCoreOp::MarkA) => format!("mark \"{}\"", name(&record.text())),
+        Ok(MarkerCoreOp::RangePushA | MarkerCoreOp::RangeStartA) => {
+            format!("range \"{}\"", name(&record.text()))
+        }
+        _ => format!("call {}", record.operation()),
+    }
+}
+
+fn given(given: Option<String>) -> String {
+    given.map(|given| format!(" \"{}\"", name(&given))).unwrap_or_default()
+}
