@@ -213,7 +213,9 @@ struct Knots {
 impl Clock {
     pub(crate) fn new(saved_to: Option<LaneWriter>) -> Self {
         USES_TSC.store(tsc_is_sound(), Relaxed);
-        let mut knots = Knots { timeline: Timeline::default(), saved_to };
+        // Room that is not touched takes no memory, and no launch then pays for growing it.
+        let timeline = Timeline { knots: Vec::with_capacity(MAX_LIVE_KNOTS) };
+        let mut knots = Knots { timeline, saved_to };
         let first = Knot::measure();
         knots.add(first);
         Self { first, knots: Mutex::new(knots) }

@@ -52,6 +52,9 @@ pub(crate) const MAX_OPEN_RANGES: usize = (u16::MAX >> CALL_BITS) as usize;
 /// What one more open range adds to the tag. One more open call adds 1.
 pub(crate) const ONE_RANGE: u16 = 1 << CALL_BITS;
 
+/// Far enough for a cache line to arrive from another core before the ring gets there.
+const WORDS_AHEAD: usize = 64;
+
 /// How long a lossless producer waits for a consumer that takes nothing. The program comes first.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -145,11 +148,19 @@ impl Lane {
         std::array::from_fn(|word| self.header[slot + word].load(Relaxed))
     }
 
+    /// The first word, the start and the id of an open call.
+    #[inline(always)]
+    pub(crate) fn open_call_parts(&self, depth: u16) -> (u64, u64, u64) {
+        let slot = OPEN_CALLS + usize::from(depth & MAX_OPEN_CALLS) * HEADER_WORDS;
+        let word = |index: usize| self.header[slot + index].load(Relaxed);
+        (word(0), word(1), word(3))
+    }
+
     /// The code of the operation of the open call with this id, or 0.
     #[inline]
     pub(crate) fn open_operation(&self, tag: u16, id: u64) -> u32 {
-        let mut calls = (0..tag & MAX_OPEN_CALLS).map(|depth| self.open_call(depth));
-        calls.find(|call| call[3] == id).map_or(0, |call| call[0] as u32)
+        let mut calls = (0..tag & MAX_OPEN_CALLS).map(|depth| self.open_call_parts(depth));
+        calls.find(|call| call.2 == id).map_or(0, |(first, ..)| first as u32)
     }
 
     /// Lends out the open ranges' area.
@@ -200,6 +211,12 @@ impl Memory for Lane {
 
     fn set_tail(&self, position: u64) {
         self.header[TAIL].store(position, Release);
+    }
+
+    /// The consumer's core has read these lines, and a store would wait to get them back.
+    #[inline(always)]
+    fn prepare_ahead_of(&self, index: u64) {
+        os::prepare_to_write(self.ring.wrapping_add(index as usize + WORDS_AHEAD));
     }
 
     #[inline]

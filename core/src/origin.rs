@@ -14,6 +14,7 @@ use crate::context::Audience;
 use crate::draft::Draft;
 use crate::interest::Interest;
 use crate::lane::{IN_FLIGHT, SEEN};
+use crate::rarities::Rarities;
 use crate::thread::Thread;
 
 /// One launch of a graph, which all the work that it makes shares.
@@ -74,8 +75,7 @@ pub struct Origin {
     stored: u16,
     range: u64,
     graph: Option<Arc<GraphLaunch>>,
-    text: Option<Arc<[u8]>>,
-    audience: Option<Audience>,
+    rarities: Rarities,
 }
 
 #[inline]
@@ -88,7 +88,7 @@ impl Origin {
     /// the first is the main one. It is `None` if no one wants any of them.
     ///
     /// It may run plugin code, so the caller holds no lock.
-    #[inline]
+    #[inline(always)]
     pub fn capture(operations: &[Operation]) -> Option<Self> {
         let thread = Thread::current().filter(|thread| !thread.is_hidden.get())?;
         let (mut stored, mut has_contexts) = (0, false);
@@ -105,20 +105,24 @@ impl Origin {
         }
         let call = [thread.outermost_call.get(), thread.call.get()].into_iter().find(|id| *id != 0);
         let correlation = call.unwrap_or_else(|| thread.next_correlation_id());
-        let audience = has_contexts.then(|| {
-            let mut audience = Audience::default();
-            audience.gather(
-                thread,
-                [first_word(operations[0], thread.id.get()), 0, 0, correlation],
-                operations,
-            );
-            audience
-        });
-        Some(Self::new(thread, stored, correlation, audience))
+        let mut origin = Self::new(thread, stored, correlation);
+        if has_contexts {
+            origin.gather(thread, operations);
+        }
+        Some(origin)
     }
 
-    #[inline]
-    fn new(thread: &Thread, stored: u16, correlation: u64, audience: Option<Audience>) -> Self {
+    #[inline(never)]
+    fn gather(&mut self, thread: &'static Thread, operations: &[Operation]) {
+        let mut audience = Audience::default();
+        audience.gather(thread, self.header(operations[0], [0, 0]), operations);
+        self.rarities.set_audience(audience);
+        // Its time leaves out the plugins' code.
+        self.launcher.tick = ticks();
+    }
+
+    #[inline(always)]
+    fn new(thread: &Thread, stored: u16, correlation: u64) -> Self {
         // SAFETY: the closure only reads the lane.
         let call = unsafe { thread.writer_if_open() }
             .map_or(0, |writer| writer.lane().open_operation(writer.producer.tag(), correlation));
@@ -128,14 +132,13 @@ impl Origin {
             stored,
             range: thread.range.get(),
             graph: thread.has_graph.get().then(|| thread.graph.borrow().clone()).flatten(),
-            text: None,
-            audience,
+            rarities: Rarities::default(),
         }
     }
 
     /// Gives the work's records the text of the calling thread's innermost range.
     pub fn name_after_range(&mut self) {
-        self.text = Thread::existing().and_then(crate::range::innermost_text);
+        self.rarities.set_text(Thread::existing().and_then(crate::range::innermost_text));
     }
 
     /// Keeps the record of this operation out of the stored trace, before it has begun.
@@ -147,20 +150,23 @@ impl Origin {
     #[inline]
     pub fn is_wanted_as(&self, operation: Operation) -> bool {
         self.is_stored(operation)
-            || self.audience.as_ref().is_some_and(|audience| audience.wants(operation))
+            || self.rarities.audience().is_some_and(|audience| audience.wants(operation))
     }
 
     /// The correlation id of the innermost range that was open, or 0.
+    #[inline]
     pub fn range_id(&self) -> u64 {
         self.range
     }
 
     /// The id of the stream that the call named, or 0.
+    #[inline]
     pub fn stream_id(&self) -> u64 {
         self.launcher.stream
     }
 
     /// Who launched it.
+    #[inline]
     pub fn launcher(&self) -> Launcher {
         self.launcher
     }
@@ -199,7 +205,7 @@ impl Origin {
     /// Whether [`announce`](Self::announce) of this operation would run any callback.
     #[inline]
     pub fn has_callbacks(&self, operation: Operation) -> bool {
-        self.audience.as_ref().is_some_and(|audience| audience.has_callbacks_for(operation))
+        self.rarities.audience().is_some_and(|audience| audience.has_callbacks_for(operation))
     }
 
     /// Enters the work in the ledger as unfinished.
@@ -220,7 +226,7 @@ impl Origin {
     pub fn announce(&mut self, operation: Operation, times_ns: [u64; 2], payload: &impl Payload) {
         let draft =
             Draft { payload: payload.as_words(), ..Draft::new(self.header(operation, times_ns)) };
-        if let Some((audience, thread)) = self.audience.as_mut().zip(Thread::current()) {
+        if let Some((audience, thread)) = self.rarities.audience_mut().zip(Thread::current()) {
             audience.announce(thread, &draft);
         }
     }
@@ -230,7 +236,7 @@ impl Origin {
         self.announce(operation, times_ns, payload);
         self.record(&Draft {
             payload: payload.as_words(),
-            text: self.text.as_deref(),
+            text: self.rarities.text(),
             ..Draft::new(self.header(operation, times_ns))
         });
     }
@@ -265,7 +271,7 @@ impl Origin {
         if self.is_stored(draft.operation()) {
             draft.store(thread, IN_FLIGHT, -1);
         }
-        if let Some(audience) = &self.audience {
+        if let Some(audience) = self.rarities.audience() {
             audience.deliver(thread, draft);
         }
     }
@@ -280,7 +286,10 @@ impl Frame {
     pub fn start_range(&mut self) -> Option<Origin> {
         let thread = self.thread.take()?;
         let stored = if self.is_stored { domain_bit(self.operation) } else { 0 };
-        let origin = Origin::new(thread, stored, self.correlation, self.audience.take());
+        let mut origin = Origin::new(thread, stored, self.correlation);
+        if let Some(audience) = self.audience.take() {
+            origin.rarities.set_audience(audience);
+        }
         origin.begin(self.operation);
         Some(origin)
     }

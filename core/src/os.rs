@@ -136,3 +136,12 @@ fn membarrier(command: i32) -> bool {
     // SAFETY: the call takes no pointers.
     unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
 }
+
+/// Has the processor fetch the cache line at this address, ready to be written.
+#[inline(always)]
+pub fn prepare_to_write<T>(address: *const T) {
+    // SAFETY: a prefetch of any address is harmless, and a processor that lacks it does nothing.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address as usize, options(nostack, nomem, preserves_flags));
+    }
+}

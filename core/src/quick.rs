@@ -1,6 +1,6 @@
-//! The two ways of a call that are common enough to be worth a path of their own: into the stored
-//! trace and nowhere else, and to one plugin's callbacks and nowhere else. Each does what a
-//! [`Frame`](crate::Frame) would, in a third of the instructions; whatever they decline goes there.
+//! The ways of a call that are common enough to be worth a path of their own: into the stored trace
+//! and nowhere else, and to one plugin's callbacks and nowhere else. Each does what a
+//! [`Frame`](crate::Frame) would, in a fraction of the instructions; whatever they decline goes there.
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Acquire;
@@ -15,6 +15,100 @@ use crate::interest::Interest;
 use crate::lane::{LaneWriter, MAX_OPEN_CALLS, SEEN};
 use crate::thread::Thread;
 use crate::{Arguments, Nesting, Outcome, Scope};
+
+/// Which way a call is likely to go.
+pub enum Way {
+    /// Straight to the runtime.
+    Untraced,
+    /// By a [`TopCall`].
+    Stored,
+    /// By a [`OneCallback`].
+    OneCallback,
+    /// By a [`QuickCall`] or a `Frame`.
+    Other,
+}
+
+impl Way {
+    /// The way of a call to this operation, by one relaxed load.
+    #[inline(always)]
+    pub fn of(operation: Operation) -> Self {
+        match Interest::of(operation) {
+            interest if interest.is_empty() => Self::Untraced,
+            interest if interest.difference(Interest::SCOPE) == Interest::STORE => Self::Stored,
+            interest if interest.contains(Interest::ONE_CALLBACK) => Self::OneCallback,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// A stored call that is inside no other, as nearly all are. With no parent and a known place in the
+/// lane it is short enough to stand in each wrapper, which then has no arguments to save.
+pub struct TopCall(&'static Thread);
+
+impl TopCall {
+    /// Enters a call whose way is [`Way::Stored`].
+    #[inline(always)]
+    pub fn enter(operation: Operation, nesting: Nesting) -> Option<Self> {
+        let thread = Thread::existing()
+            .filter(|thread| thread.call.get() == 0 && !thread.is_hidden.get())?;
+        // SAFETY: nothing below runs plugin code or makes a traced call.
+        let writer = unsafe { thread.writer_if_open() }?;
+        let id = thread.ready_correlation_id()?;
+        thread.call.set(id);
+        if nesting == Nesting::Outermost {
+            thread.outermost_call.set(id);
+        }
+        let (first, lane) = (first_word(operation, thread.id.get()) | IN_TICKS, *writer.lane());
+        lane.set_open_call(0, [first, counter(), 1, id]);
+        writer.producer.raise_tag(1);
+        lane.count(SEEN, operation.domain_id(), 1);
+        Some(Self(thread))
+    }
+
+    /// Where to say what the work is that the call launches, if any would be traced.
+    #[inline(always)]
+    pub fn scope(&self, operation: Operation, nesting: Nesting) -> Option<Scope> {
+        if nesting == Nesting::Outermost { Scope::of(self.0, operation) } else { None }
+    }
+
+    /// Ends the call. `status` is 0 for success, and for a function that returns no status.
+    #[inline(always)]
+    pub fn exit(self, nesting: Nesting, status: u32) {
+        let thread = std::mem::ManuallyDrop::new(self).0;
+        let is_outermost = nesting == Nesting::Outermost;
+        if status != 0 || !thread.tracer.is_current() || is_outermost && thread.has_graph.get() {
+            std::hint::cold_path();
+            return close(thread, 0, status);
+        }
+        // SAFETY: the lane was open as the call was entered, which raised its tag, and stays so. Nothing
+        // here runs plugin code or makes a traced call.
+        let is_closed = unsafe {
+            let writer = thread.writer_if_open().unwrap_unchecked();
+            let lane = *writer.lane();
+            writer.producer.try_close::<HEADER_WORDS>(HEADER_WORDS, 1, |words| {
+                let (end, (first, start, id)) = (counter(), lane.open_call_parts(0));
+                words.copy_from_slice(&[first, start, end, id]);
+            })
+        };
+        if !is_closed {
+            std::hint::cold_path();
+            return close(thread, 0, status);
+        }
+        thread.call.set(0);
+        if is_outermost {
+            thread.outermost_call.set(0);
+            thread.stream.set(0);
+        }
+    }
+}
+
+/// An exception or a thread's cancellation is unwinding through the call.
+impl Drop for TopCall {
+    #[inline]
+    fn drop(&mut self) {
+        close(self.0, 0, 0);
+    }
+}
 
 /// A call that shows as open in its thread's lane. That is also where its start and its id are kept.
 pub struct QuickCall {
@@ -131,12 +225,6 @@ pub struct OneCallback {
 }
 
 impl OneCallback {
-    /// Whether a call is likely to be one of these.
-    #[inline(always)]
-    pub fn suits(operation: Operation) -> bool {
-        Interest::of(operation).contains(Interest::ONE_CALLBACK)
-    }
-
     /// Enters the call in `place`, and runs the enter callback; unless it has to be a `Frame` after all.
     #[inline(always)]
     pub fn enter<'a>(
@@ -209,7 +297,7 @@ impl Drop for Entered<'_> {
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn call_back<const HAS_RETURNED: bool>(
     thread: &Thread,
     context: &Context,

@@ -14,7 +14,7 @@ use rocscope_plugin::{Operation, Reason, Record};
 
 use crate::Frame;
 use crate::board::NOTICE_WORDS;
-use crate::clock::ticks;
+use crate::clock::{counter, ticks};
 use crate::context::Audience;
 use crate::draft::Draft;
 use crate::interest::Interest;
@@ -23,6 +23,10 @@ use crate::thread::Thread;
 
 /// The header and the parent.
 const WORDS_BEFORE_TEXT: usize = HEADER_WORDS + 1;
+/// A record of up to this many words is copied as a whole, with no call and no loop.
+const SHORT_WORDS: usize = 10;
+const SHORT_TEXT_WORDS: usize = SHORT_WORDS - WORDS_BEFORE_TEXT;
+const SHORT_TEXT_BYTES: usize = 8 * SHORT_TEXT_WORDS - 4;
 
 /// What a thread keeps of its open ranges beside their records. The lane's tag says how many there are.
 pub(crate) struct OpenRanges {
@@ -33,11 +37,22 @@ pub(crate) struct OpenRanges {
 }
 
 #[derive(Clone, Copy, Default)]
+#[repr(C, align(8))]
 struct Entry {
-    level: i32,
     /// Where its record ends in the lane's area for open ranges, and the next begins.
     end: u16,
-    has_extra: bool,
+    kind: Kind,
+    level: i32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(u16)]
+enum Kind {
+    #[default]
+    Ordinary,
+    /// It is stored, has a short text and is timed by the counter, as nearly all are.
+    Plain,
+    HasExtra,
 }
 
 /// What few ranges have.
@@ -57,6 +72,13 @@ impl Default for OpenRanges {
 }
 
 impl OpenRanges {
+    /// The entry for one more range, and where its record is to start.
+    #[inline(always)]
+    fn next(&self, writer: &LaneWriter) -> Option<(&Cell<Entry>, usize)> {
+        let depth = usize::from(writer.producer.tag() / ONE_RANGE);
+        Some((self.entries.get(depth + 1)?, self.entries[depth].get().end.into()))
+    }
+
     /// The innermost range's entry, and where its record starts.
     #[inline]
     fn innermost(&self, writer: &LaneWriter) -> Option<(&Cell<Entry>, usize)> {
@@ -67,8 +89,42 @@ impl OpenRanges {
 
 /// Begins a range at this level, if only the sink wants it or it only says where the thread is.
 /// Returns false if it has to go by a [`Frame`].
-#[inline]
+#[inline(always)]
 pub fn push_range_quickly(operation: Operation, level: i32, text: &[u8]) -> bool {
+    push_plain(operation, level, text).is_some() || push_for_the_sink(operation, level, text)
+}
+
+#[inline(always)]
+fn push_plain(operation: Operation, level: i32, text: &[u8]) -> Option<()> {
+    if Interest::of(operation).difference(Interest::SCOPE) != Interest::STORE
+        || text.len() > SHORT_TEXT_BYTES
+    {
+        return None;
+    }
+    let thread = Thread::existing().filter(|thread| !thread.is_hidden.get())?;
+    // SAFETY: nothing below runs plugin code or makes a traced call.
+    let writer = unsafe { thread.writer_if_open() }?;
+    let (entry, start) = thread.ranges.next(writer)?;
+    let lane = *writer.lane();
+    // SAFETY: this is the lane's thread, and the closure only writes to the lane.
+    let words = unsafe {
+        lane.with_ranges(|area| {
+            let (fixed, rest) =
+                area.get_mut(start..start + SHORT_WORDS)?.split_first_chunk_mut()?;
+            let id = thread.ready_correlation_id()?;
+            let words = write_short_text(rest.try_into().ok()?, text);
+            *fixed = [first_word_of(operation, thread), counter(), 1, id, thread.range.replace(id)];
+            Some(words)
+        })?
+    };
+    entry.set(Entry { level, end: (start + WORDS_BEFORE_TEXT + words) as u16, kind: Kind::Plain });
+    writer.producer.raise_tag(ONE_RANGE);
+    lane.count(SEEN, operation.domain_id(), 1);
+    Some(())
+}
+
+#[inline(never)]
+fn push_for_the_sink(operation: Operation, level: i32, text: &[u8]) -> bool {
     let interest = Interest::of(operation).difference(Interest::SCOPE);
     let Some(thread) = Thread::existing()
         .filter(|thread| Interest::STORE.contains(interest) && !thread.is_hidden.get())
@@ -77,8 +133,13 @@ pub fn push_range_quickly(operation: Operation, level: i32, text: &[u8]) -> bool
     };
     // SAFETY: nothing below runs plugin code or makes a traced call.
     let Some(writer) = (unsafe { thread.writer_if_open() }) else { return false };
-    push(thread, writer, operation, thread.next_correlation_id(), !interest.is_empty(), level, text)
-        .is_some()
+    let (id, is_stored) = (thread.next_correlation_id(), !interest.is_empty());
+    push(thread, writer, operation, id, is_stored, level, text).is_some()
+}
+
+#[inline(always)]
+fn first_word_of(operation: Operation, thread: &Thread) -> u64 {
+    first_word(operation, thread.id.get()) | IN_TICKS | HAS_TEXT | 1 << FIELDS_SHIFT
 }
 
 #[inline(always)]
@@ -91,28 +152,46 @@ fn push<'a>(
     level: i32,
     text: &[u8],
 ) -> Option<&'a Cell<Entry>> {
-    let (tag, text) = (writer.producer.tag(), thread.tracer.fit(operation, text));
-    let depth = usize::from(tag / ONE_RANGE);
-    let (entry, start) = (
-        thread.ranges.entries.get(depth + 1)?,
-        usize::from(thread.ranges.entries[depth].get().end),
-    );
+    let ((entry, start), text) = (thread.ranges.next(writer)?, thread.tracer.fit(operation, text));
     let end = start + WORDS_BEFORE_TEXT + text_words(text.len());
-    let first = first_word(operation, thread.id.get()) | IN_TICKS | HAS_TEXT | 1 << FIELDS_SHIFT;
     // SAFETY: this is the lane's thread, and the closure only writes to the lane.
     unsafe {
         writer.lane().with_ranges(|area| {
-            let (fixed, rest) =
-                area.get_mut(start..end)?.split_first_chunk_mut::<WORDS_BEFORE_TEXT>()?;
+            let (fixed, rest) = area.get_mut(start..end)?.split_first_chunk_mut()?;
             write_text(rest, text);
+            let first = first_word_of(operation, thread);
             *fixed = [first, ticks(), is_stored.into(), id, thread.range.replace(id)];
             Some(())
         })?;
     }
-    entry.set(Entry { level, end: end as u16, has_extra: false });
-    writer.producer.publish_tag(tag + ONE_RANGE);
+    entry.set(Entry { level, end: end as u16, kind: Kind::Ordinary });
+    writer.producer.raise_tag(ONE_RANGE);
     writer.lane().count(SEEN, operation.domain_id(), is_stored.into());
     Some(entry)
+}
+
+/// As [`write_text`], by two moves that overlap. Returns how many of the words it took.
+#[inline(always)]
+fn write_short_text(words: &mut [u64; SHORT_TEXT_WORDS], text: &[u8]) -> usize {
+    #[inline(always)]
+    fn both_ends<const N: usize>(into: &mut [u8], text: &[u8]) {
+        into[..N].copy_from_slice(&text[..N]);
+        into[text.len() - N..text.len()].copy_from_slice(&text[text.len() - N..]);
+    }
+    let last = (text.len() + 3) / 8;
+    words[last] = 0;
+    let (length, into) = bytemuck::cast_slice_mut::<u64, u8>(words).split_at_mut(4);
+    length.copy_from_slice(&(text.len() as u32).to_le_bytes());
+    match text.len() {
+        32.. => both_ends::<32>(into, text),
+        16.. => both_ends::<16>(into, text),
+        8.. => both_ends::<8>(into, text),
+        4.. => both_ends::<4>(into, text),
+        2.. => both_ends::<2>(into, text),
+        1 => into[0] = text[0],
+        0 => {}
+    }
+    last + 1
 }
 
 impl Frame {
@@ -137,25 +216,44 @@ impl Frame {
 }
 
 fn add_extra(thread: &Thread, entry: &Cell<Entry>, extra: Extra) {
-    entry.set(Entry { has_extra: true, ..entry.get() });
+    entry.set(Entry { kind: Kind::HasExtra, ..entry.get() });
     thread.ranges.extras.borrow_mut().push(extra);
 }
 
 /// Ends the calling thread's range at this level, if it has an entry.
-#[inline]
+#[inline(always)]
 pub fn pop_range(level: i32) {
     let Some(thread) = Thread::existing() else { return };
     // SAFETY: nothing below runs plugin code or makes a traced call. Delivery only copies the record.
     let Some(writer) = (unsafe { thread.writer_if_open() }) else { return };
-    let Some((entry, start)) =
-        thread.ranges.innermost(writer).map(|(entry, start)| (entry.get(), start))
-    else {
-        return;
+    let Some((entry, start)) = thread.ranges.innermost(writer) else { return };
+    let Entry { end, kind, level: its_level } = entry.get();
+    let lane = *writer.lane();
+    // SAFETY: this is the lane's thread, and its tag has this range.
+    let pop_plain = || unsafe {
+        lane.with_ranges(|area| {
+            let record = area.get(start..start + SHORT_WORDS)?;
+            let write = |words: &mut [u64]| {
+                words.copy_from_slice(record);
+                words[2] = counter();
+            };
+            let is_closed = writer.producer.try_close::<SHORT_WORDS>(
+                usize::from(end) - start,
+                ONE_RANGE,
+                write,
+            );
+            is_closed.then(|| thread.range.set(record[HEADER_WORDS]))
+        })
     };
-    if entry.level != level {
-        return;
+    if its_level == level && (kind == Kind::Plain).then(pop_plain).flatten().is_none() {
+        pop_in_general(thread, writer, entry, start);
     }
-    let (end, tag, lane) = (ticks(), writer.producer.tag() - ONE_RANGE, *writer.lane());
+}
+
+#[inline(never)]
+fn pop_in_general(thread: &Thread, writer: &mut LaneWriter, entry: &Cell<Entry>, start: usize) {
+    let (end, entry) = (ticks(), entry.get());
+    let (tag, lane) = (writer.producer.tag() - ONE_RANGE, *writer.lane());
     // SAFETY: this is the lane's thread.
     unsafe {
         lane.with_ranges(|area| {
@@ -171,7 +269,7 @@ pub fn pop_range(level: i32) {
             } else if !writer.push(record.len(), tag, write) {
                 thread.count_dropped(Operation::from_code(first as u32).domain_id());
             }
-            entry.has_extra.then(|| deliver(thread, record, end))
+            (entry.kind == Kind::HasExtra).then(|| deliver(thread, record, end))
         });
     }
 }
@@ -191,7 +289,7 @@ pub(crate) fn innermost_text(thread: &Thread) -> Option<Arc<[u8]>> {
     // SAFETY: nothing below runs plugin code or makes a traced call.
     let writer = unsafe { thread.writer_if_open() }?;
     let (entry, start) = thread.ranges.innermost(writer)?;
-    if !entry.get().has_extra {
+    if entry.get().kind != Kind::HasExtra {
         add_extra(thread, entry, Extra::default());
     }
     let mut extras = thread.ranges.extras.borrow_mut();
@@ -229,5 +327,22 @@ pub(crate) fn abandon_all(thread: &Thread) {
                 }
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_text_of_any_length_is_laid_out_as_any_other() {
+        for length in 0..=SHORT_TEXT_BYTES {
+            let text = Vec::from_iter(1..=length as u8);
+            let (mut short, mut usual) =
+                ([u64::MAX; SHORT_TEXT_WORDS], [u64::MAX; SHORT_TEXT_WORDS]);
+            assert_eq!(write_short_text(&mut short, &text), text_words(length));
+            write_text(&mut usual[..text_words(length)], &text);
+            assert_eq!(short, usual, "{length}");
+        }
     }
 }

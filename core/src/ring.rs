@@ -16,8 +16,14 @@ pub const SEGMENTS: u64 = 4;
 const TAG_BITS: u32 = 16;
 
 /// Splits a published word into the producer's position and its tag.
+#[inline]
 pub fn unpack(published: u64) -> (u64, u16) {
     (published >> TAG_BITS, published as u16)
+}
+
+#[inline(always)]
+fn pack(position: u64, tag: u16) -> u64 {
+    position << TAG_BITS | u64::from(tag)
 }
 
 /// Where a ring lives. There are two: real memory, and the model that loom checks.
@@ -32,6 +38,9 @@ pub trait Memory {
     fn tail(&self) -> u64;
     /// Stores it, with release ordering.
     fn set_tail(&self, position: u64);
+
+    /// Says that the words some way after this index will be written soon.
+    fn prepare_ahead_of(&self, _index: u64) {}
 
     /// Lends out `length` words from `index` on.
     ///
@@ -48,12 +57,12 @@ pub trait Memory {
 /// The writing end.
 pub struct Producer<M> {
     memory: M,
-    head: u64,
-    /// The end of the segment that the producer owns. It equals `head` while it owns none.
+    /// What was last published: the head and the tag.
+    published: u64,
+    /// The end of the segment that the producer owns, as the highest word that may be published.
+    /// Its position is the head while the producer owns none.
     limit: u64,
     index_mask: u64,
-    /// A whole word: a wide load after a narrow store would stall the next call.
-    tag: u64,
 }
 
 impl<M: Memory> Producer<M> {
@@ -63,7 +72,7 @@ impl<M: Memory> Producer<M> {
     /// The ring has no other producer.
     pub unsafe fn new(memory: M) -> Self {
         let index_mask = memory.capacity().saturating_sub(1);
-        Self { memory, head: 0, limit: 0, index_mask, tag: 0 }
+        Self { memory, published: 0, limit: pack(0, u16::MAX), index_mask }
     }
 
     /// The ring.
@@ -80,57 +89,91 @@ impl<M: Memory> Producer<M> {
     /// Changes the tag, and publishes it.
     #[inline]
     pub fn publish_tag(&mut self, tag: u16) {
-        self.tag = tag.into();
-        self.memory.set_published(self.head << TAG_BITS | self.tag);
+        self.publish(pack(self.head(), tag));
+    }
+
+    /// Adds to the tag, which has room for that, and publishes it.
+    #[inline]
+    pub(crate) fn raise_tag(&mut self, by: u16) {
+        self.publish(self.published + u64::from(by));
     }
 
     /// The tag that was last published.
     #[inline]
     pub fn tag(&self) -> u16 {
-        self.tag as u16
+        self.published as u16
     }
 
     /// Whether a record of this length fits into the segment that the producer owns.
     #[inline]
     pub fn has_room(&self, length: usize) -> bool {
-        self.head + length as u64 <= self.limit
+        self.published + pack(length as u64, 0) <= self.limit
     }
 
     /// Writes a record and publishes it along with `tag`, if there is room.
     #[inline]
     pub fn try_push(&mut self, length: usize, tag: u16, write: impl FnOnce(&mut [u64])) -> bool {
-        if !self.has_room(length) {
-            return false;
-        }
-        // SAFETY: `head..limit` is within one segment, which the consumer had left when
-        // `take_segment` claimed it, and the consumer reads only below the published head.
-        unsafe { self.memory.with_words(self.head & self.index_mask, length, write) };
-        self.head += length as u64;
-        self.publish_tag(tag);
-        true
+        let published = pack(self.head() + length as u64, tag);
+        self.try_write(length, write).then(|| self.publish(published)).is_some()
+    }
+
+    /// As [`try_push`](Self::try_push), for a record of at most `ROOM` words that takes `closed` off
+    /// the tag. `write` may fill all of the room, which is quicker than a copy of any length.
+    ///
+    /// # Safety
+    /// The tag is at least `closed`.
+    #[inline(always)]
+    pub unsafe fn try_close<const ROOM: usize>(
+        &mut self,
+        length: usize,
+        closed: u16,
+        write: impl FnOnce(&mut [u64]),
+    ) -> bool {
+        let published = self.published + pack(length.min(ROOM) as u64, 0) - u64::from(closed);
+        self.try_write(ROOM, write).then(|| self.publish(published)).is_some()
     }
 
     /// Gives up the rest of the present segment.
     pub fn close_segment(&mut self) {
-        if self.has_room(1) {
-            // The zero is published only with the segment's end. A consumer that stopped just behind
-            // it would go on from there, and take the last lap's records for new ones.
-            // SAFETY: as in `try_push`.
-            unsafe { self.memory.with_words(self.head & self.index_mask, 1, |words| words[0] = 0) };
-            self.head = self.limit;
-            self.publish_tag(self.tag());
+        // The zero is published only with the segment's end. A consumer that stopped just behind it
+        // would go on from there, and take the last lap's records for new ones.
+        if self.try_write(1, |words| words[0] = 0) {
+            self.publish(pack(unpack(self.limit).0, self.tag()));
         }
     }
 
     /// After [`close_segment`](Self::close_segment), takes the next if the consumer has left it.
     pub fn take_segment(&mut self) -> bool {
-        let limit = self.limit + self.segment_words() as u64;
-        let is_free =
-            self.head == self.limit && limit - self.memory.tail() <= self.memory.capacity();
+        let end = self.head() + self.segment_words() as u64;
+        let is_free = !self.has_room(1) && end - self.memory.tail() <= self.memory.capacity();
         if is_free {
-            self.limit = limit;
+            self.limit = pack(end, u16::MAX);
         }
         is_free
+    }
+
+    #[inline(always)]
+    fn head(&self) -> u64 {
+        unpack(self.published).0
+    }
+
+    #[inline(always)]
+    fn try_write(&mut self, length: usize, write: impl FnOnce(&mut [u64])) -> bool {
+        let has_room = self.has_room(length);
+        if has_room {
+            let index = self.head() & self.index_mask;
+            // SAFETY: from the head to the limit is within one segment, which the consumer had left
+            // when `take_segment` claimed it, and the consumer reads only below the published head.
+            unsafe { self.memory.with_words(index, length, write) };
+            self.memory.prepare_ahead_of(index);
+        }
+        has_room
+    }
+
+    #[inline(always)]
+    fn publish(&mut self, word: u64) {
+        self.published = word;
+        self.memory.set_published(word);
     }
 }
 
@@ -296,6 +339,30 @@ mod loom_tests {
             let head = consumer.head();
             assert!(head == 3 || head == 8, "{head}");
             writer.join().unwrap();
+        });
+    }
+
+    #[test]
+    fn loom_what_a_short_record_leaves_in_its_room_is_never_read() {
+        loom::model(|| {
+            let (mut producer, mut consumer) = ends(32);
+            assert!(producer.take_segment());
+            let writer = loom::thread::spawn(move || {
+                for number in 1..=2 {
+                    producer.raise_tag(1);
+                    let write = |words: &mut [u64]| words.copy_from_slice(&[number, number, 9, 9]);
+                    // SAFETY: the tag has just been raised.
+                    assert!(unsafe { producer.try_close::<4>(2, 1, write) });
+                }
+            });
+            let mut arrived = Vec::new();
+            consumer.consume(u64::MAX, |_, words| arrived.extend_from_slice(words));
+            writer.join().unwrap();
+            consumer.consume(u64::MAX, |_, words| arrived.extend_from_slice(words));
+            assert_eq!(
+                (arrived, unpack(consumer.memory().published())),
+                (vec![1, 1, 2, 2], (4, 0))
+            );
         });
     }
 

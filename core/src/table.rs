@@ -136,7 +136,21 @@ macro_rules! wrappers {
                     unsafe { NEXT[$slot].get::<Function>()($($argument),*) }
                 }
 
-                // Apart, so that the untraced way is a load, a test and a jump.
+                // Each way is apart, so that the untraced one is a load, a test and a jump.
+                #[inline(never)]
+                unsafe extern "C-unwind" fn stored($($argument: $type),*) -> $result {
+                    // SAFETY: the caller has met the function's contract.
+                    unsafe {
+                        let Some(call) = $crate::TopCall::enter(OPERATION, NESTING) else {
+                            ::core::hint::cold_path();
+                            return traced($($argument),*);
+                        };
+                        let result = run(call.scope(OPERATION, NESTING), $($argument),*);
+                        call.exit(NESTING, $crate::wrappers!(@status $result_kind result));
+                        result
+                    }
+                }
+
                 #[inline(never)]
                 unsafe extern "C-unwind" fn traced($($argument: $type),*) -> $result {
                     // SAFETY: the caller has met the function's contract.
@@ -182,12 +196,11 @@ macro_rules! wrappers {
 
                 // SAFETY: the slot held a `Function`, whose contract the caller has met.
                 unsafe {
-                    if !$crate::is_wanted(OPERATION) {
-                        NEXT[$slot].get::<Function>()($($argument),*)
-                    } else if $crate::OneCallback::suits(OPERATION) {
-                        for_one_callback($($argument),*)
-                    } else {
-                        traced($($argument),*)
+                    match $crate::Way::of(OPERATION) {
+                        $crate::Way::Untraced => NEXT[$slot].get::<Function>()($($argument),*),
+                        $crate::Way::Stored => stored($($argument),*),
+                        $crate::Way::OneCallback => for_one_callback($($argument),*),
+                        $crate::Way::Other => traced($($argument),*),
                     }
                 }
             }

@@ -119,6 +119,14 @@ impl Thread {
         id
     }
 
+    /// The next id, unless the thread has to take a new block for it.
+    #[inline(always)]
+    pub(crate) fn ready_correlation_id(&self) -> Option<u64> {
+        let id = Some(self.next_id.get()).filter(|id| !id.is_multiple_of(ID_BLOCK))?;
+        self.next_id.set(id + 1);
+        Some(id)
+    }
+
     pub(crate) fn to_ns(&self, tick: u64) -> u64 {
         let mut line = self.line.get();
         let time = line.convert(tick, |tick| self.tracer.clock.line(tick));

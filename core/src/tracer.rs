@@ -18,6 +18,7 @@ use crate::lane::{Drain, LaneWriter, Layout, SEEN};
 use crate::os::{self, lock};
 use crate::plugins::LoadedPlugin;
 use crate::plugins::live::{self, LivePlugin};
+use crate::rarities::Spares;
 use crate::retirement::Retirements;
 use crate::settings::Settings;
 use crate::state::State;
@@ -58,6 +59,7 @@ pub struct Tracer {
     pub(crate) plugins: Mutex<Vec<&'static LivePlugin>>,
     pub(crate) catalog: Mutex<Catalog>,
     pub(crate) retirements: Retirements,
+    pub(crate) spares: Spares,
     pub(crate) counts_retirements: AtomicBool,
     /// The one running context, if there is just one and its callbacks need no times and no ids.
     pub(crate) only_context: AtomicPtr<Context>,
@@ -95,6 +97,7 @@ impl Tracer {
             plugins: Mutex::default(),
             catalog: Mutex::default(),
             retirements: Retirements::default(),
+            spares: Spares::default(),
             counts_retirements: AtomicBool::new(false),
             only_context: AtomicPtr::default(),
             next_id_block: AtomicU64::new(0),

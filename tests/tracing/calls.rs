@@ -99,3 +99,13 @@ fn children_that_use_rocm_have_traces_of_their_own_and_the_others_have_none() {
         assert_eq!(u64::from(child.process.parent_pid), parent.process.pid);
     }
 }
+
+#[test]
+fn once_warm_no_call_range_or_dispatch_allocates() {
+    let counting =
+        crate::traced::Traced::new(rocscope_tests::program("tracing/counts_mallocs.hip"));
+    let (run, trace) = counting.flags("--runtime-trace --hsa-amd-trace").pass();
+    let [[warming_up], [warm]] = crate::traced::numbers(&run.stdout)[..] else { panic!("{run}") };
+    assert!(warming_up > 0 && trace.kernels.len() >= 2 * 600 * 16, "{run}");
+    assert_eq!(warm, 0);
+}

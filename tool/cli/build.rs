@@ -25,12 +25,18 @@ fn build_libraries(workspace: &Path, out: &Path) -> Result<()> {
     // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out.
     let target = out.ancestors().nth(4).unwrap_or(out).join("carried");
     let triple = env::var("TARGET")?;
+    let users_flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
+    let users_flags = users_flags.split('\x1f').filter(|flag| !flag.is_empty());
+    let flags: Vec<&str> =
+        users_flags.chain(["-Cllvm-args=-x86-branches-within-32B-boundaries"]).collect();
     let status = Command::new(env::var_os("CARGO").ok_or("CARGO is not set")?)
         .current_dir(workspace)
         .args(["build", "--locked", "--profile", "carried", "--target", &triple, "--target-dir"])
         .arg(&target)
         .args(CARRIED.iter().flat_map(|(package, _)| ["--package", package]))
         .env("CARGO_BUILD_BUILD_DIR", &target)
+        // Skylake and its kin decode a jump that touches a 32-byte boundary anew each time.
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         // Under clippy these would turn the inner build into a check, or make it start over.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CLIPPY_ARGS")

@@ -27,6 +27,8 @@ Usage: cargo xtask TASK
   test                  set up, build, and run every test
   integration [FILTER]  set up, build, and run the end-to-end tests alone
   bench [FILTER]        measure what tracing costs
+      --peer DIR        and what the roctracer and rocprofv3 in this ROCm cost
+  
   codegen               regenerate the bindings
       --check           fail if the committed ones differ instead
       --headers DIR     use this include folder rather than fetch ROCm 7.2's
@@ -59,6 +61,8 @@ fn run(mut arguments: Arguments) -> Result<()> {
     }
 
     let release: Option<Release> = arguments.opt_value_from_str("--rocm")?;
+    let peer: Option<PathBuf> =
+        if task == "bench" { arguments.opt_value_from_str("--peer")? } else { None };
     let filter: Option<String> = match task.as_str() {
         "integration" | "bench" => arguments.opt_free_from_str()?,
         _ => None,
@@ -74,7 +78,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
         "setup" => setup::for_tests(&Rocm::provide(release)?),
         "test" => tasks::test(&Rocm::provide(release)?),
         "integration" => tasks::integration(&Rocm::provide(release)?, filter),
-        "bench" => tasks::bench(&Rocm::provide(release)?, filter),
+        "bench" => tasks::bench(&Rocm::provide(release)?, filter, peer),
         _ => bail!("there is no task `{task}`\n\n{USAGE}"),
     }
 }

@@ -85,7 +85,7 @@ fn prepare_tests(rocm: &Rocm) -> Result<()> {
     run(cargo("build").args(["--workspace", "--lib", "--bins", "--tests", "--examples"]))
 }
 
-pub(crate) fn bench(rocm: &Rocm, filter: Option<String>) -> Result<()> {
+pub(crate) fn bench(rocm: &Rocm, filter: Option<String>, peer: Option<PathBuf>) -> Result<()> {
     let libroctx64 = setup::libroctx64(rocm)?;
     say("building rocscope and the benchmark");
     // The untraced workers preload the simulator themselves.
@@ -94,9 +94,11 @@ pub(crate) fn bench(rocm: &Rocm, filter: Option<String>) -> Result<()> {
 
     let mut bench = cargo("bench");
     bench
-        .args(["--package=rocscope-bench", "--bench=overhead", "--bench=export", "--"])
+        .arg("--package=rocscope-bench")
+        .args(["--bench=overhead", "--bench=parts", "--bench=export", "--"])
         .args(&filter);
     bench.env("ROCSCOPE_BENCH_ROCM_LIB", &rocm.lib).env("ROCSCOPE_BENCH_ROCTX", libroctx64);
+    bench.envs(peer.map(path::absolute).transpose()?.map(|peer| ("ROCSCOPE_BENCH_PEER", peer)));
     bench.envs(rocm.loader.as_ref().map(|loader| ("ROCSCOPE_BENCH_LOADER", loader)));
     run(&mut bench)?;
 

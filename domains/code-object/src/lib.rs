@@ -5,15 +5,13 @@
 
 mod contents;
 mod describe;
+mod kernels;
 mod registers;
 
 use std::collections::BTreeMap;
 use std::ffi::c_char;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, Mutex};
+use std::sync::Mutex;
 
-use dashmap::DashMap;
 use rocscope_core::os::lock;
 use rocscope_core::{Domain, RuntimeTable, guarded};
 use rocscope_hsa_hooks::{Runtime, Tables, check, runtime};
@@ -21,23 +19,12 @@ use rocscope_hsa_sys::{hsa_executable_t, hsa_status_t};
 use rocscope_plugin::{
     CodeObjectInfo, CodeObjectOp, KernelDispatchOp, KernelInfo, MemoryOp, OwnedRecord, Record,
 };
-use rustc_hash::FxBuildHasher;
 
 pub use contents::contents;
-
-/// By the address of its descriptor, each kernel that is loaded: its definition, and its launches.
-static KERNELS: LazyLock<DashMap<u64, (Record<'static>, AtomicU64), FxBuildHasher>> =
-    LazyLock::new(DashMap::default);
+pub use kernels::RecentKernels;
 
 /// By executable, the definitions of its code objects, each followed by those of its kernels.
 static LOADED: Mutex<BTreeMap<u64, Vec<Record<'static>>>> = Mutex::new(BTreeMap::new());
-
-/// Counts a launch of the loaded kernel that a dispatch packet names. Returns its definition, with
-/// its id, and the number of this launch.
-#[inline]
-pub fn count_launch(kernel_object: u64) -> Option<(Record<'static>, u64)> {
-    KERNELS.get(&kernel_object).map(|kernel| (kernel.0, kernel.1.fetch_add(1, Relaxed) + 1))
-}
 
 /// The domain.
 pub struct CodeObjects;
@@ -105,7 +92,7 @@ fn load(runtime: &Runtime, executable: hsa_executable_t) {
     for definition in describe::executable(runtime, executable) {
         runtime.tracer.define_with(definition, |kept| {
             if let Some(kernel) = kept.payload::<KernelInfo>() {
-                KERNELS.insert(kernel.kernel_object.0, (kept, AtomicU64::new(0)));
+                kernels::add(kernel.kernel_object.0, kept);
             }
             lock(&LOADED).entry(executable.handle).or_default().push(kept);
         });
@@ -118,7 +105,7 @@ fn unload(runtime: &Runtime, executable: u64) {
     runtime.tracer.collect_after_wait();
     for definition in definitions.into_iter().rev() {
         let end = if let Some(kernel) = definition.payload::<KernelInfo>() {
-            KERNELS.remove(&kernel.kernel_object.0);
+            kernels::remove(kernel.kernel_object.0);
             OwnedRecord::new(CodeObjectOp::KernelUnregister).with_payload(&kernel)
         } else {
             let code_object: CodeObjectInfo = definition.payload().unwrap_or_default();

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rocscope_core::library::LoadedLibrary;
 use rocscope_core::table::slots;
 use rocscope_core::{Domain, Nesting, RuntimeTable, Tracer};
-use rocscope_plugin::{OperationSet, Reason, Record, SystemOp, Table};
+use rocscope_plugin::{HipOp, OperationSet, Reason, Record, SystemOp, Table};
 
 pub use locate::{LIBRARY, locate};
 
@@ -26,6 +26,19 @@ const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::Hip;
 const NESTING: Nesting = Nesting::Outermost;
 /// A table begins with its size in bytes.
 const HEADER_BYTES: usize = 8;
+
+/// Frameworks call these around every launch. Once HIP has started they give rise to no GPU work and
+/// no allocation, so they need not be followed when only those are traced.
+const QUERIES: [HipOp; 8] = [
+    HipOp::GetDevice,
+    HipOp::GetDeviceCount,
+    HipOp::GetLastError,
+    HipOp::PeekAtLastError,
+    HipOp::DeviceGetAttribute,
+    HipOp::DevicePrimaryCtxGetState,
+    HipOp::StreamIsCapturing,
+    HipOp::StreamGetCaptureInfo,
+];
 
 mod runtime_table {
     use super::scope::{set_default_scope, set_scope};
@@ -52,7 +65,8 @@ impl Domain for HipApi {
     }
 
     fn sets_scope(&self) -> OperationSet {
-        Table::HipRuntime.into()
+        let all = OperationSet::from(Table::HipRuntime);
+        all.iter().filter(|operation| !QUERIES.iter().any(|query| *operation == *query)).collect()
     }
 
     unsafe fn attach(&self, table: RuntimeTable) {

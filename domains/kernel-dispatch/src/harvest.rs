@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 use std::sync::MutexGuard;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 use rocscope_core::Launcher;
@@ -28,6 +28,8 @@ use crate::submit::Submission;
 const ROUTINE_DEPTH: usize = 1024;
 /// The most packets that are taken out under one hold of the lock.
 const BATCH: usize = 4096;
+/// A queue's lists begin with room for this many packets, and grow with its longest backlog.
+pub(crate) const FIRST_ROOM: usize = 64;
 /// How long a queue's destruction waits for other threads to write its kernels down.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -57,7 +59,6 @@ pub(crate) struct InFlight {
 
 type Finished = Vec<(Kernel, Result<[u64; 2], Reason>)>;
 
-#[derive(Default)]
 pub(crate) struct Harvest {
     /// In the order of the queue.
     in_flight: VecDeque<InFlight>,
@@ -66,7 +67,21 @@ pub(crate) struct Harvest {
     // Kept for their memory, so that a round allocates nothing.
     arrivals: Vec<InFlight>,
     free_signals: Vec<RawSignal>,
-    finished: Finished,
+    /// One for our own thread, and one for a waiting thread that comes while that is reporting.
+    finished: Vec<Finished>,
+}
+
+impl Default for Harvest {
+    fn default() -> Self {
+        Self {
+            in_flight: VecDeque::with_capacity(FIRST_ROOM),
+            kernels: 0,
+            oldest: Oldest::default(),
+            arrivals: Vec::with_capacity(FIRST_ROOM),
+            free_signals: Vec::with_capacity(FIRST_ROOM),
+            finished: vec![Vec::with_capacity(FIRST_ROOM), Vec::with_capacity(FIRST_ROOM)],
+        }
+    }
 }
 
 impl InFlight {
@@ -151,7 +166,12 @@ impl Queue {
     /// Lets harvesters know of the packets that were just published.
     #[inline]
     pub(crate) fn count_published(&self, submission: &mut Submission) {
-        self.outstanding.fetch_add(std::mem::take(&mut submission.uncounted), Release);
+        let more = std::mem::take(&mut submission.uncounted);
+        self.published.store(self.published.load(Relaxed) + more, Release);
+    }
+
+    fn has_outstanding(&self) -> bool {
+        self.harvested.load(Acquire) < self.published.load(Acquire)
     }
 
     /// Releases the launching side's lock, and runs the enqueue callbacks of what was just published.
@@ -201,14 +221,14 @@ impl Queue {
     /// Returns how many packets it found finished, and how many kernels are still in flight.
     fn harvest(&self, runtime: &Runtime, depth: usize) -> (u64, u64) {
         let mut found = 0;
-        while self.outstanding.load(Acquire) > 0 {
+        while self.has_outstanding() {
             let checked_ns = now_ns();
             let (mut harvest, Some((agent, queue, read_index))) = self.take_over() else { break };
             if poller::is_reporting() {
                 return (0, harvest.kernels);
             }
             let (mut finished, before) =
-                (std::mem::take(&mut harvest.finished), harvest.in_flight.len());
+                (harvest.finished.pop().unwrap_or_default(), harvest.in_flight.len());
             let has_more = harvest.take_finished(read_index, depth, &mut finished);
             let Harvest { oldest, in_flight, kernels, .. } = &mut *harvest;
             let first_packets = in_flight.iter().take(ROUTINE_DEPTH);
@@ -216,14 +236,14 @@ impl Queue {
             let (taken, kernels) = ((before - harvest.in_flight.len()) as u64, harvest.kernels);
             // In this order, so that whoever finds nothing outstanding finds these instead.
             self.unreported.add(finished.len());
-            self.outstanding.fetch_sub(taken, Release);
+            self.harvested.fetch_add(taken, Release);
             drop(harvest);
 
             let seen_ns = now_ns();
             self.unreported.report(finished.drain(..), |(kernel, ticks)| {
                 kernel.finish(runtime, agent, ticks, seen_ns)
             });
-            lock(&self.harvest).finished = finished;
+            lock(&self.harvest).finished.push(finished);
             found += taken;
             if !has_more {
                 return (found, kernels);
@@ -237,7 +257,7 @@ impl Queue {
         self.harvest(runtime, usize::MAX);
         let (mut harvest, _) = self.take_over();
         let abandoned = std::mem::take(&mut *harvest);
-        self.outstanding.store(0, Release);
+        self.harvested.store(self.published.load(Acquire), Release);
         drop(harvest);
         for packet in &abandoned.in_flight {
             match packet.evidence {
@@ -281,7 +301,7 @@ impl Polled for AllQueues {
         queues::all().any(|queue| {
             let submission = lock(&queue.submission);
             submission.as_ref().is_some_and(Submission::has_waiting_slots)
-                || queue.outstanding.load(Acquire) > 0
+                || queue.has_outstanding()
         })
     }
 }

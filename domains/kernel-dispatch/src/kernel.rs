@@ -31,7 +31,7 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     /// Enters the launch in the ledger, unless it turns out that no one wants it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(
         runtime: &Runtime,
         queue: &QueueInfo,

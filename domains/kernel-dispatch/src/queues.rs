@@ -29,8 +29,9 @@ const DIRECT_DOORBELL_VARIABLE: &str = "DEBUG_CLR_DIRECT_DOORBELL";
 pub(crate) struct Queue {
     pub(crate) submission: Mutex<Option<Submission>>,
     pub(crate) harvest: Mutex<Harvest>,
-    /// Packets that have been published and not yet harvested.
-    pub(crate) outstanding: AtomicU64,
+    /// How many packets have been published, and how many harvested. Each changes under its side's lock.
+    pub(crate) published: AtomicU64,
+    pub(crate) harvested: AtomicU64,
     pub(crate) unreported: Unreported,
 }
 

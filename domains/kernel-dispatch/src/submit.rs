@@ -6,14 +6,15 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use rocscope_code_object::count_launch;
+use rocscope_code_object::RecentKernels;
 use rocscope_core::Origin;
+use rocscope_core::os::prepare_to_write;
 use rocscope_hsa_hooks::Runtime;
 use rocscope_hsa_hooks::signals::{self, RawSignal, Work};
 use rocscope_hsa_sys::{hsa_agent_t, hsa_queue_t};
 use rocscope_plugin::{GraphNode, QueueInfo, Reason, Record};
 
-use crate::harvest::{Evidence, InFlight};
+use crate::harvest::{Evidence, FIRST_ROOM, InFlight};
 use crate::kernel::Kernel;
 use crate::packet::{Kind, Packet};
 use crate::{DOMAIN, ENQUEUE, pool};
@@ -66,6 +67,7 @@ pub(crate) struct Submission {
     /// Kernels just published whose enqueue callbacks are to run once the lock is released.
     pub(crate) to_announce: Vec<Kernel>,
     signals: Vec<RawSignal>,
+    kernels: RecentKernels,
     /// The watchdog's: the index that it last found waiting, for how many rounds, and its rescues.
     waiting: (u64, u32),
     rescues: u32,
@@ -100,9 +102,10 @@ impl Submission {
             published: 0,
             lap_end: 0,
             launches: VecDeque::new(),
-            in_flight: Vec::new(),
+            in_flight: Vec::with_capacity(FIRST_ROOM),
             to_announce: Vec::new(),
             signals: Vec::new(),
+            kernels: RecentKernels::default(),
             waiting: (0, 0),
             rescues: 0,
             has_raw_slots: false,
@@ -276,8 +279,9 @@ impl Submission {
         }
         let barrier = origin.as_ref().filter(|_| kind == Kind::Other).map(Origin::launcher);
         // Launches in a pause count too, or ranks that were resumed at different moments would differ.
-        let loaded =
-            (kind == Kind::Dispatch).then(|| count_launch(packet.kernel_object())).flatten();
+        let loaded = (kind == Kind::Dispatch)
+            .then(|| self.kernels.count_launch(packet.kernel_object()))
+            .flatten();
         let kernel = origin.filter(|_| kind == Kind::Dispatch).and_then(|origin| {
             let early = origin.is_in_graph().then(|| self.early_nodes.remove(&index)).flatten();
             let graph = early.unwrap_or_else(|| origin.next_graph_node());
@@ -293,8 +297,11 @@ impl Submission {
         };
         let announced = kernel.as_ref().filter(|kernel| kernel.origin.has_callbacks(ENQUEUE));
         let is_announcing = announced.is_some();
-        self.to_announce.extend(announced.cloned());
+        if let Some(announced) = announced {
+            self.to_announce.push(announced.clone());
+        }
         self.uncounted += 1;
+        self.prepare_next_entry();
         self.in_flight.push(InFlight {
             index,
             waits_for_earlier: packet.waits_for_earlier(),
@@ -304,6 +311,15 @@ impl Submission {
             barrier,
             is_running: false,
         });
+    }
+
+    /// A burst writes the list through from end to end, and each lock after a store would wait for it.
+    #[inline]
+    fn prepare_next_entry(&self) {
+        let next = self.in_flight.as_ptr().wrapping_add(self.in_flight.len() + 1).cast::<u8>();
+        (0..size_of::<InFlight>())
+            .step_by(64)
+            .for_each(|at| prepare_to_write(next.wrapping_add(at)));
     }
 
     #[inline]

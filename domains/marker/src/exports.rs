@@ -58,7 +58,7 @@ macro_rules! exports {
             // SAFETY: a symbol of that name has that type, and the caller vouches for the arguments.
             unsafe {
                 let real = real.map(|real| std::mem::transmute::<NonNull<c_void>, Function>(real));
-                let real = || real.map(|real| local().pass_through(|| real($($argument),*)));
+                let real = move || real.map(|real| local().pass_through(|| real($($argument),*)));
                 functions::$function($($argument,)* real)
             }
         }

@@ -100,8 +100,21 @@ pub(crate) unsafe fn mark(message: *const c_char, real: impl FnOnce() -> Option<
     unsafe { call_with_text(MarkerCoreOp::MarkA, message, None, || real().unwrap_or_default()) }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn push(message: *const c_char, real: impl FnOnce() -> Option<i32>) -> i32 {
+    #[inline(never)]
+    unsafe fn by_frame(
+        message: *const c_char,
+        level: i32,
+        real: impl FnOnce() -> Option<i32>,
+    ) -> i32 {
+        // SAFETY: the caller vouches for the string.
+        unsafe {
+            let record = |frame: &mut Frame, _| frame.push_range(level, bytes_of(message));
+            call(PUSH, |packed| packed.text(&message), || real().unwrap_or(level), record)
+        }
+    }
+
     let level = local().level.get();
     local().level.set(level.saturating_add(1));
     // SAFETY: the caller vouches for the string.
@@ -109,18 +122,17 @@ pub(crate) unsafe fn push(message: *const c_char, real: impl FnOnce() -> Option<
         if !is_wanted(PUSH) || push_range_quickly(PUSH, level, bytes_of(message)) {
             return real().unwrap_or(level);
         }
-        let record = |frame: &mut Frame, _| frame.push_range(level, bytes_of(message));
-        call(PUSH, |packed| packed.text(&message), || real().unwrap_or(level), record)
+        by_frame(message, level, real)
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn pop(real: impl FnOnce() -> Option<i32>) -> i32 {
     let level = local().level.get() - 1;
     local().level.set(level.max(0));
     // The range ends first, so that it leaves out the callbacks, as its start did.
     pop_range(level);
-    let body = || real().unwrap_or(level);
+    let body = move || real().unwrap_or(level);
     if has_listeners(POP) { call(POP, |_| (), body, |_, _| ()) } else { body() }
 }
 

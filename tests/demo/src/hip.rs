@@ -13,6 +13,7 @@ type Handle = *mut c_void;
 const HOST_TO_DEVICE: c_int = 1;
 const DEVICE_TO_HOST: c_int = 2;
 const STREAM_NON_BLOCKING: c_uint = 1;
+const CAPTURE_GLOBAL: c_int = 0;
 const EVENT_DISABLE_TIMING: c_uint = 2;
 
 /// `hipDeviceProp_tR0600`, whose layout is fixed for as long as it has that name.
@@ -27,6 +28,7 @@ c_functions! {
     struct Api {
         fn hipGetErrorName(c_int) -> *const c_char;
         fn hipGetDevice(*mut c_int) -> c_int;
+        fn hipSetDevice(c_int) -> c_int;
         fn hipGetDevicePropertiesR0600(*mut DeviceProperties, c_int) -> c_int;
         fn hipMalloc(*mut Handle, usize) -> c_int;
         fn hipFree(Handle) -> c_int;
@@ -39,6 +41,10 @@ c_functions! {
         fn hipStreamWaitEvent(Handle, Handle, c_uint) -> c_int;
         fn hipStreamSynchronize(Handle) -> c_int;
         fn hipStreamDestroy(Handle) -> c_int;
+        fn hipStreamBeginCapture(Handle, c_int) -> c_int;
+        fn hipStreamEndCapture(Handle, *mut Handle) -> c_int;
+        fn hipGraphInstantiateWithFlags(*mut Handle, Handle, u64) -> c_int;
+        fn hipGraphLaunch(Handle, Handle) -> c_int;
         fn hipEventCreateWithFlags(*mut Handle, c_uint) -> c_int;
         fn hipEventRecord(Handle, Handle) -> c_int;
         fn hipEventDestroy(Handle) -> c_int;
@@ -81,6 +87,13 @@ impl Gpu {
         // SAFETY: HIP writes one integer.
         unsafe { call!(self, hipGetDevice(&mut device)) }?;
         Ok(device)
+    }
+
+    /// Makes another device the current one.
+    #[inline]
+    pub fn select(self, device: c_int) -> Result<()> {
+        // SAFETY: HIP checks the number.
+        unsafe { call!(self, hipSetDevice(device)) }
     }
 
     /// The device's architecture and features, such as `gfx90a:xnack-`.
@@ -247,6 +260,10 @@ impl Drop for Event {
     }
 }
 
+/// Work that can be queued again and again with one call. It is kept for good.
+#[derive(Debug)]
+pub struct Graph(Handle);
+
 /// A queue of work that the device does in order.
 #[derive(Debug)]
 pub struct Stream {
@@ -285,6 +302,25 @@ impl Stream {
             )
         };
         self.gpu.check("hipModuleLaunchKernel", status)
+    }
+
+    /// Makes a graph of what `queue` puts on this stream, and runs none of it.
+    pub fn capture(&self, queue: impl FnOnce() -> Result<()>) -> Result<Graph> {
+        let (mut graph, mut executable) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the stream is live, and HIP writes one handle each time.
+        unsafe {
+            call!(self.gpu, hipStreamBeginCapture(self.handle, CAPTURE_GLOBAL))?;
+            queue()?;
+            call!(self.gpu, hipStreamEndCapture(self.handle, &mut graph))?;
+            call!(self.gpu, hipGraphInstantiateWithFlags(&mut executable, graph, 0))?;
+        }
+        Ok(Graph(executable))
+    }
+
+    /// Queues a graph's work.
+    pub fn replay(&self, graph: &Graph) -> Result<()> {
+        // SAFETY: both handles are live.
+        unsafe { call!(self.gpu, hipGraphLaunch(graph.0, self.handle)) }
     }
 
     /// Queues a copy to the device.

@@ -27,7 +27,8 @@ fn every_file_follows_the_umask_and_none_has_the_environment() {
         }
         let paths = everything_in(&folder.path().join("rocscope-out"));
         assert!(paths.len() > 20, "{paths:?}");
-        for path in paths {
+        // A link has no permissions of its own.
+        for path in paths.into_iter().filter(|path| !path.is_symlink()) {
             let most = if path.is_dir() { 0o777 } else { 0o666 };
             assert_eq!(path.metadata().unwrap().mode() & 0o777, most & !umask, "{path:?}");
             let text = String::from_utf8_lossy(&fs::read(&path).unwrap_or_default()).into_owned();

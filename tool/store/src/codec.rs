@@ -20,7 +20,7 @@ use rustc_hash::FxHashMap;
 use crate::summary::Summary;
 
 /// No word takes more when it is encoded.
-pub(crate) const MAX_BYTES_PER_WORD: usize = 16;
+pub const MAX_BYTES_PER_WORD: usize = 16;
 
 /// The context that both ends keep, apart from shapes and texts.
 #[derive(Default)]
@@ -70,7 +70,7 @@ fn look_up<K: std::hash::Hash + Eq>(numbers: &mut FxHashMap<K, usize>, key: K) -
 
 /// Encodes the records in some words of a ring into `bytes`, which has [`MAX_BYTES_PER_WORD`] for
 /// each. Returns how many bytes they took.
-pub(crate) fn encode(words: &[u64], bytes: &mut [u8]) -> (usize, Summary) {
+pub fn encode(words: &[u64], bytes: &mut [u8]) -> (usize, Summary) {
     let (mut out, mut summary) = (Output { bytes, length: 0 }, Summary::EMPTY);
     let mut previous = Previous::default();
     let mut numbers = ShapeNumbers { recent: [(0, 0); 64], all: FxHashMap::default() };
@@ -155,7 +155,7 @@ impl Output<'_> {
 }
 
 /// The records in a block's bytes, or `None` if those make no sense or would take over `max_words`.
-pub(crate) fn decode(mut bytes: &[u8], max_words: usize) -> Option<Vec<u64>> {
+pub fn decode(mut bytes: &[u8], max_words: usize) -> Option<Vec<u64>> {
     let mut words: Vec<u64> = Vec::with_capacity(max_words);
     let mut previous = Previous::default();
     // Each shape's first word, and where in `words` the fields of its last record are.

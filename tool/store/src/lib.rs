@@ -16,7 +16,8 @@
 mod allowance;
 mod block;
 mod board_file;
-mod codec;
+#[doc(hidden)]
+pub mod codec;
 mod control;
 mod cursor;
 mod damage;

@@ -22,7 +22,7 @@ const NO_SPAN: Span = Span { first_start: u64::MAX, first_end: u64::MAX, last_en
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Summary {
+pub struct Summary {
     /// Of the records in nanoseconds, and of those in ticks.
     spans: [Span; 2],
     counts: [u16; MAX_DOMAINS],

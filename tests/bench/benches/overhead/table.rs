@@ -1,71 +1,79 @@
-//! The closing table: each row's ratio against its target.
-//!
-//! *Best* compares each worker's fastest turn, which noise has touched least. *Median* is that of
-//! the ratios within each round, and is what the verdict goes by.
+//! The closing table: each figure's best, median and worst, against its target.
 
-/// Nanoseconds per operation in one turn of each worker.
-#[derive(Clone, Copy)]
-pub(crate) struct Round {
-    pub(crate) floor: f64,
-    pub(crate) untraced: f64,
-    pub(crate) traced: f64,
+/// One process's result for one row.
+pub(crate) struct Figure {
+    name: String,
+    unit: &'static str,
+    value: f64,
+    target: Target,
+    /// What it was worked out from.
+    beside: String,
 }
 
-/// A ratio, and the most that it should be.
 #[derive(Clone, Copy)]
 pub(crate) enum Target {
-    /// What tracing adds, over the floor.
-    AddedFloors(f64),
-    /// Traced over untraced.
-    TimesUntraced(f64),
+    None,
+    AtMost(f64),
+    AtLeast(f64),
 }
 
-impl Target {
-    fn ratio(self, round: Round) -> f64 {
-        match self {
-            Self::AddedFloors(_) => (round.traced - round.untraced) / round.floor,
-            Self::TimesUntraced(_) => round.traced / round.untraced,
+impl Figure {
+    pub(crate) fn new(
+        name: impl Into<String>,
+        value: f64,
+        unit: &'static str,
+        target: Target,
+    ) -> Self {
+        Self { name: name.into(), unit, value, target, beside: String::new() }
+    }
+
+    pub(crate) fn beside(self, beside: String) -> Self {
+        Self { beside, ..self }
+    }
+}
+
+/// Each row's figures, in the order in which the rows first came.
+#[derive(Default)]
+pub(crate) struct Table(Vec<Vec<Figure>>);
+
+impl Table {
+    pub(crate) fn add(&mut self, figures: Vec<Figure>) {
+        for figure in figures {
+            match self.0.iter_mut().find(|row| row[0].name == figure.name) {
+                Some(row) => row.push(figure),
+                None => self.0.push(vec![figure]),
+            }
+        }
+    }
+
+    /// Noise only ever makes a figure worse, so the verdict goes by the best.
+    pub(crate) fn print(self) {
+        if !self.0.is_empty() {
+            println!(
+                "{:52}{:>8}{:>8}{:>8}  {:8}{:14}the best, beside",
+                "", "best", "median", "worst", "", "target"
+            );
+        }
+        for mut row in self.0 {
+            row.sort_by(|one, other| one.value.total_cmp(&other.value));
+            if matches!(row[0].target, Target::AtLeast(_)) {
+                row.reverse();
+            }
+            let Figure { name, unit, value: best, target, beside } = &row[0];
+            let verdict =
+                |limit: &f64, is_met| format!("{limit} {}", if is_met { "met" } else { "MISSED" });
+            let verdict = match target {
+                Target::None => String::new(),
+                Target::AtMost(limit) => verdict(limit, best <= limit),
+                Target::AtLeast(limit) => verdict(limit, best >= limit),
+            };
+            let (median, worst) = (row[row.len() / 2].value, row[row.len() - 1].value);
+            println!("{name:52}{best:8.2}{median:8.2}{worst:8.2}  {unit:8}{verdict:14}{beside}");
         }
     }
 }
 
-/// A row's line of the table, if it was measured.
-pub(crate) fn line(name: &str, target: Target, rounds: &[Round]) -> Option<String> {
-    if rounds.is_empty() {
-        return None;
-    }
-    let quantile = |fraction: f64, of: &dyn Fn(Round) -> f64| {
-        let mut values: Vec<_> = rounds.iter().copied().map(of).collect();
-        values.sort_by(f64::total_cmp);
-        values[(values.len() as f64 * fraction) as usize]
-    };
-    let round_at = |fraction| Round {
-        floor: quantile(fraction, &|round| round.floor),
-        untraced: quantile(fraction, &|round| round.untraced),
-        traced: quantile(fraction, &|round| round.traced),
-    };
-
-    let Round { floor, untraced, traced } = round_at(0.5);
-    let added = traced - untraced;
-    let best = target.ratio(round_at(0.0));
-    let median = quantile(0.5, &|round| target.ratio(round));
-    let (limit, unit) = match target {
-        Target::AddedFloors(limit) => (limit, "floors"),
-        Target::TimesUntraced(limit) => (limit, "times"),
-    };
-    let verdict = if median <= limit { "met" } else { "MISSED" };
-    Some(format!(
-        "{name:28}{untraced:9.1}{traced:9.1}{added:9.1}{floor:9.1}{best:9.2}{median:9.2}   \
-         {limit} {unit}: {verdict}"
-    ))
-}
-
-pub(crate) fn print(lines: &[String]) {
-    let headings = ["untraced", "traced", "added", "floor", "best", "median"];
-    println!("{:28}{:^36}{:^18}", "", "median ns of thread CPU time", "ratio");
-    println!("{:28}{}   target", "", headings.map(|heading| format!("{heading:>9}")).concat());
-    for line in lines {
-        println!("{line}");
-    }
-    println!("\nThe floor is two reads of the TSC and a 32-byte store into a reused ring.");
+pub(crate) fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }

@@ -1,0 +1,79 @@
+//! What few launches have: an audience of plugins, and a range's text to be named after.
+//!
+//! An [`Origin`](crate::Origin) is moved several times on its way, so these are kept out of line. Their
+//! boxes are used again, so that a launch allocates nothing once as many have been in flight before.
+
+use std::sync::{Arc, Mutex};
+
+use crate::Tracer;
+use crate::context::Audience;
+use crate::os::lock;
+
+#[derive(Clone, Default)]
+struct Contents {
+    audience: Option<Audience>,
+    text: Option<Arc<[u8]>>,
+}
+
+/// The boxes that are not in use.
+#[derive(Default)]
+#[allow(clippy::vec_box)]
+pub(crate) struct Spares(Mutex<Vec<Box<Contents>>>);
+
+#[derive(Default)]
+pub(crate) struct Rarities(Option<Box<Contents>>);
+
+impl Rarities {
+    #[inline]
+    pub(crate) fn audience(&self) -> Option<&Audience> {
+        self.0.as_ref()?.audience.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn audience_mut(&mut self) -> Option<&mut Audience> {
+        self.0.as_mut()?.audience.as_mut()
+    }
+
+    #[inline]
+    pub(crate) fn text(&self) -> Option<&[u8]> {
+        self.0.as_ref()?.text.as_deref()
+    }
+
+    pub(crate) fn set_audience(&mut self, audience: Audience) {
+        self.contents().audience = Some(audience);
+    }
+
+    pub(crate) fn set_text(&mut self, text: Option<Arc<[u8]>>) {
+        self.contents().text = text;
+    }
+
+    fn contents(&mut self) -> &mut Contents {
+        let spare = || Tracer::started().and_then(|tracer| lock(&tracer.spares.0).pop());
+        self.0.get_or_insert_with(|| spare().unwrap_or_default())
+    }
+}
+
+impl Clone for Rarities {
+    #[inline]
+    fn clone(&self) -> Self {
+        let mut copy = Self::default();
+        if let Some(contents) = &self.0 {
+            copy.contents().clone_from(contents);
+        }
+        copy
+    }
+}
+
+impl Drop for Rarities {
+    #[inline]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn give_back(mut contents: Box<Contents>) {
+            *contents = Contents::default();
+            Tracer::started().inspect(|tracer| lock(&tracer.spares.0).push(contents));
+        }
+        if let Some(contents) = self.0.take() {
+            give_back(contents);
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! The time that tracing adds to calls and launches.
+
+use anyhow::{Result, ensure};
+use rocscope_bench::Answer;
+use rocscope_plugin::{HipOp, HsaOp, KernelDispatchOp, MarkerCoreOp};
+
+use crate::peers;
+use crate::table::Target::{AtLeast, AtMost};
+use crate::table::{Figure, Target, median};
+use crate::worker::{Cores, Worker};
+
+const TURNS: u64 = 15;
+/// Enough to go round a thread's ring several times.
+const CALLS: u64 = 200_000;
+const LAUNCHES: u64 = 5_000;
+const WAITS: u64 = 300;
+
+/// Every experiment has the traced worker first, the untraced one second, and any peers last.
+const TRACED: usize = 0;
+const UNTRACED: usize = 1;
+
+/// Median nanoseconds for each operation, over the turns.
+#[derive(Clone, Copy)]
+struct Cost {
+    thread: f64,
+    wall: f64,
+    /// In rocscope's own threads.
+    tracer: f64,
+    /// Records that a peer made of each.
+    peer_records: f64,
+}
+
+/// Each entry is a worker's index and an operation.
+type Entry = (usize, &'static str);
+
+/// The first operations pay for starting the runtime and for touching its buffers.
+fn warm_up(workers: &mut [Worker], entries: &[Entry], count: u64) -> Result<()> {
+    entries
+        .iter()
+        .try_for_each(|(worker, operation)| workers[*worker].run(operation, count).map(drop))
+}
+
+/// Has the entries take turns, and returns the cost of each.
+fn contest(
+    workers: &mut [Worker],
+    entries: &[Entry],
+    count: u64,
+) -> Result<impl Fn(usize, &str) -> Cost + use<>> {
+    let mut turns: Vec<Vec<[Answer; 2]>> = vec![Vec::new(); entries.len()];
+    for _ in 0..TURNS {
+        for ((worker, operation), turns) in entries.iter().zip(&mut turns) {
+            let worker = &mut workers[*worker];
+            turns.push([worker.run("nothing", 0)?, worker.run(operation, count)?]);
+        }
+    }
+    let cost = |turns: &Vec<[Answer; 2]>| {
+        let each = |of: fn(&[Answer; 2]) -> u64| {
+            median(turns.iter().map(|turn| of(turn) as f64 / count as f64).collect())
+        };
+        Cost {
+            thread: each(|[_, after]| after.thread_ns),
+            wall: each(|[_, after]| after.wall_ns),
+            tracer: each(|[before, after]| after.tracer_ns - before.tracer_ns),
+            peer_records: each(|[before, after]| after.peer_records - before.peer_records),
+        }
+    };
+    let costs: Vec<(Entry, Cost)> = entries.iter().copied().zip(turns.iter().map(cost)).collect();
+    Ok(move |worker: usize, operation: &str| {
+        let found = costs.iter().find(|(entry, _)| *entry == (worker, operation));
+        found.expect("the entry took part").1
+    })
+}
+
+fn times(name: &str, ours: f64, baseline: f64, target: Target) -> Figure {
+    Figure::new(name, ours / baseline, "times", target)
+        .beside(format!("{ours:.0} ns against {baseline:.0}"))
+}
+
+/// How many times more a peer adds than we do. roctracer has to have made `records` of each.
+fn against_peer(
+    peer: &str,
+    what: &str,
+    costs: [Cost; 3],
+    records: f64,
+    target: f64,
+) -> Result<Figure> {
+    let [ours, untraced, theirs] = costs;
+    let made = theirs.peer_records;
+    ensure!(peer != peers::ROCTRACER || made >= records, "roctracer made {made} records of {what}");
+    let added = [theirs, ours].map(|cost| cost.thread - untraced.thread);
+    Ok(times(&format!("{peer} adds to {what}, over ours"), added[0], added[1], AtLeast(target)))
+}
+
+pub(crate) fn calls() -> Result<Vec<Figure>> {
+    const PAUSED: usize = 2;
+    const KERNELS_ONLY: usize = 3;
+    const CALLBACKS: usize = 4;
+    let mut workers = vec![
+        Worker::traced(Cores::Any, "--sys-trace")?,
+        Worker::untraced(Cores::Any)?,
+        Worker::traced(Cores::Any, "--sys-trace --start-paused")?,
+        Worker::traced(Cores::Any, "--kernel-trace")?,
+        Worker::traced(Cores::Any, "--no-record --plugin ./examples/libempty_callbacks.so")?,
+    ];
+    let (peers, peer_workers) = peers::start(Cores::Any)?;
+    let peers: Vec<(usize, &str)> = (workers.len()..).zip(peers).collect();
+    workers.extend(peer_workers);
+
+    let mut entries =
+        vec![(UNTRACED, "floor"), (TRACED, "hsa-call-on-2"), (UNTRACED, "hsa-call-on-2")];
+    for operation in ["hsa-call", "range", "hip-call"] {
+        entries.extend([UNTRACED, TRACED, PAUSED].map(|worker| (worker, operation)));
+    }
+    entries.extend([KERNELS_ONLY, CALLBACKS].map(|worker| (worker, "hip-call")));
+    entries.extend(peers.iter().map(|(worker, _)| (*worker, "hip-call")));
+    entries.extend([UNTRACED, KERNELS_ONLY].map(|worker| (worker, "hip-working-call")));
+    warm_up(&mut workers, &entries, CALLS)?;
+    let expected = [
+        (HsaOp::SignalLoadRelaxed.into(), 2 * TURNS * CALLS),
+        (HipOp::GetDevice.into(), TURNS * CALLS),
+        (MarkerCoreOp::RangePushA.into(), TURNS * CALLS),
+    ];
+    let cost =
+        Worker::checking(&mut workers, expected, |workers| contest(workers, &entries, CALLS))?;
+
+    let floor = cost(UNTRACED, "floor").thread;
+    let adds = |name: &str, worker: usize, operation: &str, with_writer: bool, target: Target| {
+        let (traced, untraced) = (cost(worker, operation), cost(UNTRACED, operation).thread);
+        let added = traced.thread - untraced + if with_writer { traced.tracer } else { 0.0 };
+        let beside = format!("{added:.1} ns on {untraced:.1}; the floor is {floor:.1}");
+        Figure::new(name, added / floor, "floors", target).beside(beside)
+    };
+    let [one, two] = ["hsa-call", "hsa-call-on-2"].map(|operation| cost(TRACED, operation).thread);
+    let mut figures = vec![
+        adds("a recorded HSA call", TRACED, "hsa-call", false, AtMost(1.3)),
+        adds("a recorded HIP call", TRACED, "hip-call", false, AtMost(1.3)),
+        adds("a ROCTx push and pop", TRACED, "range", false, AtMost(1.6)),
+        adds("the HSA call, with the writer", TRACED, "hsa-call", true, AtMost(2.0)),
+        adds("the HIP call, with the writer", TRACED, "hip-call", true, AtMost(2.0)),
+        adds("the push and pop, with the writer", TRACED, "range", true, AtMost(2.5)),
+        adds("an HSA call while paused", PAUSED, "hsa-call", false, AtMost(0.15)),
+        adds("a HIP call while paused", PAUSED, "hip-call", false, AtMost(0.15)),
+        adds("a push and pop while paused", PAUSED, "range", false, AtMost(0.3)),
+        adds(
+            "a HIP query, with only kernels traced",
+            KERNELS_ONLY,
+            "hip-call",
+            false,
+            AtMost(0.15),
+        ),
+        adds(
+            "another HIP call, with only kernels traced",
+            KERNELS_ONLY,
+            "hip-working-call",
+            false,
+            AtMost(0.15),
+        ),
+        adds("a plugin's empty callback pair", CALLBACKS, "hip-call", false, AtMost(0.75)),
+        times("a call on each of two threads, against one", two, one, AtMost(1.15)),
+    ];
+    for (worker, peer) in peers {
+        let costs = [TRACED, UNTRACED, worker].map(|worker| cost(worker, "hip-call"));
+        figures.push(against_peer(peer, "a HIP call", costs, 1.0, 4.0)?);
+    }
+    Ok(figures)
+}
+
+pub(crate) fn launches() -> Result<Vec<Figure>> {
+    const PAUSED: usize = 2;
+    const MARKERS_ONLY: usize = 3;
+    let mut workers = vec![
+        Worker::traced(Cores::One, "")?,
+        Worker::untraced(Cores::One)?,
+        Worker::traced(Cores::One, "--start-paused")?,
+        Worker::traced(Cores::One, "--marker-trace")?,
+    ];
+    let (peers, peer_workers) = peers::start(Cores::One)?;
+    let peers: Vec<(usize, &str)> = (workers.len()..).zip(peers).collect();
+    workers.extend(peer_workers);
+
+    let mut entries = vec![(UNTRACED, "launch"), (TRACED, "launch")];
+    entries.extend(peers.iter().map(|(worker, _)| (*worker, "launch")));
+    entries.extend([UNTRACED, TRACED, PAUSED, MARKERS_ONLY].map(|worker| (worker, "graph-node")));
+    warm_up(&mut workers, &entries, 4 * LAUNCHES)?;
+    let expected = [
+        (HipOp::ModuleLaunchKernel.into(), TURNS * LAUNCHES),
+        (KernelDispatchOp::Complete.into(), 2 * TURNS * LAUNCHES),
+    ];
+    let cost =
+        Worker::checking(&mut workers, expected, |workers| contest(workers, &entries, LAUNCHES))?;
+
+    let against_untraced = |name: &str, worker: usize, operation: &str, target: Target| {
+        times(name, cost(worker, operation).thread, cost(UNTRACED, operation).thread, target)
+    };
+    let mut figures = vec![
+        against_untraced("a launch", TRACED, "launch", AtMost(1.15)),
+        against_untraced("a node of a graph", TRACED, "graph-node", AtMost(1.15)),
+        against_untraced("a node of a graph while paused", PAUSED, "graph-node", Target::None),
+        against_untraced(
+            "a node of a graph, with only markers traced",
+            MARKERS_ONLY,
+            "graph-node",
+            Target::None,
+        ),
+    ];
+    for (worker, peer) in peers {
+        let costs = [TRACED, UNTRACED, worker].map(|worker| cost(worker, "launch"));
+        figures.push(against_peer(peer, "a launch", costs, 1.9, 1.0)?);
+    }
+    Ok(figures)
+}
+
+pub(crate) fn waits() -> Result<Vec<Figure>> {
+    let mut workers = [Worker::traced(Cores::Any, "")?, Worker::untraced(Cores::Any)?];
+    let entries = [UNTRACED, TRACED].map(|worker| (worker, "launch-and-wait"));
+    warm_up(&mut workers, &entries, WAITS)?;
+    let expected = [(KernelDispatchOp::Complete.into(), TURNS * WAITS)];
+    let cost =
+        Worker::checking(&mut workers, expected, |workers| contest(workers, &entries, WAITS))?;
+    let [traced, untraced] = [TRACED, UNTRACED].map(|worker| cost(worker, "launch-and-wait").wall);
+    Ok(vec![times("launch and wait, in wall time", traced, untraced, AtMost(1.1))])
+}
