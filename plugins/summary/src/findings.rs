@@ -78,6 +78,10 @@ fn describe(
             "the program ran its own code, outside any range".to_owned(),
             "Put ROCTx ranges around that code to name it, then overlap it with GPU work.",
         ),
+        Cause::OtherCalls if main.name.as_ref().is_some_and(|call| call.contains("Launch")) => (
+            format!("the host was held up in {}", named("")),
+            "Use each stream once while warming up, and give the launching thread a core of its own.",
+        ),
         Cause::OtherCalls => (
             format!("the host spent its time in {}", named("other calls to the runtime")),
             "Make such calls once, outside the loop, and keep the streams, events and graphs.",

@@ -162,7 +162,7 @@ pub(super) struct Calls {
 
 impl Calls {
     /// Adds a call that has just ended. It takes the place of those that were made inside it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, start: u64, end: u64, call: Operation, activity: Activity) {
         let inside_ns = end - start;
         let activity = activity.taking(inside_ns);

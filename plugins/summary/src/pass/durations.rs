@@ -44,7 +44,8 @@ impl Durations {
         self.count += 1;
         self.total_ns = self.total_ns.saturating_add(ns);
         (self.min_ns, self.max_ns) = (self.min_ns.min(ns), self.max_ns.max(ns));
-        self.squares += ns as f64 * ns as f64;
+        // The signed conversion is one instruction, and no real duration has the top bit.
+        self.squares += (ns as i64 as f64).powi(2);
     }
 
     #[cold]

@@ -178,7 +178,7 @@ impl ProcessState {
         );
     }
 
-    #[inline]
+    #[inline(always)]
     fn note_call(
         &mut self,
         place: usize,
