@@ -113,7 +113,7 @@ fn trace(folder: &Path, steps: u64) -> Result<()> {
 
     let report = rocscope(folder).args(["report", "trace", "--top", "0"]).output()?.stdout;
     let report = String::from_utf8(report)?;
-    for (name, each, lines) in [("hipModuleLaunchKernel", 3, 1), ("vectorized_elementwise", 1, 3)] {
+    for (name, each, lines) in [("hipModuleLaunchKernel", 3, 1), ("void at::", 1, 3)] {
         let count = (each * steps).to_string();
         let is_counted =
             |line: &&str| line.contains(name) && line.split_whitespace().any(|it| it == count);
