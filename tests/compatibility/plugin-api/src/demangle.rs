@@ -1,6 +1,16 @@
 //! Kernel symbols as people read them.
 
-use cpp_demangle::{DemangleOptions, Symbol};
+use std::fmt;
+
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+
+use crate::concepts::without_constraints;
+
+/// Kernel libraries nest their templates deeper than the demangler allows unless it is told.
+const MAX_DEPTH: u32 = 256;
+
+/// References to earlier parts let a short symbol stand for a name of any length.
+const MAX_NAME_BYTES: usize = 1 << 20;
 
 /// Template arguments that are longer than this say too much for a short name.
 const MAX_SHORT_ARGUMENTS: usize = 32;
@@ -10,7 +20,8 @@ pub fn full_name(symbol: &str) -> String {
     demangle(symbol, DemangleOptions::new())
 }
 
-pub(crate) fn short_name(symbol: &str) -> String {
+/// What [`Kernel::short_name`](crate::Kernel::short_name) gives.
+pub fn short_name(symbol: &str) -> String {
     let name = demangle(symbol, DemangleOptions::new().no_params().no_return_type());
     let mut short = String::new();
     let (mut depth, mut opened_at) = (0_usize, 0);
@@ -36,9 +47,28 @@ pub(crate) fn short_name(symbol: &str) -> String {
 fn demangle(symbol: &str, options: DemangleOptions) -> String {
     let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
     // Without the prefix the demangler would take a C kernel named `f` for the type `float`.
-    let parsed = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
-    let demangled = parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok());
+    if !symbol.starts_with("_Z") {
+        return symbol.to_owned();
+    }
+    let attempt = |symbol: &str| {
+        let limit = ParseOptions::default().recursion_limit(MAX_DEPTH);
+        let (parsed, mut name) =
+            (Symbol::new_with_options(symbol, &limit).ok()?, Bounded::default());
+        parsed.structured_demangle(&mut name, &options.recursion_limit(MAX_DEPTH)).ok()?;
+        Some(name.0)
+    };
+    let demangled = attempt(symbol).or_else(|| attempt(&without_constraints(symbol)?));
     demangled.unwrap_or_else(|| symbol.to_owned())
+}
+
+#[derive(Default)]
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MAX_NAME_BYTES { Err(fmt::Error) } else { Ok(()) }
+    }
 }
 
 #[cfg(test)]
@@ -63,5 +93,52 @@ mod tests {
             assert_eq!(full_name(symbol), full);
             assert_eq!(short_name(symbol), short);
         }
+    }
+
+    /// The symbols are clang 19's.
+    #[test]
+    fn concepts_and_small_floats() {
+        let cases = [
+            ("_Z1aPDF16_PDF16b", "a(_Float16*, std::bfloat16_t*)"),
+            ("_Z1aITk4RealfEvPT_S1_", "void a<float>(float*, float*)"),
+            (
+                "_Z1bITkSt14floating_pointdTkSt8integraliEvPT_S1_T0_",
+                "void b<double, int>(double*, double*, int)",
+            ),
+            (
+                "_Z1cITkN2nn3NumEDF16_EvPNS0_6TensorIT_EES4_NS0_3CfgE",
+                "void c<_Float16>(nn::Tensor<_Float16>*, nn::Tensor<_Float16>*, nn::Cfg)",
+            ),
+            ("_Z1dIfQ4RealIT_EEvPS0_S1_", "void d<float>(float*, float*)"),
+            ("_Z1fITkSt14convertible_toIiEfEvPT_S2_", "void f<float>(float*, float*)"),
+            (
+                "_Z1gIiTkN2nn4LikeIT_EEfEvPT0_S4_PS2_NS0_3CfgE",
+                "void g<int, float>(float*, float*, int*, nn::Cfg)",
+            ),
+            ("_Z1jILi256ETkN2nn4WideILi4EEEfEvPT0_S3_", "void j<256, float>(float*, float*)"),
+            ("_Z1oITkN2nn4LikeINS0_3CfgEEEfEvPT_S4_S2_", "void o<float>(float*, float*, nn::Cfg)"),
+            (
+                "_ZN2nn4axpyITkNS_3NumEfEEvPNS_6TensorIT_EES4_NS_3CfgEPS2_",
+                "void nn::axpy<float>(nn::Tensor<float>*, nn::Tensor<float>*, nn::Cfg, float*)",
+            ),
+            ("_Z5mmTk4ITk4RealfEvPT_", "void mmTk4<float>(float*)"),
+        ];
+        for (symbol, name) in cases {
+            assert_eq!(full_name(symbol), name);
+            (0..symbol.len()).for_each(|cut| drop(full_name(&symbol[..cut])));
+        }
+    }
+
+    #[test]
+    fn deep_templates_are_read_and_endless_ones_are_left() {
+        let nested = |depth: usize| format!("_Z1f{}i{}", "1aI".repeat(depth), "E".repeat(depth));
+        assert!(full_name(&nested(40)).starts_with("f(a<a<"));
+        assert_eq!(full_name(&nested(10_000)), nested(10_000));
+        let doubling = ('0'..='9').chain('A'..='Z').map(|last| format!("S_IS{last}_S{last}_E"));
+        let symbol = "_Z1f1pIiiE".to_owned() + &doubling.collect::<String>();
+        assert!(
+            full_name(&symbol[..30]).starts_with("f(p<int, int>, p<p<int, int>, p<int, int> >")
+        );
+        assert_eq!(full_name(&symbol), symbol);
     }
 }

@@ -37,7 +37,8 @@ pub struct Pending {
 }
 
 impl Host {
-    pub(crate) fn new(abi: HostObject) -> Self {
+    #[doc(hidden)]
+    pub fn new(abi: HostObject) -> Self {
         let host = Self { abi: Box::leak(Box::new(abi)) };
         FIRST_HOST.get_or_init(|| host);
         host

@@ -42,6 +42,7 @@ reasons! {
     2 NO_BUFFER "events dropped because no buffer could be made in the trace folder";
     3 TOO_DEEP "calls or ranges dropped because they were nested too deeply";
     4 MISSING "events that are missing from the trace's files";
+    5 OVERWRITTEN "older events given up to stay within --keep-last";
     16 TEXT_CUT "texts cut to 128 KiB";
     17 TIME_REPAIRED "kernels or copies whose impossible times were repaired";
     18 SHARED_SIGNAL "kernels or copies with no times because their signal was shared or reset early";

@@ -50,6 +50,7 @@ pub mod abi;
 #[doc(hidden)]
 pub mod arguments;
 mod callback;
+mod concepts;
 mod context;
 #[doc(hidden)]
 pub mod demangle;
@@ -88,7 +89,7 @@ pub use payload::{
     KernelInfo, MemoryCopy, NameInfo, Payload, ProcessInfo, QueueInfo, Scratch, StreamInfo, Timing,
 };
 pub use plugin::{Error, Plugin, Result};
-pub use process::{Agent, CodeObject, Definition, Kernel, Process, Queue, Stream};
+pub use process::{Agent, CodeObject, Definition, Kernel, Process, Queue, Stream, WallClock};
 pub use record::{OwnedRecord, Record, RecordIter};
 pub use roctx::{MarkerControlOp, MarkerCoreOp, MarkerNameOp};
 pub use value::{Address, Bytes, Dim3, Extent, Handle, Text, Value};

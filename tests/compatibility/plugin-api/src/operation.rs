@@ -22,6 +22,11 @@ pub(crate) mod system {
             4 Stream "stream";
             /// The program gave something a name through ROCTx: [`NameInfo`](crate::NameInfo).
             5 Name "name";
+            /// The stored trace stopped taking the whole process's events. What happened until the
+            /// next `Resume` is not known. Only a replay has these two.
+            6 Pause "pause";
+            /// It began to take them again.
+            7 Resume "resume";
         }
     }
 }

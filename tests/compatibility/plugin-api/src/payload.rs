@@ -35,7 +35,7 @@ macro_rules! payloads {
 }
 
 payloads! {
-    ProcessInfo, 4 words, in SystemOp::Process;
+    ProcessInfo, 5 words, in SystemOp::Process;
     AgentInfo, 6 words, in SystemOp::Agent;
     QueueInfo, 3 words, in SystemOp::QueueCreate | SystemOp::QueueDestroy;
     CodeObjectInfo, 6 words, in CodeObjectOp::Load | CodeObjectOp::Unload;
@@ -64,6 +64,8 @@ pub struct ProcessInfo {
     pub rank_plus_one: u64,
     /// The wall-clock time at the record's start, in nanoseconds since 1970.
     pub unix_time_ns: u64,
+    /// How many ranks its job has, or 0 if that is not known.
+    pub job_size: u64,
 }
 
 /// A CPU or a GPU.

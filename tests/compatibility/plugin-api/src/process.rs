@@ -23,6 +23,21 @@ pub struct Process {
     pub(crate) index: u32,
 }
 
+/// Turns one process's times, which count from its machine's boot, into Unix time. Machines then
+/// agree as closely as their system clocks did when tracing began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WallClock {
+    offset_ns: i64,
+}
+
+impl WallClock {
+    /// A record's time in nanoseconds since 1970.
+    #[inline]
+    pub fn unix_ns(self, time_ns: u64) -> u64 {
+        time_ns.saturating_add_signed(self.offset_ns)
+    }
+}
+
 /// Something that records refer to by id. It dereferences to its payload.
 #[derive(Clone, Copy, Debug)]
 pub struct Definition<P> {
@@ -61,6 +76,19 @@ impl Process {
     /// Its rank, if Slurm, MPI or torchrun started it.
     pub fn rank(&self) -> Option<u32> {
         self.info().rank_plus_one.checked_sub(1).map(|rank| rank as u32)
+    }
+
+    /// How many ranks its job has, if the job's launcher told.
+    pub fn job_size(&self) -> Option<u32> {
+        Some(self.info().job_size as u32).filter(|size| *size != 0)
+    }
+
+    /// What puts its records' times on the timeline that all machines share.
+    pub fn wall_clock(&self) -> WallClock {
+        let offset = |own: Definition<ProcessInfo>| {
+            own.unix_time_ns.wrapping_sub(own.record.start_ns()).cast_signed()
+        };
+        WallClock { offset_ns: self.own_definition().map_or(0, offset) }
     }
 
     /// All that is known of it in numbers.
