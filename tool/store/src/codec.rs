@@ -13,6 +13,8 @@
 //! text                    length * 2 and the bytes; or the number of an earlier text * 2 + 1
 //! ```
 
+use std::ops::Range;
+
 use rocscope_core::lane::ring_records;
 use rocscope_plugin::abi::{HAS_TEXT, HEADER_WORDS, IN_TICKS, field_count, text_words, write_text};
 use rustc_hash::FxHashMap;
@@ -160,7 +162,8 @@ pub fn decode(mut bytes: &[u8], max_words: usize) -> Option<Vec<u64>> {
     let mut previous = Previous::default();
     // Each shape's first word, and where in `words` the fields of its last record are.
     let mut shapes: Vec<(u64, Option<usize>)> = Vec::new();
-    let mut texts: Vec<&[u8]> = Vec::new();
+    // Where in `words` each text first stands.
+    let mut texts: Vec<Range<usize>> = Vec::new();
     while !bytes.is_empty() {
         let tag = take(&mut bytes)?;
         let shape = usize::try_from(tag >> 1).ok()?;
@@ -169,8 +172,8 @@ pub fn decode(mut bytes: &[u8], max_words: usize) -> Option<Vec<u64>> {
         }
         let (first, last_fields) = shapes.get_mut(shape)?;
         let (first, count) = (*first, field_count(*first));
-        let start = take_sum(&mut bytes, *previous.end(first))?;
-        let end = take_sum(&mut bytes, start)?;
+        let start = add(*previous.end(first), take_time(&mut bytes)?);
+        let end = add(start, take_time(&mut bytes)?);
         *previous.end(first) = end;
         let mask = if tag & 1 != 0 { take(&mut bytes)? } else { 0 };
         previous.correlation = previous.correlation.wrapping_add(1);
@@ -180,26 +183,31 @@ pub fn decode(mut bytes: &[u8], max_words: usize) -> Option<Vec<u64>> {
         if first == 0 || words.len() + HEADER_WORDS + count > max_words {
             return None;
         }
-        words.extend([first, start, end, previous.correlation]);
+        words.extend_from_slice(&[first, start, end, previous.correlation]);
 
         let fields = words.len();
-        match last_fields.replace(fields) {
-            Some(last) => words.extend_from_within(last..last + count),
-            None => words.resize(fields + count, 0),
+        if count > 0 {
+            match last_fields.replace(fields) {
+                Some(last) if count == 1 => words.push(words[last]),
+                Some(last) => words.extend_from_within(last..last + count),
+                None => words.resize(fields + count, 0),
+            }
         }
         for at in set_bits(mask >> 1) {
             let field = words.get_mut(fields + at)?;
             *field = take_sum(&mut bytes, *field)?;
         }
         if first & HAS_TEXT != 0 {
-            let code = usize::try_from(take(&mut bytes)?).ok()?;
+            let (code, from) = (usize::try_from(take(&mut bytes)?).ok()?, words.len());
             if code & 1 == 0 {
-                texts.push(bytes.split_off(..code >> 1)?);
+                let text = bytes.split_off(..code >> 1)?;
+                words.resize(Some(from + text_words(text.len())).filter(|to| *to <= max_words)?, 0);
+                write_text(&mut words[from..], text);
+                texts.push(from..words.len());
+            } else {
+                let text = texts.get(code >> 1).filter(|text| from + text.len() <= max_words)?;
+                words.extend_from_within(text.clone());
             }
-            let text = if code & 1 == 0 { texts.last() } else { texts.get(code >> 1) }?;
-            let (from, to) = (words.len(), words.len() + text_words(text.len()));
-            words.resize(Some(to).filter(|to| *to <= max_words)?, 0);
-            write_text(&mut words[from..], text);
         }
     }
     Some(words)
@@ -226,9 +234,28 @@ fn take(bytes: &mut &[u8]) -> Option<u64> {
     None
 }
 
+/// As [`take`], with no branch on a length of up to four bytes. That of a time cannot be foreseen.
+#[inline(always)]
+fn take_time(bytes: &mut &[u8]) -> Option<u64> {
+    let word = bytes.first_chunk().map_or(u32::MAX, |four| u32::from_le_bytes(*four));
+    let last_bytes = !word & 0x8080_8080;
+    if last_bytes == 0 {
+        return take(bytes);
+    }
+    *bytes = &bytes[last_bytes.trailing_zeros() as usize / 8 + 1..];
+    let bits = word & (last_bytes ^ (last_bytes - 1));
+    let pairs = bits & 0x007f_007f | (bits & 0x7f00_7f00) >> 1;
+    Some((pairs & 0x3fff | (pairs & 0x3fff_0000) >> 2).into())
+}
+
 #[inline]
 fn take_sum(bytes: &mut &[u8], base: u64) -> Option<u64> {
-    take(bytes).map(|zigzag| base.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg()))
+    take(bytes).map(|zigzag| add(base, zigzag))
+}
+
+#[inline(always)]
+fn add(base: u64, zigzag: u64) -> u64 {
+    base.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg())
 }
 
 #[cfg(test)]
@@ -248,7 +275,8 @@ mod tests {
 
     /// Few distinct values, so that shapes, fields and texts repeat; and some that are extreme.
     fn word() -> impl Strategy<Value = u64> {
-        prop_oneof![0..3_u64, any::<u64>(), Just(u64::MAX)]
+        let of_any_length = (any::<u64>(), 0..64).prop_map(|(number, shift)| number >> shift);
+        prop_oneof![0..3_u64, of_any_length, Just(u64::MAX)]
     }
 
     fn record() -> impl Strategy<Value = Vec<u64>> {

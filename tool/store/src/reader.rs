@@ -133,7 +133,9 @@ impl Reader {
             if cut.window != Cut::default().window {
                 let inside = RecordIter::new(&words)
                     .filter(|record| cut.overlaps(record.start_ns(), record.end_ns()));
-                words = inside.flat_map(Record::words).copied().collect();
+                let mut kept = Vec::with_capacity(words.len());
+                inside.for_each(|record| kept.extend_from_slice(record.words()));
+                words = kept;
             }
             merger.add(place, words);
         }

@@ -102,7 +102,9 @@ impl ReplayedPlugin {
 }
 
 pub(super) fn join<'a>(records: impl Iterator<Item = Record<'a>>) -> Vec<u64> {
-    records.flat_map(Record::words).copied().collect()
+    let mut words = Vec::new();
+    records.for_each(|record| words.extend_from_slice(record.words()));
+    words
 }
 
 /// A process that can be asked for these definitions, and for nothing else.

@@ -2,6 +2,7 @@
 //! have got live, but every process's, one process after another: its definitions first, and then
 //! its events in the order of their ends.
 
+mod ahead;
 mod host;
 
 use std::collections::BTreeSet;
@@ -17,6 +18,7 @@ use rocscope_plugin::abi::Tally;
 use rocscope_plugin::{ProcessInfo, Record, RecordIter};
 use rocscope_store::{Batch, Cut, Damage, Reader, Run};
 
+use self::ahead::read_ahead;
 use self::host::ReplayedPlugin;
 pub(crate) use self::host::process_defined_by;
 
@@ -186,7 +188,7 @@ fn read(
                 .for_each(|plugin| plugin.deliver(index, kept.as_deref().unwrap_or(words)));
         }
     };
-    reader.read_part(cut, take, progress)?;
+    read_ahead(reader, cut, take, progress)?;
     plugins.iter().for_each(|plugin| plugin.deliver(index, &[]));
     let unfinished = reader.unfinished();
     let is_wanted = |open: &Record<'_>| {
