@@ -54,5 +54,5 @@ fn only_a_terminal_gets_a_progress_bar() {
     python.current_dir(user.path("")).env("TERM", "xterm");
     python.args(["-c", "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)"]).arg(rocscope());
     let run = python.args(["export", ".", "-f", "csv"]).run().success();
-    assert!(run.stdout.contains("exporting") && run.stdout.contains('%'), "{run}");
+    assert!(run.stdout.contains("reading") && run.stdout.contains('%'), "{run}");
 }

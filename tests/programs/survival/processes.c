@@ -29,7 +29,8 @@ static void *mark_until_done(void *unused) {
     while (!is_done) {
         numbered_marks(count + 1, count + 20);
         count += 20;
-        usleep(500);
+        /* The trace stays small however slow the forks are. */
+        usleep(count < 3000 ? 500 : 50000);
     }
     printf("%d %d %ld\n", getpid(), gettid(), count);
     return NULL;

@@ -22,7 +22,7 @@ use crate::read::newest_run;
 use crate::replay::{Candidate, Part, Replay, Results};
 use crate::{Misuse, interrupt};
 
-const PROGRESS_LAYOUT: &str = "exporting {wide_bar} {percent:>3}%  {eta} left";
+const PROGRESS_LAYOUT: &str = "reading {wide_bar} {percent:>3}%  {eta} left";
 
 /// Write a trace in other tools' formats
 #[derive(Args)]
