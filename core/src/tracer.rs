@@ -186,9 +186,12 @@ impl Tracer {
     }
 
     /// [`collect`](Self::collect), for a thread of the program's that has just waited for GPU work. A
-    /// plugin's own waits do not collect: that would run callbacks inside its own.
+    /// plugin's own waits do not collect: that would run callbacks inside its own. Nor does the one that
+    /// HIP makes in each launch of a graph, which tells the program nothing.
     pub fn collect_after_wait(&self) {
-        if !crate::is_hidden() {
+        if !Thread::existing()
+            .is_some_and(|thread| thread.is_hidden.get() || thread.has_graph.get())
+        {
             let has_plugins = self.contexts.iter().next().is_some();
             self.collect(
                 Instant::now() + if has_plugins { COLLECT_PATIENCE } else { STORE_PATIENCE },

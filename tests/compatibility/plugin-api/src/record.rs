@@ -163,6 +163,7 @@ impl<'a> Record<'a> {
     }
 
     /// The status that a call returned, unless it was success or the function returns none.
+    #[inline]
     pub fn error(self) -> Option<Value> {
         match (self.domain(), self.field(STATUS) as i32) {
             (_, 0) => None,
