@@ -122,7 +122,6 @@ fn trace(folder: &Path, steps: u64) -> Result<()> {
     Ok(())
 }
 
-#[expect(clippy::zombie_processes, reason = "`wait4` reaps it, and also gives its use of memory")]
 fn export(folder: &Path, format: &str) -> Result<Export> {
     let start = Instant::now();
     let child = rocscope(folder)
