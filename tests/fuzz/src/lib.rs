@@ -53,8 +53,11 @@ impl Sample {
         let mut paths: Vec<PathBuf> = entries.map(|entry| entry.unwrap().path()).collect();
         paths.sort();
         let original = |path: PathBuf| {
-            let bytes = fs::read(&path).unwrap();
-            Original { used: edit::used_pieces(&bytes), path, bytes }
+            let mut bytes = fs::read(&path).unwrap();
+            let used = edit::used_pieces(&bytes);
+            // Writing a megabyte of unused ring would take most of each try's time.
+            bytes.truncate(used.last().map_or(0, |last| last + 8192));
+            Original { path, bytes, used }
         };
         let files = paths.into_iter().map(original).collect();
         Self { folder, processes, files, changed: Vec::new() }

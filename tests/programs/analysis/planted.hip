@@ -95,9 +95,11 @@ static void blocking_copy() {
     }
 }
 
+// The launches keep a pace that the simulator can follow, or they would pile up in the queue.
 static void short_kernels() {
-    for (int step = 0; step < 20000; step++) {
+    for (int step = 0; step < 15000; step++) {
         tiny<<<1, 64>>>();
+        for (uint64_t next = now() + 20000; now() < next;) {}
         planted([] {});
     }
 }
