@@ -11,6 +11,7 @@ use bytemuck::Pod;
 use crate::{Operation, Value};
 
 /// The arguments of one HSA, HIP or ROCTx function, such as [`hip::Memcpy`](crate::hip::Memcpy).
+/// Only this crate implements it.
 pub trait Function: Sized {
     /// The function.
     const OPERATION: Operation;
@@ -52,6 +53,8 @@ pub trait CType: Sized {
 }
 
 /// The arguments that are not read yet. Past their end everything reads as zero.
+///
+/// No other crate can name it, which seals [`Function`].
 pub struct Reader<'a> {
     pub(crate) words: &'a [u64],
     pub(crate) texts: Texts<'a>,

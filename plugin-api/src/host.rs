@@ -154,7 +154,8 @@ impl Host {
     }
 
     /// Reads the program's memory: what a call wrote through a pointer, for instance. It gives
-    /// `None` for a bad address, and in a replay.
+    /// `None` for a bad address, and in a replay. `T` is a number, an [`Address`], a
+    /// [`Handle`](crate::Handle), an array, or a struct of yours that is [`Pod`].
     ///
     /// ```
     /// # use rocscope_plugin::prelude::*;

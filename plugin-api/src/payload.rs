@@ -9,8 +9,14 @@ use crate::{
     Address, CodeObjectOp, Dim3, Handle, KernelDispatchOp, MemoryOp, Operation, PluginOp, SystemOp,
 };
 
-/// A type that [`Record::payload`](crate::Record::payload) can give.
-pub trait Payload: Pod {
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// A type that [`Record::payload`](crate::Record::payload) can give. Only this crate implements it.
+///
+/// Payloads gain fields in later releases, so to make one, start from its `default()`.
+pub trait Payload: Pod + sealed::Sealed {
     /// Whether records of this operation carry it.
     fn is_carried_by(operation: Operation) -> bool;
 
@@ -24,6 +30,8 @@ pub trait Payload: Pod {
 macro_rules! payloads {
     ($( $type:ident, $words:literal words, in $($operation:path)|+; )*) => {$(
         const _: () = assert!(size_of::<$type>() == 8 * $words && align_of::<$type>() == 8);
+
+                impl sealed::Sealed for $type {}
 
         impl Payload for $type {
             #[inline]
@@ -68,13 +76,22 @@ pub struct ProcessInfo {
     pub job_size: u64,
 }
 
+impl ProcessInfo {
+    /// Its rank, if Slurm, MPI or torchrun started it.
+    pub fn rank(&self) -> Option<u32> {
+        self.rank_plus_one.checked_sub(1).map(|rank| rank as u32)
+    }
+}
+
 /// A CPU or a GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 #[non_exhaustive]
 pub struct AgentInfo {
     /// The driver's number for the node, by which other records refer to the agent.
-    pub id: u64,
+    pub id: u32,
+    /// Stays 0, as the whole first word is the id.
+    id_padding: u32,
     /// The agent's `hsa_agent_t`.
     pub handle: Handle,
     /// HSA's device type: 0 for a CPU, 1 for a GPU.
@@ -123,7 +140,9 @@ impl AgentInfo {
 #[non_exhaustive]
 pub struct QueueInfo {
     /// Counts the process's queues from 1.
-    pub id: u64,
+    pub id: u32,
+    /// Stays 0, as the whole first word is the id.
+    id_padding: u32,
     /// The program's `hsa_queue_t*`.
     pub address: Address,
     /// The agent that serves it.
@@ -148,7 +167,7 @@ pub struct CodeObjectInfo {
     /// The agent that it was loaded for.
     pub agent_id: u32,
     /// How many kernels it has.
-    pub kernels: u32,
+    pub kernel_count: u32,
     /// A checksum of the ELF file, by which the host knows whether it is still there.
     pub checksum: u64,
 }
@@ -376,7 +395,8 @@ pub struct Allocation {
     /// How large it is. A free has the size of its allocation, or 0 if that was not seen.
     pub bytes: u64,
     /// The agent whose memory it is.
-    pub agent_id: u64,
+    pub agent_id: u32,
+    unused: u32,
     /// The correlation id of the innermost ROCTx range around the call, or 0.
     pub range_id: u64,
 }
@@ -392,6 +412,7 @@ pub struct Scratch {
     pub queue_id: u32,
     /// That queue's agent.
     pub agent_id: u32,
-    /// 1 if the memory is for one dispatch only, plus 2 if it is the queue's alternate scratch.
+    /// ROCr's `hsa_amd_event_scratch_alloc_flag_t`: 1 if the memory is for one dispatch only, plus 2
+    /// if it is the queue's alternate scratch.
     pub flags: u64,
 }

@@ -50,7 +50,7 @@ fn a_code_object_is_loaded_before_its_kernels_and_unloaded_after_them() {
 
     let loaded: CodeObjectInfo = load.payload().unwrap();
     assert_eq!(unload.payload(), Some(loaded));
-    assert_eq!((loaded.kernels, format!("Agent {}", loaded.agent_id)), (2, run.agent.clone()));
+    assert_eq!((loaded.kernel_count, format!("Agent {}", loaded.agent_id)), (2, run.agent.clone()));
     let unregistered = trace.payloads::<KernelInfo>(KernelUnregister);
     for (_, kernel) in registered_kernels(trace) {
         let memory = loaded.load_address.0..loaded.load_address.0 + loaded.load_bytes;

@@ -145,7 +145,10 @@ fn a_queue_destroyed_with_work_in_flight_leaves_that_work_unfinished(method: Met
     let open = trace.unfinished.iter().filter_map(|open| open.as_record().payload::<Dispatch>());
     assert_eq!(Vec::from_iter(open.map(|dispatch| dispatch.grid_work_items.x)), [2]);
     let destroyed = trace.payloads::<QueueInfo>(SystemOp::QueueDestroy);
-    assert_eq!(Vec::from_iter(destroyed.iter().map(|queue| queue.id)), [trace.kernels[0].queue]);
+    assert_eq!(
+        Vec::from_iter(destroyed.iter().map(|queue| u64::from(queue.id))),
+        [trace.kernels[0].queue]
+    );
 }
 
 fn a_program_that_disables_profiling_is_still_timed(method: Method) {

@@ -95,7 +95,7 @@ impl<'a> Loader<'a> {
         info.executable = Handle(self.executable.handle);
         info.load_address = Address(word(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE)?);
         info.load_bytes = word(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE)?;
-        info.agent_id = agent.info.id as u32;
+        info.agent_id = agent.info.id;
         let stored_at =
             word(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_BASE);
         let stored_bytes =
@@ -109,7 +109,7 @@ impl<'a> Loader<'a> {
             symbols.into_iter().filter_map(|symbol| self.kernel(symbol, &info, &agent)).collect();
         // The runtime's order is that of a hash table; this one gives the same ids in every run.
         kernels.sort_by_key(|(kernel, _)| kernel.kernel_object);
-        info.kernels = kernels.len() as u32;
+        info.kernel_count = kernels.len() as u32;
         let load = OwnedRecord::new(CodeObjectOp::Load).with_payload(&info).with_text(uri);
         let register = |(mut kernel, symbol): (KernelInfo, Vec<u8>)| {
             kernel.id = LAST_KERNEL_ID.fetch_add(1, Relaxed) + 1;

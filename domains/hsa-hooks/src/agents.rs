@@ -34,7 +34,7 @@ pub fn info(agent: hsa_agent_t) -> Option<AgentInfo> {
 }
 
 /// What the trace says of the agent with this id.
-pub fn with_id(id: u64) -> Option<AgentInfo> {
+pub fn with_id(id: u32) -> Option<AgentInfo> {
     first(|known| known.info.id == id)
 }
 
@@ -107,7 +107,7 @@ impl Asker<'_> {
 
     fn define(&self, hip_ordinal: Option<usize>) -> Agent {
         let mut info = AgentInfo::default();
-        info.id = self.get::<u32>(HSA_AMD_AGENT_INFO_DRIVER_NODE_ID).into();
+        info.id = self.get(HSA_AMD_AGENT_INFO_DRIVER_NODE_ID);
         info.handle = Handle(self.handle.handle);
         info.device_type = self.get(HSA_AGENT_INFO_DEVICE);
         info.compute_units = self.get(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT);

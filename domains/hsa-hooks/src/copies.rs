@@ -62,8 +62,8 @@ pub fn describe(
     });
     let mut copy = MemoryCopy::default();
     (copy.path, copy.bytes) = (path, bytes);
-    (copy.source, copy.source_agent_id) = (Address(source.address), from.id as u32);
-    (copy.destination, copy.destination_agent_id) = (Address(destination.address), to.id as u32);
+    (copy.source, copy.source_agent_id) = (Address(source.address), from.id);
+    (copy.destination, copy.destination_agent_id) = (Address(destination.address), to.id);
     copy.direction = match (from.is_gpu(), to.is_gpu()) {
         (false, false) => Direction::HOST_TO_HOST,
         (false, true) => Direction::HOST_TO_DEVICE,

@@ -57,7 +57,7 @@ impl Kernel {
         let mut dispatch = packet.dispatch();
         dispatch.id = LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1;
         dispatch.kernel_id = definition.map_or(0, |kernel| kernel.field(PAYLOAD));
-        (dispatch.queue_id, dispatch.agent_id) = (queue.id as u32, queue.agent_id);
+        (dispatch.queue_id, dispatch.agent_id) = (queue.id, queue.agent_id);
         (dispatch.range_id, dispatch.stream_id, dispatch.graph) =
             (origin.range_id(), origin.stream_id(), graph);
         origin.begin(COMPLETE);

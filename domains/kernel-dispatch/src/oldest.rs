@@ -35,7 +35,7 @@ impl Oldest {
         let barrier = packets.clone().take_while(|packet| packet.kernel.is_none());
         let barrier = barrier.filter(|packet| packet.is_running).find_map(|packet| {
             let (launcher, mut place) = (packet.barrier?, Dispatch::default());
-            (place.queue_id, place.agent_id) = (queue.id as u32, queue.agent_id);
+            (place.queue_id, place.agent_id) = (queue.id, queue.agent_id);
             place.stream_id = launcher.stream_id();
             Some((
                 packet.index,

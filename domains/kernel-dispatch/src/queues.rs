@@ -48,7 +48,7 @@ static PLACES: [Place; MAX_QUEUES] = [const {
 }; MAX_QUEUES];
 static PLACES_USED: AtomicUsize = AtomicUsize::new(0);
 /// The last id given. Its lock also orders the opening of queues.
-static LAST_ID: Mutex<u64> = Mutex::new(0);
+static LAST_ID: Mutex<u32> = Mutex::new(0);
 
 fn places() -> &'static [Place] {
     &PLACES[..PLACES_USED.load(Acquire)]
@@ -102,7 +102,7 @@ pub(crate) unsafe fn open(
         unsafe { ((*hsa).base_address, (*hsa).size, (*hsa).doorbell_signal) };
     let mut info = QueueInfo::default();
     (info.id, info.address, info.agent_id, info.packets) =
-        (*last_id, Address(hsa as u64), gpu.id as u32, packets);
+        (*last_id, Address(hsa as u64), gpu.id, packets);
 
     let place = &PLACES[index];
     let queue = *place.queue.get_or_init(|| Box::leak(Box::default()));

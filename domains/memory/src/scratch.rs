@@ -71,6 +71,6 @@ unsafe fn describe(operation: MemoryOp, event: hsa_amd_tool_event_t) -> Scratch 
     let queue: QueueInfo = queue.and_then(|queue| queue.payload()).unwrap_or_default();
     let mut scratch = Scratch::default();
     (scratch.bytes, scratch.flags) = (bytes as u64, common.flags.into());
-    (scratch.queue_id, scratch.agent_id) = (queue.id as u32, queue.agent_id);
+    (scratch.queue_id, scratch.agent_id) = (queue.id, queue.agent_id);
     scratch
 }

@@ -95,13 +95,13 @@ impl<P: Plugin> Harness<P> {
     pub fn code_object(&self, uri: &str, bytes: &[u8], symbols: &[&str]) {
         self.host.state().code.push(bytes.to_vec());
         let id = self.host.state().code.len() as u64;
-        let info = CodeObjectInfo { id, kernels: symbols.len() as u32, ..Default::default() };
+        let info = CodeObjectInfo { id, kernel_count: symbols.len() as u32, ..Default::default() };
         self.event(OwnedRecord::new(CodeObjectOp::Load).with_payload(&info).with_text(uri));
         symbols.iter().for_each(|symbol| _ = self.kernel_id(symbol, id));
     }
 
     /// An address at which [`Host::read`](crate::Host::read) finds this value.
-    pub fn memory<T: Pod>(&self, value: &T) -> Address {
+    pub fn address_of<T: Pod>(&self, value: &T) -> Address {
         let mut state = self.host.state();
         state.memory.push(bytemuck::bytes_of(value).to_vec());
         Address((state.memory.len() as u64) << 32)
@@ -136,27 +136,27 @@ impl<P: Plugin> Harness<P> {
     }
 
     /// Adds a GPU, and returns its agent's id. The CPU's is 0.
-    pub fn gpu(&self, architecture: &str) -> u64 {
-        let id = self.host.definitions(0, SystemOp::Agent.operation().code()).len() as u64;
-        let info = AgentInfo { id, device_type: 1, hip_ordinal_plus_one: id, ..Default::default() };
+    pub fn gpu(&self, architecture: &str) -> u32 {
+        let id = self.host.definitions(0, SystemOp::Agent.operation().code()).len() as u32;
+        let mut info = AgentInfo::default();
+        (info.id, info.device_type, info.hip_ordinal_plus_one) = (id, 1, id.into());
         self.event(OwnedRecord::new(SystemOp::Agent).with_payload(&info).with_text(architecture));
         id
     }
 
     /// Allocates some of an agent's memory.
-    pub fn allocate(&self, agent_id: u64, bytes: u64) -> Allocation {
-        let address = Address(self.host.now_ns() << 32);
-        let allocation = Allocation { address, bytes, agent_id, range_id: self.host.range_id() };
+    pub fn allocate(&self, agent_id: u32, bytes: u64) -> Allocation {
+        let mut allocation = Allocation::default();
+        (allocation.address, allocation.bytes) = (Address(self.host.now_ns() << 32), bytes);
+        (allocation.agent_id, allocation.range_id) = (agent_id, self.host.range_id());
         self.memory_event(MemoryOp::Allocate, &allocation);
         allocation
     }
 
     /// Frees what [`allocate`](Self::allocate) gave.
-    pub fn free(&self, allocation: Allocation) {
-        self.memory_event(
-            MemoryOp::Free,
-            &Allocation { range_id: self.host.range_id(), ..allocation },
-        );
+    pub fn free(&self, mut allocation: Allocation) {
+        allocation.range_id = self.host.range_id();
+        self.memory_event(MemoryOp::Free, &allocation);
     }
 
     /// Completes a copy on the stream with this id.

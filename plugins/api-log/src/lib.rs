@@ -130,7 +130,7 @@ mod tests {
     #[test]
     fn only_an_allocation_that_worked_shows_its_pointer() {
         let harness = Harness::<ApiLog>::start(&[]).unwrap();
-        let ptr = harness.memory(&Address(0x7000));
+        let ptr = harness.address_of(&Address(0x7000));
         harness.call(hip::Malloc { ptr, size: 64 }, hip::Status::SUCCESS);
         harness.call(hip::Malloc { ptr, size: 64 }, hip::Status::ERROR_OUT_OF_MEMORY);
         let printed = harness.finish().unwrap();

@@ -75,7 +75,7 @@ impl CodeDump {
 
     fn list(&self, host: &Host, Dump { code_object, path, kernels }: &Dump) {
         let known = code_object.kernels();
-        let by_symbol: HashMap<_, _> = known.iter().map(|each| (each.raw_name(), each)).collect();
+        let by_symbol: HashMap<_, _> = known.iter().map(|each| (each.symbol(), each)).collect();
         let listed = kernels.iter().filter(|usage| usage.spills() || !self.only_spills);
         host.print(format_args!("{} from {}", path.display(), code_object.uri()));
         for (index, usage) in listed.enumerate() {

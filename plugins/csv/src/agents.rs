@@ -44,9 +44,9 @@ pub(crate) fn write(process: Process, prefix: &Prefix) -> Result<()> {
     }
     if !names.is_empty() {
         let mut file = CsvFile::create(prefix, "names", &["Object", "Name"])?;
-        names
-            .iter()
-            .try_for_each(|(what, name)| file.cell(&quoted(what)).cell(&quoted(name)).end_row())?;
+        names.iter().try_for_each(|(what, name)| {
+            file.cell(&quoted(&what.to_string())).cell(&quoted(name)).end_row()
+        })?;
         file.finish()?;
     }
     Ok(())

@@ -61,7 +61,7 @@ pub fn agent(process: Process, agent: &Agent) -> Value {
         };
         fields.iter().map(take).collect::<Map<String, Value>>()
     };
-    let type_index = AgentIndex::TypeRelative.of(process, agent.id);
+    let type_index = AgentIndex::TypeRelative.of(process, agent.id.into());
     let mut all = json!({
         "size": 0,
         "id": { "handle": agent.id },
@@ -71,7 +71,7 @@ pub fn agent(process: Process, agent: &Agent) -> Value {
         "vendor_name": text("vendor_name"),
         "model_name": text("model_name"),
         "node_id": agent.id,
-        "logical_node_id": AgentIndex::Relative.of(process, agent.id),
+        "logical_node_id": AgentIndex::Relative.of(process, agent.id.into()),
         "logical_node_type_id": type_index,
         "gpu_index": if agent.is_gpu() { type_index.cast_signed() } else { -1 },
         "sdma_fw_version": bits("sdma_fw_version", SDMA_FIRMWARE),
@@ -123,7 +123,7 @@ pub fn kernel(id: u64, kernel: Option<&Kernel>, form: KernelNames) -> Value {
         "size": 0,
         "kernel_id": id,
         "code_object_id": info.code_object_id,
-        "kernel_name": name(&|kernel| kernel.raw_name().into_owned()),
+        "kernel_name": name(&|kernel| kernel.symbol().into_owned()),
         "formatted_kernel_name": name(&|kernel| form.of(kernel)),
         "demangled_kernel_name": name(&Kernel::name),
         "truncated_kernel_name": name(&truncated_name),

@@ -1,6 +1,6 @@
 //! The names that a program gave through ROCTx, by id.
 
-use rocscope_plugin::Process;
+use rocscope_plugin::{Named, Process};
 use rustc_hash::FxHashMap;
 
 /// Each thing's last name. A replay knows them all before a process's first event.
@@ -20,13 +20,12 @@ impl GivenNames {
     pub fn of(process: Process) -> Self {
         let mut all = Self::default();
         for (thing, name) in process.given_names() {
-            let (names, id) = match thing.split_once(' ') {
-                Some(("thread", id)) => (&mut all.threads, id),
-                Some(("agent", id)) => (&mut all.agents, id),
-                Some(("stream", id)) => (&mut all.streams, id),
-                _ => continue,
+            match thing {
+                Named::Thread(id) => all.threads.insert(id.into(), name),
+                Named::Agent(id) => all.agents.insert(id.into(), name),
+                Named::Stream(id) => all.streams.insert(id, name),
+                _ => None,
             };
-            names.extend(id.parse().map(|id| (id, name)));
         }
         all
     }

@@ -21,7 +21,7 @@ impl KernelNames {
     pub fn of(self, kernel: &Kernel) -> String {
         match self {
             Self::Demangled => kernel.name(),
-            Self::Mangled => kernel.raw_name().into_owned(),
+            Self::Mangled => kernel.symbol().into_owned(),
             Self::Truncated => truncated_name(kernel),
         }
     }

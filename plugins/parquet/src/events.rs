@@ -123,7 +123,7 @@ impl EventTables {
                 Some(name) => row.text(&name),
                 None => row.text_by(id, || Some(names.kernel(id))),
             };
-            row.text_by(id, || Some(names.process.kernel(id)?.raw_name()));
+            row.text_by(id, || Some(names.process.kernel(id)?.symbol()));
             names.agent(row, dispatch.agent_id.into());
             row.numbers([dispatch.id, id, dispatch.agent_id.into(), dispatch.queue_id.into()])
                 .numbers(sizes(dispatch.grid_work_items))
@@ -149,7 +149,7 @@ impl EventTables {
     fn write_allocation(&mut self, record: Record<'_>) -> Result<()> {
         let (agent, bytes, ids) =
             match (record.payload::<Allocation>(), record.payload::<Scratch>()) {
-                (Some(it), _) => (it.agent_id, it.bytes, [it.address.0, it.range_id, 0]),
+                (Some(it), _) => (u64::from(it.agent_id), it.bytes, [it.address.0, it.range_id, 0]),
                 (None, Some(it)) => (it.agent_id.into(), it.bytes, [0, 0, it.queue_id.into()]),
                 (None, None) => return Ok(()),
             };

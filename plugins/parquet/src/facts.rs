@@ -23,12 +23,12 @@ pub(crate) fn write(process: Process, owner: &Owner, options: &Options) -> Resul
             row.text(if agent.is_gpu() { "GPU" } else { "CPU" }).text(labels.label(agent.id));
             row.text(&agent.name()).text(&agent.product_name()).maybe_text(agent.given_name());
             row.maybe_text(agent.is_gpu().then(|| agent.pci_address()));
-            row.numbers([agent.id, agent.compute_units.into()]);
+            row.numbers([agent.id, agent.compute_units].map(u64::from));
             row.optional(agent.hip_ordinal().map(u64::from));
         })?,
         table(owner, &schema::KERNEL_SYMBOLS, process.kernels(), |row, kernel| {
             let object = kernel.code_object_id;
-            row.text(&form.of(&kernel)).text(&kernel.raw_name());
+            row.text(&form.of(&kernel)).text(&kernel.symbol());
             row.text_by(object, || Some(process.code_object(object)?.uri())).numbers([kernel.id]);
             row.numbers(
                 [kernel.agent_id, kernel.vgprs, kernel.accum_vgprs, kernel.sgprs].map(u64::from),

@@ -184,7 +184,7 @@ impl KnownKernel {
         says.note_text(Key::AgentType, "GPU");
         says.note(Key::Kernel, first.kernel_id);
         if let Some(kernel) = &kernel {
-            let symbol = packets.intern(Interned::AnnotationText, &kernel.raw_name());
+            let symbol = packets.intern(Interned::AnnotationText, &kernel.symbol());
             says.note_interned(Key::Symbol, symbol);
             says.note(
                 Key::LdsSize,

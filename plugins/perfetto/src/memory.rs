@@ -15,7 +15,7 @@ const ALTERNATE: u64 = 2;
 pub(crate) struct MemoryTracks {
     changes: Lanes,
     /// By agent and by what they count, each with its value.
-    counters: FxHashMap<(u64, &'static str), (Track, u64)>,
+    counters: FxHashMap<(u32, &'static str), (Track, u64)>,
     /// By agent, queue and area. A free of scratch memory does not say how much there was.
     scratch_bytes: FxHashMap<(u32, u32, u64), u64>,
 }
@@ -36,7 +36,7 @@ impl MemoryTracks {
             (None, Some(it)) => {
                 let area = (it.agent_id, it.queue_id, it.flags & ALTERNATE);
                 let before = self.scratch_bytes.insert(area, it.bytes).unwrap_or(0);
-                (Category::Scratch, "scratch", it.agent_id.into(), it.bytes, before)
+                (Category::Scratch, "scratch", it.agent_id, it.bytes, before)
             }
             (None, None) => return,
         };
@@ -56,7 +56,7 @@ impl MemoryTracks {
         });
         if taken != given_back {
             let (track, bytes) = self.counters.entry((agent, what)).or_insert_with(|| {
-                let name = format!("{} {what} bytes", group.agent_name(agent));
+                let name = format!("{} {what} bytes", group.agent_name(agent.into()));
                 (packets.counter_track(group.track, &name, true), 0)
             });
             // What is freed may have been allocated before the part of the trace that is exported.

@@ -283,7 +283,12 @@ impl Events {
                     let (size, freed) = if is_free { (0, it.bytes) } else { (it.bytes, 0) };
                     let extra = format!(r#"{{"range_id":{},"freed_size":{freed}}}"#, it.range_id);
                     let level = if is_virtual { "VIRTUAL" } else { "REAL" };
-                    ((!is_free).then_some(it.agent_id), level, [it.address.0, size, 0], extra)
+                    (
+                        (!is_free).then_some(u64::from(it.agent_id)),
+                        level,
+                        [it.address.0, size, 0],
+                        extra,
+                    )
                 }
                 (None, Some(it)) => {
                     let extra = format!(r#"{{"flags":"{}"}}"#, it.flags);

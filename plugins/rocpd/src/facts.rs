@@ -91,7 +91,9 @@ impl Facts<'_> {
             copy(row, &all, "node_id node_id logical_node_id logical_node_type_id device_id");
             copy(row, &all, "name model_name vendor_name product_name");
             row.text(if agent.is_gpu() { "GPU" } else { "CPU" });
-            row.text(names.agents.get(&agent.id).map_or(&agent.product_name(), |given| given));
+            row.text(
+                names.agents.get(&u64::from(agent.id)).map_or(&agent.product_name(), |given| given),
+            );
             row.text(&all.to_string());
         })
     }
@@ -101,7 +103,7 @@ impl Facts<'_> {
             0 => format!("Default {what}"),
             _ => format!("{what} {id}"),
         };
-        let queues = self.process.queues().into_iter().map(|queue| queue.id);
+        let queues = self.process.queues().into_iter().map(|queue| u64::from(queue.id));
         let queues: BTreeSet<u64> =
             queues.chain(self.used.queues.iter().copied()).chain([0]).collect();
         self.insert("info_queue", "id, name", queues, |row, id| {

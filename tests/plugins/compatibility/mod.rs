@@ -1,5 +1,6 @@
 //! A plugin loads in every later host, and one that cannot be understood is refused.
 
+mod names;
 mod releases;
 
 use std::process::Command;

@@ -64,7 +64,7 @@ fn grow(api: &mut Files) {
     api.append("src/payload.rs", "pub struct Dispatch {", "pub added: u64,");
     api.raise_number("src/payload.rs", "\n    Dispatch, ", 0, 1);
     let last = ["enum CorrelationOp {", "\n        }"];
-    api.replace("src/operation.rs", &last, "1 Added \"added-operation\"; }");
+    api.replace("src/events.rs", &last, "1 Added \"added-operation\"; }");
 
     api.append("src/abi.rs", "pub trait PluginAbi", "fn added(&self) -> u64 { 0 }");
     api.append("src/abi.rs", "pub trait HostAbi", "fn added(&self) -> u64 { 0 }");

@@ -23,8 +23,8 @@ struct Told(Mutex<Vec<String>>);
 
 impl Told {
     fn add(&self, record: Record) {
-        let id = (record.payload::<AgentInfo>().map(|agent| agent.id))
-            .or(record.payload::<QueueInfo>().map(|queue| queue.id))
+        let id = (record.payload::<AgentInfo>().map(|agent| u64::from(agent.id)))
+            .or(record.payload::<QueueInfo>().map(|queue| queue.id.into()))
             .or(record.payload::<CodeObjectInfo>().map(|code_object| code_object.id))
             .or(record.payload::<KernelInfo>().map(|kernel| kernel.id));
         let (operation, since) = (record.operation(), record.start_ns());

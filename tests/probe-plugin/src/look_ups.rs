@@ -30,7 +30,7 @@ impl Plugin for LookUps {
             let kernel = kernels.iter().find(|kernel| kernel.name() == "from_module");
             let kernel = process.kernel(kernel.expect("it is listed").id).expect("it is known");
             let code_object = process.code_object(kernel.code_object_id).expect("it is known");
-            let (name, is_loaded) = (kernel.raw_name(), code_object.is_loaded());
+            let (name, is_loaded) = (kernel.symbol(), code_object.is_loaded());
             let (id, kernels) = (code_object.id, code_object.kernels().len());
             host.print(format_args!("module: {id} {name} of {kernels}, loaded {is_loaded}"));
         }
@@ -59,7 +59,7 @@ impl Plugin for LookUps {
             let agent = process.agent(dispatch.agent_id).expect("it is known");
             assert_eq!([queue.agent_id, kernel.agent_id], [dispatch.agent_id; 2]);
             if kernel.short_name().starts_with("scale") {
-                let names = [kernel.raw_name().into(), kernel.name(), kernel.short_name()];
+                let names = [kernel.symbol().into(), kernel.name(), kernel.short_name()];
                 let (names, grid) = (names.join(" | "), dispatch.grid_work_items);
                 self.launches.add(format_args!("{names} {grid} on {}", agent.name()));
             }

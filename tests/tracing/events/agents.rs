@@ -54,7 +54,7 @@ fn assert_agrees_with_the_program(variables: &[(&str, &str)], shown: &[u32]) {
     for (ordinal, (gpu, [domain, bus, device, function])) in (0..).zip(shown.iter().zip(addresses))
     {
         let agent = agents.iter().find(|agent| agent.hip_ordinal() == Some(ordinal)).unwrap();
-        assert_eq!(agent.id, u64::from(gpu + 1), "the driver's node, for device {ordinal}");
+        assert_eq!(agent.id, gpu + 1, "the driver's node, for device {ordinal}");
         assert_eq!(agent.pci_address(), format!("{domain:04x}:{bus:02x}:{device:02x}.{function}"));
         let (kernel, executed) = pairs.iter().find(|(row, _)| row.width == ordinal + 1).unwrap();
         assert_eq!((&kernel.agent, executed.gpu), (&format!("Agent {}", agent.id), *gpu));

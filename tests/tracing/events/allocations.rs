@@ -11,7 +11,7 @@ use crate::traced::Traced;
 /// The address, the size and the agent.
 fn facts(record: Record<'_>) -> [u64; 3] {
     let allocation = record.payload::<Allocation>().unwrap();
-    [allocation.address.0, allocation.bytes, allocation.agent_id]
+    [allocation.address.0, allocation.bytes, allocation.agent_id.into()]
 }
 
 fn all(outcome: &Outcome, operation: MemoryOp) -> Vec<[u64; 3]> {
@@ -118,7 +118,7 @@ fn each_request_for_scratch_is_recorded_with_its_queue_and_size() {
     assert_eq!((flags, requests.len()), (vec![0, 0, FOR_ONE_USE, FOR_ONE_USE], 4));
     for (record, request) in granted.iter().zip(requests) {
         let Scratch { bytes, queue_id, agent_id, .. } = scratch(record);
-        assert_eq!((queue_id.into(), agent_id), (queue.id, 1));
+        assert_eq!((queue_id, agent_id), (queue.id, 1));
         assert!(bytes > 0 && bytes.is_multiple_of(64 * request.bytes), "{bytes} for {request}");
         let kernel = outcome.trace.executed.iter().find(|row| row.index == request.index).unwrap();
         let stall = request.start - TOLERANCE_NS..=kernel.start + TOLERANCE_NS;

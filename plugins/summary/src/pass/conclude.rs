@@ -195,7 +195,7 @@ impl Conclusion<'_> {
     }
 
     fn hardware(&self) -> Vec<String> {
-        let mut gpus = BTreeMap::<String, BTreeSet<(String, u64)>>::new();
+        let mut gpus = BTreeMap::<String, BTreeSet<(String, u32)>>::new();
         for (process, _) in &self.processes {
             for gpu in process.agents().iter().filter(|agent| agent.is_gpu()) {
                 gpus.entry(gpu.name().into()).or_default().insert((process.host_name(), gpu.id));
@@ -468,7 +468,7 @@ fn charges(gpu: &super::process::Gpu) -> impl Iterator<Item = ((Cause, Subject),
 
 fn given_names(process: &Process) -> impl Iterator<Item = GivenName> {
     let names = process.given_names().into_iter();
-    names.map(|(what, name)| GivenName { process: process.index(), what, name })
+    names.map(|(what, name)| GivenName { process: process.index(), what: what.to_string(), name })
 }
 
 fn still_open(process: &Process) -> impl Iterator<Item = StillOpen> {

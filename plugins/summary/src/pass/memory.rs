@@ -80,7 +80,7 @@ impl Memory {
             operation == MemoryOp::VirtualAllocate || operation == MemoryOp::VirtualFree;
         let is_free = operation == MemoryOp::Free || operation == MemoryOp::VirtualFree;
         let key = (is_virtual, allocation.address.0);
-        let Allocation { agent_id, bytes, .. } = *allocation;
+        let (agent_id, bytes) = (u64::from(allocation.agent_id), allocation.bytes);
         if is_free {
             if !self.release(key, record.end_ns())
                 && let Some(pool) = self.pools.get_mut(&agent_id).filter(|pool| pool.unlisted > 0)

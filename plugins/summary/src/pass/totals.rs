@@ -135,7 +135,7 @@ impl Totals {
             let row = kernel.map_or_else(KernelRow::default, |kernel| KernelRow {
                 name: kernel.short_name(),
                 full_name: kernel.name(),
-                symbol: kernel.raw_name().into_owned(),
+                symbol: kernel.symbol().into_owned(),
                 ..KernelRow::default()
             });
             let kind = match row.name.as_str() {

@@ -39,6 +39,9 @@
 //!
 //! Build it as a `cdylib`, and run it with `rocscope run --plugin FILE -- PROGRAM`. It needs no
 //! ROCm headers or libraries, and keeps loading in every later release of rocscope.
+//!
+//! All that this reference shows stays, with its name and meaning, in every later release. Enums,
+//! payloads and traits may gain members. What is hidden from it is for rocscope's own hosts.
 
 #![deny(unsafe_code)]
 
@@ -47,14 +50,17 @@ mod macros;
 
 #[doc(hidden)]
 pub mod abi;
-#[doc(hidden)]
-pub mod arguments;
+mod arguments;
 mod callback;
-mod concepts;
 mod context;
+mod definition;
+
 #[doc(hidden)]
 pub mod demangle;
+mod events;
 mod export;
+mod given_names;
+
 pub mod hip;
 mod host;
 pub mod hsa;
@@ -69,19 +75,24 @@ pub mod roctx;
 pub mod testing;
 mod value;
 
+/// The crate whose `Pod` marks the types that [`Host::read`] can give.
+pub use bytemuck;
+
 pub use arguments::{Argument, Function};
 pub use callback::{Call, Event, IdRequest, Records};
 pub use context::{Context, ContextBuilder, WhenFull};
+pub use definition::{Agent, CodeObject, Definition, Kernel, Queue, Stream};
+pub use events::code_object::CodeObjectOp;
+pub use events::correlation::CorrelationOp;
+pub use events::kernel_dispatch::KernelDispatchOp;
+pub use events::memory::MemoryOp;
+pub use events::plugin::PluginOp;
+pub use events::system::SystemOp;
+pub use given_names::Named;
 pub use hip::HipOp;
 pub use host::{Host, Pending};
 pub use hsa::HsaOp;
 pub use ledger::{Account, Ledger, Reason};
-pub use operation::code_object::CodeObjectOp;
-pub use operation::correlation::CorrelationOp;
-pub use operation::kernel_dispatch::KernelDispatchOp;
-pub use operation::memory::MemoryOp;
-pub use operation::plugin::PluginOp;
-pub use operation::system::SystemOp;
 pub use operation::{Domain, Operation, Table};
 pub use operation_set::OperationSet;
 pub use payload::{
@@ -89,7 +100,7 @@ pub use payload::{
     KernelInfo, MemoryCopy, NameInfo, Payload, ProcessInfo, QueueInfo, Scratch, StreamInfo, Timing,
 };
 pub use plugin::{Error, Plugin, Result};
-pub use process::{Agent, CodeObject, Definition, Kernel, Process, Queue, Stream, WallClock};
+pub use process::{Process, WallClock};
 pub use record::{OwnedRecord, Record, RecordIter};
 pub use roctx::{MarkerControlOp, MarkerCoreOp, MarkerNameOp};
 pub use value::{Address, Bytes, Dim3, Extent, Handle, Text, Value};

@@ -12,7 +12,8 @@ pub const MAX_OPERATIONS: usize = 1024;
 const WORDS_PER_DOMAIN: usize = MAX_OPERATIONS / 64;
 
 /// A set of operations. One is made from an operation, a [`Table`], a [`Domain`], or an array,
-/// vector or iterator of any of those. A whole domain includes what later releases add to it.
+/// vector or iterator of any of those. A whole domain includes what later releases add to it; a
+/// table has the functions that this library knows.
 ///
 /// ```
 /// use rocscope_plugin::{Domain, HipOp, OperationSet};

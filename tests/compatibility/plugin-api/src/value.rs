@@ -86,6 +86,7 @@ pub enum Value {
     /// Any other struct.
     Bytes(Vec<u8>),
     /// A value of an enum, status codes included.
+    #[non_exhaustive]
     Enum {
         /// The value.
         number: i32,

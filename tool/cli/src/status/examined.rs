@@ -47,7 +47,7 @@ impl Examined {
         let mut kernels: Vec<(String, u64)> = work
             .filter_map(|(work, backlog)| {
                 let kernel = self.process.kernel(work.as_record().payload::<Dispatch>()?.kernel_id);
-                let symbol = kernel.map(|kernel| kernel.raw_name().into_owned());
+                let symbol = kernel.map(|kernel| kernel.symbol().into_owned());
                 Some((symbol.unwrap_or_default(), backlog.launch_number))
             })
             .collect();

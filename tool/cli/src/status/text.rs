@@ -168,7 +168,7 @@ impl Details<'_> {
                 None => format!("agent {}", dispatch.agent_id),
             };
             let gpu_name = given(agent.and_then(|agent| agent.given_name()));
-            let symbol = process.kernel(dispatch.kernel_id).map(|kernel| kernel.raw_name());
+            let symbol = process.kernel(dispatch.kernel_id).map(|kernel| kernel.symbol());
             let what = match backlog.is_barrier {
                 0 => format!(
                     "launch {} of {}",

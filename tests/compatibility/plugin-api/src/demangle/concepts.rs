@@ -9,7 +9,7 @@
 const UNCOUNTED: &str = "Tni";
 
 /// The symbol without its constraints, unless it is malformed.
-pub(crate) fn without_constraints(symbol: &str) -> Option<String> {
+pub(super) fn without_constraints(symbol: &str) -> Option<String> {
     let tokens = tokens(symbol)?;
     let (mut rest, mut rewritten) = (tokens.as_slice(), String::new());
     while let [first, after @ ..] = rest {

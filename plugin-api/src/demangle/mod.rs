@@ -1,10 +1,12 @@
 //! Kernel symbols as people read them.
 
+mod concepts;
+
 use std::fmt;
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
-use crate::concepts::without_constraints;
+use self::concepts::without_constraints;
 
 /// Kernel libraries nest their templates deeper than the demangler allows unless it is told.
 const MAX_DEPTH: u32 = 256;

@@ -1,0 +1,105 @@
+//! The operations that are not functions, a module for each domain.
+//!
+//! Their numbers are in saved traces and in built plugins, so a list only grows at its end.
+
+pub(crate) mod system {
+    operations! { System;
+        /// The things that other events refer to.
+        enum SystemOp {
+            /// The process itself: [`ProcessInfo`](crate::ProcessInfo).
+            0 Process "process";
+            /// A CPU or GPU: [`AgentInfo`](crate::AgentInfo).
+            1 Agent "agent";
+            /// A queue was made: [`QueueInfo`](crate::QueueInfo).
+            2 QueueCreate "queue-create";
+            /// A queue was destroyed: [`QueueInfo`](crate::QueueInfo).
+            3 QueueDestroy "queue-destroy";
+            /// A HIP stream was made, or first used: [`StreamInfo`](crate::StreamInfo).
+            4 Stream "stream";
+            /// The program gave something a name through ROCTx: [`NameInfo`](crate::NameInfo).
+            5 Name "name";
+            /// The stored trace stopped taking the whole process's events. What happened until the
+            /// next `Resume` is not known. Only a replay has these two.
+            6 Pause "pause";
+            /// It began to take them again.
+            7 Resume "resume";
+        }
+    }
+}
+
+pub(crate) mod code_object {
+    operations! { CodeObject;
+        /// GPU code coming and going.
+        enum CodeObjectOp {
+            /// A code object was loaded: [`CodeObjectInfo`](crate::CodeObjectInfo).
+            0 Load "code-object-load";
+            /// It is about to be unloaded: [`CodeObjectInfo`](crate::CodeObjectInfo).
+            1 Unload "code-object-unload";
+            /// One of its kernels can now be launched: [`KernelInfo`](crate::KernelInfo).
+            2 KernelRegister "kernel-register";
+            /// The kernel is about to be unloaded: [`KernelInfo`](crate::KernelInfo).
+            3 KernelUnregister "kernel-unregister";
+        }
+    }
+}
+
+pub(crate) mod kernel_dispatch {
+    operations! { KernelDispatch;
+        /// The life of a kernel launch. Both carry a [`Dispatch`](crate::Dispatch).
+        enum KernelDispatchOp {
+            /// The packet was handed to the GPU. It has a callback but no record.
+            0 Enqueue "kernel-enqueue";
+            /// The kernel has finished. The record's times are the GPU's.
+            1 Complete "kernel-complete";
+        }
+    }
+}
+
+pub(crate) mod correlation {
+    operations! { Correlation;
+        /// The end of a correlation id.
+        enum CorrelationOp {
+            /// No later record or callback bears this record's correlation id. It has a record but no
+            /// callback, and is not kept in a trace.
+            0 Retire "correlation-retire";
+        }
+    }
+}
+
+pub(crate) mod plugin {
+    operations! { Plugin;
+        /// Events that plugins add to the trace. They have records, whose text is their name, but no callbacks.
+        enum PluginOp {
+            /// From [`Host::instant`](crate::Host::instant).
+            0 Instant "plugin-instant";
+            /// From [`Host::range`](crate::Host::range).
+            1 Range "plugin-range";
+            /// From [`Host::counter`](crate::Host::counter): [`Counter`](crate::Counter).
+            2 Counter "plugin-counter";
+        }
+    }
+}
+
+pub(crate) mod memory {
+    operations! { Memory;
+        /// Copies, allocations and scratch memory.
+        enum MemoryOp {
+            /// An asynchronous copy has finished: [`MemoryCopy`](crate::MemoryCopy).
+            0 Copy "memory-copy";
+            /// Memory was allocated from HSA, as HIP does too: [`Allocation`](crate::Allocation).
+            1 Allocate "memory-allocate";
+            /// It was freed: [`Allocation`](crate::Allocation).
+            2 Free "memory-free";
+            /// Memory was made for mapping into virtual addresses: [`Allocation`](crate::Allocation).
+            3 VirtualAllocate "memory-virtual-allocate";
+            /// It was released: [`Allocation`](crate::Allocation).
+            4 VirtualFree "memory-virtual-free";
+            /// A queue stood still while it was given scratch memory: [`Scratch`](crate::Scratch).
+            5 ScratchAllocate "scratch-allocate";
+            /// It gave back scratch memory that was for one dispatch: [`Scratch`](crate::Scratch).
+            6 ScratchFree "scratch-free";
+            /// The runtime took its scratch memory back: [`Scratch`](crate::Scratch).
+            7 ScratchReclaim "scratch-reclaim";
+        }
+    }
+}
