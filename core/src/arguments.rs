@@ -78,7 +78,7 @@ impl<const WORDS: usize, const TEXTS: usize> Packer<WORDS, TEXTS> {
 
     /// Ends a call whose result is neither a status nor a string.
     #[inline(always)]
-    pub unsafe fn returned_value<T: Copy>(&mut self, value: &T) -> Outcome {
+    pub unsafe fn returned_value<T: Copy>(&self, value: &T) -> Outcome {
         let mut result = [0; RESULT_WORDS];
         // SAFETY: the caller vouches for the value.
         unsafe { copy_into(&mut result, value) };
@@ -87,7 +87,7 @@ impl<const WORDS: usize, const TEXTS: usize> Packer<WORDS, TEXTS> {
 
     /// Ends a call that returns a status.
     #[inline(always)]
-    pub unsafe fn returned_status(&mut self, status: &u32) -> Outcome {
+    pub unsafe fn returned_status(&self, status: &u32) -> Outcome {
         Outcome { status: *status, result: [u64::from(*status), 0, 0] }
     }
 

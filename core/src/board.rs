@@ -32,7 +32,7 @@ pub const IS_PAUSED: usize = 6;
 const REASONS: usize = 32;
 const NOTICES: usize = REASONS + MAX_DOMAINS * MAX_REASONS;
 /// The most words that a notice's record can have.
-pub const NOTICE_WORDS: usize = 32;
+pub(crate) const NOTICE_WORDS: usize = 32;
 const SLOT_WORDS: usize = NOTICE_WORDS + size_of::<Backlog>() / 8;
 const MAX_NOTICES: usize = 2048;
 /// The size of a board.
@@ -111,7 +111,7 @@ pub struct Notice {
 impl Notice {
     /// Shows GPU work. Its record is written only when `key` changes, so that a reader of a hung
     /// process never catches the notice empty.
-    pub fn show_work<R: AsRef<[u64]>>(
+    pub(crate) fn show_work<R: AsRef<[u64]>>(
         &mut self,
         key: u64,
         backlog: Backlog,

@@ -149,7 +149,7 @@ impl Frame {
         let thread = Thread::current()?;
         let interest = Interest::of(self.operation);
         let is_nested = nesting == Nesting::Outermost && thread.outermost_call.get() != 0;
-        if interest.is_empty() || thread.is_hidden.get() || is_nested {
+        if interest.is_empty() || thread.is_hidden() || is_nested {
             return None;
         }
         self.thread = Some(thread);

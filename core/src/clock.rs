@@ -53,9 +53,14 @@ pub fn now_ns() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// Nanoseconds since 1970, for what is compared between machines or across a restart.
+pub fn unix_ns() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
+}
+
 /// Whether the counter runs at one rate in every power state, and agrees between processors. The
 /// kernel tests the second, and takes the counter off its list of clocks if it fails.
-fn tsc_is_sound() -> bool {
+pub fn tsc_is_sound() -> bool {
     const INVARIANT_TSC: u32 = 1 << 8;
     let clocks = std::fs::read_to_string(
         "/sys/devices/system/clocksource/clocksource0/available_clocksource",
@@ -156,14 +161,17 @@ pub trait ToNanoseconds {
     fn to_ns(&mut self, tick: u64) -> u64;
 
     /// Puts the times of the record at the front of `words` into nanoseconds. A time of 0 stays 0.
-    #[inline]
+    #[inline(always)]
     fn convert_record(&mut self, words: &mut [u64]) {
         if let [first, start, end, ..] = words
             && *first & IN_TICKS != 0
         {
             *first &= !IN_TICKS;
-            let span = [*start, *end].map(|tick| if tick == 0 { 0 } else { self.to_ns(tick) });
-            [*start, *end] = span;
+            for time in [start, end] {
+                if *time != 0 {
+                    *time = self.to_ns(*time);
+                }
+            }
         }
     }
 }
@@ -193,6 +201,7 @@ impl Line {
     #[inline]
     pub(crate) fn convert(&mut self, tick: u64, find: impl FnOnce(u64) -> Line) -> u64 {
         if !(self.start.tick..self.end_tick).contains(&tick) {
+            std::hint::cold_path();
             *self = find(tick);
         }
         self.at(tick)
@@ -235,7 +244,7 @@ impl Clock {
     }
 
     /// A converter, which is cheap to use for ticks that lie close together.
-    pub fn converter(&self) -> Converter<impl FnMut(u64) -> Line + '_> {
+    pub(crate) fn converter(&self) -> Converter<impl FnMut(u64) -> Line + '_> {
         Converter::new(|tick| self.line(tick))
     }
 

@@ -78,7 +78,7 @@ impl Context {
         if self.subscriptions.callbacks.contains(operation) {
             thread.deferred.borrow_mut().push_back((self, definition));
             thread.has_deferred.set(true);
-            if !thread.is_hidden.get() {
+            if !thread.is_hidden() {
                 Self::run_deferred(thread);
             }
         }

@@ -134,7 +134,7 @@ impl Drain for Context {
 
 fn deliver_for_ever(context: &'static Context) {
     let thread = Thread::of(context.plugin.tracer);
-    thread.is_hidden.set(true);
+    thread.set_hidden(true);
     context.on_thread(thread, |local| local.is_delivering = true);
     let delivery = &context.delivery;
     let mut consumers: Vec<Consumer<Lane>> = Vec::new();

@@ -37,13 +37,17 @@ pub fn install(setup: fn() -> Setup) {
 }
 
 /// Runs code of ours on a program's thread: it keeps `errno`, and stops a panic and counts it.
+#[inline(always)]
 pub fn guarded<R>(body: impl FnOnce() -> R) -> Option<R> {
     let _errno = os::SavedErrno::new();
-    let result = catch_unwind(AssertUnwindSafe(body)).ok();
-    if let (None, Some(tracer)) = (&result, Tracer::started()) {
+    catch_unwind(AssertUnwindSafe(body)).map_err(count_panic).ok()
+}
+
+#[cold]
+fn count_panic(_panic: Box<dyn std::any::Any + Send>) {
+    if let Some(tracer) = Tracer::started() {
         tracer.note(rocscope_plugin::Domain::System, Reason::INTERNAL_ERROR, 1);
     }
-    result
 }
 
 impl Tracer {

@@ -40,7 +40,7 @@ pub const TAIL: usize = 16;
 /// Index of the first domain's count of events seen.
 pub const SEEN: usize = 32;
 /// Index of the first domain's count of events in flight.
-pub const IN_FLIGHT: usize = SEEN + MAX_DOMAINS;
+pub(crate) const IN_FLIGHT: usize = SEEN + MAX_DOMAINS;
 /// Index of the first open call.
 pub const OPEN_CALLS: usize = IN_FLIGHT + MAX_DOMAINS;
 /// Words before the open ranges.
@@ -134,32 +134,35 @@ impl Lane {
         count.store(count.load(Relaxed).wrapping_add_signed(change), Relaxed);
     }
 
+    #[inline(always)]
+    fn open_call_words(&self, depth: u16) -> &[AtomicU64] {
+        let slot = OPEN_CALLS + usize::from(depth & MAX_OPEN_CALLS) * HEADER_WORDS;
+        &self.header[slot..][..HEADER_WORDS]
+    }
+
     #[inline]
     pub(crate) fn set_open_call(&self, depth: u16, record: [u64; HEADER_WORDS]) {
-        let slot = OPEN_CALLS + usize::from(depth & MAX_OPEN_CALLS) * HEADER_WORDS;
-        for (word, value) in self.header[slot..][..HEADER_WORDS].iter().zip(record) {
+        for (word, value) in self.open_call_words(depth).iter().zip(record) {
             word.store(value, Relaxed);
         }
     }
 
-    #[inline]
-    pub(crate) fn open_call(&self, depth: u16) -> [u64; HEADER_WORDS] {
-        let slot = OPEN_CALLS + usize::from(depth & MAX_OPEN_CALLS) * HEADER_WORDS;
-        std::array::from_fn(|word| self.header[slot + word].load(Relaxed))
-    }
-
     /// The first word, the start and the id of an open call.
     #[inline(always)]
-    pub(crate) fn open_call_parts(&self, depth: u16) -> (u64, u64, u64) {
-        let slot = OPEN_CALLS + usize::from(depth & MAX_OPEN_CALLS) * HEADER_WORDS;
-        let word = |index: usize| self.header[slot + index].load(Relaxed);
+    pub(crate) fn open_call(&self, depth: u16) -> (u64, u64, u64) {
+        let word = |index: usize| self.open_call_words(depth)[index].load(Relaxed);
         (word(0), word(1), word(3))
+    }
+
+    #[inline]
+    pub(crate) fn is_open_call_stored(&self, depth: u16) -> bool {
+        self.open_call_words(depth)[2].load(Relaxed) != 0
     }
 
     /// The code of the operation of the open call with this id, or 0.
     #[inline]
     pub(crate) fn open_operation(&self, tag: u16, id: u64) -> u32 {
-        let mut calls = (0..tag & MAX_OPEN_CALLS).map(|depth| self.open_call_parts(depth));
+        let mut calls = (0..tag & MAX_OPEN_CALLS).map(|depth| self.open_call(depth));
         calls.find(|call| call.2 == id).map_or(0, |(first, ..)| first as u32)
     }
 

@@ -1,13 +1,10 @@
 //! Work that begins on one thread and may end on another: a kernel, or a range with an id.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_plugin::abi::{HEADER_WORDS, IN_TICKS, first_word};
-use rocscope_plugin::{GraphNode, Operation, Payload};
+use rocscope_plugin::{Operation, Payload};
 
-use crate::Frame;
 use crate::board::{Backlog, NOTICE_WORDS, Notice};
 use crate::clock::ticks;
 use crate::context::Audience;
@@ -16,20 +13,7 @@ use crate::interest::Interest;
 use crate::lane::{IN_FLIGHT, SEEN};
 use crate::rarities::Rarities;
 use crate::thread::Thread;
-
-/// One launch of a graph, which all the work that it makes shares.
-pub struct GraphLaunch {
-    graph_id: u32,
-    launch: u64,
-    nodes: AtomicU32,
-}
-
-impl GraphLaunch {
-    /// The launch with this number of the graph with this id.
-    pub fn new(graph_id: u32, launch: u64) -> Self {
-        Self { graph_id, launch, nodes: AtomicU32::new(0) }
-    }
-}
+use crate::{Frame, GraphLaunch};
 
 /// Who launched some work, and when. That is all that a post-mortem needs of an [`Origin`].
 #[derive(Clone, Copy)]
@@ -74,7 +58,6 @@ pub struct Origin {
     /// A bit for each domain whose record of it is to be stored.
     stored: u16,
     range: u64,
-    graph: Option<Arc<GraphLaunch>>,
     rarities: Rarities,
 }
 
@@ -90,7 +73,7 @@ impl Origin {
     /// It may run plugin code, so the caller holds no lock.
     #[inline(always)]
     pub fn capture(operations: &[Operation]) -> Option<Self> {
-        let thread = Thread::current().filter(|thread| !thread.is_hidden.get())?;
+        let thread = Thread::current().filter(|thread| !thread.is_hidden())?;
         let (mut stored, mut has_contexts) = (0, false);
         for &operation in operations {
             let interest = Interest::of(operation);
@@ -105,24 +88,24 @@ impl Origin {
         }
         let call = [thread.outermost_call.get(), thread.call.get()].into_iter().find(|id| *id != 0);
         let correlation = call.unwrap_or_else(|| thread.next_correlation_id());
-        let mut origin = Self::new(thread, stored, correlation);
-        if has_contexts {
-            origin.gather(thread, operations);
-        }
-        Some(origin)
+        // First, so that its time leaves out the plugins' code.
+        let rarities = match has_contexts {
+            true => Self::gather(thread, correlation, operations),
+            false => Rarities::default(),
+        };
+        Some(Self::new(thread, stored, correlation, rarities))
     }
 
     #[inline(never)]
-    fn gather(&mut self, thread: &'static Thread, operations: &[Operation]) {
+    fn gather(thread: &'static Thread, correlation: u64, operations: &[Operation]) -> Rarities {
         let mut audience = Audience::default();
-        audience.gather(thread, self.header(operations[0], [0, 0]), operations);
-        self.rarities.set_audience(audience);
-        // Its time leaves out the plugins' code.
-        self.launcher.tick = ticks();
+        let header = [first_word(operations[0], thread.id.get()), 0, 0, correlation];
+        audience.gather(thread, header, operations);
+        Rarities::of(Some(audience))
     }
 
     #[inline(always)]
-    fn new(thread: &Thread, stored: u16, correlation: u64) -> Self {
+    fn new(thread: &Thread, stored: u16, correlation: u64, rarities: Rarities) -> Self {
         // SAFETY: the closure only reads the lane.
         let call = unsafe { thread.writer_if_open() }
             .map_or(0, |writer| writer.lane().open_operation(writer.producer.tag(), correlation));
@@ -131,17 +114,19 @@ impl Origin {
             launcher: Launcher { thread: thread_id, call, correlation, stream, tick: ticks() },
             stored,
             range: thread.range.get(),
-            graph: thread.has_graph.get().then(|| thread.graph.borrow().clone()).flatten(),
-            rarities: Rarities::default(),
+            rarities,
         }
     }
 
     /// Gives the work's records the text of the calling thread's innermost range.
-    pub fn name_after_range(&mut self) {
-        self.rarities.set_text(Thread::existing().and_then(crate::range::innermost_text));
+    #[inline(always)]
+    pub fn named_after_range(self) -> Self {
+        let text = Thread::existing().and_then(crate::range::innermost_text);
+        Self { rarities: self.rarities.with_text(text), ..self }
     }
 
     /// Keeps the record of this operation out of the stored trace, before it has begun.
+    #[inline]
     pub fn leave_unstored(&mut self, operation: Operation) {
         self.stored &= !domain_bit(operation);
     }
@@ -171,32 +156,6 @@ impl Origin {
         self.launcher
     }
 
-    /// Whether a graph launched it.
-    #[inline]
-    pub fn is_in_graph(&self) -> bool {
-        self.graph.is_some()
-    }
-
-    /// Takes the next node of its graph's launch. The caller does so in the order of launching.
-    #[inline]
-    pub fn next_graph_node(&self) -> GraphNode {
-        self.graph.as_ref().map_or_else(GraphNode::default, |graph| GraphNode {
-            graph_id: graph.graph_id,
-            node: graph.nodes.fetch_add(1, Relaxed).wrapping_add(1),
-            launch: graph.launch,
-        })
-    }
-
-    /// Passes over a node of the graph that the calling thread is launching, for work that no one wants.
-    /// The nodes after it then have the same numbers whatever is traced.
-    pub fn skip_graph_node() {
-        let thread =
-            Thread::existing().filter(|thread| thread.has_graph.get() && !thread.is_hidden.get());
-        thread.and_then(|thread| {
-            thread.graph.borrow().as_ref().map(|graph| graph.nodes.fetch_add(1, Relaxed))
-        });
-    }
-
     /// When it was captured, in nanoseconds.
     pub fn time_ns(&self) -> u64 {
         Thread::current().map_or(0, |thread| thread.to_ns(self.launcher.tick))
@@ -209,7 +168,7 @@ impl Origin {
     }
 
     /// Enters the work in the ledger as unfinished.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&self, operation: Operation) {
         if let Some(thread) = Thread::current().filter(|_| self.is_stored(operation)) {
             // SAFETY: the closure only writes to the lane.
@@ -286,10 +245,8 @@ impl Frame {
     pub fn start_range(&mut self) -> Option<Origin> {
         let thread = self.thread.take()?;
         let stored = if self.is_stored { domain_bit(self.operation) } else { 0 };
-        let mut origin = Origin::new(thread, stored, self.correlation);
-        if let Some(audience) = self.audience.take() {
-            origin.rarities.set_audience(audience);
-        }
+        let rarities = Rarities::of(self.audience.take());
+        let origin = Origin::new(thread, stored, self.correlation, rarities);
         origin.begin(self.operation);
         Some(origin)
     }
@@ -313,7 +270,6 @@ impl Scope {
 
     /// It is the nodes of this launch of a graph.
     pub fn set_graph(self, launch: GraphLaunch) {
-        self.0.graph.replace(Some(Arc::new(launch)));
-        self.0.has_graph.set(true);
+        self.0.graphs.begin(launch);
     }
 }

@@ -72,9 +72,17 @@ pub fn read_memory(address: u64, into: &mut [u8]) -> bool {
     usize::try_from(copied) == Ok(into.len())
 }
 
+crate::thread_word! { fn known_errno() -> &std::cell::Cell<*mut i32> = "rocscope_errno" }
+
+/// The C library is asked once on each thread, as that is a call through the dynamic linker's table.
+#[inline(always)]
 pub(crate) fn errno_location() -> *mut i32 {
-    // SAFETY: the call has no arguments and cannot fail.
-    unsafe { libc::__errno_location() }
+    if known_errno().get().is_null() {
+        std::hint::cold_path();
+        // SAFETY: the call has no arguments and cannot fail.
+        known_errno().set(unsafe { libc::__errno_location() });
+    }
+    known_errno().get()
 }
 
 /// Puts the calling thread's `errno` back when it is dropped.
@@ -103,7 +111,13 @@ impl Drop for SavedErrno {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the raw pointer keeps `self` on the thread that owns the location.
-        unsafe { *self.location = self.value };
+        unsafe {
+            // A load is cheaper than a store, and it has seldom changed.
+            if *self.location != self.value {
+                std::hint::cold_path();
+                self.location.write_volatile(self.value);
+            }
+        }
     }
 }
 

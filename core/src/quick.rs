@@ -1,20 +1,15 @@
-//! The ways of a call that are common enough to be worth a path of their own: into the stored trace
-//! and nowhere else, and to one plugin's callbacks and nowhere else. Each does what a
-//! [`Frame`](crate::Frame) would, in a fraction of the instructions; whatever they decline goes there.
-
-use std::mem::MaybeUninit;
-use std::sync::atomic::Ordering::Acquire;
+//! The ways of a call that only the stored trace wants, or that only says where its thread is. Each
+//! does what a [`Frame`](crate::Frame) would, in a fraction of the instructions; whatever they decline
+//! goes there.
 
 use rocscope_plugin::Operation;
-use rocscope_plugin::abi::{FIELDS_SHIFT, HEADER_WORDS, IN_TICKS, PARENT, RawCall, first_word};
+use rocscope_plugin::abi::{FIELDS_SHIFT, HEADER_WORDS, IN_TICKS, first_word};
 
-use crate::call::{CallbackRecord, callback_record};
 use crate::clock::counter;
-use crate::context::Context;
 use crate::interest::Interest;
 use crate::lane::{LaneWriter, MAX_OPEN_CALLS, SEEN};
 use crate::thread::Thread;
-use crate::{Arguments, Nesting, Outcome, Scope};
+use crate::{Nesting, Scope};
 
 /// Which way a call is likely to go.
 pub enum Way {
@@ -22,7 +17,9 @@ pub enum Way {
     Untraced,
     /// By a [`TopCall`].
     Stored,
-    /// By a [`OneCallback`].
+    /// By a [`TopCall`] that is not stored.
+    Followed,
+    /// By a [`OneCallback`](crate::OneCallback).
     OneCallback,
     /// By a [`QuickCall`] or a `Frame`.
     Other,
@@ -35,22 +32,23 @@ impl Way {
         match Interest::of(operation) {
             interest if interest.is_empty() => Self::Untraced,
             interest if interest.difference(Interest::SCOPE) == Interest::STORE => Self::Stored,
+            Interest::SCOPE => Self::Followed,
             interest if interest.contains(Interest::ONE_CALLBACK) => Self::OneCallback,
             _ => Self::Other,
         }
     }
 }
 
-/// A stored call that is inside no other, as nearly all are. With no parent and a known place in the
+/// A call that is inside no other, as nearly all are. With no parent and a known place in the
 /// lane it is short enough to stand in each wrapper, which then has no arguments to save.
-pub struct TopCall(&'static Thread);
+pub struct TopCall<const IS_STORED: bool>(&'static Thread);
 
-impl TopCall {
-    /// Enters a call whose way is [`Way::Stored`].
+impl<const IS_STORED: bool> TopCall<IS_STORED> {
+    /// Enters a call whose way is [`Way::Stored`] or [`Way::Followed`].
     #[inline(always)]
     pub fn enter(operation: Operation, nesting: Nesting) -> Option<Self> {
-        let thread = Thread::existing()
-            .filter(|thread| thread.call.get() == 0 && !thread.is_hidden.get())?;
+        let thread =
+            Thread::existing().filter(|thread| thread.call.get() == 0 && !thread.is_hidden())?;
         // SAFETY: nothing below runs plugin code or makes a traced call.
         let writer = unsafe { thread.writer_if_open() }?;
         let id = thread.ready_correlation_id()?;
@@ -59,9 +57,11 @@ impl TopCall {
             thread.outermost_call.set(id);
         }
         let (first, lane) = (first_word(operation, thread.id.get()) | IN_TICKS, *writer.lane());
-        lane.set_open_call(0, [first, counter(), 1, id]);
+        lane.set_open_call(0, [first, if IS_STORED { counter() } else { 0 }, IS_STORED.into(), id]);
         writer.producer.raise_tag(1);
-        lane.count(SEEN, operation.domain_id(), 1);
+        if IS_STORED {
+            lane.count(SEEN, operation.domain_id(), 1);
+        }
         Some(Self(thread))
     }
 
@@ -76,7 +76,10 @@ impl TopCall {
     pub fn exit(self, nesting: Nesting, status: u32) {
         let thread = std::mem::ManuallyDrop::new(self).0;
         let is_outermost = nesting == Nesting::Outermost;
-        if status != 0 || !thread.tracer.is_current() || is_outermost && thread.has_graph.get() {
+        if status != 0
+            || !thread.tracer.is_current()
+            || is_outermost && thread.graphs.is_launching.get()
+        {
             std::hint::cold_path();
             return close(thread, 0, status);
         }
@@ -85,10 +88,14 @@ impl TopCall {
         let is_closed = unsafe {
             let writer = thread.writer_if_open().unwrap_unchecked();
             let lane = *writer.lane();
-            writer.producer.try_close::<HEADER_WORDS>(HEADER_WORDS, 1, |words| {
-                let (end, (first, start, id)) = (counter(), lane.open_call_parts(0));
-                words.copy_from_slice(&[first, start, end, id]);
-            })
+            if !IS_STORED {
+                writer.producer.lower_tag(1);
+            }
+            !IS_STORED
+                || writer.producer.try_close::<HEADER_WORDS>(HEADER_WORDS, 1, |words| {
+                    let (end, (first, start, id)) = (counter(), lane.open_call(0));
+                    words.copy_from_slice(&[first, start, end, id]);
+                })
         };
         if !is_closed {
             std::hint::cold_path();
@@ -103,8 +110,8 @@ impl TopCall {
 }
 
 /// An exception or a thread's cancellation is unwinding through the call.
-impl Drop for TopCall {
-    #[inline]
+impl<const IS_STORED: bool> Drop for TopCall<IS_STORED> {
+    #[inline(always)]
     fn drop(&mut self) {
         close(self.0, 0, 0);
     }
@@ -148,7 +155,7 @@ impl QuickCall {
         // SAFETY: nothing below runs plugin code or makes a traced call.
         let writer = unsafe { thread.writer_if_open() }?;
         let tag = writer.producer.tag();
-        if thread.is_hidden.get()
+        if thread.is_hidden()
             || IS_OUTERMOST && thread.outermost_call.get() != 0
             || tag & MAX_OPEN_CALLS == MAX_OPEN_CALLS
         {
@@ -189,10 +196,11 @@ fn close(thread: &Thread, parent: u64, status: u32) {
         return;
     };
     let tag = writer.producer.tag() - 1;
-    let [first, start, is_stored, id] = writer.lane().open_call(tag);
-    let record = [first, start, if is_stored == 0 { 0 } else { counter() }, id];
+    let ((first, start, id), is_stored) =
+        (writer.lane().open_call(tag), writer.lane().is_open_call_stored(tag));
+    let record = [first, start, if is_stored { counter() } else { 0 }, id];
     thread.leave_call(id, parent);
-    if is_stored == 0 {
+    if !is_stored {
         writer.producer.publish_tag(tag);
     } else if parent | u64::from(status) != 0
         || !writer.producer.try_push(HEADER_WORDS, tag, |words| words.copy_from_slice(&record))
@@ -205,7 +213,7 @@ fn close(thread: &Thread, parent: u64, status: u32) {
 #[inline(never)]
 fn write_with_care(thread: &Thread, writer: &mut LaneWriter, end: u64, parent: u64, status: u32) {
     let tag = writer.producer.tag() - 1;
-    let [first, start, _, id] = writer.lane().open_call(tag);
+    let (first, start, id) = writer.lane().open_call(tag);
     let fields = if parent | u64::from(status) == 0 { 0 } else { 2 };
     let record = [first | (fields as u64) << FIELDS_SHIFT, start, end, id, parent, status.into()];
     let write =
@@ -213,99 +221,4 @@ fn write_with_care(thread: &Thread, writer: &mut LaneWriter, end: u64, parent: u
     if !writer.push(HEADER_WORDS + fields, tag, write) {
         thread.count_dropped(Operation::from_code(first as u32).domain_id());
     }
-}
-
-/// A call that one context wants plain callbacks for, and that no one else wants. It is not stored,
-/// so it does not show in the lane.
-pub struct OneCallback {
-    thread: &'static Thread,
-    context: &'static Context,
-    record: CallbackRecord,
-    data: u64,
-}
-
-impl OneCallback {
-    /// Enters the call in `place`, and runs the enter callback; unless it has to be a `Frame` after all.
-    #[inline(always)]
-    pub fn enter<'a>(
-        place: &'a mut MaybeUninit<Self>,
-        operation: Operation,
-        nesting: Nesting,
-        packed: Arguments<'_>,
-    ) -> Option<Entered<'a>> {
-        let thread = Thread::existing()
-            .filter(|thread| !thread.has_external_ids.get() && !thread.is_hidden.get())?;
-        // SAFETY: the pointer is null, or to a context, which is never freed.
-        let context = unsafe { thread.tracer.only_context.load(Acquire).as_ref() }?;
-        let is_outermost = nesting == Nesting::Outermost;
-        // Contexts may have changed since the interest was read.
-        if !context.subscriptions.callbacks.contains(operation)
-            || is_outermost && thread.outermost_call.get() != 0
-        {
-            return None;
-        }
-        let id = thread.next_correlation_id();
-        if is_outermost {
-            thread.outermost_call.set(id);
-        }
-        let record = callback_record(
-            [first_word(operation, thread.id.get()), 0, 0, id],
-            thread.call.replace(id),
-        );
-        let call = place.write(Self { thread, context, record, data: 0 });
-        call_back::<false>(thread, context, &packed.with_record(&call.record), &mut call.data);
-        Some(Entered(call))
-    }
-}
-
-/// A [`OneCallback`] that has been entered.
-pub struct Entered<'a>(&'a mut OneCallback);
-
-impl Entered<'_> {
-    /// Where to say what the work is that the call launches, if any would be traced.
-    #[inline(always)]
-    pub fn scope(&self, operation: Operation) -> Option<Scope> {
-        Scope::of(self.0.thread, operation)
-    }
-
-    /// Ends the call, and runs the exit callback.
-    #[inline(always)]
-    pub fn exit(self, outcome: &Outcome, packed: Arguments<'_>) {
-        let mut this = std::mem::ManuallyDrop::new(self);
-        this.leave();
-        let OneCallback { thread, context, record, data } = &mut *this.0;
-        outcome.write_to(record);
-        // A call that forked returns in two processes, and is the parent's.
-        if thread.tracer.is_current() {
-            call_back::<true>(thread, context, &packed.with_record(record), data);
-        }
-    }
-
-    #[inline(always)]
-    fn leave(&mut self) {
-        self.0
-            .thread
-            .leave_call(self.0.record[HEADER_WORDS - 1], self.0.record[HEADER_WORDS + PARENT]);
-    }
-}
-
-/// An exception or a thread's cancellation is unwinding through the call.
-impl Drop for Entered<'_> {
-    #[inline(never)]
-    fn drop(&mut self) {
-        self.leave();
-    }
-}
-
-#[inline(always)]
-fn call_back<const HAS_RETURNED: bool>(
-    thread: &Thread,
-    context: &Context,
-    call: &RawCall<'_>,
-    data: &mut u64,
-) {
-    context.plugin.run_from_program(thread, |plugin| match HAS_RETURNED {
-        false => plugin.enter(context.id, call, data),
-        true => plugin.exit(context.id, call, data),
-    });
 }

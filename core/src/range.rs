@@ -101,7 +101,7 @@ fn push_plain(operation: Operation, level: i32, text: &[u8]) -> Option<()> {
     {
         return None;
     }
-    let thread = Thread::existing().filter(|thread| !thread.is_hidden.get())?;
+    let thread = Thread::existing().filter(|thread| !thread.is_hidden())?;
     // SAFETY: nothing below runs plugin code or makes a traced call.
     let writer = unsafe { thread.writer_if_open() }?;
     let (entry, start) = thread.ranges.next(writer)?;
@@ -127,7 +127,7 @@ fn push_plain(operation: Operation, level: i32, text: &[u8]) -> Option<()> {
 fn push_for_the_sink(operation: Operation, level: i32, text: &[u8]) -> bool {
     let interest = Interest::of(operation).difference(Interest::SCOPE);
     let Some(thread) = Thread::existing()
-        .filter(|thread| Interest::STORE.contains(interest) && !thread.is_hidden.get())
+        .filter(|thread| Interest::STORE.contains(interest) && !thread.is_hidden())
     else {
         return false;
     };

@@ -39,12 +39,17 @@ impl Rarities {
         self.0.as_ref()?.text.as_deref()
     }
 
-    pub(crate) fn set_audience(&mut self, audience: Audience) {
-        self.contents().audience = Some(audience);
+    pub(crate) fn of(audience: Option<Audience>) -> Self {
+        let mut rarities = Self::default();
+        if audience.is_some() {
+            rarities.contents().audience = audience;
+        }
+        rarities
     }
 
-    pub(crate) fn set_text(&mut self, text: Option<Arc<[u8]>>) {
+    pub(crate) fn with_text(mut self, text: Option<Arc<[u8]>>) -> Self {
         self.contents().text = text;
+        self
     }
 
     fn contents(&mut self) -> &mut Contents {

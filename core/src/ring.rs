@@ -55,7 +55,7 @@ pub trait Memory {
 }
 
 /// The writing end.
-pub struct Producer<M> {
+pub(crate) struct Producer<M> {
     memory: M,
     /// What was last published: the head and the tag.
     published: u64,
@@ -70,25 +70,25 @@ impl<M: Memory> Producer<M> {
     ///
     /// # Safety
     /// The ring has no other producer.
-    pub unsafe fn new(memory: M) -> Self {
+    pub(crate) unsafe fn new(memory: M) -> Self {
         let index_mask = memory.capacity().saturating_sub(1);
         Self { memory, published: 0, limit: pack(0, u16::MAX), index_mask }
     }
 
     /// The ring.
     #[inline]
-    pub fn memory(&self) -> &M {
+    pub(crate) fn memory(&self) -> &M {
         &self.memory
     }
 
     /// The most words that one record may have.
-    pub fn segment_words(&self) -> usize {
+    pub(crate) fn segment_words(&self) -> usize {
         (self.memory.capacity() / SEGMENTS) as usize
     }
 
     /// Changes the tag, and publishes it.
     #[inline]
-    pub fn publish_tag(&mut self, tag: u16) {
+    pub(crate) fn publish_tag(&mut self, tag: u16) {
         self.publish(pack(self.head(), tag));
     }
 
@@ -98,21 +98,35 @@ impl<M: Memory> Producer<M> {
         self.publish(self.published + u64::from(by));
     }
 
+    /// Takes from the tag.
+    ///
+    /// # Safety
+    /// It has that much.
+    #[inline]
+    pub(crate) unsafe fn lower_tag(&mut self, by: u16) {
+        self.publish(self.published - u64::from(by));
+    }
+
     /// The tag that was last published.
     #[inline]
-    pub fn tag(&self) -> u16 {
+    pub(crate) fn tag(&self) -> u16 {
         self.published as u16
     }
 
     /// Whether a record of this length fits into the segment that the producer owns.
     #[inline]
-    pub fn has_room(&self, length: usize) -> bool {
+    pub(crate) fn has_room(&self, length: usize) -> bool {
         self.published + pack(length as u64, 0) <= self.limit
     }
 
     /// Writes a record and publishes it along with `tag`, if there is room.
     #[inline]
-    pub fn try_push(&mut self, length: usize, tag: u16, write: impl FnOnce(&mut [u64])) -> bool {
+    pub(crate) fn try_push(
+        &mut self,
+        length: usize,
+        tag: u16,
+        write: impl FnOnce(&mut [u64]),
+    ) -> bool {
         let published = pack(self.head() + length as u64, tag);
         self.try_write(length, write).then(|| self.publish(published)).is_some()
     }
@@ -123,7 +137,7 @@ impl<M: Memory> Producer<M> {
     /// # Safety
     /// The tag is at least `closed`.
     #[inline(always)]
-    pub unsafe fn try_close<const ROOM: usize>(
+    pub(crate) unsafe fn try_close<const ROOM: usize>(
         &mut self,
         length: usize,
         closed: u16,
@@ -134,7 +148,7 @@ impl<M: Memory> Producer<M> {
     }
 
     /// Gives up the rest of the present segment.
-    pub fn close_segment(&mut self) {
+    pub(crate) fn close_segment(&mut self) {
         // The zero is published only with the segment's end. A consumer that stopped just behind it
         // would go on from there, and take the last lap's records for new ones.
         if self.try_write(1, |words| words[0] = 0) {
@@ -143,7 +157,7 @@ impl<M: Memory> Producer<M> {
     }
 
     /// After [`close_segment`](Self::close_segment), takes the next if the consumer has left it.
-    pub fn take_segment(&mut self) -> bool {
+    pub(crate) fn take_segment(&mut self) -> bool {
         let end = self.head() + self.segment_words() as u64;
         let is_free = !self.has_room(1) && end - self.memory.tail() <= self.memory.capacity();
         if is_free {

@@ -13,7 +13,7 @@ const RUN_FOLDER: &str = "ROCSCOPE_RUN_FOLDER";
 const OUTPUT_FOLDER: &str = "ROCSCOPE_OUTPUT_FOLDER";
 /// Runs of operations by id, such as `hip-api:0-505,marker:0-11`.
 const STORED: &str = "ROCSCOPE_STORED";
-/// A line for each plugin: its path, a tab, and its options.
+/// Each plugin's path and its options, with tabs between all: a file of variables takes no line break.
 const PLUGINS: &str = "ROCSCOPE_PLUGINS";
 /// The names of [`Switches`], with `|` between them.
 const SWITCHES: &str = "ROCSCOPE_SWITCHES";
@@ -92,15 +92,8 @@ impl Settings {
         let period = |period: &Period| {
             format!("{}:{}:{}", period.delay.as_nanos(), period.duration.as_nanos(), period.repeats)
         };
-        let mut plugins = OsString::new();
-        for plugin in &self.plugins {
-            plugins.extend([
-                plugin.path.as_os_str(),
-                "\t".as_ref(),
-                plugin.options.as_ref(),
-                "\n".as_ref(),
-            ]);
-        }
+        let parts = self.plugins.iter().flat_map(|it| [it.path.as_os_str(), it.options.as_ref()]);
+        let plugins = parts.collect::<Vec<&OsStr>>().join("\t".as_ref());
         [
             (RUN_FOLDER, self.run_folder.clone().unwrap_or_default().into()),
             (OUTPUT_FOLDER, self.output_folder.clone().into()),
@@ -115,10 +108,13 @@ impl Settings {
     }
 
     fn from_variables(variable: impl Fn(&str) -> OsString) -> Self {
-        let plugin = |line: &[u8]| {
-            let (path, options) = line.split_at(line.iter().position(|byte| *byte == b'\t')?);
-            let options = String::from_utf8_lossy(&options[1..]).into_owned();
-            Some(PluginSpec { path: OsStr::from_bytes(path).into(), options })
+        let plugins = variable(PLUGINS);
+        let parts: Vec<&[u8]> = plugins.as_bytes().split(|byte| *byte == b'\t').collect();
+        // The last tab may have been trimmed off.
+        let plugin = |pair: &[&[u8]]| {
+            let options = String::from_utf8_lossy(pair.get(1).copied().unwrap_or_default()).into();
+            let path = OsStr::from_bytes(pair[0]);
+            (!path.is_empty()).then(|| PluginSpec { path: path.into(), options })
         };
         Self {
             run_folder: Some(variable(RUN_FOLDER))
@@ -136,11 +132,7 @@ impl Settings {
             keep_last: variable(KEEP_LAST).to_string_lossy().parse().ok(),
             output_folder: variable(OUTPUT_FOLDER).into(),
             stored: variable(STORED).to_string_lossy().split(',').filter_map(read_run).collect(),
-            plugins: variable(PLUGINS)
-                .as_bytes()
-                .split(|byte| *byte == b'\n')
-                .filter_map(plugin)
-                .collect(),
+            plugins: parts.chunks(2).filter_map(plugin).collect(),
         }
     }
 }

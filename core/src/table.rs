@@ -138,10 +138,10 @@ macro_rules! wrappers {
 
                 // Each way is apart, so that the untraced one is a load, a test and a jump.
                 #[inline(never)]
-                unsafe extern "C-unwind" fn stored($($argument: $type),*) -> $result {
+                unsafe extern "C-unwind" fn on_top<const IS_STORED: bool>($($argument: $type),*) -> $result {
                     // SAFETY: the caller has met the function's contract.
                     unsafe {
-                        let Some(call) = $crate::TopCall::enter(OPERATION, NESTING) else {
+                        let Some(call) = $crate::TopCall::<IS_STORED>::enter(OPERATION, NESTING) else {
                             ::core::hint::cold_path();
                             return traced($($argument),*);
                         };
@@ -167,7 +167,7 @@ macro_rules! wrappers {
                 #[inline(never)]
                 unsafe extern "C-unwind" fn for_one_callback($($argument: $type),*) -> $result {
                     // SAFETY: the values come from C, whose header says that a text is a string, and
-                    // the caller has met the function's contract.
+                    // the caller has met the function's contract. Only a returned text changes the packer.
                     unsafe {
                         let (mut packer, mut place) = (Packer::new(), ::core::mem::MaybeUninit::uninit());
                         $( packer.$kind(&$argument); )*
@@ -176,7 +176,8 @@ macro_rules! wrappers {
                         };
                         let result = run(call.scope(OPERATION), $($argument),*);
                         let outcome = $crate::wrappers!(@outcome packer, $result_kind result);
-                        call.exit(&outcome, packer.arguments());
+                        let returns_text = $crate::wrappers!(@texts $result_kind) > 0;
+                        call.exit(&outcome, returns_text.then(|| packer.arguments()));
                         result
                     }
                 }
@@ -198,9 +199,12 @@ macro_rules! wrappers {
                 unsafe {
                     match $crate::Way::of(OPERATION) {
                         $crate::Way::Untraced => NEXT[$slot].get::<Function>()($($argument),*),
-                        $crate::Way::Stored => stored($($argument),*),
+                        $crate::Way::Stored => on_top::<true>($($argument),*),
+                        $crate::Way::Followed if const { matches!(NESTING, $crate::Nesting::Outermost) } => {
+                            on_top::<false>($($argument),*)
+                        }
                         $crate::Way::OneCallback => for_one_callback($($argument),*),
-                        $crate::Way::Other => traced($($argument),*),
+                        $crate::Way::Followed | $crate::Way::Other => traced($($argument),*),
                     }
                 }
             }

@@ -7,18 +7,19 @@
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::collections::VecDeque;
 use std::ffi::c_void;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock};
 
 use rocscope_plugin::{Reason, Record};
 
 use crate::clock::Line;
 use crate::context::{Context, ThreadContext};
+use crate::graph::Graphs;
 use crate::lane::{Drain, Lane, LaneWriter, Layout, OWNER};
 use crate::os::{self, lock};
 use crate::range::OpenRanges;
-use crate::{GraphLaunch, Stream, Tracer, guarded};
+use crate::{Stream, Tracer, guarded};
 
 /// Correlation ids are taken from the process this many at a time.
 const ID_BLOCK: u64 = 1 << 12;
@@ -27,8 +28,12 @@ crate::thread_word! { fn current_slot() -> &Cell<Option<&'static Thread>> = "roc
 
 /// Whether the calling thread is running a plugin's code.
 pub fn is_hidden() -> bool {
-    Thread::existing().is_some_and(|thread| thread.is_hidden.get())
+    Thread::existing().is_some_and(|thread| thread.is_hidden())
 }
+
+/// The thread runs a plugin's code or ours, so its calls are not the program's.
+pub(crate) const HIDDEN: u32 = 1;
+pub(crate) const IN_PLUGIN: u32 = 2;
 
 /// The part of a thread's state that other threads may see.
 #[derive(Default)]
@@ -37,12 +42,18 @@ pub(crate) struct Shared {
     pub(crate) id: AtomicU32,
     /// Its events are kept out of the stored trace.
     pub(crate) is_paused: AtomicBool,
-    /// How many calls into plugins it is inside.
-    pub(crate) plugin_depth: AtomicU32,
+    /// [`HIDDEN`], and [`IN_PLUGIN`] for each call into a plugin that it is inside. They are one word
+    /// so that a callback sets both by one store. Only the thread writes it.
+    pub(crate) presence: AtomicU32,
     pub(crate) lane: OnceLock<Lane>,
 }
 
 impl Shared {
+    #[inline]
+    pub(crate) fn is_in_plugin(&self) -> bool {
+        self.presence.load(Acquire) >= IN_PLUGIN
+    }
+
     fn set_id(&self, id: u32) {
         self.id.store(id, Relaxed);
         self.lane.get().inspect(|lane| lane.header()[OWNER].store(id.into(), Relaxed));
@@ -51,10 +62,9 @@ impl Shared {
 
 pub(crate) struct Thread {
     pub(crate) tracer: &'static Tracer,
-    pub(crate) shared: &'static Shared,
+    pub(crate) shared: Shared,
     pub(crate) id: Cell<u32>,
-    /// It runs a plugin's code or ours, so its calls are not the program's.
-    pub(crate) is_hidden: Cell<bool>,
+
     /// The correlation id of the innermost open call, or 0.
     pub(crate) call: Cell<u64>,
     /// That of the open call that is [outermost](crate::Nesting::Outermost), or 0.
@@ -63,9 +73,7 @@ pub(crate) struct Thread {
     pub(crate) range: Cell<u64>,
     /// The id of the stream that the outermost call names, or 0.
     pub(crate) stream: Cell<u64>,
-    /// The graph that it is launching.
-    pub(crate) graph: RefCell<Option<Arc<GraphLaunch>>>,
-    pub(crate) has_graph: Cell<bool>,
+    pub(crate) graphs: Graphs,
     /// It has pushed an external id at some time.
     pub(crate) has_external_ids: Cell<bool>,
     /// Where its `errno` is.
@@ -106,6 +114,18 @@ impl Thread {
     pub(crate) fn of(tracer: &'static Tracer) -> &'static Self {
         let known = current_slot().get().filter(|thread| std::ptr::eq(thread.tracer, tracer));
         known.unwrap_or_else(|| tracer.threads.attach(tracer))
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_hidden(&self) -> bool {
+        self.shared.presence.load(Relaxed) & HIDDEN != 0
+    }
+
+    /// Returns whether it was hidden before.
+    pub(crate) fn set_hidden(&self, is_hidden: bool) -> bool {
+        let before = self.shared.presence.load(Relaxed);
+        self.shared.presence.store(before & !HIDDEN | u32::from(is_hidden), Relaxed);
+        before & HIDDEN != 0
     }
 
     #[inline]
@@ -169,16 +189,8 @@ impl Thread {
         if self.outermost_call.get() == id {
             self.outermost_call.set(0);
             self.stream.set(0);
-            if self.has_graph.get() {
-                self.leave_graph();
-            }
+            self.graphs.is_launching.set(false);
         }
-    }
-
-    #[cold]
-    fn leave_graph(&self) {
-        self.has_graph.set(false);
-        self.graph.take();
     }
 
     /// Counts a record that could not be written to the thread's lane.
@@ -284,19 +296,15 @@ impl Threads {
 
 impl Roster {
     fn add(&mut self, tracer: &'static Tracer) -> &'static Thread {
-        let shared = Box::leak(Box::default());
-        self.all.push(shared);
-        Box::leak(Box::new(Thread {
+        let thread: &Thread = Box::leak(Box::new(Thread {
             tracer,
-            shared,
+            shared: Shared::default(),
             id: Cell::new(0),
-            is_hidden: Cell::new(false),
             call: Cell::new(0),
             outermost_call: Cell::new(0),
             range: Cell::new(0),
             stream: Cell::new(0),
-            graph: RefCell::default(),
-            has_graph: Cell::new(false),
+            graphs: Graphs::default(),
             has_external_ids: Cell::new(false),
             errno: Cell::new(std::ptr::null_mut()),
             ranges: OpenRanges::default(),
@@ -307,7 +315,9 @@ impl Roster {
             next_id: Cell::new(0),
             line: Cell::default(),
             writer: UnsafeCell::new(None),
-        }))
+        }));
+        self.all.push(&thread.shared);
+        thread
     }
 }
 
@@ -317,7 +327,7 @@ extern "C" fn on_thread_exit(_: *mut c_void) {
     guarded(|| {
         crate::range::abandon_all(thread);
         thread.contexts.borrow_mut().iter_mut().for_each(ThreadContext::forget_thread);
-        thread.is_hidden.set(false);
+        thread.set_hidden(false);
         thread.shared.set_id(0);
         let mut roster = lock(&thread.tracer.threads.0);
         roster.paused_ids.retain(|paused| *paused != thread.id.get());

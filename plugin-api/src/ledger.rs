@@ -46,7 +46,7 @@ reasons! {
     16 TEXT_CUT "texts cut to 128 KiB";
     17 TIME_REPAIRED "kernels or copies whose impossible times were repaired";
     18 SHARED_SIGNAL "kernels or copies with no times because their signal was shared or reset early";
-    19 NO_SIGNAL "kernels with no times because no signal could be made";
+    19 NO_SIGNAL "kernels with no times because no signal could be lent to them";
     20 UNKNOWN_PACKET "packets of an unknown type, passed on untraced";
     21 UNKNOWN_KERNEL "dispatches of a kernel that is in no loaded code object";
     22 QUEUE_UNTRACED "queues left untraced because the program drives them through raw memory";

@@ -14,7 +14,7 @@ use rocscope_plugin::{CodeObjectOp, Domain, Operation, Record};
 use super::{LoadedPlugin, Options, Subscriptions};
 use crate::context::Context;
 use crate::os::{self, SavedErrno, lock};
-use crate::thread::Thread;
+use crate::thread::{HIDDEN, IN_PLUGIN, Thread};
 use crate::{Tracer, clock, guarded};
 
 /// How long an exiting process waits for a plugin that takes no records, or for a callback to end.
@@ -43,35 +43,27 @@ impl LivePlugin {
     /// it looks at the threads; a fence on every thread there spares one here.
     #[inline(always)]
     pub(crate) fn run(&self, thread: &Thread, body: impl FnOnce(&PluginObject)) {
-        self.run_at(thread, thread.shared.plugin_depth.load(Relaxed), thread.is_hidden.get(), body);
+        self.run_at(thread, thread.shared.presence.load(Relaxed), body);
     }
 
     /// [`run`](Self::run), on a thread that is known not to be hidden, and so is inside no plugin.
     #[inline(always)]
     pub(crate) fn run_from_program(&self, thread: &Thread, body: impl FnOnce(&PluginObject)) {
-        self.run_at(thread, 0, false, body);
+        self.run_at(thread, 0, body);
     }
 
     #[inline(always)]
-    fn run_at(
-        &self,
-        thread: &Thread,
-        depth: u32,
-        was_hidden: bool,
-        body: impl FnOnce(&PluginObject),
-    ) {
-        thread.shared.plugin_depth.store(depth + 1, Relaxed);
+    fn run_at(&self, thread: &Thread, presence: u32, body: impl FnOnce(&PluginObject)) {
+        thread.shared.presence.store((presence + IN_PLUGIN) | HIDDEN, Relaxed);
         compiler_fence(SeqCst);
         // SAFETY: the pointer is null, or to the plugin's object, which is never freed.
         if let Some(object) = unsafe { self.running.load(Acquire).as_ref() } {
             // SAFETY: only the thread itself can reach its state, which was given that location.
             let _errno = unsafe { SavedErrno::at(thread.errno.get()) };
-            thread.is_hidden.set(true);
             body(object);
-            thread.is_hidden.set(was_hidden);
         }
-        thread.shared.plugin_depth.store(depth, Release);
-        if depth == 0 && thread.has_deferred.get() {
+        thread.shared.presence.store(presence, Release);
+        if presence < IN_PLUGIN && thread.has_deferred.get() {
             Context::run_deferred(thread);
         }
     }
@@ -118,9 +110,9 @@ impl LivePlugin {
 }
 
 fn hidden<R>(thread: &Thread, body: impl FnOnce() -> R) -> R {
-    let was_hidden = thread.is_hidden.replace(true);
+    let was_hidden = thread.set_hidden(true);
     let result = body();
-    thread.is_hidden.set(was_hidden);
+    thread.set_hidden(was_hidden);
     result
 }
 
@@ -162,11 +154,10 @@ pub(crate) fn finish_all(tracer: &'static Tracer) {
     plugins.iter().for_each(|plugin| plugin.running.store(std::ptr::null_mut(), Release));
     os::fence_all_threads();
 
-    let exiting = Thread::of(tracer).shared;
+    let exiting = &Thread::of(tracer).shared;
     let others = tracer.threads.all();
-    let is_inside = |thread: &&crate::thread::Shared| {
-        !std::ptr::eq(*thread, exiting) && thread.plugin_depth.load(Acquire) > 0
-    };
+    let is_inside =
+        |thread: &&crate::thread::Shared| !std::ptr::eq(*thread, exiting) && thread.is_in_plugin();
     let deadline = Instant::now() + EXIT_PATIENCE;
     while others.iter().any(is_inside) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_micros(100));
@@ -337,7 +328,7 @@ impl HostAbi for LiveHost {
     fn set_hidden(&self, hidden: bool) -> bool {
         self.with_tracer(|tracer| {
             let thread = Thread::of(tracer);
-            let was_hidden = thread.is_hidden.replace(hidden);
+            let was_hidden = thread.set_hidden(hidden);
             if !hidden {
                 Context::run_deferred(thread);
             }

@@ -84,7 +84,7 @@ pub fn check_folder(folder: &Path) -> Result<(), LoadError> {
 }
 
 /// The module behind a header, if this host can call it.
-pub fn check_layout(header: &'static LibHeader) -> Result<ModuleRef, LoadError> {
+fn check_layout(header: &'static LibHeader) -> Result<ModuleRef, LoadError> {
     if header.root_mod_consts().name() != <ModuleRef as abi_stable::library::RootModule>::NAME {
         return Err(LoadError::NotAPlugin);
     }

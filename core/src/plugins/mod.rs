@@ -10,7 +10,7 @@ use abi_stable::std_types::{ROption, RString};
 use rocscope_plugin::OperationSet;
 use rocscope_plugin::abi::{ContextFlags, ModuleRef, RawContext};
 
-pub use load::{LoadError, check_folder, check_layout, load};
+pub use load::{LoadError, check_folder, load};
 
 use crate::os::lock;
 

@@ -8,8 +8,8 @@ use dashmap::DashMap;
 use rocscope_plugin::Record;
 use rustc_hash::FxBuildHasher;
 
-/// Like its definition, it is never freed.
-struct Loaded {
+/// A kernel that is or was loaded. Like its definition, it is never freed.
+pub struct LoadedKernel {
     /// The address of its descriptor, or 0 once it is unloaded. The program has to order a launch
     /// after the load that gave it the address, and so after any unload before that.
     kernel_object: AtomicU64,
@@ -17,11 +17,12 @@ struct Loaded {
     launches: AtomicU64,
 }
 
-static KERNELS: LazyLock<DashMap<u64, &'static Loaded, FxBuildHasher>> =
+static KERNELS: LazyLock<DashMap<u64, &'static LoadedKernel, FxBuildHasher>> =
     LazyLock::new(DashMap::default);
 
 pub(crate) fn add(kernel_object: u64, definition: Record<'static>) {
-    let loaded = Loaded { kernel_object: kernel_object.into(), definition, launches: 0.into() };
+    let loaded =
+        LoadedKernel { kernel_object: kernel_object.into(), definition, launches: 0.into() };
     let replaced = KERNELS.insert(kernel_object, Box::leak(Box::new(loaded)));
     replaced.inspect(|stale| stale.kernel_object.store(0, Relaxed));
 }
@@ -30,26 +31,27 @@ pub(crate) fn remove(kernel_object: u64) {
     KERNELS.remove(&kernel_object).inspect(|(_, stale)| stale.kernel_object.store(0, Relaxed));
 }
 
-/// The kernels that a queue has launched lately, which spares most launches the shared map's lock.
-pub struct RecentKernels([Option<&'static Loaded>; 256]);
-
-impl Default for RecentKernels {
-    fn default() -> Self {
-        Self([None; _])
+impl LoadedKernel {
+    /// The kernel with this descriptor.
+    pub fn find(kernel_object: u64) -> Option<&'static Self> {
+        KERNELS.get(&kernel_object).map(|kernel| *kernel)
     }
-}
 
-impl RecentKernels {
-    /// Counts a launch of the kernel with this descriptor. Returns its definition, with its id, and
-    /// the number of this launch.
+    /// Whether it is still loaded, with this descriptor.
     #[inline]
-    pub fn count_launch(&mut self, kernel_object: u64) -> Option<(Record<'static>, u64)> {
-        let place = &mut self.0[(kernel_object.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize];
-        if place.is_none_or(|kernel| {
-            kernel.kernel_object.load(Relaxed) != kernel_object || kernel_object == 0
-        }) {
-            *place = KERNELS.get(&kernel_object).map(|kernel| *kernel);
-        }
-        place.map(|kernel| (kernel.definition, kernel.launches.fetch_add(1, Relaxed) + 1))
+    pub fn is_at(&self, kernel_object: u64) -> bool {
+        self.kernel_object.load(Relaxed) == kernel_object && kernel_object != 0
+    }
+
+    /// Its definition, which has its id and its symbol.
+    #[inline]
+    pub fn definition(&self) -> Record<'static> {
+        self.definition
+    }
+
+    /// Counts a launch, and returns its number.
+    #[inline]
+    pub fn count_launch(&self) -> u64 {
+        self.launches.fetch_add(1, Relaxed) + 1
     }
 }

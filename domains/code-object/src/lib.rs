@@ -21,7 +21,7 @@ use rocscope_plugin::{
 };
 
 pub use contents::contents;
-pub use kernels::RecentKernels;
+pub use kernels::LoadedKernel;
 
 /// By executable, the definitions of its code objects, each followed by those of its kernels.
 static LOADED: Mutex<BTreeMap<u64, Vec<Record<'static>>>> = Mutex::new(BTreeMap::new());

@@ -18,6 +18,7 @@ use rocscope_hsa_hooks::signals::{self, Progress, RawSignal, Ticket};
 use rocscope_hsa_sys::hsa_agent_t;
 use rocscope_plugin::{QueueInfo, Reason};
 
+use crate::brief_lock::BriefGuard;
 use crate::kernel::Kernel;
 use crate::oldest::Oldest;
 use crate::pool;
@@ -37,10 +38,19 @@ const CLOSE_PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) enum Evidence {
     Lent(RawSignal),
     Watched(Ticket),
-    /// No signal could be had. The packet is taken for done when the GPU has fetched it.
+    /// No signal could be lent. The packet is taken for done when the GPU has fetched it.
     None,
     /// It has finished, with these ticks or for this reason with none.
     Done(Result<[u64; 2], Reason>),
+}
+
+/// What a packet in flight is to us.
+pub(crate) enum Task {
+    Kernel(Kernel),
+    /// A barrier, and who launched it.
+    Barrier(Launcher),
+    /// No one wants it, but its signal may tell of others.
+    Untraced,
 }
 
 /// A published packet that is a traced kernel, or has a signal of the program's.
@@ -50,9 +60,7 @@ pub(crate) struct InFlight {
     /// Its enqueue callbacks are still running, and its completion has to come after them.
     pub(crate) is_announcing: bool,
     pub(crate) evidence: Evidence,
-    pub(crate) kernel: Option<Kernel>,
-    /// Who launched it, if it is a barrier.
-    pub(crate) barrier: Option<Launcher>,
+    pub(crate) task: Task,
     /// At the last look it was sure not to have finished.
     pub(crate) is_running: bool,
 }
@@ -63,6 +71,8 @@ pub(crate) struct Harvest {
     /// In the order of the queue.
     in_flight: VecDeque<InFlight>,
     kernels: u64,
+    /// The GPU has fetched the packets below this index. Its read index may lag behind that.
+    fetched: u64,
     oldest: Oldest,
     // Kept for their memory, so that a round allocates nothing.
     arrivals: Vec<InFlight>,
@@ -76,6 +86,7 @@ impl Default for Harvest {
         Self {
             in_flight: VecDeque::with_capacity(FIRST_ROOM),
             kernels: 0,
+            fetched: 0,
             oldest: Oldest::default(),
             arrivals: Vec::with_capacity(FIRST_ROOM),
             free_signals: Vec::with_capacity(FIRST_ROOM),
@@ -85,10 +96,14 @@ impl Default for Harvest {
 }
 
 impl InFlight {
+    pub(crate) fn kernel(&self) -> Option<&Kernel> {
+        if let Task::Kernel(kernel) = &self.task { Some(kernel) } else { None }
+    }
+
     /// Returns `Running` only if the packet is sure not to have finished.
     fn poll(
         &mut self,
-        read_index: u64,
+        fetched: u64,
         is_known_done: bool,
         free_signals: &mut Vec<RawSignal>,
     ) -> Progress {
@@ -102,7 +117,7 @@ impl InFlight {
             Evidence::Watched(ticket) => {
                 (signals::poll(ticket, is_known_done), Reason::SHARED_SIGNAL)
             }
-            Evidence::None if is_known_done || read_index > self.index => {
+            Evidence::None if is_known_done || fetched > self.index => {
                 (Progress::Untimed, Reason::NO_SIGNAL)
             }
             Evidence::None => return Progress::Unclear,
@@ -119,6 +134,7 @@ impl InFlight {
 impl Harvest {
     /// Takes out the kernels that have finished, in any order. Returns whether there may be more.
     fn take_finished(&mut self, read_index: u64, depth: usize, finished: &mut Finished) -> bool {
+        self.fetched = self.fetched.max(read_index);
         let (mut seen, mut unfinished, mut is_blocked, mut done_below) = (0, 0, false, 0);
         for packet in &mut self.in_flight {
             if is_blocked && packet.waits_for_earlier
@@ -127,7 +143,7 @@ impl Harvest {
             {
                 break;
             }
-            let progress = packet.poll(read_index, false, &mut self.free_signals);
+            let progress = packet.poll(self.fetched, false, &mut self.free_signals);
             packet.is_running = matches!(progress, Progress::Running);
             match progress {
                 Progress::Running => (unfinished, is_blocked) = (unfinished + 1, true),
@@ -143,11 +159,16 @@ impl Harvest {
         for at in 0..seen {
             let packet = &mut self.in_flight[at];
             if at < done_below {
-                packet.poll(read_index, true, &mut self.free_signals);
+                packet.poll(self.fetched, true, &mut self.free_signals);
             }
             match packet.evidence {
                 Evidence::Done(ticks) if !packet.is_announcing => {
-                    finished.extend(packet.kernel.take().map(|kernel| (kernel, ticks)))
+                    self.fetched = self.fetched.max(packet.index + 1);
+                    if let Task::Kernel(kernel) =
+                        std::mem::replace(&mut packet.task, Task::Untraced)
+                    {
+                        finished.push((kernel, ticks));
+                    }
                 }
                 _ => {
                     self.in_flight.swap(kept, at);
@@ -175,26 +196,28 @@ impl Queue {
     }
 
     /// Releases the launching side's lock, and runs the enqueue callbacks of what was just published.
-    #[inline]
-    pub(crate) fn after_publishing(&self, mut guard: MutexGuard<'_, Option<Submission>>) {
+    #[inline(always)]
+    pub(crate) fn after_publishing(&self, mut guard: BriefGuard<'_, Option<Submission>>) {
         let Some(submission) = guard.as_mut() else { return };
         self.count_published(submission);
         // On a thread that is inside a plugin they would be a callback within a callback.
         if !submission.to_announce.is_empty() && !rocscope_core::is_hidden() {
-            let kernels = std::mem::take(&mut submission.to_announce);
-            drop(guard);
-            self.announce(kernels);
+            self.announce(guard);
         }
     }
 
-    fn announce(&self, mut kernels: Vec<Kernel>) {
-        kernels.iter_mut().for_each(Kernel::announce);
+    #[inline(never)]
+    fn announce(&self, mut guard: BriefGuard<'_, Option<Submission>>) {
+        let Some(submission) = guard.as_mut() else { return };
+        let (mut kernels, queue) = (std::mem::take(&mut submission.to_announce), submission.info);
+        drop(guard);
+        kernels.iter_mut().for_each(|kernel| kernel.announce(&queue));
         let (mut harvest, _) = self.take_over();
         // Both lists are in the order of the ids, and these are among the newest.
         for packet in harvest.in_flight.iter_mut().rev().filter(|packet| packet.is_announcing) {
-            let id = packet.kernel.as_ref().map(|kernel| kernel.dispatch.id);
-            if let Some(announced) = kernels.pop_if(|kernel| Some(kernel.dispatch.id) == id) {
-                (packet.kernel, packet.is_announcing) = (Some(announced), false);
+            let id = packet.kernel().map(|kernel| kernel.dispatch_id);
+            if let Some(announced) = kernels.pop_if(|kernel| Some(kernel.dispatch_id) == id) {
+                (packet.task, packet.is_announcing) = (Task::Kernel(announced), false);
             }
             if kernels.is_empty() {
                 break;
@@ -207,12 +230,12 @@ impl Queue {
     fn take_over(&self) -> (MutexGuard<'_, Harvest>, Option<(hsa_agent_t, QueueInfo, u64)>) {
         let mut guard = lock(&self.harvest);
         let harvest = &mut *guard;
-        let facts = lock(&self.submission).as_mut().map(|submission| {
+        let facts = self.submission.lock().as_mut().map(|submission| {
             std::mem::swap(&mut submission.in_flight, &mut harvest.arrivals);
             (submission.agent, submission.info, submission.read_index().unwrap_or(0))
         });
         harvest.kernels +=
-            harvest.arrivals.iter().filter(|packet| packet.kernel.is_some()).count() as u64;
+            harvest.arrivals.iter().filter(|packet| packet.kernel().is_some()).count() as u64;
         harvest.in_flight.extend(harvest.arrivals.drain(..));
         (guard, facts)
     }
@@ -230,9 +253,9 @@ impl Queue {
             let (mut finished, before) =
                 (harvest.finished.pop().unwrap_or_default(), harvest.in_flight.len());
             let has_more = harvest.take_finished(read_index, depth, &mut finished);
-            let Harvest { oldest, in_flight, kernels, .. } = &mut *harvest;
+            let Harvest { oldest, in_flight, kernels, fetched, .. } = &mut *harvest;
             let first_packets = in_flight.iter().take(ROUTINE_DEPTH);
-            oldest.show(runtime, &queue, first_packets, *kernels, read_index, checked_ns);
+            oldest.show(runtime, &queue, first_packets, *kernels, *fetched, checked_ns);
             let (taken, kernels) = ((before - harvest.in_flight.len()) as u64, harvest.kernels);
             // In this order, so that whoever finds nothing outstanding finds these instead.
             self.unreported.add(finished.len());
@@ -241,7 +264,7 @@ impl Queue {
 
             let seen_ns = now_ns();
             self.unreported.report(finished.drain(..), |(kernel, ticks)| {
-                kernel.finish(runtime, agent, ticks, seen_ns)
+                kernel.finish(runtime, agent, &queue, ticks, seen_ns)
             });
             lock(&self.harvest).finished.push(finished);
             found += taken;
@@ -270,7 +293,7 @@ impl Queue {
             abandoned.oldest.leave_on_show();
         }
         self.unreported.wait(Instant::now() + CLOSE_PATIENCE);
-        *lock(&self.submission) = None;
+        *self.submission.lock() = None;
     }
 }
 
@@ -288,7 +311,7 @@ impl Polled for AllQueues {
     fn round(&self, runtime: &Runtime) -> u64 {
         let mut found = 0;
         for queue in queues::all() {
-            let mut guard = lock(&queue.submission);
+            let mut guard = queue.submission.lock();
             guard.iter_mut().for_each(Submission::rescue_stranded);
             queue.after_publishing(guard);
             found += queue.harvest(runtime, ROUTINE_DEPTH).0;
@@ -299,7 +322,7 @@ impl Polled for AllQueues {
 
     fn has_work(&self) -> bool {
         queues::all().any(|queue| {
-            let submission = lock(&queue.submission);
+            let submission = queue.submission.lock();
             submission.as_ref().is_some_and(Submission::has_waiting_slots)
                 || queue.has_outstanding()
         })

@@ -5,7 +5,6 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocscope_core::os::lock;
 use rocscope_core::settings::Switches;
 use rocscope_core::{Origin, guarded};
 use rocscope_hsa_hooks::signals::RawSignal;
@@ -67,9 +66,9 @@ fn move_write_index(
     let moved = guarded(|| {
         let mut origin = Origin::capture(&[COMPLETE, ENQUEUE, COPY]);
         if runtime.tracer.settings.switches.contains(Switches::RENAME_KERNELS) {
-            origin.iter_mut().for_each(Origin::name_after_range);
+            origin = origin.map(Origin::named_after_range);
         }
-        let mut guard = lock(&queue.submission);
+        let mut guard = queue.submission.lock();
         let submission = guard.as_mut()?;
         let before = match submission.method {
             Method::HeldIndex => {
@@ -96,7 +95,7 @@ fn move_write_index(
 /// # Safety
 /// The signal is null or exists.
 #[inline]
-unsafe fn store(signal: hsa_signal_t, real: impl Fn()) {
+unsafe fn store(signal: hsa_signal_t, value: hsa_signal_value_t, real: impl Fn()) {
     // SAFETY: the caller vouches for the signal.
     let is_doorbell = signal.handle != 0 && !unsafe { RawSignal::new(signal) }.is_ordinary();
     let may_be_doorbell = is_doorbell || signal.handle != 0 && HAS_ORDINARY_DOORBELL.load(Relaxed);
@@ -109,7 +108,7 @@ unsafe fn store(signal: hsa_signal_t, real: impl Fn()) {
     };
     let rung = guarded(|| {
         let mut held = queue.held()?;
-        let is_held = held.as_mut()?.ring();
+        let is_held = held.as_mut()?.ring(value.cast_unsigned());
         queue.after_publishing(held);
         is_held.then_some(())
     });
@@ -212,12 +211,12 @@ rocscope_hsa_hooks::hooks! { fn install;
         (next; signal: hsa_signal_t, value: hsa_signal_value_t) -> ()
     {
         // SAFETY: the arguments are the program's own.
-        unsafe { store(signal, || next(signal, value)) }
+        unsafe { store(signal, value, || next(signal, value)) }
     }
 
     amd[hsa_amd_profiling_set_profiler_enabled_fn] (next; queue: *mut hsa_queue_t, enable: c_int) -> hsa_status_t {
         let is_timed_by_us = runtime().and(queues::find(queue)).is_some_and(|queue| {
-            lock(&queue.submission).as_ref().is_some_and(|submission| submission.method != Method::Untraced)
+            queue.submission.lock().as_ref().is_some_and(|submission| submission.method != Method::Untraced)
         });
         // SAFETY: the queue is the program's own.
         unsafe { next(queue, if is_timed_by_us { 1 } else { enable }) }

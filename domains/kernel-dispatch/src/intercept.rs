@@ -9,15 +9,13 @@ use std::sync::Once;
 
 use rocscope_core::guarded;
 use rocscope_core::library::LoadedLibrary;
-use rocscope_core::os::{lock, print_line};
+use rocscope_core::os::print_line;
 use rocscope_hsa_hooks::{Runtime, check, poller};
 use rocscope_hsa_sys::*;
 
+use crate::STEP_OF_7_2;
 use crate::packet::Packet;
 use crate::queues::Queue;
-
-/// The step version of AMD's extension table in ROCr 7.2.
-const FIRST_FAULTY_STEP: u32 = 8;
 
 thread_local! {
     /// The thread is inside [`ring`].
@@ -27,7 +25,7 @@ thread_local! {
 /// Says so once if this runtime's intercept queue is known to be faulty.
 pub(crate) fn warn_if_faulty(runtime: &Runtime) {
     static WARNED: Once = Once::new();
-    if runtime.amd.version.step_id >= FIRST_FAULTY_STEP {
+    if runtime.amd.version.step_id >= STEP_OF_7_2 {
         WARNED.call_once(|| {
             print_line(
                 "rocscope: this ROCr's intercept queue corrupts the heap when over 256 packets under one doorbell \
@@ -85,7 +83,7 @@ unsafe extern "C-unwind" fn on_packets(
     }
     .to_vec();
     guarded(|| {
-        let mut guard = lock(&queue.submission);
+        let mut guard = queue.submission.lock();
         let submission = guard.as_mut()?;
         for (index, packet) in (first_index..).zip(&mut packets) {
             submission.intercept(index, Packet::of_copy(packet));
@@ -115,7 +113,7 @@ pub(crate) fn ring(queue: &Queue, real: impl Fn()) {
 
 fn follow_up(queue: &Queue) {
     guarded(|| {
-        queue.after_publishing(lock(&queue.submission));
+        queue.after_publishing(queue.submission.lock());
         poller::wake();
     });
 }

@@ -1,74 +1,99 @@
 //! One traced launch, from its packet to its records.
 
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_core::Origin;
 use rocscope_hsa_hooks::{Runtime, attribute, timing};
 use rocscope_hsa_sys::hsa_agent_t;
-use rocscope_plugin::abi::PAYLOAD;
 use rocscope_plugin::{
     Dispatch, Domain, GraphNode, KernelInfo, MemoryCopy, QueueInfo, Reason, Record,
 };
 
-use crate::filter::Filter;
-use crate::packet::Packet;
+use crate::packet::{Packet, Sizes};
+use crate::recent::KnownKernel;
 use crate::{COMPLETE, COPY, DOMAIN, ENQUEUE, blit};
 
 static LAST_DISPATCH_ID: AtomicU64 = AtomicU64::new(0);
-static FILTER: OnceLock<Option<Filter>> = OnceLock::new();
 
+/// The launching thread writes it, so it has only what cannot be worked out later.
 #[derive(Clone)]
 pub(crate) struct Kernel {
     pub(crate) origin: Origin,
-    pub(crate) dispatch: Dispatch,
+    pub(crate) dispatch_id: u64,
+    kernel_id: u64,
     /// Counts the launches of its kernel.
     pub(crate) launch_number: u64,
+    graph: GraphNode,
+    sizes: Sizes,
     /// The copy that it makes, if it is one of HIP's own and someone wants copies.
+    copy: Option<Box<MemoryCopy>>,
+}
+
+/// A launch that is in the ledger.
+pub(crate) struct Admitted {
+    dispatch_id: u64,
+    kernel_id: u64,
     copy: Option<Box<MemoryCopy>>,
 }
 
 impl Kernel {
     /// Enters the launch in the ledger, unless it turns out that no one wants it.
     #[inline(always)]
-    pub(crate) fn begin(
+    pub(crate) fn admit(
         runtime: &Runtime,
-        queue: &QueueInfo,
-        packet: &Packet,
-        mut origin: Origin,
-        graph: GraphNode,
-        loaded: Option<(Record<'static>, u64)>,
-    ) -> Option<Self> {
-        let (definition, launch_number) = loaded.unzip();
-        let filter = FILTER.get_or_init(|| Filter::new(&runtime.tracer.settings));
-        if filter.as_ref().zip(definition).is_some_and(|(filter, kernel)| !filter.admits(kernel)) {
+        packet: Packet,
+        origin: &mut Origin,
+        known: Option<KnownKernel>,
+    ) -> Option<Admitted> {
+        if known.is_some_and(|kernel| kernel.is_left_out) {
             origin.leave_unstored(COMPLETE);
         }
-        let blit = definition
-            .filter(|kernel| origin.is_wanted_as(COPY) && blit::is_copy(kernel.text_bytes()));
-        let copy = blit.and_then(|kernel| copy_of(runtime, kernel, packet));
-        if copy.is_none() && !origin.is_wanted_as(COMPLETE) && !origin.is_wanted_as(ENQUEUE) {
+        let blit = known.filter(|kernel| kernel.is_copy && origin.is_wanted_as(COPY));
+        let copy = blit.and_then(|kernel| copy_of(runtime, kernel.loaded.definition(), packet));
+        if !origin.is_wanted_as(COMPLETE) && !origin.is_wanted_as(ENQUEUE) && copy.is_none() {
             return None;
         }
-        if definition.is_none() {
+        if known.is_none() {
             runtime.tracer.note(DOMAIN, Reason::UNKNOWN_KERNEL, 1);
         }
-        let mut dispatch = packet.dispatch();
-        dispatch.id = LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1;
-        dispatch.kernel_id = definition.map_or(0, |kernel| kernel.field(PAYLOAD));
+        let dispatch_id = LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1;
+        origin.begin(COMPLETE);
+        if copy.is_some() {
+            origin.begin(COPY);
+        }
+        Some(Admitted { dispatch_id, kernel_id: known.map_or(0, |kernel| kernel.id), copy })
+    }
+
+    /// It calls nothing, so that a kernel can be built where it is to stay.
+    #[inline(always)]
+    pub(crate) fn new(
+        Admitted { dispatch_id, kernel_id, copy }: Admitted,
+        packet: Packet,
+        origin: Origin,
+        graph: GraphNode,
+        launch_number: u64,
+    ) -> Self {
+        Self { origin, dispatch_id, kernel_id, launch_number, graph, sizes: packet.sizes(), copy }
+    }
+
+    /// Its record's payload, but for the times.
+    #[inline]
+    pub(crate) fn dispatch(&self, queue: &QueueInfo) -> Dispatch {
+        let mut dispatch = Dispatch::default();
+        (dispatch.id, dispatch.kernel_id) = (self.dispatch_id, self.kernel_id);
         (dispatch.queue_id, dispatch.agent_id) = (queue.id, queue.agent_id);
         (dispatch.range_id, dispatch.stream_id, dispatch.graph) =
-            (origin.range_id(), origin.stream_id(), graph);
-        origin.begin(COMPLETE);
-        copy.iter().for_each(|_| origin.begin(COPY));
-        Some(Self { origin, dispatch, launch_number: launch_number.unwrap_or(0), copy })
+            (self.origin.range_id(), self.origin.stream_id(), self.graph);
+        self.sizes.write_to(&mut dispatch);
+        dispatch
     }
 
     /// Runs the enqueue callbacks. The caller holds no lock.
-    pub(crate) fn announce(&mut self) {
-        self.dispatch.enqueue_ns = self.origin.time_ns();
-        self.origin.announce(ENQUEUE, [self.dispatch.enqueue_ns; 2], &self.dispatch);
+    pub(crate) fn announce(&mut self, queue: &QueueInfo) {
+        let mut dispatch = self.dispatch(queue);
+        dispatch.enqueue_ns = self.origin.time_ns();
+        self.origin.announce(ENQUEUE, [dispatch.enqueue_ns; 2], &dispatch);
     }
 
     /// Runs the completion callbacks and writes the records. The caller holds no lock.
@@ -77,10 +102,12 @@ impl Kernel {
         self,
         runtime: &Runtime,
         agent: hsa_agent_t,
+        queue: &QueueInfo,
         ticks: Result<[u64; 2], Reason>,
         seen_ns: u64,
     ) {
-        let Self { mut origin, mut dispatch, copy, .. } = self;
+        let mut dispatch = self.dispatch(queue);
+        let Self { mut origin, copy, .. } = self;
         dispatch.enqueue_ns = origin.time_ns();
         let raw = ticks.and_then(|ticks| to_ns(runtime, agent, ticks).ok_or(Reason::NO_TIMES));
         let judged = timing::judge(runtime, DOMAIN, raw, dispatch.enqueue_ns, seen_ns);
@@ -98,7 +125,7 @@ impl Kernel {
 }
 
 #[cold]
-fn copy_of(runtime: &Runtime, kernel: Record<'_>, packet: &Packet) -> Option<Box<MemoryCopy>> {
+fn copy_of(runtime: &Runtime, kernel: Record<'_>, packet: Packet) -> Option<Box<MemoryCopy>> {
     let argument_bytes = kernel.payload::<KernelInfo>()?.kernarg_bytes;
     let copy = blit::copy(runtime, kernel.text_bytes(), packet.arguments(), argument_bytes);
     runtime.tracer.note(Domain::Memory, Reason::UNKNOWN_BLIT, copy.is_none().into());

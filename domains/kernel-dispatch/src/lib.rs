@@ -6,6 +6,7 @@
 //! The times are read off the signals later, in batches.
 
 mod blit;
+mod brief_lock;
 mod filter;
 mod harvest;
 mod hooks;
@@ -15,6 +16,7 @@ mod oldest;
 mod packet;
 mod pool;
 mod queues;
+mod recent;
 mod submit;
 
 use std::time::Instant;
@@ -30,6 +32,12 @@ const COMPLETE: Operation = KernelDispatchOp::Complete.operation();
 
 /// Some kernels are copies, and have a record as that too.
 const COPY: Operation = MemoryOp::Copy.operation();
+
+/// Scratch events refer to the queues that are defined here.
+const NEED_QUEUES: [Operation; 3] = [COMPLETE, COPY, MemoryOp::ScratchAllocate.operation()];
+
+/// The step version of AMD's extension table in ROCr 7.2.
+const STEP_OF_7_2: u32 = 8;
 
 /// The domain.
 pub struct KernelDispatch;
@@ -47,8 +55,7 @@ impl Domain for KernelDispatch {
         // SAFETY: the caller vouches for the table, and that no thread is calling through it.
         unsafe {
             if let Some((tables, runtime)) = Tables::of(table).zip(runtime())
-                // Scratch events refer to the queues that are defined here.
-&& [COMPLETE, COPY, MemoryOp::ScratchAllocate.into()].into_iter().any(|work| runtime.tracer.may_want(work))
+                && NEED_QUEUES.into_iter().any(|work| runtime.tracer.may_want(work))
             {
                 if runtime.tracer.settings.switches.contains(Switches::INTERCEPT_QUEUES) {
                     intercept::warn_if_faulty(runtime);

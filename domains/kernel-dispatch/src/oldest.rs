@@ -7,7 +7,7 @@ use rocscope_hsa_hooks::Runtime;
 use rocscope_plugin::{Dispatch, QueueInfo};
 
 use crate::COMPLETE;
-use crate::harvest::InFlight;
+use crate::harvest::{InFlight, Task};
 
 #[derive(Default)]
 pub(crate) struct Oldest {
@@ -23,18 +23,19 @@ impl Oldest {
         queue: &QueueInfo,
         packets: impl Iterator<Item = &'a InFlight> + Clone,
         kernels: u64,
-        read_index: u64,
+        fetched: u64,
         checked_ns: u64,
     ) {
         let backlog = |packet: &InFlight, behind: u64| Backlog {
             checked_ns,
             behind: behind as u32,
-            ahead: packet.index.saturating_sub(read_index) as u32,
+            ahead: packet.index.saturating_sub(fetched) as u32,
             ..Backlog::default()
         };
-        let barrier = packets.clone().take_while(|packet| packet.kernel.is_none());
+        let barrier = packets.clone().take_while(|packet| packet.kernel().is_none());
         let barrier = barrier.filter(|packet| packet.is_running).find_map(|packet| {
-            let (launcher, mut place) = (packet.barrier?, Dispatch::default());
+            let Task::Barrier(launcher) = packet.task else { return None };
+            let mut place = Dispatch::default();
             (place.queue_id, place.agent_id) = (queue.id, queue.agent_id);
             place.stream_id = launcher.stream_id();
             Some((
@@ -45,10 +46,10 @@ impl Oldest {
             ))
         });
         let kernel = packets.into_iter().find_map(|packet| {
-            let kernel = packet.kernel.as_ref()?;
+            let kernel = packet.kernel()?;
             let backlog =
                 Backlog { launch_number: kernel.launch_number, ..backlog(packet, kernels - 1) };
-            Some((packet.index, kernel.origin.launcher(), kernel.dispatch, backlog))
+            Some((packet.index, kernel.origin.launcher(), kernel.dispatch(queue), backlog))
         });
         show(runtime, &mut self.barrier, barrier);
         show(runtime, &mut self.kernel, kernel);

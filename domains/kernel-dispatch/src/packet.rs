@@ -22,10 +22,47 @@ pub(crate) enum Kind {
     Unknown,
 }
 
+/// The sizes that a dispatch packet gives, in its order, so that they are copied in a few moves.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Sizes {
+    workgroup: [u16; 3],
+    grid: [u32; 3],
+    private_segment: u32,
+    group_segment: u32,
+}
+
+impl Sizes {
+    pub(crate) fn write_to(self, dispatch: &mut Dispatch) {
+        let dim3 = |[x, y, z]: [u32; 3]| Dim3 { x, y, z };
+        dispatch.grid_work_items = dim3(self.grid);
+        dispatch.workgroup_work_items = dim3(self.workgroup.map(u32::from));
+        dispatch.group_segment_bytes = self.group_segment;
+        dispatch.private_segment_bytes = self.private_segment;
+    }
+}
+
 /// A packet that its writer has finished and that the GPU has not been told of.
+#[derive(Clone, Copy)]
 pub(crate) struct Packet {
     memory: *mut hsa_kernel_dispatch_packet_t,
     header: u16,
+}
+
+/// Where the packet with this index lies.
+///
+/// # Safety
+/// The queue exists.
+#[inline]
+pub(crate) unsafe fn slot(
+    queue: *const hsa_queue_t,
+    index: u64,
+) -> *mut hsa_kernel_dispatch_packet_t {
+    // SAFETY: the ring has `size` slots, a power of two.
+    unsafe {
+        let slot = index & u64::from((*queue).size - 1);
+        (*queue).base_address.cast::<hsa_kernel_dispatch_packet_t>().add(slot as usize)
+    }
 }
 
 impl Packet {
@@ -35,11 +72,9 @@ impl Packet {
     /// The queue exists, and the GPU has read the packet that had the slot a lap earlier.
     #[inline]
     pub(crate) unsafe fn at(queue: *const hsa_queue_t, index: u64) -> Option<Self> {
-        // SAFETY: the ring has `size` slots, a power of two, and a header is only accessed whole.
+        // SAFETY: the caller vouches for the queue, and a header is only accessed whole.
         let (memory, header) = unsafe {
-            let slot = index & u64::from((*queue).size - 1);
-            let memory =
-                (*queue).base_address.cast::<hsa_kernel_dispatch_packet_t>().add(slot as usize);
+            let memory = slot(queue, index);
             (memory, AtomicU16::from_ptr(memory.cast()).load(Acquire))
         };
         (u32::from(header & 0xff) != HSA_PACKET_TYPE_INVALID).then_some(Self { memory, header })
@@ -96,21 +131,15 @@ impl Packet {
         self.body().kernarg_address as u64
     }
 
-    /// The sizes that a dispatch packet gives.
     #[inline]
-    pub(crate) fn dispatch(&self) -> Dispatch {
+    pub(crate) fn sizes(&self) -> Sizes {
         let body = self.body();
-        let mut dispatch = Dispatch::default();
-        dispatch.grid_work_items =
-            Dim3 { x: body.grid_size_x, y: body.grid_size_y, z: body.grid_size_z };
-        dispatch.workgroup_work_items = Dim3 {
-            x: body.workgroup_size_x.into(),
-            y: body.workgroup_size_y.into(),
-            z: body.workgroup_size_z.into(),
-        };
-        dispatch.group_segment_bytes = body.group_segment_size;
-        dispatch.private_segment_bytes = body.private_segment_size;
-        dispatch
+        Sizes {
+            workgroup: [body.workgroup_size_x, body.workgroup_size_y, body.workgroup_size_z],
+            grid: [body.grid_size_x, body.grid_size_y, body.grid_size_z],
+            private_segment: body.private_segment_size,
+            group_segment: body.group_segment_size,
+        }
     }
 
     #[inline]

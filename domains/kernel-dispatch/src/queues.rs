@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, Once, OnceLock};
+use std::sync::{Mutex, Once, OnceLock};
 
 use rocscope_core::os::lock;
 use rocscope_hsa_hooks::poller::{self, Unreported};
@@ -14,6 +14,7 @@ use rocscope_hsa_hooks::{Runtime, agents, copies};
 use rocscope_hsa_sys::{hsa_agent_t, hsa_queue_t, hsa_signal_t};
 use rocscope_plugin::{Address, AgentInfo, OwnedRecord, QueueInfo, Reason, Record, SystemOp};
 
+use crate::brief_lock::{BriefGuard, BriefLock};
 use crate::harvest::{AllQueues, Harvest};
 use crate::submit::{Method, Submission};
 use crate::{DOMAIN, intercept, pool};
@@ -27,7 +28,7 @@ const DIRECT_DOORBELL_VARIABLE: &str = "DEBUG_CLR_DIRECT_DOORBELL";
 /// waits for the other's work; whoever needs both takes `harvest` first.
 #[derive(Default)]
 pub(crate) struct Queue {
-    pub(crate) submission: Mutex<Option<Submission>>,
+    pub(crate) submission: BriefLock<Option<Submission>>,
     pub(crate) harvest: Mutex<Harvest>,
     /// How many packets have been published, and how many harvested. Each changes under its side's lock.
     pub(crate) published: AtomicU64,
@@ -88,10 +89,10 @@ pub(crate) unsafe fn open(
     let mut last_id = lock(&LAST_ID);
     // Every request for a cooperative queue gets the agent's one.
     if let Some(shared) = find(hsa) {
-        return lock(&shared.submission).as_mut().map(|submission| submission.references += 1);
+        return shared.submission.lock().as_mut().map(|submission| submission.references += 1);
     }
     let is_free =
-        |place: &Place| place.queue.get().is_none_or(|queue| lock(&queue.submission).is_none());
+        |place: &Place| place.queue.get().is_none_or(|queue| queue.submission.lock().is_none());
     let Some(index) = PLACES.iter().position(is_free) else {
         runtime.tracer.note(DOMAIN, Reason::TOO_MANY_QUEUES, 1);
         return None;
@@ -137,7 +138,7 @@ pub(crate) unsafe fn open(
 
     let method = if obstacle.is_some() { Method::Untraced } else { method };
     // SAFETY: the caller vouches for the queue, and `close` empties the place when it is destroyed.
-    *lock(&queue.submission) = Some(unsafe { Submission::new(runtime, hsa, agent, info, method) });
+    *queue.submission.lock() = Some(unsafe { Submission::new(runtime, hsa, agent, info, method) });
     place.doorbell.store(doorbell.handle, Release);
     place.address.store(hsa as u64, Release);
     PLACES_USED.fetch_max(index + 1, Release);
@@ -147,7 +148,9 @@ pub(crate) unsafe fn open(
     runtime.tracer.define_with(
         OwnedRecord::new(SystemOp::QueueCreate).with_payload(&info),
         |kept| {
-            lock(&queue.submission)
+            queue
+                .submission
+                .lock()
                 .iter_mut()
                 .for_each(|submission| submission.definition = Some(kept));
         },
@@ -172,18 +175,18 @@ pub(crate) fn note_unknown(runtime: &Runtime, doorbell: hsa_signal_t) {
 impl Queue {
     /// The launching side, if the place still holds a queue whose write index we keep.
     #[inline]
-    pub(crate) fn held(&self) -> Option<MutexGuard<'_, Option<Submission>>> {
-        Some(lock(&self.submission))
+    pub(crate) fn held(&self) -> Option<BriefGuard<'_, Option<Submission>>> {
+        Some(self.submission.lock())
             .filter(|submission| submission.as_ref().is_some_and(Submission::is_held))
     }
 
     pub(crate) fn definition(&self) -> Option<Record<'static>> {
-        lock(&self.submission).as_ref()?.definition
+        self.submission.lock().as_ref()?.definition
     }
 
     /// Drops one of the program's references. Returns whether that was the last.
     pub(crate) fn release(&self) -> bool {
-        lock(&self.submission).as_mut().is_some_and(|submission| {
+        self.submission.lock().as_mut().is_some_and(|submission| {
             submission.references = submission.references.saturating_sub(1);
             submission.references == 0
         })
@@ -192,7 +195,7 @@ impl Queue {
     /// Stops tracing the queue, around its destruction. What finished by then is recorded, and the
     /// rest stays unfinished for good.
     pub(crate) fn close(&'static self, runtime: &'static Runtime, destroy: impl FnOnce()) {
-        let info = lock(&self.submission).as_mut().map(Submission::stop_using_queue);
+        let info = self.submission.lock().as_mut().map(Submission::stop_using_queue);
         for place in places()
             .iter()
             .filter(|place| place.queue.get().is_some_and(|queue| std::ptr::eq(*queue, self)))

@@ -35,15 +35,13 @@ pub fn listen_to(library: &LoadedLibrary) {
 
 /// The library numbers its functions as the new one's first table orders them.
 unsafe extern "C" fn on_call(_domain: u32, operation: u32, call: *const Call) -> i32 {
-    if !local().is_passing_through() {
-        // SAFETY: the library passes the program's own arguments, for the length of this call.
-        unsafe { trace(operation, &*call) };
-    }
-    0
+    // SAFETY: the library passes the program's own arguments, for the length of this call.
+    if local().is_passing_through() { 0 } else { unsafe { trace(operation, &*call) } }
 }
 
+/// It has the callback's own convention and result, so that one jumps here and needs no frame.
 #[inline(never)]
-unsafe fn trace(operation: u32, &Call { message, range_id }: &Call) {
+unsafe extern "C" fn trace(operation: u32, &Call { message, range_id }: &Call) -> i32 {
     // SAFETY: the caller vouches for the message.
     unsafe {
         match operation {
@@ -55,4 +53,5 @@ unsafe fn trace(operation: u32, &Call { message, range_id }: &Call) {
             _ => {}
         }
     }
+    std::hint::black_box(0)
 }

@@ -19,7 +19,7 @@ const NOT_SOUGHT: *mut c_void = std::ptr::null_mut();
 const ABSENT: *mut c_void = std::ptr::without_provenance_mut(1);
 
 /// There is no lock, which a fork could leave held; two threads would find the same.
-#[inline]
+#[inline(always)]
 fn real(cache: &AtomicPtr<c_void>, name: &str) -> Option<NonNull<c_void>> {
     #[cold]
     fn seek(name: &str) -> *mut c_void {
@@ -34,6 +34,9 @@ fn real(cache: &AtomicPtr<c_void>, name: &str) -> Option<NonNull<c_void>> {
     }
 
     let mut address = cache.load(Relaxed);
+    if address > ABSENT {
+        return NonNull::new(address);
+    }
     if address == NOT_SOUGHT {
         address = seek(name);
         cache.store(address, Relaxed);
@@ -54,11 +57,13 @@ macro_rules! exports {
         pub unsafe fn $function($($argument: $type),*) -> $result {
             type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
             static REAL: AtomicPtr<c_void> = AtomicPtr::new(NOT_SOUGHT);
-            let real = real(&REAL, concat!(stringify!($name), "\0"));
             // SAFETY: a symbol of that name has that type, and the caller vouches for the arguments.
             unsafe {
-                let real = real.map(|real| std::mem::transmute::<NonNull<c_void>, Function>(real));
-                let real = move || real.map(|real| local().pass_through(|| real($($argument),*)));
+                let real = move || {
+                    let real = real(&REAL, concat!(stringify!($name), "\0"))?;
+                    let real = std::mem::transmute::<NonNull<c_void>, Function>(real);
+                    Some(local().pass_through(|| real($($argument),*)))
+                };
                 functions::$function($($argument,)* real)
             }
         }

@@ -39,6 +39,7 @@ struct StartedRange {
 }
 
 /// The program passes each as a string; a null one counts as empty.
+#[inline(always)]
 unsafe fn bytes_of<'a>(text: *const c_char) -> &'a [u8] {
     // SAFETY: the caller vouches that it is a string if it is not null.
     if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }

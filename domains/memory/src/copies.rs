@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 use rocscope_core::board::{Backlog, Notice};
 use rocscope_core::clock::now_ns;
 use rocscope_core::os::lock;
-use rocscope_core::{Origin, guarded};
+use rocscope_core::{GraphLaunch, Origin, guarded};
 use rocscope_hsa_hooks::copies::{End, describe};
 use rocscope_hsa_hooks::poller::{self, Polled, Unreported};
 use rocscope_hsa_hooks::signals::{self, Progress, Ticket, Work};
-use rocscope_hsa_hooks::{Runtime, Tables, check, runtime, timing};
+use rocscope_hsa_hooks::{Runtime, check, runtime, timing};
 use rocscope_hsa_sys::*;
 use rocscope_plugin::{CopyPath, MemoryCopy, MemoryOp, Operation, Reason};
 
@@ -49,20 +49,6 @@ static COPIES: Mutex<Copies> =
 static OUTSTANDING: AtomicUsize = AtomicUsize::new(0);
 static UNREPORTED: Unreported = Unreported::new();
 
-/// # Safety
-/// No thread is calling through the tables yet.
-pub(crate) unsafe fn attach(runtime: &Runtime, tables: &Tables) {
-    // SAFETY: the caller vouches for the tables, and enabling has no preconditions.
-    unsafe {
-        install(tables);
-        if runtime.tracer.may_want(COPY) {
-            // The runtime copies some things with kernels, on a queue that latches this at its first one.
-            runtime.amd.hsa_amd_profiling_async_copy_enable_fn.map(|enable| enable(true));
-            keep_profiling(tables);
-        }
-    }
-}
-
 /// Watches a copy around the runtime's call that submits it.
 ///
 /// # Safety
@@ -75,7 +61,8 @@ unsafe fn trace(
     let watched = runtime().filter(|_| signal.handle != 0).and_then(|runtime| {
         guarded(|| {
             let Some(origin) = Origin::capture(&[COPY]) else {
-                Origin::skip_graph_node();
+                // So that the nodes after it have the same numbers whatever is traced.
+                GraphLaunch::next_node_of_current();
                 return None;
             };
             // The runtime does nothing for an empty copy, and leaves its signal as it is.
@@ -99,7 +86,7 @@ fn add(ticket: Ticket, origin: Origin, mut copy: MemoryCopy) {
     POLLED.call_once(|| poller::add(&AllCopies));
 
     (copy.range_id, copy.stream_id, copy.graph) =
-        (origin.range_id(), origin.stream_id(), origin.next_graph_node());
+        (origin.range_id(), origin.stream_id(), GraphLaunch::next_node_of_current());
     origin.begin(COPY);
     let mut copies = lock(&COPIES);
     copies.added += 1;
@@ -249,13 +236,5 @@ rocscope_hsa_hooks::hooks! { fn install;
             let submit = || next(to, to_offset, from, from_offset, size, agent, direction, count, after, signal);
             trace(signal, copy, submit)
         }
-    }
-}
-
-rocscope_hsa_hooks::hooks! { fn keep_profiling;
-    // HIP switches it off and on as it pleases.
-    amd[hsa_amd_profiling_async_copy_enable_fn] (next; _enable: bool) -> hsa_status_t {
-        // SAFETY: the function has no preconditions.
-        unsafe { next(true) }
     }
 }

@@ -5,6 +5,7 @@
 
 mod allocations;
 mod copies;
+mod profiling;
 mod scratch;
 
 use std::time::Instant;
@@ -34,7 +35,10 @@ impl Domain for Memory {
             let wants_copies = runtime.tracer.may_want(MemoryOp::Copy.into());
             // Copies count among a graph's nodes, whether or not they are traced.
             if wants_copies || runtime.tracer.may_want(KernelDispatchOp::Complete.into()) {
-                copies::attach(runtime, &tables);
+                copies::install(&tables);
+            }
+            if wants_copies {
+                profiling::switch_on(runtime, &tables);
             }
             if wants_copies || runtime.tracer.may_want(MemoryOp::Allocate.into()) {
                 allocations::install(&tables);

@@ -93,11 +93,6 @@ impl Sample {
         self.changed = changed;
     }
 
-    /// The file that an edit is for.
-    pub fn file_of(&self, edit: &Edit) -> &Path {
-        &self.files[self.index_of(edit)].path
-    }
-
     fn index_of(&self, edit: &Edit) -> usize {
         usize::from(edit.file) % self.files.len()
     }
@@ -130,7 +125,7 @@ fn read_process(process: &Path, saved: &mut Saved) -> Result<(), Error> {
     saved.damage.extend(reader.damage());
 
     let cut = Cut { window: middle_ns..middle_ns.saturating_add(1_000_000), ..Cut::default() };
-    Reader::new(process).read_part(&cut, |_| (), |_| ())?;
+    Reader::new(process).read_part(&cut, |_| ())?;
     Reader::new(process).standing(|_| ()).map(drop)
 }
 
@@ -174,7 +169,7 @@ mod tests {
         assert!(whole.damage.is_empty() && whole.records.len() > 50);
         let genuine = BTreeSet::from_iter(&whole.records);
         for_seeded_edits(20, |sample, mut edits| {
-            let name = |edit: &Edit| sample.file_of(edit).file_name().unwrap().to_owned();
+            let name = |edit: &Edit| sample.files[sample.index_of(edit)].path.file_name().unwrap();
             edits.retain(|edit| name(edit) == "events-0" || name(edit) == "definitions-0");
             sample.damage(edits.into_iter());
             let Some(saved) = sample.read() else { return };

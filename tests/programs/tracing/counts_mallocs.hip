@@ -1,5 +1,5 @@
 // Prints how often the injected library has allocated: while the program warms up, and then in as many
-// calls, ranges and launches again. The writer's and the watcher's threads are left out, since they
+// calls, ranges, launches and graphs again. The writer's and the watcher's threads are left out, since they
 // work by the block and by the second.
 #include <hip/hip_runtime.h>
 
@@ -52,6 +52,11 @@ int main() {
     find_roctx();
     hipStream_t stream;
     if (hipStreamCreate(&stream)) return 1;
+    hipGraph_t graph;
+    hipGraphExec_t executable;
+    if (hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal)) return 1;
+    for (int node = 0; node < 4; node++) step<<<1, 1, 0, stream>>>();
+    if (hipStreamEndCapture(stream, &graph) || hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0)) return 1;
     for (int half = 0; half < 2; half++) {
         for (int round = 0; round < 600; round++) {
             push("a round"), mark("a mark");
@@ -59,7 +64,7 @@ int main() {
                 step<<<1, 1, 0, stream>>>();
                 if (hipGetDevice(&device)) return 1;
             }
-            if (hipStreamSynchronize(stream)) return 1;
+            if (hipGraphLaunch(executable, stream) || hipStreamSynchronize(stream)) return 1;
             pop();
         }
         printf("%ld\n", allocations.exchange(0));

@@ -2,9 +2,8 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use rocscope_core::clock::now_ns;
+use rocscope_core::clock::{now_ns, unix_ns};
 use rocscope_core::library::global_symbol;
 use rocscope_plugin::{OwnedRecord, ProcessInfo, SystemOp};
 use rocscope_store::Place;
@@ -42,9 +41,8 @@ pub(crate) fn definition(host_name: &str) -> OwnedRecord {
 /// The records' clock and the wall clock at one moment, even if the thread is interrupted meanwhile.
 fn clock_pair() -> (u64, u64) {
     let read = |_| {
-        let (before, wall, after) = (now_ns(), SystemTime::now(), now_ns());
-        let unix_ns = wall.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-        (after.saturating_sub(before), (before.midpoint(after), unix_ns))
+        let (before, wall, after) = (now_ns(), unix_ns(), now_ns());
+        (after.saturating_sub(before), (before.midpoint(after), wall))
     };
     (0..CLOCK_READINGS).map(read).min().unwrap_or_default().1
 }

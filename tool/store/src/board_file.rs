@@ -11,10 +11,11 @@
 
 use std::fs::TryLockError;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use rocscope_core::board::{self, BOARD_WORDS};
 use rocscope_core::clock::Knot;
+use rocscope_core::clock::unix_ns;
 
 use crate::damage::{Damages, Harm};
 use crate::{Error, files, local};
@@ -93,12 +94,8 @@ impl BoardFile {
     }
 
     fn since_beat(&self) -> Duration {
-        Duration::from_nanos(unix_time_ns().saturating_sub(self.word(BEAT_UNIX_NS)))
+        Duration::from_nanos(unix_ns().saturating_sub(self.word(BEAT_UNIX_NS)))
     }
-}
-
-pub(crate) fn unix_time_ns() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
 }
 
 pub(crate) fn read_words(folder: &Path, damages: &mut Damages) -> Result<Vec<u64>, Error> {

@@ -9,7 +9,6 @@ use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::files;
 
@@ -42,7 +41,7 @@ pub(crate) fn create(folder: &Path) -> io::Result<Option<PathBuf>> {
         None => return Ok(None),
     };
     // No other machine will have a folder of this name.
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+    let now = rocscope_core::clock::unix_ns();
     let local = parent.join(format!("rocscope-{}-{now}", std::process::id()));
     DirBuilder::new().mode(0o700).create(&local)?;
     // Some of those file systems have no links, and readers then make do with what is saved.

@@ -13,7 +13,7 @@ use crate::board_file::{self, BoardFile, Life};
 use crate::cursor::{Cursor, Piece};
 use crate::damage::{Damage, Damages, Harm};
 use crate::lane_file::LaneFile;
-use crate::merge::Merger;
+use crate::merge::{Events, Merger};
 use crate::summary::Counts;
 use crate::{Error, files, local};
 
@@ -23,6 +23,16 @@ pub enum Batch<'a> {
     Definitions(&'a [u64]),
     /// Calls, ranges and finished work. Those of one read come in the order of their ends.
     Events(&'a [u64]),
+}
+
+/// What a read has for its caller.
+pub enum Step<'a> {
+    /// As in a [`Batch`].
+    Definitions(&'a [u64]),
+    /// As in a [`Batch`]. To keep them, swap them for some that are done with.
+    Events(&'a mut Events),
+    /// So many more of the [`log_bytes`](Reader::log_bytes) are done with.
+    Progress(u64),
 }
 
 /// Which events to read. The blocks that have none of them are not decoded.
@@ -95,18 +105,21 @@ impl Reader {
 
     /// Hands over all that has not been read. Of a live process, later calls give what is new.
     pub fn read(&mut self, take: impl FnMut(Batch<'_>)) -> Result<(), Error> {
-        self.read_part(&Cut::default(), take, |_| ())
+        self.read_part(&Cut::default(), take)
     }
 
-    /// As [`read`](Self::read), for some of the events. The ledger still counts them all. `progress`
-    /// is told of each further part of the [`log_bytes`](Self::log_bytes) that is done with.
-    pub fn read_part(
-        &mut self,
-        cut: &Cut,
-        mut take: impl FnMut(Batch<'_>),
-        mut progress: impl FnMut(u64),
-    ) -> Result<(), Error> {
-        let Look { pieces, .. } = self.look(&mut |words| take(Batch::Definitions(words)))?;
+    /// As [`read`](Self::read), for some of the events. The ledger still counts them all.
+    pub fn read_part(&mut self, cut: &Cut, mut take: impl FnMut(Batch<'_>)) -> Result<(), Error> {
+        self.read_steps(cut, &mut |step| match step {
+            Step::Definitions(words) => take(Batch::Definitions(words)),
+            Step::Events(events) => take(Batch::Events(events.words())),
+            Step::Progress(_) => {}
+        })
+    }
+
+    /// As [`read_part`](Self::read_part), for a caller that shows progress or keeps events.
+    pub fn read_steps(&mut self, cut: &Cut, take: &mut dyn FnMut(Step<'_>)) -> Result<(), Error> {
+        let Look { pieces, .. } = self.look(&mut |words| take(Step::Definitions(words)))?;
         let mut clock = Converter::new(|tick| self.timeline.line(tick));
         let mut wanted: Vec<(u64, Piece)> = Vec::new();
         for piece in pieces {
@@ -117,29 +130,28 @@ impl Reader {
                 wanted.push((*times.ends.start(), piece));
             } else {
                 piece.summary().add_to(&mut self.found.recorded);
-                progress(piece.log_bytes());
+                take(Step::Progress(piece.log_bytes()));
             }
         }
         wanted.sort_by_key(|(first_end, _)| *first_end);
 
-        let (mut merger, mut take) =
-            (Merger::default(), |words: &[u64]| take(Batch::Events(words)));
+        let mut merger = Merger::default();
         for (first_end, piece) in wanted {
-            merger.advance(first_end, &mut take);
-            progress(piece.log_bytes());
+            merger.advance(first_end, &mut |events| take(Step::Events(events)));
+            take(Step::Progress(piece.log_bytes()));
             let place = (piece.lane, piece.positions.start);
             let mut words = piece.read(&mut self.found.recorded, &mut self.damages)?;
-            convert(&mut words, &mut clock);
             if cut.window != Cut::default().window {
+                convert(&mut words, &mut clock);
                 let inside = RecordIter::new(&words)
                     .filter(|record| cut.overlaps(record.start_ns(), record.end_ns()));
                 let mut kept = Vec::with_capacity(words.len());
                 inside.for_each(|record| kept.extend_from_slice(record.words()));
                 words = kept;
             }
-            merger.add(place, words);
+            merger.add(place, words, &mut clock);
         }
-        merger.finish(&mut take);
+        merger.finish(&mut |events| take(Step::Events(events)));
         self.conclude();
         Ok(())
     }

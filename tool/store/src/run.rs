@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use rocscope_core::Stream;
 
@@ -37,8 +37,7 @@ impl Run {
     pub fn create(trace_folder: &Path, id: &str) -> Result<Self, Error> {
         let folder = run_folder(trace_folder, id)?;
 
-        let now =
-            SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+        let now = rocscope_core::clock::unix_ns();
         let words = [files::preamble(Stream::Events).as_slice(), &[now]].concat();
         let begin = || {
             std::fs::create_dir_all(&folder)?;

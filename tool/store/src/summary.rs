@@ -47,10 +47,20 @@ impl Summary {
 
     #[inline]
     pub(crate) fn add(&mut self, first_word: u64, start: u64, end: u64) {
+        self.cover(first_word, start, end);
+        self.count(first_word);
+    }
+
+    #[inline]
+    pub(crate) fn cover(&mut self, first_word: u64, start: u64, end: u64) {
         let span = &mut self.spans[usize::from(first_word & IN_TICKS != 0)];
         span.first_start = span.first_start.min(start);
         span.first_end = span.first_end.min(end);
         span.last_end = span.last_end.max(end);
+    }
+
+    #[inline]
+    pub(crate) fn count(&mut self, first_word: u64) {
         let domain = usize::from(Operation::from_code(first_word as u32).domain_id()) % MAX_DOMAINS;
         self.counts[domain] = self.counts[domain].wrapping_add(1);
     }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rocscope_core::Tracer;
 use rocscope_core::clock::now_ns;
 
-use crate::board_file::{self, BEAT_NS, BEAT_UNIX_NS, FIRST_NS, FIRST_TICK, NUDGE, OBEYED};
+use crate::board_file::{BEAT_NS, BEAT_UNIX_NS, FIRST_NS, FIRST_TICK, NUDGE, OBEYED};
 use crate::control::Request;
 use crate::mapping;
 
@@ -53,7 +53,7 @@ impl Watcher {
 
     fn beat(&self) {
         self.board[BEAT_NS].store(now_ns(), Relaxed);
-        self.board[BEAT_UNIX_NS].store(board_file::unix_time_ns(), Relaxed);
+        self.board[BEAT_UNIX_NS].store(rocscope_core::clock::unix_ns(), Relaxed);
     }
 
     fn obey(&self) {

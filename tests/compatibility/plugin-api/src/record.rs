@@ -88,6 +88,10 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn parse(words: &'a [u64]) -> Option<Self> {
         let first = *words.first()?;
+        // Most have no more. A branch lets the processor go on to the next before it has this word.
+        if first & (HAS_TEXT | (MAX_FIELDS as u64) << FIELDS_SHIFT) == 0 {
+            return words.get(..HEADER_WORDS).map(|words| Self { words });
+        }
         let mut length = HEADER_WORDS + field_count(first);
         if first & HAS_TEXT != 0 {
             length += text_words(*words.get(length)? as u32 as usize);
@@ -165,6 +169,9 @@ impl<'a> Record<'a> {
     /// The status that a call returned, unless it was success or the function returns none.
     #[inline]
     pub fn error(self) -> Option<Value> {
+        if self.words.len() == HEADER_WORDS {
+            return None;
+        }
         match (self.domain(), self.field(STATUS) as i32) {
             (_, 0) => None,
             (Domain::Hip, status) => Some(hip::Status(status).into_value()),

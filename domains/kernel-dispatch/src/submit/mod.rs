@@ -3,21 +3,24 @@
 //! Whoever rings the doorbell publishes other threads' packets too, and with a full queue may do so
 //! long after they were launched. So a packet's origin is saved by its index, when that is taken.
 
+mod prepare;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 
-use rocscope_code_object::RecentKernels;
-use rocscope_core::Origin;
 use rocscope_core::os::prepare_to_write;
+use rocscope_core::{GraphLaunch, Origin};
 use rocscope_hsa_hooks::Runtime;
-use rocscope_hsa_hooks::signals::{self, RawSignal, Work};
+use rocscope_hsa_hooks::signals::RawSignal;
 use rocscope_hsa_sys::{hsa_agent_t, hsa_queue_t};
 use rocscope_plugin::{GraphNode, QueueInfo, Reason, Record};
 
-use crate::harvest::{Evidence, FIRST_ROOM, InFlight};
+use crate::harvest::{FIRST_ROOM, InFlight};
 use crate::kernel::Kernel;
-use crate::packet::{Kind, Packet};
-use crate::{DOMAIN, ENQUEUE, pool};
+use crate::packet::{self, Kind, Packet};
+use crate::recent::RecentKernels;
+use crate::{DOMAIN, STEP_OF_7_2, pool};
 
 /// A packet that waits this many rounds of the watchdog, whole but with no doorbell, is stranded.
 const ROUNDS_TO_STRAND: u32 = 2;
@@ -40,6 +43,7 @@ pub(crate) enum Method {
 struct Launch {
     indices: Range<u64>,
     origin: Origin,
+    graph: Option<Arc<GraphLaunch>>,
 }
 
 pub(crate) struct Submission {
@@ -55,9 +59,16 @@ pub(crate) struct Submission {
     reserved: u64,
     /// The real one.
     published: u64,
+    /// Doorbells have vouched for the packets below this index. A valid header alone does not: some
+    /// releases of HIP copy a graph's packets header first.
+    rung: u64,
+    /// The indices of each recent call that took several.
+    batches: VecDeque<Range<u64>>,
     /// From this index on, a slot may still hold the packet of the lap before, valid header and all.
     lap_end: u64,
     launches: VecDeque<Launch>,
+    /// That of the last launch to be published, for the next to take.
+    spare_graph: Option<Arc<GraphLaunch>>,
     /// By index, the graph nodes of packets that had to be numbered before they could be published.
     early_nodes: BTreeMap<u64, GraphNode>,
     /// Published packets that the harvesting side has not taken over yet.
@@ -73,6 +84,9 @@ pub(crate) struct Submission {
     rescues: u32,
     /// The ledger knows that some of this intercept queue's packets go untraced.
     has_raw_slots: bool,
+    /// After 7.2, HIP looks at a graph's last packet once it has rung. It would take a signal of ours
+    /// for its own, and not wait for the graph.
+    is_read_back: bool,
 }
 
 // SAFETY: an HSA queue may be used from any thread.
@@ -97,9 +111,12 @@ impl Submission {
             references: 1,
             method,
             uncounted: 0,
+            spare_graph: None,
             early_nodes: BTreeMap::new(),
             reserved: 0,
             published: 0,
+            rung: 0,
+            batches: VecDeque::new(),
             lap_end: 0,
             launches: VecDeque::new(),
             in_flight: Vec::with_capacity(FIRST_ROOM),
@@ -109,6 +126,7 @@ impl Submission {
             waiting: (0, 0),
             rescues: 0,
             has_raw_slots: false,
+            is_read_back: runtime.amd.version.step_id > STEP_OF_7_2,
         };
         // A cooperative queue may have been used before.
         submission.published = submission.real_write_index();
@@ -136,32 +154,54 @@ impl Submission {
     }
 
     /// Moves the program's write index. Returns false if the queue has had to be let go.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn move_to(&mut self, index: u64, origin: Option<Origin>) -> bool {
+        if index <= self.reserved {
+            return self.move_back_to(index);
+        }
+        // For the next launch: the lock at its ring would wait for the stores to its packet.
+        // SAFETY: the queue exists while it is held.
+        prepare_to_write(unsafe { packet::slot(self.hsa, index) });
+        if index > self.reserved + 1 {
+            self.note_batch(self.reserved..index);
+        }
+        self.note_taken(self.reserved..index, origin);
+        true
+    }
+
+    #[inline(never)]
+    fn note_batch(&mut self, indices: Range<u64>) {
+        while self.batches.pop_front_if(|batch| batch.end <= self.published).is_some() {}
+        self.batches.push_back(indices);
+    }
+
+    #[cold]
+    fn move_back_to(&mut self, index: u64) -> bool {
         if index < self.published {
             self.let_go();
             return false;
         }
-        if index < self.reserved {
-            self.launches.retain_mut(|launch| {
-                launch.indices.end = launch.indices.end.min(index);
-                !launch.indices.is_empty()
-            });
-        } else if let Some(origin) = origin.filter(|_| index > self.reserved) {
-            self.launches.push_back(Launch { indices: self.reserved..index, origin });
-        }
-        self.reserved = index;
+        self.launches.retain_mut(|launch| {
+            launch.indices.end = launch.indices.end.min(index);
+            !launch.indices.is_empty()
+        });
+        self.batches.iter_mut().for_each(|batch| batch.end = batch.end.min(index));
+        (self.reserved, self.rung) = (index, self.rung.min(index));
         true
     }
 
-    /// The program has rung the doorbell. The value that it rang with is no guide: it may be the
-    /// first index of a batch or the last. Returns false if the queue has had to be let go.
+    /// The program has rung the doorbell with this value. Returns false if the queue has had to be
+    /// let go.
+    ///
+    /// It may have written its packet with non-temporal stores. Taking our lock has drained those.
     #[inline]
-    pub(crate) fn ring(&mut self) -> bool {
+    pub(crate) fn ring(&mut self, value: u64) -> bool {
         self.rescues = 0;
         let is_held = self.write_index().is_some();
         if is_held {
-            self.publish();
+            let is_newest = value >= self.reserved.saturating_sub(1);
+            self.rung = if is_newest { self.reserved } else { self.rung.max(self.reach_of(value)) };
+            self.publish(self.rung);
             if self.published < self.reserved {
                 self.number_waiting_nodes();
             }
@@ -169,12 +209,21 @@ impl Submission {
         is_held
     }
 
-    /// Saves the origin of indices that the program has taken on an intercept queue.
+    /// A batch may be rung with its first index or its last.
+    #[inline(never)]
+    fn reach_of(&self, value: u64) -> u64 {
+        let batch = self.batches.iter().find(|batch| batch.contains(&value));
+        batch.map_or(value + 1, |batch| batch.end)
+    }
+
+    /// Saves the origin of indices that the calling thread has taken.
+    #[inline(always)]
     pub(crate) fn note_taken(&mut self, indices: Range<u64>, origin: Option<Origin>) {
         self.reserved = self.reserved.max(indices.end);
-        self.launches.extend(
-            origin.filter(|_| !indices.is_empty()).map(|origin| Launch { indices, origin }),
-        );
+        if let Some(origin) = origin.filter(|_| !indices.is_empty()) {
+            let graph = GraphLaunch::current(&mut self.spare_graph);
+            self.launches.push_back(Launch { indices, origin, graph });
+        }
     }
 
     /// Takes a packet that an intercept queue is about to write.
@@ -198,9 +247,10 @@ impl Submission {
             return self.let_go();
         }
         let rounds = if self.waiting.0 == self.published { self.waiting.1 + 1 } else { 0 };
-        self.waiting = (self.published, if self.next_packet().is_some() { rounds } else { 0 });
+        let is_whole = self.next_packet(self.reserved).is_some();
+        self.waiting = (self.published, if is_whole { rounds } else { 0 });
         if self.waiting.1 >= ROUNDS_TO_STRAND {
-            self.publish();
+            self.publish(self.reserved);
             self.rescues += 1;
             if self.rescues >= RESCUES_TO_GIVE_UP {
                 self.let_go();
@@ -226,11 +276,12 @@ impl Submission {
         self.info
     }
 
-    /// Lets the GPU see every packet up to the first that is not finished, whose writer will ring.
+    /// Lets the GPU see the packets below `end`, up to the first that is not finished, whose writer
+    /// will ring.
     #[inline]
-    fn publish(&mut self) {
+    fn publish(&mut self, end: u64) {
         let before = self.published;
-        while let Some(packet) = self.next_packet() {
+        while let Some(packet) = self.next_packet(end) {
             self.prepare(self.published, packet);
             self.published += 1;
         }
@@ -245,20 +296,21 @@ impl Submission {
     #[cold]
     fn number_waiting_nodes(&mut self) {
         let lap_end = self.read_index().unwrap_or(0) + u64::from(self.info.packets);
-        for launch in self.launches.iter().filter(|launch| launch.origin.is_in_graph()) {
+        for launch in &self.launches {
+            let Some(graph) = &launch.graph else { continue };
             let waiting = launch.indices.start.max(self.published)..launch.indices.end.min(lap_end);
             // SAFETY: the queue exists while it is held, and the index is within a lap of the read index.
             let packets =
                 waiting.map_while(|index| Some((index, unsafe { Packet::at(self.hsa, index) }?)));
             for (index, _) in packets.filter(|(_, packet)| packet.kind() == Kind::Dispatch) {
-                self.early_nodes.entry(index).or_insert_with(|| launch.origin.next_graph_node());
+                self.early_nodes.entry(index).or_insert_with(|| graph.next_node());
             }
         }
     }
 
     #[inline]
-    fn next_packet(&mut self) -> Option<Packet> {
-        if self.published == self.reserved {
+    fn next_packet(&mut self, end: u64) -> Option<Packet> {
+        if self.published >= end {
             return None;
         }
         if self.published >= self.lap_end {
@@ -268,78 +320,6 @@ impl Submission {
         (self.published < self.lap_end)
             .then(|| unsafe { Packet::at(self.hsa, self.published) })
             .flatten()
-    }
-
-    #[inline]
-    fn prepare(&mut self, index: u64, mut packet: Packet) {
-        let kind = packet.kind();
-        let origin = self.take_origin(index);
-        if kind == Kind::Unknown {
-            return self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_PACKET, 1);
-        }
-        let barrier = origin.as_ref().filter(|_| kind == Kind::Other).map(Origin::launcher);
-        // Launches in a pause count too, or ranks that were resumed at different moments would differ.
-        let loaded = (kind == Kind::Dispatch)
-            .then(|| self.kernels.count_launch(packet.kernel_object()))
-            .flatten();
-        let kernel = origin.filter(|_| kind == Kind::Dispatch).and_then(|origin| {
-            let early = origin.is_in_graph().then(|| self.early_nodes.remove(&index)).flatten();
-            let graph = early.unwrap_or_else(|| origin.next_graph_node());
-            Kernel::begin(self.runtime, &self.info, &packet, origin, graph, loaded)
-        });
-        let evidence = match (packet.signal(), &kernel) {
-            // A barrier's signal is watched too: it may be a kernel's as well, and it shows that the
-            // packets before it are done.
-            // SAFETY: the program may not destroy a signal before its packet has finished.
-            (Some(signal), _) => Evidence::Watched(unsafe { signals::watch(signal, Work::Packet) }),
-            (None, Some(_)) => self.lend_signal(&mut packet),
-            (None, None) => return,
-        };
-        let announced = kernel.as_ref().filter(|kernel| kernel.origin.has_callbacks(ENQUEUE));
-        let is_announcing = announced.is_some();
-        if let Some(announced) = announced {
-            self.to_announce.push(announced.clone());
-        }
-        self.uncounted += 1;
-        self.prepare_next_entry();
-        self.in_flight.push(InFlight {
-            index,
-            waits_for_earlier: packet.waits_for_earlier(),
-            is_announcing,
-            evidence,
-            kernel,
-            barrier,
-            is_running: false,
-        });
-    }
-
-    /// A burst writes the list through from end to end, and each lock after a store would wait for it.
-    #[inline]
-    fn prepare_next_entry(&self) {
-        let next = self.in_flight.as_ptr().wrapping_add(self.in_flight.len() + 1).cast::<u8>();
-        (0..size_of::<InFlight>())
-            .step_by(64)
-            .for_each(|at| prepare_to_write(next.wrapping_add(at)));
-    }
-
-    #[inline]
-    fn take_origin(&mut self, index: u64) -> Option<Origin> {
-        let launch = self.launches.front().filter(|launch| launch.indices.contains(&index))?;
-        if launch.indices.end == index + 1 {
-            self.launches.pop_front().map(|launch| launch.origin)
-        } else {
-            Some(launch.origin.clone())
-        }
-    }
-
-    #[inline]
-    fn lend_signal(&mut self, packet: &mut Packet) -> Evidence {
-        if self.signals.is_empty() {
-            pool::take_handful(self.runtime, &mut self.signals);
-        }
-        let Some(signal) = self.signals.pop() else { return Evidence::None };
-        packet.set_signal(signal.handle());
-        Evidence::Lent(signal)
     }
 
     /// Gives the program its write index back, for good.
