@@ -10,7 +10,8 @@ use rocscope_plugin::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::{AgentIndex, KernelNames, names, truncated_name};
+use crate::kernels::truncated_name;
+use crate::{AgentIndex, KernelNames, names};
 
 /// The name of a kernel that is in no loaded code object.
 pub const UNKNOWN_KERNEL: &str = "unknown_kernel";

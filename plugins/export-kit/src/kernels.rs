@@ -34,7 +34,7 @@ pub fn renamed(record: Record<'_>) -> Option<Cow<'_, str>> {
 }
 
 /// The kernel's name without result, namespaces, template arguments and parameters.
-pub fn truncated_name(kernel: &Kernel) -> String {
+pub(crate) fn truncated_name(kernel: &Kernel) -> String {
     last_identifier(&kernel.short_name())
 }
 

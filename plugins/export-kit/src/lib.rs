@@ -38,7 +38,7 @@ pub use background::{Background, Sink};
 pub use exporter::{Exporter, Format};
 pub use given_names::GivenNames;
 pub use gpu_work::GpuWork;
-pub use kernels::{KernelNames, renamed, truncated_name};
+pub use kernels::{KernelNames, renamed};
 pub use naming::{DEFAULT_PATTERN, Naming, Prefix, command_value, name_for};
 pub use statistics::{DomainStatistics, Durations, Statistics, StatsDomain, scientific};
 pub use whole_file::{WholeFile, abandon_unfinished_files};

@@ -2,20 +2,60 @@
 //!
 //! The traces are made here, through HIP on the simulated driver, and removed afterwards.
 
+mod reading;
+
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rocscope_tests::browser::Browser;
-use rocscope_tests::{CommandExt, program, rocscope};
+use rocscope_tests::{CommandExt, program};
 
-const TARGET_EVENTS_PER_SECOND: f64 = 20e6;
+use crate::reading::{Cost, MILLION, PROCESSES, count, print_row, rocscope, verdict};
+
 const TARGET_PAGE_BYTES: u64 = 10_000_000;
-const RUNS: usize = 5;
-/// A scenario of `planted.hip`, and how many events it is to make.
-const TRACES: [(&str, u64); 3] =
-    [("many", 10_000_000), ("many", 100_000_000), ("numbered_ranges", 10_000_000)];
+
+struct Row {
+    name: &'static str,
+    /// Of `planted.hip`.
+    scenario: &'static str,
+    events: u64,
+    processes: usize,
+    /// The least millions of events a second.
+    target: Option<f64>,
+    /// Of every 25 events, how many are in which table of the report, under which name.
+    mix: &'static [(u64, &'static str, &'static str)],
+}
+
+const MIXED: Row = Row {
+    name: "report/mixed",
+    scenario: "many",
+    events: 10 * MILLION,
+    processes: PROCESSES,
+    target: Some(20.0),
+    mix: &[
+        (8, "calls", "hipGetDevice"),
+        (8, "calls", "hipGetLastError"),
+        (2, "calls", "hipPeekAtLastError"),
+        (2, "calls", "hipLaunchKernel"),
+        (1, "kernels", "tiny"),
+        (1, "kernels", "extra"),
+        (1, "ranges", "step"),
+        (2, "ranges", "ward"),
+    ],
+};
+
+const ROWS: [Row; 3] = [
+    MIXED,
+    Row {
+        name: "report/distinct-texts",
+        scenario: "numbered_ranges",
+        target: None,
+        mix: &[(25, "ranges", "request")],
+        ..MIXED
+    },
+    Row { name: "report/memory", events: 100 * MILLION, processes: 1, target: None, ..MIXED },
+];
 
 /// Draws the timeline at each of 20 depths of zoom in 5 places, and gives the times in order.
 const DRAWING_TIMES: &str = "Array.from({ length: 100 }, (_, frame) => {
@@ -32,53 +72,40 @@ const DRAWING_TIMES: &str = "Array.from({ length: 100 }, (_, frame) => {
 }).sort((one, other) => one - other)";
 
 fn main() -> Result<()> {
-    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    for (scenario, events) in TRACES {
-        let title = format!("report: {scenario}, {} million events", events / 1_000_000);
-        if filter.as_ref().is_none_or(|filter| title.contains(filter)) {
-            println!("{title}");
-            measure(scenario, events, tempfile::tempdir()?.path())?;
+    for row in ROWS.iter().filter(|row| reading::is_wanted(row.name)) {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let events = trace(row, folder.path())?;
+        let costs =
+            (0..row.processes).map(|_| Cost::of(&mut rocscope(folder.path(), "report trace")));
+        let mut costs = costs.collect::<Result<Vec<Cost>>>()?;
+        reading::print_heading(events);
+        print_row(row.name, events, &mut costs, row.target);
+        if row.scenario == MIXED.scenario {
+            measure_page(folder.path(), events)?;
         }
+        println!();
     }
     Ok(())
 }
 
-fn measure(scenario: &str, events: u64, folder: &Path) -> Result<()> {
-    let command = |arguments: &str| {
-        let mut command = Command::new(rocscope());
-        command.current_dir(folder).args(arguments.split(' '));
-        command
-    };
-    let mut traced = command("run -q --simulate -d trace --");
-    traced.arg(program("analysis/planted.hip")).args([scenario, &events.to_string()]);
-    traced
-        .env("ROCSCOPE_SIM_KERNEL_TIMES", "*=1us")
-        .run_within(Duration::from_secs(1800))
-        .success();
-    let report = command("report trace --json").run().success().stdout;
-    let counted =
-        serde_json::from_str::<serde_json::Value>(&report)?["events"].as_u64().unwrap_or(0);
-    ensure!(counted >= events, "the report has {counted} of {events} events");
-
-    for (name, arguments, runs) in
-        [("text", "report trace", RUNS), ("page", "report trace --html page.html", 1)]
-    {
-        let mut costs = Vec::new();
-        for _ in 0..runs {
-            costs.push(cost(&mut command(arguments))?);
-        }
-        costs.sort();
-        let speed = |(time, _): (Duration, u64)| counted as f64 / time.as_secs_f64();
-        let [best, median, worst] = [0, runs / 2, runs - 1].map(|run| speed(costs[run]) / 1e6);
-        let peak = costs.iter().map(|(_, kib)| kib).max().unwrap_or(&0) / 1024;
-        print!(
-            "  {name}: {best:.1} million events a second (median {median:.1}, worst {worst:.1}), in {peak} MiB"
-        );
-        match name {
-            "text" => println!("; target {}", verdict(speed(costs[0]) >= TARGET_EVENTS_PER_SECOND)),
-            _ => println!(),
-        }
+/// Checks that the report has every event of the scenario, and returns how many it has in all.
+fn trace(row: &Row, folder: &Path) -> Result<u64> {
+    let mut traced = rocscope(folder, "run -q --simulate -d trace --");
+    traced.arg(program("analysis/planted.hip")).args([row.scenario, &row.events.to_string()]);
+    traced.env("ROCSCOPE_SIM_KERNEL_TIMES", "*=1us");
+    traced.run_within(Duration::from_secs(1800)).success();
+    let report = reading::report(folder)?;
+    for (share, table, name) in row.mix {
+        let (found, made) = (count(&report, table, name), row.events / 25 * share);
+        ensure!(found >= made, "the report has {found} of {made} {table} named {name}");
     }
+    Ok(serde_json::from_value(report["events"].clone())?)
+}
+
+fn measure_page(folder: &Path, events: u64) -> Result<()> {
+    let mut writing = rocscope(folder, "report trace --html page.html");
+    let cost = Cost::of(writing.stderr(std::process::Stdio::null()))?;
+    print_row("  with --html", events, &mut [cost], None);
 
     let page = folder.join("page.html");
     let bytes = page.metadata()?.len();
@@ -87,7 +114,7 @@ fn measure(scenario: &str, events: u64, folder: &Path) -> Result<()> {
     let frames: Vec<f64> = serde_json::from_value(browser.evaluate(DRAWING_TIMES))?;
     browser.assert_quiet();
     println!(
-        "  page: {:.1} MB, target {}; loads in {:.0} ms; draws in {:.1} ms (median), {:.1} ms (worst)",
+        "  the page: {:.1} MB, target {}; loads in {:.0} ms; draws in {:.1} ms (median), {:.1} ms (worst)",
         bytes as f64 / 1e6,
         verdict(bytes < TARGET_PAGE_BYTES),
         loading.as_f64().unwrap_or(f64::NAN),
@@ -95,24 +122,4 @@ fn measure(scenario: &str, events: u64, folder: &Path) -> Result<()> {
         frames[frames.len() - 1],
     );
     Ok(())
-}
-
-fn verdict(is_met: bool) -> &'static str {
-    if is_met { "met" } else { "MISSED" }
-}
-
-/// A command's wall time, and its peak resident memory in KiB.
-fn cost(command: &mut Command) -> Result<(Duration, u64)> {
-    let started = Instant::now();
-    let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    let mut status = -1;
-    // SAFETY: all zeros is a valid `rusage`, both pointers are to our own, and nothing else waits
-    // for the child.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
-        usage
-    };
-    ensure!(status == 0, "{command:?} failed");
-    Ok((started.elapsed(), usage.ru_maxrss as u64))
 }

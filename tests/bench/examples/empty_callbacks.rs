@@ -1,4 +1,4 @@
-//! A plugin that takes callbacks for every HIP call and does nothing in them, so that the benchmark
+//! A plugin that takes callbacks for every HIP and HSA call and does nothing in them, so that the benchmark
 //! measures the way to a plugin and back.
 
 use rocscope_plugin::prelude::*;
@@ -7,7 +7,7 @@ struct EmptyCallbacks;
 
 impl Plugin for EmptyCallbacks {
     fn start(host: &Host) -> Result<Self> {
-        host.context().callbacks(Domain::Hip).start()?;
+        host.context().callbacks([Domain::Hip, Domain::Hsa]).start()?;
         Ok(Self)
     }
 }

@@ -47,17 +47,15 @@ pub(crate) fn peak_memory() -> Result<u64> {
 }
 
 /// Seeded numbers, and pauses that spread evenly over the orders of magnitude.
-pub(crate) struct Jitter(u64);
+pub(crate) struct Jitter(fastrand::Rng);
 
 impl Jitter {
-    pub(crate) const fn new() -> Self {
-        Self(1)
+    pub(crate) fn new() -> Self {
+        Self(fastrand::Rng::with_seed(1))
     }
 
     pub(crate) fn below(&mut self, limit: u64) -> u64 {
-        self.0 =
-            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) % limit
+        self.0.u64(..limit)
     }
 
     /// Spins for 0.3 to 40 µs.

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use rocscope_demo::hip::{DeviceBuffer, Event, Gpu, Stream};
 use rocscope_demo::roctx::range;
 
-use crate::data::{BATCH_SIZE, Batch, FEATURES, Random};
+use crate::data::{BATCH_SIZE, Batch, FEATURES};
 use crate::network::Network;
 use crate::ops::{Matrix, Ops};
 
@@ -48,7 +48,8 @@ impl Trainer {
     fn new() -> Result<Self> {
         let _range = range(c"set up");
         let gpu = Gpu::open()?;
-        let mut random = Random(1);
+        // Seeded, so that every run trains alike.
+        let mut random = fastrand::Rng::with_seed(1);
         Ok(Self {
             gpu,
             ops: within(c"compile kernels", || Ops::compile(gpu))?,

@@ -1,10 +1,11 @@
 //! A classifier with one hidden layer, trained by gradient descent.
 
 use anyhow::Result;
+use fastrand::Rng;
 use rocscope_demo::hip::{DeviceBuffer, Gpu};
 use rocscope_demo::roctx::range;
 
-use crate::data::{BATCH_SIZE, CLASSES, FEATURES, Random};
+use crate::data::{BATCH_SIZE, CLASSES, FEATURES, uniform};
 use crate::ops::{Activation, Matrix, Ops, Transpose};
 
 const HIDDEN_UNITS: usize = 1024;
@@ -16,7 +17,7 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    pub(crate) fn new(gpu: Gpu, random: &mut Random) -> Result<Self> {
+    pub(crate) fn new(gpu: Gpu, random: &mut Rng) -> Result<Self> {
         Ok(Self {
             hidden: Layer::new(gpu, random, FEATURES, HIDDEN_UNITS)?,
             classifier: Layer::new(gpu, random, HIDDEN_UNITS, CLASSES)?,
@@ -67,8 +68,8 @@ struct Layer {
 }
 
 impl Layer {
-    fn new(gpu: Gpu, random: &mut Random, inputs: usize, outputs: usize) -> Result<Self> {
-        let weights = random.uniform(inputs * outputs, (6.0 / inputs as f32).sqrt());
+    fn new(gpu: Gpu, random: &mut Rng, inputs: usize, outputs: usize) -> Result<Self> {
+        let weights = uniform(random, inputs * outputs, (6.0 / inputs as f32).sqrt());
         Ok(Self {
             weights: Tensor::new(gpu, gpu.upload(&weights)?, outputs)?,
             bias: Tensor::new(gpu, gpu.upload(&vec![0.0; outputs])?, outputs)?,

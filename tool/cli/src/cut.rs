@@ -115,7 +115,7 @@ impl Source {
                 RecordIter::new(words).for_each(&mut take);
             }
         };
-        reader.read_part(cut, take_events, |_| ())?;
+        reader.read_part(cut, take_events)?;
         Ok(reader)
     }
 

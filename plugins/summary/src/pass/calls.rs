@@ -5,10 +5,11 @@
 //! grow with their age.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use rocscope_plugin::{Domain, Operation};
 
-use super::part_of;
+use super::{Finger, part_of};
 
 /// How many stretches are kept one by one, and how many are summed up at once when that is reached.
 const RECENT: usize = 1 << 15;
@@ -138,12 +139,33 @@ impl Usage {
 
 /// One call, or several of one activity in close succession.
 #[derive(Clone, Copy)]
-struct Stretch {
+pub(super) struct Stretch {
     start: u64,
     end: u64,
     inside_ns: u64,
     call: Operation,
     activity: Activity,
+}
+
+impl Stretch {
+    #[inline(always)]
+    pub(super) fn of_call(time: Range<u64>, call: Operation, activity: Activity) -> Self {
+        let (Range { start, end }, inside_ns) = (time.clone(), time.end - time.start);
+        Self { start, end, inside_ns, call, activity: activity.taking(inside_ns) }
+    }
+
+    /// Takes in a call that began after its end, if that is minor and close enough.
+    #[inline(always)]
+    fn absorb(&mut self, next: &Self) -> bool {
+        let is_minor = next.activity == Activity::Other || self.call == next.call;
+        let joins = self.activity == next.activity && is_minor && next.end - self.end < JOINING_NS;
+        if joins {
+            // A call that is longer than all before it together names the stretch.
+            self.call = if next.inside_ns > self.inside_ns { next.call } else { self.call };
+            (self.end, self.inside_ns) = (next.end, self.inside_ns + next.inside_ns);
+        }
+        joins
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -158,27 +180,43 @@ pub(super) struct Calls {
     /// In order, and apart from each other, as are the sums before them.
     recent: VecDeque<Stretch>,
     sums: Vec<Sum>,
+    finger: Finger,
 }
 
 impl Calls {
     /// Adds a call that has just ended. It takes the place of those that were made inside it.
     #[inline(always)]
-    pub(super) fn add(&mut self, start: u64, end: u64, call: Operation, activity: Activity) {
-        let inside_ns = end - start;
-        let activity = activity.taking(inside_ns);
+    pub(super) fn add(&mut self, call: Stretch) {
         match self.recent.back_mut() {
-            Some(last) if last.end <= start => {
-                let is_minor = activity == Activity::Other || last.call == call;
-                if last.activity == activity && is_minor && end - last.end < JOINING_NS {
-                    // A call that is longer than all before it together names the stretch.
-                    last.call = if inside_ns > last.inside_ns { call } else { last.call };
-                    (last.end, last.inside_ns) = (end, last.inside_ns + inside_ns);
+            Some(last) if last.end <= call.start => {
+                if last.absorb(&call) {
                     return;
                 }
             }
-            _ => self.forget_from(start),
+            _ => self.forget_from(call.start),
         }
-        self.recent.push_back(Stretch { start, end, inside_ns, call, activity });
+        self.recent.push_back(call);
+    }
+
+    /// Adds calls for as long as `next` has one that began after the time that it is given. It stops
+    /// before it is due to age. Returns the last end.
+    #[inline(always)]
+    pub(super) fn add_while(&mut self, mut next: impl FnMut(u64) -> Option<Stretch>) -> u64 {
+        let room = (RECENT - 1).saturating_sub(self.recent.len());
+        let Some(mut kept) = self.recent.back_mut().filter(|_| room > 0) else { return 0 };
+        let (mut last, mut room) = (*kept, room);
+        while let Some(call) = next(last.end) {
+            if !last.absorb(&call) {
+                *kept = std::mem::replace(&mut last, call);
+                kept = self.recent.push_back_mut(call);
+                room -= 1;
+                if room == 0 {
+                    break;
+                }
+            }
+        }
+        *kept = last;
+        last.end
     }
 
     fn forget_from(&mut self, time: u64) {
@@ -241,7 +279,7 @@ impl Calls {
                 }
             }
         }
-        let first = self.recent.partition_point(|stretch| stretch.end <= from);
+        let first = self.finger.partition_point(&self.recent, |stretch| stretch.end <= from);
         for stretch in self.recent.range(first..).take_while(|stretch| stretch.start < to) {
             let ns = part_of(stretch.inside_ns, stretch.start..stretch.end, from..to);
             usage.0[stretch.activity as usize].add(ns, Some(stretch.call));

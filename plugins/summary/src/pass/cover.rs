@@ -171,16 +171,17 @@ impl Cover {
 
 #[cfg(test)]
 mod tests {
+    use fastrand::Rng;
+
     use super::*;
-    use crate::tests::Random;
 
     #[test]
     fn overlap_counts_once_in_any_order() {
-        let mut random = Random(3);
+        let mut random = Rng::with_seed(3);
         for round in 0..400 {
-            let mut intervals = Vec::from_iter((0..1 + random.below(30)).map(|_| {
-                let (start, bits) = (random.below(500), random.below(8));
-                start..start + random.below(1 << bits)
+            let mut intervals = Vec::from_iter((0..1 + random.u64(..30)).map(|_| {
+                let (start, bits) = (random.u64(..500), random.u64(..8));
+                start..start + random.u64(..1 << bits)
             }));
             if round % 2 == 0 {
                 intervals.sort_by_key(|interval| interval.end);

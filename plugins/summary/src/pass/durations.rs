@@ -10,6 +10,7 @@ const BIN_BITS: u32 = 6;
 pub(crate) const PERCENTILE_ERROR: f64 = 1.0 / (2 << BIN_BITS) as f64;
 /// The most bins that a reported histogram has.
 const SHOWN_BINS: usize = 48;
+const BRIEF_NS: usize = 1024;
 
 #[derive(Clone, Default)]
 pub(super) struct Durations {
@@ -46,6 +47,15 @@ impl Durations {
         (self.min_ns, self.max_ns) = (self.min_ns.min(ns), self.max_ns.max(ns));
         // The signed conversion is one instruction, and no real duration has the top bit.
         self.squares += (ns as i64 as f64).powi(2);
+    }
+
+    /// Adds one duration so many times.
+    fn add_each(&mut self, ns: u64, count: u64) {
+        *self.widen(bin_of(ns)) += count;
+        self.count += count;
+        self.total_ns = self.total_ns.saturating_add(ns * count);
+        (self.min_ns, self.max_ns) = (self.min_ns.min(ns), self.max_ns.max(ns));
+        self.squares += (ns * ns) as f64 * count as f64;
     }
 
     #[cold]
@@ -118,18 +128,47 @@ impl Durations {
     }
 }
 
+/// [`Durations`] for calls, most of which are so brief that each nanosecond can have a count. That
+/// is a tenth of the work.
+pub(super) struct BriefDurations {
+    brief: [u64; BRIEF_NS],
+    longer: Durations,
+}
+
+impl BriefDurations {
+    pub(super) fn new() -> Self {
+        Self { brief: [0; BRIEF_NS], longer: Durations::default() }
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, ns: u64) {
+        match self.brief.get_mut(ns as usize) {
+            Some(count) => *count += 1,
+            None => self.longer.add(ns),
+        }
+    }
+
+    pub(super) fn all(&self) -> Durations {
+        let mut all = self.longer.clone();
+        let counted = (0..).zip(self.brief).filter(|(_, count)| *count > 0);
+        counted.for_each(|(ns, count)| all.add_each(ns, count));
+        all
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use fastrand::Rng;
+
     use super::*;
-    use crate::tests::Random;
 
     #[test]
     fn percentiles_keep_within_their_stated_error_after_a_merge() {
-        let mut random = Random(7);
+        let mut random = Rng::with_seed(7);
         for count in [1_u64, 2, 3, 10, 1000, 20_000] {
             let mut exact = Vec::from_iter((0..count).map(|_| {
-                let bits = 1 + random.below(40);
-                random.below(1 << bits)
+                let bits = 1 + random.u64(..40);
+                random.u64(..1 << bits)
             }));
             let mut halves = [Durations::default(), Durations::default()];
             exact.iter().enumerate().for_each(|(index, ns)| halves[index % 2].add(*ns));
@@ -144,6 +183,17 @@ mod tests {
             let times = all.times();
             assert_eq!((times.min_ns, times.max_ns), (exact[0], exact[exact.len() - 1]));
             assert_eq!(times.histogram.iter().map(|[.., count]| count).sum::<u64>(), count);
+        }
+    }
+
+    #[test]
+    fn brief_durations_come_to_the_same() {
+        let mut random = Rng::with_seed(5);
+        let (mut plain, mut brief) = (Durations::default(), BriefDurations::new());
+        for ns in (0..5000).map(|_| random.u64(3..2 * BRIEF_NS as u64)) {
+            plain.add(ns);
+            brief.add(ns);
+            assert!(plain.count() % 499 != 1 || brief.all().times() == plain.times());
         }
     }
 

@@ -71,6 +71,8 @@ pub(super) struct Memory {
     /// By the id of a call or range: how many live allocations were made in it, and its name once
     /// it has ended.
     origins: FxHashMap<u64, (u64, Subject)>,
+    /// None of those is higher, which spares most ranges the map.
+    highest_origin: u64,
 }
 
 impl Memory {
@@ -105,6 +107,7 @@ impl Memory {
         }
         let origins = [record.correlation_id(), allocation.range_id];
         origins.into_iter().for_each(|id| self.origins.entry(id).or_default().0 += 1);
+        self.highest_origin = origins.into_iter().fold(self.highest_origin, u64::max);
         self.live.insert(key, Live { agent_id, bytes, origins });
     }
 
@@ -126,7 +129,9 @@ impl Memory {
     /// Tells of a call or range that has ended.
     #[inline]
     pub(super) fn name_origin(&mut self, id: u64, name: Subject) {
-        if let Some((_, known)) = self.origins.get_mut(&id).filter(|_| id != 0) {
+        if (1..=self.highest_origin).contains(&id)
+            && let Some((_, known)) = self.origins.get_mut(&id)
+        {
             *known = name;
         }
     }

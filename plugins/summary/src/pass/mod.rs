@@ -18,6 +18,8 @@ mod timeline;
 mod totals;
 mod tree;
 
+use std::cell::Cell;
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use rocscope_plugin::Records;
@@ -86,15 +88,54 @@ fn part_of(amount: u64, time: Range<u64>, window: Range<u64>) -> u64 {
 }
 
 /// If a list has reached its limit, joins its older half in pairs. Its entries thus grow with age.
-fn halve_older<T>(list: &mut Vec<T>, limit: usize, mut join: impl FnMut(&mut T, T)) {
+fn halve_older<T: Default>(list: &mut Vec<T>, limit: usize, mut join: impl FnMut(&mut T, T)) {
     if list.len() < limit {
         return;
     }
-    let mut all = std::mem::replace(list, Vec::with_capacity(limit)).into_iter();
-    for _ in 0..limit / 4 {
-        let Some((mut first, second)) = all.next().zip(all.next()) else { break };
+    for pair in 0..limit / 4 {
+        let [mut first, second] = [0, 1].map(|at| std::mem::take(&mut list[2 * pair + at]));
         join(&mut first, second);
-        list.push(first);
+        list[pair] = first;
     }
-    list.extend(all);
+    list.drain(limit / 4..limit / 4 * 2);
+}
+
+/// Searches a long list in which each answer is mostly close to the last.
+#[derive(Default)]
+struct Finger(Cell<usize>);
+
+impl Finger {
+    /// As [`VecDeque::partition_point`].
+    #[inline]
+    fn partition_point<T>(&self, list: &VecDeque<T>, is_before: impl Fn(&T) -> bool) -> usize {
+        let last = self.0.get().min(list.len());
+        let (mut low, mut high, mut step) = (last, last, 1);
+        while list.get(high).is_some_and(&is_before) {
+            (low, high, step) = (high + 1, list.len().min(high + step), 2 * step);
+        }
+        while step == 1 && low > 0 && !is_before(&list[low - 1]) {
+            (low, high) = (low.saturating_sub(1 + last - low), low - 1);
+        }
+        while low < high {
+            let middle = low.midpoint(high);
+            if is_before(&list[middle]) { low = middle + 1 } else { high = middle }
+        }
+        self.0.set(low);
+        low
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_finger_finds_the_same_place_from_anywhere() {
+        for length in 0..40 {
+            let list = VecDeque::from_iter(0..length);
+            for (from, place) in (0..45).flat_map(|from| (0..=length).map(move |to| (from, to))) {
+                assert_eq!(Finger(from.into()).partition_point(&list, |it| *it < place), place);
+            }
+        }
+    }
 }

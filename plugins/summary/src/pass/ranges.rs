@@ -8,9 +8,12 @@
 //! The list needs no index, because a thread's ids grow: a range's descendants are exactly the
 //! entries just before it that have higher ids.
 
+use std::collections::VecDeque;
+
 use rocscope_plugin::Record;
 use rustc_hash::FxHashMap;
 
+use super::Finger;
 use super::names::Name;
 use super::tree::{NodeId, Totals, Tree, Work};
 
@@ -66,7 +69,8 @@ struct Waiting {
 
 #[derive(Default)]
 pub(super) struct Ranges {
-    waiting: Vec<Waiting>,
+    waiting: VecDeque<Waiting>,
+    finger: Finger,
     remembered: Vec<Ended>,
     /// By the id of a range that has not ended, the work that was launched directly in it.
     early_work: FxHashMap<u64, Work>,
@@ -76,7 +80,11 @@ pub(super) struct Ranges {
     started: Vec<Ended>,
     /// For those, when work was launched.
     launches: Vec<(u64, Work)>,
+    launches_are_mixed: bool,
 }
+
+/// A node, after the id of the open range in whose tree it is, or 0.
+type Placed = (u64, NodeId);
 
 /// Whose a stretch of a thread's time is.
 #[derive(Clone, Copy)]
@@ -93,7 +101,7 @@ impl Ranges {
     pub(super) fn add_pushed(&mut self, range: Ended) -> u8 {
         let place = self.waiting.len();
         let (mut first, mut height) = (place, 0);
-        while let Some(child) = self.waiting[..first].last_mut()
+        while let Some(child) = self.waiting.get_mut(first.wrapping_sub(1))
             && child.range.id > range.id
             && child.up == 0
         {
@@ -101,11 +109,11 @@ impl Ranges {
             height = height.max(child.height.saturating_add(1));
             first = first.saturating_sub(child.descendants as usize + 1);
         }
-        let highest_id = self.waiting.last().map_or(0, |last| last.highest_id).max(range.id);
+        let highest_id = self.waiting.back().map_or(0, |last| last.highest_id).max(range.id);
         let work =
             if self.early_work.is_empty() { None } else { self.early_work.remove(&range.id) };
         let (work, descendants) = (work.unwrap_or_default(), (place - first) as u32);
-        self.waiting.push(Waiting { range, highest_id, work, up: 0, descendants, height });
+        self.waiting.push_back(Waiting { range, highest_id, work, up: 0, descendants, height });
         height
     }
 
@@ -119,6 +127,7 @@ impl Ranges {
     /// Adds work that this thread launched, inside the pushed range with this id or none.
     #[inline]
     pub(super) fn add_work(&mut self, range_id: u64, launched: u64, work: Work, tree: &mut Tree) {
+        self.launches_are_mixed |= self.launches.last().is_some_and(|(last, _)| *last > launched);
         self.launches.push((launched, work));
         if self.launches.len() >= MAX_LAUNCHES {
             self.thin_launches(tree);
@@ -141,14 +150,7 @@ impl Ranges {
 
     #[inline]
     fn find(&self, id: u64) -> Option<usize> {
-        // What is looked for is mostly near the end.
-        let mut from = self.waiting.len();
-        let mut step = 4;
-        while from > 0 && self.waiting[from - 1].highest_id >= id {
-            (from, step) = (from.saturating_sub(step), step * 4);
-        }
-        let to = self.waiting.len().min(from + step);
-        let first = from + self.waiting[from..to].partition_point(|each| each.highest_id < id);
+        let first = self.finger.partition_point(&self.waiting, |each| each.highest_id < id);
         self.ancestry(first).find(|place| self.waiting[*place].range.id == id)
     }
 
@@ -198,18 +200,31 @@ impl Ranges {
         for place in (0..count).rev() {
             let (open_id, node) = self.node_of(place, &mut nodes, tree);
             let Waiting { range, work, .. } = self.waiting[place];
-            let children = self.early_children.get(&range.id).cloned();
-            let tree = self.tree_below(open_id, tree);
-            tree.totals(node).add(&Totals { own_work: work, ..range.totals() });
-            if let Some(children) = children {
-                tree.graft(node, &children, |name| name);
+            let totals = Totals { own_work: work, ..range.totals() };
+            self.tree_below(open_id, tree).totals(node).add(&totals);
+            if !self.early_children.is_empty()
+                && let Some(children) = self.early_children.get(&range.id).cloned()
+            {
+                self.tree_below(open_id, tree).graft(node, &children, |name| name);
                 grafted.push(range.id);
             }
         }
         // Not before now, as `nodes` may point into them.
         grafted.iter().for_each(|id| _ = self.early_children.remove(id));
+        self.remember_longest(count);
+        self.waiting.drain(..count);
+    }
+
+    fn remember_longest(&mut self, count: usize) {
         let duration = |range: &Ended| range.end - range.start;
-        self.remembered.extend(self.waiting.drain(..count).map(|waiting| waiting.range));
+        let retired = self.waiting.range(..count).map(|waiting| &waiting.range);
+        // Few can displace one of those that are there.
+        let (known, least) = (self.remembered.len(), self.remembered.iter().map(duration).min());
+        self.remembered.extend(retired.clone().filter(|range| Some(duration(range)) >= least));
+        if self.remembered.len() <= REMEMBERED {
+            self.remembered.truncate(known);
+            self.remembered.extend(retired);
+        }
         if self.remembered.len() > REMEMBERED {
             let mut durations = Vec::from_iter(self.remembered.iter().map(duration));
             let shorter = durations.len() - REMEMBERED - 1;
@@ -218,36 +233,39 @@ impl Ranges {
         }
     }
 
-    /// A waiting range's node, and the id of the open range in whose tree that is, or 0.
-    fn node_of(
-        &mut self,
-        place: usize,
-        nodes: &mut [Option<(u64, NodeId)>],
-        tree: &mut Tree,
-    ) -> (u64, NodeId) {
+    /// A waiting range's node. `nodes` has those that are known, by place.
+    #[inline(always)]
+    fn node_of(&mut self, place: usize, nodes: &mut [Option<Placed>], tree: &mut Tree) -> Placed {
         if let Some(known) = nodes[place] {
             return known;
         }
-        let parent_of = |ranges: &Self, place: usize| ranges.ancestry(place).nth(1);
-        let mut unknown = Vec::new();
-        let mut top = place;
-        while let Some(parent) = parent_of(self, top).filter(|parent| nodes[*parent].is_none()) {
-            unknown.push(std::mem::replace(&mut top, parent));
-        }
-        let above = parent_of(self, top).and_then(|parent| nodes[parent]);
-        let (open_id, mut node) = above.unwrap_or_else(|| {
-            let id = self.waiting[top].range.parent_id;
-            let has_room = self.early_children.len() < MAX_AWAITED;
-            (if has_room || self.early_children.contains_key(&id) { id } else { 0 }, NodeId::ROOT)
-        });
-        for place in std::iter::once(top).chain(unknown.into_iter().rev()) {
-            let name = self.waiting[place].range.name;
-            node = self.tree_below(open_id, tree).child(node, name);
-            nodes[place] = Some((open_id, node));
-        }
-        (open_id, node)
+        let Waiting { range: Ended { parent_id, name, .. }, up, .. } = self.waiting[place];
+        let (open_id, above) = match nodes[place + up as usize] {
+            Some(parent) => parent,
+            None if up > 0 => self.node_of_parent(place, nodes, tree),
+            None => {
+                let has_room = self.early_children.len() < MAX_AWAITED;
+                let is_awaited = has_room || self.early_children.contains_key(&parent_id);
+                (if is_awaited { parent_id } else { 0 }, NodeId::ROOT)
+            }
+        };
+        *nodes[place].insert((open_id, self.tree_below(open_id, tree).child(above, name)))
     }
 
+    /// From the outermost range inwards, since ranges may nest deeper than a stack can.
+    #[cold]
+    fn node_of_parent(
+        &mut self,
+        place: usize,
+        nodes: &mut [Option<Placed>],
+        tree: &mut Tree,
+    ) -> Placed {
+        let unknown = self.ancestry(place).skip(1).take_while(|above| nodes[*above].is_none());
+        let from_top = Vec::from_iter(unknown).into_iter().rev();
+        from_top.fold((0, NodeId::ROOT), |_, above| self.node_of(above, nodes, tree))
+    }
+
+    #[inline]
     fn tree_below<'a>(&'a mut self, open_id: u64, whole: &'a mut Tree) -> &'a mut Tree {
         if open_id == 0 { whole } else { self.early_children.entry(open_id).or_default() }
     }
@@ -256,7 +274,7 @@ impl Ranges {
         if count == 0 {
             return;
         }
-        self.launches.sort_by_key(|(time, _)| *time);
+        self.sort_launches();
         let mut sums = vec![Work::default()];
         sums.extend(self.launches.iter().scan(Work::default(), |sum, (_, work)| {
             sum.add(*work);
@@ -279,9 +297,15 @@ impl Ranges {
         }
     }
 
+    fn sort_launches(&mut self) {
+        if std::mem::take(&mut self.launches_are_mixed) {
+            self.launches.sort_by_key(|(time, _)| *time);
+        }
+    }
+
     #[cold]
     fn thin_launches(&mut self, tree: &mut Tree) {
-        self.launches.sort_by_key(|(time, _)| *time);
+        self.sort_launches();
         let thinned_until = self.launches[MAX_LAUNCHES / 2].0;
         let affected = self.started.iter().rposition(|range| range.start < thinned_until);
         self.retire_started(affected.map_or(0, |last| last + 1), tree);
@@ -319,7 +343,7 @@ impl Ranges {
         };
         let waiting = self.waiting.partition_point(|each| each.range.end <= launched);
         let remembered = self.remembered.partition_point(|range| range.end <= launched);
-        let earlier = self.waiting[..waiting].iter().rev().map(|each| &each.range);
+        let earlier = self.waiting.range(..waiting).rev().map(|each| &each.range);
         let earlier = earlier.chain(self.remembered[..remembered].iter().rev());
         for range in earlier.take_while(|range| range.end > from) {
             go_back(&mut stack, range.end);

@@ -6,7 +6,7 @@ use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::calls::Activity;
-use super::durations::Durations;
+use super::durations::{BriefDurations, Durations};
 use super::names::{Name, Names, Subject, entry};
 use super::timeline::{Timeline, Track};
 use super::tree::Tree;
@@ -44,11 +44,34 @@ impl Sum {
     }
 }
 
-#[derive(Default)]
 pub(super) struct CallSum {
-    pub(super) sum: Sum,
-    pub(super) activity: Option<Activity>,
+    activity: Activity,
+    failed: u64,
+    durations: BriefDurations,
 }
+
+impl CallSum {
+    #[cold]
+    fn new(call: Operation) -> Box<Self> {
+        Box::new(Self { activity: Activity::of(call), failed: 0, durations: BriefDurations::new() })
+    }
+
+    /// Counts a call, and returns what kind it is.
+    #[inline(always)]
+    pub(super) fn add(&mut self, record: Record<'_>) -> Activity {
+        self.durations.add(record.duration_ns());
+        self.failed += u64::from(record.error().is_some());
+        self.activity
+    }
+
+    pub(super) fn row(&self, call: Operation) -> Row {
+        let sum = Sum { durations: self.durations.all(), failed: self.failed, ..Sum::default() };
+        sum.row(call.to_string())
+    }
+}
+
+/// By the operation's id.
+pub(super) type CallSums = Vec<Option<Box<CallSum>>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum KernelKind {
@@ -94,9 +117,8 @@ impl Samples {
 pub(super) struct Totals {
     pub(super) events: u64,
     pub(super) names: Names,
-    /// By the operation's id.
-    pub(super) hip_calls: Vec<CallSum>,
-    pub(super) hsa_calls: Vec<CallSum>,
+    pub(super) hip_calls: CallSums,
+    pub(super) hsa_calls: CallSums,
     pub(super) kernels: Vec<KernelSum>,
     by_symbol: FxHashMap<Box<[u8]>, u32>,
     renamed: FxHashMap<Name, u32>,
@@ -111,14 +133,14 @@ pub(super) struct Totals {
 }
 
 impl Totals {
-    /// Counts a call, and returns what kind it is.
     #[inline]
-    pub(super) fn add_call(&mut self, record: Record<'_>, domain: Domain) -> Activity {
-        let table = if domain == Domain::Hip { &mut self.hip_calls } else { &mut self.hsa_calls };
-        let call = entry(table, record.operation().id().into());
-        call.sum.durations.add(record.duration_ns());
-        call.sum.failed += u64::from(record.error().is_some());
-        *call.activity.get_or_insert_with(|| Activity::of(record.operation()))
+    pub(super) fn calls(&mut self, domain: Domain) -> &mut CallSums {
+        if domain == Domain::Hip { &mut self.hip_calls } else { &mut self.hsa_calls }
+    }
+
+    #[inline]
+    pub(super) fn call(&mut self, call: Operation) -> &mut CallSum {
+        entry(self.calls(call.domain()), call.id().into()).get_or_insert_with(|| CallSum::new(call))
     }
 
     #[inline]

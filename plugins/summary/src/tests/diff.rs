@@ -7,10 +7,10 @@ use crate::{Diff, Kind, Saved};
 
 /// A run of 200 steps, in each of which these kernels take their time, give or take a fifth.
 fn run(seed: u64, kernels: &[(&str, u64)], host: impl Fn(&mut Program, u64)) -> Saved {
-    let (mut program, mut random) = (Program::new(), Random(seed));
+    let (mut program, mut random) = (Program::new(), Rng::with_seed(seed));
     for step in 0..200 {
         for (symbol, ns) in kernels {
-            program.launch(symbol, ns * 4 / 5 + random.below(ns * 2 / 5));
+            program.launch(symbol, ns * 4 / 5 + random.u64(..ns * 2 / 5));
         }
         program.range("host", |program| host(program, step));
     }

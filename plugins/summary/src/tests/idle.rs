@@ -283,7 +283,7 @@ fn records_out_of_order_give_the_same_times_and_a_note() {
 
 #[test]
 fn any_times_in_any_order_give_a_report_and_a_page() {
-    let mut random = Random(11);
+    let mut random = Rng::with_seed(11);
     let folder = Harness::<Summary>::start(&[]).unwrap();
     std::fs::create_dir_all(folder.output_folder()).unwrap();
     let page = folder.output_folder().join("page.html");
@@ -291,12 +291,12 @@ fn any_times_in_any_order_give_a_report_and_a_page() {
         let mut program = Program::new();
         for _ in 0..60 {
             let [start, end] =
-                [(); 2].map(|()| match random.below(if round % 2 == 0 { 1 } else { 8 }) {
-                    7 => u64::MAX - random.below(3),
-                    _ => random.below(20 * MS),
+                [(); 2].map(|()| match random.u64(..if round % 2 == 0 { 1 } else { 8 }) {
+                    7 => u64::MAX - random.u64(..3),
+                    _ => random.u64(..20 * MS),
                 });
-            (program.now, program.last_id) = (random.below(20 * MS), random.below(20));
-            (program.range_id, program.thread) = (random.below(20), 1 + random.below(2) as u32);
+            (program.now, program.last_id) = (random.u64(..20 * MS), random.u64(..20));
+            (program.range_id, program.thread) = (random.u64(..20), 1 + random.u64(..2) as u32);
             let operations: [Operation; 5] = [
                 HipOp::Memcpy.into(),
                 HipOp::GetDevice.into(),
@@ -304,7 +304,7 @@ fn any_times_in_any_order_give_a_report_and_a_page() {
                 MarkerCoreOp::RangeStartA.into(),
                 MemoryOp::Allocate.into(),
             ];
-            match operations.get(random.below(8) as usize) {
+            match operations.get(random.u64(..8) as usize) {
                 Some(operation) => {
                     let record = program.record(*operation, start, end);
                     program.records.push(record.with_field(PARENT, program.range_id));

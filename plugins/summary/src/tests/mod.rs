@@ -5,6 +5,7 @@ mod idle;
 mod ranges;
 mod tables;
 
+use fastrand::Rng;
 use rocscope_plugin::abi::PARENT;
 use rocscope_plugin::prelude::*;
 use rocscope_plugin::testing::Harness;
@@ -15,17 +16,6 @@ use crate::report::{Cause, Report};
 
 const US: u64 = 1000;
 const MS: u64 = 1000 * US;
-
-/// Numbers that are the same in every run.
-pub(crate) struct Random(pub(crate) u64);
-
-impl Random {
-    pub(crate) fn below(&mut self, limit: u64) -> u64 {
-        self.0 =
-            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 16) % limit
-    }
-}
 
 /// A program on one thread at a time, with a clock of its own and two GPUs.
 struct Program {

@@ -6,7 +6,13 @@ use anyhow::Result;
 use libloading::os::unix::Library;
 use rocscope_demo::hip::Gpu;
 
-/// A range, and three each of `hipGetDevice`, `hipModuleLaunchKernel` and a kernel.
+/// How many of a step's events are in which table of the report, under which name.
+pub(crate) const STEP: [(u64, &str, &str); 4] = [
+    (1, "ranges", "step"),
+    (3, "calls", "hipGetDevice"),
+    (3, "calls", "hipModuleLaunchKernel"),
+    (3, "kernels", "vectorized_elementwise_kernel"),
+];
 pub(crate) const STEP_EVENTS: u64 = 10;
 /// Launches between synchronizes fit in the queue.
 const BURST_STEPS: u64 = 200;

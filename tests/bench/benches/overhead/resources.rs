@@ -10,7 +10,7 @@ use rocscope_plugin::{
 use rocscope_store::Batch;
 
 use crate::table::Target::AtMost;
-use crate::table::{Figure, Target};
+use crate::table::{Against, Figure, Target};
 use crate::worker::{Cores, Worker};
 
 const MEBIBYTE: f64 = (1 << 20) as f64;
@@ -30,9 +30,10 @@ pub(crate) fn disk() -> Result<Vec<Figure>> {
     };
     let call = bytes_for_each("--hip-trace", "jittered-calls", Domain::Hip)?;
     let dispatch = bytes_for_each("--kernel-trace", "jittered-launches", Domain::KernelDispatch)?;
+    let bytes = Against::Nothing { unit: "bytes" };
     Ok(vec![
-        Figure::new("disk for a call, with jitter", call, "bytes", AtMost(7.0)),
-        Figure::new("disk for a dispatch, with jitter", dispatch, "bytes", AtMost(24.0)),
+        Figure::new("disk for a call, with jitter", call, bytes, AtMost(7.0)),
+        Figure::new("disk for a dispatch, with jitter", dispatch, bytes, AtMost(24.0)),
     ])
 }
 
@@ -50,9 +51,8 @@ fn added_memory(
         let [traced, untraced] = workers.each_mut().map(|worker| worker.run(operation, count));
         let [traced, untraced] =
             [traced?, untraced?].map(|answer| answer.peak_bytes as f64 / MEBIBYTE);
-        let figure =
-            Figure::new(format!("memory at {total} {what}"), traced - untraced, "MiB", target);
-        figures.push(figure.beside(format!("on {untraced:.1}")));
+        let against = Against::Baseline { baseline: untraced, unit: "MiB" };
+        figures.push(Figure::new(format!("memory at {total} {what}"), traced, against, target));
     }
     let [found] = workers[0].recorded([recorded])?;
     ensure!(found == totals[1], "the trace has {found} of {} {what}", totals[1]);
@@ -95,7 +95,12 @@ pub(crate) fn start_and_exit() -> Result<Vec<Figure>> {
         }
     }
     let figure = |(name, [untraced, traced]): (&str, [f64; 2])| {
-        Figure::new(name, traced - untraced, "ms", AtMost(15.0)).beside(format!("on {untraced:.1}"))
+        Figure::new(
+            name,
+            traced,
+            Against::Baseline { baseline: untraced, unit: "ms" },
+            AtMost(15.0),
+        )
     };
     Ok(["start-up", "exit, with no summary"].into_iter().zip(least).map(figure).collect())
 }
@@ -134,7 +139,12 @@ pub(crate) fn idle_and_delay() -> Result<Vec<Figure>> {
     let share = 100.0 * used_ns as f64 / began.elapsed().as_nanos() as f64;
     let delay = "from a kernel's end to its record, longest of 10";
     Ok(vec![
-        Figure::new("our threads while idle, of one core", share, "%", AtMost(0.1)),
-        Figure::new(delay, longest_ns as f64 / 1e6, "ms", AtMost(10.0)),
+        Figure::new(
+            "our threads while idle, of one core",
+            share,
+            Against::Nothing { unit: "%" },
+            AtMost(0.1),
+        ),
+        Figure::new(delay, longest_ns as f64 / 1e6, Against::Nothing { unit: "ms" }, AtMost(10.0)),
     ])
 }

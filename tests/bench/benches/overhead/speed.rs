@@ -6,25 +6,29 @@ use rocscope_plugin::{HipOp, HsaOp, KernelDispatchOp, MarkerCoreOp};
 
 use crate::peers;
 use crate::table::Target::{AtLeast, AtMost};
-use crate::table::{Figure, Target, median};
+use crate::table::{Against, Figure, Target, median};
 use crate::worker::{Cores, Worker};
 
-const TURNS: u64 = 15;
-/// Enough to go round a thread's ring several times.
-const CALLS: u64 = 200_000;
-const LAUNCHES: u64 = 5_000;
+const TURNS: u64 = 25;
+/// Four times round a thread's ring, so that each turn gives the writer the same work.
+const CALLS: u64 = 1 << 17;
+const LAUNCHES: u64 = 3_000;
 const WAITS: u64 = 300;
 
 /// Every experiment has the traced worker first, the untraced one second, and any peers last.
 const TRACED: usize = 0;
 const UNTRACED: usize = 1;
 
-/// Median nanoseconds for each operation, over the turns.
+/// Nanoseconds for each operation.
 #[derive(Clone, Copy)]
 struct Cost {
+    /// In the best turn, as a machine that is shared has a fast mode and a slow one.
     thread: f64,
+    /// The median, for two threads, whose best turn is the one in which they hardly met.
+    usual_thread: f64,
+    /// The median.
     wall: f64,
-    /// In rocscope's own threads.
+    /// In rocscope's own threads, in their best turn.
     tracer: f64,
     /// Records that a peer made of each.
     peer_records: f64,
@@ -54,14 +58,16 @@ fn contest(
         }
     }
     let cost = |turns: &Vec<[Answer; 2]>| {
-        let each = |of: fn(&[Answer; 2]) -> u64| {
-            median(turns.iter().map(|turn| of(turn) as f64 / count as f64).collect())
+        let each = |of: fn(&[Answer; 2]) -> u64| -> Vec<f64> {
+            turns.iter().map(|turn| of(turn) as f64 / count as f64).collect()
         };
+        let least = |values: Vec<f64>| values.into_iter().fold(f64::MAX, f64::min);
         Cost {
-            thread: each(|[_, after]| after.thread_ns),
-            wall: each(|[_, after]| after.wall_ns),
-            tracer: each(|[before, after]| after.tracer_ns - before.tracer_ns),
-            peer_records: each(|[before, after]| after.peer_records - before.peer_records),
+            thread: least(each(|[_, after]| after.thread_ns)),
+            usual_thread: median(each(|[_, after]| after.thread_ns)),
+            wall: median(each(|[_, after]| after.wall_ns)),
+            tracer: least(each(|[before, after]| after.tracer_ns - before.tracer_ns)),
+            peer_records: median(each(|[before, after]| after.peer_records - before.peer_records)),
         }
     };
     let costs: Vec<(Entry, Cost)> = entries.iter().copied().zip(turns.iter().map(cost)).collect();
@@ -72,8 +78,7 @@ fn contest(
 }
 
 fn times(name: &str, ours: f64, baseline: f64, target: Target) -> Figure {
-    Figure::new(name, ours / baseline, "times", target)
-        .beside(format!("{ours:.0} ns against {baseline:.0}"))
+    Figure::new(name, ours, Against::Ratio { baseline }, target)
 }
 
 /// How many times more a peer adds than we do. roctracer has to have made `records` of each.
@@ -87,8 +92,9 @@ fn against_peer(
     let [ours, untraced, theirs] = costs;
     let made = theirs.peer_records;
     ensure!(peer != peers::ROCTRACER || made >= records, "roctracer made {made} records of {what}");
-    let added = [theirs, ours].map(|cost| cost.thread - untraced.thread);
-    Ok(times(&format!("{peer} adds to {what}, over ours"), added[0], added[1], AtLeast(target)))
+    let against = Against::Peer { baseline: untraced.thread, peer: theirs.thread };
+    let name = format!("{peer} adds to {what}, over ours");
+    Ok(Figure::new(name, ours.thread, against, AtLeast(target)))
 }
 
 pub(crate) fn calls() -> Result<Vec<Figure>> {
@@ -112,6 +118,7 @@ pub(crate) fn calls() -> Result<Vec<Figure>> {
         entries.extend([UNTRACED, TRACED, PAUSED].map(|worker| (worker, operation)));
     }
     entries.extend([KERNELS_ONLY, CALLBACKS].map(|worker| (worker, "hip-call")));
+    entries.push((CALLBACKS, "hsa-call"));
     entries.extend(peers.iter().map(|(worker, _)| (*worker, "hip-call")));
     entries.extend([UNTRACED, KERNELS_ONLY].map(|worker| (worker, "hip-working-call")));
     warm_up(&mut workers, &entries, CALLS)?;
@@ -125,12 +132,12 @@ pub(crate) fn calls() -> Result<Vec<Figure>> {
 
     let floor = cost(UNTRACED, "floor").thread;
     let adds = |name: &str, worker: usize, operation: &str, with_writer: bool, target: Target| {
-        let (traced, untraced) = (cost(worker, operation), cost(UNTRACED, operation).thread);
-        let added = traced.thread - untraced + if with_writer { traced.tracer } else { 0.0 };
-        let beside = format!("{added:.1} ns on {untraced:.1}; the floor is {floor:.1}");
-        Figure::new(name, added / floor, "floors", target).beside(beside)
+        let (traced, baseline) = (cost(worker, operation), cost(UNTRACED, operation).thread);
+        let own = traced.thread + if with_writer { traced.tracer } else { 0.0 };
+        Figure::new(name, own, Against::Floor { baseline, floor }, target)
     };
-    let [one, two] = ["hsa-call", "hsa-call-on-2"].map(|operation| cost(TRACED, operation).thread);
+    let [one, two] =
+        ["hsa-call", "hsa-call-on-2"].map(|operation| cost(TRACED, operation).usual_thread);
     let mut figures = vec![
         adds("a recorded HSA call", TRACED, "hsa-call", false, AtMost(1.3)),
         adds("a recorded HIP call", TRACED, "hip-call", false, AtMost(1.3)),
@@ -155,7 +162,8 @@ pub(crate) fn calls() -> Result<Vec<Figure>> {
             false,
             AtMost(0.15),
         ),
-        adds("a plugin's empty callback pair", CALLBACKS, "hip-call", false, AtMost(0.75)),
+        adds("an empty callback pair, on an HSA call", CALLBACKS, "hsa-call", false, AtMost(0.75)),
+        adds("an empty callback pair, on a HIP call", CALLBACKS, "hip-call", false, AtMost(0.75)),
         times("a call on each of two threads, against one", two, one, AtMost(1.15)),
     ];
     for (worker, peer) in peers {

@@ -1,13 +1,41 @@
 //! The closing table: each figure's best, median and worst, against its target.
+//!
+//! A baseline or a floor that met with noise would make tracing look cheap. So every process's result
+//! is set against the least that those were in any process of the run.
 
 /// One process's result for one row.
 pub(crate) struct Figure {
     name: String,
-    unit: &'static str,
-    value: f64,
     target: Target,
-    /// What it was worked out from.
-    beside: String,
+    own: f64,
+    against: Against,
+}
+
+/// What a result is set against, and so how it reads. Times are in nanoseconds unless named.
+#[derive(Clone, Copy)]
+pub(crate) enum Against {
+    Nothing {
+        unit: &'static str,
+    },
+    /// What it adds to this.
+    Baseline {
+        baseline: f64,
+        unit: &'static str,
+    },
+    /// The same, in floors.
+    Floor {
+        baseline: f64,
+        floor: f64,
+    },
+    /// How many times this it is.
+    Ratio {
+        baseline: f64,
+    },
+    /// How many times more than it a peer adds.
+    Peer {
+        baseline: f64,
+        peer: f64,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -18,17 +46,48 @@ pub(crate) enum Target {
 }
 
 impl Figure {
-    pub(crate) fn new(
-        name: impl Into<String>,
-        value: f64,
-        unit: &'static str,
-        target: Target,
-    ) -> Self {
-        Self { name: name.into(), unit, value, target, beside: String::new() }
+    pub(crate) fn new(name: impl Into<String>, own: f64, against: Against, target: Target) -> Self {
+        Self { name: name.into(), target, own, against }
+    }
+}
+
+impl Against {
+    fn references(&mut self) -> Vec<&mut f64> {
+        match self {
+            Self::Nothing { .. } => vec![],
+            Self::Baseline { baseline, .. } | Self::Ratio { baseline } => vec![baseline],
+            Self::Floor { baseline, floor: other } | Self::Peer { baseline, peer: other } => {
+                vec![baseline, other]
+            }
+        }
     }
 
-    pub(crate) fn beside(self, beside: String) -> Self {
-        Self { beside, ..self }
+    fn least(mut self, mut other: Self) -> Self {
+        let pairs = self.references().into_iter().zip(other.references());
+        pairs.for_each(|(own, other)| *own = own.min(*other));
+        self
+    }
+
+    /// A result's value and its unit, and what that was worked out from.
+    fn read(self, own: f64) -> (f64, &'static str, String) {
+        match self {
+            Self::Nothing { unit } => (own, unit, String::new()),
+            Self::Baseline { baseline, unit } => {
+                (own - baseline, unit, format!("on {baseline:.1}"))
+            }
+            Self::Floor { baseline, floor } => {
+                let added = own - baseline;
+                let beside = format!("{added:.1} ns on {baseline:.1}; the floor is {floor:.1}");
+                (added / floor, "floors", beside)
+            }
+            Self::Ratio { baseline } => {
+                (own / baseline, "times", format!("{own:.0} ns against {baseline:.0}"))
+            }
+            Self::Peer { baseline, peer } => {
+                let (ours, theirs) = (own - baseline, peer - baseline);
+                (theirs / ours, "times", format!("{theirs:.0} ns against {ours:.0}"))
+            }
+        }
     }
 }
 
@@ -55,11 +114,10 @@ impl Table {
             );
         }
         for mut row in self.0 {
-            row.sort_by(|one, other| one.value.total_cmp(&other.value));
-            if matches!(row[0].target, Target::AtLeast(_)) {
-                row.reverse();
-            }
-            let Figure { name, unit, value: best, target, beside } = &row[0];
+            row.sort_by(|one, other| one.own.total_cmp(&other.own));
+            let Figure { name, target, own, against } = &row[0];
+            let against = row.iter().map(|figure| figure.against).fold(*against, Against::least);
+            let (best, unit, beside) = &against.read(*own);
             let verdict =
                 |limit: &f64, is_met| format!("{limit} {}", if is_met { "met" } else { "MISSED" });
             let verdict = match target {
@@ -67,7 +125,8 @@ impl Table {
                 Target::AtMost(limit) => verdict(limit, best <= limit),
                 Target::AtLeast(limit) => verdict(limit, best >= limit),
             };
-            let (median, worst) = (row[row.len() / 2].value, row[row.len() - 1].value);
+            let [median, worst] =
+                [row.len() / 2, row.len() - 1].map(|at| against.read(row[at].own).0);
             println!("{name:52}{best:8.2}{median:8.2}{worst:8.2}  {unit:8}{verdict:14}{beside}");
         }
     }

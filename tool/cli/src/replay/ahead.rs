@@ -1,39 +1,57 @@
-//! Decoding on a thread of its own, which takes about as long as the plugins do.
+//! Decoding on a thread of its own, which takes about as long as the fastest plugins do.
+
+use std::sync::mpsc::{channel, sync_channel};
 
 use anyhow::Result;
-use rocscope_store::{Batch, Cut, Reader};
+use rocscope_store::{Cut, Events, Reader, Step};
 
-/// As [`Reader::read_part`]. Both closures run on the calling thread.
+/// More would only push them out of the processor's cache before their turn.
+const BATCHES_AHEAD: usize = 3;
+
+/// A batch on its way from one thread to the other.
+enum Sent {
+    Definitions(Vec<u64>),
+    Events(Events),
+}
+
+/// As [`Reader::read_steps`]. `take` runs on the calling thread.
 pub(super) fn read_ahead(
     reader: &mut Reader,
     cut: &Cut,
-    mut take: impl FnMut(Batch<'_>),
-    mut progress: impl FnMut(u64),
+    take: &mut dyn FnMut(Step<'_>),
 ) -> Result<()> {
-    const BATCHES_AHEAD: usize = 8;
-    enum Read {
-        Definitions(Vec<u64>),
-        Events(Vec<u64>),
-        Bytes(u64),
-    }
-    let (sender, receiver) = std::sync::mpsc::sync_channel(BATCHES_AHEAD);
+    let ((sender, receiver), (give_back, given_back)) = (sync_channel(BATCHES_AHEAD), channel());
     std::thread::scope(|scope| {
         let reading = scope.spawn(move || {
-            // The other end is gone only if this process is panicking.
-            let send = |read| _ = sender.send(read);
-            let copy = |batch: Batch<'_>| match batch {
-                Batch::Definitions(words) => send(Read::Definitions(words.to_vec())),
-                Batch::Events(words) => send(Read::Events(words.to_vec())),
-            };
-            reader.read_part(cut, copy, |bytes| send(Read::Bytes(bytes)))
+            // Progress goes with the next batch, as each message may wake a thread.
+            let mut bytes = 0;
+            let read = reader.read_steps(cut, &mut |step| {
+                let sent = match step {
+                    Step::Definitions(words) => Sent::Definitions(words.to_vec()),
+                    Step::Events(events) => {
+                        let used = given_back.try_recv().unwrap_or_default();
+                        Sent::Events(std::mem::replace(events, used))
+                    }
+                    Step::Progress(more) => return bytes += more,
+                };
+                // The other end is gone only if this process is panicking.
+                _ = sender.send((sent, std::mem::take(&mut bytes)));
+            });
+            read.map(|()| bytes)
         });
-        for read in receiver {
-            match read {
-                Read::Definitions(words) => take(Batch::Definitions(&words)),
-                Read::Events(words) => take(Batch::Events(&words)),
-                Read::Bytes(bytes) => progress(bytes),
+        for (sent, bytes) in receiver {
+            match sent {
+                Sent::Definitions(words) => take(Step::Definitions(&words)),
+                Sent::Events(mut events) => {
+                    take(Step::Events(&mut events));
+                    // Nobody wants the last ones back.
+                    _ = give_back.send(events);
+                }
             }
+            take(Step::Progress(bytes));
         }
-        Ok(reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
+        let bytes = reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        take(Step::Progress(bytes));
+        Ok(())
     })
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
 
+use rocscope_core::catalog::{Catalog, Key};
 use rocscope_core::os::{lock, print_line};
 use rocscope_core::plugins::{LoadedPlugin, Options, Subscriptions};
 use rocscope_plugin::abi::abi_stable::sabi_trait::TD_Opaque;
@@ -14,10 +15,12 @@ use rocscope_plugin::abi::abi_stable::std_types::{
 };
 use rocscope_plugin::abi::{HostAbi, HostObject, PluginObject, RawContext, RawPending, Tally};
 use rocscope_plugin::{
-    CodeObjectOp, CorrelationOp, Host, Operation, OperationSet, Process, Record, RecordIter,
+    CodeObjectOp, CorrelationOp, Domain, Host, Operation, OperationSet, Process, Record, RecordIter,
 };
+use rocscope_store::Events;
 
-use super::{KnownProcess, Results, Trace};
+use super::known::{KnownProcess, Processes};
+use super::{Results, Trace};
 
 pub(super) struct ReplayedPlugin {
     host: ReplayHost,
@@ -40,8 +43,10 @@ struct State {
 
 struct Context {
     records: OperationSet,
+    /// Those of which it wants every record.
+    whole_domains: Vec<Domain>,
     is_running: AtomicBool,
-    /// By process, how many of its definitions have been offered.
+    /// By process, how many words of its definitions have been offered.
     told: Mutex<Vec<usize>>,
 }
 
@@ -61,8 +66,9 @@ impl ReplayedPlugin {
         self.running().is_some()
     }
 
-    /// Gives each running context the definitions that it has not had, and then these events.
-    pub(super) fn deliver(&self, process: usize, events: &[u64]) {
+    /// Gives each running context the definitions that it has not had, and then these events,
+    /// which are some or all of that batch's.
+    pub(super) fn deliver(&self, process: usize, events: &[u64], batch: &Events) {
         let contexts = lock(&self.host.0.contexts).clone();
         for (id, context) in
             (0..).zip(contexts).filter(|(_, context)| context.is_running.load(Relaxed))
@@ -73,8 +79,10 @@ impl ReplayedPlugin {
                     object.records(id, process as u32, words.into());
                 }
             };
-            hand_over(&join(self.new_definitions(&context, process).into_iter().filter(is_wanted)));
-            if RecordIter::new(events).all(|record| is_wanted(&record)) {
+            hand_over(&self.new_definitions(&context, process));
+            if batch.are_all_of(&context.whole_domains)
+                || RecordIter::new(events).all(|record| is_wanted(&record))
+            {
                 hand_over(events);
             } else {
                 hand_over(&join(RecordIter::new(events).filter(is_wanted)));
@@ -90,13 +98,14 @@ impl ReplayedPlugin {
         self.object.as_ref().filter(|_| !self.host.0.has_failed.load(Relaxed))
     }
 
-    fn new_definitions(&self, context: &Context, process: usize) -> Vec<Record<'static>> {
+    fn new_definitions(&self, context: &Context, process: usize) -> Vec<u64> {
         let mut told = lock(&context.told);
         let length = told.len().max(process + 1);
         told.resize(length, 0);
         self.host.with_process(process as u32, |known| {
-            known.definitions[std::mem::replace(&mut told[process], known.definitions.len())..]
-                .to_vec()
+            let all = known.definitions();
+            let new = RecordIter::new(&all[std::mem::replace(&mut told[process], all.len())..]);
+            join(new.filter(|definition| context.records.contains(definition.operation())))
         })
     }
 }
@@ -109,10 +118,11 @@ pub(super) fn join<'a>(records: impl Iterator<Item = Record<'a>>) -> Vec<u64> {
 
 /// A process that can be asked for these definitions, and for nothing else.
 pub(crate) fn process_defined_by<'a>(definitions: impl Iterator<Item = Record<'a>>) -> Process {
-    let processes = Mutex::new(vec![KnownProcess::default()]);
-    let trace =
-        Trace { output_folder: Default::default(), results: Results::StandardError, processes };
-    trace.add_definitions(0, &join(definitions));
+    let mut processes = Processes::default();
+    processes.each.push(KnownProcess::default());
+    processes.define(0, &join(definitions));
+    let (output_folder, processes) = (Default::default(), Mutex::new(processes));
+    let trace = Trace { output_folder, results: Results::StandardError, processes };
     let host = ReplayHost::new(&Arc::new(trace), "", Options::default());
     Host::new(HostObject::from_value(host, TD_Opaque)).process()
 }
@@ -136,7 +146,17 @@ impl ReplayHost {
     }
 
     fn with_process<R: Default>(&self, process: u32, body: impl FnOnce(&KnownProcess) -> R) -> R {
-        lock(&self.0.trace.processes).get(process as usize).map(body).unwrap_or_default()
+        lock(&self.0.trace.processes).each.get(process as usize).map(body).unwrap_or_default()
+    }
+
+    fn look_up<R: Default>(
+        &self,
+        process: u32,
+        (first, last): (Key, Key),
+        body: impl FnOnce(&Catalog) -> R,
+    ) -> R {
+        let mut processes = lock(&self.0.trace.processes);
+        processes.catalog(process as usize, first, last).map(body).unwrap_or_default()
     }
 
     fn context(&self, id: u32) -> Option<Arc<Context>> {
@@ -155,8 +175,12 @@ impl ReplayHost {
                 self.say("wants to know when correlation ids retire, which a trace does not keep")
             });
         }
+        let is_whole = |domain: &Domain| {
+            OperationSet::from(*domain).without(subscriptions.records.clone()).is_empty()
+        };
         let mut contexts = lock(&self.0.contexts);
         contexts.push(Arc::new(Context {
+            whole_domains: Domain::ALL.iter().copied().filter(is_whole).collect(),
             records: subscriptions.records,
             is_running: AtomicBool::new(false),
             told: Mutex::default(),
@@ -250,21 +274,22 @@ impl HostAbi for ReplayHost {
     }
 
     fn process_count(&self) -> u32 {
-        lock(&self.0.trace.processes).len() as u32
+        lock(&self.0.trace.processes).each.len() as u32
     }
 
     fn definition(&self, process: u32, operation: u32, id: u64) -> ROption<RSlice<'static, u64>> {
-        self.with_process(process, |known| known.catalog.get_words((operation, id)))
+        let key = (operation, id);
+        self.look_up(process, (key, key), |catalog| catalog.get_words(key))
     }
 
     fn definitions(&self, process: u32, operation: u32) -> RVec<RSlice<'static, u64>> {
-        self.with_process(process, |known| known.catalog.all_words(operation))
+        let keys = ((operation, 0), (operation, u64::MAX));
+        self.look_up(process, keys, |catalog| catalog.all_words(operation))
     }
 
     fn code_object_bytes(&self, process: u32, id: u64) -> RResult<RVec<u8>, RString> {
-        let definition = self.with_process(process, |known| {
-            known.catalog.get((CodeObjectOp::Load.operation().code(), id))
-        });
+        let key = (CodeObjectOp::Load.operation().code(), id);
+        let definition = self.look_up(process, (key, key), |catalog| catalog.get(key));
         let definition = definition.ok_or_else(|| format!("there is no code object {id}"));
         definition
             .and_then(|definition| rocscope_code_object::contents(definition, false))

@@ -4,6 +4,7 @@
 
 mod ahead;
 mod host;
+mod known;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,16 +12,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use rocscope_core::catalog::Catalog;
 use rocscope_core::os::{lock, print_line};
 use rocscope_core::plugins::LoadedPlugin;
-use rocscope_plugin::abi::Tally;
 use rocscope_plugin::{ProcessInfo, Record, RecordIter};
-use rocscope_store::{Batch, Cut, Damage, Reader, Run};
+use rocscope_store::{Cut, Damage, Events, Reader, Run, Step};
 
 use self::ahead::read_ahead;
 use self::host::ReplayedPlugin;
 pub(crate) use self::host::process_defined_by;
+use self::known::Processes;
 
 pub(crate) const FOLLOW_PERIOD: Duration = Duration::from_millis(100);
 
@@ -63,33 +63,16 @@ pub(crate) struct Candidate<'a> {
 struct Sources {
     /// Those that are left out too.
     folders: BTreeSet<PathBuf>,
-    readers: Vec<(Reader, Cut)>,
+    /// Those that have more to read, each with its index.
+    unread: Vec<(usize, Reader, Cut)>,
     bytes: u64,
 }
 
-/// What plugins can look up.
+/// What all plugins' hosts share.
 struct Trace {
     output_folder: PathBuf,
     results: Results,
-    processes: Mutex<Vec<KnownProcess>>,
-}
-
-#[derive(Default)]
-struct KnownProcess {
-    catalog: Catalog,
-    /// In the order in which they were made.
-    definitions: Vec<Record<'static>>,
-    ledger: Vec<Tally>,
-    unfinished: Vec<u64>,
-}
-
-impl Trace {
-    fn add_definitions(&self, process: usize, words: &[u64]) {
-        let known = &mut lock(&self.processes)[process];
-        known
-            .definitions
-            .extend(RecordIter::new(words).map(|definition| known.catalog.insert(definition)));
-    }
+    processes: Mutex<Processes>,
 }
 
 impl Replay<'_> {
@@ -108,29 +91,33 @@ impl Replay<'_> {
             results: self.results,
             processes: Mutex::default(),
         });
-        let (mut sources, mut done) = (Sources::default(), 0);
+        let (mut sources, mut done, mut damage) = (Sources::default(), 0, Vec::new());
         self.find_processes(&trace, part, &mut sources)?;
         let plugins: Vec<ReplayedPlugin> =
             plugins.into_iter().map(|plugin| ReplayedPlugin::start(&trace, plugin)).collect();
         while plugins.iter().any(ReplayedPlugin::is_running) {
             let may_grow = self.run.is_launching();
             self.find_processes(&trace, part, &mut sources)?;
-            let Sources { readers, bytes, .. } = &mut sources;
-            for (index, (reader, cut)) in readers.iter_mut().enumerate() {
+            for (index, mut reader, cut) in std::mem::take(&mut sources.unread) {
                 let progress = |more| {
                     done += more;
-                    (part.progress)(done, done.max(*bytes));
+                    (part.progress)(done, done.max(sources.bytes));
                 };
-                if !reader.is_complete() {
-                    read(&trace, index, reader, (cut, part.keep), &plugins, progress)?;
+                read(&trace, index, &mut reader, (&cut, part.keep), &plugins, progress)?;
+                if self.follow && !reader.is_complete() {
+                    sources.unread.push((index, reader, cut));
+                } else {
+                    damage.extend(reader.damage());
+                    lock(&trace.processes).put_aside(index);
                 }
             }
-            if !self.follow || !may_grow && readers.iter().all(|(reader, _)| reader.is_complete()) {
+            if !self.follow || !may_grow && sources.unread.is_empty() {
                 break;
             }
             std::thread::sleep(FOLLOW_PERIOD);
         }
-        sources.readers.iter().for_each(|(reader, _)| tell_of_damage(&reader.damage()));
+        damage.extend(sources.unread.iter().flat_map(|(_, reader, _)| reader.damage()));
+        tell_of_damage(&damage);
         plugins.iter().for_each(ReplayedPlugin::finish);
         Ok(plugins.iter().all(ReplayedPlugin::is_running))
     }
@@ -151,10 +138,10 @@ impl Replay<'_> {
                 .find_map(|record| Some((record.payload::<ProcessInfo>()?, record.start_ns())));
             let (info, start_ns) = own.unwrap_or_default();
             if let Some(cut) = (part.cut)(&Candidate { folder: &folder, info, start_ns }) {
-                lock(&trace.processes).push(KnownProcess::default());
-                trace.add_definitions(sources.readers.len(), &words);
+                let mut processes = lock(&trace.processes);
                 sources.bytes += reader.log_bytes()?;
-                sources.readers.push((reader, cut));
+                sources.unread.push((processes.each.len(), Reader::new(&folder), cut));
+                processes.add(&folder, &words);
             }
             sources.folders.insert(folder);
         }
@@ -176,25 +163,25 @@ fn read(
     reader: &mut Reader,
     (cut, keep): (&Cut, Option<&Keep<'_>>),
     plugins: &[ReplayedPlugin],
-    progress: impl FnMut(u64),
+    mut progress: impl FnMut(u64),
 ) -> Result<()> {
-    let take = |batch: Batch<'_>| match batch {
-        Batch::Definitions(words) => trace.add_definitions(index, words),
-        Batch::Events(words) => {
-            let kept = keep
-                .map(|keep| host::join(RecordIter::new(words).filter(|event| keep(index, *event))));
-            plugins
-                .iter()
-                .for_each(|plugin| plugin.deliver(index, kept.as_deref().unwrap_or(words)));
+    read_ahead(reader, cut, &mut |step| match step {
+        Step::Definitions(words) => lock(&trace.processes).define(index, words),
+        Step::Events(batch) => {
+            let kept = keep.map(|keep| {
+                host::join(RecordIter::new(batch.words()).filter(|event| keep(index, *event)))
+            });
+            let events = kept.as_deref().unwrap_or(batch.words());
+            plugins.iter().for_each(|plugin| plugin.deliver(index, events, batch));
         }
-    };
-    read_ahead(reader, cut, take, progress)?;
-    plugins.iter().for_each(|plugin| plugin.deliver(index, &[]));
+        Step::Progress(bytes) => progress(bytes),
+    })?;
+    plugins.iter().for_each(|plugin| plugin.deliver(index, &[], &Events::default()));
     let unfinished = reader.unfinished();
     let is_wanted = |open: &Record<'_>| {
         open.start_ns() < cut.window.end && keep.is_none_or(|keep| keep(index, *open))
     };
-    let known = &mut lock(&trace.processes)[index];
+    let known = &mut lock(&trace.processes).each[index];
     known.unfinished = host::join(RecordIter::new(&unfinished).filter(is_wanted));
     known.ledger = reader.ledger();
     Ok(())

@@ -1,0 +1,118 @@
+//! What plugins can look up about the processes of a replay.
+//!
+//! A definition that a plugin has been given has to last as long as the command. A framework
+//! defines tens of thousands of kernels, and a job has up to thousands of ranks, so a kernel's
+//! definition is kept only once it is asked for. Until then it is in memory while its process is
+//! being read, and is read again if it is wanted at another time.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use rocscope_core::catalog::{Catalog, Key, key_of};
+use rocscope_plugin::abi::Tally;
+use rocscope_plugin::{CodeObjectOp, Operation, Record, RecordIter};
+use rocscope_store::Reader;
+
+#[derive(Default)]
+pub(super) struct Processes {
+    pub(super) each: Vec<KnownProcess>,
+    /// Those of one process that is not being read, by its index.
+    recalled: Option<(usize, Definitions)>,
+}
+
+#[derive(Default)]
+pub(super) struct KnownProcess {
+    folder: PathBuf,
+    kept: Catalog,
+    /// While it is being read.
+    definitions: Option<Definitions>,
+    pub(super) ledger: Vec<Tally>,
+    pub(super) unfinished: Vec<u64>,
+}
+
+/// All of a process's.
+#[derive(Default)]
+struct Definitions {
+    /// In the order in which they were made.
+    words: Vec<u64>,
+    /// Where among those each kernel's begin.
+    of_kernels: BTreeMap<Key, usize>,
+}
+
+fn is_of_kernel(operation: Operation) -> bool {
+    operation == CodeObjectOp::KernelRegister || operation == CodeObjectOp::KernelUnregister
+}
+
+impl Definitions {
+    fn add(&mut self, words: &[u64]) {
+        for definition in RecordIter::new(words) {
+            if is_of_kernel(definition.operation()) {
+                self.of_kernels.entry(key_of(definition)).or_insert(self.words.len());
+            }
+            self.words.extend_from_slice(definition.words());
+        }
+    }
+}
+
+impl KnownProcess {
+    fn keep_all_but_kernels(&mut self, words: &[u64]) {
+        for definition in RecordIter::new(words).filter(|it| !is_of_kernel(it.operation())) {
+            self.kept.insert(definition);
+        }
+    }
+
+    /// Those that its read has given so far, in the order in which they were made.
+    pub(super) fn definitions(&self) -> &[u64] {
+        self.definitions.as_ref().map_or(&[], |definitions| &definitions.words)
+    }
+}
+
+impl Processes {
+    /// Adds a process, with the definitions that it has made so far.
+    pub(super) fn add(&mut self, folder: &Path, definitions: &[u64]) {
+        let process = KnownProcess { folder: folder.to_owned(), ..KnownProcess::default() };
+        self.each.push_mut(process).keep_all_but_kernels(definitions);
+    }
+
+    /// Takes the next definitions of a process's read, which begins with its first.
+    pub(super) fn define(&mut self, index: usize, words: &[u64]) {
+        let process = &mut self.each[index];
+        process.keep_all_but_kernels(words);
+        process.definitions.get_or_insert_default().add(words);
+    }
+
+    /// The process will not be read any more. An exporter finishes with it as the next one begins.
+    pub(super) fn put_aside(&mut self, index: usize) {
+        self.recalled = self.each[index].definitions.take().map(|definitions| (index, definitions));
+    }
+
+    /// A catalog that has all of a process's definitions with the keys from one to another, which
+    /// are of one operation.
+    pub(super) fn catalog(&mut self, index: usize, first: Key, last: Key) -> Option<&Catalog> {
+        let KnownProcess { folder, kept, definitions, .. } = self.each.get_mut(index)?;
+        let is_kept = first == last && kept.get(first).is_some();
+        if is_kept || !is_of_kernel(Operation::from_code(first.0)) {
+            return Some(kept);
+        }
+        let definitions = match definitions {
+            Some(definitions) => definitions,
+            None => {
+                self.recalled.take_if(|(other, _)| *other != index);
+                &mut self.recalled.get_or_insert_with(|| (index, read_again(folder))).1
+            }
+        };
+        for (_, &at) in definitions.of_kernels.range(first..=last) {
+            kept.insert(Record::parse(&definitions.words[at..])?);
+        }
+        Some(kept)
+    }
+}
+
+/// Those that are gone by now read as unknown kernels.
+fn read_again(folder: &Path) -> Definitions {
+    let mut definitions = Definitions::default();
+    if let Err(error) = Reader::new(folder).read_definitions(|words| definitions.add(words)) {
+        rocscope_core::os::print_line(format_args!("rocscope: kernels lack their names: {error}"));
+    }
+    definitions
+}
