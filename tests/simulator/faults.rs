@@ -1,7 +1,7 @@
 //! Injected faults: the program meets them, and the journal stays true.
 
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
-use rocscope_gpu_sim_interface::{DRIFT_LAG_NS, Fault};
+use rocscope_gpu_sim_interface::{DRIFT_LAG_NS, Fault, OFFSET_LAG_NS};
 
 use crate::scenario::{Scenario, numbers};
 
@@ -92,6 +92,26 @@ fn a_drifting_clock_runs_fast_and_starts_kernels_before_their_launch() {
     let true_ticks = (last.truth()[1] - first.truth()[1]) / 10;
     let gained = last.end_ticks - first.end_ticks - true_ticks;
     assert!(gained.abs_diff(true_ticks * 50 / 1_000_000) <= 1, "{gained} in {true_ticks}");
+}
+
+#[test]
+fn timestamps_from_another_epoch_keep_their_distance() {
+    for kernel in kernels_under("offset") {
+        assert!(kernel.row.falsified.contains(Fault::Offset));
+        assert_eq!(kernel.row.reported_start, Some(kernel.row.start - OFFSET_LAG_NS));
+    }
+}
+
+#[test]
+fn a_lagging_read_index_stays_behind_kernels_that_have_ended() {
+    let (indices, _) = Scenario::hsa("read_indices").faults("lagging-index").pass();
+    assert_eq!(indices, "0 0 0 0 0 0 0 8 8 8 ");
+}
+
+#[test]
+fn a_literal_doorbell_runs_nothing_past_its_value() {
+    let (_, journal) = Scenario::hsa("short_doorbell").faults("literal-doorbell").pass();
+    assert_eq!(journal.kernels().len(), 2);
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn a_bad_setting_is_explained_and_leaves_no_gpu() {
         (GPUS_VARIABLE, "9", "from 1 to 8"),
         (GFX_VARIABLE, "gfx1100", "gfx90a or gfx942"),
         (KERNEL_TIMES_VARIABLE, "gemm=400", "ns, us, ms or s"),
-        (FAULTS_VARIABLE, "drift,late", "remap, reversed, overlapping or drift"),
+        (FAULTS_VARIABLE, "drift,late", "remap, reversed, overlapping, drift"),
         (JOURNAL_VARIABLE, "/dev/null/journals", "a folder that you can write"),
     ] {
         let run = Scenario::hsa("overtaking").env(variable, value).command.run().exit_code(1);

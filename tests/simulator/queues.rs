@@ -20,12 +20,12 @@ fn nothing_starts_without_a_doorbell() {
 }
 
 #[test]
-fn profiling_is_latched_from_the_first_dispatch_until_a_remap() {
+fn profiling_is_latched_from_the_first_packet_until_a_remap() {
     let (stamped, journal) = Scenario::hsa("profiling_latch").pass();
-    // Never on; on too late; remapped; on in time; off too late.
-    assert_eq!(stamped, "00111");
+    // Never on; on too late; remapped; on in time; off too late; on after a barrier.
+    assert_eq!(stamped, "001110");
     let timed: Vec<bool> = journal.kernels().iter().map(|row| row.timed).collect();
-    assert_eq!(timed, [false, false, true, true, true]);
+    assert_eq!(timed, [false, false, true, true, true, false]);
 }
 
 #[test]
@@ -114,6 +114,13 @@ fn the_runtime_can_shut_down_and_start_again() {
 fn an_unknown_packet_completes_and_is_noted() {
     let (_, journal) = Scenario::hsa("unknown_packet").pass();
     assert_eq!(journal.of(Kind::UnknownPacket).len(), 1);
+}
+
+#[test]
+fn an_extended_dispatch_runs_its_clusters() {
+    let (_, journal) = Scenario::hsa("extended_dispatch").pass();
+    assert_eq!(journal.kernel_names(), ["quick"]);
+    assert_eq!(journal.kernels()[0].grid, [3 * 2 * 8, 4 * 3 * 4, 5 * 7 * 2]);
 }
 
 #[test]

@@ -108,7 +108,7 @@ fn each_kernel_names_the_gpu_that_ran_it() {
             let gpu = gpus[executed.gpu as usize].id;
             assert_eq!((kernel.width, &kernel.agent), (executed.gpu + 1, &format!("Agent {gpu}")));
             let queue = queues.iter().find(|queue| u64::from(queue.id) == kernel.queue).unwrap();
-            assert_eq!(u64::from(queue.agent_id), gpu);
+            assert_eq!(queue.agent_id, gpu);
         }
     }
 }

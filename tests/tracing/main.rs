@@ -9,6 +9,7 @@ mod command;
 mod endings;
 mod events;
 mod exports;
+mod hardware;
 mod kernels;
 mod launching;
 mod markers;

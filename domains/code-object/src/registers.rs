@@ -1,8 +1,7 @@
 //! How many registers a kernel is given, from its descriptor.
 //!
 //! The descriptor holds counts in granules whose size depends on the architecture, as LLVM's guide
-//! to its AMDGPU back end lays out. They are what the hardware allots, so they may be a little more
-//! than the compiler says that it used.
+//! to its AMDGPU back end lays out. So they may be a little more than the compiler says that it used.
 
 /// A kernel descriptor.
 pub(crate) type Descriptor = [u8; 64];
@@ -32,8 +31,9 @@ pub(crate) fn count(descriptor: &Descriptor, architecture: &str) -> Registers {
             let vector = ((word(RESOURCE_3) & 0x3f) + 1) * 4;
             (vector, (vector_granules * 8).saturating_sub(vector))
         } else {
-            let vector =
-                vector_granules * if word(PROPERTIES) & WAVEFRONT_OF_32 != 0 { 8 } else { 4 };
+            let granule = if architecture.starts_with("gfx125") { 8 } else { 4 };
+            let is_narrow = word(PROPERTIES) & WAVEFRONT_OF_32 != 0;
+            let vector = vector_granules * if is_narrow { 2 * granule } else { granule };
             (vector, if architecture == "gfx908" { vector } else { 0 })
         };
     Registers { scalar, vector, accumulation }
@@ -58,5 +58,6 @@ mod tests {
         assert_eq!(counts(&descriptor, "gfx950"), [32, 20, 4]);
         descriptor[PROPERTIES + 1] = 4;
         assert_eq!(counts(&descriptor, "gfx1100"), [128, 24, 0]);
+        assert_eq!(counts(&descriptor, "gfx1250"), [128, 48, 0]);
     }
 }

@@ -60,11 +60,13 @@ pub(crate) fn discover(runtime: &Runtime) {
     let handles: Vec<hsa_agent_t> =
         attribute(|list| Some(unsafe { runtime.core.hsa_iterate_agents_fn?(Some(collect), list) }))
             .unwrap_or_default();
-    let agents = handles.into_iter().map(|handle| Asker { runtime, handle });
-    let gpus: Vec<Asker<'_>> = agents
-        .clone()
-        .filter(|agent| agent.get::<u32>(HSA_AGENT_INFO_DEVICE) == HSA_DEVICE_TYPE_GPU)
-        .collect();
+    // A neural processor is an agent too, but gives no node, and would pass for the first CPU.
+    let agents = handles
+        .into_iter()
+        .map(|handle| Asker { runtime, handle })
+        .filter(|agent| [HSA_DEVICE_TYPE_CPU, HSA_DEVICE_TYPE_GPU].contains(&agent.device_type()));
+    let gpus: Vec<Asker<'_>> =
+        agents.clone().filter(|agent| agent.device_type() == HSA_DEVICE_TYPE_GPU).collect();
     let order = properties::hip_order(
         &gpus.iter().map(|gpu| gpu.text(HSA_AMD_AGENT_INFO_UUID)).collect::<Vec<String>>(),
     );
@@ -96,6 +98,10 @@ impl Asker<'_> {
         .unwrap_or_default()
     }
 
+    fn device_type(&self) -> hsa_device_type_t {
+        self.get(HSA_AGENT_INFO_DEVICE)
+    }
+
     /// A name has up to 64 bytes, and need not end within them.
     fn text(&self, what: u32) -> String {
         let bytes = self.get::<[[u8; 32]; 3]>(what);
@@ -109,7 +115,7 @@ impl Asker<'_> {
         let mut info = AgentInfo::default();
         info.id = self.get(HSA_AMD_AGENT_INFO_DRIVER_NODE_ID);
         info.handle = Handle(self.handle.handle);
-        info.device_type = self.get(HSA_AGENT_INFO_DEVICE);
+        info.device_type = self.device_type();
         info.compute_units = self.get(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT);
         info.wavefront_size = self.get(HSA_AGENT_INFO_WAVEFRONT_SIZE);
         info.max_clock_mhz = self.get(HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY);
@@ -120,7 +126,7 @@ impl Asker<'_> {
             (self.text(HSA_AGENT_INFO_NAME), self.text(HSA_AMD_AGENT_INFO_PRODUCT_NAME));
         let text = format!(
             "{name}\0{product_name}\0{}",
-            properties::lines(info.id, &self.properties(&info))
+            properties::lines(info.id.into(), &self.properties(&info))
         );
         let definition = self
             .runtime
@@ -150,10 +156,7 @@ impl Asker<'_> {
             ("grid_max_dim_z", grid_z),
         ];
         let texts = [
-            (
-                "agent_type",
-                ["CPU", "GPU"].get(info.device_type as usize).unwrap_or(&"UNK").to_string(),
-            ),
+            ("agent_type", if info.is_gpu() { "GPU" } else { "CPU" }.to_owned()),
             ("name", self.text(HSA_AGENT_INFO_NAME)),
             ("vendor_name", self.text(HSA_AGENT_INFO_VENDOR_NAME)),
             ("product_name", self.text(HSA_AMD_AGENT_INFO_PRODUCT_NAME)),

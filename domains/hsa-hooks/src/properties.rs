@@ -7,7 +7,7 @@ const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
 
 /// A line of `name value` for each: the driver's for this node, the runtime's, and some that follow
 /// from those.
-pub(crate) fn lines(node: u32, from_runtime: &[(&str, String)]) -> String {
+pub(crate) fn lines(node: u64, from_runtime: &[(&str, String)]) -> String {
     let read = |file: &str| {
         std::fs::read_to_string(format!("{TOPOLOGY}/{node}/{file}")).unwrap_or_default()
     };

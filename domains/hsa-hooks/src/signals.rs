@@ -122,7 +122,9 @@ struct Watch {
 }
 
 impl Watch {
-    fn progress(&self) -> Progress {
+    /// With `is_known_done`, new times are believed whatever the value: a GPU or raw memory can reset
+    /// a signal where no hook sees it.
+    fn progress(&self, is_known_done: bool) -> Progress {
         let value = self.signal.value();
         let has_fallen =
             !self.is_touched && value <= self.value_at_submit.saturating_sub(self.packets.into());
@@ -132,7 +134,9 @@ impl Watch {
         let ticks = self.signal.ticks();
         let has_new_times = ticks[1] != self.end_at_submit;
         match (self.packets, self.is_touched) {
-            (1, _) if has_new_times && (has_fallen || self.is_touched) => Progress::Timed(ticks),
+            (1, _) if has_new_times && (has_fallen || self.is_touched || is_known_done) => {
+                Progress::Timed(ticks)
+            }
             (1, false) if !has_fallen => Progress::Running,
             // The times are those of whichever packet finished last.
             (2.., true) if has_new_times && value <= 0 => Progress::Untimed,
@@ -178,8 +182,9 @@ fn filter(signal: hsa_signal_t) -> &'static AtomicU32 {
 
 impl Watches {
     /// Looks at the signal, and closes the watch if its packets are done.
-    fn update(&mut self, index: usize) -> Progress {
-        let progress = self.all[index].outcome.unwrap_or_else(|| self.all[index].progress());
+    fn update(&mut self, index: usize, is_known_done: bool) -> Progress {
+        let watch = &self.all[index];
+        let progress = watch.outcome.unwrap_or_else(|| watch.progress(is_known_done));
         if matches!(progress, Progress::Timed(_) | Progress::Untimed) {
             self.close(index, progress);
         }
@@ -189,7 +194,7 @@ impl Watches {
     /// The signal's watch, if its packets are still not done.
     fn still_open(&mut self, signal: hsa_signal_t) -> Option<usize> {
         let index = *self.open.get(&signal.handle)?;
-        self.update(index);
+        self.update(index, false);
         self.all[index].outcome.is_none().then_some(index)
     }
 
@@ -243,7 +248,7 @@ pub unsafe fn watch(signal: hsa_signal_t, work: Work) -> Ticket {
 /// How far a packet is. With `is_known_done`, it has finished whatever its signal says.
 pub fn poll(ticket: Ticket, is_known_done: bool) -> Progress {
     let mut watches = lock(&WATCHES);
-    let progress = match watches.update(ticket.0) {
+    let progress = match watches.update(ticket.0, is_known_done) {
         Progress::Running | Progress::Unclear if is_known_done => Progress::Untimed,
         progress => progress,
     };

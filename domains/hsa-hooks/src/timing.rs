@@ -7,8 +7,8 @@ use rocscope_plugin::{Domain, Reason, Timing};
 
 use crate::Runtime;
 
-/// The clocks never disagree by this much. Times that end so long before the work was asked for are
-/// those of the signal's last use.
+/// A copy that the GPU did not time has the times of its signal's last use. They are known by ending
+/// this long before it was asked for. A kernel's are known to be new, however far off its clock is.
 const STALE_NS: u64 = 100_000_000;
 
 /// The times for a record.
@@ -31,7 +31,8 @@ pub fn judge(
     seen_ns: u64,
 ) -> Judged {
     let is_fresh = |raw: &[u64; 2]| {
-        raw[0].max(raw[1]).saturating_add(STALE_NS) > enqueue_ns && !raw.contains(&0)
+        let is_recent = raw[0].max(raw[1]).saturating_add(STALE_NS) > enqueue_ns;
+        (is_recent || domain == Domain::KernelDispatch) && !raw.contains(&0)
     };
     match raw_ns.and_then(|raw| Some(raw).filter(is_fresh).ok_or(Reason::NO_TIMES)) {
         Ok(raw_ns) => match repair(raw_ns, enqueue_ns, seen_ns) {

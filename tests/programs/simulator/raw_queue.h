@@ -89,6 +89,15 @@ static inline packet_t barrier(hsa_packet_type_t type, hsa_signal_t first, hsa_s
     return packet;
 }
 
+/* The same dispatch in AMD's extended packet, with a grid of 3x4x5 clusters of 2x3x7 workgroups. */
+static inline packet_t extended(packet_t packet) {
+    enum { EXTENDED_FORMAT = 3 };
+    packet.header = packet.header & ~0xff | HSA_PACKET_TYPE_VENDOR_SPECIFIC;
+    packet.setup = EXTENDED_FORMAT | 3 << 8;
+    packet.grid_size_x = 3, packet.grid_size_y = 4 | 5 << 16, packet.grid_size_z = 2 | 3 << 8 | 7 << 16;
+    return packet;
+}
+
 /* Writes a slot, header last, and leaves the write index alone. */
 static inline packet_t *put(hsa_queue_t *queue, uint64_t index, packet_t packet) {
     while (index - hsa_queue_load_read_index_scacquire(queue) >= queue->size) usleep(100);

@@ -54,6 +54,11 @@ static void profiling_latch(void) {
     print_whether_stamped(early);
     OK(hsa_amd_profiling_set_profiler_enabled(early, 0));
     print_whether_stamped(early);
+
+    hsa_queue_t *flushed = new_queue();
+    run(flushed, barrier(HSA_PACKET_TYPE_BARRIER_AND, (hsa_signal_t){0}, (hsa_signal_t){0}));
+    OK(hsa_amd_profiling_set_profiler_enabled(flushed, 1));
+    print_whether_stamped(flushed);
 }
 
 static void overtaking(void) {
@@ -228,6 +233,31 @@ static void unknown_packet(void) {
     run(new_queue(), (packet_t){.header = HSA_PACKET_TYPE_VENDOR_SPECIFIC,
                                 .setup = UNKNOWN_VENDOR_FORMAT,
                                 .completion_signal = new_signal()});
+}
+
+static void extended_dispatch(void) { run(new_queue(), extended(dispatch("quick", BARRIER_BIT))); }
+
+/* Prints the read index after each of ten kernels has ended. */
+static void read_indices(void) {
+    hsa_queue_t *queue = new_queue();
+    for (int i = 0; i < 10; i++) {
+        run(queue, dispatch("quick", BARRIER_BIT));
+        printf("%lu ", hsa_queue_load_read_index_scacquire(queue));
+    }
+}
+
+/* Of two packets that the write index covers, the doorbell is rung for the first. */
+static void short_doorbell(void) {
+    hsa_queue_t *queue = new_queue();
+    packet_t packets[] = {dispatch("quick", BARRIER_BIT), dispatch("quick", BARRIER_BIT)};
+    for (int i = 0; i < 2; i++) put(queue, i, packets[i]);
+    hsa_queue_store_write_index_screlease(queue, 2);
+    hsa_signal_store_screlease(queue->doorbell_signal, 0);
+    wait_for(packets[0].completion_signal);
+    let_hardware_look();
+    EXPECT(!is_done(packets[1]));
+    ring(queue);
+    wait_for(packets[1].completion_signal);
 }
 
 static void fault(void) {
@@ -406,6 +436,9 @@ int main(int argc, char **argv) {
     SCENARIO(overfill);
     SCENARIO(restart);
     SCENARIO(unknown_packet);
+    SCENARIO(extended_dispatch);
+    SCENARIO(read_indices);
+    SCENARIO(short_doorbell);
     SCENARIO(fault);
     SCENARIO(copies);
     SCENARIO(timed_copies);

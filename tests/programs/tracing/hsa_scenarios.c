@@ -156,6 +156,25 @@ static void first_index_doorbell(void) {
     }
 }
 
+/* As two threads of HIP 6.1 may: a packet's header is copied before its body, and meanwhile the
+ * doorbell rings for the packet before it. */
+static void header_first(void) {
+    hsa_queue_t *queue = new_queue();
+    for (int i = 0; i < 20; i++) {
+        packet_t first = plain(), second = plain();
+        uint64_t index = hsa_queue_add_write_index_screlease(queue, 1);
+        hsa_queue_add_write_index_screlease(queue, 1);
+        put(queue, index, first);
+        packet_t half = second;
+        half.grid_size_x = 1000;
+        packet_t *slot = put(queue, index + 1, half);
+        hsa_signal_store_screlease(queue->doorbell_signal, index);
+        *slot = second;
+        hsa_signal_store_screlease(queue->doorbell_signal, index + 1);
+        drain(queue);
+    }
+}
+
 /* Kernel 1 goes by the API, 2 to 101 do not, and 102 is on another queue. */
 static void raw_index(void) {
     hsa_queue_t *queue = new_queue();
@@ -238,6 +257,16 @@ static void unknown_packet(void) {
                           .setup = UNKNOWN_VENDOR_FORMAT,
                           .completion_signal = new_signal()});
     run(queue, signalled());
+}
+
+/* The runtime makes this copy with a kernel, on the queue that has served the loading of code. */
+static void copy_by_the_runtimes_kernel(void) {
+    enum { BYTES = 4096 };
+    char *memory;
+    hsa_signal_t done = new_signal();
+    OK(hsa_amd_memory_lock(aligned_alloc(BYTES, 2 * BYTES), 2 * BYTES, &gpu, 1, (void **)&memory));
+    OK(hsa_amd_memory_async_copy(memory + BYTES, gpu, memory, gpu, BYTES, 0, NULL, done));
+    wait_for(done);
 }
 
 static void hasty_exit(void) {
@@ -336,6 +365,7 @@ int main(int argc, char **argv) {
     SCENARIO(index_calls);
     SCENARIO(big_batches);
     SCENARIO(first_index_doorbell);
+    SCENARIO(header_first);
     SCENARIO(raw_index);
     SCENARIO(raw_doorbell);
     SCENARIO(cooperative);
@@ -343,6 +373,7 @@ int main(int argc, char **argv) {
     SCENARIO(profiling_disabled);
     SCENARIO(restart);
     SCENARIO(unknown_packet);
+    SCENARIO(copy_by_the_runtimes_kernel);
     SCENARIO(hasty_exit);
     SCENARIO(reload);
     SCENARIO(resources);

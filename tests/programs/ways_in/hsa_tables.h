@@ -13,5 +13,5 @@ struct root {
     struct table *core, *amd;
 };
 
-enum core_slot { QUEUE_CREATE = 7, SIGNAL_STORE_SCRELEASE = 42, EXECUTABLE_FREEZE = 86 };
-enum amd_slot { INTERCEPT_CREATE = 37, INTERCEPT_REGISTER = 38 };
+enum core_slot { AGENT_GET_INFO = 6, QUEUE_CREATE = 7, SIGNAL_STORE_SCRELEASE = 42, EXECUTABLE_FREEZE = 86 };
+enum amd_slot { INTERCEPT_CREATE = 37, INTERCEPT_REGISTER = 38, RUNTIME_QUEUE_REGISTER = 41 };

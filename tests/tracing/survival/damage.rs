@@ -92,13 +92,9 @@ fn harm_to_any_other_file_is_named_and_costs_no_event() {
 #[test]
 fn no_command_panics_or_hangs_on_a_trace_with_seeded_damage() {
     let (mut sample, out) = (Sample::unpack(), tempfile::tempdir().unwrap());
-    let mut seed = 1_u64;
-    let mut random_byte = || {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (seed >> 56) as u8
-    };
+    let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..25 {
-        let bytes = Vec::from_iter((0..30 * Edit::BYTES).map(|_| random_byte()));
+        let bytes = Vec::from_iter((0..30 * Edit::BYTES).map(|_| random.u8(..)));
         sample.damage(Edit::all_in(&bytes).filter(Edit::is_overwrite));
         for command in ["status --all", "report", "export -d out -f csv"] {
             let (name, flags) = command.split_once(' ').unwrap_or((command, ""));

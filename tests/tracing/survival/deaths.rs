@@ -63,12 +63,12 @@ fn die(flags: &str, steps: u64, ending: &str) -> (Finished, bool) {
     (run, has_gone_round)
 }
 
-fn kill_at_seeded_moments(mut seed: u64, ending: &str) {
-    let mut rounds = 0;
+fn kill_at_seeded_moments(seed: u64, ending: &str) {
+    let (mut random, mut rounds) = (fastrand::Rng::with_seed(seed), 0);
     for _ in 0..100 {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         // Most moments are early, where threads start and make their files.
-        let steps = (seed >> 40) % [30, 300, 1000, 5000][(seed >> 32) as usize % 4];
+        let latest = [30, 300, 1000, 5000][random.usize(..4)];
+        let steps = random.u64(..latest);
         let (run, has_gone_round) = die("-q", steps, ending);
         assert_eq!(run.status.signal(), Some(libc::SIGKILL), "{run}");
         rounds += u32::from(has_gone_round);

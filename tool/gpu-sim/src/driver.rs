@@ -4,11 +4,8 @@
 //! whose locks may be held and whose hardware thread is gone, and gets its own if it asks.
 
 use std::ffi::c_int;
-use std::fs::File;
 use std::io;
-use std::mem::MaybeUninit;
-use std::os::fd::{IntoRawFd, RawFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::RawFd;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, Once, OnceLock, RwLock};
@@ -21,7 +18,7 @@ use crate::gpu::{Gpu, KFD_FILE_BYTES};
 use crate::hardware::Hardware;
 use crate::journal::Journal;
 use crate::memory::Memory;
-use crate::sysfs::memory_file;
+use crate::memory_file::{Identity, MemoryFile};
 use crate::virtual_memory::VirtualMemory;
 
 type DriverCell = OnceLock<Result<Driver, Errno>>;
@@ -50,22 +47,6 @@ impl Device {
     }
 }
 
-struct Node {
-    device: Device,
-    file: File,
-    /// libdrm duplicates descriptors, so one is known by its file system and inode.
-    identity: (u64, u64),
-}
-
-impl Node {
-    fn new(device: Device) -> io::Result<Self> {
-        let file = memory_file(c"rocscope-simulated-device")?;
-        file.set_len(KFD_FILE_BYTES)?;
-        let metadata = file.metadata()?;
-        Ok(Self { device, file, identity: (metadata.dev(), metadata.ino()) })
-    }
-}
-
 pub(crate) struct Driver {
     pub(crate) settings: &'static Settings,
     pub(crate) memory: RwLock<Memory>,
@@ -74,24 +55,24 @@ pub(crate) struct Driver {
     pub(crate) events: Events,
     pub(crate) hardware: Hardware,
     pub(crate) journal: Journal,
-    nodes: Vec<Node>,
+    nodes: Vec<(Device, MemoryFile)>,
 }
 
 impl Driver {
     /// Opens a device node.
     pub(crate) fn open(device: Device, settings: &'static Settings) -> Result<RawFd, Errno> {
         let driver = current_cell().get_or_init(|| Self::new(settings)).as_ref().map_err(|&e| e)?;
-        let node = driver.nodes.iter().find(|node| node.device == device).ok_or(Errno::INVALID)?;
-        Ok(node.file.try_clone()?.into_raw_fd())
+        let (_, node) = driver.nodes.iter().find(|node| node.0 == device).ok_or(Errno::INVALID)?;
+        Ok(node.new_descriptor()?)
     }
 
     /// The driver and device that a descriptor stands for, if it is one of ours.
     pub(crate) fn behind(fd: c_int) -> Option<(&'static Self, Device)> {
         // SAFETY: `CURRENT` is null or a leaked cell.
         let driver = unsafe { CURRENT.load(Ordering::Acquire).as_ref() }?.get()?.as_ref().ok()?;
-        let identity = identity_of(fd)?;
-        let node = driver.nodes.iter().find(|node| node.identity == identity)?;
-        Some((driver, node.device))
+        let identity = Identity::of(fd)?;
+        let (device, _) = driver.nodes.iter().find(|(_, node)| node.identity == identity)?;
+        Some((driver, *device))
     }
 
     pub(crate) fn gpu(&self, kfd_id: u32) -> Result<Gpu, Errno> {
@@ -109,8 +90,10 @@ impl Driver {
                 ));
             })?,
         };
-        let nodes = Device::all(settings).map(Node::new).collect::<io::Result<Vec<_>>>()?;
-        let hardware = Hardware::new(&nodes[0].file)?;
+        let node =
+            |device| Ok((device, MemoryFile::new(c"rocscope-simulated-device", KFD_FILE_BYTES)?));
+        let nodes = Device::all(settings).map(node).collect::<io::Result<Vec<_>>>()?;
+        let hardware = Hardware::new(&nodes[0].1.file)?;
         Ok(Self {
             settings,
             memory: RwLock::default(),
@@ -121,15 +104,6 @@ impl Driver {
             nodes,
         })
     }
-}
-
-/// The file system and inode behind a descriptor.
-pub(crate) fn identity_of(fd: c_int) -> Option<(u64, u64)> {
-    let mut status = MaybeUninit::<libc::stat>::uninit();
-    // SAFETY: `status` has room for the answer, and is read only once `fstat` has filled it.
-    let status =
-        unsafe { (libc::fstat(fd, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }?;
-    Some((status.st_dev, status.st_ino))
 }
 
 fn current_cell() -> &'static DriverCell {

@@ -18,6 +18,7 @@ mod interpose;
 mod ioctl;
 mod journal;
 mod memory;
+mod memory_file;
 mod sysfs;
 mod virtual_memory;
 

@@ -7,22 +7,14 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::fs::File;
-use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::{AsRawFd, RawFd};
 
-use crate::driver::identity_of;
 use crate::errno::Errno;
 use crate::memory::{Allocation, Memory};
-use crate::sysfs::memory_file;
+use crate::memory_file::{Identity, MemoryFile};
 
 /// A buffer's handle is in these bits and above of the offset at which the CPU can map it.
 const MMAP_OFFSET_SHIFT: u32 = 32;
-
-struct Buffer {
-    file: File,
-    identity: (u64, u64),
-}
 
 struct Mapping {
     buffer: u64,
@@ -34,24 +26,21 @@ struct Mapping {
 
 #[derive(Default)]
 pub(crate) struct VirtualMemory {
-    buffers: BTreeMap<u64, Buffer>,
+    buffers: BTreeMap<u64, MemoryFile>,
     by_address: BTreeMap<u64, Mapping>,
 }
 
 impl VirtualMemory {
     pub(crate) fn export(&mut self, handle: u64, bytes: u64) -> Result<RawFd, Errno> {
         if let Entry::Vacant(entry) = self.buffers.entry(handle) {
-            let file = memory_file(c"rocscope-simulated-buffer")?;
-            file.set_len(bytes)?;
-            let metadata = file.metadata()?;
-            entry.insert(Buffer { file, identity: (metadata.dev(), metadata.ino()) });
+            entry.insert(MemoryFile::new(c"rocscope-simulated-buffer", bytes)?);
         }
-        Ok(self.buffers[&handle].file.try_clone()?.into_raw_fd())
+        Ok(self.buffers[&handle].new_descriptor()?)
     }
 
     /// The handle of the buffer that this process exported as `fd`.
     pub(crate) fn import(&self, fd: RawFd) -> Result<u32, Errno> {
-        let identity = identity_of(fd).ok_or(Errno(libc::EBADF))?;
+        let identity = Identity::of(fd).ok_or(Errno(libc::EBADF))?;
         let found = self.buffers.iter().find(|(_, buffer)| buffer.identity == identity);
         found.and_then(|(&handle, _)| handle.try_into().ok()).ok_or(Errno::INVALID)
     }

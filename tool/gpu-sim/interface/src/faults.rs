@@ -7,6 +7,9 @@ use std::str::FromStr;
 /// more than the simulator usually takes to see a doorbell, so most starts precede their launch.
 pub const DRIFT_LAG_NS: u64 = 2_000_000;
 
+/// How far timestamps are behind the clock counters under [`Fault::Offset`], in nanoseconds.
+pub const OFFSET_LAG_NS: u64 = 500_000_000;
+
 /// One way to misbehave. Each goes by a count, so the same work meets the same faults.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -19,10 +22,24 @@ pub enum Fault {
     Overlapping,
     /// The GPU's clock runs 50 ppm fast, and timestamps lag it by [`DRIFT_LAG_NS`].
     Drift,
+    /// Timestamps count from another epoch, and so lag the GPU's clock by [`OFFSET_LAG_NS`].
+    Offset,
+    /// A dispatch moves its queue's read index in memory only to a multiple of 8.
+    LaggingIndex,
+    /// A doorbell lets packets run only up to the index that it was rung with.
+    LiteralDoorbell,
 }
 
 impl Fault {
-    const ALL: [Self; 4] = [Self::Remap, Self::Reversed, Self::Overlapping, Self::Drift];
+    const ALL: [Self; 7] = [
+        Self::Remap,
+        Self::Reversed,
+        Self::Overlapping,
+        Self::Drift,
+        Self::Offset,
+        Self::LaggingIndex,
+        Self::LiteralDoorbell,
+    ];
 
     /// Its spelling in the settings and the journal.
     pub fn name(self) -> &'static str {
@@ -31,6 +48,9 @@ impl Fault {
             Self::Reversed => "reversed",
             Self::Overlapping => "overlapping",
             Self::Drift => "drift",
+            Self::Offset => "offset",
+            Self::LaggingIndex => "lagging-index",
+            Self::LiteralDoorbell => "literal-doorbell",
         }
     }
 }
@@ -64,7 +84,8 @@ impl FromStr for Faults {
         for name in text.split_terminator(',').map(str::trim) {
             let known = Fault::ALL.into_iter().find(|fault| fault.name() == name);
             faults.insert(known.ok_or_else(|| {
-                format!("{name:?} is not a fault; give remap, reversed, overlapping or drift")
+                let names = Fault::ALL.map(Fault::name).join(", ");
+                format!("{name:?} is not a fault; give some of {names}")
             })?);
         }
         Ok(faults)

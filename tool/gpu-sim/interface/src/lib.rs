@@ -9,7 +9,7 @@ mod faults;
 pub mod journal;
 mod settings;
 
-pub use faults::{DRIFT_LAG_NS, Fault, Faults};
+pub use faults::{DRIFT_LAG_NS, Fault, Faults, OFFSET_LAG_NS};
 pub use settings::{
     FAULTS_VARIABLE, GFX_VARIABLE, GPUS_VARIABLE, Gfx, JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE,
     KernelTime, KernelTimes, MAX_GPUS, Settings, SettingsError, VARIABLES,

@@ -59,7 +59,7 @@ impl Settings {
     }
 
     /// Reads any environment, such as the one that a child is about to get.
-    pub fn from_lookup(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self, SettingsError> {
+    fn from_lookup(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self, SettingsError> {
         let lookup = |variable| lookup(variable).filter(|value| !value.is_empty());
         Ok(Self {
             gpus: parse(GPUS_VARIABLE, lookup, parse_gpus)?,

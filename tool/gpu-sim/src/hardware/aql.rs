@@ -39,6 +39,7 @@ const NEVER: u64 = u64::MAX;
 const PACKETS_PER_INJECTED_REMAP: u64 = 4;
 /// Fetching a long backlog again after each of those remaps would take quadratic time.
 const FETCH_AHEAD_UNDER_REMAPS: u64 = 64;
+const LAGGING_INDEX_STEP: u64 = 8;
 
 /// How one look at the queue left it.
 #[derive(PartialEq, Eq)]
@@ -81,7 +82,7 @@ pub(super) struct AqlProcessor {
     earliest_start: u64,
     /// The latest end among the packets launched so far.
     drained_at: u64,
-    /// Whether signals get timestamps. Settled by the first dispatch.
+    /// Whether signals get timestamps. Settled by the first packet.
     latched_profiling: Option<bool>,
     scratch: Scratch,
     stamper: Stamper,
@@ -193,7 +194,9 @@ impl AqlProcessor {
 
         let after_others = if packet.has_barrier_bit() { self.drained_at } else { 0 };
         let command = packet.command();
-        let profiling = self.profiling(pass.memory, matches!(command, Command::Dispatch(_)))?;
+        let may_lag = matches!(command, Command::Dispatch(_))
+            && pass.driver.settings.faults.contains(Fault::LaggingIndex);
+        let profiling = self.profiling(pass.memory)?;
         let mut launched = Launched {
             packet,
             index: self.read_index,
@@ -212,8 +215,10 @@ impl AqlProcessor {
         let header = pass.memory.word::<AtomicU16>(self.slot(self.read_index))?;
         header.store(INVALID.into(), Ordering::Relaxed);
         self.read_index += 1;
-        let read_index = pass.memory.word::<AtomicU64>(self.ring.read_index)?;
-        read_index.store(self.read_index, Ordering::Release);
+        if !may_lag || self.read_index.is_multiple_of(LAGGING_INDEX_STEP) {
+            let read_index = pass.memory.word::<AtomicU64>(self.ring.read_index)?;
+            read_index.store(self.read_index, Ordering::Release);
+        }
         Ok(true)
     }
 
@@ -339,13 +344,11 @@ impl AqlProcessor {
         Ok(true)
     }
 
-    fn profiling(&mut self, memory: &Memory, latch: bool) -> Result<bool, PageFault> {
+    fn profiling(&mut self, memory: &Memory) -> Result<bool, PageFault> {
         if let Some(profiling) = self.latched_profiling {
             return Ok(profiling);
         }
-        let profiling = self.descriptor.has(Property::Profiling, memory)?;
-        self.latched_profiling = latch.then_some(profiling);
-        Ok(profiling)
+        Ok(*self.latched_profiling.insert(self.descriptor.has(Property::Profiling, memory)?))
     }
 
     fn slot(&self, index: u64) -> u64 {

@@ -70,16 +70,31 @@ impl Packet {
         const BARRIER_OR: u8 = 5;
         const VENDOR_PM4: u8 = 1;
         const VENDOR_BARRIER_VALUE: u8 = 2;
+        const VENDOR_DISPATCH: u8 = 3;
 
         let dependencies = || std::array::from_fn(|at| Signal::new(self.body[at]));
         match (self.kind, self.vendor_format) {
             (DISPATCH, _) => Command::Dispatch(bytemuck::cast(*self)),
+            (VENDOR, VENDOR_DISPATCH) => Command::Dispatch(self.extended_dispatch()),
             (BARRIER_AND, _) => Command::BarrierAnd(Condition::AllZero(dependencies())),
             (BARRIER_OR, _) => Command::BarrierOr(Condition::AnyZero(dependencies())),
             (VENDOR, VENDOR_BARRIER_VALUE) => Command::BarrierValue(self.value_condition()),
             (VENDOR, VENDOR_PM4) => Command::Pm4,
             _ => Command::Unknown,
         }
+    }
+
+    /// It differs in giving its grid as counts of clusters, and a cluster's workgroups. The signal
+    /// that it may name to wait for is not heeded.
+    fn extended_dispatch(&self) -> Dispatch {
+        let mut dispatch: Dispatch = bytemuck::cast(*self);
+        let [x, y_and_z, cluster] = dispatch.grid;
+        let (clusters, cluster) = ([x, y_and_z & 0xffff, y_and_z >> 16], cluster.to_le_bytes());
+        dispatch.grid = std::array::from_fn(|axis| {
+            let work_items = u32::from(cluster[axis]) * u32::from(dispatch.workgroup[axis]);
+            clusters[axis].saturating_mul(work_items)
+        });
+        dispatch
     }
 
     fn value_condition(&self) -> Condition {

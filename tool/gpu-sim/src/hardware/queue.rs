@@ -5,8 +5,8 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rocscope_gpu_sim_interface::Faults;
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
+use rocscope_gpu_sim_interface::{Fault, Faults};
 
 use super::Progress;
 use super::aql::{AqlProcessor, Served};
@@ -40,7 +40,7 @@ pub(crate) struct Ring {
 
 /// Something that real hardware would not get past either.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
+pub(super) enum Fatal {
     #[error(transparent)]
     Page(#[from] PageFault),
     #[error("unknown copy-engine packet {0:#010x}")]
@@ -84,7 +84,8 @@ pub(super) struct Queue {
     ring: Ring,
     doorbell: &'static AtomicU64,
     /// The write index when the doorbell last rang. Nothing from there on may run. The value rung
-    /// is no guide: producers ring out of order, and some with the first index of a batch.
+    /// counts only under [`Fault::LiteralDoorbell`]: this thread sees just the last, and producers
+    /// ring out of order.
     rung: u64,
     paused: bool,
     processor: Processor,
@@ -106,7 +107,7 @@ impl Queue {
         Self { name, ring, doorbell, rung: 0, paused: false, processor }
     }
 
-    pub(super) fn serve(&mut self, pass: &mut Pass) -> Result<(), Fault> {
+    pub(super) fn serve(&mut self, pass: &mut Pass) -> Result<(), Fatal> {
         if self.paused {
             return Ok(());
         }
@@ -114,11 +115,13 @@ impl Queue {
         let Ok(write_index) = pass.memory.word::<AtomicU64>(self.ring.write_index) else {
             return Ok(());
         };
-        let has_rung = self.doorbell.load(Ordering::Relaxed) != QUIET
-            && self.doorbell.swap(QUIET, Ordering::SeqCst) != QUIET;
+        let has_rung = self.doorbell.load(Ordering::Relaxed) != QUIET;
+        let value = has_rung.then(|| self.doorbell.swap(QUIET, Ordering::SeqCst));
         let written = write_index.load(Ordering::SeqCst);
-        if has_rung {
-            self.rung = written;
+        if let Some(value) = value {
+            let is_literal = matches!(self.processor, Processor::Aql(_))
+                && pass.driver.settings.faults.contains(Fault::LiteralDoorbell);
+            self.rung = if is_literal { self.rung.max(value + 1) } else { written };
         }
         match &mut self.processor {
             Processor::Aql(processor) => {

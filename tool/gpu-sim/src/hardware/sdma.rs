@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use rocscope_gpu_sim_interface::Faults;
 use rocscope_gpu_sim_interface::journal::Row;
 
-use super::queue::{Fault, Pass, QueueName, Ring};
+use super::queue::{Fatal, Pass, QueueName, Ring};
 use super::stamps::Stamper;
 use super::transfer::{Layout, Source, Transfer};
 use crate::clock;
@@ -55,7 +55,7 @@ impl SdmaEngine {
         }
     }
 
-    pub(super) fn serve(&mut self, pass: &mut Pass, rung: u64) -> Result<(), Fault> {
+    pub(super) fn serve(&mut self, pass: &mut Pass, rung: u64) -> Result<(), Fatal> {
         while self.read_index < rung {
             let Some(words) = self.run_packet(pass)? else { break };
             self.read_index += 4 * words;
@@ -67,7 +67,7 @@ impl SdmaEngine {
     }
 
     /// Returns the packet's length in words, or `None` if it has to wait.
-    fn run_packet(&mut self, pass: &Pass) -> Result<Option<u64>, Fault> {
+    fn run_packet(&mut self, pass: &Pass) -> Result<Option<u64>, Fatal> {
         let memory = pass.memory;
         let packet = self.ring.address + self.read_index % self.ring.bytes;
         let word = |at: u64| memory.read::<u32>(packet + 4 * at);
@@ -125,11 +125,11 @@ impl SdmaEngine {
                 3
             }
             (CACHE_CONTROL, _) => 5,
-            _ => return Err(Fault::SdmaPacket(header)),
+            _ => return Err(Fatal::SdmaPacket(header)),
         }))
     }
 
-    fn transfer(&mut self, pass: &Pass, transfer: &Transfer) -> Result<(), Fault> {
+    fn transfer(&mut self, pass: &Pass, transfer: &Transfer) -> Result<(), Fatal> {
         let start = clock::now();
         transfer.perform(pass.memory)?;
         let part = transfer.row(self.name, start, clock::now());

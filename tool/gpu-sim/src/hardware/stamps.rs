@@ -3,12 +3,13 @@
 #![forbid(unsafe_code)]
 
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
-use rocscope_gpu_sim_interface::{DRIFT_LAG_NS, Fault, Faults};
+use rocscope_gpu_sim_interface::{DRIFT_LAG_NS, Fault, Faults, OFFSET_LAG_NS};
 
 use crate::clock;
 
 const KERNELS_PER_REVERSAL: u64 = 5;
 const KERNELS_PER_OVERLAP: u64 = 3;
+const LAGS_NS: [(Fault, u64); 2] = [(Fault::Drift, DRIFT_LAG_NS), (Fault::Offset, OFFSET_LAG_NS)];
 
 /// A start and an end, as a signal is to have them.
 pub(super) struct Report {
@@ -50,9 +51,7 @@ impl Stamper {
         if kind == Kind::Kernel {
             times = self.falsify_kernel(times, &mut falsified);
         }
-        if self.faults.contains(Fault::Drift) {
-            falsified.insert(Fault::Drift);
-        }
+        self.lags().for_each(|(fault, _)| falsified.insert(fault));
         Report {
             timestamps: times.map(|time| self.timestamp(time)),
             times: times.map(|time| self.lagged(time)),
@@ -83,7 +82,11 @@ impl Stamper {
         [start, end]
     }
 
+    fn lags(&self) -> impl Iterator<Item = (Fault, u64)> {
+        LAGS_NS.into_iter().filter(|(fault, _)| self.faults.contains(*fault))
+    }
+
     fn lagged(&self, time: u64) -> u64 {
-        if self.faults.contains(Fault::Drift) { time - DRIFT_LAG_NS } else { time }
+        self.lags().fold(time, |time, (_, lag)| time - lag)
     }
 }

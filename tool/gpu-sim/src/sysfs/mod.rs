@@ -5,10 +5,7 @@ pub(crate) mod listing;
 mod topology;
 
 use std::collections::BTreeMap;
-use std::ffi::CStr;
 use std::fs::File;
-use std::io;
-use std::os::fd::FromRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
@@ -16,6 +13,7 @@ use rocscope_gpu_sim_interface::Settings;
 
 use self::listing::Entry;
 use crate::errno::Errno;
+use crate::memory_file::MemoryFile;
 
 /// The paths that are taken over, each with its name in the [`Tree`].
 const MOUNTS: [(&str, &str); 4] = [
@@ -38,7 +36,7 @@ pub(crate) fn open(path: &str, settings: &Settings) -> Result<File, Errno> {
         Some(text) => text,
         None => list(path, settings).map(|_| "")?,
     };
-    let file = memory_file(c"rocscope-simulated-sysfs")?;
+    let file = MemoryFile::new(c"rocscope-simulated-sysfs", 0)?.file;
     file.write_all_at(text.as_bytes(), 0)?;
     Ok(file)
 }
@@ -59,15 +57,6 @@ pub(crate) fn list(path: &str, settings: &Settings) -> Result<Vec<Entry>, Errno>
     entries.dedup();
     entries.retain(|entry| !entry.name.is_empty());
     Ok(entries)
-}
-
-pub(crate) fn memory_file(name: &CStr) -> io::Result<File> {
-    // SAFETY: the name is a C string.
-    match unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) } {
-        -1 => Err(io::Error::last_os_error()),
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        fd => Ok(unsafe { File::from_raw_fd(fd) }),
-    }
 }
 
 fn split_at_mount(path: &str) -> Option<(&'static str, &str)> {

@@ -1,0 +1,70 @@
+//! What real GPUs and machines do, by the runtimes' source, that a plain simulation does not.
+
+use rocscope_gpu_sim_interface::FAULTS_VARIABLE;
+use rocscope_plugin::{
+    AgentInfo, Dispatch, KernelDispatchOp, MemoryCopy, MemoryOp, Reason, SystemOp, Timing,
+};
+use rocscope_tests::{Program, program};
+
+use crate::trace::TOLERANCE_NS;
+use crate::traced::{Traced, hsa, numbers};
+
+#[test]
+fn kernels_keep_their_durations_when_timestamps_count_from_another_epoch() {
+    let (_, trace) = hsa("hasty_exit").env(FAULTS_VARIABLE, "offset").pass();
+    assert_eq!((trace.kernels.len(), trace.noted(Reason::TIME_REPAIRED)), (1000, 1000));
+    for (kernel, executed) in trace.kernels.iter().zip(&trace.executed) {
+        let error = (kernel.end - kernel.start).abs_diff(executed.duration().unwrap());
+        assert!(error < TOLERANCE_NS, "{kernel:?}\n{executed:?}");
+    }
+}
+
+#[test]
+fn a_lagging_read_index_and_a_literal_doorbell_change_nothing() {
+    for (scenario, kernels) in [("hasty_exit", 1000), ("first_index_doorbell", 100)] {
+        let traced = hsa(scenario).env(FAULTS_VARIABLE, "lagging-index,literal-doorbell");
+        assert_eq!(traced.pass().1.assert_matches_journal().len(), kernels);
+    }
+}
+
+#[test]
+fn the_runtimes_own_queues_are_profiled_from_the_start_and_another_tool_still_hears_of_them() {
+    let tool = Program::new("ways_in/queue_listener.c").shared_library().build();
+    let (run, trace) = hsa("copy_by_the_runtimes_kernel").env("LD_PRELOAD", tool).pass();
+    let are_profiled = numbers(&run.stdout);
+    assert!(!are_profiled.is_empty() && are_profiled.iter().all(|each| *each == [1]), "{run}");
+    let copies = trace.payloads::<MemoryCopy>(MemoryOp::Copy);
+    assert_eq!(Vec::from_iter(copies.iter().map(|copy| copy.timing)), [Timing::empty()]);
+}
+
+#[test]
+fn a_neural_processor_is_not_taken_for_the_cpu() {
+    let tool = Program::new("ways_in/neural_processor.c").shared_library().build();
+    let (_, trace) = hsa("one_kernel").gpus(2).env("HSA_TOOLS_LIB", tool).pass();
+    let agents = trace.payloads::<AgentInfo>(SystemOp::Agent);
+    let agents = Vec::from_iter(agents.iter().map(|agent| (agent.id, agent.is_gpu())));
+    assert_eq!(agents, [(0, false), (2, true)]);
+    trace.assert_matches_journal();
+}
+
+#[test]
+fn a_doorbell_publishes_no_later_packet_though_its_header_is_valid() {
+    let (_, trace) = hsa("header_first").pass();
+    assert_eq!(trace.widths(), Vec::from_iter(1..=40));
+    trace.assert_matches_journal();
+}
+
+#[test]
+fn after_7_2_a_graphs_last_packet_is_left_as_hip_wrote_it() {
+    let tool = Program::new("ways_in/newer_runtime.c").shared_library().build();
+    let graphs = Traced::new(program("events/hip_events.hip")).args(["graphs"]);
+    let (_, trace) = graphs.env("HSA_TOOLS_LIB", tool).pass();
+    let kernels = trace.payloads::<Dispatch>(KernelDispatchOp::Complete);
+    assert_eq!(kernels.len(), trace.executed.len());
+    let (untimed, timed): (Vec<&Dispatch>, _) =
+        kernels.iter().partition(|kernel| kernel.timing == Timing::UNKNOWN);
+    assert!(untimed.iter().all(|kernel| kernel.graph.launch > 0), "{untimed:?}");
+    assert!(timed.iter().all(|kernel| (kernel.graph.graph_id, kernel.graph.node) != (1, 2)));
+    assert!(!untimed.is_empty() && !timed.is_empty());
+    assert_eq!(trace.noted(Reason::NO_SIGNAL), untimed.len() as u64);
+}
