@@ -4,9 +4,13 @@
 
 mod clusters;
 mod csv_files;
+mod doctor;
+mod environment;
 mod flags;
+mod help;
 mod input_files;
 mod interrupts;
 mod names;
+mod unpacking;
 mod user;
 mod windows;

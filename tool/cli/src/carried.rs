@@ -10,6 +10,7 @@ use rustix::fs::StatVfsMountFlags;
 use rustix::process::geteuid;
 
 const FOLDER_VARIABLE: &str = "ROCSCOPE_CACHE";
+const FOLDER_PREFIX: &str = "libraries-";
 
 /// A library inside the binary.
 pub struct Carried {
@@ -29,12 +30,19 @@ pub static SIMULATOR: Carried = Carried {
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librocscope_gpu_sim.so")),
 };
 
-/// No folder would do.
+/// No folder would do for rocscope's libraries.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "cannot unpack rocscope's libraries ({0}); set {FOLDER_VARIABLE} to a folder of yours from which programs may run"
 )]
 pub struct UnpackError(String);
+
+/// Whether this is the path of a library that some release has unpacked.
+pub fn is_unpacked(path: &Path) -> bool {
+    path.to_string_lossy().rsplit_once("/librocscope_").is_some_and(|(folder, _)| {
+        folder.rsplit('/').next().is_some_and(|name| name.starts_with(FOLDER_PREFIX))
+    })
+}
 
 impl Carried {
     /// The path of a copy that only this user can change.
@@ -51,8 +59,8 @@ impl Carried {
 
     fn unpack_into(&self, cache: &Path) -> io::Result<PathBuf> {
         // Named by its contents, so that no release writes over a library that another is using.
-        let folder =
-            std::path::absolute(cache)?.join(concat!("libraries-", env!("ROCSCOPE_CARRIED_HASH")));
+        let name = [FOLDER_PREFIX, env!("ROCSCOPE_CARRIED_HASH")].concat();
+        let folder = std::path::absolute(cache)?.join(name);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let folder = folder.canonicalize()?;
         check(&folder)?;

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::Command;
 use std::str::FromStr;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use clap::Args;
 use rocscope_core::os::print_line;
@@ -91,7 +91,7 @@ impl JobFlags {
         trace_folder: &Path,
         destination: &Destination,
     ) -> Result<Member, rocscope_store::Error> {
-        let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let since = UNIX_EPOCH.elapsed().unwrap_or_default();
         let place = self.place();
         let run = match (&self.run_id, place) {
             (Some(id), _) => Run::create(trace_folder, id)?,
@@ -176,6 +176,13 @@ impl Member {
             command.env(OPEN_MPI_FILES, file);
         }
         Ok(())
+    }
+
+    /// Takes back a run that is this launcher's alone, before any process is in it.
+    pub(crate) fn withdraw(&self) {
+        if self.token.is_none() {
+            let _ = std::fs::remove_dir_all(self.run.folder());
+        }
     }
 
     /// Whether to print the summary. Of a job's ranks only the first to ask does.

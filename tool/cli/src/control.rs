@@ -115,7 +115,7 @@ fn snapshot(run: &Run, folder: Option<PathBuf>) -> Result<ExitCode> {
         None => new_snapshot_folder(run.folder().parent().unwrap_or(Path::new(".")))?,
     };
     replay::tell_of_damage(&rocscope_store::snapshot(run, &folder)?);
-    print_result(&format!("{}\n", folder.display()))
+    print_result(format!("{}\n", folder.display()))
 }
 
 fn new_snapshot_folder(trace_folder: &Path) -> Result<PathBuf> {

@@ -18,7 +18,7 @@ use crate::cluster::Ranks;
 use crate::cut::{self, Source, Window};
 use crate::outputs::Exports;
 use crate::placeholders::{Destination, Launch};
-use crate::read::newest_run;
+use crate::read::{NOTHING_TRACED, newest_run};
 use crate::replay::{Candidate, Part, Replay, Results};
 use crate::{Misuse, interrupt};
 
@@ -83,9 +83,7 @@ impl Export {
         let mut sources = cut::sources(&replay)?;
         let (processes, run_start) = (sources.len(), cut::first_start(&sources));
         if processes == 0 {
-            print_line(
-                "rocscope: nothing was traced in this run, because no process called HSA, HIP or ROCTx.",
-            );
+            print_line(format_args!("rocscope: {NOTHING_TRACED}."));
             return Ok(ExitCode::SUCCESS);
         }
         let share = Place::of_this_process().and_then(|place| Some((place.rank, place.size?)));

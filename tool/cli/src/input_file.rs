@@ -20,7 +20,7 @@ const MAX_BYTES: u64 = 1 << 20;
 const MISSPELT_KEY: (&str, &str) = ("hsa-finalize-trace", "hsa-finalizer-trace");
 
 /// Flags that say nothing about a job.
-const NOT_KEYS: [&str; 3] = ["input", "help", "version"];
+const NOT_KEYS: [&str; 4] = ["input", "for", "help", "version"];
 
 /// Flags by their keys.
 pub(crate) type Job = Map<String, Value>;

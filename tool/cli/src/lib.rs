@@ -30,5 +30,6 @@
 pub mod carried;
 mod embed;
 
+pub use carried::UnpackError;
 pub use embed::{StartError, start};
 pub use rocscope_plugin as plugin;

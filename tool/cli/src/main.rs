@@ -4,11 +4,16 @@ mod cluster;
 mod config_file;
 mod control;
 mod cut;
+mod doctor;
+#[cfg(test)]
+mod documented;
+mod environment;
 mod export;
 mod foreign_flags;
 mod input_file;
 mod interrupt;
 mod launch;
+mod manuals;
 mod outputs;
 mod placeholders;
 mod plugin_command;
@@ -20,13 +25,14 @@ mod report;
 mod run;
 mod run_flags;
 mod selection;
+mod simulation;
 mod status;
 mod switch;
 mod tables;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use rocscope_core::os::print_line;
 
 /// A tracer for AMD's ROCm: HSA and HIP calls, kernels, code objects and ROCTx markers.
@@ -34,19 +40,26 @@ use rocscope_core::os::print_line;
 #[command(
     name = "rocscope",
     version,
+    disable_help_flag = true,
     after_help = "\
 Examples:
   rocscope run -- ./program               trace it, and print where its time went
   rocscope run --simulate -- ./program    the same on a machine with no GPU
-  rocscope report rocscope-out            read the trace again"
+  rocscope report rocscope-out            read the trace again
+  rocscope doctor                         check that this machine can trace"
 )]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Print help; `rocscope help COMMAND` also explains each value
+    #[arg(short, long, global = true, action = ArgAction::HelpShort)]
+    help: (),
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Trace a program, and print where its time went
+    #[command(override_usage = "rocscope run [OPTIONS] -- PROGRAM [ARG]...", after_help = run::EXAMPLES)]
     Run(Box<run_flags::Arguments>),
     Report(report::Report),
     Diff(report::Diff),
@@ -56,6 +69,14 @@ enum Command {
     Ctl(control::Control),
     #[command(subcommand)]
     Plugin(plugin_command::PluginCommand),
+    /// Print the variables that trace a program with no launcher, as in a container or a service
+    #[command(after_help = environment::EXAMPLES)]
+    Env(Box<environment::Env>),
+    Doctor(doctor::Doctor),
+    #[command(hide = true)]
+    Workload(doctor::workload::Workload),
+    #[command(hide = true)]
+    Manuals(manuals::Manuals),
 }
 
 /// An error in how the command was called, as opposed to one that it met.
@@ -73,6 +94,10 @@ fn main() -> ExitCode {
         Command::Status(status) => status.run(),
         Command::Ctl(control) => control.run(),
         Command::Plugin(command) => command.run(),
+        Command::Env(env) => env.run(),
+        Command::Doctor(doctor) => doctor.run(),
+        Command::Workload(workload) => workload.run(),
+        Command::Manuals(manuals) => manuals.run(Cli::command()),
     };
     outcome.unwrap_or_else(|error| {
         print_line(format_args!("rocscope: {error:#}"));

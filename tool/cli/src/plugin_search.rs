@@ -56,7 +56,8 @@ impl PluginFlags {
         }
         let has_separator = |bytes: &[u8]| bytes.contains(&b'\t') || bytes.contains(&b'\n');
         match specs.iter().find(|spec| {
-            has_separator(spec.path.as_os_str().as_bytes()) || spec.options.contains('\n')
+            has_separator(spec.path.as_os_str().as_bytes())
+                || has_separator(spec.options.as_bytes())
         }) {
             Some(spec) => Err(Misuse(format!(
                 "plugin {:?} has a tab or a line break in its path or options; remove it",

@@ -14,6 +14,9 @@ use rocscope_store::Run;
 use crate::replay::{self, Results};
 use crate::{Misuse, plugin_search};
 
+pub(crate) const NOTHING_TRACED: &str =
+    "nothing was traced in this run, because no process called HSA, HIP or ROCTx";
+
 /// Give plugins the records of a saved or growing trace
 #[derive(Args)]
 #[command(
@@ -62,9 +65,7 @@ fn replay_newest(
     }
     let run = &newest_run(trace)?;
     if !follow && run.processes()?.is_empty() {
-        print_line(
-            "rocscope: nothing was traced in this run, because no process called HSA, HIP or ROCTx.",
-        );
+        print_line(format_args!("rocscope: {NOTHING_TRACED}."));
         return Ok(ExitCode::SUCCESS);
     }
     let replay = replay::Replay {
@@ -97,8 +98,8 @@ pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
 }
 
 /// Prints a command's result. A reader such as `head` may have seen enough.
-pub(crate) fn print_result(text: &str) -> Result<ExitCode> {
-    match std::io::stdout().write_all(text.as_bytes()) {
+pub(crate) fn print_result(text: impl AsRef<[u8]>) -> Result<ExitCode> {
+    match std::io::stdout().write_all(text.as_ref()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             bail!("cannot print: {error}")
         }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
 use regex_lite::Regex;
 use rocscope_core::settings::{Period, Settings, Switches};
 
 use crate::Misuse;
+use crate::switch::{Switch, is_on};
 
 /// Opening and closing a period takes some tens of microseconds, on a thread that may be late.
 const SHORTEST_PERIOD: Duration = Duration::from_micros(100);
@@ -22,12 +22,10 @@ pub(crate) struct Recording {
     #[arg(long)]
     args: bool,
     /// Record only from roctxProfilerResume(0) to roctxProfilerPause(0)
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "yes")]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, switch())]
     selected_regions: Option<bool>,
     /// The same, but regions nest, and only the outermost pause ends one
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "yes")]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, switch())]
     selected_regions_ref_count: Option<bool>,
     /// Wait, record, and repeat; 0 repeats is for ever. Several run in turn
     #[arg(short = 'P', long, value_name = "DELAY:DURATION:REPEATS", num_args = 1..)]
@@ -36,8 +34,7 @@ pub(crate) struct Recording {
     #[arg(long, value_name = "UNIT", default_value = "sec")]
     collection_period_unit: Unit,
     /// Name each kernel after the innermost pushed range that it was launched in
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "yes")]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, switch())]
     kernel_rename: Option<bool>,
     /// Record only the kernels whose name or symbol has a match for this
     #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
@@ -78,7 +75,7 @@ enum OnFull {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum QueueMethod {
+pub(crate) enum QueueMethod {
     /// Hold the write index back, and edit packets in the program's own ring
     InPlace,
     /// Use the runtime's intercept queue: slower, for hardware on which the default fails
@@ -90,13 +87,12 @@ impl Recording {
     pub(crate) fn settings(&self) -> Result<Settings, Misuse> {
         let mut switches = Switches::empty();
         switches.set(Switches::ARGUMENTS, self.args);
-        let regions_nest = self.selected_regions_ref_count == Some(true);
-        switches
-            .set(Switches::SELECTED_REGIONS, self.selected_regions == Some(true) || regions_nest);
+        let regions_nest = is_on(self.selected_regions_ref_count);
+        switches.set(Switches::SELECTED_REGIONS, is_on(self.selected_regions) || regions_nest);
         switches.set(Switches::NESTED_REGIONS, regions_nest);
         switches.set(Switches::START_PAUSED, self.start_paused);
         switches.set(Switches::DROP_WHEN_FULL, self.on_full == OnFull::Drop);
-        switches.set(Switches::RENAME_KERNELS, self.kernel_rename == Some(true));
+        switches.set(Switches::RENAME_KERNELS, is_on(self.kernel_rename));
         switches.set(Switches::INTERCEPT_QUEUES, self.queue_method == QueueMethod::Intercept);
         let pattern =
             |regex: &Option<Regex>| regex.as_ref().map(Regex::to_string).unwrap_or_default();

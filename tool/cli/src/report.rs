@@ -1,6 +1,5 @@
 //! The commands that analyse a trace, through the summary plugin.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -14,12 +13,10 @@ use rocscope_summary::{Kind, Saved, Summary};
 use crate::cluster::Ranks;
 use crate::cut::{self, Window};
 use crate::outputs::linked;
-use crate::read::newest_run;
+use crate::read::{NOTHING_TRACED, newest_run, print_result};
 use crate::replay::{Replay, Results};
 use crate::{Misuse, export};
 
-const NOTHING_TRACED: &str =
-    "nothing was traced in this run, because no process called HSA, HIP or ROCTx";
 /// No saved report comes near this, and a file that does is not read into memory.
 const MAX_SAVED_BYTES: u64 = 1 << 30;
 
@@ -130,11 +127,7 @@ impl Diff {
             true => diff.json().map_err(|cause| anyhow!(cause))?,
             false => diff.text(Some(self.top).filter(|rows| *rows > 0)),
         };
-        match writeln!(std::io::stdout(), "{}", text.trim_end()) {
-            // A reader such as `head` has seen enough.
-            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {}
-            printed => printed.context("cannot print")?,
-        }
+        print_result(format!("{}\n", text.trim_end()))?;
         Ok(if diff.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 }

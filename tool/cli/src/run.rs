@@ -2,22 +2,22 @@
 //! nothing changes how the launcher ends.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use rocscope::carried::{SIMULATOR, TRACER};
+use clap::Args;
+use rocscope::carried::TRACER;
 use rocscope_core::os::print_line;
 use rocscope_core::plugins::{LoadedPlugin, PluginSpec};
 use rocscope_core::settings::Settings;
-use rocscope_gpu_sim_interface::{self as simulator, GPUS_VARIABLE};
 
 use crate::cluster::Member;
 use crate::config_file::ConfigFiles;
 use crate::placeholders::{Destination, Launch, given_folder};
+use crate::read::print_result;
 use crate::replay::{Replay, Results};
 use crate::run_flags::{Arguments, Job};
 use crate::switch::is_on;
@@ -25,8 +25,15 @@ use crate::{Misuse, cut, export, launch, outputs};
 
 const SUMMARY_ROWS: usize = 5;
 
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  rocscope run -- ./program --its-flag
+  rocscope run --kernel-trace --stats -f csv -d out -- python train.py
+  mpirun -n 8 rocscope run -f pftrace -o rank%rank% -- ./solver
+  rocscope run --simulate=2 --plugin ./libmine.so:top=5 -- ./program";
+
 /// One run of the program, with all that was worked out beforehand.
-struct Pass {
+pub(crate) struct Pass {
     job: Job,
     launch: Launch,
     trace_folder: PathBuf,
@@ -37,7 +44,13 @@ struct Pass {
 
 /// Runs the program once for each of the input file's jobs, or just once.
 pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
-    let jobs = arguments.into_jobs()?;
+    let has_program = !arguments.command.is_empty();
+    let jobs = arguments.into_jobs(Arguments::augment_args)?;
+    if !has_program {
+        let advice =
+            "there is no PROGRAM to run; name it after --, as in `rocscope run -- ./program`";
+        return Err(Misuse(advice.to_owned()).into());
+    }
     let is_one_of_several = jobs.len() > 1;
     let numbered =
         (1..).zip(jobs).map(|(number, job)| Pass::plan(job, is_one_of_several.then_some(number)));
@@ -59,7 +72,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
 }
 
 impl Pass {
-    fn plan(mut job: Job, number: Option<usize>) -> Result<Self> {
+    pub(crate) fn plan(mut job: Job, number: Option<usize>) -> Result<Self> {
         let arguments = &mut job.arguments;
         let recording = arguments.recording.settings()?;
         let plugins = arguments.plugins.resolve()?;
@@ -89,36 +102,12 @@ impl Pass {
         let arguments = &self.job.arguments;
         let mut command = Command::new(program);
         command.arg0(&arguments.command[0]).args(&arguments.command[1..]);
-        let is_traced = !arguments.cluster.is_left_out();
-        command.env("LD_PRELOAD", self.preloads(is_traced)?);
-        command.envs(arguments.simulate.map(|gpus| (GPUS_VARIABLE, gpus.to_string())));
+        self.inject(&mut command, std::env::var_os("LD_PRELOAD"))?;
         if is_on(arguments.echo) {
             self.job.log(&command);
-            writeln!(std::io::stdout(), "command: {:?}", arguments.command)?;
-            return Ok(ExitCode::SUCCESS);
+            return print_result(format!("command: {:?}\n", arguments.command));
         }
-
-        let unwritable = |error| {
-            Misuse(format!("cannot write the trace to {error}; choose another folder with -d"))
-        };
-        let member = (is_traced && !arguments.no_record)
-            .then(|| arguments.cluster.join(&self.trace_folder, &self.destination))
-            .transpose()
-            .map_err(unwritable)?;
-        let settings = Settings {
-            run_folder: member.as_ref().map(|member| member.run.folder().to_owned()),
-            output_folder: std::path::absolute(&self.trace_folder)?,
-            stored: arguments.selection.operations(),
-            plugins: self.plugins.clone(),
-            ..self.recording.clone()
-        };
-        command.envs(settings.to_variables()).envs(arguments.cluster.variables(member.as_ref()));
-        if let Some(member) = &member {
-            member
-                .pass_on_to_other_machines(&mut command)
-                .context("cannot write to the trace's folder")?;
-        }
-        self.job.log(&command);
+        let member = self.begin(&mut command)?;
 
         let status = launch::run_to_end(&mut command)
             .with_context(|| format!("cannot run {}", program.display()))?;
@@ -137,19 +126,53 @@ impl Pass {
         Ok(if has_lost_export { ExitCode::FAILURE } else { launch::end_as(status) })
     }
 
-    /// The user's libraries stay first, as a sanitizer's has to be.
-    fn preloads(&self, is_traced: bool) -> Result<OsString> {
-        let mut preloads = self.job.arguments.own_preloads()?;
-        preloads.extend(std::env::var_os("LD_PRELOAD"));
-        preloads.retain(|list| !list.is_empty());
-        if is_traced {
+    /// Has a command load our libraries. The user's stay first, as a sanitizer's has to be.
+    pub(crate) fn inject(&self, command: &mut Command, inherited: Option<OsString>) -> Result<()> {
+        let arguments = &self.job.arguments;
+        let mut preloads = arguments.own_preloads()?;
+        preloads.extend(inherited);
+        if !arguments.cluster.is_left_out() {
             preloads.push(TRACER.unpack()?.into());
         }
-        if self.job.arguments.simulate.is_some() {
-            simulator::Settings::from_env().map_err(|error| Misuse(error.to_string()))?;
-            preloads.push(SIMULATOR.unpack()?.into());
+        arguments.simulation.preload(command, preloads)
+    }
+
+    /// Begins or joins the run, if a trace is to be stored, and gives a command its settings.
+    pub(crate) fn begin(&self, command: &mut Command) -> Result<Option<Member>> {
+        let arguments = &self.job.arguments;
+        let unwritable = |error| {
+            Misuse(format!("cannot write the trace to {error}; choose another folder with -d"))
+        };
+        let member = (!arguments.cluster.is_left_out() && !arguments.no_record)
+            .then(|| arguments.cluster.join(&self.trace_folder, &self.destination))
+            .transpose()
+            .map_err(unwritable)?;
+        let settings = Settings {
+            run_folder: member.as_ref().map(|member| member.run.folder().to_owned()),
+            output_folder: std::path::absolute(&self.trace_folder)?,
+            stored: arguments.selection.operations(),
+            plugins: self.plugins.clone(),
+            ..self.recording.clone()
+        };
+        command.envs(settings.to_variables()).envs(arguments.cluster.variables(member.as_ref()));
+        if let Some(member) = &member {
+            member
+                .pass_on_to_other_machines(command)
+                .context("cannot write to the trace's folder")?;
         }
-        Ok(preloads.join(":".as_ref()))
+        self.job.log(command);
+        Ok(member)
+    }
+
+    /// What a traced program reads and writes on our account.
+    pub(crate) fn needed_paths(&self) -> Result<Vec<PathBuf>> {
+        let mut libraries = TRACER.unpack()?;
+        libraries.pop();
+        let plugins = self.plugins.iter().map(|plugin| plugin.path.clone());
+        Ok([libraries, std::path::absolute(&self.trace_folder)?]
+            .into_iter()
+            .chain(plugins)
+            .collect())
     }
 
     fn exporters(&self, member: &Member) -> Vec<LoadedPlugin> {

@@ -1,4 +1,4 @@
-//! The flags of `rocscope run`, from the command line and from an input file.
+//! The flags of `rocscope run` and `rocscope env`, from the command line and from an input file.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use rocscope_core::os::print_line;
-use rocscope_gpu_sim_interface::MAX_GPUS;
+
 use serde_json::Value;
 
 use crate::cluster::JobFlags;
@@ -15,23 +15,14 @@ use crate::outputs::Exports;
 use crate::plugin_search::PluginFlags;
 use crate::recording::Recording;
 use crate::selection::Selection;
+use crate::simulation::Simulation;
 use crate::switch::Switch;
 use crate::{Misuse, input_file};
 
 const LOG_LEVELS: [&str; 7] = ["fatal", "error", "warning", "info", "trace", "env", "config"];
 
-/// Trace a program, and print where its time went
 #[derive(Args)]
 #[command(version, disable_version_flag = true, args_override_self = true)]
-#[command(
-    override_usage = "rocscope run [OPTIONS] -- PROGRAM [ARG]...",
-    after_help = "\
-Examples:
-  rocscope run -- ./program --its-flag
-  rocscope run --kernel-trace --stats -f csv -d out -- python train.py
-  mpirun -n 8 rocscope run -f pftrace -o rank%rank% -- ./solver
-  rocscope run --simulate=2 --plugin ./libmine.so:top=5 -- ./program"
-)]
 pub(crate) struct Arguments {
     /// The folder for the trace and the exports; it may hold placeholders [default: rocscope-out]
     #[arg(short = 'd', long = "output-directory", value_name = "DIR")]
@@ -42,10 +33,8 @@ pub(crate) struct Arguments {
     /// Write the settings to PREFIX_config.json, which -i can read
     #[arg(long, switch())]
     pub(crate) output_config: Option<bool>,
-    /// Run on simulated GPUs, one unless given: kernels take time but do not execute
-    #[arg(long, value_name = "GPUS", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_GPUS as i64))]
-    pub(crate) simulate: Option<u32>,
+    #[command(flatten)]
+    pub(crate) simulation: Simulation,
     /// Store no trace: only run the plugins
     #[arg(long)]
     pub(crate) no_record: bool,
@@ -87,21 +76,24 @@ pub(crate) struct Job {
     pub(crate) arguments: Arguments,
     /// What to tell the user about them.
     pub(crate) notes: Vec<String>,
-    matches: ArgMatches,
+    /// All that the command takes, and those that were given.
+    pub(crate) flags: Command,
+    pub(crate) matches: ArgMatches,
 }
 
 impl Arguments {
-    /// A job for each of the input file's, or else one.
-    pub(crate) fn into_jobs(self) -> Result<Vec<Job>, Misuse> {
-        let typed = Job::parse(Vec::new())?;
-        let Some(path) = &self.input else { return Ok(vec![typed.with_program()?]) };
+    /// A job for each of the input file's, or else one. `add_flags` declares the command's.
+    pub(crate) fn into_jobs(self, add_flags: fn(Command) -> Command) -> Result<Vec<Job>, Misuse> {
+        let mut flags = add_flags(Command::new("rocscope").no_binary_name(true));
+        flags.build();
+        let typed = Job::parse(&flags, Vec::new())?;
+        let Some(path) = &self.input else { return Ok(vec![typed]) };
         let merge = |(number, job): (usize, &input_file::Job)| {
             let in_file = |cause| Misuse(format!("in job {number} of {path:?}: {cause}"));
-            let (words, notes) =
-                input_file::words(job, &flags(), &typed.matches).map_err(in_file)?;
-            let mut job = Job::parse(words).map_err(|Misuse(cause)| in_file(cause))?;
+            let (words, notes) = input_file::words(job, &flags, &typed.matches).map_err(in_file)?;
+            let mut job = Job::parse(&flags, words).map_err(|Misuse(cause)| in_file(cause))?;
             job.notes.extend(notes);
-            job.with_program()
+            Ok(job)
         };
         (1..).zip(&input_file::read(path)?).map(merge).collect()
     }
@@ -127,32 +119,22 @@ impl Arguments {
 }
 
 impl Job {
-    /// Reads these words, and after them those that follow `run` on the command line.
-    fn parse(words: Vec<OsString>) -> Result<Self, Misuse> {
+    /// Reads these words, and after them those that follow the command's name.
+    fn parse(flags: &Command, words: Vec<OsString>) -> Result<Self, Misuse> {
         let explain = |error: clap::Error| {
             let message = error.to_string();
             let cause = message.split("\n\n").next().unwrap_or_default();
             Misuse(cause.trim_start_matches("error: ").to_owned())
         };
         let words = words.into_iter().chain(std::env::args_os().skip(2));
-        let matches = flags().try_get_matches_from(words).map_err(explain)?;
+        let matches = flags.clone().try_get_matches_from(words).map_err(explain)?;
         let arguments = Arguments::from_arg_matches(&matches).map_err(explain)?;
-        Ok(Self { notes: arguments.foreign.notes()?, arguments, matches })
-    }
-
-    fn with_program(self) -> Result<Self, Misuse> {
-        match self.arguments.command.is_empty() {
-            true => Err(Misuse(
-                "there is no PROGRAM to run; name it after --, as in `rocscope run -- ./program`"
-                    .to_owned(),
-            )),
-            false => Ok(self),
-        }
+        Ok(Self { notes: arguments.foreign.notes()?, arguments, flags: flags.clone(), matches })
     }
 
     /// The settings as a job of an input file, with each kind of event said to be on or off.
     pub(crate) fn resolved(&self) -> Value {
-        let mut job = input_file::job_of(&flags(), &self.matches);
+        let mut job = input_file::job_of(&self.flags, &self.matches);
         let choices = self.arguments.selection.choices();
         job.extend(choices.map(|(key, is_chosen, _)| (key.to_owned(), is_chosen.into())));
         job.into()
@@ -175,10 +157,4 @@ impl Job {
             }
         }
     }
-}
-
-fn flags() -> Command {
-    let mut flags = Arguments::augment_args(Command::new("run").no_binary_name(true));
-    flags.build();
-    flags
 }

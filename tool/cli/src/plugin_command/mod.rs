@@ -3,14 +3,16 @@
 mod list;
 mod new;
 
-use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Subcommand;
+
+use crate::read::print_result;
 
 /// Start a new plugin, or list those that are installed
 #[derive(Subcommand)]
+#[command(after_help = "Examples:\n  rocscope plugin new my-plugin\n  rocscope plugin list")]
 pub(crate) enum PluginCommand {
     New(new::New),
     List(list::List),
@@ -18,15 +20,9 @@ pub(crate) enum PluginCommand {
 
 impl PluginCommand {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        let text = match self {
+        print_result(match self {
             Self::New(new) => new.run()?,
             Self::List(list) => list.run()?,
-        };
-        match std::io::stdout().write_all(text.as_bytes()) {
-            // A reader such as `head` has seen enough.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-            written => written.context("cannot print")?,
-        }
-        Ok(ExitCode::SUCCESS)
+        })
     }
 }

@@ -35,11 +35,11 @@ impl Status {
         let processes = examine(&run)?;
         if processes.is_empty() {
             let yet = if run.is_launching() { " yet" } else { "" };
-            return print_result(&format!(
+            return print_result(format!(
                 "No process of this run has called HSA, HIP or ROCTx{yet}.\n"
             ));
         }
-        print_result(&text::render(&Overview::of(&processes, true), self.all))
+        print_result(text::render(&Overview::of(&processes, true), self.all))
     }
 }
 

@@ -1,0 +1,62 @@
+//! `doctor --self-test`: the workload on one GPU, first untraced and then traced.
+
+use anyhow::Result;
+use rocscope_plugin::{
+    AgentInfo, Domain, HsaOp, KernelDispatchOp, MemoryOp, OperationSet, Record, Table,
+};
+use rocscope_summary::duration;
+
+use super::checks::{self, Evidence};
+use super::trial::{Outcome, Trace, Trial};
+use super::workload::{BURST, Exercised};
+use super::{Finding, Grade};
+
+const SHOWN_PROPERTIES: [&str; 3] = ["fw_version", "sdma_fw_version", "num_xcc"];
+
+pub(super) fn run(trial: &Trial, gpu: u32) -> Result<Vec<Finding>> {
+    let untraced: Outcome<Exercised> = trial.run(Some(gpu), None)?;
+    if let Some(how) = untraced.mishap {
+        let next_step = "rocscope was not loaded, so see whether other HIP programs run here";
+        return Ok(vec![Finding::fail("workload", format!("untraced, it {how}"), next_step)]);
+    }
+    let stored = OperationSet::from(Table::HipRuntime)
+        .with(HsaOp::QueueCreate)
+        .with(KernelDispatchOp::Complete)
+        .with(MemoryOp::Copy);
+    let Outcome::<Exercised> { said, mishap, trace, folder } =
+        trial.run(Some(gpu), Some(stored))?;
+
+    let mut findings = Vec::from_iter(describe(&trace, gpu));
+    if let Some(how) = mishap {
+        let text = format!("it runs untraced, but traced it {how}");
+        findings.push(Finding::fail("workload", text, checks::TRY_INTERCEPT));
+    } else {
+        findings.extend(said.compiler_fault.as_ref().map(|cause| {
+            Finding::note("workload", format!("HIP's fill kernel stands in for ours: {cause}"))
+        }));
+        let [with, without] = [&said, &untraced.said]
+            .map(|said| duration((said.burst.end - said.burst.start) / BURST as u64));
+        findings.extend(checks::all(&Evidence::new(said, &trace, trial.is_simulated())));
+        let cost = format!("an empty kernel takes {with} traced, and {without} untraced");
+        findings.push(Finding::note("cost", cost));
+    }
+    if findings.iter().any(|finding| finding.grade == Grade::Fail) {
+        findings.push(Finding::note("trace", format!("kept in {}", folder.keep().display())));
+    }
+    Ok(findings)
+}
+
+/// The GPU's names and firmware, which its definition has with a NUL between each two.
+fn describe(trace: &Trace, gpu: u32) -> Option<Finding> {
+    let is_it = |record: &Record<'_>| {
+        record.domain() == Domain::System
+            && record.payload::<AgentInfo>().is_some_and(|agent| agent.hip_ordinal() == Some(gpu))
+    };
+    let text = trace.records().find(is_it)?.text();
+    let mut parts = text.split('\0');
+    let names = [parts.next()?, parts.next()?];
+    let is_shown = |line: &&str| SHOWN_PROPERTIES.contains(&line.split(' ').next().unwrap_or(""));
+    let facts = names.into_iter().chain(parts.next()?.lines().filter(is_shown));
+    let facts: Vec<&str> = facts.filter(|fact| !fact.is_empty()).collect();
+    Some(Finding::note("GPU", facts.join(", ")))
+}

@@ -1,0 +1,52 @@
+//! Finding and opening ROCm's libraries, and calling their functions.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use libloading::os::unix::Library;
+
+/// Distributions ship the plain name only with the headers, and Python's wheels only the plain name.
+const ENDINGS: [&str; 6] = [".7", ".6", ".5", ".4", ".1", ""];
+
+/// Calls a function that returns 0 for success. Each argument is followed by its C type.
+macro_rules! call {
+    ($library:expr, $function:ident($($argument:expr => $type:ty),*)) => {
+        $library
+            .get::<unsafe extern "C" fn($($type),*) -> std::ffi::c_int>(stringify!($function))
+            .map_err(anyhow::Error::from)
+            .and_then(|function| match function($($argument),*) {
+                0 => Ok(()),
+                status => Err(anyhow::anyhow!("{} failed with {status}", stringify!($function))),
+            })
+    };
+}
+
+/// Opens a library for good. It is sought beside another, in `LD_LIBRARY_PATH`, where AMD installs
+/// it, and at last wherever the dynamic linker looks.
+pub(super) fn open(stem: &str, beside: Option<&Path>) -> Result<&'static Library> {
+    let listed = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let roots = std::env::var_os("ROCM_PATH").into_iter().chain(["/opt/rocm".into()]);
+    let folders = (beside.and_then(Path::parent).map(Path::to_owned).into_iter())
+        .chain(std::env::split_paths(&listed))
+        .chain(roots.map(|root| Path::new(&root).join("lib")));
+    let names = ENDINGS.map(|ending| format!("{stem}{ending}"));
+    let mut paths = folders.flat_map(|folder| names.clone().map(|name| folder.join(name)));
+    // SAFETY: loading runs ROCm's initialisers, which ask nothing of the program.
+    let load = |path: &Path| unsafe { Library::new(path) };
+    let library = match loaded_path(stem).or_else(|| paths.find(|path| path.is_file())) {
+        Some(path) => load(&path).with_context(|| format!("cannot load {}", path.display()))?,
+        None => (names.iter().find_map(|name| load(name.as_ref()).ok()))
+            .ok_or_else(|| anyhow!("found no {stem} that can be loaded"))?,
+    };
+    Ok(Box::leak(Box::new(library)))
+}
+
+/// The file of a library that is in memory, with no link in its path.
+pub(super) fn loaded_path(stem: &str) -> Option<PathBuf> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    let maps = String::from_utf8_lossy(&maps);
+    let mut paths = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+    paths
+        .find(|path| path.rsplit('/').next().is_some_and(|name| name.starts_with(stem)))
+        .map(Into::into)
+}

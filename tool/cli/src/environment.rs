@@ -1,0 +1,149 @@
+//! `rocscope env`: the variables that `run` would give a program, for one that something else starts.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use clap::{Arg, ArgMatches, Args, Command, ValueEnum};
+use rocscope::carried;
+use rocscope_core::os::print_line;
+use rocscope_gpu_sim_interface as simulator;
+
+use crate::Misuse;
+use crate::outputs::Exports;
+use crate::read::print_result;
+use crate::run::Pass;
+use crate::run_flags::Arguments;
+
+/// Beside those for exports, the flags of `run` that only a launcher can obey.
+const FOR_LAUNCHER: [&str; 3] = ["output_config", "process_sync", "echo"];
+
+#[derive(Args)]
+#[command(mut_args(|flag| if needs_launcher(&flag) { flag.hide(true) } else { flag }))]
+#[command(mut_arg("command", |program| program.hide(true)))]
+#[command(mut_arg("folder", |folder| folder.help("The folder for the trace [default: rocscope-out]")))]
+#[command(mut_arg("quiet", |quiet| quiet.help("Print nothing but the variables")))]
+pub(crate) struct Env {
+    /// Who is to read the variables
+    #[arg(long = "for", value_name = "READER", default_value = "shell")]
+    reader: Reader,
+    #[command(flatten)]
+    arguments: Arguments,
+}
+
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  eval \"$(rocscope env -d out)\" && ./program
+  rocscope env --for docker -d /traces > trace.env
+  rocscope env --for systemd --start-paused --keep-last 1G -d /var/tmp/traces > trace.env";
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Reader {
+    /// sh, bash or zsh, through eval or source
+    Shell,
+    /// The --env-file of docker or podman
+    Docker,
+    /// A unit's EnvironmentFile
+    Systemd,
+}
+
+impl Env {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let mut jobs = self.arguments.into_jobs(Self::augment_args)?;
+        if jobs.len() > 1 {
+            let advice = "the variables can stand for one job only; give an input file with one";
+            return Err(Misuse(advice.to_owned()).into());
+        }
+        let mut job = jobs.remove(0);
+        if let Some(program) = job.arguments.command.first() {
+            let advice = format!("env runs nothing; leave {program:?} out, or use `rocscope run`");
+            return Err(Misuse(advice).into());
+        }
+        let idle = idle_flags(&job.flags, &job.matches);
+        job.notes.extend(
+            idle.map(|flag| {
+                format!(
+                    "--{flag} has no effect without a launcher; use `rocscope export` afterwards"
+                )
+            })
+            .collect::<Vec<_>>(),
+        );
+        let (is_quiet, is_simulated) =
+            (job.arguments.quiet, job.arguments.simulation.simulate.is_some());
+
+        let pass = Pass::plan(job, None)?;
+        // It is never run: it holds the variables.
+        let mut holder = std::process::Command::new("");
+        let preloads = (self.reader == Reader::Shell).then(others_preloads).flatten();
+        pass.inject(&mut holder, preloads)?;
+        let member = pass.begin(&mut holder)?;
+        for name in simulator::VARIABLES.into_iter().filter(|_| is_simulated) {
+            let value = std::env::var_os(name).filter(|_| name != simulator::GPUS_VARIABLE);
+            holder.envs(value.map(|value| (name, value)));
+        }
+
+        let lines = holder.get_envs().map(|(name, value)| self.reader.line(name, value));
+        let lines: Vec<Vec<u8>> = lines.collect::<Result<_, _>>().inspect_err(|_| {
+            // An empty run would hide the one before it from readers.
+            member.iter().for_each(|member| member.withdraw());
+        })?;
+        if !is_quiet {
+            print_line(format_args!(
+                "rocscope: the program has to run as this user, and to find these under the same paths:{}",
+                pass.needed_paths()?
+                    .iter()
+                    .map(|path| format!("\n  {}", path.display()))
+                    .collect::<String>()
+            ));
+        }
+        print_result(lines.concat())
+    }
+}
+
+impl Reader {
+    fn line(self, name: &OsStr, value: Option<&OsStr>) -> Result<Vec<u8>, Misuse> {
+        let (name, value) = (name.display(), value.unwrap_or_default());
+        let refusal = || {
+            Misuse(format!(
+                "{name} would be {value:?}, and such a file holds only UTF-8 with no line break; change the path or flag that it comes from"
+            ))
+        };
+        let is_unfit = |character: char| character.is_control() && character != '\t';
+        let text = || value.to_str().filter(|text| !text.contains(is_unfit)).ok_or_else(refusal);
+        Ok(match self {
+            Self::Shell => {
+                let word = shlex::bytes::try_quote(value.as_bytes()).map_err(|_| refusal())?;
+                [format!("export {name}=").as_bytes(), &word, b"\n"].concat()
+            }
+            // All after the sign is the value, quotes included.
+            Self::Docker => format!("{name}={}\n", text()?).into(),
+            Self::Systemd => {
+                let escape = |text: String, sign: char| text.replace(sign, &format!("\\{sign}"));
+                let escaped = ['\\', '"', '`', '$'].into_iter().fold(text()?.to_owned(), escape);
+                format!("{name}=\"{escaped}\"\n").into()
+            }
+        })
+    }
+}
+
+fn needs_launcher(flag: &Arg) -> bool {
+    static EXPORTS: LazyLock<Command> = LazyLock::new(|| Exports::augment_args(Command::new("")));
+    FOR_LAUNCHER.contains(&flag.get_id().as_str())
+        || EXPORTS.get_arguments().any(|export| export.get_id() == flag.get_id())
+}
+
+/// The long names of those that were given.
+fn idle_flags<'a>(flags: &'a Command, given: &'a ArgMatches) -> impl Iterator<Item = &'a str> {
+    let is_idle = |flag: &&Arg| given.contains_id(flag.get_id().as_str()) && needs_launcher(flag);
+    flags.get_arguments().filter(is_idle).filter_map(Arg::get_long)
+}
+
+/// What the calling shell preloads, but for what an earlier `env` has added.
+fn others_preloads() -> Option<OsString> {
+    let is_others = |path: &PathBuf| !carried::is_unpacked(path);
+    std::env::join_paths(std::env::split_paths(&std::env::var_os("LD_PRELOAD")?).filter(is_others))
+        .ok()
+}
