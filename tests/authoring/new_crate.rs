@@ -6,12 +6,11 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use rocscope_tests::{CommandExt, Finished};
+use rocscope_tests::{CommandExt, Finished, plugin_build_folder};
 
 use crate::user::{User, line_with, workload};
 
 const BUILD_LIMIT: Duration = Duration::from_secs(900);
-/// Outlasts the test, so that only the first run compiles the dependencies.
 const TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/new-plugin");
 
 /// The workspace's build has fetched all that a plugin needs, so nothing more may be.
@@ -19,6 +18,7 @@ fn cargo(folder: &Path, words: &str) -> Finished {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(words.split_whitespace()).current_dir(folder);
     cargo.env("CARGO_TARGET_DIR", TARGET).env("CARGO_NET_OFFLINE", "true");
+    cargo.env("CARGO_BUILD_BUILD_DIR", plugin_build_folder());
     cargo.run_within(BUILD_LIMIT).success()
 }
 
@@ -27,7 +27,7 @@ fn checksums(lock_file: &str) -> BTreeSet<&str> {
 }
 
 #[test]
-fn a_new_crate_builds_passes_its_test_and_runs_and_so_does_the_tutorial() {
+fn a_new_crate_builds_passes_its_test_and_runs_and_so_do_the_manuals_plugins() {
     let user = User::new();
     user.write("Cargo.toml", "[workspace]\nmembers = []\n");
     // Optimizing the dependencies would take half of the test's time, and show nothing of ours.
@@ -62,11 +62,18 @@ fn a_new_crate_builds_passes_its_test_and_runs_and_so_does_the_tutorial() {
     };
     assert_eq!(run("calls").messages(), ["my-plugin: 7 HIP calls, 3 kernels"]);
 
-    let manual = include_str!("../../docs/plugins.md");
-    let (_, example) = manual.split_once("```rust,test_harness\n").unwrap();
-    fs::write(folder.join("src/lib.rs"), example.split_once("```").unwrap().0).unwrap();
-    cargo(&folder, "build --release");
+    let build_example = |page: &str, fence: &str| {
+        let (_, example) = page.split_once(fence).unwrap();
+        fs::write(folder.join("src/lib.rs"), example.split_once("```").unwrap().0).unwrap();
+        cargo(&folder, "build --release");
+    };
+    build_example(include_str!("../../docs/plugins.md"), "```rust,test_harness\n");
     assert_eq!(line_with(&run("wasteful"), "copied"), "copied 48 bytes");
+
+    build_example(include_str!("../../README.md"), "```rust\n");
+    let timed = run("calls");
+    let is_a_duration = |line: &&str| line.parse::<u64>().is_ok_and(|ns| ns > 0);
+    assert_eq!(timed.messages().into_iter().filter(is_a_duration).count(), 3, "{timed}");
 }
 
 #[test]

@@ -43,10 +43,9 @@ pub(crate) fn module() -> PathBuf {
     program("plugins/module.cl")
 }
 
-/// `rocscope run` on two simulated GPUs, with none of the user's own plugins.
+/// `rocscope run` on two simulated GPUs.
 pub(crate) fn launcher(trace: &Path) -> Command {
     let mut command = Command::new(rocscope());
-    command.env("XDG_DATA_HOME", trace).env_remove("ROCSCOPE_PLUGIN_PATH");
     command.args(["run", "--quiet", "--simulate=2", "-d"]).arg(trace);
     command
 }

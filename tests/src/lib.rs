@@ -25,7 +25,7 @@ mod process;
 
 pub use compile::{Program, program};
 pub use paths::{
-    Rocm, libroctx64, rocm, rocminfo, rocscope, set_up, simulator, workspace_binary,
-    workspace_library,
+    Rocm, libroctx64, plugin_build_folder, rocm, rocminfo, rocscope, set_up, simulator,
+    workspace_binary, workspace_library,
 };
 pub use process::{CommandExt, Finished, Running, TIME_LIMIT};

@@ -87,6 +87,12 @@ pub fn set_up(name: &str) -> &'static Path {
     }
 }
 
+/// Cargo's build folder for plugins that are made outside the workspace, in an unoptimised release
+/// profile. They share it, so that the plugin API's dependencies are compiled once.
+pub fn plugin_build_folder() -> PathBuf {
+    target_folder().join("tmp/plugin-builds")
+}
+
 pub(crate) fn target_folder() -> PathBuf {
     profile_folder().parent().expect("a profile's folder is in the target folder").to_owned()
 }

@@ -5,6 +5,7 @@
 mod cache;
 mod conda;
 mod debian;
+mod dist;
 mod rocm;
 mod setup;
 mod shell;
@@ -28,12 +29,15 @@ Usage: cargo xtask TASK
   integration [FILTER]  set up, build, and run the end-to-end tests alone
   bench [FILTER]        measure what tracing costs
       --peer DIR        and what the roctracer and rocprofv3 in this ROCm cost
-  
+
+  dist                  build an archive with the command, the example plugins and the manual
+      --built DIR       pack the binary and the plugins in this folder, and build none
+  licences              check the dependencies' licences
   codegen               regenerate the bindings
       --check           fail if the committed ones differ instead
       --headers DIR     use this include folder rather than fetch ROCm 7.2's
 
-All but codegen take `--rocm 6.1|6.3|7.2`, to run on that release instead of an installed one.
+The first five take `--rocm 6.1|6.3|7.2`, to run on that release instead of an installed one.
 ";
 
 fn main() -> ExitCode {
@@ -53,22 +57,33 @@ fn run(mut arguments: Arguments) -> Result<()> {
         return Ok(());
     }
     let Some(task) = task else { bail!("name a task\n\n{USAGE}") };
-    if task == "codegen" {
-        let check = arguments.contains("--check");
-        let headers: Option<PathBuf> = arguments.opt_value_from_str("--headers")?;
-        refuse(arguments.finish().first())?;
-        return tasks::codegen(headers, check);
+    match task.as_str() {
+        "codegen" => {
+            let check = arguments.contains("--check");
+            let headers: Option<PathBuf> = arguments.opt_value_from_str("--headers")?;
+            refuse(arguments.finish().first())?;
+            tasks::codegen(headers, check)
+        }
+        "dist" => {
+            let built: Option<PathBuf> = arguments.opt_value_from_str("--built")?;
+            refuse(arguments.finish().first())?;
+            dist::dist(built)
+        }
+        "licences" => refuse(arguments.finish().first()).and_then(|()| tasks::licences()),
+        _ => run_on_rocm(&task, arguments),
     }
+}
 
+fn run_on_rocm(task: &str, mut arguments: Arguments) -> Result<()> {
     let release: Option<Release> = arguments.opt_value_from_str("--rocm")?;
     let peer: Option<PathBuf> =
         if task == "bench" { arguments.opt_value_from_str("--peer")? } else { None };
-    let filter: Option<String> = match task.as_str() {
+    let filter: Option<String> = match task {
         "integration" | "bench" => arguments.opt_free_from_str()?,
         _ => None,
     };
     refuse(arguments.finish().first())?;
-    match task.as_str() {
+    match task {
         "demo" | "bench" if matches!(release, Some(Release::V6_1)) => {
             bail!(
                 "the {task} needs hiprtc, which does not work in conda-forge's 6.1: use 6.3 or 7.2"

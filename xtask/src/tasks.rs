@@ -1,4 +1,4 @@
-//! The tasks themselves, once a ROCm is at hand.
+//! The tasks that are a few commands each.
 
 use std::fs::{self, File};
 use std::path::{self, PathBuf};
@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use crate::debian::{self, Foreign};
 use crate::rocm::Rocm;
 use crate::shell::{cargo, describe, run, say, target_folder, workspace_folder};
-use crate::{cache, setup};
+use crate::{cache, conda, setup};
 
 /// Roughly what the demo's kernels would take on a data-centre GPU, by parts of their symbols.
 const DEMO_KERNEL_TIMES: &str = "gemmILb0ELb0E=145us,gemmILb1ELb0E=170us,gemmILb0ELb1E=62us,\
@@ -86,6 +86,8 @@ fn prepare_tests(rocm: &Rocm) -> Result<()> {
 }
 
 pub(crate) fn bench(rocm: &Rocm, filter: Option<String>, peer: Option<PathBuf>) -> Result<()> {
+    // It traces one of the tests' programs, and opens pages and exports with their readers.
+    setup::for_tests(rocm)?;
     let libroctx64 = setup::libroctx64(rocm)?;
     say("building rocscope and the benchmark");
     // The untraced workers preload the simulator themselves.
@@ -95,16 +97,22 @@ pub(crate) fn bench(rocm: &Rocm, filter: Option<String>, peer: Option<PathBuf>) 
     let mut bench = cargo("bench");
     bench
         .arg("--package=rocscope-bench")
-        .args(["--bench=overhead", "--bench=parts", "--bench=export", "--"])
-        .args(&filter);
+        .args(["--bench=overhead", "--bench=parts", "--bench=report", "--bench=export", "--"])
+        .args(filter);
     bench.env("ROCSCOPE_BENCH_ROCM_LIB", &rocm.lib).env("ROCSCOPE_BENCH_ROCTX", libroctx64);
     bench.envs(peer.map(path::absolute).transpose()?.map(|peer| ("ROCSCOPE_BENCH_PEER", peer)));
     bench.envs(rocm.loader.as_ref().map(|loader| ("ROCSCOPE_BENCH_LOADER", loader)));
-    run(&mut bench)?;
+    run(&mut bench)
+}
 
-    // It traces one of the tests' programs, and opens its page.
-    setup::for_tests(rocm)?;
-    run(cargo("bench").args(["--package=rocscope-bench", "--bench=report", "--"]).args(filter))
+pub(crate) fn licences() -> Result<()> {
+    const VERSION: &str = "0.19.0";
+    let prefix = cache::entry(&format!("cargo-deny-{VERSION}"), |prefix| {
+        conda::create(prefix, &[&format!("cargo-deny={VERSION}")])
+    })?;
+    let mut deny = Command::new(prefix.join("bin/cargo-deny"));
+    deny.current_dir(workspace_folder());
+    run(deny.args(["--locked", "--workspace", "check", "--deny=warnings", "licenses"]))
 }
 
 pub(crate) fn codegen(headers: Option<PathBuf>, check: bool) -> Result<()> {

@@ -17,7 +17,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use rocscope_tests::CommandExt;
+use rocscope_tests::{CommandExt, plugin_build_folder};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compatibility");
@@ -99,8 +99,9 @@ fn build() -> PathBuf {
     Command::new(format!("{SAMPLE}/freeze")).arg(today.path()).run().success();
 
     let mut build = Command::new(env!("CARGO"));
-    build.current_dir(&folder).args(["build", "--offline", "--target-dir=target"]);
-    build.args(["--package=grown-host", "--package=frozen-plugin"]).env("CARGO_INCREMENTAL", "0");
+    build.current_dir(&folder).args(["build", "--release", "--offline", "--target-dir=target"]);
+    build.env("CARGO_BUILD_BUILD_DIR", plugin_build_folder());
+    build.args(["--package=grown-host", "--package=frozen-plugin"]);
     for (name, patch) in RELEASES {
         let mut api = Files::default();
         api.read(today.path(), Path::new(""));
@@ -119,7 +120,7 @@ fn build() -> PathBuf {
     // The workspace's versions of the dependencies are the ones that have been downloaded.
     write(&folder.join("Cargo.lock"), &read(format!("{ROOT}/Cargo.lock")));
     build.run_within(BUILD_LIMIT).success();
-    folder.join("target/debug")
+    folder.join("target/release")
 }
 
 fn plugin_manifest(name: &str) -> String {
@@ -136,7 +137,7 @@ fn host_manifest() -> String {
     format!(
         r#"package = {{ name = "grown-host", edition = "2024" }}
 workspace = {{ members = {:?}, exclude = ["api"] }}
-profile.dev.debug = false
+profile.release.opt-level = 0
 
 [dependencies]
 abi_stable = {{ version = "*", default-features = false }}

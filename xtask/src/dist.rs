@@ -1,0 +1,90 @@
+//! The archive for those who would rather not build: the command, the example plugins and the manual.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::shell::{cargo, read, run, say, target_folder, workspace_folder};
+use crate::{cache, conda};
+
+const NAME: &str = concat!("rocscope-", env!("CARGO_PKG_VERSION"), "-x86_64-linux");
+const EXAMPLES: [&str; 3] = ["api-log", "code-dump", "sync-lint"];
+/// That of Red Hat 8, the oldest Linux that ROCm supports.
+const GLIBC: &str = "2.28";
+
+/// Prints the archive's path. `built` is a folder that already has the binary and the plugins.
+pub(crate) fn dist(built: Option<PathBuf>) -> Result<()> {
+    let folder = target_folder()?.join("dist");
+    let built = built.map_or_else(|| build(&folder), Ok)?;
+    let root = folder.join(NAME);
+    if root.exists() {
+        fs::remove_dir_all(&root).context("cannot remove the last archive's files")?;
+    }
+    fill(&root, &built)?;
+
+    let archive = folder.join(format!("{NAME}.tar.gz"));
+    let mut tar = Command::new("tar");
+    // The command refuses a plugin that another user could change.
+    tar.args(["--owner=0", "--group=0", "--mode=go-w", "--sort=name", "-czf"]).arg(&archive);
+    run(tar.arg("-C").arg(&folder).arg(NAME))?;
+    say(format_args!("the archive needs glibc 2.{} or later", newest_glibc(&root)?));
+    println!("{}", archive.display());
+    Ok(())
+}
+
+/// A program needs the C library that it was linked against, or a newer one.
+fn build(folder: &Path) -> Result<PathBuf> {
+    let compiler = cache::entry(&format!("gcc-for-glibc-{GLIBC}"), |prefix| {
+        // The package `gcc` would write its own folder into each program, as a place for libraries.
+        conda::create(prefix, &["gcc_impl_linux-64", &format!("sysroot_linux-64={GLIBC}")])
+    })?;
+    let compiler = compiler.join("bin/x86_64-conda-linux-gnu-gcc");
+    say(format_args!("building rocscope and the example plugins for glibc {GLIBC}"));
+    let mut build = cargo("build");
+    build.args(["--release", "--package=rocscope", "--target-dir"]).arg(folder);
+    build.args(EXAMPLES.map(|example| format!("--package=rocscope-{example}")));
+    run(build.env("CC", &compiler).env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", &compiler))?;
+    Ok(folder.join("release"))
+}
+
+/// Lays the files out as `/usr/local` is.
+fn fill(root: &Path, built: &Path) -> Result<()> {
+    let copy = |from: PathBuf, into: &str| {
+        fs::create_dir_all(root.join(into))?;
+        run(Command::new("cp").arg("-R").arg(from).arg(root.join(into)))
+    };
+    copy(built.join("rocscope"), "bin")?;
+    for example in EXAMPLES {
+        copy(built.join(format!("lib{}.so", example.replace('-', "_"))), "lib/rocscope/examples")?;
+    }
+    for name in ["README.md", "CONTRIBUTING.md", "LICENSE", "docs"] {
+        copy(workspace_folder().join(name), "share/doc/rocscope")?;
+    }
+    fs::write(root.join("share/doc/rocscope/THIRD-PARTY"), third_party()?)?;
+    run(Command::new(root.join("bin/rocscope")).arg("manuals").arg(root.join("share")))
+}
+
+/// A line for each crate of others' that is linked in, with its licence and its source.
+fn third_party() -> Result<String> {
+    let mut tree = cargo("tree");
+    tree.args(["--edges=normal,no-proc-macro", "--prefix=none", "--format={p}: {l}; {r}"]);
+    tree.args(["--no-dedupe", "--package=rocscope"]);
+    let ours = ["preload", "gpu-sim"].into_iter().chain(EXAMPLES);
+    let listing = read(tree.args(ours.map(|name| format!("--package=rocscope-{name}"))))?;
+    let is_others = |line: &&str| !line.is_empty() && !line.starts_with("rocscope");
+    let mut lines: Vec<&str> = listing.lines().filter(is_others).collect();
+    lines.sort_unstable();
+    lines.dedup();
+    Ok(lines.join("\n") + "\n")
+}
+
+/// A search of the bytes also covers the libraries that the command carries inside it.
+fn newest_glibc(root: &Path) -> Result<u32> {
+    let mut grep = Command::new("grep");
+    grep.args(["-raoh", r"GLIBC_2\.[0-9]*", "bin", "lib"]).current_dir(root).env("LC_ALL", "C");
+    let versions = read(&mut grep)?;
+    let minors = versions.lines().filter_map(|line| line.strip_prefix("GLIBC_2.")?.parse().ok());
+    minors.max().context("the binary names no version of glibc")
+}
