@@ -57,6 +57,22 @@ fn the_self_test_tells_of_each_thing_that_the_gpu_does_wrong_and_keeps_the_trace
 }
 
 #[test]
+fn the_self_test_outlives_a_compiler_that_ends_the_process() {
+    let user = User::new();
+    let mut command = doctor(&user, "--self-test --simulate");
+    // LLVM exits on an option that it does not know.
+    let run =
+        command.env("HIPRTC_COMPILE_OPTIONS_APPEND", "-mllvm -no-such-option").run().success();
+    let workload = finding(&run, "note", "workload");
+    assert!(
+        workload.contains("stands in") && workload.contains("Unknown command line argument"),
+        "{run}"
+    );
+    assert!(finding(&run, "pass", "kernels").contains("20000 of 20000"), "{run}");
+    assert_eq!(user.path("").read_dir().unwrap().count(), 0);
+}
+
+#[test]
 fn with_no_gpu_it_points_to_the_simulator_and_still_examines_the_rest() {
     let user = User::new();
     fs::create_dir_all(user.path("rocm/lib")).unwrap();

@@ -8,13 +8,19 @@ use rocscope_summary::duration;
 
 use super::checks::{self, Evidence};
 use super::trial::{Outcome, Trace, Trial};
-use super::workload::{BURST, Exercised};
+use super::workload::{BURST, Compiler, Exercised};
 use super::{Finding, Grade};
 
 const SHOWN_PROPERTIES: [&str; 3] = ["fw_version", "sdma_fw_version", "num_xcc"];
 
 pub(super) fn run(trial: &Trial, gpu: u32) -> Result<Vec<Finding>> {
-    let untraced: Outcome<Exercised> = trial.run(Some(gpu), None)?;
+    let mut untraced: Outcome<Exercised> = trial.run(Some((gpu, Compiler::Use)), None)?;
+    let compiler_mishap = untraced.mishap.take_if(|_| untraced.said.is_compiling);
+    let mut compiler = Compiler::Use;
+    if compiler_mishap.is_some() {
+        compiler = Compiler::Avoid;
+        untraced = trial.run(Some((gpu, compiler)), None)?;
+    }
     if let Some(how) = untraced.mishap {
         let next_step = "rocscope was not loaded, so see whether other HIP programs run here";
         return Ok(vec![Finding::fail("workload", format!("untraced, it {how}"), next_step)]);
@@ -23,8 +29,11 @@ pub(super) fn run(trial: &Trial, gpu: u32) -> Result<Vec<Finding>> {
         .with(HsaOp::QueueCreate)
         .with(KernelDispatchOp::Complete)
         .with(MemoryOp::Copy);
-    let Outcome::<Exercised> { said, mishap, trace, folder } =
-        trial.run(Some(gpu), Some(stored))?;
+    let Outcome::<Exercised> { mut said, mishap, trace, folder } =
+        trial.run(Some((gpu, compiler)), Some(stored))?;
+    if let Some(how) = compiler_mishap {
+        said.compiler_fault = Some(format!("in the compiler, the workload {how}"));
+    }
 
     let mut findings = Vec::from_iter(describe(&trace, gpu));
     if let Some(how) = mishap {

@@ -16,7 +16,7 @@ use rocscope_store::{Batch, Reader, Run};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
-use super::workload::{SPIN_KERNEL, SPIN_TIME};
+use super::workload::{Compiler, SPIN_KERNEL, SPIN_TIME};
 use crate::recording::QueueMethod;
 use crate::simulation::Simulation;
 
@@ -75,7 +75,7 @@ impl Trial {
     /// operations to store, the tracer is not loaded.
     pub(super) fn run<T: DeserializeOwned + Default>(
         &self,
-        gpu: Option<u32>,
+        exercise: Option<(u32, Compiler)>,
         stored: Option<OperationSet>,
     ) -> Result<Outcome<T>> {
         let folder = tempfile::Builder::new().prefix("rocscope-doctor-").tempdir();
@@ -85,7 +85,11 @@ impl Trial {
         let run = Run::create(folder.path(), "doctor")?;
 
         let mut command = this_program()?;
-        command.arg("workload").arg(&answer).args(gpu.map(|gpu| gpu.to_string()));
+        command.arg("workload").arg(&answer);
+        if let Some((gpu, compiler)) = exercise {
+            let compiler = compiler.to_possible_value().unwrap_or_default();
+            command.arg(gpu.to_string()).arg(compiler.get_name());
+        }
         let mut preloads = Vec::new();
         if let Some(stored) = stored {
             let mut switches = Switches::empty();
@@ -97,6 +101,8 @@ impl Trial {
         }
         self.simulation.preload(&mut command, preloads)?;
         command.env(KERNEL_TIMES_VARIABLE, format!("{SPIN_KERNEL}={}ms", SPIN_TIME.as_millis()));
+        // A compiler that ends the process leaves its temporary files.
+        command.env("TMPDIR", folder.path());
         let output = File::create(&log)?;
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
 

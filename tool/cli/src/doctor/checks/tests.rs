@@ -28,6 +28,7 @@ fn sound() -> Evidence {
         begin..begin + count as u64 * STEP_NS + length_ns
     };
     let said = Exercised {
+        is_compiling: false,
         compiler_fault: None,
         rounds: vec![phase(1, 1, 2000)],
         timed: phase(2, 1, 10 * MS),

@@ -17,6 +17,7 @@ use rocscope_hip_sys::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::Compiler;
 use super::library::{loaded_path, open};
 use super::probe::HIP;
 
@@ -51,6 +52,8 @@ pub(crate) type Span = Range<u64>;
 /// What the workload knows without the tracer.
 #[derive(Default, Deserialize, Serialize)]
 pub(crate) struct Exercised {
+    /// It got no further than the compiler, which ends the process on some of its errors.
+    pub(crate) is_compiling: bool,
     /// Why there are no kernels of our own.
     pub(crate) compiler_fault: Option<String>,
     pub(crate) burst: Span,
@@ -84,12 +87,21 @@ struct Gpu {
     spin_ticks: i64,
 }
 
-pub(super) fn run(number: c_int) -> Result<Exercised> {
+pub(super) fn run(
+    number: c_int,
+    compiler: Compiler,
+    tell: impl Fn(&Exercised) -> Result<()>,
+) -> Result<()> {
     let hip = open(HIP, None)?;
     let mut gpu = Gpu { hip, number, counter: Handle(0), kernels: None, spin_ticks: 0 };
     gpu.select()?;
     gpu.counter = gpu.allocate(size_of::<u32>())?;
-    let compiler_fault = gpu.compile().err().map(|error| format!("{error:#}"));
+    let mut compiler_fault = None;
+    if compiler == Compiler::Use {
+        tell(&Exercised { is_compiling: true, ..Exercised::default() })?;
+        compiler_fault = gpu.compile().err().map(|error| format!("{error:#}"));
+        tell(&Exercised::default())?;
+    }
     let streams: Vec<Handle> = (0..THREADS).map(|_| gpu.stream(0)).collect::<Result<_>>()?;
     let stream = streams[0];
 
@@ -108,7 +120,8 @@ pub(super) fn run(number: c_int) -> Result<Exercised> {
         pair.into_iter().try_for_each(|stream| gpu.wait(stream))
     })?;
     let (copies, are_copies_right) = gpu.copy_around(stream)?;
-    Ok(Exercised {
+    tell(&Exercised {
+        is_compiling: false,
         compiler_fault,
         burst,
         counted,
