@@ -87,8 +87,10 @@ fn hips_own_kernels_belong_to_the_fill_and_the_copy_that_needed_them() {
 fn the_programs_own_events_still_time_their_kernel() {
     let (run, trace) = &*WORKLOAD;
     let milliseconds: f64 = run.stdout.trim().parse().unwrap();
-    assert!(((milliseconds * 1e6) as u64).abs_diff(PRODUCER_NS) <= TOLERANCE_NS, "{run}");
     let (producer, call) = launches(trace, "producer")[0];
+    // HIP marks the start by a packet of its own, which the GPU may run before the kernel's arrives.
+    let possible_ns = PRODUCER_NS - TOLERANCE_NS..=producer.end - call.start + TOLERANCE_NS;
+    assert!(possible_ns.contains(&((milliseconds * 1e6) as u64)), "{possible_ns:?}\n{run}");
     assert_eq!(call.function, "hipExtLaunchKernel");
     assert!((producer.end - producer.start).abs_diff(PRODUCER_NS) <= TOLERANCE_NS, "{producer:?}");
 }

@@ -60,7 +60,7 @@ static void one_of_each() {
     OK(hipDeviceSynchronize());
 }
 
-// Prints the milliseconds between the events that the producer's own packet carries.
+// Prints the milliseconds between the events that are launched with the producer.
 static void timed_by_events(hipStream_t first, hipStream_t second) {
     hipEvent_t before, after;
     OK(hipEventCreate(&before));
