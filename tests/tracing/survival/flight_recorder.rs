@@ -2,10 +2,12 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use rocscope_plugin::{CodeObjectOp, Dispatch, KernelDispatchOp, KernelInfo, MarkerCoreOp, Reason};
 use rocscope_store::Run;
 use rocscope_tests::CommandExt;
+use tempfile::TempDir;
 
 use super::{Stored, on_queues, processes, with_markers};
 use crate::traced::rocscope_in;
@@ -24,6 +26,12 @@ fn disk_used(process: &Path) -> u64 {
     names.iter().map(size).sum()
 }
 
+fn snapshot(folder: &TempDir, flags: &str) -> Stored {
+    let run = rocscope_in(folder, &format!("ctl rocscope-out snapshot {flags}")).run().success();
+    let saved = folder.path().join(run.stdout.trim());
+    Stored::read(&Run::find(&saved).unwrap()[0].processes().unwrap()[0])
+}
+
 /// Asserts that it has an unbroken series of the newest marks, and all that is needed to read them.
 /// Returns the last mark's number.
 fn assert_holds_the_newest(stored: &Stored) -> u64 {
@@ -34,7 +42,10 @@ fn assert_holds_the_newest(stored: &Stored) -> u64 {
     // The call that named the thread is among those that have gone.
     assert_eq!(stored.markers().reasons, [(Reason::OVERWRITTEN, first)]);
 
-    let kernel = stored.of(KernelDispatchOp::Complete).last().unwrap();
+    // A snapshot looks at one thread after another, so it may have a kernel from after the last mark.
+    let newest_ns = stored.of(MarkerCoreOp::MarkA).last().unwrap().end_ns();
+    let kernels = stored.of(KernelDispatchOp::Complete);
+    let kernel = kernels.filter(|kernel| kernel.start_ns() < newest_ns).last().unwrap();
     let id = kernel.payload::<Dispatch>().unwrap().kernel_id;
     let mut kernels = stored.of(CodeObjectOp::KernelRegister);
     let definition = kernels.find(|kernel| kernel.payload::<KernelInfo>().unwrap().id == id);
@@ -53,17 +64,11 @@ fn the_disk_stays_within_the_size_and_snapshots_hold_the_newest_with_the_oldest_
     let mut running = launcher.launching(&on_queues("serves", &LOT.to_string())).start();
     running.wait_for_output(&format!("made {LOT}"));
     let process = &processes(&folder)[0];
-    let snapshot = |flags: &str| {
-        let run =
-            rocscope_in(&folder, &format!("ctl rocscope-out snapshot {flags}")).run().success();
-        let saved = folder.path().join(run.stdout.trim());
-        Stored::read(&Run::find(&saved).unwrap()[0].processes().unwrap()[0])
-    };
-    assert_eq!(assert_holds_the_newest(&snapshot("-d idle")), LOT);
+    assert_eq!(assert_holds_the_newest(&snapshot(&folder, "-d idle")), LOT);
 
     running.send("\n\n\n\n");
     let mut most = disk_used(process);
-    let busy = snapshot("");
+    let busy = snapshot(&folder, "");
     while !running.wait_for_output("").contains(&format!("made {}", 5 * LOT)) {
         most = most.max(disk_used(process));
     }
@@ -78,7 +83,7 @@ fn the_disk_stays_within_the_size_and_snapshots_hold_the_newest_with_the_oldest_
     assert_eq!(assert_holds_the_newest(&stored), 5 * LOT);
     let range = stored.of(MarkerCoreOp::RangePushA).next().unwrap();
     let named = stored.of(rocscope_plugin::SystemOp::Name).next().unwrap();
-    let marked = snapshot("").of(MarkerCoreOp::MarkA).next().unwrap().start_ns();
+    let marked = snapshot(&folder, "").of(MarkerCoreOp::MarkA).next().unwrap().start_ns();
     assert!((named.start_ns() - 1_000_000..marked).contains(&range.start_ns()), "{range:?}");
 
     let status = rocscope_in(&folder, "status rocscope-out/snapshot-1").run().success().stdout;
@@ -89,6 +94,22 @@ fn the_disk_stays_within_the_size_and_snapshots_hold_the_newest_with_the_oldest_
     assert!(folder.path().join("rocscope-out/snapshot-2").is_dir());
     let again = rocscope_in(&folder, "ctl rocscope-out snapshot -d idle").run().exit_code(2);
     assert!(again.stderr.contains("has a trace already"), "{again}");
+}
+
+#[test]
+fn times_are_right_when_all_is_overwritten_between_two_samples_of_the_clock() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut launcher = rocscope_in(&folder, "run --simulate --keep-last 8M");
+    let mut running = launcher.launching(&on_queues("serves", &LOT.to_string())).start();
+    running.wait_for_output(&format!("made {LOT}"));
+    // From then on the samples are a second apart, and a lot takes a small part of that.
+    std::thread::sleep(Duration::from_millis(400));
+    for lots in 2..5 {
+        running.send("\n");
+        running.wait_for_output(&format!("made {}", lots * LOT));
+        assert_eq!(assert_holds_the_newest(&snapshot(&folder, "")), lots * LOT);
+    }
+    running.wait().success();
 }
 
 #[test]

@@ -44,14 +44,27 @@ struct Logs<'a> {
     claimed: u64,
     /// The events that have been written, in all generations.
     written: Counts,
+    /// The clock's last block. Each generation begins with it again, as all the others may go before
+    /// the next knot comes. Readers take each position of a lane once.
+    last_knots: Vec<u8>,
     buffer: Vec<u8>,
 }
 
 impl<'a> Sealer<'a> {
     pub(crate) fn new(folder: &'a Path, board: &'a Board, allowance: &'a Allowance) -> Self {
-        let (generation, claimed, written, buffer) = Default::default();
+        let (generation, claimed, written, last_knots, buffer) = Default::default();
         let writers = STREAMS.map(|stream| LogWriter::new(folder, stream, generation, &written));
-        let logs = Logs { folder, board, allowance, writers, generation, claimed, written, buffer };
+        let logs = Logs {
+            folder,
+            board,
+            allowance,
+            writers,
+            generation,
+            claimed,
+            written,
+            last_knots,
+            buffer,
+        };
         Self { sources: Vec::new(), logs, saved_board: Vec::new() }
     }
 
@@ -97,6 +110,9 @@ impl Logs<'_> {
         let mut buffer = std::mem::take(&mut self.buffer);
         source.consumer.consume(end, |positions, words| {
             let (block, summary) = block::seal(source.number, positions, words, &mut buffer);
+            if source.stream == Stream::Clock {
+                block.clone_into(&mut self.last_knots);
+            }
             match (self.append(source.stream, block), source.stream) {
                 (Ok(()), Stream::Events) => summary.add_to(&mut self.written),
                 (Ok(()), _) | (Err(_), Stream::Clock) => {}
@@ -129,6 +145,7 @@ impl Logs<'_> {
         });
         self.allowance.close(closed, std::mem::take(&mut self.claimed));
         // Their heads tell a reader what has gone. One that cannot be made now is made with its first block.
-        PASSING.into_iter().for_each(|stream| drop(self.append(stream, &[])));
+        drop(self.append(Stream::Events, &[]));
+        drop(self.append(Stream::Clock, &self.last_knots.clone()));
     }
 }
