@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::Path;
 
+use rocscope_core::Stream;
+
 use crate::board_file::{self, BEAT_NS, BoardFile, KIND, Life, SNAPSHOT};
-use crate::cursor::Cursor;
+use crate::cursor::{Cursor, Piece};
 use crate::damage::{Damage, Damages};
 use crate::files::{self, STREAMS};
 use crate::lane_file::LaneFile;
@@ -12,6 +14,16 @@ use crate::log::LogWriter;
 use crate::run::RUN_FILE;
 use crate::summary::Counts;
 use crate::{Error, Run, at, block, local};
+
+/// How often a stream is looked at, at most, while the flight recorder keeps overtaking the look.
+const MAX_LOOKS: u32 = 8;
+
+/// One stream at one moment. Its logs are open, and so safe from deletion.
+struct Look {
+    pieces: Vec<Piece>,
+    cursor: Cursor,
+    lanes: Vec<LaneFile>,
+}
 
 /// Copies a run into a trace folder that does not have it yet. It gets its name there only when it
 /// is whole. Returns the damage that kept anything out of it.
@@ -35,17 +47,29 @@ pub fn snapshot(run: &Run, trace_folder: &Path) -> Result<Vec<Damage>, Error> {
     Ok(damages.to_vec())
 }
 
-fn copy_process(folder: &Path, into: &Path, damages: &mut Damages) -> Result<(), Error> {
-    let board = BoardFile::read(folder, damages)?;
-    // Events come first, so that the definitions and the knots cover them.
-    let mut streams = Vec::new();
-    for stream in STREAMS {
-        let mappings = local::mappings(folder);
+/// What the flight recorder deletes after the lanes are read and before the logs are open is missed.
+/// So if it has begun a generation meanwhile, this looks again.
+fn look(folder: &Path, stream: Stream, damages: &mut Damages) -> Result<Look, Error> {
+    let generation = || files::log_numbers(folder, stream).map(|mut all| all.pop().unwrap_or(0));
+    let mut looks = 0;
+    loop {
+        let (before, mappings) = (generation()?, local::mappings(folder));
         let mut lanes = LaneFile::read_all(&mappings, &files::lane_numbers(&mappings)?, damages)?;
         lanes.retain(|lane| lane.stream == stream);
         let mut cursor = Cursor::new(folder, stream);
-        streams.push((cursor.new_pieces(&lanes, damages)?, cursor, lanes));
+        let pieces = cursor.new_pieces(&lanes, damages)?;
+        looks += 1;
+        if looks == MAX_LOOKS || generation()? == before {
+            return Ok(Look { pieces, cursor, lanes });
+        }
     }
+}
+
+fn copy_process(folder: &Path, into: &Path, damages: &mut Damages) -> Result<(), Error> {
+    let board = BoardFile::read(folder, damages)?;
+    // Events come first, so that the definitions and the knots cover them.
+    let streams = STREAMS.into_iter().map(|stream| look(folder, stream, damages));
+    let streams: Vec<Look> = streams.collect::<Result<_, _>>()?;
     let mut words = board_file::read_words(&local::mappings(folder), damages)?;
     if words.len() > KIND {
         words[KIND] = if board.life == Life::Running { SNAPSHOT } else { board.word(KIND) };
@@ -54,7 +78,7 @@ fn copy_process(folder: &Path, into: &Path, damages: &mut Damages) -> Result<(),
     files::replace(&files::board_path(into), &words)?;
 
     let mut buffer = Vec::new();
-    for (pieces, cursor, lanes) in streams {
+    for Look { pieces, cursor, lanes } in streams {
         let (stream, (number, earlier)) = (cursor.stream, cursor.oldest);
         let mut log = LogWriter::new(into, stream, number, &earlier);
         let path = &log.path.clone();
