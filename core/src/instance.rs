@@ -14,12 +14,17 @@ use crate::{Setup, Tracer, interest, os};
 /// lock, which the waiting thread holds if it is running a library's constructor.
 const START_PATIENCE: Duration = Duration::from_secs(10);
 
+/// The starter of a process whose tracer could not be made.
+const FAILED: u32 = u32::MAX;
+/// Set in the starter if that thread only holds the place while it forks. No thread's id has the bit.
+const FORKING: u32 = 1 << 30;
+
 /// The kernel zeroes this page in a child, however the fork was made. So a child finds no tracer,
 /// and never touches its parent's lanes or locks.
 #[repr(C, align(4096))]
 struct ThisProcess {
     tracer: AtomicPtr<Tracer>,
-    /// The thread that has begun to make the tracer.
+    /// The thread that has begun to make the tracer, or [`FAILED`], or 0.
     starter: AtomicU32,
 }
 
@@ -32,6 +37,7 @@ static SETUP: OnceLock<fn() -> Setup> = OnceLock::new();
 pub fn install(setup: fn() -> Setup) {
     SETUP.get_or_init(|| {
         interest::fall_asleep();
+        prepare_for_forks();
         setup
     });
 }
@@ -79,42 +85,59 @@ impl Tracer {
     fn start() -> Option<&'static Self> {
         let setup = SETUP.get()?;
         let this_thread = os::thread_id();
-        match THIS_PROCESS.starter.compare_exchange(0, this_thread, AcqRel, Acquire) {
-            Ok(_) => Self::make(*setup),
-            Err(starter) if starter == this_thread || starter == u32::MAX => None,
-            Err(_) => {
-                let deadline = Instant::now() + START_PATIENCE;
-                let is_starting =
-                    || Self::started().is_none() && THIS_PROCESS.starter.load(Relaxed) != u32::MAX;
-                while is_starting() && Instant::now() < deadline {
-                    std::thread::sleep(Duration::from_micros(200));
-                }
-                Self::started()
-            }
-        }
-    }
-
-    fn make(setup: fn() -> Setup) -> Option<&'static Self> {
-        extern "C" fn in_forked_child() {
-            // For kernels and sandboxes that do not wipe the page.
-            THIS_PROCESS.tracer.store(std::ptr::null_mut(), Relaxed);
-            THIS_PROCESS.starter.store(0, Relaxed);
-            interest::fall_asleep();
-        }
-        let page = std::ptr::from_ref(&THIS_PROCESS).cast_mut().cast();
-        // SAFETY: the static fills its page alone, and zero is its first value. The handler only
-        // stores to statics, and the library that holds it is never unloaded.
-        unsafe {
-            libc::madvise(page, size_of::<ThisProcess>(), libc::MADV_WIPEONFORK);
-            libc::pthread_atfork(None, None, Some(in_forked_child));
+        // The first event may come from another library's fork handler.
+        if !exchange_starter(this_thread | FORKING, this_thread) && !claim_start(this_thread) {
+            return Self::started();
         }
         let tracer = guarded(|| Self::from_setup(setup())).flatten();
         match tracer {
             Some(tracer) => {
                 THIS_PROCESS.tracer.store(std::ptr::from_ref(tracer).cast_mut(), Release)
             }
-            None => THIS_PROCESS.starter.store(u32::MAX, Release),
+            None => THIS_PROCESS.starter.store(FAILED, Release),
         }
         tracer
+    }
+}
+
+fn exchange_starter(old: u32, new: u32) -> bool {
+    THIS_PROCESS.starter.compare_exchange(old, new, AcqRel, Acquire).is_ok()
+}
+
+/// Waits for any other thread's start or fork. Returns whether this one is then the starter.
+fn claim_start(claim: u32) -> bool {
+    let deadline = Instant::now() + START_PATIENCE;
+    while let Err(holder) = THIS_PROCESS.starter.compare_exchange(0, claim, AcqRel, Acquire) {
+        let is_settled = holder == FAILED || Tracer::started().is_some();
+        if is_settled || holder & !FORKING == claim & !FORKING || Instant::now() >= deadline {
+            return false;
+        }
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    true
+}
+
+/// Keeps forks and the start apart. Libraries and plugins fill their globals under locks during the
+/// start, and a child that inherited one of those locked would hang in its own.
+fn prepare_for_forks() {
+    extern "C" fn before() {
+        claim_start(os::thread_id() | FORKING);
+    }
+    extern "C" fn in_parent() {
+        exchange_starter(os::thread_id() | FORKING, 0);
+    }
+    extern "C" fn in_child() {
+        // For kernels and sandboxes that do not wipe the page.
+        THIS_PROCESS.tracer.store(std::ptr::null_mut(), Relaxed);
+        THIS_PROCESS.starter.store(0, Relaxed);
+        interest::fall_asleep();
+    }
+    let _errno = os::SavedErrno::new();
+    let page = std::ptr::from_ref(&THIS_PROCESS).cast_mut().cast();
+    // SAFETY: the static fills its page alone, and zero is its first value. The handlers only use
+    // statics and sleep, and the library that holds them is never unloaded.
+    unsafe {
+        libc::madvise(page, size_of::<ThisProcess>(), libc::MADV_WIPEONFORK);
+        libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child));
     }
 }

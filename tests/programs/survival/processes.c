@@ -61,6 +61,38 @@ static void forks_under_load(void) {
     for (int n = 0; n < 3; n++) pthread_join(threads[n], NULL);
 }
 
+static volatile int is_marking;
+
+static void *mark_once(void *unused) {
+    is_marking = 1;
+    numbered_marks(1, 1);
+    return NULL;
+}
+
+static void wait_for_success(void) {
+    int status;
+    EXPECT(wait(&status) > 0 && status == 0);
+}
+
+/* COUNT: so many processes each fork twice while another thread makes their first mark. */
+static void forks_at_the_start(void) {
+    for (int n = atoi(arguments[0]); n > 0; n--) {
+        if (fork()) {
+            wait_for_success();
+            continue;
+        }
+        pthread_t thread;
+        EXPECT(!pthread_create(&thread, NULL, mark_once, NULL));
+        while (!is_marking) {}
+        /* Each catches the start at another point. */
+        if (n % 2) usleep(n * 20);
+        for (int child = 0; child < 2; child++)
+            if (!fork()) alarm(60), mark_once(NULL), _exit(0);
+        wait_for_success(), wait_for_success();
+        pthread_join(thread, NULL), _exit(0);
+    }
+}
+
 /* Starts eight workers, and kills them when its input ends. */
 static void kills_its_workers(void) {
     pid_t workers[8];
@@ -203,6 +235,7 @@ int main(int argc, char **argv) {
 #define SCENARIO(name) if (!strcmp(argv[1], #name)) return name(), 0
     SCENARIO(marks);
     SCENARIO(forks_under_load);
+    SCENARIO(forks_at_the_start);
     SCENARIO(kills_its_workers);
     SCENARIO(leaves_a_daemon);
     SCENARIO(closes_everything);

@@ -39,6 +39,17 @@ fn children_that_exit_exec_or_are_killed_under_load_each_have_their_own_marks_on
 }
 
 #[test]
+fn a_child_forked_while_another_thread_starts_the_tracer_is_traced() {
+    let folder = tempfile::tempdir().unwrap();
+    rocscope_in(&folder, "run -q")
+        .launching(&with_markers("forks_at_the_start 40"))
+        .run()
+        .success();
+    assert_eq!(processes(&folder).len(), 3 * 40);
+    processes(&folder).iter().for_each(|process| assert_has_marks(&Stored::read(process), 1));
+}
+
+#[test]
 fn eight_workers_are_readable_while_they_run_and_after_their_parent_kills_them() {
     let folder = tempfile::tempdir().unwrap();
     let mut launcher = rocscope_in(&folder, "run -q");
