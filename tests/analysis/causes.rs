@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::process::Command;
 
 use rocscope_gpu_sim_interface::journal::Kind;
+use rocscope_plugin::MemoryOp;
 use rocscope_tests::{CommandExt, program};
 use serde_json::Value;
 
@@ -201,8 +202,10 @@ fn scratch_memory_for_every_launch() {
     let case = Case::of("scratch");
     let granting = row(&case.report["memory_operations"], "name", "scratch-allocate");
     assert_eq!(number(&granting["count"]), 20);
-    let difference = case.charged(&["scratch"]).abs_diff(number(&granting["total_ns"]));
-    assert!(difference <= number(&granting["total_ns"]) / 10, "{}", case.explained());
+    // A grant's record may end after its kernel has begun, and only idle time is charged.
+    let idle_ns = case.idle_in(&case.traced.times_of(MemoryOp::ScratchAllocate.into()));
+    let difference = case.charged(&["scratch"]).abs_diff(idle_ns);
+    assert!(idle_ns > 0 && difference <= 20 * TOLERANCE_NS, "{idle_ns}: {}", case.explained());
 }
 
 #[test]

@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 
 use rocscope_gpu_sim_interface::journal::{self, Row};
 use rocscope_gpu_sim_interface::{JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE};
+use rocscope_plugin::{Operation, RecordIter};
+use rocscope_store::{Batch, Reader, Run};
 use rocscope_tests::{CommandExt, Finished, program, rocscope};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -63,6 +65,18 @@ impl Traced {
     /// What the simulated hardware did for the one process.
     pub(crate) fn journal(&self) -> Vec<Row> {
         journal::read_folder(&self.path("journal")).unwrap().into_values().next().unwrap()
+    }
+
+    /// The times of the one process's records of an operation.
+    pub(crate) fn times_of(&self, operation: Operation) -> Vec<Range<u64>> {
+        let process = &Run::find(&self.path("trace")).unwrap()[0].processes().unwrap()[0];
+        let mut times = Vec::new();
+        let take = |(Batch::Definitions(words) | Batch::Events(words)): Batch<'_>| {
+            let records = RecordIter::new(words).filter(|record| record.operation() == operation);
+            times.extend(records.map(|record| record.start_ns()..record.end_ns()));
+        };
+        Reader::new(process).read(take).unwrap();
+        times
     }
 
     /// When the program did what was planted.
