@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::shell::{cargo, read, run, say, target_folder, workspace_folder};
 use crate::{cache, conda};
@@ -36,17 +36,27 @@ pub(crate) fn dist(built: Option<PathBuf>) -> Result<()> {
 
 /// A program needs the C library that it was linked against, or a newer one.
 fn build(folder: &Path) -> Result<PathBuf> {
-    let compiler = cache::entry(&format!("gcc-for-glibc-{GLIBC}"), |prefix| {
-        // The package `gcc` would write its own folder into each program, as a place for libraries.
-        conda::create(prefix, &["gcc_impl_linux-64", &format!("sysroot_linux-64={GLIBC}")])
+    let prefix = cache::entry(&format!("gcc-for-glibc-{GLIBC}"), |prefix| {
+        conda::create(prefix, &["gcc_impl_linux-64", &format!("sysroot_linux-64={GLIBC}")])?;
+        // This file has the compiler write its own folder into each program, as a place for libraries.
+        run(Command::new("find").arg(prefix.join("lib/gcc")).args(["-name", "specs", "-delete"]))
     })?;
-    let compiler = compiler.join("bin/x86_64-conda-linux-gnu-gcc");
+    let [compiler, readelf] =
+        ["gcc", "readelf"].map(|tool| prefix.join(format!("bin/x86_64-conda-linux-gnu-{tool}")));
     say(format_args!("building rocscope and the example plugins for glibc {GLIBC}"));
     let mut build = cargo("build");
     build.args(["--release", "--package=rocscope", "--target-dir"]).arg(folder);
     build.args(EXAMPLES.map(|example| format!("--package=rocscope-{example}")));
     run(build.env("CC", &compiler).env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", &compiler))?;
-    Ok(folder.join("release"))
+    let built = folder.join("release");
+    let linking = read(Command::new(readelf).arg("--dynamic").arg(built.join("rocscope")))?;
+    ensure!(
+        !linking.contains("PATH)"),
+        "the binary seeks libraries in a folder of this machine; delete {} and {}, and try again",
+        prefix.display(),
+        folder.display()
+    );
+    Ok(built)
 }
 
 /// Lays the files out as `/usr/local` is.
