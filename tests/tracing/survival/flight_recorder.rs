@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rocscope_plugin::{CodeObjectOp, Dispatch, KernelDispatchOp, KernelInfo, MarkerCoreOp, Reason};
 use rocscope_store::Run;
-use rocscope_tests::CommandExt;
+use rocscope_tests::{CommandExt, Running};
 use tempfile::TempDir;
 
 use super::{Stored, on_queues, processes, with_markers};
@@ -24,6 +24,14 @@ fn disk_used(process: &Path) -> u64 {
     names.sort_by_key(|name| std::cmp::Reverse(number(name)));
     let size = |name| process.join(name).metadata().map_or(0, |file| file.blocks() * 512);
     names.iter().map(size).sum()
+}
+
+/// Starts a server, which has made one lot of marks and makes another for each line that it is sent.
+fn serve_a_lot(folder: &TempDir) -> Running {
+    let mut launcher = rocscope_in(folder, "run --simulate --keep-last 8M");
+    let mut running = launcher.launching(&on_queues("serves", &LOT.to_string())).start();
+    running.wait_for_output(&format!("made {LOT}"));
+    running
 }
 
 fn snapshot(folder: &TempDir, flags: &str) -> Stored {
@@ -60,9 +68,7 @@ fn assert_holds_the_newest(stored: &Stored) -> u64 {
 #[test]
 fn the_disk_stays_within_the_size_and_snapshots_hold_the_newest_with_the_oldest_names() {
     let folder = tempfile::tempdir().unwrap();
-    let mut launcher = rocscope_in(&folder, "run --simulate --keep-last 8M");
-    let mut running = launcher.launching(&on_queues("serves", &LOT.to_string())).start();
-    running.wait_for_output(&format!("made {LOT}"));
+    let mut running = serve_a_lot(&folder);
     let process = &processes(&folder)[0];
     assert_eq!(assert_holds_the_newest(&snapshot(&folder, "-d idle")), LOT);
 
@@ -99,9 +105,7 @@ fn the_disk_stays_within_the_size_and_snapshots_hold_the_newest_with_the_oldest_
 #[test]
 fn times_are_right_when_all_is_overwritten_between_two_samples_of_the_clock() {
     let folder = tempfile::tempdir().unwrap();
-    let mut launcher = rocscope_in(&folder, "run --simulate --keep-last 8M");
-    let mut running = launcher.launching(&on_queues("serves", &LOT.to_string())).start();
-    running.wait_for_output(&format!("made {LOT}"));
+    let mut running = serve_a_lot(&folder);
     // From then on the samples are a second apart, and a lot takes a small part of that.
     std::thread::sleep(Duration::from_millis(400));
     for lots in 2..5 {

@@ -19,7 +19,7 @@ use crate::{Error, Run, at, block, local};
 const MAX_LOOKS: u32 = 8;
 
 /// One stream at one moment. Its logs are open, and so safe from deletion.
-struct Look {
+struct OpenStream {
     pieces: Vec<Piece>,
     cursor: Cursor,
     lanes: Vec<LaneFile>,
@@ -49,7 +49,7 @@ pub fn snapshot(run: &Run, trace_folder: &Path) -> Result<Vec<Damage>, Error> {
 
 /// What the flight recorder deletes after the lanes are read and before the logs are open is missed.
 /// So if it has begun a generation meanwhile, this looks again.
-fn look(folder: &Path, stream: Stream, damages: &mut Damages) -> Result<Look, Error> {
+fn look(folder: &Path, stream: Stream, damages: &mut Damages) -> Result<OpenStream, Error> {
     let generation = || files::log_numbers(folder, stream).map(|mut all| all.pop().unwrap_or(0));
     let mut looks = 0;
     loop {
@@ -60,7 +60,7 @@ fn look(folder: &Path, stream: Stream, damages: &mut Damages) -> Result<Look, Er
         let pieces = cursor.new_pieces(&lanes, damages)?;
         looks += 1;
         if looks == MAX_LOOKS || generation()? == before {
-            return Ok(Look { pieces, cursor, lanes });
+            return Ok(OpenStream { pieces, cursor, lanes });
         }
     }
 }
@@ -69,7 +69,7 @@ fn copy_process(folder: &Path, into: &Path, damages: &mut Damages) -> Result<(),
     let board = BoardFile::read(folder, damages)?;
     // Events come first, so that the definitions and the knots cover them.
     let streams = STREAMS.into_iter().map(|stream| look(folder, stream, damages));
-    let streams: Vec<Look> = streams.collect::<Result<_, _>>()?;
+    let streams: Vec<OpenStream> = streams.collect::<Result<_, _>>()?;
     let mut words = board_file::read_words(&local::mappings(folder), damages)?;
     if words.len() > KIND {
         words[KIND] = if board.life == Life::Running { SNAPSHOT } else { board.word(KIND) };
@@ -78,7 +78,7 @@ fn copy_process(folder: &Path, into: &Path, damages: &mut Damages) -> Result<(),
     files::replace(&files::board_path(into), &words)?;
 
     let mut buffer = Vec::new();
-    for Look { pieces, cursor, lanes } in streams {
+    for OpenStream { pieces, cursor, lanes } in streams {
         let (stream, (number, earlier)) = (cursor.stream, cursor.oldest);
         let mut log = LogWriter::new(into, stream, number, &earlier);
         let path = &log.path.clone();

@@ -16,9 +16,8 @@ const SHOWN_PROPERTIES: [&str; 3] = ["fw_version", "sdma_fw_version", "num_xcc"]
 pub(super) fn run(trial: &Trial, gpu: u32) -> Result<Vec<Finding>> {
     let mut untraced: Outcome<Exercised> = trial.run(Some((gpu, Compiler::Use)), None)?;
     let compiler_mishap = untraced.mishap.take_if(|_| untraced.said.is_compiling);
-    let mut compiler = Compiler::Use;
-    if compiler_mishap.is_some() {
-        compiler = Compiler::Avoid;
+    let compiler = if compiler_mishap.is_some() { Compiler::Avoid } else { Compiler::Use };
+    if compiler == Compiler::Avoid {
         untraced = trial.run(Some((gpu, compiler)), None)?;
     }
     if let Some(how) = untraced.mishap {
