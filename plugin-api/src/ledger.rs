@@ -43,6 +43,7 @@ reasons! {
     3 TOO_DEEP "calls or ranges dropped because they were nested too deeply";
     4 MISSING "events that are missing from the trace's files";
     5 OVERWRITTEN "older events given up to stay within --keep-last";
+    6 REENTERED "events dropped because they interrupted rocscope itself, as from a signal handler";
     16 TEXT_CUT "texts cut to 128 KiB";
     17 TIME_REPAIRED "kernels or copies whose impossible times were repaired";
     18 SHARED_SIGNAL "kernels or copies with no times because their signal was shared or reset early";
@@ -59,6 +60,11 @@ reasons! {
     29 UNKNOWN_QUEUE "queues left untraced because they were made by a function that we do not know";
     30 DOUBTFUL_FUNCTION "functions left untraced because this runtime keeps them in another order";
     31 UNKNOWN_BLIT "copy kernels with no record as a copy because their arguments were not understood";
+    32 RING_MOVED_TO_HOST "queues whose ring was put in host memory to be traced, which may change launch latency";
+    33 COPY_ENGINE_QUEUE "copy-engine queues that the program drives itself, whose copies are not traced";
+    34 SHARED_TIMES "copies that have the times of their whole batch";
+    35 UNKNOWN_COPY "batch copies of an unknown type, passed on untraced";
+    36 NO_ORIGIN "kernels or copies whose call, stream or range is not known because of AMD_DIRECT_DISPATCH=0";
 }
 
 impl Reason {

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod cache;
+mod codegen;
 mod conda;
 mod debian;
 mod dist;
@@ -62,7 +63,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
             let check = arguments.contains("--check");
             let headers: Option<PathBuf> = arguments.opt_value_from_str("--headers")?;
             refuse(arguments.finish().first())?;
-            tasks::codegen(headers, check)
+            codegen::codegen(headers, check)
         }
         "dist" => {
             let built: Option<PathBuf> = arguments.opt_value_from_str("--built")?;

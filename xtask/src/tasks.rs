@@ -6,7 +6,6 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 
-use crate::debian::{self, Foreign};
 use crate::rocm::Rocm;
 use crate::shell::{cargo, describe, run, say, target_folder, workspace_folder};
 use crate::{cache, conda, setup};
@@ -113,23 +112,4 @@ pub(crate) fn licences() -> Result<()> {
     let mut deny = Command::new(prefix.join("bin/cargo-deny"));
     deny.current_dir(workspace_folder());
     run(deny.args(["--locked", "--workspace", "check", "--deny=warnings", "licenses"]))
-}
-
-pub(crate) fn codegen(headers: Option<PathBuf>, check: bool) -> Result<()> {
-    const HEADERS: Foreign = Foreign {
-        suites: &["experimental"],
-        alone: &["libamdhip64-dev", "libhsa-runtime-dev"],
-        with_dependencies: &[],
-    };
-    let headers = match headers {
-        Some(folder) => path::absolute(folder)?,
-        None => cache::entry("headers-7.2", |folder| HEADERS.unpack(folder))?.join("usr/include"),
-    };
-    if std::env::var_os("LIBCLANG_PATH").is_none() {
-        debian::install(&["libclang-dev"]).context("set LIBCLANG_PATH to use another libclang")?;
-    }
-    say(format_args!("reading the headers in {}", headers.display()));
-    let mut generate = cargo("run");
-    generate.args(["--package=rocscope-codegen", "--", "--headers"]).arg(headers);
-    run(generate.args(check.then_some("--check")))
 }
