@@ -26,7 +26,7 @@ const KERNEL_EXCLUDE: &str = "ROCSCOPE_KERNEL_EXCLUDE";
 bitflags::bitflags! {
     /// The settings that are either on or off.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Switches: u8 {
+    pub struct Switches: u16 {
         /// Calls are stored with their arguments and results.
         const ARGUMENTS = 1;
         /// Nothing is stored until the program resumes.
@@ -41,6 +41,8 @@ bitflags::bitflags! {
         const DROP_WHEN_FULL = 32;
         /// The program's resumes and pauses nest, and only the outermost pair has an effect.
         const NESTED_REGIONS = 64;
+        /// A queue's ring stays in device memory if the program asks for that, and is edited there.
+        const KEEP_DEVICE_RINGS = 128;
     }
 }
 

@@ -65,6 +65,7 @@ reasons! {
     34 SHARED_TIMES "copies that have the times of their whole batch";
     35 UNKNOWN_COPY "batch copies of an unknown type, passed on untraced";
     36 NO_ORIGIN "kernels or copies whose call, stream or range is not known because of AMD_DIRECT_DISPATCH=0";
+    37 NEWER_RUNTIME "runtimes that are newer than any that this release knows";
 }
 
 impl Reason {

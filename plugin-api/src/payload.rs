@@ -262,6 +262,8 @@ bitflags::bitflags! {
         /// The GPU's times were impossible, and were moved between the enqueue and the moment
         /// when the work was seen to be done.
         const REPAIRED = 2;
+        /// The times are those of a whole batch, and the batch's other copies have them too.
+        const SHARED = 4;
     }
 }
 
@@ -382,6 +384,8 @@ named_numbers! {
         3 RECTANGLE "rectangle";
         /// By launching one of HIP's own kernels, which also has a record as a kernel.
         4 BLIT_KERNEL "blit kernel";
+        /// By `hsa_amd_memory_async_batch_copy`, which makes many copies in one call.
+        5 BATCH "batch";
     }
 }
 

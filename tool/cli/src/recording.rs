@@ -78,6 +78,8 @@ enum OnFull {
 pub(crate) enum QueueMethod {
     /// Hold the write index back, and edit packets in the program's own ring
     InPlace,
+    /// The same, but leave a ring in device memory there, and edit it across the bus
+    InDeviceMemory,
     /// Use the runtime's intercept queue: slower, for hardware on which the default fails
     Intercept,
 }
@@ -94,6 +96,7 @@ impl Recording {
         switches.set(Switches::DROP_WHEN_FULL, self.on_full == OnFull::Drop);
         switches.set(Switches::RENAME_KERNELS, is_on(self.kernel_rename));
         switches.set(Switches::INTERCEPT_QUEUES, self.queue_method == QueueMethod::Intercept);
+        switches.set(Switches::KEEP_DEVICE_RINGS, self.queue_method == QueueMethod::InDeviceMemory);
         let pattern =
             |regex: &Option<Regex>| regex.as_ref().map(Regex::to_string).unwrap_or_default();
         let periods = self.collection_period.iter().flat_map(|given| given.split_whitespace());
