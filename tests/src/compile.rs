@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use crate::paths::{libroctx64, rocm, set_up, target_folder};
+use crate::paths::{current_rocr, libroctx64, rocm, set_up, target_folder};
 use crate::process::CommandExt;
 
 /// The simulated GPUs' architecture.
@@ -21,6 +21,12 @@ const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs");
 /// Compiles a file of `tests/programs` with no options, and returns the result's path.
 pub fn program(file: &str) -> PathBuf {
     Program::new(file).build()
+}
+
+/// A library that has an older HIP make its queues as HIP 10 does. On the current ROCr, every
+/// program is linked to it.
+pub fn hip_10_queues() -> PathBuf {
+    Program::new("current/hip_10_queues.c").shared_library().build()
 }
 
 /// A file of `tests/programs`, and how to compile it.
@@ -39,6 +45,7 @@ pub struct Program {
     roctx: bool,
     shared: bool,
     is_static: bool,
+    is_on_current_rocr: bool,
     flags: Vec<String>,
 }
 
@@ -46,7 +53,20 @@ impl Program {
     /// Starts from a path relative to `tests/programs`.
     pub fn new(file: &str) -> Self {
         let source = Path::new(SOURCES).join(file);
-        Self { source, roctx: false, shared: false, is_static: false, flags: Vec::new() }
+        Self {
+            source,
+            roctx: false,
+            shared: false,
+            is_static: false,
+            is_on_current_rocr: rocm().has_current_rocr(),
+            flags: Vec::new(),
+        }
+    }
+
+    /// Links a `.c` file to [the current ROCr](current_rocr), whichever ROCm was chosen. The headers
+    /// stay the chosen ROCm's, so the program declares any newer function that it calls.
+    pub fn on_current_rocr(self) -> Self {
+        Self { is_on_current_rocr: true, ..self }
     }
 
     /// Links AMD's `libroctx64`. The program declares the functions that it calls.
@@ -147,6 +167,12 @@ impl Program {
         // runtimes' own needs are met when they load, by libraries that may be newer than ours.
         command.args(["-o", "partial", "-pthread", "-Wl,--as-needed,--disable-new-dtags"]);
         command.arg("-Wl,--allow-shlib-undefined");
+        if self.is_on_current_rocr {
+            command.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(current_rocr());
+        }
+        if rocm.has_current_rocr() && !self.shared {
+            command.arg("-Wl,--no-as-needed").arg(hip_10_queues()).arg("-Wl,--as-needed");
+        }
         command.arg("-L").arg(rocm.lib).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(rocm.lib);
         if self.shared {
             command.arg("-shared");
@@ -157,7 +183,12 @@ impl Program {
             let folder = libroctx64().parent().expect("a library is in a folder");
             command.arg(libroctx64()).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(folder);
         }
-        command.args(["-lhsa-runtime64", "-ldl", "-lm"]);
+        if self.is_on_current_rocr {
+            command.arg(current_rocr().join("libhsa-runtime64.so.1"));
+        } else {
+            command.arg("-lhsa-runtime64");
+        }
+        command.args(["-ldl", "-lm"]);
     }
 
     /// A hash of the commands, the source and every header that it may include.

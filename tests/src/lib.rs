@@ -23,9 +23,9 @@ mod compile;
 mod paths;
 mod process;
 
-pub use compile::{Program, program};
+pub use compile::{Program, hip_10_queues, program};
 pub use paths::{
-    Rocm, libroctx64, plugin_build_folder, rocm, rocminfo, rocscope, set_up, simulator,
-    workspace_binary, workspace_library,
+    Rocm, current_rocr, libroctx64, plugin_build_folder, rocm, rocminfo, rocscope, set_up,
+    simulator, workspace_binary, workspace_library,
 };
 pub use process::{CommandExt, Finished, Running, TIME_LIMIT};

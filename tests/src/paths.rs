@@ -10,6 +10,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::{env, fs};
 
+use crate::compile::hip_10_queues;
+
 /// The ROCm that the tests run on.
 #[derive(Debug)]
 pub struct Rocm {
@@ -24,10 +26,18 @@ pub struct Rocm {
 }
 
 impl Rocm {
+    /// Whether its ROCr is [the current one](current_rocr), under an older HIP and older headers.
+    pub fn has_current_rocr(&self) -> bool {
+        self.lib == current_rocr()
+    }
+
     /// A command that runs a program built elsewhere on this ROCm. Those from [`crate::Program`]
     /// find it by themselves.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(self.loader.map_or(program.as_ref(), Path::as_os_str));
+        if self.has_current_rocr() {
+            command.arg("--preload").arg(hip_10_queues());
+        }
         match self.loader {
             Some(_) => command.arg("--library-path").arg(self.lib).arg(program),
             None => command.env("LD_LIBRARY_PATH", self.lib),
@@ -44,6 +54,11 @@ pub fn rocm() -> Rocm {
         include: set_up("rocm-include"),
         loader: SETUP.get("rocm-loader").map(PathBuf::as_path),
     }
+}
+
+/// The folder of AMD's own current ROCr and rocprofiler-register, whichever ROCm was chosen.
+pub fn current_rocr() -> &'static Path {
+    set_up("current-rocr")
 }
 
 /// AMD's own `libroctx64.so`.

@@ -9,8 +9,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail};
 
 use crate::debian::{self, Foreign};
-use crate::shell::say;
-use crate::{cache, conda};
+use crate::shell::{run, say};
+use crate::{cache, conda, setup};
 
 /// HIP's major and minor version.
 type Version = (u32, u32);
@@ -25,6 +25,8 @@ pub(crate) enum Release {
     #[default]
     V6_3,
     V7_2,
+    /// AMD's current ROCr under HIP 7.2, as no registry has a current HIP.
+    Current,
 }
 
 impl FromStr for Release {
@@ -35,7 +37,8 @@ impl FromStr for Release {
             "6.1" => Ok(Self::V6_1),
             "6.3" => Ok(Self::V6_3),
             "7.2" => Ok(Self::V7_2),
-            _ => bail!("--rocm takes 6.1, 6.3 or 7.2"),
+            "current" => Ok(Self::Current),
+            _ => bail!("--rocm takes 6.1, 6.3, 7.2 or current"),
         }
     }
 }
@@ -47,6 +50,8 @@ pub(crate) struct Rocm {
     pub(crate) lib: PathBuf,
     /// The dynamic loader of a ROCm that brings its own, newer C library.
     pub(crate) loader: Option<PathBuf>,
+    /// Its ROCr is AMD's current one, and is newer than its HIP and its headers.
+    pub(crate) has_current_rocr: bool,
     version: Version,
 }
 
@@ -56,7 +61,8 @@ impl Rocm {
         let installed = if release.is_none() { Self::installed() } else { None };
         let rocm = installed.map_or_else(|| Self::install(release.unwrap_or_default()), Ok)?;
         let (major, minor) = rocm.version;
-        say(format_args!("using ROCm {major}.{minor} in {}", rocm.prefix.display()));
+        let rocr = if rocm.has_current_rocr { " over the current ROCr" } else { "" };
+        say(format_args!("using ROCm {major}.{minor}{rocr} in {}", rocm.prefix.display()));
         Ok(rocm)
     }
 
@@ -95,17 +101,18 @@ impl Rocm {
         match release {
             Release::V6_1 => from_conda("6.1.0"),
             Release::V6_3 => from_conda("6.3.3"),
-            Release::V7_2 => {
-                let root = cache::entry("rocm-7.2", |folder| {
-                    DEBIAN_7_2.unpack(folder)?;
-                    // LLVM seeks its dependencies in `../lib` and ignores the program's search path.
-                    Ok(symlink("x86_64-linux-gnu", folder.join("usr/lib/lib"))?)
-                })?;
-                let rocm = Self::at(&root.join("usr")).with_context(|| damaged(&root))?;
-                let loader = root.join(debian::LIB).join("ld-linux-x86-64.so.2");
-                Ok(Self { loader: Some(loader), ..rocm })
+            Release::V7_2 => Self::in_debian_root(&debian_7_2()?),
+            Release::Current => {
+                let rocm = Self::in_debian_root(&debian_7_2_over_current_rocr()?)?;
+                Ok(Self { has_current_rocr: true, ..rocm })
             }
         }
+    }
+
+    fn in_debian_root(root: &Path) -> Result<Self> {
+        let rocm = Self::at(&root.join("usr")).with_context(|| damaged(root))?;
+        let loader = root.join(debian::LIB).join("ld-linux-x86-64.so.2");
+        Ok(Self { loader: Some(loader), ..rocm })
     }
 
     /// The newest HIP runtime under `prefix`, in AMD's, Fedora's or Debian's layout.
@@ -118,7 +125,7 @@ impl Rocm {
             Some((version, lib))
         });
         let (version, lib) = runtimes.max()?;
-        Some(Self { prefix, lib, loader: None, version })
+        Some(Self { prefix, lib, loader: None, has_current_rocr: false, version })
     }
 }
 
@@ -127,6 +134,37 @@ const DEBIAN_7_2: Foreign = Foreign {
     with_dependencies: &["libamdhip64-7", "libhiprtc7", "libhiprtc-builtins7", "libroctx64-4"],
     alone: &["libamdhip64-dev", "libhsa-runtime-dev", "rocminfo"],
 };
+
+fn debian_7_2() -> Result<PathBuf> {
+    cache::entry("rocm-7.2", |folder| {
+        DEBIAN_7_2.unpack(folder)?;
+        // LLVM seeks its dependencies in `../lib` and ignores the program's search path.
+        Ok(symlink("x86_64-linux-gnu", folder.join("usr/lib/lib"))?)
+    })
+}
+
+/// A copy of 7.2, made of hard links, in which the current ROCr takes the place of Debian's.
+fn debian_7_2_over_current_rocr() -> Result<PathBuf> {
+    const ROCR: &str = "libhsa-runtime64.so";
+    let debian = debian_7_2()?;
+    let current = setup::current_rocr()?;
+    let link_tree = |from: &Path, to: &Path| {
+        run(Command::new("cp").args(["--archive", "--link", "-T"]).arg(from).arg(to))
+    };
+    cache::entry(&format!("rocm-7.2-over-{}", setup::CURRENT_ROCR), |folder| {
+        fs::create_dir(folder)?;
+        link_tree(&debian.join("usr"), &folder.join("usr"))?;
+        let lib = folder.join(debian::LIB);
+        for file in fs::read_dir(&lib)? {
+            let file = file?;
+            if file.file_name().to_string_lossy().starts_with(ROCR) {
+                fs::remove_file(file.path())?;
+            }
+        }
+        link_tree(&current, &lib)?;
+        Ok(symlink(format!("{ROCR}.1"), lib.join(ROCR))?)
+    })
+}
 
 fn damaged(entry: &Path) -> String {
     format!("{} has no HIP runtime: delete it and try again", entry.display())
