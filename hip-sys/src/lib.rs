@@ -1,11 +1,12 @@
-//! The C ABI of ROCm's HIP runtime on x86-64 Linux, generated from the headers of ROCm 7.2.
+//! The C ABI of ROCm's HIP runtime on x86-64 Linux, up to ROCm 10.2. It is generated from the
+//! headers of ROCm 7.2, the tables' header of step 25, and a description of the later functions.
 //!
 //! Nothing here links to ROCm: functions are reached through [`HipDispatchTable`] and
 //! [`HipCompilerDispatchTable`]. An older runtime's tables are shorter than these structs. Each
 //! starts with its `size` in bytes; touch no field beyond that. Some slots are null.
 //!
-//! The runtime table has 437 slots in ROCm 6.1.0, 461 in 6.3.3 and 506 in 7.2.4, and each of them
-//! means the same function, passed the same way, in all three. The slot called `hipChooseDevice`
+//! The runtime table has 437 slots in ROCm 6.1.0, 461 in 6.3.3, 506 in 7.2.4 and 548 in 10.2. Each
+//! means the same function, passed the same way, in all four. The slot called `hipChooseDevice`
 //! belongs to the export `hipChooseDeviceR0600`, which the headers give that name.
 //!
 //! # Lists

@@ -1,4 +1,5 @@
-//! The C ABI of ROCr, ROCm's HSA runtime, on x86-64 Linux, generated from the headers of ROCm 7.2.
+//! The C ABI of ROCr, ROCm's HSA runtime, on x86-64 Linux, up to ROCm 10.2. It is generated from
+//! the headers of ROCm 7.2, and from a description of what AMD's table has gained since.
 //!
 //! Nothing here links to ROCm: functions are reached through the tables under [`HsaApiTable`].
 //! An older runtime's tables are shorter than these structs. Each starts with an

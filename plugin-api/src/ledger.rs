@@ -66,6 +66,7 @@ reasons! {
     35 UNKNOWN_COPY "batch copies of an unknown type, passed on untraced";
     36 NO_ORIGIN "kernels or copies whose call, stream or range is not known because of AMD_DIRECT_DISPATCH=0";
     37 NEWER_RUNTIME "runtimes that are newer than any that this release knows";
+    38 UNTRACED_COPY_OF_RUNTIME "further copies of a runtime left untraced: a second running ROCr, or a fifth HIP or ROCTx";
 }
 
 impl Reason {

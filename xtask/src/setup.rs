@@ -138,7 +138,7 @@ pub(crate) fn current_rocr() -> Result<PathBuf> {
 
 /// A Python that has pip. It is the interpreter itself, since a version manager's script that stands
 /// in for it cannot be run by another dynamic loader.
-fn python() -> Result<PathBuf> {
+pub(crate) fn python() -> Result<PathBuf> {
     let has_pip = |python: &PathBuf| {
         let import = Command::new(python).args(["-c", "import pip"]).output();
         import.is_ok_and(|import| import.status.success())
@@ -171,7 +171,12 @@ fn duckdb(python: &Path) -> Result<PathBuf> {
 }
 
 /// An entry of the cache with one package. If the requirement has a hash, pip checks it.
-fn pip_install(python: &Path, entry: &str, requirement: &str, flags: &[&str]) -> Result<PathBuf> {
+pub(crate) fn pip_install(
+    python: &Path,
+    entry: &str,
+    requirement: &str,
+    flags: &[&str],
+) -> Result<PathBuf> {
     cache::entry(entry, |folder| {
         say(format_args!("installing {entry} into {}, with pip", folder.display()));
         let requirements = folder.join("requirements.txt");

@@ -508,6 +508,48 @@ assert_slots! {
     503 hipKernelGetLibrary_fn
     504 hipKernelGetName_fn
     505 hipOccupancyAvailableDynamicSMemPerBlock_fn
+    506 hipGetProcAddress_spt_fn
+    507 hipKernelGetParamInfo_fn
+    508 hipExtDisableLogging_fn
+    509 hipExtEnableLogging_fn
+    510 hipExtSetLoggingParams_fn
+    511 hipMemSetMemPool_fn
+    512 hipMemGetMemPool_fn
+    513 hipMipmappedArrayGetMemoryRequirements_fn
+    514 hipKernelGetAttribute_fn
+    515 hipKernelSetAttribute_fn
+    516 hipKernelGetFunction_fn
+    517 hipMemPrefetchBatchAsync_fn
+    518 hipOccupancyMaxPotentialClusterSize_fn
+    519 hipOccupancyMaxActiveClusters_fn
+    520 hipGreenCtxCreate_fn
+    521 hipExecutionCtxDestroy_fn
+    522 hipExecutionCtxStreamCreate_fn
+    523 hipDeviceGetDevResource_fn
+    524 hipDevSmResourceSplitByCount_fn
+    525 hipDevSmResourceSplit_fn
+    526 hipDevResourceGenerateDesc_fn
+    527 hipDeviceGetExecutionCtx_fn
+    528 hipExecutionCtxGetDevResource_fn
+    529 hipExecutionCtxGetDevice_fn
+    530 hipExecutionCtxGetId_fn
+    531 hipStreamGetDevResource_fn
+    532 hipExecutionCtxRecordEvent_fn
+    533 hipExecutionCtxSynchronize_fn
+    534 hipExecutionCtxWaitEvent_fn
+    535 hipLibraryGetGlobal_fn
+    536 hipLibraryGetManaged_fn
+    537 hipMemDiscardBatchAsync_fn
+    538 hipDrvMemDiscardBatchAsync_fn
+    539 hipMemDiscardAndPrefetchBatchAsync_fn
+    540 hipDrvMemDiscardAndPrefetchBatchAsync_fn
+    541 hipMemGetDefaultMemPool_fn
+    542 hipDeviceGetLuid_fn
+    543 hipInitDevice_fn
+    544 hipModuleEnumerateFunctions_fn
+    545 hipDeviceFlushGPUDirectRDMAWrites_fn
+    546 hipLibraryGetModule_fn
+    547 hipKernelSetAttributeForDevice_fn
 }
 
 assert_slots! {

@@ -11,7 +11,7 @@ impl<T: Copy + Default, const N: usize> Default for __BindgenOpaqueArray<T, N> {
 pub const HIP_COMPILER_API_TABLE_MAJOR_VERSION: u32 = 0;
 pub const HIP_RUNTIME_API_TABLE_MAJOR_VERSION: u32 = 0;
 pub const HIP_COMPILER_API_TABLE_STEP_VERSION: u32 = 0;
-pub const HIP_RUNTIME_API_TABLE_STEP_VERSION: u32 = 18;
+pub const HIP_RUNTIME_API_TABLE_STEP_VERSION: u32 = 37;
 pub const hipJitOptionMaxRegisters: hipJitOption = 0;
 pub const hipJitOptionThreadsPerBlock: hipJitOption = 1;
 pub const hipJitOptionWallTime: hipJitOption = 2;
@@ -2759,6 +2759,11 @@ pub const hipGLDeviceListNextFrame: hipGLDeviceList = 3;
 pub type hipGLDeviceList = ::core::ffi::c_uint;
 pub type GLuint = ::core::ffi::c_uint;
 pub type GLenum = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipArrayMemoryRequirements {
+    _unused: [u8; 0],
+}
 pub type t___hipPopCallConfiguration = ::core::option::Option<
     unsafe extern "C-unwind" fn(
         gridDim: *mut dim3,
@@ -6278,6 +6283,79 @@ pub type t_hipKernelGetName = ::core::option::Option<
         kernel: hipKernel_t,
     ) -> hipError_t,
 >;
+pub type t_hipGetProcAddress_spt = ::core::option::Option<
+    unsafe extern "C-unwind" fn(
+        symbol: *const ::core::ffi::c_char,
+        pfn: *mut *mut ::core::ffi::c_void,
+        hipVersion: ::core::ffi::c_int,
+        flags: u64,
+        symbolStatus: *mut hipDriverProcAddressQueryResult,
+    ) -> hipError_t,
+>;
+pub type t_hipExtDisableLogging = ::core::option::Option<
+    unsafe extern "C-unwind" fn() -> hipError_t,
+>;
+pub type t_hipExtEnableLogging = ::core::option::Option<
+    unsafe extern "C-unwind" fn() -> hipError_t,
+>;
+pub type t_hipExtSetLoggingParams = ::core::option::Option<
+    unsafe extern "C-unwind" fn(
+        log_level: usize,
+        log_size: usize,
+        log_mask: usize,
+    ) -> hipError_t,
+>;
+pub type t_hipKernelGetAttribute = ::core::option::Option<
+    unsafe extern "C-unwind" fn(
+        pi: *mut ::core::ffi::c_int,
+        attrib: hipFunction_attribute,
+        kernel: hipKernel_t,
+        dev: hipDevice_t,
+    ) -> hipError_t,
+>;
+pub type t_hipKernelSetAttribute = ::core::option::Option<
+    unsafe extern "C-unwind" fn(
+        attrib: hipFunction_attribute,
+        value: ::core::ffi::c_int,
+        kernel: hipKernel_t,
+        dev: hipDevice_t,
+    ) -> hipError_t,
+>;
+pub type t_hipKernelGetFunction = ::core::option::Option<
+    unsafe extern "C-unwind" fn(
+        pFunc: *mut hipFunction_t,
+        kernel: hipKernel_t,
+    ) -> hipError_t,
+>;
+pub type t_hipKernelGetParamInfo = ::core::option::Option<
+    unsafe extern "C-unwind" fn(
+        kernel: hipKernel_t,
+        paramIndex: usize,
+        paramOffset: *mut usize,
+        paramSize: *mut usize,
+    ) -> hipError_t,
+>;
+pub type t_hipMemSetMemPool = ::core::option::Option<
+    unsafe extern "C-unwind" fn(
+        location: *mut hipMemLocation,
+        type_: hipMemAllocationType,
+        pool: hipMemPool_t,
+    ) -> hipError_t,
+>;
+pub type t_hipMemGetMemPool = ::core::option::Option<
+    unsafe extern "C-unwind" fn(
+        pool: *mut hipMemPool_t,
+        location: *mut hipMemLocation,
+        type_: hipMemAllocationType,
+    ) -> hipError_t,
+>;
+pub type t_hipMipmappedArrayGetMemoryRequirements = ::core::option::Option<
+    unsafe extern "C-unwind" fn(
+        memoryRequirements: *mut hipArrayMemoryRequirements,
+        mipmap: hipMipmappedArray_t,
+        device: hipDevice_t,
+    ) -> hipError_t,
+>;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct HipCompilerDispatchTable {
@@ -6803,5 +6881,280 @@ pub struct HipDispatchTable {
     pub hipKernelGetLibrary_fn: t_hipKernelGetLibrary,
     pub hipKernelGetName_fn: t_hipKernelGetName,
     pub hipOccupancyAvailableDynamicSMemPerBlock_fn: t_hipOccupancyAvailableDynamicSMemPerBlock,
+    pub hipGetProcAddress_spt_fn: t_hipGetProcAddress_spt,
+    pub hipKernelGetParamInfo_fn: t_hipKernelGetParamInfo,
+    pub hipExtDisableLogging_fn: t_hipExtDisableLogging,
+    pub hipExtEnableLogging_fn: t_hipExtEnableLogging,
+    pub hipExtSetLoggingParams_fn: t_hipExtSetLoggingParams,
+    pub hipMemSetMemPool_fn: t_hipMemSetMemPool,
+    pub hipMemGetMemPool_fn: t_hipMemGetMemPool,
+    pub hipMipmappedArrayGetMemoryRequirements_fn: t_hipMipmappedArrayGetMemoryRequirements,
+    pub hipKernelGetAttribute_fn: t_hipKernelGetAttribute,
+    pub hipKernelSetAttribute_fn: t_hipKernelSetAttribute,
+    pub hipKernelGetFunction_fn: t_hipKernelGetFunction,
+    pub hipMemPrefetchBatchAsync_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            dev_ptrs: *mut *mut ::core::ffi::c_void,
+            sizes: *mut usize,
+            count: usize,
+            prefetch_locs: *mut hipMemLocation,
+            prefetch_loc_idxs: *mut usize,
+            num_prefetch_locs: usize,
+            flags: ::core::ffi::c_ulonglong,
+            stream: hipStream_t,
+        ) -> hipError_t,
+    >,
+    pub hipOccupancyMaxPotentialClusterSize_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            cluster_size: *mut ::core::ffi::c_int,
+            f: *const ::core::ffi::c_void,
+            config: *const hipLaunchConfig_t,
+        ) -> hipError_t,
+    >,
+    pub hipOccupancyMaxActiveClusters_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            num_clusters: *mut ::core::ffi::c_int,
+            f: *const ::core::ffi::c_void,
+            config: *const hipLaunchConfig_t,
+        ) -> hipError_t,
+    >,
+    pub hipGreenCtxCreate_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            ctx: *mut hipExecutionCtx_t,
+            desc: hipDevResourceDesc_t,
+            device: ::core::ffi::c_int,
+            flags: ::core::ffi::c_uint,
+        ) -> hipError_t,
+    >,
+    pub hipExecutionCtxDestroy_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(ctx: hipExecutionCtx_t) -> hipError_t,
+    >,
+    pub hipExecutionCtxStreamCreate_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            stream: *mut hipStream_t,
+            greenctx: hipExecutionCtx_t,
+            flags: ::core::ffi::c_uint,
+            priority: ::core::ffi::c_int,
+        ) -> hipError_t,
+    >,
+    pub hipDeviceGetDevResource_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            device: hipDevice_t,
+            resource: *mut hipDevResource,
+            type_: hipDevResourceType,
+        ) -> hipError_t,
+    >,
+    pub hipDevSmResourceSplitByCount_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            result: *mut hipDevResource,
+            nb_groups: *mut ::core::ffi::c_uint,
+            input: *const hipDevResource,
+            remainder: *mut hipDevResource,
+            flags: ::core::ffi::c_uint,
+            min_count: ::core::ffi::c_uint,
+        ) -> hipError_t,
+    >,
+    pub hipDevSmResourceSplit_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            result: *mut hipDevResource,
+            nb_groups: ::core::ffi::c_uint,
+            input: *const hipDevResource,
+            remainder: *mut hipDevResource,
+            flags: ::core::ffi::c_uint,
+            group_params: *mut hipDevSmResourceGroupParams,
+        ) -> hipError_t,
+    >,
+    pub hipDevResourceGenerateDesc_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            ph_desc: *mut hipDevResourceDesc_t,
+            resources: *mut hipDevResource,
+            nb_resources: ::core::ffi::c_uint,
+        ) -> hipError_t,
+    >,
+    pub hipDeviceGetExecutionCtx_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            ctx: *mut hipExecutionCtx_t,
+            device: ::core::ffi::c_int,
+        ) -> hipError_t,
+    >,
+    pub hipExecutionCtxGetDevResource_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            ctx: hipExecutionCtx_t,
+            resource: *mut hipDevResource,
+            type_: hipDevResourceType,
+        ) -> hipError_t,
+    >,
+    pub hipExecutionCtxGetDevice_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            device: *mut ::core::ffi::c_int,
+            ctx: hipExecutionCtx_t,
+        ) -> hipError_t,
+    >,
+    pub hipExecutionCtxGetId_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            ctx: hipExecutionCtx_t,
+            ctx_id: *mut ::core::ffi::c_ulonglong,
+        ) -> hipError_t,
+    >,
+    pub hipStreamGetDevResource_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            h_stream: hipStream_t,
+            resource: *mut hipDevResource,
+            type_: hipDevResourceType,
+        ) -> hipError_t,
+    >,
+    pub hipExecutionCtxRecordEvent_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            ctx: hipExecutionCtx_t,
+            event: hipEvent_t,
+        ) -> hipError_t,
+    >,
+    pub hipExecutionCtxSynchronize_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(ctx: hipExecutionCtx_t) -> hipError_t,
+    >,
+    pub hipExecutionCtxWaitEvent_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            ctx: hipExecutionCtx_t,
+            event: hipEvent_t,
+        ) -> hipError_t,
+    >,
+    pub hipLibraryGetGlobal_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            dptr: *mut *mut ::core::ffi::c_void,
+            bytes: *mut usize,
+            library: hipLibrary_t,
+            name: *const ::core::ffi::c_char,
+        ) -> hipError_t,
+    >,
+    pub hipLibraryGetManaged_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            dptr: *mut *mut ::core::ffi::c_void,
+            bytes: *mut usize,
+            library: hipLibrary_t,
+            name: *const ::core::ffi::c_char,
+        ) -> hipError_t,
+    >,
+    pub hipMemDiscardBatchAsync_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            dev_ptrs: *mut *mut ::core::ffi::c_void,
+            sizes: *mut usize,
+            count: usize,
+            flags: ::core::ffi::c_ulonglong,
+            stream: hipStream_t,
+        ) -> hipError_t,
+    >,
+    pub hipDrvMemDiscardBatchAsync_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            dptrs: *mut hipDeviceptr_t,
+            sizes: *mut usize,
+            count: usize,
+            flags: ::core::ffi::c_ulonglong,
+            stream: hipStream_t,
+        ) -> hipError_t,
+    >,
+    pub hipMemDiscardAndPrefetchBatchAsync_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            dptrs: *mut *mut ::core::ffi::c_void,
+            sizes: *mut usize,
+            count: usize,
+            prefetch_locs: *mut hipMemLocation,
+            prefetch_loc_idxs: *mut usize,
+            num_prefetch_locs: usize,
+            flags: ::core::ffi::c_ulonglong,
+            stream: hipStream_t,
+        ) -> hipError_t,
+    >,
+    pub hipDrvMemDiscardAndPrefetchBatchAsync_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            dptrs: *mut hipDeviceptr_t,
+            sizes: *mut usize,
+            count: usize,
+            prefetch_locs: *mut hipMemLocation,
+            prefetch_loc_idxs: *mut usize,
+            num_prefetch_locs: usize,
+            flags: ::core::ffi::c_ulonglong,
+            stream: hipStream_t,
+        ) -> hipError_t,
+    >,
+    pub hipMemGetDefaultMemPool_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            mem_pool: *mut hipMemPool_t,
+            location: *mut hipMemLocation,
+            type_: hipMemAllocationType,
+        ) -> hipError_t,
+    >,
+    pub hipDeviceGetLuid_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            luid: *mut ::core::ffi::c_char,
+            device_node_mask: *mut ::core::ffi::c_uint,
+            device: hipDevice_t,
+        ) -> hipError_t,
+    >,
+    pub hipInitDevice_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            device: ::core::ffi::c_int,
+            device_flags: ::core::ffi::c_uint,
+            flags: ::core::ffi::c_uint,
+        ) -> hipError_t,
+    >,
+    pub hipModuleEnumerateFunctions_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            functions: *mut hipFunction_t,
+            num_functions: ::core::ffi::c_uint,
+            module: hipModule_t,
+        ) -> hipError_t,
+    >,
+    pub hipDeviceFlushGPUDirectRDMAWrites_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            target: hipFlushGPUDirectRDMAWritesTarget,
+            scope: hipFlushGPUDirectRDMAWritesScope,
+        ) -> hipError_t,
+    >,
+    pub hipLibraryGetModule_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            p_mod: *mut hipModule_t,
+            library: hipLibrary_t,
+        ) -> hipError_t,
+    >,
+    pub hipKernelSetAttributeForDevice_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            kernel: hipKernel_t,
+            attr: hipFuncAttribute,
+            value: ::core::ffi::c_int,
+            device: ::core::ffi::c_int,
+        ) -> hipError_t,
+    >,
 }
-assert_layout!(HipDispatchTable, 4056, 8);
+assert_layout!(HipDispatchTable, 4392, 8);
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipDevResource {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipDevSmResourceGroupParams {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ihipDevResourceDesc_t {
+    _unused: [u8; 0],
+}
+pub type hipDevResourceDesc_t = *mut ihipDevResourceDesc_t;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ihipExecutionCtx_t {
+    _unused: [u8; 0],
+}
+pub type hipExecutionCtx_t = *mut ihipExecutionCtx_t;
+pub const hipDevResourceTypeInvalid: hipDevResourceType = 0;
+pub const hipDevResourceTypeSm: hipDevResourceType = 1;
+pub const hipDevResourceTypeWorkqueueConfig: hipDevResourceType = 1000;
+pub const hipDevResourceTypeWorkqueue: hipDevResourceType = 10000;
+pub type hipDevResourceType = ::core::ffi::c_uint;
+pub const hipFlushGPUDirectRDMAWritesTargetCurrentDevice: hipFlushGPUDirectRDMAWritesTarget = 0;
+pub type hipFlushGPUDirectRDMAWritesTarget = ::core::ffi::c_uint;
+pub const hipFlushGPUDirectRDMAWritesToOwner: hipFlushGPUDirectRDMAWritesScope = 100;
+pub const hipFlushGPUDirectRDMAWritesToAllDevices: hipFlushGPUDirectRDMAWritesScope = 200;
+pub type hipFlushGPUDirectRDMAWritesScope = ::core::ffi::c_uint;

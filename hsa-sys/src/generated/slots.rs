@@ -207,6 +207,25 @@ assert_slots! {
     73 hsa_amd_portable_export_dmabuf_v2_fn
     74 hsa_amd_ais_file_write_fn
     75 hsa_amd_ais_file_read_fn
+    76 hsa_amd_counted_queue_acquire_fn
+    77 hsa_amd_counted_queue_release_fn
+    78 hsa_amd_memory_async_batch_copy_fn
+    79 hsa_amd_agent_preload_fn
+    80 hsa_amd_svm_discard_batch_async_fn
+    81 hsa_amd_signal_get_event_id_fn
+    82 hsa_amd_external_semaphore_handle_open_fn
+    83 hsa_amd_external_semaphore_handle_close_fn
+    84 hsa_amd_vmem_export_fabric_handle_fn
+    85 hsa_amd_vmem_import_fabric_handle_fn
+    86 hsa_amd_queue_create_fn
+    87 hsa_amd_queue_signal_external_semaphore_fn
+    88 hsa_amd_queue_wait_external_semaphore_fn
+    89 hsa_amd_image_create_v2_fn
+    90 hsa_amd_interop_map_buffer_with_size_fn
+    91 hsa_amd_svm_discard_and_prefetch_batch_async_fn
+    92 hsa_amd_agent_set_attribute_fn
+    93 hsa_amd_vmem_get_vmem_info_fn
+    94 hsa_amd_enable_high_precision_timestamps_fn
 }
 
 assert_slots! {

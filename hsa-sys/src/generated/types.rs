@@ -10,13 +10,15 @@ pub const HSA_TOOLS_API_TABLE_MAJOR_VERSION: u32 = 1;
 pub const HSA_PC_SAMPLING_API_TABLE_MAJOR_VERSION: u32 = 1;
 pub const HSA_API_TABLE_STEP_VERSION: u32 = 1;
 pub const HSA_CORE_API_TABLE_STEP_VERSION: u32 = 0;
-pub const HSA_AMD_EXT_API_TABLE_STEP_VERSION: u32 = 8;
+pub const HSA_AMD_EXT_API_TABLE_STEP_VERSION: u32 = 22;
 pub const HSA_FINALIZER_API_TABLE_STEP_VERSION: u32 = 0;
 pub const HSA_IMAGE_API_TABLE_STEP_VERSION: u32 = 1;
 pub const HSA_IMAGE_EXT_API_TABLE_STEP_VERSION: u32 = 1;
 pub const HSA_AQLPROFILE_API_TABLE_STEP_VERSION: u32 = 0;
 pub const HSA_TOOLS_API_TABLE_STEP_VERSION: u32 = 0;
 pub const HSA_PC_SAMPLING_API_TABLE_STEP_VERSION: u32 = 0;
+pub const HSA_AMD_QUEUE_CREATE_DESC_VERSION: u32 = 1;
+pub const HSA_AMD_MEMORY_COPY_OP_VERSION: u32 = 1;
 pub const HSA_STATUS_SUCCESS: hsa_status_t = 0;
 pub const HSA_STATUS_INFO_BREAK: hsa_status_t = 1;
 pub const HSA_STATUS_ERROR: hsa_status_t = 4096;
@@ -1063,6 +1065,10 @@ pub const HSA_AMD_QUEUE_PRIORITY_NORMAL: hsa_amd_queue_priority_s = 1;
 pub const HSA_AMD_QUEUE_PRIORITY_HIGH: hsa_amd_queue_priority_s = 2;
 pub type hsa_amd_queue_priority_s = ::core::ffi::c_uint;
 pub type hsa_amd_queue_priority_t = hsa_amd_queue_priority_s;
+pub const HSA_AMD_QUEUE_CREATE_SYSTEM_MEM: hsa_amd_queue_create_flag_t = 0;
+pub const HSA_AMD_QUEUE_CREATE_DEVICE_MEM_RING_BUF: hsa_amd_queue_create_flag_t = 1;
+pub const HSA_AMD_QUEUE_CREATE_DEVICE_MEM_QUEUE_DESCRIPTOR: hsa_amd_queue_create_flag_t = 2;
+pub type hsa_amd_queue_create_flag_t = ::core::ffi::c_uint;
 pub type hsa_amd_deallocation_callback_t = ::core::option::Option<
     unsafe extern "C-unwind" fn(
         ptr: *mut ::core::ffi::c_void,
@@ -2217,8 +2223,147 @@ pub struct AmdExtTable {
             arg6: *mut i32,
         ) -> hsa_status_t,
     >,
+    pub hsa_amd_counted_queue_acquire_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: hsa_agent_t,
+            arg2: hsa_queue_type32_t,
+            arg3: hsa_amd_queue_priority_t,
+            arg4: ::core::option::Option<
+                unsafe extern "C-unwind" fn(
+                    arg1: hsa_status_t,
+                    arg2: *mut hsa_queue_t,
+                    arg3: *mut ::core::ffi::c_void,
+                ),
+            >,
+            arg5: *mut ::core::ffi::c_void,
+            arg6: u64,
+            arg7: *mut *mut hsa_queue_t,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_counted_queue_release_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(arg1: *mut hsa_queue_t) -> hsa_status_t,
+    >,
+    pub hsa_amd_memory_async_batch_copy_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: *const hsa_amd_memory_copy_op_t,
+            arg2: u32,
+            arg3: u32,
+            arg4: *const hsa_signal_t,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_agent_preload_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(arg1: hsa_agent_t, arg2: u64) -> hsa_status_t,
+    >,
+    pub hsa_amd_svm_discard_batch_async_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: *mut *mut ::core::ffi::c_void,
+            arg2: *mut usize,
+            arg3: u32,
+            arg4: u32,
+            arg5: *const hsa_signal_t,
+            arg6: hsa_signal_t,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_signal_get_event_id_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(arg1: hsa_signal_t, arg2: *mut u32) -> hsa_status_t,
+    >,
+    pub hsa_amd_external_semaphore_handle_open_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: hsa_agent_t,
+            arg2: *const hsa_amd_external_semaphore_handle_descriptor_t,
+            arg3: *mut hsa_amd_external_semaphore_t,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_external_semaphore_handle_close_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(arg1: hsa_amd_external_semaphore_t) -> hsa_status_t,
+    >,
+    pub hsa_amd_vmem_export_fabric_handle_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: *mut hsa_fabric_handle_t,
+            arg2: hsa_amd_vmem_alloc_handle_t,
+            arg3: u64,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_vmem_import_fabric_handle_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: hsa_fabric_handle_t,
+            arg2: *mut hsa_amd_vmem_alloc_handle_t,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_queue_create_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: hsa_agent_t,
+            arg2: *mut hsa_amd_queue_create_desc_t,
+            arg3: u32,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_queue_signal_external_semaphore_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: *mut hsa_queue_t,
+            arg2: hsa_amd_external_semaphore_t,
+            arg3: u64,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_queue_wait_external_semaphore_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: *mut hsa_queue_t,
+            arg2: hsa_amd_external_semaphore_t,
+            arg3: u64,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_image_create_v2_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: hsa_agent_t,
+            arg2: *const hsa_ext_image_descriptor_v2_t,
+            arg3: *const hsa_amd_image_descriptor_t,
+            arg4: *const ::core::ffi::c_void,
+            arg5: hsa_access_permission_t,
+            arg6: *mut hsa_ext_image_t,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_interop_map_buffer_with_size_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: u32,
+            arg2: *mut hsa_agent_t,
+            arg3: hsa_handle_t,
+            arg4: u32,
+            arg5: usize,
+            arg6: *mut usize,
+            arg7: *mut *mut ::core::ffi::c_void,
+            arg8: *mut usize,
+            arg9: *mut *const ::core::ffi::c_void,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_svm_discard_and_prefetch_batch_async_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: *mut *mut ::core::ffi::c_void,
+            arg2: *mut usize,
+            arg3: u32,
+            arg4: *const hsa_agent_t,
+            arg5: u32,
+            arg6: u32,
+            arg7: *const hsa_signal_t,
+            arg8: hsa_signal_t,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_agent_set_attribute_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: hsa_agent_t,
+            arg2: hsa_amd_agent_attribute_t,
+            arg3: *mut ::core::ffi::c_void,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_vmem_get_vmem_info_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            arg1: hsa_amd_vmem_alloc_handle_t,
+            arg2: *mut hsa_amd_vmem_handle_info_t,
+        ) -> hsa_status_t,
+    >,
+    pub hsa_amd_enable_high_precision_timestamps_fn: ::core::option::Option<
+        unsafe extern "C-unwind" fn() -> hsa_status_t,
+    >,
 }
-assert_layout!(AmdExtTable, 624, 8);
+assert_layout!(AmdExtTable, 776, 8);
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct CoreApiTable {
@@ -3429,3 +3574,186 @@ impl Default for amd_signal_s {
     }
 }
 pub type amd_signal_t = amd_signal_s;
+pub const HSA_AMD_QUEUE_ENGINE_COMPUTE: hsa_amd_queue_engine_t = 0;
+pub const HSA_AMD_QUEUE_ENGINE_SDMA: hsa_amd_queue_engine_t = 1;
+pub const HSA_AMD_QUEUE_ENGINE_AIE: hsa_amd_queue_engine_t = 2;
+pub type hsa_amd_queue_engine_t = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hsa_amd_compute_queue_params_t {
+    pub cu_mask: *const u32,
+    pub type_: hsa_queue_type32_t,
+    pub private_segment_size: u32,
+    pub cu_mask_count: u32,
+    pub reserved: [u32; 3usize],
+}
+assert_layout!(hsa_amd_compute_queue_params_t, 32, 8);
+impl Default for hsa_amd_compute_queue_params_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hsa_amd_queue_create_desc_t {
+    pub version: u16,
+    pub flags: u16,
+    pub engine_type: u8,
+    pub reserved_header: [u8; 3usize],
+    pub queue_size_bytes: u32,
+    pub priority: hsa_amd_queue_priority_t,
+    pub callback: ::core::option::Option<
+        unsafe extern "C-unwind" fn(
+            status: hsa_status_t,
+            source: *mut hsa_queue_t,
+            data: *mut ::core::ffi::c_void,
+        ),
+    >,
+    pub callback_data: *mut ::core::ffi::c_void,
+    pub queue: *mut hsa_queue_t,
+    pub compute: hsa_amd_compute_queue_params_t,
+    pub traffic_class: u32,
+    pub reserved: [u8; 20usize],
+}
+assert_layout!(hsa_amd_queue_create_desc_t, 96, 8);
+impl Default for hsa_amd_queue_create_desc_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const HSA_AMD_MEMORY_COPY_OP_LINEAR: hsa_amd_memory_copy_op_type_t = 0;
+pub const HSA_AMD_MEMORY_COPY_OP_LINEAR_BROADCAST: hsa_amd_memory_copy_op_type_t = 1;
+pub const HSA_AMD_MEMORY_COPY_OP_LINEAR_SWAP: hsa_amd_memory_copy_op_type_t = 2;
+pub const HSA_AMD_MEMORY_COPY_OP_LINEAR_INDIRECT_SRC: hsa_amd_memory_copy_op_type_t = 3;
+pub const HSA_AMD_MEMORY_COPY_OP_LINEAR_INDIRECT_DST: hsa_amd_memory_copy_op_type_t = 4;
+pub const HSA_AMD_MEMORY_COPY_OP_LINEAR_INDIRECT_SRCDST: hsa_amd_memory_copy_op_type_t = 5;
+pub type hsa_amd_memory_copy_op_type_t = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct hsa_amd_memory_copy_op_t {
+    pub version: u16,
+    pub type_: u16,
+    pub num_entries: u16,
+    pub traffic_class: u16,
+    pub completion_signal: hsa_signal_t,
+    pub src: hsa_amd_memory_copy_op_t__bindgen_ty_1,
+    pub src_agent: hsa_agent_t,
+    pub dst_agent: hsa_amd_memory_copy_op_t__bindgen_ty_2,
+    pub dst: hsa_amd_memory_copy_op_t__bindgen_ty_3,
+    pub size: hsa_amd_memory_copy_op_t__bindgen_ty_4,
+    pub dst_size: usize,
+    pub wait: [u64; 4usize],
+    pub signal: [u64; 3usize],
+    pub reserved: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union hsa_amd_memory_copy_op_t__bindgen_ty_1 {
+    pub one: *mut ::core::ffi::c_void,
+    pub list: *mut *mut ::core::ffi::c_void,
+}
+assert_layout!(hsa_amd_memory_copy_op_t__bindgen_ty_1, 8, 8);
+impl Default for hsa_amd_memory_copy_op_t__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union hsa_amd_memory_copy_op_t__bindgen_ty_2 {
+    pub one: hsa_agent_t,
+    pub list: *mut hsa_agent_t,
+}
+assert_layout!(hsa_amd_memory_copy_op_t__bindgen_ty_2, 8, 8);
+impl Default for hsa_amd_memory_copy_op_t__bindgen_ty_2 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union hsa_amd_memory_copy_op_t__bindgen_ty_3 {
+    pub one: *mut ::core::ffi::c_void,
+    pub list: *mut *mut ::core::ffi::c_void,
+}
+assert_layout!(hsa_amd_memory_copy_op_t__bindgen_ty_3, 8, 8);
+impl Default for hsa_amd_memory_copy_op_t__bindgen_ty_3 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union hsa_amd_memory_copy_op_t__bindgen_ty_4 {
+    pub one: usize,
+    pub list: *mut usize,
+}
+assert_layout!(hsa_amd_memory_copy_op_t__bindgen_ty_4, 8, 8);
+impl Default for hsa_amd_memory_copy_op_t__bindgen_ty_4 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+assert_layout!(hsa_amd_memory_copy_op_t, 128, 8);
+impl Default for hsa_amd_memory_copy_op_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const HSA_AMD_AGENT_ATTRIBUTE_REQUEST_PERSISTING_L2_CACHE_SIZE: hsa_amd_agent_attribute_t = 0;
+pub type hsa_amd_agent_attribute_t = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hsa_amd_vmem_handle_info_t {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hsa_ext_image_descriptor_v2_t {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct hsa_fabric_handle_t {
+    pub handle: [u8; 16usize],
+}
+assert_layout!(hsa_fabric_handle_t, 16, 1);
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hsa_amd_external_semaphore_handle_descriptor_t {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct hsa_amd_external_semaphore_t {
+    pub handle: u64,
+}
+assert_layout!(hsa_amd_external_semaphore_t, 8, 8);

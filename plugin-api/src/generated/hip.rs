@@ -518,6 +518,48 @@ functions! { Hip;
         512 RegisterTexture "__hipRegisterTexture" HipCompiler (modules: Address = "void**", var: Address = "void*", host_var: Address = "char*", device_var: Address = "char*", type_: i32 = "int", norm: i32 = "int", ext: i32 = "int") -> () = "void";
         513 RegisterVar "__hipRegisterVar" HipCompiler (modules: Address = "void**", var: Address = "void*", host_var: Address = "char*", device_var: Address = "char*", ext: i32 = "int", size: usize = "size_t", constant: i32 = "int", global: i32 = "int") -> () = "void";
         514 UnregisterFatBinary "__hipUnregisterFatBinary" HipCompiler (modules: Address = "void**") -> () = "void";
+        515 GetProcAddressSpt "hipGetProcAddress_spt" HipRuntime (symbol: Text = "const char*", pfn: Address = "void**", hip_version: i32 = "int", flags: u64 = "uint64_t", symbol_status: Address = "hipDriverProcAddressQueryResult*") -> Status = "hipError_t";
+        516 KernelGetParamInfo "hipKernelGetParamInfo" HipRuntime (kernel: Address = "hipKernel_t", param_index: usize = "size_t", param_offset: Address = "size_t*", param_size: Address = "size_t*") -> Status = "hipError_t";
+        517 ExtDisableLogging "hipExtDisableLogging" HipRuntime () -> Status = "hipError_t";
+        518 ExtEnableLogging "hipExtEnableLogging" HipRuntime () -> Status = "hipError_t";
+        519 ExtSetLoggingParams "hipExtSetLoggingParams" HipRuntime (log_level: usize = "size_t", log_size: usize = "size_t", log_mask: usize = "size_t") -> Status = "hipError_t";
+        520 MemSetMemPool "hipMemSetMemPool" HipRuntime (location: Address = "hipMemLocation*", type_: MemAllocationType = "hipMemAllocationType", pool: Address = "hipMemPool_t") -> Status = "hipError_t";
+        521 MemGetMemPool "hipMemGetMemPool" HipRuntime (pool: Address = "hipMemPool_t*", location: Address = "hipMemLocation*", type_: MemAllocationType = "hipMemAllocationType") -> Status = "hipError_t";
+        522 MipmappedArrayGetMemoryRequirements "hipMipmappedArrayGetMemoryRequirements" HipRuntime (memory_requirements: Address = "hipArrayMemoryRequirements*", mipmap: Address = "hipMipmappedArray_t", device: i32 = "hipDevice_t") -> Status = "hipError_t";
+        523 KernelGetAttribute "hipKernelGetAttribute" HipRuntime (pi: Address = "int*", attrib: FunctionAttribute = "hipFunction_attribute", kernel: Address = "hipKernel_t", dev: i32 = "hipDevice_t") -> Status = "hipError_t";
+        524 KernelSetAttribute "hipKernelSetAttribute" HipRuntime (attrib: FunctionAttribute = "hipFunction_attribute", value: i32 = "int", kernel: Address = "hipKernel_t", dev: i32 = "hipDevice_t") -> Status = "hipError_t";
+        525 KernelGetFunction "hipKernelGetFunction" HipRuntime (p_func: Address = "hipFunction_t*", kernel: Address = "hipKernel_t") -> Status = "hipError_t";
+        526 MemPrefetchBatchAsync "hipMemPrefetchBatchAsync" HipRuntime (dev_ptrs: Address = "void**", sizes: Address = "size_t*", count: usize = "size_t", prefetch_locs: Address = "hipMemLocation*", prefetch_loc_idxs: Address = "size_t*", num_prefetch_locs: usize = "size_t", flags: u64 = "unsigned long long", stream: Address = "hipStream_t") -> Status = "hipError_t";
+        527 OccupancyMaxPotentialClusterSize "hipOccupancyMaxPotentialClusterSize" HipRuntime (cluster_size: Address = "int*", f: Address = "const void*", config: Address = "const hipLaunchConfig_t*") -> Status = "hipError_t";
+        528 OccupancyMaxActiveClusters "hipOccupancyMaxActiveClusters" HipRuntime (num_clusters: Address = "int*", f: Address = "const void*", config: Address = "const hipLaunchConfig_t*") -> Status = "hipError_t";
+        529 GreenCtxCreate "hipGreenCtxCreate" HipRuntime (ctx: Address = "hipExecutionCtx_t*", desc: Address = "hipDevResourceDesc_t", device: i32 = "int", flags: u32 = "unsigned int") -> Status = "hipError_t";
+        530 ExecutionCtxDestroy "hipExecutionCtxDestroy" HipRuntime (ctx: Address = "hipExecutionCtx_t") -> Status = "hipError_t";
+        531 ExecutionCtxStreamCreate "hipExecutionCtxStreamCreate" HipRuntime (stream: Address = "hipStream_t*", greenctx: Address = "hipExecutionCtx_t", flags: u32 = "unsigned int", priority: i32 = "int") -> Status = "hipError_t";
+        532 DeviceGetDevResource "hipDeviceGetDevResource" HipRuntime (device: i32 = "hipDevice_t", resource: Address = "hipDevResource*", type_: DevResourceType = "hipDevResourceType") -> Status = "hipError_t";
+        533 DevSmResourceSplitByCount "hipDevSmResourceSplitByCount" HipRuntime (result: Address = "hipDevResource*", nb_groups: Address = "unsigned int*", input: Address = "const hipDevResource*", remainder: Address = "hipDevResource*", flags: u32 = "unsigned int", min_count: u32 = "unsigned int") -> Status = "hipError_t";
+        534 DevSmResourceSplit "hipDevSmResourceSplit" HipRuntime (result: Address = "hipDevResource*", nb_groups: u32 = "unsigned int", input: Address = "const hipDevResource*", remainder: Address = "hipDevResource*", flags: u32 = "unsigned int", group_params: Address = "hipDevSmResourceGroupParams*") -> Status = "hipError_t";
+        535 DevResourceGenerateDesc "hipDevResourceGenerateDesc" HipRuntime (ph_desc: Address = "hipDevResourceDesc_t*", resources: Address = "hipDevResource*", nb_resources: u32 = "unsigned int") -> Status = "hipError_t";
+        536 DeviceGetExecutionCtx "hipDeviceGetExecutionCtx" HipRuntime (ctx: Address = "hipExecutionCtx_t*", device: i32 = "int") -> Status = "hipError_t";
+        537 ExecutionCtxGetDevResource "hipExecutionCtxGetDevResource" HipRuntime (ctx: Address = "hipExecutionCtx_t", resource: Address = "hipDevResource*", type_: DevResourceType = "hipDevResourceType") -> Status = "hipError_t";
+        538 ExecutionCtxGetDevice "hipExecutionCtxGetDevice" HipRuntime (device: Address = "int*", ctx: Address = "hipExecutionCtx_t") -> Status = "hipError_t";
+        539 ExecutionCtxGetId "hipExecutionCtxGetId" HipRuntime (ctx: Address = "hipExecutionCtx_t", ctx_id: Address = "unsigned long long*") -> Status = "hipError_t";
+        540 StreamGetDevResource "hipStreamGetDevResource" HipRuntime (h_stream: Address = "hipStream_t", resource: Address = "hipDevResource*", type_: DevResourceType = "hipDevResourceType") -> Status = "hipError_t";
+        541 ExecutionCtxRecordEvent "hipExecutionCtxRecordEvent" HipRuntime (ctx: Address = "hipExecutionCtx_t", event: Address = "hipEvent_t") -> Status = "hipError_t";
+        542 ExecutionCtxSynchronize "hipExecutionCtxSynchronize" HipRuntime (ctx: Address = "hipExecutionCtx_t") -> Status = "hipError_t";
+        543 ExecutionCtxWaitEvent "hipExecutionCtxWaitEvent" HipRuntime (ctx: Address = "hipExecutionCtx_t", event: Address = "hipEvent_t") -> Status = "hipError_t";
+        544 LibraryGetGlobal "hipLibraryGetGlobal" HipRuntime (dptr: Address = "void**", bytes: Address = "size_t*", library: Address = "hipLibrary_t", name: Text = "const char*") -> Status = "hipError_t";
+        545 LibraryGetManaged "hipLibraryGetManaged" HipRuntime (dptr: Address = "void**", bytes: Address = "size_t*", library: Address = "hipLibrary_t", name: Text = "const char*") -> Status = "hipError_t";
+        546 MemDiscardBatchAsync "hipMemDiscardBatchAsync" HipRuntime (dev_ptrs: Address = "void**", sizes: Address = "size_t*", count: usize = "size_t", flags: u64 = "unsigned long long", stream: Address = "hipStream_t") -> Status = "hipError_t";
+        547 DrvMemDiscardBatchAsync "hipDrvMemDiscardBatchAsync" HipRuntime (dptrs: Address = "hipDeviceptr_t*", sizes: Address = "size_t*", count: usize = "size_t", flags: u64 = "unsigned long long", stream: Address = "hipStream_t") -> Status = "hipError_t";
+        548 MemDiscardAndPrefetchBatchAsync "hipMemDiscardAndPrefetchBatchAsync" HipRuntime (dptrs: Address = "void**", sizes: Address = "size_t*", count: usize = "size_t", prefetch_locs: Address = "hipMemLocation*", prefetch_loc_idxs: Address = "size_t*", num_prefetch_locs: usize = "size_t", flags: u64 = "unsigned long long", stream: Address = "hipStream_t") -> Status = "hipError_t";
+        549 DrvMemDiscardAndPrefetchBatchAsync "hipDrvMemDiscardAndPrefetchBatchAsync" HipRuntime (dptrs: Address = "hipDeviceptr_t*", sizes: Address = "size_t*", count: usize = "size_t", prefetch_locs: Address = "hipMemLocation*", prefetch_loc_idxs: Address = "size_t*", num_prefetch_locs: usize = "size_t", flags: u64 = "unsigned long long", stream: Address = "hipStream_t") -> Status = "hipError_t";
+        550 MemGetDefaultMemPool "hipMemGetDefaultMemPool" HipRuntime (mem_pool: Address = "hipMemPool_t*", location: Address = "hipMemLocation*", type_: MemAllocationType = "hipMemAllocationType") -> Status = "hipError_t";
+        551 DeviceGetLuid "hipDeviceGetLuid" HipRuntime (luid: Address = "char*", device_node_mask: Address = "unsigned int*", device: i32 = "hipDevice_t") -> Status = "hipError_t";
+        552 InitDevice "hipInitDevice" HipRuntime (device: i32 = "int", device_flags: u32 = "unsigned int", flags: u32 = "unsigned int") -> Status = "hipError_t";
+        553 ModuleEnumerateFunctions "hipModuleEnumerateFunctions" HipRuntime (functions: Address = "hipFunction_t*", num_functions: u32 = "unsigned int", module: Address = "hipModule_t") -> Status = "hipError_t";
+        554 DeviceFlushGPUDirectRDMAWrites "hipDeviceFlushGPUDirectRDMAWrites" HipRuntime (target: FlushGPUDirectRDMAWritesTarget = "hipFlushGPUDirectRDMAWritesTarget", scope: FlushGPUDirectRDMAWritesScope = "hipFlushGPUDirectRDMAWritesScope") -> Status = "hipError_t";
+        555 LibraryGetModule "hipLibraryGetModule" HipRuntime (p_mod: Address = "hipModule_t*", library: Address = "hipLibrary_t") -> Status = "hipError_t";
+        556 KernelSetAttributeForDevice "hipKernelSetAttributeForDevice" HipRuntime (kernel: Address = "hipKernel_t", attr: FuncAttribute = "hipFuncAttribute", value: i32 = "int", device: i32 = "int") -> Status = "hipError_t";
     }
 }
 
@@ -537,6 +579,12 @@ c_enums! {
         UNSIGNED "hipChannelFormatKindUnsigned" = 1,
         FLOAT "hipChannelFormatKindFloat" = 2,
         NONE "hipChannelFormatKindNone" = 3,
+    }
+    DevResourceType "hipDevResourceType" {
+        INVALID "hipDevResourceTypeInvalid" = 0,
+        SM "hipDevResourceTypeSm" = 1,
+        WORKQUEUE_CONFIG "hipDevResourceTypeWorkqueueConfig" = 1000,
+        WORKQUEUE "hipDevResourceTypeWorkqueue" = 10000,
     }
     DeviceAttribute "hipDeviceAttribute_t" {
         CUDA_COMPATIBLE_BEGIN "hipDeviceAttributeCudaCompatibleBegin" = 0,
@@ -747,6 +795,13 @@ c_enums! {
         ERROR_RUNTIME_OTHER "hipErrorRuntimeOther" = 1053,
         ERROR_TBD "hipErrorTbd" = 1054,
     }
+    FlushGPUDirectRDMAWritesScope "hipFlushGPUDirectRDMAWritesScope" {
+        OWNER "hipFlushGPUDirectRDMAWritesToOwner" = 100,
+        ALL_DEVICES "hipFlushGPUDirectRDMAWritesToAllDevices" = 200,
+    }
+    FlushGPUDirectRDMAWritesTarget "hipFlushGPUDirectRDMAWritesTarget" {
+        DEVICE "hipFlushGPUDirectRDMAWritesTargetCurrentDevice" = 0,
+    }
     FuncAttribute "hipFuncAttribute" {
         MAX_DYNAMIC_SHARED_MEMORY_SIZE "hipFuncAttributeMaxDynamicSharedMemorySize" = 8,
         PREFERRED_SHARED_MEMORY_CARVEOUT "hipFuncAttributePreferredSharedMemoryCarveout" = 9,
@@ -823,6 +878,12 @@ c_enums! {
         POSIX_FILE_DESCRIPTOR "hipMemHandleTypePosixFileDescriptor" = 1,
         WIN32 "hipMemHandleTypeWin32" = 2,
         WIN32_KMT "hipMemHandleTypeWin32Kmt" = 4,
+    }
+    MemAllocationType "hipMemAllocationType" {
+        INVALID "hipMemAllocationTypeInvalid" = 0,
+        PINNED "hipMemAllocationTypePinned" = 1,
+        UNCACHED "hipMemAllocationTypeUncached" = 1073741824,
+        MAX "hipMemAllocationTypeMax" = 2147483647,
     }
     MemPoolAttr "hipMemPoolAttr" {
         REUSE_FOLLOW_EVENT_DEPENDENCIES "hipMemPoolReuseFollowEventDependencies" = 1,

@@ -224,6 +224,25 @@ functions! { Hsa;
         218 ExtProgramIterateModules "hsa_ext_program_iterate_modules" HsaFinalizer (program: Handle = "hsa_ext_program_t", callback: Address = "hsa_status_t (*)(hsa_ext_program_t, hsa_ext_module_t, void*)", data: Address = "void*") -> Status = "hsa_status_t";
         219 ExtProgramGetInfo "hsa_ext_program_get_info" HsaFinalizer (program: Handle = "hsa_ext_program_t", attribute: ExtProgramInfo = "hsa_ext_program_info_t", value: Address = "void*") -> Status = "hsa_status_t";
         220 ExtProgramFinalize "hsa_ext_program_finalize" HsaFinalizer (program: Handle = "hsa_ext_program_t", isa: Handle = "hsa_isa_t", call_convention: i32 = "int32_t", control_directives: Bytes<144> = "hsa_ext_control_directives_t", options: Text = "const char*", code_object_type: CodeObjectType = "hsa_code_object_type_t", code_object: Address = "hsa_code_object_t*") -> Status = "hsa_status_t";
+        221 AmdCountedQueueAcquire "hsa_amd_counted_queue_acquire" HsaAmd (agent: Handle = "hsa_agent_t", type_: QueueType = "hsa_queue_type32_t", priority: AmdQueuePriority = "hsa_amd_queue_priority_t", callback: Address = "void (*)(hsa_status_t, hsa_queue_t*, void*)", data: Address = "void*", flags: u64 = "uint64_t", queue: Address = "hsa_queue_t**") -> Status = "hsa_status_t";
+        222 AmdCountedQueueRelease "hsa_amd_counted_queue_release" HsaAmd (queue: Address = "hsa_queue_t*") -> Status = "hsa_status_t";
+        223 AmdMemoryAsyncBatchCopy "hsa_amd_memory_async_batch_copy" HsaAmd (copy_ops: Address = "const hsa_amd_memory_copy_op_t*", num_copy_ops: u32 = "uint32_t", num_dep_signals: u32 = "uint32_t", dep_signals: Address = "const hsa_signal_t*") -> Status = "hsa_status_t";
+        224 AmdAgentPreload "hsa_amd_agent_preload" HsaAmd (agent: Handle = "hsa_agent_t", flags: u64 = "uint64_t") -> Status = "hsa_status_t";
+        225 AmdSvmDiscardBatchAsync "hsa_amd_svm_discard_batch_async" HsaAmd (ptrs: Address = "void**", sizes: Address = "size_t*", count: u32 = "uint32_t", num_dep_signals: u32 = "uint32_t", dep_signals: Address = "const hsa_signal_t*", completion_signal: Handle = "hsa_signal_t") -> Status = "hsa_status_t";
+        226 AmdSignalGetEventId "hsa_amd_signal_get_event_id" HsaAmd (signal: Handle = "hsa_signal_t", event_id: Address = "uint32_t*") -> Status = "hsa_status_t";
+        227 AmdExternalSemaphoreHandleOpen "hsa_amd_external_semaphore_handle_open" HsaAmd (agent: Handle = "hsa_agent_t", desc: Address = "const hsa_amd_external_semaphore_handle_descriptor_t*", out_sem: Address = "hsa_amd_external_semaphore_t*") -> Status = "hsa_status_t";
+        228 AmdExternalSemaphoreHandleClose "hsa_amd_external_semaphore_handle_close" HsaAmd (sem: Handle = "hsa_amd_external_semaphore_t") -> Status = "hsa_status_t";
+        229 AmdVmemExportFabricHandle "hsa_amd_vmem_export_fabric_handle" HsaAmd (fabric_handle: Address = "hsa_fabric_handle_t*", handle: Handle = "hsa_amd_vmem_alloc_handle_t", flags: u64 = "uint64_t") -> Status = "hsa_status_t";
+        230 AmdVmemImportFabricHandle "hsa_amd_vmem_import_fabric_handle" HsaAmd (fabric_handle: Bytes<16> = "hsa_fabric_handle_t", handle: Address = "hsa_amd_vmem_alloc_handle_t*") -> Status = "hsa_status_t";
+        231 AmdQueueCreate "hsa_amd_queue_create" HsaAmd (agent: Handle = "hsa_agent_t", descs: Address = "hsa_amd_queue_create_desc_t*", num_descs: u32 = "uint32_t") -> Status = "hsa_status_t";
+        232 AmdQueueSignalExternalSemaphore "hsa_amd_queue_signal_external_semaphore" HsaAmd (queue: Address = "hsa_queue_t*", sem: Handle = "hsa_amd_external_semaphore_t", value: u64 = "uint64_t") -> Status = "hsa_status_t";
+        233 AmdQueueWaitExternalSemaphore "hsa_amd_queue_wait_external_semaphore" HsaAmd (queue: Address = "hsa_queue_t*", sem: Handle = "hsa_amd_external_semaphore_t", value: u64 = "uint64_t") -> Status = "hsa_status_t";
+        234 AmdImageCreateV2 "hsa_amd_image_create_v2" HsaAmd (agent: Handle = "hsa_agent_t", image_descriptor: Address = "const hsa_ext_image_descriptor_v2_t*", image_layout: Address = "const hsa_amd_image_descriptor_t*", image_data: Address = "const void*", access_permission: AccessPermission = "hsa_access_permission_t", image: Address = "hsa_ext_image_t*") -> Status = "hsa_status_t";
+        235 AmdInteropMapBufferWithSize "hsa_amd_interop_map_buffer_with_size" HsaAmd (num_agents: u32 = "uint32_t", agents: Address = "hsa_agent_t*", interop_handle: i32 = "hsa_handle_t", flags: u32 = "uint32_t", size_hint: usize = "size_t", size: Address = "size_t*", ptr: Address = "void**", metadata_size: Address = "size_t*", metadata: Address = "const void**") -> Status = "hsa_status_t";
+        236 AmdSvmDiscardAndPrefetchBatchAsync "hsa_amd_svm_discard_and_prefetch_batch_async" HsaAmd (ptrs: Address = "void**", sizes: Address = "size_t*", count: u32 = "uint32_t", dst_agents: Address = "const hsa_agent_t*", num_dst_agents: u32 = "uint32_t", num_dep_signals: u32 = "uint32_t", dep_signals: Address = "const hsa_signal_t*", completion_signal: Handle = "hsa_signal_t") -> Status = "hsa_status_t";
+        237 AmdAgentSetAttribute "hsa_amd_agent_set_attribute" HsaAmd (agent: Handle = "hsa_agent_t", attribute: AmdAgentAttribute = "hsa_amd_agent_attribute_t", value: Address = "void*") -> Status = "hsa_status_t";
+        238 AmdVmemGetVmemInfo "hsa_amd_vmem_get_vmem_info" HsaAmd (alloc_handle: Handle = "hsa_amd_vmem_alloc_handle_t", info: Address = "hsa_amd_vmem_handle_info_t*") -> Status = "hsa_status_t";
+        239 AmdEnableHighPrecisionTimestamps "hsa_amd_enable_high_precision_timestamps" HsaAmd () -> Status = "hsa_status_t";
     }
 }
 
@@ -311,6 +330,9 @@ c_enums! {
         AMD_SCRATCH_LIMIT_MAX "HSA_AMD_AGENT_INFO_SCRATCH_LIMIT_MAX" = 41238,
         AMD_SCRATCH_LIMIT_CURRENT "HSA_AMD_AGENT_INFO_SCRATCH_LIMIT_CURRENT" = 41239,
         AMD_CLOCK_COUNTERS "HSA_AMD_AGENT_INFO_CLOCK_COUNTERS" = 41240,
+    }
+    AmdAgentAttribute "hsa_amd_agent_attribute_t" {
+        SIZE "HSA_AMD_AGENT_ATTRIBUTE_REQUEST_PERSISTING_L2_CACHE_SIZE" = 0,
     }
     AmdAgentMemoryPoolInfo "hsa_amd_agent_memory_pool_info_t" {
         ACCESS "HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS" = 0,

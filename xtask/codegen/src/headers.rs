@@ -202,4 +202,15 @@ impl Layout {
         let (_, alignment) = fact(1, "Alignment of ")?;
         Some((name, Self { size, alignment }))
     }
+
+    /// The body of a layout check that [`read`](Self::read) takes for this layout of `name`.
+    pub(crate) fn as_check(&self, name: &str) -> syn::Expr {
+        let Self { size, alignment } = self;
+        let size_label = format!("Size of {name}");
+        let alignment_label = format!("Alignment of {name}");
+        syn::parse_quote!({
+            [#size_label][actual - #size];
+            [#alignment_label][actual - #alignment];
+        })
+    }
 }

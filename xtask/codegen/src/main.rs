@@ -2,11 +2,12 @@
 //! ordinary build needs neither ROCm nor libclang.
 //!
 //! ```text
-//! headers -> bindings -> tidy -+-> {hsa,hip}-sys/src/generated/types.rs
-//!                              |
-//!                              +-> headers -> functions -+-> sys    -> lists.rs, slots.rs
-//!                                                 |      +-> plugin -> plugin-api/src/generated
-//!                              operations/*.txt <-> pinned
+//! ROCm's headers, later/*.hpp -> bindings -> later -> tidy
+//!
+//! tidy -+-> {hsa,hip}-sys/src/generated/types.rs
+//!       +-> headers -> functions -+-> sys    -> lists.rs, slots.rs
+//!                          |      +-> plugin -> plugin-api/src/generated
+//!       operations/*.txt <-> pinned
 //! ```
 
 #![forbid(unsafe_code)]
@@ -15,6 +16,7 @@ mod bindings;
 mod ctype;
 mod functions;
 mod headers;
+mod later;
 mod names;
 mod output;
 mod pinned;
@@ -37,9 +39,9 @@ use crate::runtime::{RUNTIMES, Runtime};
 /// Generates rocscope's bindings and operation lists from ROCm's headers.
 #[derive(Parser)]
 struct Options {
-    /// ROCm's include folder, which holds hsa/ and hip/
-    #[arg(long, value_name = "INCLUDE_DIR")]
-    headers: PathBuf,
+    /// ROCm's include folder, which holds hsa/ and hip/. Of several, the first to have a header gives it
+    #[arg(long, value_name = "INCLUDE_DIR", required = true)]
+    headers: Vec<PathBuf>,
     /// Write nothing, and fail if a committed file differs
     #[arg(long)]
     check: bool,
@@ -48,8 +50,11 @@ struct Options {
 fn main() -> Result<()> {
     let options = Options::parse();
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let include = (options.headers.canonicalize())
-        .with_context(|| format!("cannot open --headers {}", options.headers.display()))?;
+    let mut include = Vec::new();
+    for folder in &options.headers {
+        let problem = || format!("cannot open --headers {}", folder.display());
+        include.push(folder.canonicalize().with_context(problem)?);
+    }
 
     // Nothing is written until everything is made, so that a refusal leaves the tree as it was.
     let mut files = Vec::new();
@@ -63,7 +68,7 @@ fn main() -> Result<()> {
     }
 }
 
-fn generate(runtime: &Runtime, include: &Path, workspace: &Path) -> Result<Vec<File>> {
+fn generate(runtime: &Runtime, include: &[PathBuf], workspace: &Path) -> Result<Vec<File>> {
     let name = runtime.name;
     let list_path = format!("xtask/codegen/operations/{name}.txt");
     let mut pinned = fs::read_to_string(workspace.join(&list_path))
@@ -72,6 +77,7 @@ fn generate(runtime: &Runtime, include: &Path, workspace: &Path) -> Result<Vec<F
         .with_context(|| format!("cannot read {list_path}: restore it from version control"))?;
 
     let mut bindings = bindings::parse(runtime, include)?;
+    later::fold_in(&mut bindings)?;
     tidy::name_types(&mut bindings, runtime)?;
     let headers = Headers::index(&bindings)?;
     let functions = functions::find(runtime, &headers, &mut pinned)?;

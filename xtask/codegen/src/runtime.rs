@@ -6,6 +6,8 @@ pub(crate) struct Runtime {
     pub(crate) name: &'static str,
     /// What to include, in order.
     pub(crate) headers: &'static [&'static str],
+    /// What later releases add to those headers. See [`crate::later`].
+    pub(crate) later: &'static str,
     /// The macro that the headers need defined.
     pub(crate) define: &'static str,
     /// Patterns for the types to bind. The types that they use come along.
@@ -49,6 +51,7 @@ pub(crate) const HSA: Runtime = Runtime {
         "hsa/amd_hsa_signal.h",
         "hsa/amd_hsa_queue.h",
     ],
+    later: include_str!("../later/hsa.hpp"),
     // Without it, hsa_api_trace.h looks for its neighbours in a folder that is not installed.
     define: "AMD_INTERNAL_BUILD",
     types: &[
@@ -70,6 +73,8 @@ pub(crate) const HSA: Runtime = Runtime {
         "hsa_amd_segment_t",
         "hsa_amd_event_scratch_.*_t",
         "hsa_queue_(type|feature)_t",
+        "hsa_amd_queue_(engine|create_flag)_t",
+        "hsa_amd_memory_copy_op_type_t",
         "hsa_(device_type|agent_feature|symbol_kind|extension)_t",
         "hsa_region_(segment|global_flag)_t",
     ],
@@ -79,6 +84,7 @@ pub(crate) const HSA: Runtime = Runtime {
         "HSA_(EXT_)?STATUS_.*",
         "HSA_EXT_AGENT_INFO_.*",
         "AMD_AQL_FORMAT_INTERCEPT_MARKER",
+        "HSA_AMD_(QUEUE_CREATE_DESC|MEMORY_COPY_OP)_VERSION",
     ],
     declarations: "hsa_.*",
     tables: &[
@@ -112,6 +118,7 @@ pub(crate) const HIP: Runtime = Runtime {
         "hip/hip_gl_interop.h",
         "hip/amd_detail/hip_api_trace.hpp",
     ],
+    later: include_str!("../later/hip.hpp"),
     define: "__HIP_PLATFORM_AMD__",
     types: &["HipDispatchTable", "HipCompilerDispatchTable"],
     opaque: &["hipDeviceArch_t"],
