@@ -85,6 +85,10 @@ impl Memory {
         VRAM_BYTES - self.vram_used[gpu.0 as usize]
     }
 
+    pub(crate) fn is_vram(&self, address: u64) -> bool {
+        self.holder(address, 1).is_ok_and(|allocation| allocation.vram_of.is_some())
+    }
+
     /// The allocation that holds the whole of a range.
     pub(crate) fn holder(&self, address: u64, bytes: u64) -> Result<&Allocation, PageFault> {
         let nearest = self.by_address.range(..=address).next_back().map(|(_, (_, found))| found);

@@ -38,6 +38,11 @@ impl VirtualMemory {
         Ok(self.buffers[&handle].new_descriptor()?)
     }
 
+    /// Another descriptor for a buffer that a render node knows.
+    pub(crate) fn export_again(&self, handle: u32) -> Result<RawFd, Errno> {
+        Ok(self.buffers.get(&handle.into()).ok_or(Errno(libc::ENOENT))?.new_descriptor()?)
+    }
+
     /// The handle of the buffer that this process exported as `fd`.
     pub(crate) fn import(&self, fd: RawFd) -> Result<u32, Errno> {
         let identity = Identity::of(fd).ok_or(Errno(libc::EBADF))?;

@@ -15,6 +15,11 @@ pub const HEADER: &str = "kind\tgpu\tqueue\thsa_queue\tindex\tsymbol\tgrid\twork
                           signal\ttimed\tstart\tend\tbytes\tfalsified\treported_start\t\
                           reported_end";
 
+/// The `symbol` of a queue's creation, if its ring is in a GPU's own memory.
+pub const RING_IN_DEVICE_MEMORY: &str = "ring-in-device-memory";
+/// The `symbol` of any other queue's creation.
+pub const RING_IN_HOST_MEMORY: &str = "ring-in-host-memory";
+
 macro_rules! kinds {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
         /// What a row is about.
@@ -89,7 +94,7 @@ pub struct Row {
     pub hsa_queue: Option<u64>,
     /// An AQL packet's index in its queue.
     pub index: Option<u64>,
-    /// A kernel's symbol: mangled, and without `.kd`.
+    /// A kernel's symbol: mangled, and without `.kd`. For a new queue, where its ring is.
     pub symbol: String,
     /// A dispatch's grid, in work-items.
     pub grid: [u32; 3],

@@ -203,7 +203,7 @@ impl AqlProcessor {
             kind: Kind::UnknownPacket,
             kernel: None,
             start: ready.max(self.earliest_start).max(after_others),
-            timed: profiling && packet.completion().is_some(),
+            timed: packet.completion().is_some_and(|signal| signal.takes_timestamps(profiling)),
         };
         let ending = self.begin(pass, command, &mut launched)?;
         self.earliest_start = launched.start;
@@ -216,10 +216,14 @@ impl AqlProcessor {
         header.store(INVALID.into(), Ordering::Relaxed);
         self.read_index += 1;
         if !may_lag || self.read_index.is_multiple_of(LAGGING_INDEX_STEP) {
-            let read_index = pass.memory.word::<AtomicU64>(self.ring.read_index)?;
-            read_index.store(self.read_index, Ordering::Release);
+            self.publish_read_index(pass.memory)?;
         }
         Ok(true)
+    }
+
+    fn publish_read_index(&self, memory: &Memory) -> Result<(), PageFault> {
+        memory.word::<AtomicU64>(self.ring.read_index)?.store(self.read_index, Ordering::Release);
+        Ok(())
     }
 
     /// Asks once the queue has drained, and says whether it has.
@@ -228,6 +232,8 @@ impl AqlProcessor {
             return Ok(false);
         }
         pass.driver.journal.add(|| self.scratch_row(Kind::ScratchRequest, self.read_index, packet));
+        // The runtime finds the dispatch by the read index, so that must not lag now.
+        self.publish_read_index(pass.memory)?;
         self.scratch.request(pass)?;
         Ok(true)
     }

@@ -24,7 +24,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, OnceLock};
 use std::thread::Thread;
 
-use rocscope_gpu_sim_interface::journal::Kind;
+use rocscope_gpu_sim_interface::journal::{Kind, RING_IN_DEVICE_MEMORY, RING_IN_HOST_MEMORY, Row};
 
 use self::kernels::Kernels;
 pub(crate) use self::queue::{Engine, Ring};
@@ -96,11 +96,13 @@ impl Hardware {
         state.queues_created += 1;
         let name = QueueName { gpu, number: state.queues_created };
         state.queues.insert(id, Queue::new(name, engine, ring, doorbell, driver.settings.faults));
+        let ring_is_in_vram = driver.memory.read().unwrap().is_vram(ring.address);
+        let place = if ring_is_in_vram { RING_IN_DEVICE_MEMORY } else { RING_IN_HOST_MEMORY };
         let kind = match engine {
             Engine::Aql => Kind::AqlQueueCreated,
             Engine::Sdma => Kind::SdmaQueueCreated,
         };
-        driver.journal.add(|| name.row(kind, clock::now()));
+        driver.journal.add(|| Row { symbol: place.to_owned(), ..name.row(kind, clock::now()) });
         driver.journal.flush();
         Ok((id, offset))
     }

@@ -5,6 +5,17 @@
 //! ```text
 //! 0 kind | 8 value | 16 mailbox address | 24 event id | 32 start tick | 40 end tick
 //! ```
+//!
+//! The structure's alignment leaves the low bits of that address free. In a packet they may hold
+//! hints, which change how that one packet completes the signal:
+//!
+//! | Bits | Hint |
+//! |---|---|
+//! | 0 | The signal is aligned to 1024 bytes rather than 64, so bits 6 to 9 are hints too |
+//! | 1, 2 | Interrupt as usual (0), never (1), or only when the value becomes 0 (2) |
+//! | 3 | Store 0 instead of subtracting 1 |
+//! | 4, 5 | Write timestamps if the queue is profiling (0), always (1 or 3), or never (2) |
+//! | 6 | Leave the value alone |
 
 #![forbid(unsafe_code)]
 
@@ -14,6 +25,17 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use crate::events::Events;
 use crate::memory::{Memory, PageFault};
 
+const WIDE_FORMAT: u64 = 1 << 0;
+const INTERRUPT_BITS: u64 = 3 << 1;
+const INTERRUPT_NEVER: u64 = 1 << 1;
+const INTERRUPT_AT_ZERO: u64 = 2 << 1;
+const STORE_ZERO: u64 = 1 << 3;
+const TIMESTAMP_BITS: u64 = 3 << 4;
+const TIMESTAMPS_AS_QUEUE: u64 = 0;
+const TIMESTAMPS_NEVER: u64 = 2 << 4;
+const KEEP_VALUE: u64 = 1 << 6;
+
+/// A handle, with its hints.
 #[derive(Clone, Copy)]
 pub(super) struct Signal(NonZeroU64);
 
@@ -36,10 +58,31 @@ impl Signal {
         Ok(memory.word::<AtomicU64>(self.value_address())?.load(Ordering::Acquire) == 0)
     }
 
-    /// Takes one off the value.
+    /// Whether a packet that completes this signal writes its times there.
+    pub(super) fn takes_timestamps(self, queue_is_profiling: bool) -> bool {
+        match self.hints() & TIMESTAMP_BITS {
+            TIMESTAMPS_AS_QUEUE => queue_is_profiling,
+            TIMESTAMPS_NEVER => false,
+            _ => true,
+        }
+    }
+
+    /// Takes one off the value, unless a hint says otherwise.
     pub(super) fn complete(self, memory: &Memory, events: &Events) -> Result<(), PageFault> {
+        let hints = self.hints();
         self.change(memory, events, |value| {
-            value.fetch_sub(1, Ordering::SeqCst);
+            let became_zero = if hints & KEEP_VALUE != 0 {
+                false
+            } else if hints & STORE_ZERO != 0 {
+                value.swap(0, Ordering::SeqCst) != 0
+            } else {
+                value.fetch_sub(1, Ordering::SeqCst) == 1
+            };
+            match hints & INTERRUPT_BITS {
+                INTERRUPT_NEVER => false,
+                INTERRUPT_AT_ZERO => became_zero,
+                _ => true,
+            }
         })
     }
 
@@ -52,21 +95,22 @@ impl Signal {
     ) -> Result<(), PageFault> {
         self.change(memory, events, |value| {
             let _ = value.compare_exchange(0, code, Ordering::SeqCst, Ordering::SeqCst);
+            true
         })
     }
 
-    /// Changes the value, and interrupts if the signal has a mailbox.
+    /// Changes the value, and interrupts if `change` returns true and the signal has a mailbox.
     fn change(
         self,
         memory: &Memory,
         events: &Events,
-        change: impl FnOnce(&AtomicU64),
+        change: impl FnOnce(&AtomicU64) -> bool,
     ) -> Result<(), PageFault> {
         // These come first, because the owner may reuse the signal as soon as it drops.
         let mailbox: u64 = memory.read(self.field(16))?;
         let event: u32 = memory.read(self.field(24))?;
-        change(memory.word(self.value_address())?);
-        if mailbox != 0 {
+        let interrupts = change(memory.word(self.value_address())?);
+        if interrupts && mailbox != 0 {
             memory.word::<AtomicU64>(mailbox)?.store(event.into(), Ordering::Release);
             // The event may have gone with the signal by now.
             let _ = events.set(event);
@@ -74,8 +118,13 @@ impl Signal {
         Ok(())
     }
 
+    fn hints(self) -> u64 {
+        let alignment = if self.0.get() & WIDE_FORMAT != 0 { 1024 } else { 64 };
+        self.0.get() % alignment
+    }
+
     fn field(self, offset: u64) -> u64 {
-        self.0.get().saturating_add(offset)
+        (self.0.get() - self.hints()).saturating_add(offset)
     }
 }
 

@@ -15,10 +15,14 @@ pub(super) const TYPE: u8 = b'd';
 const VERSION: u8 = 0x00;
 const GET_CLIENT: u8 = 0x05;
 const CLOSE_BUFFER: u8 = 0x09;
+const EXPORT_BUFFER: u8 = 0x2d;
 const IMPORT_BUFFER: u8 = 0x2e;
 const AMDGPU_MMAP_OFFSET: u8 = 0x41;
 const AMDGPU_INFO: u8 = 0x45;
 const AMDGPU_CHANGE_MAPPING: u8 = 0x48;
+const CREATE_SYNC_OBJECT: u8 = 0xbf;
+const DESTROY_SYNC_OBJECT: u8 = 0xc0;
+const WAIT_FOR_TIMELINE: u8 = 0xca;
 
 pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
     let driver = request.driver;
@@ -26,6 +30,10 @@ pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
         VERSION => version(request.argument()?),
         GET_CLIENT => request.argument::<Client>()?.authenticated = 0,
         AMDGPU_INFO => info(request.argument()?, driver.settings.gfx),
+        EXPORT_BUFFER => {
+            let export: &mut ImportBuffer = request.argument()?;
+            export.fd = driver.virtual_memory.lock().unwrap().export_again(export.handle)?;
+        }
         IMPORT_BUFFER => {
             let import: &mut ImportBuffer = request.argument()?;
             import.handle = driver.virtual_memory.lock().unwrap().import(import.fd)?;
@@ -37,6 +45,9 @@ pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
         AMDGPU_CHANGE_MAPPING => change_mapping(driver, request.argument()?)?,
         // A buffer lasts until it is freed through `/dev/kfd`.
         CLOSE_BUFFER => {}
+        // ROCr waits on a sync object for a change of mapping, which here is done at once.
+        CREATE_SYNC_OBJECT => *request.argument()? = 1_u32,
+        DESTROY_SYNC_OBJECT | WAIT_FOR_TIMELINE => {}
         _ => return request.refuse("drm"),
     }
     Ok(())

@@ -15,8 +15,8 @@ use crate::memory::Allocation;
 
 pub(super) const TYPE: u8 = b'K';
 
-/// The first version on which ROCr offers virtual memory.
-const INTERFACE_VERSION: [u32; 2] = [1, 15];
+/// The first version on which ROCr lets a program make a queue on a copy engine.
+const INTERFACE_VERSION: [u32; 2] = [1, 17];
 
 const GET_VERSION: u8 = 0x01;
 const CREATE_QUEUE: u8 = 0x02;
