@@ -70,6 +70,7 @@ fn uses() -> Vec<String> {
         "plugin list",
         "plugin new NAME",
         "env -d elsewhere",
+        "simulate -- echo ran",
         "doctor --simulate",
         "--help",
     ];
@@ -108,7 +109,9 @@ fn printing_to(mut command: Command, output: impl Into<Stdio>) -> (Option<i32>, 
 fn a_closed_pipe_is_no_error_and_a_full_disk_is_one() {
     let user = with_trace();
     let closed = || std::io::pipe().unwrap().1;
-    for words in uses().into_iter().filter(|words| !words.starts_with("doctor")) {
+    // What `simulate` prints is its program's own.
+    let is_exempt = |words: &str| words.starts_with("doctor") || words.starts_with("simulate");
+    for words in uses().into_iter().filter(|words| !is_exempt(words)) {
         let command = |name| user.rocscope(&words.replace("NAME", name));
         let (status, messages) = printing_to(command("a"), closed());
         assert_eq!(status, Some(0), "{words}: {messages}");

@@ -72,6 +72,7 @@ enum Command {
     /// Print the variables that trace a program with no launcher, as in a container or a service
     #[command(after_help = environment::EXAMPLES)]
     Env(Box<environment::Env>),
+    Simulate(simulation::Simulate),
     Doctor(doctor::Doctor),
     #[command(hide = true)]
     Workload(doctor::workload::Workload),
@@ -95,6 +96,7 @@ fn main() -> ExitCode {
         Command::Ctl(control) => control.run(),
         Command::Plugin(command) => command.run(),
         Command::Env(env) => env.run(),
+        Command::Simulate(simulate) => simulate.run(),
         Command::Doctor(doctor) => doctor.run(),
         Command::Workload(workload) => workload.run(),
         Command::Manuals(manuals) => manuals.run(Cli::command()),

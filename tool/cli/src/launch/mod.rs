@@ -7,7 +7,7 @@ mod witness;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
@@ -112,6 +112,12 @@ pub(crate) fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
     while signals::take(&awaited, false).is_some() {}
     set_mask(libc::SIG_SETMASK, &inherited);
     Ok(status)
+}
+
+/// Replaces the launcher with the program. It returns only if that fails.
+pub(crate) fn become_program(command: &mut Command) -> io::Error {
+    let inherited = set_mask(libc::SIG_BLOCK, &signal_set([]));
+    signals::start_with(command, inherited).exec()
 }
 
 /// Ends as the program ended: by its signal, or else with the returned code.
