@@ -78,8 +78,8 @@ fn a_process_that_wants_no_gpu_reads_no_setting_and_creates_nothing() {
 #[test]
 fn a_bad_setting_is_explained_and_leaves_no_gpu() {
     for (variable, value, advice) in [
-        (GPUS_VARIABLE, "9", "from 1 to 8"),
-        (GFX_VARIABLE, "gfx1100", "gfx90a or gfx942"),
+        (GPUS_VARIABLE, "65", "from 1 to 64"),
+        (GFX_VARIABLE, "gfx803", "one of gfx90a, gfx942, gfx950"),
         (KERNEL_TIMES_VARIABLE, "gemm=400", "ns, us, ms or s"),
         (FAULTS_VARIABLE, "drift,late", "remap, reversed, overlapping, drift"),
         (JOURNAL_VARIABLE, "/dev/null/journals", "a folder that you can write"),

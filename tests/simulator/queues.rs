@@ -149,3 +149,13 @@ fn a_copy_engines_row_has_the_bytes_and_times_that_the_runtime_reports() {
     assert_eq!(rows.len(), 4);
     assert_eq!(numbers(&reported), rows);
 }
+
+#[test]
+fn hints_in_a_signals_handle_decide_its_value_and_its_times() {
+    let (output, _) = Scenario::hsa("hints").pass();
+    let [unprofiled, on, by_xcc, profiled, off, zeroed, kept] = numbers(&output)[..] else {
+        panic!("{output}")
+    };
+    assert_eq!([unprofiled, on, by_xcc], [[4, 0], [4, 1], [4, 1]]);
+    assert_eq!([profiled, off, zeroed, kept], [[4, 1], [4, 0], [0, 1], [5, 1]]);
+}

@@ -6,7 +6,7 @@ use rocscope_gpu_sim_interface::journal::{self, Kind, Row};
 use rocscope_gpu_sim_interface::{
     FAULTS_VARIABLE, GPUS_VARIABLE, JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE,
 };
-use rocscope_tests::{CommandExt, Finished, program};
+use rocscope_tests::{CommandExt, Finished, Program, program};
 use tempfile::TempDir;
 
 pub(crate) struct Scenario {
@@ -16,19 +16,24 @@ pub(crate) struct Scenario {
 
 impl Scenario {
     pub(crate) fn hsa(name: &str) -> Self {
+        Self::hsa_built(name, |program| program)
+    }
+
+    /// An HSA scenario, compiled with other options.
+    pub(crate) fn hsa_built(name: &str, options: impl FnOnce(Program) -> Program) -> Self {
         let code_objects = ["simulator/kernels.cl", "simulator/other_kernels.cl"].map(program);
-        let mut scenario = Self::new("simulator/scenarios.c", name);
+        let mut scenario = Self::new(options(Program::new("simulator/scenarios.c")), name);
         scenario.command.args(code_objects);
         scenario
     }
 
     pub(crate) fn hip(name: &str) -> Self {
-        Self::new("simulator/hip_scenarios.hip", name)
+        Self::new(Program::new("simulator/hip_scenarios.hip"), name)
     }
 
-    fn new(source: &str, name: &str) -> Self {
+    fn new(program: Program, name: &str) -> Self {
         let journals = tempfile::tempdir().unwrap();
-        let mut command = Command::new(program(source));
+        let mut command = Command::new(program.build());
         command.arg(name).on_simulator(1).env(JOURNAL_VARIABLE, journals.path());
         Self { command, journals }
     }

@@ -18,7 +18,7 @@ fn a_queue_stalls_for_more_scratch_and_gives_back_what_was_for_one_use() {
     let expected = [
         &[(Kernel, 0, 0)][..],
         &[(ScratchRequest, 1, 256), (Kernel, 2, 0), (Kernel, 1, 0)],
-        &[(ScratchRequest, 3, 1024), (Kernel, 3, 0)],
+        &[(ScratchRequest, 3, 512), (Kernel, 3, 0)],
         &used_once(4),
         &used_once(5),
         &[(Kernel, 6, 0)],
@@ -53,5 +53,12 @@ fn a_hip_kernel_with_a_stack_asks_once() {
     assert_eq!(journal.kernel_names(), ["spilling"; 3]);
     let [request] = journal.of(Kind::ScratchRequest)[..] else { panic!("{:?}", journal.0) };
     assert_eq!(request.index, journal.kernels()[0].index);
-    assert!(request.bytes >= 2000, "{request}");
+    assert!(request.bytes >= 400, "{request}");
+}
+
+#[test]
+fn the_runtime_finds_the_dispatch_even_when_the_read_index_lags() {
+    let (_, journal) = Scenario::hsa("late_scratch").faults("lagging-index").pass();
+    assert_eq!(journal.of(Kind::ScratchRequest).len(), 1);
+    assert_eq!(journal.kernel_names(), ["quick", "quick", "quick", "slow"]);
 }

@@ -12,6 +12,7 @@ mod exports;
 mod hardware;
 mod kernels;
 mod launching;
+mod machines;
 mod markers;
 mod queue_method;
 mod queues;

@@ -17,7 +17,7 @@ using Bytes = std::vector<char>;
 extern "C" __global__ void producer() {}
 extern "C" __global__ void consumer() {}
 extern "C" __global__ void spilling(int at) {
-    volatile int stack[500];
+    volatile int stack[100];
     stack[at] = at;
 }
 __device__ int initialised[4] = {1, 2, 3, 4};

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -153,7 +154,7 @@ static void remapped(void) {
 /* 16 KiB for each work-item that the GPU can hold is more than ROCr lets a queue keep. */
 static void scratch(void) {
     enum { COUNT = 7 };
-    const uint32_t private_bytes[COUNT] = {0, 256, 128, 1024, 16384, 16384, 0};
+    const uint32_t private_bytes[COUNT] = {0, 256, 128, 512, 16384, 16384, 0};
     packet_t packets[COUNT];
     for (int i = 0; i < COUNT; i++) {
         packets[i] = dispatch("quick", ANY_ORDER);
@@ -365,6 +366,175 @@ static void virtual_memory(void) {
     OK(hsa_amd_vmem_address_free(range, 2 * BYTES));
 }
 
+/* Prints each signal's value, and whether it got times, for packets whose handles hold hints. */
+static void hints(void) {
+    enum { WIDE = 1, STORE_ZERO = 8, TIMES_ON = 16, TIMES_OFF = 32, TIMES_BY_XCC = 48, KEEP = 64 };
+    const int cases[][2] = {{0, 0}, {0, TIMES_ON}, {0, TIMES_BY_XCC}, {1, 0}, {1, TIMES_OFF},
+                            {1, STORE_ZERO}, {1, WIDE | KEEP}};
+    for (int i = 0; i < sizeof cases / sizeof *cases; i++) {
+        hsa_queue_t *queue = new_queue();
+        OK(hsa_amd_profiling_set_profiler_enabled(queue, cases[i][0]));
+        amd_signal_t *signal = (amd_signal_t *)allocate(cpu, 4096);
+        *signal = (amd_signal_t){.kind = AMD_SIGNAL_KIND_USER, .value = 5};
+        packet_t packet = dispatch("quick", BARRIER_BIT);
+        packet.completion_signal.handle = (uint64_t)signal | cases[i][1];
+        submit(queue, packet);
+        run(queue, dispatch("quick", BARRIER_BIT));
+        printf("%ld %d\n", signal->value, signal->end_ts != 0);
+    }
+}
+
+/* Runs 100 kernels of 512 workgroups, and then one of twice as many. */
+static void grids(void) {
+    hsa_queue_t *queue = new_queue();
+    for (int i = 0; i < 100; i++) submit(queue, dispatch("quick", BARRIER_BIT));
+    packet_t wide = dispatch("slow", BARRIER_BIT);
+    wide.grid_size_x *= 2;
+    run(queue, wide);
+}
+
+/* Asks for scratch while the read index is between two multiples of 8. */
+static void late_scratch(void) {
+    hsa_queue_t *queue = new_queue();
+    for (int i = 0; i < 3; i++) run(queue, dispatch("quick", BARRIER_BIT));
+    packet_t packet = dispatch("slow", BARRIER_BIT);
+    packet.private_segment_size = 256;
+    run(queue, packet);
+}
+
+/* Uses each engine of the GPU: a kernel, scratch, copies, a fill, and a box that starts off its edge. */
+static void tour(void) {
+    enum { PITCH = 256, WIDTH = 64, ROWS = 3, BYTES = 4096 };
+    late_scratch();
+    copies();
+    char *in = allocate(cpu, BYTES), *out = allocate(cpu, BYTES), *device = allocate(gpu, BYTES);
+    for (int i = 0; i < BYTES; i++) in[i] = i * 7 + i / 251;
+    hsa_pitched_ptr_t to = {device, WIDTH}, from = {in, PITCH};
+    hsa_dim3_t origin = {0}, corner = {8, 1, 0}, box = {WIDTH, ROWS, 1};
+    hsa_signal_t done = new_signal();
+    OK(hsa_amd_memory_async_copy_rect(&to, &origin, &from, &corner, &box, gpu, hsaHostToDevice, 0,
+                                      NULL, done));
+    wait_for(done);
+    OK(hsa_memory_copy(out, device, BYTES));
+    for (int y = 0; y < ROWS; y++) EXPECT(!memcmp(out + y * WIDTH, in + (y + 1) * PITCH + 8, WIDTH));
+    uint8_t properties[8];
+    enum { MEMORY_PROPERTIES = 0xa114, IS_APU = 1 << 1 };
+    if (!hsa_agent_get_info(gpu, (hsa_agent_info_t)MEMORY_PROPERTIES, properties))
+        printf("%s", properties[0] & IS_APU ? "integrated" : "discrete");
+}
+
+static hsa_status_t run_kernel_on(hsa_agent_t agent, void *unused) {
+    hsa_device_type_t type;
+    OK(hsa_agent_get_info(agent, HSA_AGENT_INFO_DEVICE, &type));
+    if (type != HSA_DEVICE_TYPE_GPU) return HSA_STATUS_SUCCESS;
+    gpu = agent;
+    load(code_object);
+    run(new_queue(), dispatch("quick", BARRIER_BIT));
+    return HSA_STATUS_SUCCESS;
+}
+
+static void every_gpu(void) { OK(hsa_iterate_agents(run_kernel_on, NULL)); }
+
+/* Makes a queue on a copy engine, which only the current ROCr can. */
+static void copy_engine_queue(void) {
+    struct {
+        uint16_t version, flags;
+        uint8_t engine;
+        uint32_t ring_bytes, priority;
+        void *callback, *data;
+        hsa_queue_t *queue;
+        uint64_t unused[7];
+    } descriptor = {.version = 1, .engine = 1, .ring_bytes = 1 << 16, .priority = 1};
+    hsa_status_t (*create)(hsa_agent_t, void *, uint32_t) = dlsym(RTLD_DEFAULT, "hsa_amd_queue_create");
+    OK(create(gpu, &descriptor, 1));
+    OK(hsa_queue_destroy(descriptor.queue));
+}
+
+enum { SHARED_BYTES = 4 << 20 };
+
+static void expect_word(const char *device, uint32_t expected) {
+    uint32_t *word = (uint32_t *)allocate(cpu, 4096);
+    OK(hsa_memory_copy(word, device, sizeof *word));
+    EXPECT(*word == expected);
+}
+
+static char *attach(const hsa_amd_ipc_memory_t *handle) {
+    void *view;
+    OK(hsa_amd_ipc_memory_attach(handle, SHARED_BYTES, 1, &gpu, &view));
+    return view;
+}
+
+/* Shares memory that holds 1. Another process finds that there, and leaves 2 at its end. */
+static void ipc(void) {
+    char *device = allocate(gpu, SHARED_BYTES), *last = device + SHARED_BYTES - 4, command[4096];
+    hsa_amd_ipc_memory_t handle;
+    OK(hsa_amd_memory_fill(device, 1, 1));
+    OK(hsa_amd_ipc_memory_create(device, SHARED_BYTES, &handle));
+    snprintf(command, sizeof command, "exec /proc/%d/exe ipc_peer '%s'", getpid(), code_object);
+    FILE *peer = popen(command, "w");
+    EXPECT(fwrite(&handle, sizeof handle, 1, peer) == 1 && pclose(peer) == 0);
+    expect_word(last, 2);
+
+    char *view = attach(&handle);
+    EXPECT(view != device);
+    OK(hsa_amd_memory_fill(last, 3, 1));
+    expect_word(view + SHARED_BYTES - 4, 3);
+    OK(hsa_amd_memory_pool_free(device));
+    expect_word(view, 1);
+    OK(hsa_amd_ipc_memory_detach(view));
+}
+
+static void ipc_peer(void) {
+    hsa_amd_ipc_memory_t handle;
+    EXPECT(fread(&handle, sizeof handle, 1, stdin) == 1);
+    char *view = attach(&handle);
+    expect_word(view, 1);
+    OK(hsa_amd_memory_fill(view + SHARED_BYTES - 4, 2, 1));
+    OK(hsa_amd_ipc_memory_detach(view));
+}
+
+static int count_descriptors(void) {
+    int count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    while (readdir(folder)) count++;
+    closedir(folder);
+    return count;
+}
+
+static void stale_ipc_handle(void) {
+    char *device = allocate(gpu, SHARED_BYTES);
+    int descriptors = count_descriptors();
+    hsa_amd_ipc_memory_t handle;
+    void *view;
+    OK(hsa_amd_ipc_memory_create(device, SHARED_BYTES, &handle));
+    OK(hsa_amd_ipc_memory_detach(attach(&handle)));
+    OK(hsa_amd_memory_pool_free(device));
+    /* The runtime may keep a freed block, until a request fails for lack of memory. */
+    hsa_amd_memory_pool_t pool;
+    hsa_amd_agent_iterate_memory_pools(gpu, take_first_pool, &pool);
+    allocate(gpu, 9ull << 30);
+    EXPECT(hsa_amd_memory_pool_allocate(pool, 9ull << 30, 0, &view));
+    EXPECT(count_descriptors() == descriptors);
+    EXPECT(hsa_amd_ipc_memory_attach(&handle, SHARED_BYTES, 1, &gpu, &view) != HSA_STATUS_SUCCESS);
+}
+
+static void say_exit(void) { printf("exit handlers ran"); }
+
+static void *outlive_main(void *unused) {
+    usleep(250000);
+    run(new_queue(), dispatch("quick", BARRIER_BIT));
+    OK(hsa_shut_down());
+    return NULL;
+}
+
+/* The process ends with its last thread, which uses the GPU long after `main` has gone. */
+static void main_thread_exits(void) {
+    pthread_t thread;
+    atexit(say_exit);
+    EXPECT(!pthread_create(&thread, NULL, outlive_main, NULL));
+    pthread_exit(NULL);
+}
+
 static void forked(void) {
     hsa_queue_t *queue = new_queue();
     packet_t in_flight = submit(queue, dispatch("slow", BARRIER_BIT));
@@ -373,7 +543,8 @@ static void forked(void) {
         if (fork() == 0) {
             /* The first child asks for a driver of its own. */
             DIR *folder = opendir("/");
-            EXPECT(folder && readdir(folder) && (i > 0 || open("/dev/kfd", O_RDWR) >= 0));
+            EXPECT(folder && readdir(folder) && !closedir(folder));
+            EXPECT(i > 0 || open("/dev/kfd", O_RDWR) >= 0);
             exit(0);
         }
         EXPECT(wait(&status) > 0 && status == 0);
@@ -443,6 +614,16 @@ int main(int argc, char **argv) {
     SCENARIO(copies);
     SCENARIO(timed_copies);
     SCENARIO(virtual_memory);
+    SCENARIO(hints);
+    SCENARIO(grids);
+    SCENARIO(late_scratch);
+    SCENARIO(tour);
+    SCENARIO(every_gpu);
+    SCENARIO(copy_engine_queue);
+    SCENARIO(ipc);
+    SCENARIO(ipc_peer);
+    SCENARIO(stale_ipc_handle);
+    SCENARIO(main_thread_exits);
     SCENARIO(forked);
     SCENARIO(linger);
     EXPECT(!"a known scenario");

@@ -6,14 +6,14 @@ use super::outcome::{HSA_MEMORY, Outcome, header, scenario};
 
 /// rocprofv3's columns, each with its cell for the second of two simulated GPUs.
 const SECOND_GPU: &str = r#"Node_Id=2, Logical_Node_Id=2, Agent_Type="GPU", Cpu_Cores_Count=0,
-    Simd_Count=32, Cpu_Core_Id_Base=0, Simd_Id_Base=2147491840, Max_Waves_Per_Simd=8,
-    Lds_Size_In_Kb=64, Gds_Size_In_Kb=0, Num_Gws=64, Wave_Front_Size=64, Num_Xcc=1, Cu_Count=8,
-    Array_Count=1, Num_Shader_Banks=1, Simd_Arrays_Per_Engine=1, Cu_Per_Simd_Array=8, Simd_Per_Cu=4,
+    Simd_Count=416, Cpu_Core_Id_Base=0, Simd_Id_Base=2147491840, Max_Waves_Per_Simd=8,
+    Lds_Size_In_Kb=64, Gds_Size_In_Kb=0, Num_Gws=64, Wave_Front_Size=64, Num_Xcc=1, Cu_Count=104,
+    Array_Count=8, Num_Shader_Banks=8, Simd_Arrays_Per_Engine=1, Cu_Per_Simd_Array=14, Simd_Per_Cu=4,
     Max_Slots_Scratch_Cu=32, Gfx_Target_Version=90010, Vendor_Id=4098, Device_Id=29711,
     Location_Id=512, Domain=0, Drm_Render_Minor=129, Num_Sdma_Engines=2, Num_Sdma_Xgmi_Engines=3,
     Num_Sdma_Queues_Per_Engine=8, Num_Cp_Queues=24, Max_Engine_Clk_Ccompute=2000,
     Max_Engine_Clk_Fcompute=1700, Sdma_Fw_Version=8, Fw_Version=80, Capability=536879104,
-    Cu_Per_Engine=8, Max_Waves_Per_Cu=32, Family_Id=141, Workgroup_Max_Size=1024,
+    Cu_Per_Engine=13, Max_Waves_Per_Cu=32, Family_Id=141, Workgroup_Max_Size=1024,
     Grid_Max_Size=4294967295, Local_Mem_Size=0, Hive_Id=1, Gpu_Id=4097, Workgroup_Max_Dim_X=1024,
     Workgroup_Max_Dim_Y=1024, Workgroup_Max_Dim_Z=1024, Grid_Max_Dim_X=<x>,
     Grid_Max_Dim_Y=<y>, Grid_Max_Dim_Z=<z>, Name="gfx90a", Vendor_Name="AMD", Product_Name="<product>",

@@ -14,12 +14,13 @@ use rocscope_gpu_sim_interface::{JOURNAL_VARIABLE, Settings};
 
 use crate::errno::Errno;
 use crate::events::Events;
-use crate::gpu::{Gpu, KFD_FILE_BYTES};
+use crate::gpu::{self, Gpu};
 use crate::hardware::Hardware;
 use crate::journal::Journal;
 use crate::memory::Memory;
 use crate::memory_file::{Identity, MemoryFile};
-use crate::virtual_memory::VirtualMemory;
+use crate::model::Model;
+use crate::shared_memory::SharedMemory;
 
 type DriverCell = OnceLock<Result<Driver, Errno>>;
 
@@ -38,20 +39,14 @@ impl Device {
     fn all(settings: &Settings) -> impl Iterator<Item = Self> {
         std::iter::once(Self::Kfd).chain(Gpu::all(settings.gpus).map(Self::Render))
     }
-
-    pub(crate) fn at(path: &str, settings: &Settings) -> Option<Self> {
-        Self::all(settings).find(|device| match device {
-            Self::Kfd => path == "/dev/kfd",
-            Self::Render(gpu) => path == format!("/dev/dri/renderD{}", gpu.render_minor()),
-        })
-    }
 }
 
 pub(crate) struct Driver {
     pub(crate) settings: &'static Settings,
+    pub(crate) model: Model,
     pub(crate) memory: RwLock<Memory>,
     /// Locked before `memory`.
-    pub(crate) virtual_memory: Mutex<VirtualMemory>,
+    pub(crate) shared_memory: Mutex<SharedMemory>,
     pub(crate) events: Events,
     pub(crate) hardware: Hardware,
     pub(crate) journal: Journal,
@@ -90,14 +85,15 @@ impl Driver {
                 ));
             })?,
         };
-        let node =
-            |device| Ok((device, MemoryFile::new(c"rocscope-simulated-device", KFD_FILE_BYTES)?));
+        let kfd_bytes = gpu::kfd_file_bytes(settings.gpus);
+        let node = |device| Ok((device, MemoryFile::new(c"rocscope-simulated-device", kfd_bytes)?));
         let nodes = Device::all(settings).map(node).collect::<io::Result<Vec<_>>>()?;
-        let hardware = Hardware::new(&nodes[0].1.file)?;
+        let hardware = Hardware::new(&nodes[0].1.file, kfd_bytes)?;
         Ok(Self {
             settings,
+            model: Model::of(settings),
             memory: RwLock::default(),
-            virtual_memory: Mutex::default(),
+            shared_memory: Mutex::default(),
             events: Events::new(),
             hardware,
             journal,

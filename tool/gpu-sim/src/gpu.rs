@@ -1,16 +1,16 @@
-//! The simulated GPU's shape, and the several numbers by which one is known.
+//! The several numbers by which a simulated GPU is known.
 
-use rocscope_gpu_sim_interface::{Gfx, MAX_GPUS};
-
-pub(crate) const COMPUTE_UNITS: u32 = 8;
 pub(crate) const VRAM_BYTES: u64 = 16 << 30;
 
 /// `/dev/kfd` can be mapped. It holds two windows for each GPU: doorbells, then registers.
 pub(crate) const WINDOW_BYTES: u64 = 0x2000;
-pub(crate) const KFD_FILE_BYTES: u64 = MAX_GPUS as u64 * 2 * WINDOW_BYTES;
+
+pub(crate) fn kfd_file_bytes(gpus: u32) -> u64 {
+    Gpu(gpus).doorbell_window()
+}
 
 /// A GPU, by its index from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Gpu(pub(crate) u32);
 
 impl Gpu {
@@ -28,6 +28,15 @@ impl Gpu {
         1 + self.0
     }
 
+    pub(crate) fn unique_id(self) -> u32 {
+        0x51300 + self.node()
+    }
+
+    /// Its PCI bus and function. The partitions of one package are functions of one device.
+    pub(crate) fn pci_place(self, partitions: u32) -> (u32, u32) {
+        (1 + self.0 / partitions, self.0 % partitions)
+    }
+
     /// The number in `/dev/dri/renderD128`.
     pub(crate) fn render_minor(self) -> u32 {
         128 + self.0
@@ -39,20 +48,5 @@ impl Gpu {
 
     pub(crate) fn register_window(self) -> u64 {
         self.doorbell_window() + WINDOW_BYTES
-    }
-}
-
-pub(crate) fn pci_device_id(gfx: Gfx) -> u32 {
-    match gfx {
-        Gfx::Gfx90a => 0x740f,
-        Gfx::Gfx942 => 0x74a1,
-    }
-}
-
-/// Major, minor and stepping, as two decimal digits each.
-pub(crate) fn target_version(gfx: Gfx) -> u32 {
-    match gfx {
-        Gfx::Gfx90a => 90010,
-        Gfx::Gfx942 => 90402,
     }
 }

@@ -6,21 +6,26 @@
 //! and fills move real bytes. `docs/simulator.md` is the manual.
 //!
 //! A libc call enters at [`interpose`]. Paths go on to [`sysfs`] or [`driver`], and requests to
-//! [`ioctl`], which keeps [`memory`], [`events`] and the queues that [`hardware`] serves.
+//! [`ioctl`], which keeps [`memory`], [`events`] and the queues that [`hardware`] serves. All of
+//! that runs as a [`guest`] on the program's threads.
 
+mod buffer;
 mod clock;
 mod driver;
 mod errno;
 mod events;
 mod gpu;
+mod guest;
 mod hardware;
 mod interpose;
 mod ioctl;
 mod journal;
 mod memory;
 mod memory_file;
+mod model;
+mod shared_memory;
+mod symbol;
 mod sysfs;
-mod virtual_memory;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -34,7 +39,7 @@ use crate::errno::Errno;
 /// to mark a trace as simulated.
 #[unsafe(no_mangle)]
 pub extern "C" fn rocscope_simulated_gpus() -> u32 {
-    errno::preserved(|| settings().and_then(Result::ok).map_or(0, |settings| settings.gpus))
+    guest::run(|| settings().and_then(Result::ok).map_or(0, |settings| settings.gpus))
 }
 
 /// `None` when the simulator was not asked for. With bad settings there is no driver at all:

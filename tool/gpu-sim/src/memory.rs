@@ -9,7 +9,6 @@ use std::ptr;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
 use bytemuck::Pod;
-use rocscope_gpu_sim_interface::MAX_GPUS;
 use rustc_hash::FxHashMap;
 
 use crate::errno::Errno;
@@ -32,6 +31,15 @@ pub(crate) struct Allocation {
     pub(crate) host_address: u64,
     /// The GPU whose memory it uses up, if any.
     pub(crate) vram_of: Option<Gpu>,
+    /// Whether the pages are the program's own, which the driver has only pinned.
+    pub(crate) is_user_memory: bool,
+}
+
+impl Allocation {
+    /// A view of memory that another allocation accounts for.
+    pub(crate) fn view(address: u64, bytes: u64) -> Self {
+        Self { address, bytes, host_address: address, vram_of: None, is_user_memory: false }
+    }
 }
 
 #[derive(Default)]
@@ -39,7 +47,7 @@ pub(crate) struct Memory {
     by_handle: FxHashMap<u64, Allocation>,
     by_address: BTreeMap<u64, (u64, Allocation)>,
     last_handle: u64,
-    vram_used: [u64; MAX_GPUS as usize],
+    vram_used: FxHashMap<Gpu, u64>,
 }
 
 impl Memory {
@@ -53,7 +61,7 @@ impl Memory {
             if allocation.bytes > self.vram_left(gpu) {
                 return Err(Errno(libc::ENOMEM));
             }
-            self.vram_used[gpu.0 as usize] += allocation.bytes;
+            *self.vram_used.entry(gpu).or_default() += allocation.bytes;
         }
         self.last_handle += 1;
         self.by_handle.insert(self.last_handle, allocation);
@@ -68,7 +76,7 @@ impl Memory {
     pub(crate) fn free(&mut self, handle: u64) -> Result<(), Errno> {
         let allocation = self.by_handle.remove(&handle).ok_or(Errno::INVALID)?;
         if let Some(gpu) = allocation.vram_of {
-            self.vram_used[gpu.0 as usize] -= allocation.bytes;
+            *self.vram_used.entry(gpu).or_default() -= allocation.bytes;
         }
         if self.by_address.get(&allocation.address).is_some_and(|&(owner, _)| owner == handle) {
             self.by_address.remove(&allocation.address);
@@ -76,13 +84,12 @@ impl Memory {
         Ok(())
     }
 
-    /// The size of an allocation that was made with no address.
-    pub(crate) fn unplaced_bytes(&self, handle: u64) -> Option<u64> {
-        self.by_handle.get(&handle).filter(|found| found.address == 0).map(|found| found.bytes)
+    pub(crate) fn allocation(&self, handle: u64) -> Result<Allocation, Errno> {
+        self.by_handle.get(&handle).copied().ok_or(Errno::INVALID)
     }
 
     pub(crate) fn vram_left(&self, gpu: Gpu) -> u64 {
-        VRAM_BYTES - self.vram_used[gpu.0 as usize]
+        VRAM_BYTES - self.vram_used.get(&gpu).unwrap_or(&0)
     }
 
     pub(crate) fn is_vram(&self, address: u64) -> bool {

@@ -8,10 +8,14 @@ use std::os::fd::{FromRawFd, IntoRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 
 /// A file system and an inode. libdrm duplicates descriptors, so this is how one is known.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Identity(u64, u64);
 
 impl Identity {
+    pub(crate) fn inode(self) -> u64 {
+        self.1
+    }
+
     pub(crate) fn of(fd: RawFd) -> Option<Self> {
         let mut status = MaybeUninit::<libc::stat>::uninit();
         // SAFETY: `status` has room for the answer, and is read only once `fstat` has filled it.
@@ -35,6 +39,11 @@ impl MemoryFile {
             fd => unsafe { File::from_raw_fd(fd) },
         };
         file.set_len(bytes)?;
+        Self::adopt(file)
+    }
+
+    /// Takes over a file that may be another process's.
+    pub(crate) fn adopt(file: File) -> io::Result<Self> {
         let metadata = file.metadata()?;
         Ok(Self { file, identity: Identity(metadata.dev(), metadata.ino()) })
     }

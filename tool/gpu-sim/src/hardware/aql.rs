@@ -21,14 +21,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
 
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
-use rocscope_gpu_sim_interface::{Fault, Faults, KernelTime};
+use rocscope_gpu_sim_interface::{Fault, KernelTime, Settings};
 
 use super::blit::{self, Effect};
 use super::descriptor::{Property, QueueDescriptor};
 use super::kernels::Kernel;
 use super::packet::{Command, Dispatch, INVALID, PACKET_BYTES, Packet};
 use super::queue::{Pass, QueueName, Ring};
-use super::scratch::Scratch;
+use super::scratch::{Need, Scratch};
 use super::signal::Condition;
 use super::stamps::Stamper;
 use crate::clock;
@@ -86,10 +86,13 @@ pub(super) struct AqlProcessor {
     latched_profiling: Option<bool>,
     scratch: Scratch,
     stamper: Stamper,
+    /// Draws the kernel times that vary. Each queue has its own, so that the order in which
+    /// queues are served changes nothing.
+    random: fastrand::Rng,
 }
 
 impl AqlProcessor {
-    pub(super) fn new(name: QueueName, ring: Ring, faults: Faults) -> Self {
+    pub(super) fn new(name: QueueName, ring: Ring, settings: &Settings) -> Self {
         let descriptor = QueueDescriptor::of(ring);
         Self {
             name,
@@ -105,7 +108,8 @@ impl AqlProcessor {
             drained_at: 0,
             latched_profiling: None,
             scratch: Scratch::new(descriptor),
-            stamper: Stamper::new(faults),
+            stamper: Stamper::new(settings.faults),
+            random: fastrand::Rng::with_seed(settings.seed ^ u64::from(name.gpu.0) << 56),
         }
     }
 
@@ -185,10 +189,11 @@ impl AqlProcessor {
         if self.hsa_queue_id.is_none() {
             self.hsa_queue_id = Some(self.descriptor.id(pass.memory)?);
         }
-        if !self.scratch.suffices(packet.private_bytes(), pass.memory)? {
-            return self.request_scratch(pass, &packet);
+        let need = Need::of(&packet, pass.memory)?;
+        if !self.scratch.suffices(need, pass.memory)? {
+            return self.request_scratch(pass, &packet, need);
         }
-        self.scratch.occupy(packet.private_bytes(), pass.memory)?;
+        self.scratch.occupy(need, pass.memory)?;
         self.fetched.pop_front();
         self.ready_since.pop_front();
 
@@ -227,19 +232,24 @@ impl AqlProcessor {
     }
 
     /// Asks once the queue has drained, and says whether it has.
-    fn request_scratch(&mut self, pass: &Pass, packet: &Packet) -> Result<bool, PageFault> {
+    fn request_scratch(
+        &mut self,
+        pass: &Pass,
+        packet: &Packet,
+        need: Need,
+    ) -> Result<bool, PageFault> {
         if !self.running.is_empty() {
             return Ok(false);
         }
         pass.driver.journal.add(|| self.scratch_row(Kind::ScratchRequest, self.read_index, packet));
         // The runtime finds the dispatch by the read index, so that must not lag now.
         self.publish_read_index(pass.memory)?;
-        self.scratch.request(pass)?;
+        self.scratch.request(need, pass)?;
         Ok(true)
     }
 
     fn begin(
-        &self,
+        &mut self,
         pass: &mut Pass,
         command: Command,
         launched: &mut Launched,
@@ -262,14 +272,14 @@ impl AqlProcessor {
     }
 
     fn begin_kernel(
-        &self,
+        &mut self,
         pass: &mut Pass,
         dispatch: &Dispatch,
         launched: &mut Launched,
     ) -> Result<Ending, PageFault> {
         let times = &pass.driver.settings.kernel_times;
         let kernel = pass.kernels.at(dispatch.descriptor, pass.memory, times)?;
-        let effect = blit::effect(kernel.as_deref(), dispatch, pass.memory)?;
+        let effect = blit::effect(kernel.as_deref(), dispatch, pass.memory, &pass.driver.model)?;
         let time = kernel.as_ref().map_or(KernelTime::DEFAULT, |kernel| kernel.time);
         let is_rocr_blit = kernel.is_none() && matches!(effect, Effect::Transfer(_));
         launched.kind = if is_rocr_blit { Kind::RocrBlit } else { Kind::Kernel };
@@ -297,8 +307,10 @@ impl AqlProcessor {
         }
         Ok(Ending::At(match time {
             KernelTime::Forever => NEVER,
-            KernelTime::Finite(time) => {
-                clock::after(launched.start, time.as_nanos() as u64).max(earliest_end)
+            KernelTime::Finite(cost) => {
+                let workgroup = dispatch.workgroup.map(u32::from);
+                let duration = cost.nanoseconds(dispatch.grid, workgroup, || self.random.f64());
+                clock::after(launched.start, duration).max(earliest_end)
             }
         }))
     }

@@ -7,8 +7,8 @@ use super::kernels::Kernel;
 use super::packet::Dispatch;
 use super::signal::{Comparison, Condition};
 use super::transfer::{Layout, Source, Transfer};
-use crate::gpu::COMPUTE_UNITS;
 use crate::memory::{Memory, PageFault};
+use crate::model::Model;
 
 pub(super) enum Effect {
     /// A kernel of the program's, which only takes time.
@@ -23,9 +23,10 @@ pub(super) fn effect(
     kernel: Option<&Kernel>,
     dispatch: &Dispatch,
     memory: &Memory,
+    model: &Model,
 ) -> Result<Effect, PageFault> {
     let arguments = Arguments { memory, address: dispatch.arguments };
-    let Some(kernel) = kernel else { return rocr_blit(dispatch, arguments) };
+    let Some(kernel) = kernel else { return rocr_blit(dispatch, arguments, model) };
     let Some(name) = kernel.symbol.strip_prefix("__amd_rocclr_") else { return Ok(Effect::None) };
     Ok(Effect::Transfer(match name {
         "copyBuffer" => copy_buffer(arguments)?,
@@ -66,15 +67,19 @@ fn typed_pointer(pointers: &[u64]) -> (u64, u64) {
 
 /// ROCr's three kernels are in no code object. The grid tells the fill from the copies, and the
 /// relative alignment of source and destination tells which copy it is.
-fn rocr_blit(dispatch: &Dispatch, arguments: Arguments) -> Result<Effect, PageFault> {
-    const FILL_GRID: u32 = 64 * COMPUTE_UNITS;
-    const COPY_GRID: u32 = 256 * COMPUTE_UNITS;
+fn rocr_blit(
+    dispatch: &Dispatch,
+    arguments: Arguments,
+    model: &Model,
+) -> Result<Effect, PageFault> {
+    // ROCr counts four SIMDs as a compute unit here, whatever the GPU has.
+    let units = model.simds() / 4;
     Ok(Effect::Transfer(match dispatch.grid[0] {
-        FILL_GRID => {
+        fill_grid if fill_grid == 64 * units => {
             let [to, _, end, value] = arguments.words()?;
             Transfer::fill(to, (value as u32).to_ne_bytes().into(), end.wrapping_sub(to))
         }
-        COPY_GRID => {
+        copy_grid if copy_grid == 256 * units => {
             let [from, to, _, _, misaligned_end] = arguments.words()?;
             let end =
                 if (from ^ to) & 3 != 0 { misaligned_end } else { arguments.words::<9>()?[8] };

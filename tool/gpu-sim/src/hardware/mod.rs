@@ -11,6 +11,7 @@ mod packet;
 mod queue;
 mod scratch;
 mod sdma;
+mod sdma_packet;
 mod signal;
 mod stamps;
 mod thread;
@@ -20,19 +21,19 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Mutex, OnceLock};
-use std::thread::Thread;
 
 use rocscope_gpu_sim_interface::journal::{Kind, RING_IN_DEVICE_MEMORY, RING_IN_HOST_MEMORY, Row};
 
 use self::kernels::Kernels;
 pub(crate) use self::queue::{Engine, Ring};
 use self::queue::{Pass, Queue, QueueName};
+use self::thread::Worker;
 use crate::clock;
 use crate::driver::Driver;
 use crate::errno::Errno;
-use crate::gpu::{Gpu, KFD_FILE_BYTES, WINDOW_BYTES};
+use crate::gpu::{Gpu, WINDOW_BYTES};
 
 const DOORBELL_BYTES: u64 = 8;
 const MAX_QUEUES: u32 = (WINDOW_BYTES / DOORBELL_BYTES) as u32;
@@ -42,7 +43,7 @@ pub(crate) struct Hardware {
     doorbells: &'static [AtomicU64],
     state: Mutex<State>,
     /// Started with the first queue.
-    thread: OnceLock<Thread>,
+    worker: Worker,
 }
 
 #[derive(Default)]
@@ -61,8 +62,8 @@ struct Progress {
 }
 
 impl Hardware {
-    pub(crate) fn new(kfd: &File) -> io::Result<Self> {
-        let (bytes, access) = (KFD_FILE_BYTES as usize, libc::PROT_READ | libc::PROT_WRITE);
+    pub(crate) fn new(kfd: &File, kfd_bytes: u64) -> io::Result<Self> {
+        let (bytes, access) = (kfd_bytes as usize, libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: a new mapping, at an address of the kernel's choice.
         let words = unsafe {
             libc::mmap(std::ptr::null_mut(), bytes, access, libc::MAP_SHARED, kfd.as_raw_fd(), 0)
@@ -72,7 +73,7 @@ impl Hardware {
         }
         // SAFETY: the mapping is page-aligned, backed by the file in full, and never unmapped.
         let doorbells = unsafe { std::slice::from_raw_parts(words.cast(), bytes / 8) };
-        Ok(Self { doorbells, state: Mutex::default(), thread: OnceLock::new() })
+        Ok(Self { doorbells, state: Mutex::default(), worker: Worker::default() })
     }
 
     /// Returns the queue's id, and its doorbell's offset in `/dev/kfd`.
@@ -84,10 +85,7 @@ impl Hardware {
         ring: Ring,
     ) -> Result<(u32, u64), Errno> {
         let mut state = self.state.lock().unwrap();
-        if self.thread.get().is_none() {
-            let started = thread::start(move || driver.hardware.serve_queues(driver))?;
-            self.thread.get_or_init(|| started);
-        }
+        self.worker.ensure_running(driver)?;
         let id = (0..MAX_QUEUES).find(|id| !state.queues.contains_key(id));
         let id = id.ok_or(Errno(libc::ENOMEM))?;
         let offset = gpu.doorbell_window() + u64::from(id) * DOORBELL_BYTES;
@@ -95,7 +93,7 @@ impl Hardware {
 
         state.queues_created += 1;
         let name = QueueName { gpu, number: state.queues_created };
-        state.queues.insert(id, Queue::new(name, engine, ring, doorbell, driver.settings.faults));
+        state.queues.insert(id, Queue::new(name, engine, ring, doorbell, driver.settings));
         let ring_is_in_vram = driver.memory.read().unwrap().is_vram(ring.address);
         let place = if ring_is_in_vram { RING_IN_DEVICE_MEMORY } else { RING_IN_HOST_MEMORY };
         let kind = match engine {
@@ -121,9 +119,7 @@ impl Hardware {
     }
 
     pub(crate) fn wake(&self) {
-        if let Some(thread) = self.thread.get() {
-            thread.unpark();
-        }
+        self.worker.wake();
     }
 
     fn serve_queues(&self, driver: &Driver) -> Progress {

@@ -30,7 +30,7 @@ pub(super) struct Dispatch {
     reserved: u16,
     pub(super) grid: [u32; 3],
     /// Per work-item.
-    private_bytes: u32,
+    pub(super) private_bytes: u32,
     group_bytes: u32,
     pub(super) descriptor: u64,
     pub(super) arguments: u64,

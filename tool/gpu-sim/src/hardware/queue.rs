@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
-use rocscope_gpu_sim_interface::{Fault, Faults};
+use rocscope_gpu_sim_interface::{Fault, Settings};
 
 use super::Progress;
 use super::aql::{AqlProcessor, Served};
@@ -97,12 +97,12 @@ impl Queue {
         engine: Engine,
         ring: Ring,
         doorbell: &'static AtomicU64,
-        faults: Faults,
+        settings: &Settings,
     ) -> Self {
         doorbell.store(QUIET, Ordering::SeqCst);
         let processor = match engine {
-            Engine::Aql => Processor::Aql(Box::new(AqlProcessor::new(name, ring, faults))),
-            Engine::Sdma => Processor::Sdma(Box::new(SdmaEngine::new(name, ring, faults))),
+            Engine::Aql => Processor::Aql(Box::new(AqlProcessor::new(name, ring, settings))),
+            Engine::Sdma => Processor::Sdma(Box::new(SdmaEngine::new(name, ring, settings))),
         };
         Self { name, ring, doorbell, rung: 0, paused: false, processor }
     }

@@ -10,11 +10,45 @@
 #![forbid(unsafe_code)]
 
 use super::descriptor::{Property, QueueDescriptor};
+use super::packet::{Command, Packet};
 use super::queue::Pass;
 use crate::memory::{Memory, PageFault};
 
 const INSUFFICIENT_FOR_WAVE64: u64 = 1;
+const INSUFFICIENT_FOR_WAVE32: u64 = 1024;
 const RECLAIM: u64 = 512;
+
+/// The scratch that a packet needs.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Need {
+    bytes_per_work_item: u32,
+    is_wave32: bool,
+}
+
+impl Need {
+    pub(super) fn of(packet: &Packet, memory: &Memory) -> Result<Self, PageFault> {
+        /// Where a kernel's descriptor has its properties, and the bit there for 32 lanes.
+        const PROPERTIES_OFFSET: u64 = 56;
+        const WAVE32: u16 = 1 << 10;
+
+        match packet.command() {
+            Command::Dispatch(dispatch) if dispatch.private_bytes > 0 => {
+                let properties: u16 =
+                    memory.read(dispatch.descriptor.saturating_add(PROPERTIES_OFFSET))?;
+                Ok(Self {
+                    bytes_per_work_item: dispatch.private_bytes,
+                    is_wave32: properties & WAVE32 != 0,
+                })
+            }
+            _ => Ok(Self::default()),
+        }
+    }
+
+    /// A queue states its scratch for each of 64 lanes, whatever the wavefront's size.
+    fn bytes_per_lane_of_64(self) -> u32 {
+        self.bytes_per_work_item.div_ceil(if self.is_wave32 { 2 } else { 1 })
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
@@ -44,19 +78,21 @@ impl Scratch {
         self.state == State::UsedOnce
     }
 
-    pub(super) fn suffices(&self, private_bytes: u32, memory: &Memory) -> Result<bool, PageFault> {
-        Ok(private_bytes == 0 || private_bytes <= self.queue.scratch_per_work_item(memory)?)
+    pub(super) fn suffices(&self, need: Need, memory: &Memory) -> Result<bool, PageFault> {
+        let bytes = need.bytes_per_lane_of_64();
+        Ok(bytes == 0 || bytes <= self.queue.scratch_per_work_item(memory)?)
     }
 
     /// Nothing may be running, as the runtime frees what the queue had.
-    pub(super) fn request(&mut self, pass: &Pass) -> Result<(), PageFault> {
+    pub(super) fn request(&mut self, need: Need, pass: &Pass) -> Result<(), PageFault> {
         self.state = State::Requested;
-        self.tell_runtime(INSUFFICIENT_FOR_WAVE64, pass)
+        let code = if need.is_wave32 { INSUFFICIENT_FOR_WAVE32 } else { INSUFFICIENT_FOR_WAVE64 };
+        self.tell_runtime(code, pass)
     }
 
     /// Notes that a dispatch starts, for which the scratch suffices.
-    pub(super) fn occupy(&mut self, private_bytes: u32, memory: &Memory) -> Result<(), PageFault> {
-        if private_bytes > 0 && self.queue.has(Property::UseScratchOnce, memory)? {
+    pub(super) fn occupy(&mut self, need: Need, memory: &Memory) -> Result<(), PageFault> {
+        if need.bytes_per_work_item > 0 && self.queue.has(Property::UseScratchOnce, memory)? {
             self.state = State::UsedOnce;
         }
         Ok(())

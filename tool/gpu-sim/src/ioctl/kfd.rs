@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Request, array};
+use super::{Request, array, sharing};
 use crate::clock;
 use crate::driver::Driver;
 use crate::errno::Errno;
@@ -39,11 +39,16 @@ const FREE_MEMORY: u8 = 0x17;
 const MAP_MEMORY: u8 = 0x18;
 const UNMAP_MEMORY: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
+const DESCRIBE_BUFFER: u8 = 0x1c;
+const IMPORT_BUFFER: u8 = 0x1d;
 const ALLOCATE_QUEUE_GWS: u8 = 0x1e;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const EXPORT_BUFFER: u8 = 0x24;
 const RUNTIME_ENABLE: u8 = 0x25;
+// These two are in AMD's own build of the driver, and not in Linux.
+const IMPORT_IPC_HANDLE: u8 = 0x80;
+const EXPORT_IPC_HANDLE: u8 = 0x81;
 
 pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
     let driver = request.driver;
@@ -55,9 +60,14 @@ pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
 
         ALLOCATE_MEMORY => allocate_memory(driver, request.argument()?),
         FREE_MEMORY => free_memory(driver, *request.argument()?),
-        EXPORT_BUFFER => export_buffer(request),
         MAP_MEMORY | UNMAP_MEMORY => request.argument().map(map_everywhere),
         AVAILABLE_MEMORY => available_memory(driver, request.argument()?),
+
+        EXPORT_BUFFER => sharing::export_buffer(driver, request.argument()?),
+        DESCRIBE_BUFFER => sharing::describe_buffer(request.argument()?),
+        IMPORT_BUFFER => sharing::import_buffer(driver, request.argument()?),
+        EXPORT_IPC_HANDLE => sharing::export_ipc_handle(driver, request.argument()?),
+        IMPORT_IPC_HANDLE => sharing::import_ipc_handle(driver, request.argument()?),
 
         CREATE_EVENT => create_event(driver, request.argument()?),
         DESTROY_EVENT => driver.events.destroy(*request.argument()?),
@@ -172,6 +182,7 @@ fn allocate_memory(driver: &Driver, request: &mut AllocateMemory) -> Result<(), 
         bytes,
         host_address: if is_user_memory { request.mmap_offset } else { address },
         vram_of: (flags & VRAM != 0).then_some(gpu),
+        is_user_memory,
     };
     let mut memory = driver.memory.write().unwrap();
     // SAFETY: the runtime has mapped or reserved the range, and keeps it until it has freed it.
@@ -191,26 +202,8 @@ fn allocate_memory(driver: &Driver, request: &mut AllocateMemory) -> Result<(), 
 }
 
 fn free_memory(driver: &Driver, handle: u64) -> Result<(), Errno> {
-    driver.virtual_memory.lock().unwrap().release(handle)?;
+    driver.shared_memory.lock().unwrap().release_allocation(handle);
     driver.memory.write().unwrap().free(handle)
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct ExportBuffer {
-    handle: u64,
-    flags: u32,
-    fd: i32,
-}
-
-/// Memory that was allocated at an address is private to the process, and cannot be exported.
-fn export_buffer(mut request: Request) -> Result<(), Errno> {
-    let driver = request.driver;
-    let export: &mut ExportBuffer = request.argument()?;
-    let bytes = driver.memory.read().unwrap().unplaced_bytes(export.handle);
-    let Some(bytes) = bytes else { return request.refuse("kfd") };
-    export.fd = driver.virtual_memory.lock().unwrap().export(export.handle, bytes)?;
-    Ok(())
 }
 
 #[repr(C)]

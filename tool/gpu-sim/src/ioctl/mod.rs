@@ -5,14 +5,15 @@
 
 mod drm;
 mod kfd;
+mod sharing;
 
 use std::ffi::{c_int, c_ulong, c_void};
 
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
 
-use crate::clock;
 use crate::driver::{Device, Driver};
-use crate::errno::Errno;
+use crate::errno::{self, Errno};
+use crate::{clock, guest};
 
 /// The answer to a request, or `None` if it is not meant for the simulator.
 ///
@@ -27,13 +28,13 @@ pub(crate) unsafe fn serve(
     if kind != kfd::TYPE && kind != drm::TYPE {
         return None;
     }
-    let (driver, device) = Driver::behind(fd)?;
+    let (driver, device) = errno::preserved(|| Driver::behind(fd))?;
     let request = Request { driver, number, argument, bytes: (request >> 16 & 0x3fff) as usize };
-    Some(match (device, kind) {
+    Some(guest::run(|| match (device, kind) {
         (Device::Kfd, kfd::TYPE) => kfd::serve(request),
-        (Device::Render(_), drm::TYPE) => drm::serve(request),
+        (Device::Render(gpu), drm::TYPE) => drm::serve(request, gpu),
         _ => Err(Errno(libc::ENOTTY)),
-    })
+    }))
 }
 
 /// A request whose argument, and all that it points to, is as the kernel's interface asks.

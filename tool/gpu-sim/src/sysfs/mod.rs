@@ -1,89 +1,108 @@
-//! The driver's files in `/sys` and `/proc`, served from memory: nothing is written to any disk,
-//! and processes share nothing.
+//! The driver's files in `/sys`, `/proc` and `/dev`, served from memory: nothing is written to any
+//! disk, and processes share nothing.
 
 pub(crate) mod listing;
+mod pci;
 mod topology;
+mod tree;
 
-use std::collections::BTreeMap;
+use std::ffi::{CString, c_int};
 use std::fs::File;
+use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rocscope_gpu_sim_interface::Settings;
 
-use self::listing::Entry;
-use crate::errno::Errno;
+pub(crate) use self::tree::{Entry, LastLink, Node};
+use self::tree::{Owner, Tree};
+use crate::driver::Device;
+use crate::errno::{self, Errno};
+use crate::gpu::Gpu;
 use crate::memory_file::MemoryFile;
 
-/// The paths that are taken over, each with its name in the [`Tree`].
-const MOUNTS: [(&str, &str); 4] = [
-    ("/sys/devices/virtual/kfd/kfd/topology", "topology"),
-    ("/sys/class/kfd/kfd/topology", "topology"),
-    ("/sys/module/amdgpu", "module"),
-    ("/proc/modules", "modules"),
+/// How the paths of the driver's own files begin.
+const DRIVER_PATHS: [&str; 7] = [
+    "/dev/kfd",
+    "/dev/dri",
+    "/proc/modules",
+    "/sys/class/drm",
+    "/sys/class/kfd",
+    "/sys/devices/virtual/kfd",
+    "/sys/module/amdgpu",
 ];
+/// How the paths of PCI devices begin. Only some of those are simulated.
+const PCI_PATHS: [&str; 3] = ["/sys/bus/pci/devices/", "/sys/class/pci_bus", "/sys/devices/pci"];
 
-/// Each file's text by its path. A folder is a prefix of paths.
-type Tree = BTreeMap<String, String>;
+/// An open folder is a file in memory whose name is this and the folder's path.
+const FOLDER_PREFIX: &str = "rocscope-simulated-folder:";
 
-pub(crate) fn owns(path: &str) -> bool {
-    split_at_mount(path).is_some()
+static TREE: OnceLock<Tree> = OnceLock::new();
+static HAS_OPENED_FOLDER: AtomicBool = AtomicBool::new(false);
+
+/// A quick test that rules out nearly every absolute path.
+pub(crate) fn may_own(path: &str) -> bool {
+    DRIVER_PATHS.iter().chain(&PCI_PATHS).any(|prefix| path.starts_with(prefix))
 }
 
-/// A folder opens too, as an empty file.
-pub(crate) fn open(path: &str, settings: &Settings) -> Result<File, Errno> {
-    let text = match tree(settings).get(&name_in_tree(path)?) {
-        Some(text) => text,
-        None => list(path, settings).map(|_| "")?,
-    };
+/// Resolves a path from the folder `start`. `None` if the host has to answer.
+pub(crate) fn find(start: &str, path: &str, last_link: LastLink) -> Option<Result<Entry, Errno>> {
+    match crate::settings()? {
+        Ok(settings) => TREE.get_or_init(|| describe(settings)).resolve(start, path, last_link),
+        Err(errno) => {
+            DRIVER_PATHS.iter().any(|prefix| path.starts_with(prefix)).then_some(Err(errno))
+        }
+    }
+}
+
+/// Opens a file or a folder.
+pub(crate) fn open(entry: Entry) -> Result<File, Errno> {
+    if let Node::Folder(_) = entry.node {
+        HAS_OPENED_FOLDER.store(true, Ordering::Relaxed);
+        let name =
+            CString::new([FOLDER_PREFIX, entry.path].concat()).map_err(|_| Errno::INVALID)?;
+        return Ok(MemoryFile::new(&name, 0)?.file);
+    }
     let file = MemoryFile::new(c"rocscope-simulated-sysfs", 0)?.file;
-    file.write_all_at(text.as_bytes(), 0)?;
+    file.write_all_at(entry.node.text().as_bytes(), 0)?;
     Ok(file)
 }
 
-pub(crate) fn list(path: &str, settings: &Settings) -> Result<Vec<Entry>, Errno> {
-    let folder = name_in_tree(path)? + "/";
-    let mut entries: Vec<Entry> = tree(settings)
-        .keys()
-        .filter_map(|path| path.strip_prefix(&folder))
-        .map(|rest| match rest.split_once('/') {
-            Some((name, _)) => Entry { name, is_folder: true },
-            None => Entry { name: rest, is_folder: false },
-        })
-        .collect();
-    if entries.is_empty() {
-        return Err(Errno(libc::ENOENT));
+/// The path of the folder that a descriptor stands for, if it is one of ours. This does not allocate.
+pub(crate) fn folder_behind(fd: c_int) -> Option<&'static str> {
+    if fd < 0 || !HAS_OPENED_FOLDER.load(Ordering::Relaxed) {
+        return None;
     }
-    entries.dedup();
-    entries.retain(|entry| !entry.name.is_empty());
-    Ok(entries)
+    let (mut link, mut target) = ([0_u8; 48], [0_u8; 256]);
+    write!(&mut link[..], "/proc/thread-self/fd/{fd}").ok()?;
+    // SAFETY: `link` is longer than its text and so ends with a NUL, and `target` has that size.
+    let read = || unsafe { libc::readlink(link.as_ptr().cast(), target.as_mut_ptr().cast(), 256) };
+    let bytes = usize::try_from(errno::preserved(read)).ok()?;
+    let name = str::from_utf8(&target[..bytes]).ok()?.strip_prefix("/memfd:")?;
+    let path = name.strip_prefix(FOLDER_PREFIX)?.strip_suffix(" (deleted)")?;
+    Some(TREE.get()?.entry(path)?.path)
 }
 
-fn split_at_mount(path: &str) -> Option<(&'static str, &str)> {
-    MOUNTS.iter().find_map(|&(mount, name)| {
-        let rest = path.strip_prefix(mount)?;
-        (rest.is_empty() || rest.starts_with('/')).then_some((name, rest))
-    })
-}
+fn describe(settings: &Settings) -> Tree {
+    let mut tree = Tree::new();
+    tree.add("/dev/kfd", Node::Device(Device::Kfd));
+    tree.add("/dev/dri", Node::Folder(Owner::Both));
+    for gpu in Gpu::all(settings.gpus) {
+        let path = format!("/dev/dri/renderD{}", gpu.render_minor());
+        tree.add(&path, Node::Device(Device::Render(gpu)));
+    }
 
-fn name_in_tree(path: &str) -> Result<String, Errno> {
-    let (mount, rest) = split_at_mount(path).ok_or(Errno(libc::ENOENT))?;
-    let parts = rest.split('/').filter(|part| !part.is_empty());
-    Ok(std::iter::once(mount).chain(parts).collect::<Vec<_>>().join("/"))
-}
+    // `rocminfo` checks that the kernel module is loaded; older ones run `lsmod` for it.
+    tree.add("/proc/modules", Node::File("amdgpu 4096 0 - Live 0x0\n".into()));
+    tree.add("/sys/module/amdgpu", Node::Folder(Owner::Simulator));
+    tree.add("/sys/module/amdgpu/holders", Node::Folder(Owner::Simulator));
+    tree.add_files(
+        "/sys/module/amdgpu",
+        [("initstate", "live\n".into()), ("refcnt", "0\n".into())],
+    );
 
-fn tree(settings: &Settings) -> &'static Tree {
-    static TREE: OnceLock<Tree> = OnceLock::new();
-    TREE.get_or_init(|| {
-        // `rocminfo` checks that the kernel module is loaded; older ones run `lsmod` for it.
-        let module = [
-            ("modules", "amdgpu 4096 0 - Live 0x0\n"),
-            ("module/initstate", "live\n"),
-            ("module/refcnt", "0\n"),
-            ("module/holders/", ""),
-        ];
-        let mut tree = topology::describe(settings);
-        tree.extend(module.map(|(path, text)| (path.to_owned(), text.to_owned())));
-        tree
-    })
+    topology::describe(settings, &mut tree);
+    pci::describe(settings, &mut tree);
+    tree
 }

@@ -1,0 +1,56 @@
+//! The simulator beside allocators and sanitizers, and in a process whose `main` has left.
+
+use std::fs;
+
+use rocscope_tests::{Program, simulator};
+
+use crate::scenario::Scenario;
+
+#[test]
+fn an_allocator_may_stand_before_it_or_behind_it() {
+    let allocator = Program::new("simulator/allocator.c").shared_library().build();
+    let (allocator, simulator) = (allocator.display(), simulator());
+    let simulator = simulator.display();
+    for preload in [format!("{allocator}:{simulator}"), format!("{simulator}:{allocator}")] {
+        for name in ["tour", "virtual_memory"] {
+            Scenario::hsa(name).env("LD_PRELOAD", &preload).pass();
+        }
+    }
+}
+
+/// ROCr leaks memory and a thread of its own. With stacks of one caller, the suppressions cover what
+/// ROCr allocates itself, and not what the simulator allocates while ROCr calls it.
+fn check_under(sanitizer: &str, scenarios: &[&str]) {
+    let suppressions = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&suppressions, "leak:libhsa-runtime64\nleak:libstdc++\nleak:libdrm\n").unwrap();
+    let path = suppressions.path().display();
+    let leak_options = format!("malloc_context_size=2:print_suppressions=0:suppressions={path}");
+    for name in scenarios {
+        let sanitized = |program: Program| program.flag(format!("-fsanitize={sanitizer}"));
+        let scenario = Scenario::hsa_built(name, sanitized).env("LSAN_OPTIONS", &leak_options);
+        // Any report makes the exit status other than 0.
+        scenario.env("TSAN_OPTIONS", "report_thread_leaks=0").pass();
+    }
+}
+
+#[test]
+fn a_clean_program_passes_the_address_sanitizer() {
+    check_under("address", &["tour", "forked"]);
+}
+
+#[test]
+fn a_clean_program_passes_the_leak_sanitizer() {
+    check_under("leak", &["tour", "forked"]);
+}
+
+#[test]
+fn a_clean_program_passes_the_thread_sanitizer() {
+    check_under("thread", &["tour"]);
+}
+
+#[test]
+fn the_process_ends_with_the_programs_last_thread() {
+    let (output, journal) =
+        Scenario::hsa_built("main_thread_exits", Program::on_current_rocr).pass();
+    assert_eq!((output.as_str(), journal.kernel_names()), ("exit handlers ran", vec!["quick"]));
+}

@@ -1,0 +1,93 @@
+//! Each GPU that can be simulated, and a partitioned node.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+
+use rocscope_gpu_sim_interface::GFX_VARIABLE;
+use rocscope_plugin::{AgentInfo, SystemOp};
+use rocscope_tests::{Program, program};
+
+use crate::traced::{Ended, Traced};
+
+/// Traces a scenario of the simulator's tests on the current ROCr, which knows every architecture.
+///
+/// The tests' compiler may know few of them. Kernels do not execute, so a code object for another
+/// with the same wavefront size will do, once its header names the `machine`.
+fn on_current_rocr(scenario: &str, gfx: &str, machine: u8, gpus: u32) -> Ended {
+    const MACHINE_OFFSET: usize = 48;
+
+    let mut kernels = Program::new("simulator/kernels.cl");
+    if !gfx.starts_with("gfx9") {
+        kernels = kernels.flag("-mcpu=gfx1030");
+    }
+    let mut code = fs::read(kernels.build()).unwrap();
+    code[MACHINE_OFFSET] = machine;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, code).unwrap();
+
+    let traced = Traced::new(Program::new("simulator/scenarios.c").on_current_rocr().build());
+    let ended =
+        traced.args([scenario]).args([file.path()]).env(GFX_VARIABLE, gfx).gpus(gpus).finish();
+    assert!(ended.run.status.success(), "{}", ended.run);
+    ended
+}
+
+/// The last GPU's row of `agent_info.csv`.
+fn last_agent(ended: &Ended, pid: u64) -> HashMap<String, String> {
+    let path = ended.trace_folder().join(format!("{pid}_agent_info.csv"));
+    csv::Reader::from_path(path).unwrap().deserialize().last().unwrap().unwrap()
+}
+
+/// `shape` is the compute units, the wavefront size, the LDS in KiB and the XCCs.
+fn check_architecture(gfx: &str, machine: u8, shape: [u32; 4], memory: &str) {
+    let ended = on_current_rocr("tour", gfx, machine, 2);
+    let trace = ended.trace();
+    assert_eq!(ended.run.stdout, memory);
+    assert_eq!(trace.assert_matches_journal().len(), 4);
+
+    let gpu = trace.payloads::<AgentInfo>(SystemOp::Agent).pop().unwrap();
+    assert_eq!([gpu.compute_units, gpu.wavefront_size], shape[..2]);
+    let row = last_agent(&ended, trace.process.pid);
+    let columns = ["Cu_Count", "Wave_Front_Size", "Lds_Size_In_Kb", "Num_Xcc"];
+    assert_eq!(columns.map(|column| row[column].parse::<u32>().unwrap()), shape);
+    assert_eq!(row["Name"], gfx);
+}
+
+#[test]
+fn instinct_gpus_have_their_shapes_and_their_kernels_are_traced() {
+    check_architecture("gfx90a", 0x3f, [104, 64, 64, 1], "discrete");
+    check_architecture("gfx942", 0x4c, [304, 64, 64, 8], "discrete");
+    check_architecture("gfx950", 0x4f, [256, 64, 160, 8], "discrete");
+    check_architecture("gfx1250", 0x49, [256, 32, 320, 8], "discrete");
+}
+
+#[test]
+fn radeon_gpus_have_their_shapes_and_their_kernels_are_traced() {
+    check_architecture("gfx1100", 0x41, [96, 32, 64, 1], "discrete");
+    check_architecture("gfx1151", 0x4a, [40, 32, 64, 1], "integrated");
+    check_architecture("gfx1201", 0x4e, [64, 32, 64, 1], "discrete");
+}
+
+#[test]
+fn hip_runs_and_is_traced_on_a_radeon() {
+    let traced = Traced::new(program("simulator/hip_transfers.c")).env(GFX_VARIABLE, "gfx1100");
+    let (_, trace) = traced.pass();
+    let pairs = trace.assert_matches_journal();
+    assert!(pairs.iter().any(|(_, executed)| executed.symbol.contains("fillBuffer")));
+}
+
+#[test]
+fn each_of_64_partitions_is_an_agent_with_its_own_kernel() {
+    let trace = on_current_rocr("every_gpu", "gfx942", 0x4c, 64).trace();
+    let mut gpus = trace.payloads::<AgentInfo>(SystemOp::Agent);
+    gpus.retain(AgentInfo::is_gpu);
+    assert!(gpus.iter().all(|gpu| gpu.compute_units == 38));
+    let addresses = BTreeSet::from_iter(gpus.iter().map(AgentInfo::pci_address));
+    assert_eq!((addresses.len(), addresses.last().unwrap().as_str()), (64, "0000:08:00.7"));
+
+    let pairs = trace.assert_matches_journal();
+    assert_eq!(pairs.len(), 64);
+    for (gpu, (kernel, executed)) in (0..).zip(pairs) {
+        assert_eq!((executed.gpu, &kernel.agent), (gpu, &format!("Agent {}", gpu + 1)));
+    }
+}
