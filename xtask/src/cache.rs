@@ -18,6 +18,16 @@ pub(crate) fn entry(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Re
     entry_in(&folder()?, name, install)
 }
 
+/// Whether [`entry`] would return the entry `name` without installing it.
+pub(crate) fn has(name: &str) -> Result<bool> {
+    Ok(folder()?.join(name).join(STAMP).exists())
+}
+
+/// Waits until no other task works on `name` in the cache, and keeps others out until it is dropped.
+pub(crate) fn lock(name: &str) -> Result<File> {
+    lock_in(&folder()?, name)
+}
+
 pub(crate) fn folder() -> Result<PathBuf> {
     let setting = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let folder = setting("ROCSCOPE_CACHE")
@@ -38,15 +48,7 @@ fn entry_in(
         return Ok(entry);
     }
 
-    let lock = fs::create_dir_all(cache)
-        .and_then(|()| File::create(cache.join(format!("{name}.lock"))))
-        .with_context(|| {
-            format!("cannot write to {}: set ROCSCOPE_CACHE to another folder", cache.display())
-        })?;
-    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-        say(format_args!("waiting for another task that is installing {name}"));
-    }
-    lock.lock()?;
+    let _lock = lock_in(cache, name)?;
     if !stamp.exists() {
         if entry.exists() {
             say(format_args!("removing the unfinished {}", entry.display()));
@@ -56,6 +58,20 @@ fn entry_in(
         File::create(stamp)?;
     }
     Ok(entry)
+}
+
+fn lock_in(cache: &Path, name: &str) -> Result<File> {
+    let path = cache.join(format!("{name}.lock"));
+    let lock = fs::create_dir_all(path.parent().unwrap_or(cache))
+        .and_then(|()| File::create(&path))
+        .with_context(|| {
+            format!("cannot write to {}: set ROCSCOPE_CACHE to another folder", cache.display())
+        })?;
+    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        say(format_args!("waiting for another task that is installing {name}"));
+    }
+    lock.lock()?;
+    Ok(lock)
 }
 
 #[cfg(test)]

@@ -79,13 +79,39 @@ impl Foreign<'_> {
     }
 }
 
-struct PrivateApt {
+/// One version of a package.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Package {
+    name: String,
+    version: String,
+}
+
+impl Package {
+    /// The name that apt gives its file, without `.deb` and the architecture.
+    pub(crate) fn file_stem(&self) -> String {
+        format!("{}_{}", self.name, self.version.replace(':', "%3a"))
+    }
+
+    /// Reads a line of a simulated installation, such as `Inst zlib1g (1:1.3-1 Debian [amd64])`.
+    fn from_plan(line: &str) -> Option<Self> {
+        let (name, rest) = line.strip_prefix("Inst ")?.split_once(" (")?;
+        let (version, _) = rest.split_once(' ')?;
+        Some(Self { name: name.to_owned(), version: version.to_owned() })
+    }
+}
+
+/// An apt that knows the given suites alone, and counts nothing as installed.
+pub(crate) struct PrivateApt {
     state: PathBuf,
 }
 
 impl PrivateApt {
-    fn new(state: PathBuf, suites: &[&str]) -> Result<Self> {
-        let mirror = system_mirror()?;
+    /// Fetches the suites' indexes into the folder `state`, and checks their signatures.
+    pub(crate) fn new(state: PathBuf, suites: &[&str]) -> Result<Self> {
+        Self::on_mirror(&system_mirror()?, state, suites)
+    }
+
+    fn on_mirror(mirror: &str, state: PathBuf, suites: &[&str]) -> Result<Self> {
         let apt = Self { state };
         fs::create_dir_all(apt.state.join("lists/partial"))?;
         fs::create_dir_all(apt.archives().join("partial"))?;
@@ -98,6 +124,30 @@ impl PrivateApt {
              debian-archive-keyring",
         )?;
         Ok(apt)
+    }
+
+    /// The packages `names` and all that they depend on, from `suite` where it has them.
+    pub(crate) fn resolve(&self, suite: &str, names: &[&str]) -> Result<Vec<Package>> {
+        let mut install = self.command();
+        install.args(["install", "--simulate", "--no-install-recommends"]);
+        let plan = read(install.args(["--target-release", suite]).args(names))?;
+        Ok(plan.lines().filter_map(Package::from_plan).collect())
+    }
+
+    /// Downloads the packages, which apt checks against the hashes in the signed indexes.
+    pub(crate) fn download(&self, packages: &[&Package]) -> Result<()> {
+        let pins = packages.iter().map(|package| format!("{}={}", package.name, package.version));
+        run(self.command().arg("download").args(pins))
+    }
+
+    /// Unpacks a downloaded package under `folder`, and deletes the download.
+    pub(crate) fn unpack(&self, package: &Package, folder: &Path) -> Result<()> {
+        let stem = package.file_stem();
+        let files = ["amd64", "all"].map(|arch| self.archives().join(format!("{stem}_{arch}.deb")));
+        let file = files.iter().find(|file| file.exists());
+        let file = file.with_context(|| format!("apt did not download {stem}"))?;
+        run(Command::new("dpkg-deb").arg("--extract").arg(file).arg(folder))?;
+        Ok(fs::remove_file(file)?)
     }
 
     fn archives(&self) -> PathBuf {
@@ -134,4 +184,35 @@ fn system_mirror() -> Result<String> {
     let sources = read(Command::new("apt-get").args(query)).context(advice)?;
     let mirror = sources.lines().find(|uri| uri.trim_end_matches('/').ends_with("/debian"));
     Ok(mirror.with_context(|| format!("apt's sources name no Debian mirror: {advice}"))?.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suite_without_debians_signature_is_refused() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let suite = folder.path().join("mirror/dists/sid");
+        fs::create_dir_all(suite.join("main/binary-amd64"))?;
+        fs::write(suite.join("main/binary-amd64/Packages"), "")?;
+
+        let mirror = format!("file:{}/mirror", folder.path().display());
+        let state = folder.path().join("apt");
+        let error = PrivateApt::on_mirror(&mirror, state.clone(), &["sid"]).err();
+        assert!(error.is_some_and(|error| error.to_string().contains("verified package index")));
+
+        // Nothing else is wrong with the mirror.
+        run(PrivateApt { state }.command().args(["update", "--allow-insecure-repositories"]))
+    }
+
+    #[test]
+    fn a_plan_names_each_package_once_and_as_its_file_is_named() {
+        let plan = "Inst libllvm22 (1:22.1.8-3 Debian:unstable [amd64]) []\n\
+                    Conf libllvm22 (1:22.1.8-3 Debian:unstable [amd64])\n\
+                    Inst libstdc++6 (16.2.0-4+b1 Debian:unstable [amd64])\n";
+        let packages = plan.lines().filter_map(Package::from_plan);
+        let stems: Vec<_> = packages.map(|package| package.file_stem()).collect();
+        assert_eq!(stems, ["libllvm22_1%3a22.1.8-3", "libstdc++6_16.2.0-4+b1"]);
+    }
 }

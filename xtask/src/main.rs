@@ -7,6 +7,7 @@ mod codegen;
 mod conda;
 mod debian;
 mod dist;
+mod field;
 mod rocm;
 mod setup;
 mod shell;
@@ -31,6 +32,7 @@ Usage: cargo xtask TASK
   bench [FILTER]        measure what tracing costs
       --peer DIR        and what the roctracer and rocprofv3 in this ROCm cost
 
+  field [FILTER]        install real programs, such as llama.cpp and JAX, and trace them
   dist                  build an archive with the command, the example plugins and the manual
       --built DIR       pack the binary and the plugins in this folder, and build none
   licences              check the dependencies' licences
@@ -38,7 +40,8 @@ Usage: cargo xtask TASK
       --check           fail if the committed ones differ instead
       --headers DIR     use this include folder rather than fetch ROCm 7.2's
 
-The first five take `--rocm 6.1|6.3|7.2`, to run on that release instead of an installed one.
+The first five take `--rocm 6.1|6.3|7.2|current`, to run on that release instead of an
+installed one.
 ";
 
 fn main() -> ExitCode {
@@ -69,6 +72,11 @@ fn run(mut arguments: Arguments) -> Result<()> {
             let built: Option<PathBuf> = arguments.opt_value_from_str("--built")?;
             refuse(arguments.finish().first())?;
             dist::dist(built)
+        }
+        "field" => {
+            let filter: Option<String> = arguments.opt_free_from_str()?;
+            refuse(arguments.finish().first())?;
+            field::field(filter.as_deref())
         }
         "licences" => refuse(arguments.finish().first()).and_then(|()| tasks::licences()),
         _ => run_on_rocm(&task, arguments),

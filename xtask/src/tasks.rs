@@ -68,8 +68,9 @@ pub(crate) fn integration(rocm: &Rocm, filter: Option<String>) -> Result<()> {
     test.args(["--workspace", "--no-fail-fast"]);
     for entry in fs::read_dir(workspace_folder().join("tests"))? {
         let entry = entry?;
-        // Each test target is a folder with its name, and a `main.rs`.
-        if entry.path().join("main.rs").exists() {
+        // Each test target is a folder with its name, and a `main.rs`. The field tests have their
+        // own task.
+        if entry.path().join("main.rs").exists() && entry.file_name() != "field" {
             test.arg("--test").arg(entry.file_name());
         }
     }

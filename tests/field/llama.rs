@@ -1,0 +1,57 @@
+//! llama.cpp on ROCm 6.4, generating tokens. It pushes no ranges, so its step is a token.
+
+use std::collections::BTreeMap;
+
+use crate::case::{Case, Outcome};
+
+/// The tokens that are asked for, and one with which llama-bench warms up.
+const TOKENS: usize = 16 + 1;
+/// As `write_gguf.py` has it.
+const LAYERS: usize = 30;
+
+fn generate(case: Case, flags: &str) -> Outcome {
+    let outcome = case
+        .prepare("python3 programs/write_gguf.py model.gguf")
+        .prints_timings()
+        .trace(&format!("llama-bench -m model.gguf -p 0 -n 16 -r 1 -t 1 {flags}"));
+    // A token is normalized twice in each layer, and once more for the output.
+    let norms = outcome.kernels_named("rms_norm");
+    assert_eq!(norms.len(), TOKENS * (2 * LAYERS + 1), "{}", outcome.report);
+    assert!(outcome.report.table("ranges").is_empty(), "{}", outcome.report);
+    outcome
+}
+
+#[test]
+fn with_graphs() {
+    let outcome = generate(Case::new("llama", "graphs"), "");
+
+    let mut nodes_by_launch: BTreeMap<_, Vec<u32>> = BTreeMap::new();
+    for graph in outcome.kernels().map(|kernel| kernel.payload.graph) {
+        if graph.graph_id != 0 {
+            nodes_by_launch.entry((graph.graph_id, graph.launch)).or_default().push(graph.node);
+        }
+    }
+    let launches = outcome.report.count("calls", "hipGraphLaunch");
+    assert!(launches >= TOKENS as u64 / 2, "{}", outcome.report);
+    assert_eq!(nodes_by_launch.len() as u64, launches);
+    let first = nodes_by_launch.values().next().unwrap();
+    assert!(first.len() > LAYERS && nodes_by_launch.values().all(|nodes| nodes == first));
+}
+
+#[test]
+fn without_graphs() {
+    let case = Case::new("llama", "no-graphs").env("GGML_CUDA_DISABLE_GRAPHS", "1");
+    let outcome = generate(case, "");
+    assert_eq!(outcome.report.count("calls", "hipGraphLaunch"), 0);
+    assert!(outcome.kernels().all(|kernel| kernel.payload.graph.graph_id == 0));
+}
+
+#[test]
+fn split_by_layer_two_gpus_take_turns() {
+    let outcome = generate(Case::new("llama", "two-gpus").gpus(2), "-sm layer");
+    let mut turns: Vec<u32> =
+        outcome.kernels_named("rms_norm").iter().map(|kernel| kernel.gpu).collect();
+    turns.dedup();
+    assert_eq!(turns, [0, 1].repeat(TOKENS));
+    assert_eq!(outcome.report.table("gpus").len(), 2, "{}", outcome.report);
+}

@@ -1,0 +1,152 @@
+// A data-parallel training loop. In each step every GPU runs one kernel, and then all of them
+// reduce 4 KiB and 64 MiB.
+//
+//   all_reduce gpus COUNT   one process drives COUNT GPUs
+//   all_reduce rank         one process of those that `ranks.sh` starts drives the GPU of its rank
+//
+// Planted fault: in step 7, the host is 20 ms late with the work of GPU 1.
+
+#include <hip/hip_runtime.h>
+#include <rccl/rccl.h>
+#include <roctracer/roctx.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace {
+
+constexpr int STEPS = 20;
+constexpr size_t SMALL_BYTES = 4 << 10;
+constexpr size_t LARGE_BYTES = 64 << 20;
+constexpr int LATE_STEP = 7;
+constexpr int LATE_GPU = 1;
+constexpr std::chrono::milliseconds DELAY{20};
+
+// HIP and RCCL both return 0 for success.
+#define CHECK(call)                                                      \
+    do {                                                                 \
+        if (const int status = (call)) {                                 \
+            std::fprintf(stderr, "%s failed with %d\n", #call, status);  \
+            std::exit(1);                                                \
+        }                                                                \
+    } while (0)
+
+struct Worker {
+    int gpu = 0;
+    ncclComm_t communicator = nullptr;
+    hipStream_t stream = nullptr;
+    float* gradients = nullptr;
+};
+
+const char* required_variable(const char* name) {
+    const char* value = std::getenv(name);
+    if (!value) {
+        std::fprintf(stderr, "%s is not set: start the ranks with ranks.sh\n", name);
+        std::exit(2);
+    }
+    return value;
+}
+
+// Rank 0 makes the id and renames its file into place, so the others never read half of it.
+ncclUniqueId exchange_id(int rank, const std::string& path) {
+    ncclUniqueId id;
+    if (rank == 0) {
+        CHECK(ncclGetUniqueId(&id));
+        const std::string partial = path + ".partial";
+        std::ofstream(partial, std::ios::binary).write(id.internal, sizeof id.internal);
+        std::filesystem::rename(partial, path);
+    } else {
+        while (!std::filesystem::exists(path)) {
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        }
+        std::ifstream(path, std::ios::binary).read(id.internal, sizeof id.internal);
+    }
+    return id;
+}
+
+std::vector<Worker> connect_as_rank() {
+    const int rank = std::atoi(required_variable("RANK"));
+    const int ranks = std::atoi(required_variable("WORLD_SIZE"));
+    CHECK(hipSetDevice(rank));
+    const ncclUniqueId id = exchange_id(rank, required_variable("RENDEZVOUS_FILE"));
+    Worker worker{rank};
+    CHECK(ncclCommInitRank(&worker.communicator, ranks, id, rank));
+    return {worker};
+}
+
+std::vector<Worker> connect_gpus(int count) {
+    std::vector<ncclComm_t> communicators(count);
+    CHECK(ncclCommInitAll(communicators.data(), count, nullptr));
+    std::vector<Worker> workers;
+    for (int gpu = 0; gpu < count; gpu++) {
+        workers.push_back({gpu, communicators[gpu]});
+    }
+    return workers;
+}
+
+__global__ void backward(float* gradients) {
+    gradients[blockIdx.x * blockDim.x + threadIdx.x] += 1;
+}
+
+void all_reduce(const std::vector<Worker>& workers, size_t bytes) {
+    CHECK(ncclGroupStart());
+    for (const Worker& worker : workers) {
+        CHECK(ncclAllReduce(worker.gradients, worker.gradients, bytes / sizeof(float), ncclFloat,
+                            ncclSum, worker.communicator, worker.stream));
+    }
+    CHECK(ncclGroupEnd());
+}
+
+void train_step(const std::vector<Worker>& workers, int step) {
+    roctxRangePush(("step " + std::to_string(step)).c_str());
+    for (const Worker& worker : workers) {
+        CHECK(hipSetDevice(worker.gpu));
+        if (step == LATE_STEP && worker.gpu == LATE_GPU) {
+            std::this_thread::sleep_for(DELAY);
+        }
+        backward<<<256, 256, 0, worker.stream>>>(worker.gradients);
+        CHECK(hipGetLastError());
+    }
+    all_reduce(workers, SMALL_BYTES);
+    all_reduce(workers, LARGE_BYTES);
+    for (const Worker& worker : workers) {
+        CHECK(hipStreamSynchronize(worker.stream));
+    }
+    roctxRangePop();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    std::vector<Worker> workers;
+    if (arguments.size() == 2 && arguments[0] == "gpus") {
+        workers = connect_gpus(std::stoi(arguments[1]));
+    } else if (arguments.size() == 1 && arguments[0] == "rank") {
+        workers = connect_as_rank();
+    } else {
+        std::fputs("usage: all_reduce gpus COUNT | all_reduce rank\n", stderr);
+        return 2;
+    }
+
+    for (Worker& worker : workers) {
+        CHECK(hipSetDevice(worker.gpu));
+        CHECK(hipMalloc(&worker.gradients, LARGE_BYTES));
+        CHECK(hipStreamCreate(&worker.stream));
+    }
+    for (int step = 0; step < STEPS; step++) {
+        train_step(workers, step);
+    }
+    for (const Worker& worker : workers) {
+        CHECK(ncclCommDestroy(worker.communicator));
+        CHECK(hipStreamDestroy(worker.stream));
+        CHECK(hipFree(worker.gradients));
+    }
+    std::printf("trained for %d steps\n", STEPS);
+}

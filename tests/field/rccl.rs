@@ -1,0 +1,50 @@
+//! RCCL's all-reduce on two GPUs. The second GPU's host is 20 ms late in step 7.
+
+use crate::case::{Case, Outcome};
+use crate::report::MILLISECOND_NS;
+
+const STEPS: usize = 20;
+
+fn all_reduce(name: &str, command_line: &str) -> Outcome {
+    let outcome = Case::new("rccl", name)
+        .gpus(2)
+        .env("NCCL_SOCKET_IFNAME", "lo")
+        .prepare(
+            "hipcc --offload-arch=gfx90a -O1 -Wall -Werror programs/all_reduce.hip \
+             -lrccl -lroctx64 -o all_reduce",
+        )
+        .trace(command_line);
+
+    // In each step, each GPU computes once and takes part in a small and a large all-reduce.
+    for step in 0..STEPS {
+        let range = format!("step {step}");
+        for gpu in 0..2 {
+            let count = |name| {
+                let kernels = outcome.kernels_named(name).into_iter();
+                kernels.filter(|kernel| kernel.gpu == gpu && kernel.range == range).count()
+            };
+            assert_eq!([count("backward"), count("ncclDevKernel")], [1, 2], "{range}, GPU {gpu}");
+        }
+    }
+    let report = &outcome.report;
+    assert!(report.idle_ns("own_code", "step 7") >= 20 * MILLISECOND_NS, "{report}");
+    outcome
+}
+
+#[test]
+fn in_one_process() {
+    let outcome = all_reduce("one-process", "./all_reduce gpus 2");
+    assert_eq!(outcome.processes.len(), 1);
+}
+
+#[test]
+fn on_two_ranks() {
+    let outcome = all_reduce("two-ranks", "programs/ranks.sh 2 ./all_reduce rank");
+    assert_eq!(outcome.processes.len(), 2);
+    for process in &outcome.processes {
+        let own_gpu = process.rank.expect("the process has a rank");
+        assert!(process.kernels.iter().all(|kernel| kernel.gpu == own_gpu));
+    }
+    let ranks = &outcome.report.json["ranks"]["each"];
+    assert_eq!(ranks.as_array().map(Vec::len), Some(2), "{}", outcome.report);
+}
