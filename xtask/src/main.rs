@@ -8,6 +8,7 @@ mod conda;
 mod debian;
 mod dist;
 mod field;
+mod python;
 mod rocm;
 mod setup;
 mod shell;
@@ -36,6 +37,7 @@ Usage: cargo xtask TASK
   dist                  build an archive with the command, the example plugins and the manual
       --built DIR       pack the binary and the plugins in this folder, and build none
   licences              check the dependencies' licences
+  lint-python           check the Python files with ruff and mypy
   codegen               regenerate the bindings
       --check           fail if the committed ones differ instead
       --headers DIR     use this include folder rather than fetch ROCm 7.2's
@@ -78,6 +80,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
             refuse(arguments.finish().first())?;
             field::field(filter.as_deref())
         }
+        "lint-python" => refuse(arguments.finish().first()).and_then(|()| python::lint()),
         "licences" => refuse(arguments.finish().first()).and_then(|()| tasks::licences()),
         _ => run_on_rocm(&task, arguments),
     }
