@@ -7,7 +7,6 @@ use rocscope_plugin::abi::{
 };
 use rocscope_plugin::{Operation, Reason};
 
-use crate::Scope;
 use crate::arguments::{Arguments, KeptArguments, Outcome};
 use crate::clock::ticks;
 use crate::context::Audience;
@@ -15,6 +14,7 @@ use crate::draft::Draft;
 use crate::interest::Interest;
 use crate::lane::{MAX_OPEN_CALLS, SEEN};
 use crate::thread::Thread;
+use crate::{Scope, count_reentry, guard, guarded, reentry};
 
 /// What a call does when it is made inside another.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +39,8 @@ pub struct Frame {
     /// It shows in the thread's lane.
     is_open: bool,
     stores_arguments: bool,
+    /// It is the program's call, but cannot be traced, and has yet to be counted as lost.
+    is_refused: bool,
 }
 
 impl Frame {
@@ -55,6 +57,7 @@ impl Frame {
             start: 0,
             is_open: false,
             stores_arguments: false,
+            is_refused: false,
         }
     }
 
@@ -62,6 +65,14 @@ impl Frame {
     /// what the work is that the call launches, if any would be traced.
     #[inline(never)]
     pub fn enter(&mut self, nesting: Nesting, packed: &Arguments) -> Option<Scope> {
+        self.is_refused = guard::is_reentered();
+        let scope = if self.is_refused { None } else { guarded(|| self.open(nesting, packed)) };
+        self.count_if_refused();
+        scope.flatten()
+    }
+
+    #[inline(always)]
+    fn open(&mut self, nesting: Nesting, packed: &Arguments) -> Option<Scope> {
         let thread = self.identify(nesting, packed)?;
         self.start = if self.is_timed() { ticks() } else { 0 };
         let open = [self.first_word(thread), self.start, self.is_stored.into(), self.correlation];
@@ -92,25 +103,31 @@ impl Frame {
         let Some(thread) = self.thread.take().filter(|thread| thread.tracer.is_current()) else {
             return;
         };
-        thread.leave_call(self.correlation, self.parent);
-
-        if self.is_open && self.stores_arguments {
-            self.close_with_arguments(thread, end, outcome, packed);
-        } else if self.is_open {
-            self.close(thread, end, outcome.status.into());
-        } else if self.is_stored {
-            self.count_too_deep(thread);
-        }
-        if self.audience.is_some() {
-            self.tell_contexts_of_exit(thread, end, outcome, packed);
-        }
+        guarded(|| {
+            thread.leave_call(self.correlation, self.parent);
+            if self.is_open && self.stores_arguments {
+                self.close_with_arguments(thread, end, outcome, packed);
+            } else if self.is_open {
+                self.close(thread, end, outcome.status.into());
+            } else if self.is_stored {
+                self.count_too_deep(thread);
+            }
+            if self.audience.is_some() {
+                self.tell_contexts_of_exit(thread, end, outcome, packed);
+                self.audience = None;
+            }
+        });
     }
 
     /// Runs the enter callbacks of a call that takes no time worth recording. It ends with
     /// [`return_from`](Self::return_from), and then may be recorded as a mark or begin a range.
-    #[inline]
+    #[inline(never)]
     pub fn enter_briefly(&mut self, packed: &Arguments) {
-        self.identify(Nesting::Any, packed);
+        self.is_refused = guard::is_reentered();
+        if self.is_refused {
+            return;
+        }
+        guarded(|| self.identify(Nesting::Any, packed));
         if self.audience.as_ref().is_some_and(Audience::has_timed_callbacks) {
             self.start = ticks();
         }
@@ -119,37 +136,66 @@ impl Frame {
     /// Runs the exit callbacks of a brief call.
     #[inline]
     pub fn return_from(&mut self, outcome: &Outcome, packed: &Arguments) {
+        // A signal handler may have forked since the enter, and the call is then the parent's.
+        self.thread = self.thread.filter(|thread| thread.tracer.is_current());
         if let (Some(thread), Some(_)) = (self.thread, &self.audience) {
             let end = if self.start == 0 { 0 } else { ticks() };
-            self.call_exit(thread, end, outcome, packed);
+            guarded(|| self.call_exit(thread, end, outcome, packed));
         }
     }
 
     /// Records a brief call as an instant with a text, inside the thread's innermost range.
     pub fn record_mark(&mut self, text: &[u8]) {
-        let Some(thread) = self.thread.take() else { return };
-        let now = ticks();
-        let header = [self.first_word(thread), now, now, self.correlation];
-        let mark = Draft {
-            parent: thread.range.get(),
-            text: Some(thread.tracer.fit(self.operation, text)),
-            ..Draft::new(header)
-        };
-        if self.is_stored {
-            mark.store(thread, SEEN, 1);
-        }
-        if let Some(audience) = &self.audience {
-            audience.deliver(thread, &mark);
+        let Some(thread) = self.take_thread() else { return };
+        guarded(|| {
+            let now = ticks();
+            let header = [self.first_word(thread), now, now, self.correlation];
+            let mark = Draft {
+                parent: thread.range.get(),
+                text: Some(thread.tracer.fit(self.operation, text)),
+                ..Draft::new(header)
+            };
+            if self.is_stored {
+                mark.store(thread, SEEN, 1);
+            }
+            if let Some(audience) = self.audience.take() {
+                audience.deliver(thread, &mark);
+            }
+        });
+    }
+
+    /// The thread of a brief call that is now to be recorded, if it is traced.
+    #[inline]
+    pub(crate) fn take_thread(&mut self) -> Option<&'static Thread> {
+        self.count_if_refused();
+        self.thread.take()
+    }
+
+    #[inline]
+    fn count_if_refused(&mut self) {
+        if std::mem::take(&mut self.is_refused) {
+            count_reentry(self.operation);
         }
     }
 
     /// Gives the call its id and its audience, and runs the enter callbacks.
     #[inline(always)]
     fn identify(&mut self, nesting: Nesting, packed: &Arguments) -> Option<&'static Thread> {
-        let thread = Thread::current()?;
+        let Some(thread) = Thread::current() else {
+            // The starting thread gets here only from a plugin's `start`.
+            self.is_refused = !guard::state().is_starting.get();
+            return None;
+        };
+        thread.tracer.obey_deferred_requests();
         let interest = Interest::of(self.operation);
+        if interest.is_empty() {
+            return None;
+        }
         let is_nested = nesting == Nesting::Outermost && thread.outermost_call.get() != 0;
-        if interest.is_empty() || thread.is_hidden() || is_nested {
+        if thread.is_hidden() || is_nested {
+            self.is_refused = reentry::is_wanted_here(self.operation)
+                && !guard::is_own_thread()
+                && guard::is_in_signal_handler();
             return None;
         }
         self.thread = Some(thread);
@@ -296,23 +342,31 @@ impl Frame {
         call_back(thread, audience, record, times, packed, true);
     }
 
-    /// An exception or a thread's cancellation is unwinding through the call. It ends here, with no
-    /// exit callback, since the function has no result.
-    #[cold]
-    fn unwind(&mut self, thread: &'static Thread) {
-        thread.leave_call(self.correlation, self.parent);
-        self.close(thread, ticks(), 0);
+    /// Lets go of what the frame still has. If the thread is in the call, an exception or a
+    /// cancellation is unwinding through it. It ends here, with no exit callback, since the function
+    /// has no result.
+    #[inline(never)]
+    fn release(&mut self) {
+        guarded(|| {
+            let thread = self.thread.take().filter(|thread| thread.tracer.is_current());
+            if let Some(thread) = thread.filter(|thread| thread.call.get() == self.correlation) {
+                thread.leave_call(self.correlation, self.parent);
+                if self.is_open {
+                    self.close(thread, ticks(), 0);
+                } else if self.is_stored {
+                    self.count_too_deep(thread);
+                }
+            }
+            self.audience = None;
+        });
     }
 }
 
 impl Drop for Frame {
     #[inline]
     fn drop(&mut self) {
-        if let Some(thread) = self.thread
-            && self.is_open
-            && thread.tracer.is_current()
-        {
-            self.unwind(thread);
+        if self.thread.is_some() || self.audience.is_some() {
+            self.release();
         }
     }
 }

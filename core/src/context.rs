@@ -17,7 +17,7 @@ use crate::catalog::{Key, key_of};
 use crate::delivery::Delivery;
 use crate::draft::Draft;
 use crate::lane::{LaneWriter, SEEN};
-use crate::os::{SavedErrno, lock};
+use crate::os::lock;
 use crate::plugins::Subscriptions;
 use crate::plugins::live::LivePlugin;
 use crate::retirement::Hold;
@@ -132,7 +132,6 @@ impl Context {
                 return true;
             }
             if local.writer.is_none() {
-                let _errno = SavedErrno::new();
                 local.writer = self.delivery.new_lane(self);
             }
             local.writer.as_mut().is_some_and(|writer| {
@@ -340,13 +339,10 @@ impl Audience {
 
     #[cold]
     fn hold_id(&mut self, thread: &'static Thread, id: u64) {
-        let _errno = SavedErrno::new();
         let contexts = self.listeners.iter().map(|listener| listener.context);
-        self.hold = Some(Hold::new(
-            thread.tracer,
-            id,
-            contexts.filter(|context| context.wants_retirements()),
-        ));
+        let contexts = contexts.filter(|context| context.wants_retirements());
+        contexts.clone().for_each(Context::await_room_to_retire);
+        self.hold = Some(Hold::new(thread.tracer, id, contexts));
     }
 }
 

@@ -5,8 +5,8 @@
 //! that was written after it, and a retirement after every record that bears its id.
 
 use std::io;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -25,6 +25,10 @@ use crate::thread::Thread;
 const PERIOD: Duration = Duration::from_millis(100);
 /// This many retirements are worth a round of their own.
 const RETIREMENTS_PER_BATCH: usize = 4096;
+/// With this many waiting, the queue of retirements counts as a full buffer.
+const MAX_RETIREMENTS: usize = 4 * RETIREMENTS_PER_BATCH;
+/// How long a lossless context's producers wait for it to take them.
+const RETIREMENTS_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Delivery {
@@ -34,6 +38,9 @@ pub(crate) struct Delivery {
     delivered: AtomicU64,
     /// How many records the batch has that the plugin was last given.
     in_hand: AtomicU64,
+    are_retirements_full: AtomicBool,
+    /// The wait for the plugin to take them has run out, and it has taken none since.
+    has_given_up: AtomicBool,
 }
 
 #[derive(Default)]
@@ -75,15 +82,6 @@ impl Delivery {
         inbox.posted += 1;
     }
 
-    pub(crate) fn retire(&self, id: u64) {
-        let mut inbox = lock(&self.inbox);
-        inbox.retired.push(id);
-        inbox.posted += 1;
-        if inbox.retired.len() == RETIREMENTS_PER_BATCH {
-            self.wake();
-        }
-    }
-
     pub(crate) fn request_flush(&self) -> Flush {
         let inbox = lock(&self.inbox);
         let in_rings: u64 = inbox.lanes.iter().map(|lane| lane.header()[SEEN].load(Relaxed)).sum();
@@ -94,7 +92,8 @@ impl Delivery {
     /// Waits for a flush, and returns how many of its records were not delivered in time.
     pub(crate) fn await_flush(&self, flush: &Flush, deadline: Instant) -> u64 {
         let Some(thread) = self.thread.get() else { return 0 };
-        let is_own_thread = thread.id() == std::thread::current().id();
+        let is_own_thread =
+            crate::guard::is_own_thread() && thread.id() == std::thread::current().id();
         let patience = if is_own_thread {
             Duration::ZERO
         } else {
@@ -118,6 +117,36 @@ impl Delivery {
     fn wake(&self) {
         if let Some(thread) = self.thread.get() {
             thread.unpark();
+        }
+    }
+}
+
+/// An id may retire under a domain's lock, where it cannot wait. So a thread waits for room before
+/// it begins an event, and the queue exceeds its limit only by the events that are in progress.
+impl Context {
+    pub(crate) fn await_room_to_retire(&self) {
+        let delivery = &self.delivery;
+        let may_go_on =
+            || !delivery.are_retirements_full.load(Relaxed) || delivery.has_given_up.load(Relaxed);
+        if self.is_lossless() && !os::wait_until(RETIREMENTS_TIMEOUT, may_go_on) {
+            delivery.has_given_up.store(true, Relaxed);
+        }
+    }
+
+    pub(crate) fn retire(&self, id: u64) {
+        let delivery = &self.delivery;
+        let mut inbox = lock(&delivery.inbox);
+        if inbox.retired.len() >= MAX_RETIREMENTS {
+            delivery.are_retirements_full.store(true, Relaxed);
+            if !self.is_lossless() || delivery.has_given_up.load(Relaxed) {
+                self.dropped.fetch_add(1, Relaxed);
+                return;
+            }
+        }
+        inbox.retired.push(id);
+        inbox.posted += 1;
+        if inbox.retired.len() == RETIREMENTS_PER_BATCH {
+            delivery.wake();
         }
     }
 }
@@ -153,6 +182,8 @@ fn deliver_for_ever(context: &'static Context) {
         let mut inbox = lock(&delivery.inbox);
         inbox.rounds_begun += 1;
         let retired = std::mem::take(&mut inbox.retired);
+        delivery.are_retirements_full.store(false, Relaxed);
+        delivery.has_given_up.store(false, Relaxed);
         let new_lanes = inbox.lanes[consumers.len()..].iter();
         // SAFETY: each lane gets its consumer once, here.
         consumers.extend(new_lanes.map(|lane| unsafe { Consumer::new(*lane) }));

@@ -1,8 +1,9 @@
 //! A record in parts, before it is laid out for the sink or for a context.
 
-use rocscope_plugin::Operation;
 use rocscope_plugin::abi::{FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, PAYLOAD, text_words, write_text};
+use rocscope_plugin::{Operation, Reason};
 
+use crate::guard;
 use crate::thread::Thread;
 
 #[derive(Clone, Copy)]
@@ -90,7 +91,11 @@ impl<'a> Draft<'a> {
                 writer.lane().count(counts, domain, change);
             })
         };
-        stored.unwrap_or_else(|| thread.count_dropped(domain));
+        match stored {
+            Some(()) => {}
+            None if guard::is_writing() => thread.tracer.board.note(domain, Reason::REENTERED, 1),
+            None => thread.count_dropped(domain),
+        }
     }
 
     #[inline]

@@ -3,17 +3,17 @@
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use rocscope_plugin::abi::{IN_TICKS, first_word};
-use rocscope_plugin::{OperationSet, SystemOp};
+use rocscope_plugin::{Domain, OperationSet, SystemOp};
 
 use crate::clock::{ticks, uses_counter};
 use crate::context::Context;
 use crate::draft::Draft;
-use crate::interest::Interest;
+use crate::interest::{self, Interest};
 use crate::lane::SEEN;
 use crate::os::lock;
 use crate::settings::{Settings, Switches};
-use crate::thread::Thread;
-use crate::{Tracer, board};
+use crate::thread::{Shared, Thread};
+use crate::{Tracer, board, reentry};
 
 /// Each party that can pause has a gate of its own, so that none undoes another's pause.
 pub(crate) struct Gates {
@@ -21,6 +21,12 @@ pub(crate) struct Gates {
     is_ready: bool,
     /// The program's resumes less its pauses, which unless they nest is 0 or 1.
     open_regions: u64,
+    regions_nest: bool,
+    /// The id of the thread for each region that is open for one thread alone. Such a region begins
+    /// with a resume that names the thread while the process has no region open.
+    thread_regions: Vec<u32>,
+    /// The threads that the program has paused by their ids, which may be before their first event.
+    paused_threads: Vec<u32>,
     is_paused_from_outside: bool,
     /// The user gave periods to store, and none of them is now.
     is_between_periods: bool,
@@ -33,28 +39,94 @@ impl Gates {
         Self {
             is_ready: false,
             open_regions: (!settings.switches.contains(Switches::SELECTED_REGIONS)).into(),
+            regions_nest: settings.switches.contains(Switches::NESTED_REGIONS),
+            thread_regions: Vec::new(),
+            paused_threads: Vec::new(),
             is_paused_from_outside: settings.switches.contains(Switches::START_PAUSED),
             is_between_periods: settings.periods.first().is_some_and(|one| !one.delay.is_zero()),
             was_storing: true,
         }
     }
 
+    /// Whether any thread's events are stored.
     pub(crate) fn is_storing(&self) -> bool {
-        self.open_regions > 0 && !self.is_paused_from_outside && !self.is_between_periods
+        let has_region = self.open_regions > 0 || !self.thread_regions.is_empty();
+        has_region && !self.is_paused_from_outside && !self.is_between_periods
+    }
+
+    fn is_thread_paused(&self, id: u32) -> bool {
+        let has_region = self.open_regions > 0 || self.thread_regions.contains(&id);
+        !has_region || self.paused_threads.contains(&id)
+    }
+
+    fn may_any_thread_be_paused(&self) -> bool {
+        self.open_regions == 0 || !self.paused_threads.is_empty()
+    }
+
+    fn resume_process(&mut self) {
+        self.open_regions = if self.regions_nest { self.open_regions + 1 } else { 1 };
+    }
+
+    fn pause_process(&mut self) {
+        if !self.regions_nest || self.open_regions == 0 {
+            self.thread_regions.clear();
+        }
+        self.open_regions = self.open_regions.saturating_sub(1);
+    }
+
+    fn resume_thread(&mut self, id: u32) {
+        self.paused_threads.retain(|paused| *paused != id);
+        let has_region = self.thread_regions.contains(&id);
+        let opens_region = if has_region { self.regions_nest } else { self.open_regions == 0 };
+        if opens_region {
+            self.thread_regions.push(id);
+        }
+    }
+
+    fn pause_thread(&mut self, id: u32) {
+        if let Some(index) = self.thread_regions.iter().position(|owner| *owner == id) {
+            self.thread_regions.swap_remove(index);
+            if self.open_regions == 0 || self.thread_regions.contains(&id) {
+                return;
+            }
+        }
+        if !self.paused_threads.contains(&id) {
+            self.paused_threads.push(id);
+        }
     }
 }
 
 impl Tracer {
     /// The program pauses or resumes the stored trace, for the whole process or for one thread.
-    pub fn set_paused(&'static self, thread_id: Option<u32>, is_paused: bool) {
-        self.change_gates(|gates| match thread_id {
-            Some(id) => self.threads.set_paused(id, is_paused),
-            None if self.settings.switches.contains(Switches::NESTED_REGIONS) => {
-                gates.open_regions =
-                    gates.open_regions.saturating_add_signed(if is_paused { -1 } else { 1 })
+    pub(crate) fn set_paused(&'static self, thread_id: Option<u32>, is_paused: bool) {
+        self.change_gates(|gates| {
+            match (thread_id, is_paused) {
+                (Some(id), true) => gates.pause_thread(id),
+                (Some(id), false) => gates.resume_thread(id),
+                (None, true) => gates.pause_process(),
+                (None, false) => gates.resume_process(),
             }
-            None => gates.open_regions = (!is_paused).into(),
+            self.threads.set_paused(|id| gates.is_thread_paused(id));
         });
+    }
+
+    /// Tells a thread that has its first event whether it is paused.
+    pub(crate) fn admit_thread(&self, thread: &Shared) {
+        let gates = lock(&self.gates);
+        thread.is_paused.store(gates.is_thread_paused(thread.id.load(Relaxed)), Relaxed);
+    }
+
+    /// Forgets the pause and the regions of a thread that is ending, whose id will be used again.
+    pub(crate) fn dismiss_thread(&'static self, id: u32) {
+        let gates = lock(&self.gates);
+        let is_known = gates.paused_threads.contains(&id) || gates.thread_regions.contains(&id);
+        drop(gates);
+        if is_known {
+            self.change_gates(|gates| {
+                gates.paused_threads.retain(|paused| *paused != id);
+                gates.thread_regions.retain(|owner| *owner != id);
+            });
+        }
     }
 
     /// Someone outside the process does so.
@@ -114,14 +186,17 @@ impl Tracer {
             only.map_or(std::ptr::null_mut(), |context| std::ptr::from_ref(context).cast_mut()),
             Release,
         );
-        let needs_care = !uses_counter() || self.threads.is_any_paused();
+        let needs_care = !uses_counter() || gates.may_any_thread_be_paused();
         let stored = if gates.is_storing() { &self.stored } else { &OperationSet::new() };
         let mut readers = self.domains.iter().filter(|domain| domain.reads_scope());
         let needs_scope =
             readers.any(|domain| stored.touches(domain.id()) || subscribed.touches(domain.id()));
-        for operation in rocscope_plugin::Domain::ALL.iter().flat_map(|domain| domain.operations())
-        {
-            let sets_scope = needs_scope && self.scope_setters.contains(operation);
+        // A range that is pushed during a pause may be open still when a kernel is named after it.
+        let needs_ranges = needs_scope || self.settings.switches.contains(Switches::RENAME_KERNELS);
+        for operation in Domain::ALL.iter().flat_map(|domain| domain.operations()) {
+            let is_needed =
+                if operation.domain() == Domain::Marker { needs_ranges } else { needs_scope };
+            let sets_scope = is_needed && self.scope_setters.contains(operation);
             let mut interest = Interest::empty();
             interest.set(Interest::STORE, stored.contains(operation));
             interest.set(
@@ -139,11 +214,15 @@ impl Tracer {
                 context.subscriptions.callbacks.contains(operation)
                     && !context.subscriptions.records.contains(operation)
             };
+            // That path does not show the call in the lane, where `status` and launches look for it.
             interest.set(
                 Interest::ONE_CALLBACK,
-                !stored.contains(operation) && only.is_some_and(is_one_callback),
+                !stored.contains(operation) && !sets_scope && only.is_some_and(is_one_callback),
             );
             interest.assign_to(operation);
+        }
+        if reentry::has_deferred_requests() {
+            interest::close_quick_paths();
         }
     }
 }

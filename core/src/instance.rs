@@ -1,66 +1,73 @@
 //! The one tracer of a process: made at its first event, and made anew in a forked child.
+//!
+//! Other threads' events wait while one thread makes it. A thread that waits in a library's
+//! constructor holds the dynamic linker's lock, so the start has three steps that differ in whether
+//! they need that lock:
+//!
+//! | Step | Needs the lock | A thread that has waited too long |
+//! |---|---|---|
+//! | Load the plugins | yes | loads them too; whoever has them first goes on |
+//! | Make the files and threads | no | has its events counted as lost, after two minutes |
+//! | Start the plugins | maybe | lets events flow, which the late plugins then miss |
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU32};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::time::Duration;
 
-use rocscope_plugin::Reason;
+use crate::per_process::{self, THIS_PROCESS};
+use crate::{Setup, Tracer, guard, guarded, guarded_cold, interest, os, thread};
 
-use crate::{Setup, Tracer, interest, os};
-
-/// How long a thread waits for another to start the tracer. That one may need the dynamic linker's
-/// lock, which the waiting thread holds if it is running a library's constructor.
-const START_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a thread leaves the loading of the plugins to another.
+const LOAD_TIMEOUT: Duration = Duration::from_millis(50);
+/// How long it waits for another to make the tracer's files. Only a stalled disk takes this long.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long it waits for the plugins to start, and how long a fork and the start wait for each other.
+const PLUGINS_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long it waits for the plugins if it may be what holds them up.
+const CONSTRUCTOR_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// The starter of a process whose tracer could not be made.
-const FAILED: u32 = u32::MAX;
+const FAILED: u32 = 1 << 31;
 /// Set in the starter if that thread only holds the place while it forks. No thread's id has the bit.
 const FORKING: u32 = 1 << 30;
+/// The starter while the plugins are being loaded, by one thread or by several.
+const LOADING: u32 = 1 << 29;
 
-/// The kernel zeroes this page in a child, however the fork was made. So a child finds no tracer,
-/// and never touches its parent's lanes or locks.
-#[repr(C, align(4096))]
-struct ThisProcess {
-    tracer: AtomicPtr<Tracer>,
-    /// The thread that has begun to make the tracer, or [`FAILED`], or 0.
-    starter: AtomicU32,
-}
+/// Does the part of the start that needs the dynamic linker, and returns the rest. Several threads may
+/// call it at once, so it has no effect but to load libraries. The rest is run once.
+pub type Prepare = fn() -> Box<dyn FnOnce() -> Setup>;
 
-static THIS_PROCESS: ThisProcess =
-    ThisProcess { tracer: AtomicPtr::new(std::ptr::null_mut()), starter: AtomicU32::new(0) };
+static PREPARE: OnceLock<Prepare> = OnceLock::new();
 
-static SETUP: OnceLock<fn() -> Setup> = OnceLock::new();
+/// The last thread to have run a library's constructors. No other can be running any now.
+static LAST_CONSTRUCTING_THREAD: AtomicU32 = AtomicU32::new(0);
 
 /// Says how to make a tracer when the first event comes. Only the first call counts.
-pub fn install(setup: fn() -> Setup) {
-    SETUP.get_or_init(|| {
-        interest::fall_asleep();
-        prepare_for_forks();
-        setup
+pub fn install(prepare: Prepare) {
+    if PREPARE.get().is_some() {
+        return;
+    }
+    guarded(|| {
+        PREPARE.get_or_init(|| {
+            prepare_for_forks();
+            thread::watch_exit();
+            interest::fall_asleep();
+            prepare
+        })
     });
 }
 
-/// Runs code of ours on a program's thread: it keeps `errno`, and stops a panic and counts it.
-#[inline(always)]
-pub fn guarded<R>(body: impl FnOnce() -> R) -> Option<R> {
-    let _errno = os::SavedErrno::new();
-    catch_unwind(AssertUnwindSafe(body)).map_err(count_panic).ok()
-}
-
-#[cold]
-fn count_panic(_panic: Box<dyn std::any::Any + Send>) {
-    if let Some(tracer) = Tracer::started() {
-        tracer.note(rocscope_plugin::Domain::System, Reason::INTERNAL_ERROR, 1);
-    }
+/// Says that the calling thread is about to run a library's constructors.
+pub fn note_constructors() {
+    LAST_CONSTRUCTING_THREAD.store(os::thread_id(), Relaxed);
 }
 
 impl Tracer {
     /// The process's tracer, made if need be. There is none before [`install`], nor for the calls
     /// that are made in the making of it.
     pub fn get() -> Option<&'static Self> {
-        Self::started().or_else(Self::start)
+        Self::started().or_else(start)
     }
 
     /// The process's tracer, if it has one.
@@ -81,63 +88,123 @@ impl Tracer {
         !self.is_current() && self.pid != std::process::id()
     }
 
-    #[cold]
-    fn start() -> Option<&'static Self> {
-        let setup = SETUP.get()?;
-        let this_thread = os::thread_id();
-        // The first event may come from another library's fork handler.
-        if !exchange_starter(this_thread | FORKING, this_thread) && !claim_start(this_thread) {
-            return Self::started();
-        }
-        let tracer = guarded(|| Self::from_setup(setup())).flatten();
-        match tracer {
-            Some(tracer) => {
-                THIS_PROCESS.tracer.store(std::ptr::from_ref(tracer).cast_mut(), Release)
-            }
-            None => THIS_PROCESS.starter.store(FAILED, Release),
-        }
-        tracer
+    /// Lets events flow. Returns whether they did not before.
+    fn publish(&'static self) -> bool {
+        self.set_ready();
+        let before = THIS_PROCESS.tracer.swap(std::ptr::from_ref(self).cast_mut(), SeqCst);
+        self.note_early_losses();
+        before.is_null()
     }
+}
+
+#[cold]
+fn start() -> Option<&'static Tracer> {
+    let prepare = *PREPARE.get()?;
+    let is_hopeless = starter() == FAILED || THIS_PROCESS.is_start_overdue.load(Relaxed);
+    if is_hopeless || guard::state().is_starting.get() {
+        return None;
+    }
+    guarded_cold(|| {
+        guard::state().is_starting.set(true);
+        if guarded(|| make_or_await(prepare)).is_none() {
+            THIS_PROCESS.starter.store(FAILED, Release);
+        }
+        guard::state().is_starting.set(false);
+    });
+    Tracer::started()
+}
+
+fn make_or_await(prepare: Prepare) {
+    let this_thread = os::thread_id();
+    // The first event may come from another library's fork handler.
+    let mut is_loader = exchange_starter(this_thread | FORKING, LOADING);
+    let is_fork_over = os::wait_until(PLUGINS_TIMEOUT, || {
+        is_loader = is_loader || exchange_starter(0, LOADING);
+        is_loader || starter() != 0 && starter() & FORKING == 0
+    });
+    if !is_fork_over {
+        // A fork handler may be waiting for a lock that this thread holds.
+        let take_over = |holder| (holder == 0 || holder & FORKING != 0).then_some(LOADING);
+        is_loader = THIS_PROCESS.starter.fetch_update(AcqRel, Acquire, take_over).is_ok();
+    }
+    if is_loader || !os::wait_until(LOAD_TIMEOUT, || starter() != LOADING) {
+        let setup = prepare();
+        if exchange_starter(LOADING, this_thread) {
+            return make(setup());
+        }
+    }
+    await_starter(this_thread);
+}
+
+fn make(setup: Setup) {
+    let show_unready = |tracer: &'static Tracer| {
+        THIS_PROCESS.unready_tracer.store(std::ptr::from_ref(tracer).cast_mut(), Release);
+    };
+    match Tracer::from_setup(setup, show_unready) {
+        Some(tracer) => {
+            tracer.publish();
+            crate::periods::follow(tracer);
+        }
+        None => THIS_PROCESS.starter.store(FAILED, Release),
+    }
+}
+
+fn await_starter(this_thread: u32) {
+    // SAFETY: the pointer is null, or to a tracer, which is never freed.
+    let unready_tracer = || unsafe { THIS_PROCESS.unready_tracer.load(Acquire).as_ref() };
+    os::wait_until(START_TIMEOUT, || unready_tracer().is_some() || starter() == FAILED);
+    let Some(tracer) = unready_tracer() else {
+        return THIS_PROCESS.is_start_overdue.store(true, Relaxed);
+    };
+    let may_hold_the_linker = LAST_CONSTRUCTING_THREAD.load(Relaxed) == this_thread
+        && !tracer.settings.plugins.is_empty();
+    let timeout = if may_hold_the_linker { CONSTRUCTOR_TIMEOUT } else { PLUGINS_TIMEOUT };
+    if !os::wait_until(timeout, is_settled) && tracer.publish() {
+        os::print_line(format_args!(
+            "rocscope: a plugin in process {} is still starting, and misses the events until it has; \
+             the stored trace has them, and `rocscope replay` gives them to a plugin",
+            tracer.pid
+        ));
+    }
+}
+
+fn starter() -> u32 {
+    THIS_PROCESS.starter.load(Acquire)
 }
 
 fn exchange_starter(old: u32, new: u32) -> bool {
     THIS_PROCESS.starter.compare_exchange(old, new, AcqRel, Acquire).is_ok()
 }
 
-/// Waits for any other thread's start or fork. Returns whether this one is then the starter.
-fn claim_start(claim: u32) -> bool {
-    let deadline = Instant::now() + START_PATIENCE;
-    while let Err(holder) = THIS_PROCESS.starter.compare_exchange(0, claim, AcqRel, Acquire) {
-        let is_settled = holder == FAILED || Tracer::started().is_some();
-        if is_settled || holder & !FORKING == claim & !FORKING || Instant::now() >= deadline {
-            return false;
-        }
-        std::thread::sleep(Duration::from_micros(200));
-    }
-    true
+/// Whether the start is over, for good or ill.
+fn is_settled() -> bool {
+    Tracer::started().is_some() || starter() == FAILED
 }
 
 /// Keeps forks and the start apart. Libraries and plugins fill their globals under locks during the
 /// start, and a child that inherited one of those locked would hang in its own.
 fn prepare_for_forks() {
     extern "C" fn before() {
-        claim_start(os::thread_id() | FORKING);
+        guarded(|| {
+            let claim = os::thread_id() | FORKING;
+            let may_fork = || is_settled() || exchange_starter(0, claim) || starter() == claim;
+            if !guard::state().is_starting.get() {
+                os::wait_until(PLUGINS_TIMEOUT, may_fork);
+            }
+        });
     }
     extern "C" fn in_parent() {
         exchange_starter(os::thread_id() | FORKING, 0);
     }
     extern "C" fn in_child() {
-        // For kernels and sandboxes that do not wipe the page.
-        THIS_PROCESS.tracer.store(std::ptr::null_mut(), Relaxed);
-        THIS_PROCESS.starter.store(0, Relaxed);
-        interest::fall_asleep();
+        guarded(|| {
+            // SAFETY: the C library runs this handler on a new child's only thread.
+            unsafe { per_process::wipe() };
+            interest::fall_asleep();
+            thread::watch_exit();
+        });
     }
-    let _errno = os::SavedErrno::new();
-    let page = std::ptr::from_ref(&THIS_PROCESS).cast_mut().cast();
-    // SAFETY: the static fills its page alone, and zero is its first value. The handlers only use
-    // statics and sleep, and the library that holds them is never unloaded.
-    unsafe {
-        libc::madvise(page, size_of::<ThisProcess>(), libc::MADV_WIPEONFORK);
-        libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child));
-    }
+    per_process::wipe_on_fork();
+    // SAFETY: the handlers only use statics and sleep, and the library that holds them is never unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }

@@ -19,7 +19,8 @@ bitflags::bitflags! {
         const ASLEEP = 8;
         /// The sink wants its arguments too.
         const ARGUMENTS = 16;
-        /// The quick paths will not do: some thread is paused, or the clock is not the counter.
+        /// The quick paths will not do: some thread is paused, the clock is not the counter, or a
+        /// pause or resume has been put off.
         const WITH_CARE = 32;
         /// All that is wanted is the plain callbacks of the tracer's only running context.
         const ONE_CALLBACK = 64;
@@ -63,4 +64,12 @@ impl Interest {
 pub(crate) fn fall_asleep() {
     let known = rocscope_plugin::Domain::ALL.iter().flat_map(|domain| domain.operations());
     known.for_each(|operation| Interest::ASLEEP.assign_to(operation));
+}
+
+/// Sends the next event of any kind down the general path. It is safe in a signal handler.
+pub(crate) fn close_quick_paths() {
+    for operation in rocscope_plugin::Domain::ALL.iter().flat_map(|domain| domain.operations()) {
+        entry(operation).fetch_or(Interest::WITH_CARE.bits(), Relaxed);
+        entry(operation).fetch_and(!Interest::ONE_CALLBACK.bits(), Relaxed);
+    }
 }

@@ -293,7 +293,7 @@ impl LaneWriter {
     #[inline]
     pub(crate) fn push(&mut self, length: usize, tag: u16, write: impl FnOnce(&mut [u64])) -> bool {
         if !self.producer.has_room(length) {
-            self.make_room(length);
+            crate::guarded(|| self.make_room(length));
         }
         let is_written = self.producer.try_push(length, tag, write);
         if !is_written {

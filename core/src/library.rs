@@ -8,6 +8,28 @@ use std::ptr::NonNull;
 
 use libloading::os::unix::{Library, RTLD_LAZY};
 
+/// Declares a function that gives the process's function of this name and type, if it had one when
+/// our library was loaded. Unlike `dlsym`, it does not take the dynamic linker's lock.
+#[macro_export]
+macro_rules! weak_function {
+    (fn $function:ident() -> Option<$type:ty> = $symbol:literal) => {
+        fn $function() -> Option<$type> {
+            let address: usize;
+            // SAFETY: the linker leaves a weak symbol's address in this slot, or else zero. The
+            // declaration gives the function's type.
+            unsafe {
+                ::core::arch::asm!(
+                    concat!(".weak ", $symbol),
+                    concat!("mov {}, qword ptr [rip + ", $symbol, "@GOTPCREL]"),
+                    out(reg) address,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+                ::core::mem::transmute::<usize, Option<$type>>(address)
+            }
+        }
+    };
+}
+
 /// A library that is in memory.
 pub struct LoadedLibrary {
     path: OsString,

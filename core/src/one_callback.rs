@@ -1,6 +1,6 @@
 //! The way of a call that one context wants plain callbacks for, and that no one else wants. It does
 //! what a [`Frame`](crate::Frame) would, in a fraction of the instructions. Such a call is not
-//! stored, so it does not show in the lane.
+//! stored and gives no work its scope, so it does not show in the lane.
 
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -13,7 +13,7 @@ use rocscope_plugin::abi::{ARGUMENTS, HEADER_WORDS, PARENT, RawCall, first_word}
 use crate::call::{CallbackRecord, callback_record};
 use crate::context::Context;
 use crate::thread::Thread;
-use crate::{Arguments, Nesting, Outcome, Scope};
+use crate::{Arguments, Nesting, Outcome, Scope, guard};
 
 /// What both callbacks are given, laid out once on the wrapper's stack.
 pub struct OneCallback {
@@ -35,6 +35,25 @@ impl OneCallback {
         nesting: Nesting,
         packed: Arguments<'_>,
     ) -> Option<Entered<'a>> {
+        let (thread, context, [id, parent]) = guard::quickly(
+            #[inline(always)]
+            || Self::identify(operation, nesting),
+        )?;
+        let record = callback_record([first_word(operation, thread.id.get()), 0, 0, id], parent);
+        let place = place.as_mut_ptr();
+        // SAFETY: the place is ours for as long as the result lives, and is reached only by this pointer.
+        unsafe { place.write(Self { record, data: 0, call: Self::raw_call(place, packed) }) };
+        let entered = Entered { thread, context, place, borrowed: PhantomData };
+        entered.call_back::<false>();
+        Some(entered)
+    }
+
+    /// Enters the call on its thread. Returns the thread, the context, and the call's id and parent.
+    #[inline(always)]
+    fn identify(
+        operation: Operation,
+        nesting: Nesting,
+    ) -> Option<(&'static Thread, &'static Context, [u64; 2])> {
         let thread = Thread::existing()
             .filter(|thread| !thread.has_external_ids.get() && !thread.is_hidden())?;
         // SAFETY: the pointer is null, or to a context, which is never freed.
@@ -50,16 +69,7 @@ impl OneCallback {
         if is_outermost {
             thread.outermost_call.set(id);
         }
-        let record = callback_record(
-            [first_word(operation, thread.id.get()), 0, 0, id],
-            thread.call.replace(id),
-        );
-        let place = place.as_mut_ptr();
-        // SAFETY: the place is ours for as long as the result lives, and is reached only by this pointer.
-        unsafe { place.write(Self { record, data: 0, call: Self::raw_call(place, packed) }) };
-        let entered = Entered { thread, context, place, borrowed: PhantomData };
-        entered.call_back::<false>();
-        Some(entered)
+        Some((thread, context, [id, thread.call.replace(id)]))
     }
 
     /// # Safety

@@ -73,7 +73,7 @@ impl Origin {
     /// It may run plugin code, so the caller holds no lock.
     #[inline(always)]
     pub fn capture(operations: &[Operation]) -> Option<Self> {
-        let thread = Thread::current().filter(|thread| !thread.is_hidden())?;
+        let thread = Thread::for_new_work(operations[0])?;
         let (mut stored, mut has_contexts) = (0, false);
         for &operation in operations {
             let interest = Interest::of(operation);
@@ -243,7 +243,7 @@ impl Origin {
 impl Frame {
     /// Begins a range that any thread may end, with the id and the audience of this brief call.
     pub fn start_range(&mut self) -> Option<Origin> {
-        let thread = self.thread.take()?;
+        let thread = self.take_thread()?;
         let stored = if self.is_stored { domain_bit(self.operation) } else { 0 };
         let rarities = Rarities::of(self.audience.take());
         let origin = Origin::new(thread, stored, self.correlation, rarities);

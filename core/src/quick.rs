@@ -9,7 +9,7 @@ use crate::clock::counter;
 use crate::interest::Interest;
 use crate::lane::{LaneWriter, MAX_OPEN_CALLS, SEEN};
 use crate::thread::Thread;
-use crate::{Nesting, Scope};
+use crate::{Nesting, Scope, guard};
 
 /// Which way a call is likely to go.
 pub enum Way {
@@ -47,6 +47,14 @@ impl<const IS_STORED: bool> TopCall<IS_STORED> {
     /// Enters a call whose way is [`Way::Stored`] or [`Way::Followed`].
     #[inline(always)]
     pub fn enter(operation: Operation, nesting: Nesting) -> Option<Self> {
+        guard::quickly(
+            #[inline(always)]
+            || Self::open(operation, nesting),
+        )
+    }
+
+    #[inline(always)]
+    fn open(operation: Operation, nesting: Nesting) -> Option<Self> {
         let thread =
             Thread::existing().filter(|thread| thread.call.get() == 0 && !thread.is_hidden())?;
         // SAFETY: nothing below runs plugin code or makes a traced call.
@@ -75,13 +83,25 @@ impl<const IS_STORED: bool> TopCall<IS_STORED> {
     #[inline(always)]
     pub fn exit(self, nesting: Nesting, status: u32) {
         let thread = std::mem::ManuallyDrop::new(self).0;
+        let is_closed = guard::end_quickly(
+            #[inline(always)]
+            || Self::try_close(thread, nesting, status),
+        );
+        if !is_closed {
+            std::hint::cold_path();
+            close_guarded(thread, 0, status);
+        }
+    }
+
+    /// Ends the call if it has succeeded, and its record fits the segment.
+    #[inline(always)]
+    fn try_close(thread: &Thread, nesting: Nesting, status: u32) -> bool {
         let is_outermost = nesting == Nesting::Outermost;
         if status != 0
             || !thread.tracer.is_current()
             || is_outermost && thread.graphs.is_launching.get()
         {
-            std::hint::cold_path();
-            return close(thread, 0, status);
+            return false;
         }
         // SAFETY: the lane was open as the call was entered, which raised its tag, and stays so. Nothing
         // here runs plugin code or makes a traced call.
@@ -98,14 +118,14 @@ impl<const IS_STORED: bool> TopCall<IS_STORED> {
                 })
         };
         if !is_closed {
-            std::hint::cold_path();
-            return close(thread, 0, status);
+            return false;
         }
         thread.call.set(0);
         if is_outermost {
             thread.outermost_call.set(0);
             thread.stream.set(0);
         }
+        true
     }
 }
 
@@ -113,7 +133,7 @@ impl<const IS_STORED: bool> TopCall<IS_STORED> {
 impl<const IS_STORED: bool> Drop for TopCall<IS_STORED> {
     #[inline(always)]
     fn drop(&mut self) {
-        close(self.0, 0, 0);
+        close_guarded(self.0, 0, 0);
     }
 }
 
@@ -146,11 +166,19 @@ impl QuickCall {
     #[inline(always)]
     pub fn exit(self, status: u32) {
         let call = std::mem::ManuallyDrop::new(self);
-        close(call.thread, call.parent, status);
+        close_guarded(call.thread, call.parent, status);
     }
 
     #[inline(never)]
     fn open<const IS_STORED: bool, const IS_OUTERMOST: bool>(operation: Operation) -> Option<Self> {
+        let open = || Self::open_in_lane::<IS_STORED, IS_OUTERMOST>(operation);
+        guard::quickly(|| guard::stop_panics(open)?)
+    }
+
+    #[inline(always)]
+    fn open_in_lane<const IS_STORED: bool, const IS_OUTERMOST: bool>(
+        operation: Operation,
+    ) -> Option<Self> {
         let thread = Thread::existing()?;
         // SAFETY: nothing below runs plugin code or makes a traced call.
         let writer = unsafe { thread.writer_if_open() }?;
@@ -183,18 +211,31 @@ impl QuickCall {
 impl Drop for QuickCall {
     #[inline]
     fn drop(&mut self) {
-        close(self.thread, self.parent, 0);
+        close_guarded(self.thread, self.parent, 0);
+    }
+}
+
+/// Ends the calls that a thread has left by `longjmp`, or by an exit that could not unwind them.
+pub(crate) fn close_all(thread: &Thread) {
+    for _ in 0..MAX_OPEN_CALLS {
+        close(thread, 0, 0);
     }
 }
 
 #[inline(never)]
+fn close_guarded(thread: &Thread, parent: u64, status: u32) {
+    guard::end_quickly(|| guard::stop_panics(|| close(thread, parent, status)));
+}
+
+/// Ends the thread's innermost open call. The caller is in a guard.
+#[inline(always)]
 fn close(thread: &Thread, parent: u64, status: u32) {
-    // A call that forked returns in two processes, and is the parent's.
     // SAFETY: nothing below runs plugin code or makes a traced call.
-    let Some(writer) = (unsafe { thread.writer_if_open() }).filter(|_| thread.tracer.is_current())
-    else {
+    let Some(writer) = (unsafe { thread.writer_if_open() }) else { return };
+    // A call that forked returns in two processes, and is the parent's.
+    if !thread.tracer.is_current() || writer.producer.tag() & MAX_OPEN_CALLS == 0 {
         return;
-    };
+    }
     let tag = writer.producer.tag() - 1;
     let ((first, start, id), is_stored) =
         (writer.lane().open_call(tag), writer.lane().is_open_call_stored(tag));

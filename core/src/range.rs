@@ -12,7 +12,6 @@ use rocscope_plugin::abi::{
 };
 use rocscope_plugin::{Operation, Reason, Record};
 
-use crate::Frame;
 use crate::board::NOTICE_WORDS;
 use crate::clock::{counter, ticks};
 use crate::context::Audience;
@@ -20,6 +19,7 @@ use crate::draft::Draft;
 use crate::interest::Interest;
 use crate::lane::{IN_FLIGHT, LaneWriter, MAX_OPEN_RANGES, ONE_RANGE, SEEN};
 use crate::thread::Thread;
+use crate::{Frame, guard, guarded, guarded_entry};
 
 /// The header and the parent.
 const WORDS_BEFORE_TEXT: usize = HEADER_WORDS + 1;
@@ -91,7 +91,17 @@ impl OpenRanges {
 /// Returns false if it has to go by a [`Frame`].
 #[inline(always)]
 pub fn push_range_quickly(operation: Operation, level: i32, text: &[u8]) -> bool {
-    push_plain(operation, level, text).is_some() || push_for_the_sink(operation, level, text)
+    #[inline(never)]
+    fn push_any(operation: Operation, level: i32, text: &[u8]) -> bool {
+        let push = || push_for_the_sink(operation, level, text);
+        guard::quickly(|| guard::stop_panics(push)) == Some(true)
+    }
+
+    let pushed = guard::quickly(
+        #[inline(always)]
+        || push_plain(operation, level, text),
+    );
+    pushed.is_some() || push_any(operation, level, text)
 }
 
 #[inline(always)]
@@ -123,7 +133,7 @@ fn push_plain(operation: Operation, level: i32, text: &[u8]) -> Option<()> {
     Some(())
 }
 
-#[inline(never)]
+#[inline(always)]
 fn push_for_the_sink(operation: Operation, level: i32, text: &[u8]) -> bool {
     let interest = Interest::of(operation).difference(Interest::SCOPE);
     let Some(thread) = Thread::existing()
@@ -197,7 +207,12 @@ fn write_short_text(words: &mut [u64; SHORT_TEXT_WORDS], text: &[u8]) -> usize {
 impl Frame {
     /// Begins a range at this level, with the id and the audience of this brief call.
     pub fn push_range(&mut self, level: i32, text: &[u8]) {
-        let Some(thread) = self.thread.take() else { return };
+        if let Some(thread) = self.take_thread() {
+            guarded(|| self.push_range_on(thread, level, text));
+        }
+    }
+
+    fn push_range_on(&mut self, thread: &Thread, level: i32, text: &[u8]) {
         // SAFETY: the closure only writes to the lane.
         let entry = unsafe {
             thread.with_writer(|writer| {
@@ -223,14 +238,29 @@ fn add_extra(thread: &Thread, entry: &Cell<Entry>, extra: Extra) {
 /// Ends the calling thread's range at this level, if it has an entry.
 #[inline(always)]
 pub fn pop_range(level: i32) {
-    let Some(thread) = Thread::existing() else { return };
-    // SAFETY: nothing below runs plugin code or makes a traced call. Delivery only copies the record.
-    let Some(writer) = (unsafe { thread.writer_if_open() }) else { return };
-    let Some((entry, start)) = thread.ranges.innermost(writer) else { return };
+    let Some(thread) = Thread::existing().filter(|thread| thread.range.get() != 0) else { return };
+    let popped = guard::quickly(
+        #[inline(always)]
+        || pop_plain(thread, level),
+    );
+    if popped.is_none() {
+        pop_down_to(thread, level);
+    }
+}
+
+#[inline(always)]
+fn pop_plain(thread: &Thread, level: i32) -> Option<()> {
+    // SAFETY: nothing below runs plugin code or makes a traced call.
+    let writer = unsafe { thread.writer_if_open() }?;
+    let (entry, start) = thread.ranges.innermost(writer)?;
     let Entry { end, kind, level: its_level } = entry.get();
+    if its_level != level || kind != Kind::Plain {
+        // The range at this level was pushed while no one listened, and has nothing to end.
+        return (its_level < level).then_some(());
+    }
     let lane = *writer.lane();
     // SAFETY: this is the lane's thread, and its tag has this range.
-    let pop_plain = || unsafe {
+    unsafe {
         lane.with_ranges(|area| {
             let record = area.get(start..start + SHORT_WORDS)?;
             let write = |words: &mut [u64]| {
@@ -244,13 +274,31 @@ pub fn pop_range(level: i32) {
             );
             is_closed.then(|| thread.range.set(record[HEADER_WORDS]))
         })
-    };
-    if its_level == level && (kind == Kind::Plain).then(pop_plain).flatten().is_none() {
-        pop_in_general(thread, writer, entry, start);
     }
 }
 
+/// A range above this level is one whose own pop was refused because it interrupted the tracer.
 #[inline(never)]
+fn pop_down_to(thread: &Thread, level: i32) {
+    let pop_one = || {
+        // SAFETY: nothing below runs plugin code or makes a traced call. Delivery only copies the record.
+        let writer = unsafe { thread.writer_if_open() }?;
+        let (entry, start) = thread.ranges.innermost(writer)?;
+        let its_level = entry.get().level;
+        if its_level >= level {
+            pop_in_general(thread, writer, entry, start);
+        }
+        Some(its_level > level)
+    };
+    guarded_entry(|| {
+        for _ in 0..MAX_OPEN_RANGES {
+            if guard::writing(pop_one).flatten() != Some(true) {
+                break;
+            }
+        }
+    });
+}
+
 fn pop_in_general(thread: &Thread, writer: &mut LaneWriter, entry: &Cell<Entry>, start: usize) {
     let (end, entry) = (ticks(), entry.get());
     let (tag, lane) = (writer.producer.tag() - ONE_RANGE, *writer.lane());

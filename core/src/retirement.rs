@@ -61,7 +61,7 @@ impl Drop for Hold {
             pending.holds == 0
         });
         for context in last.iter().flat_map(|(_, pending)| &pending.contexts) {
-            context.delivery.retire(self.id);
+            context.retire(self.id);
         }
     }
 }

@@ -65,6 +65,8 @@ impl State {
             };
             // A thread that could get no lane has counts that no reader can see.
             let unseen = found.map_or(0, |_| lost(|reason| reason == Reason::NO_BUFFER));
+            // An event that interrupted the tracer could not touch its thread's lane.
+            let unseen = unseen.saturating_add(lost(|reason| reason == Reason::REENTERED));
             let seen = self.sum(lane::SEEN, domain).saturating_add(unseen);
             let mut overwritten = of(|found| &found.overwritten).unwrap_or(0);
 

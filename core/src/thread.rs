@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, OnceLock};
 
-use rocscope_plugin::{Reason, Record};
+use rocscope_plugin::{Operation, Reason, Record};
 
 use crate::clock::Line;
 use crate::context::{Context, ThreadContext};
@@ -19,7 +19,7 @@ use crate::graph::Graphs;
 use crate::lane::{Drain, Lane, LaneWriter, Layout, OWNER};
 use crate::os::{self, lock};
 use crate::range::OpenRanges;
-use crate::{Stream, Tracer, guarded};
+use crate::{Stream, Tracer, count_reentry, guard, guarded, guarded_cold, own_threads};
 
 /// Correlation ids are taken from the process this many at a time.
 const ID_BLOCK: u64 = 1 << 12;
@@ -33,7 +33,6 @@ pub fn is_hidden() -> bool {
 
 /// The thread runs a plugin's code or ours, so its calls are not the program's.
 pub(crate) const HIDDEN: u32 = 1;
-pub(crate) const IN_PLUGIN: u32 = 2;
 
 /// The part of a thread's state that other threads may see.
 #[derive(Default)]
@@ -42,16 +41,16 @@ pub(crate) struct Shared {
     pub(crate) id: AtomicU32,
     /// Its events are kept out of the stored trace.
     pub(crate) is_paused: AtomicBool,
-    /// [`HIDDEN`], and [`IN_PLUGIN`] for each call into a plugin that it is inside. They are one word
-    /// so that a callback sets both by one store. Only the thread writes it.
+    /// [`HIDDEN`], and the bit of each plugin that it is inside. They are one word so that a callback
+    /// sets both by one store. Only the thread writes it.
     pub(crate) presence: AtomicU32,
     pub(crate) lane: OnceLock<Lane>,
 }
 
 impl Shared {
-    #[inline]
-    pub(crate) fn is_in_plugin(&self) -> bool {
-        self.presence.load(Acquire) >= IN_PLUGIN
+    /// The bits of the plugins that the thread is inside.
+    pub(crate) fn plugins(&self) -> u32 {
+        self.presence.load(Acquire) & !HIDDEN
     }
 
     fn set_id(&self, id: u32) {
@@ -105,6 +104,19 @@ impl Thread {
         current_slot().get().filter(|thread| thread.tracer.is_current())
     }
 
+    /// The calling thread's state, if work that it launches now can be traced. The caller is in a
+    /// guard, and holds no lock.
+    #[inline(always)]
+    pub(crate) fn for_new_work(operation: Operation) -> Option<&'static Self> {
+        if guard::is_writing() {
+            count_reentry(operation);
+            return None;
+        }
+        let thread = Self::current().filter(|thread| !thread.is_hidden())?;
+        thread.tracer.obey_deferred_requests();
+        Some(thread)
+    }
+
     #[cold]
     fn first_use() -> Option<&'static Self> {
         guarded(|| Tracer::get().map(Self::of)).flatten()
@@ -154,7 +166,8 @@ impl Thread {
         time
     }
 
-    /// Lends out the thread's lane to the sink. There is none only if memory has run out.
+    /// Lends out the thread's lane to the sink. There is none if memory has run out, or if this
+    /// interrupts another use of the lane.
     ///
     /// # Safety
     /// `body` does not come back here: it runs no plugin code and makes no traced call.
@@ -163,18 +176,22 @@ impl Thread {
         &self,
         body: impl FnOnce(&mut LaneWriter) -> R,
     ) -> Option<R> {
-        // SAFETY: only the owning thread can reach a `Thread`, and the caller rules out re-entry.
-        let writer = unsafe { &mut *self.writer.get() };
-        if writer.is_none() {
-            self.open_lane(writer);
-        }
-        writer.as_mut().map(body)
+        let lend = || {
+            // SAFETY: only the owning thread can reach a `Thread`, and the guard refuses re-entry.
+            let writer = unsafe { &mut *self.writer.get() };
+            if writer.is_none() {
+                self.open_lane(writer);
+            }
+            writer.as_mut().map(body)
+        };
+        guard::writing(lend).flatten()
     }
 
     /// The thread's lane, if it has been opened.
     ///
     /// # Safety
-    /// While the result is in use, no plugin code runs and no traced call is made.
+    /// While the result is in use, the thread is in a guard, no plugin code runs and no traced call
+    /// is made.
     #[inline]
     #[allow(clippy::mut_from_ref)]
     pub(crate) unsafe fn writer_if_open(&self) -> Option<&mut LaneWriter> {
@@ -193,6 +210,16 @@ impl Thread {
         }
     }
 
+    /// Ends what the state's last thread has left open, so that another thread can have it.
+    fn clear(&self) {
+        crate::quick::close_all(self);
+        self.leave_call(self.outermost_call.get(), 0);
+        crate::range::abandon_all(self);
+        self.contexts.borrow_mut().iter_mut().for_each(ThreadContext::forget_thread);
+        self.shared.presence.store(0, Relaxed);
+        self.shared.set_id(0);
+    }
+
     /// Counts a record that could not be written to the thread's lane.
     #[cold]
     pub(crate) fn count_dropped(&self, domain: u8) {
@@ -208,7 +235,7 @@ impl Thread {
     /// A thread with no lane in the sink still needs one for what it has open.
     #[cold]
     fn open_lane(&self, writer: &mut Option<LaneWriter>) {
-        *writer = guarded(|| {
+        *writer = guarded_cold(|| {
             let stored = self.tracer.sink_lane(Stream::Events, Layout::THREAD);
             let writer = stored.or_else(|| {
                 let lane = Lane::in_memory(Layout { ring_words: 0, ..Layout::THREAD }).ok()?;
@@ -247,9 +274,9 @@ pub(crate) struct Threads(Mutex<Roster>);
 struct Roster {
     all: Vec<&'static Shared>,
     vacant: Vec<Vacant>,
-    /// Threads may be paused before their first event.
-    paused_ids: Vec<u32>,
-    exit_key: Option<libc::pthread_key_t>,
+    /// States that threads took after our destructor had run, as a `free` that the program wraps
+    /// makes them do. Each is vacant once its thread has gone.
+    lingering: Vec<Vacant>,
 }
 
 impl Threads {
@@ -257,40 +284,42 @@ impl Threads {
         lock(&self.0).all.clone()
     }
 
-    pub(crate) fn is_any_paused(&self) -> bool {
-        !lock(&self.0).paused_ids.is_empty()
-    }
-
-    pub(crate) fn set_paused(&self, id: u32, is_paused: bool) {
-        let mut roster = lock(&self.0);
-        roster.paused_ids.retain(|paused| *paused != id);
-        roster.paused_ids.extend(is_paused.then_some(id));
-        for thread in roster.all.iter().filter(|thread| thread.id.load(Relaxed) == id) {
-            thread.is_paused.store(is_paused, Relaxed);
+    /// Says of each thread whether it is paused, by its id.
+    pub(crate) fn set_paused(&self, is_paused: impl Fn(u32) -> bool) {
+        for thread in &lock(&self.0).all {
+            thread.is_paused.store(is_paused(thread.id.load(Relaxed)), Relaxed);
         }
     }
 
     #[cold]
     fn attach(&self, tracer: &'static Tracer) -> &'static Thread {
         let id = os::thread_id();
-        let mut roster = lock(&self.0);
-        let thread = roster.vacant.pop().map_or_else(|| roster.add(tracer), |vacant| vacant.0);
+        let thread =
+            self.take_vacant().unwrap_or_else(|| guard::on_own_stack(|| lock(&self.0).add(tracer)));
         thread.id.set(id);
         thread.errno.set(os::errno_location());
         thread.shared.set_id(id);
-        thread.shared.is_paused.store(roster.paused_ids.contains(&id), Relaxed);
-        if roster.exit_key.is_none() {
-            let mut key = 0;
-            // SAFETY: `key` is live, and the library that holds the destructor is never unloaded.
-            let status = unsafe { libc::pthread_key_create(&mut key, Some(on_thread_exit)) };
-            roster.exit_key = (status == 0).then_some(key);
+        if guard::state().is_exiting.get() {
+            lock(&self.0).lingering.push(Vacant(thread));
+        } else {
+            watch_exit();
         }
-        if let Some(key) = roster.exit_key {
-            // SAFETY: the key was made above. The value only has to be something other than null.
-            unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(thread).cast()) };
-        }
+        tracer.admit_thread(&thread.shared);
         current_slot().set(Some(thread));
         thread
+    }
+
+    fn take_vacant(&self) -> Option<&'static Thread> {
+        let mut roster = lock(&self.0);
+        if let Some(Vacant(thread)) = roster.vacant.pop() {
+            return Some(thread);
+        }
+        let has_gone = |state: &Vacant| !os::has_thread(state.0.shared.id.load(Relaxed));
+        let index = roster.lingering.iter().position(has_gone)?;
+        let Vacant(thread) = roster.lingering.swap_remove(index);
+        drop(roster);
+        thread.clear();
+        Some(thread)
     }
 }
 
@@ -321,16 +350,43 @@ impl Roster {
     }
 }
 
-extern "C" fn on_thread_exit(_: *mut c_void) {
-    let Some(thread) = Thread::existing() else { return };
-    current_slot().set(None);
+/// The C library runs the destructors of a thread's keys in up to four rounds. Ours acts in this one,
+/// so that the program's own can still end the ranges that the thread has open.
+const EXIT_ROUND: usize = 2;
+
+/// Has [`on_thread_exit`] run when the calling thread ends.
+pub(crate) fn watch_exit() {
+    await_round(1);
+}
+
+fn await_round(round: usize) {
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    let create = || {
+        let mut key = 0;
+        // SAFETY: `key` is live, and the library that holds the destructor is never unloaded.
+        let status = unsafe { libc::pthread_key_create(&mut key, Some(on_thread_exit)) };
+        (status == 0).then_some(key)
+    };
+    if let Some(key) = *KEY.get_or_init(create) {
+        // SAFETY: the key exists, and its value is never used as an address.
+        unsafe { libc::pthread_setspecific(key, std::ptr::without_provenance(round)) };
+    }
+}
+
+extern "C" fn on_thread_exit(round: *mut c_void) {
     guarded(|| {
-        crate::range::abandon_all(thread);
-        thread.contexts.borrow_mut().iter_mut().for_each(ThreadContext::forget_thread);
-        thread.set_hidden(false);
-        thread.shared.set_id(0);
-        let mut roster = lock(&thread.tracer.threads.0);
-        roster.paused_ids.retain(|paused| *paused != thread.id.get());
-        roster.vacant.push(Vacant(thread));
+        if round.addr() < EXIT_ROUND {
+            return await_round(round.addr() + 1);
+        }
+        guard::state().is_exiting.set(true);
+        if let Some(thread) = Thread::existing() {
+            thread.tracer.dismiss_thread(thread.id.get());
+            thread.clear();
+            current_slot().set(None);
+            lock(&thread.tracer.threads.0).vacant.push(Vacant(thread));
+        }
+        if os::thread_id() == std::process::id() {
+            own_threads::note_end_of_main();
+        }
     });
 }

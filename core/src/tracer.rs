@@ -1,8 +1,9 @@
 //! The tracer of one process: its parts, its definitions, and its end.
 
 use std::any::Any;
-use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rocscope_plugin::abi::{MAX_TEXT_BYTES, first_word};
@@ -23,13 +24,15 @@ use crate::retirement::Retirements;
 use crate::settings::Settings;
 use crate::state::State;
 use crate::thread::{Thread, Threads};
-use crate::{Domain, Sink, Stream};
+use crate::{Domain, Sink, Stream, guard, guarded, heap};
 
 /// How long an exit waits for work that the program did not wait for. It is also how long a wait of
 /// the program's is held up while another thread hands finished work to plugins.
 const COLLECT_PATIENCE: Duration = Duration::from_millis(100);
 /// With no plugin to be stuck in, that thread only has to be given a processor.
 const STORE_PATIENCE: Duration = Duration::from_secs(2);
+/// How long an exit that has interrupted the tracer waits for it to finish.
+const INTERRUPTED_EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 const CLOCK_LANE: Layout = Layout::ring(64 * 1024);
 const DEFINITIONS_LANE: Layout = Layout::ring(1024 * 1024);
@@ -78,7 +81,11 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub(crate) fn from_setup(setup: Setup) -> Option<&'static Self> {
+    /// Makes a tracer, and shows it to `before_plugins` when only those are left to start.
+    pub(crate) fn from_setup(
+        setup: Setup,
+        before_plugins: impl FnOnce(&'static Self),
+    ) -> Option<&'static Self> {
         let sink: Option<&'static dyn Sink> = setup.sink.map(|sink| &*Box::leak(sink));
         let board = match sink {
             Some(sink) => sink.board(),
@@ -122,13 +129,12 @@ impl Tracer {
             ));
         }
         tracer.keep_definition(tracer.process.as_record());
+        before_plugins(tracer);
         for plugin in setup.plugins {
             tracer.start_plugin(plugin);
         }
         // A second knot, so that even a process which dies at once leaves a rate.
         tracer.clock.sample();
-        tracer.set_ready();
-        crate::periods::follow(tracer);
         Some(tracer)
     }
 
@@ -139,7 +145,8 @@ impl Tracer {
 
     /// Whether anyone could come to want the operation: the sink does, or there is a plugin.
     pub fn may_want(&self, operation: Operation) -> bool {
-        self.stored.contains(operation) || !lock(&self.plugins).is_empty()
+        let has_plugins = !self.settings.plugins.is_empty() || !lock(&self.plugins).is_empty();
+        self.stored.contains(operation) || has_plugins
     }
 
     /// Adds to the count of a reason in the ledger.
@@ -227,6 +234,37 @@ impl Tracer {
     /// The process is exiting: delivers what is left, and finishes the plugins. The stored trace
     /// does not need this, and goes on taking events after it.
     pub fn finish(&'static self) {
+        if guard::is_reentered() {
+            guarded(|| self.finish_elsewhere());
+        } else {
+            guarded(|| self.finish_here());
+        }
+    }
+
+    /// A signal handler has called `exit` in the middle of our code, which will never go on. If that
+    /// holds a lock which the finish needs, the process has to end without it.
+    fn finish_elsewhere(&'static self) {
+        heap::abandon_arena();
+        let is_done = Arc::new(AtomicBool::new(false));
+        let done = is_done.clone();
+        let finish = move || {
+            self.finish_here();
+            done.store(true, Release);
+        };
+        let has_finished = os::spawn("rocscope-exit", finish).is_ok()
+            && os::wait_until(INTERRUPTED_EXIT_TIMEOUT, || is_done.load(Acquire));
+        if !has_finished {
+            self.board.set(board::HAS_EXITED, true);
+            os::print_line(format_args!(
+                "rocscope: process {} called exit from a signal handler that had interrupted \
+                 rocscope, so its plugins may not have finished; the stored trace is whole",
+                self.pid
+            ));
+        }
+    }
+
+    fn finish_here(&'static self) {
+        self.obey_deferred_requests();
         self.drain();
         self.domains.iter().for_each(|domain| domain.finish());
         live::finish_all(self);

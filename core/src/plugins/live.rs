@@ -1,9 +1,9 @@
 //! The host that plugins have inside a traced process, and their life cycle there.
 
 use std::os::unix::ffi::OsStrExt;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, compiler_fence};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use abi_stable::sabi_trait::TD_Opaque;
@@ -14,11 +14,14 @@ use rocscope_plugin::{CodeObjectOp, Domain, Operation, Record};
 use super::{LoadedPlugin, Options, Subscriptions};
 use crate::context::Context;
 use crate::os::{self, SavedErrno, lock};
-use crate::thread::{HIDDEN, IN_PLUGIN, Thread};
-use crate::{Tracer, clock, guarded};
+use crate::thread::{HIDDEN, Thread};
+use crate::{Tracer, clock, guard, guarded};
 
 /// How long an exiting process waits for a plugin that takes no records, or for a callback to end.
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+const WAIT_SLICE: Duration = Duration::from_millis(100);
+/// How long a plugin has to stay in use to count as stuck, once that wait is over.
+const SECOND_LOOK: Duration = Duration::from_millis(500);
 /// Keeps a deadline representable.
 const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -26,7 +29,9 @@ pub(crate) struct LivePlugin {
     pub(crate) tracer: &'static Tracer,
     name: &'static str,
     options: Options,
-    object: OnceLock<PluginObject>,
+    /// Its bit in a thread's `presence`. Beyond 31 plugins, some share one.
+    bit: u32,
+    object: OnceLock<&'static PluginObject>,
     /// Its object, once it has started and until it fails or begins to finish.
     running: AtomicPtr<PluginObject>,
     failure: OnceLock<String>,
@@ -39,8 +44,9 @@ impl LivePlugin {
 
     /// Calls into the plugin, unless it has stopped running.
     ///
-    /// The thread says that it is inside before it looks, and [`finish_all`] closes the plugin before
-    /// it looks at the threads; a fence on every thread there spares one here.
+    /// We store the thread's `presence`, and then load `running`. [`finish_all`] clears `running`,
+    /// and then loads `presence`. Each side needs a store-load fence. `finish_all` calls
+    /// `membarrier`, so a compiler fence is enough here.
     #[inline(always)]
     pub(crate) fn run(&self, thread: &Thread, body: impl FnOnce(&PluginObject)) {
         self.run_at(thread, thread.shared.presence.load(Relaxed), body);
@@ -54,17 +60,42 @@ impl LivePlugin {
 
     #[inline(always)]
     fn run_at(&self, thread: &Thread, presence: u32, body: impl FnOnce(&PluginObject)) {
-        thread.shared.presence.store((presence + IN_PLUGIN) | HIDDEN, Relaxed);
-        compiler_fence(SeqCst);
-        // SAFETY: the pointer is null, or to the plugin's object, which is never freed.
-        if let Some(object) = unsafe { self.running.load(Acquire).as_ref() } {
-            // SAFETY: only the thread itself can reach its state, which was given that location.
-            let _errno = unsafe { SavedErrno::at(thread.errno.get()) };
-            body(object);
+        #[cold]
+        #[inline(never)]
+        fn run_deferred(thread: &Thread) {
+            guarded(|| Context::run_deferred(thread));
         }
-        thread.shared.presence.store(presence, Release);
-        if presence < IN_PLUGIN && thread.has_deferred.get() {
-            Context::run_deferred(thread);
+
+        guard::in_plugin(|| {
+            thread.shared.presence.store(presence | self.bit | HIDDEN, Relaxed);
+            compiler_fence(SeqCst);
+            // SAFETY: the pointer is null, or to the plugin's object, which is never freed.
+            if let Some(object) = unsafe { self.running.load(Acquire).as_ref() } {
+                // SAFETY: only the thread itself can reach its state, which was given that location.
+                let _errno = unsafe { SavedErrno::at(thread.errno.get()) };
+                body(object);
+            }
+            thread.shared.presence.store(presence, Release);
+        });
+        if presence & !HIDDEN == 0 && thread.has_deferred.get() {
+            run_deferred(thread);
+        }
+    }
+
+    /// Runs its `finish`, unless one of its methods is running still. That could hold a lock which
+    /// `finish` takes, and the exit would then hang.
+    fn finish(&'static self, busy_plugins: u32) {
+        if busy_plugins & self.bit != 0 {
+            self.say(
+                "was not finished, because one of its methods had not returned when the process \
+                 exited; `rocscope replay` runs it over the stored trace",
+            );
+        } else if let Some(object) = self.object.get() {
+            hidden(Thread::of(self.tracer), || object.finish());
+        }
+        let dropped: u64 = self.contexts().map(|context| context.dropped.load(Relaxed)).sum();
+        if dropped > 0 {
+            self.say(format_args!("{dropped} records were dropped because its buffers were full"));
         }
     }
 
@@ -95,12 +126,15 @@ impl LivePlugin {
     /// Delivers everything, for as long as the plugin goes on taking it.
     fn deliver_all(&'static self) {
         let delivered = || self.contexts().map(|context| context.delivery.delivered()).sum::<u64>();
+        // The wait is in slices, so that a job which is suspended meanwhile uses up only one.
+        let mut idle = Duration::ZERO;
         loop {
             let before = delivered();
-            let left = self.deliver(Instant::now() + EXIT_PATIENCE);
+            let left = self.deliver(Instant::now() + WAIT_SLICE);
+            idle = if delivered() == before { idle + WAIT_SLICE } else { Duration::ZERO };
             if left == 0 {
                 return;
-            } else if delivered() == before {
+            } else if idle >= EXIT_PATIENCE {
                 return self.say(format_args!(
                     "took no records for {EXIT_PATIENCE:?}, so {left} were not delivered"
                 ));
@@ -111,29 +145,31 @@ impl LivePlugin {
 
 fn hidden<R>(thread: &Thread, body: impl FnOnce() -> R) -> R {
     let was_hidden = thread.set_hidden(true);
-    let result = body();
+    let result = guard::in_plugin(body);
     thread.set_hidden(was_hidden);
     result
 }
 
 /// Starts a plugin. Returns why it failed, if it did.
 pub(crate) fn start(tracer: &'static Tracer, loaded: LoadedPlugin) -> Option<String> {
+    let mut plugins = lock(&tracer.plugins);
     let plugin: &'static LivePlugin = Box::leak(Box::new(LivePlugin {
         tracer,
         name: loaded.name(),
         options: loaded.options,
+        bit: HIDDEN << (1 + plugins.len() % 31),
         object: OnceLock::new(),
         running: AtomicPtr::default(),
         failure: OnceLock::new(),
     }));
-    lock(&tracer.plugins).push(plugin);
+    plugins.push(plugin);
+    drop(plugins);
     let host = HostObject::from_value(LiveHost(plugin), TD_Opaque);
     let started = hidden(Thread::of(tracer), || loaded.module.start()(host));
     if let (ROption::RSome(object), None) = (started, plugin.failure.get()) {
         plugin.options.complaints().iter().for_each(|complaint| plugin.say(complaint));
-        plugin
-            .running
-            .store(std::ptr::from_ref(plugin.object.get_or_init(|| object)).cast_mut(), Release);
+        let object = *plugin.object.get_or_init(|| os::leak_visibly(object));
+        plugin.running.store(std::ptr::from_ref(object).cast_mut(), Release);
         tracer.refresh_interest();
         let started = plugin.contexts().filter(|context| context.is_started.load(Relaxed));
         started.for_each(|context| plugin.catch_up(context));
@@ -154,31 +190,30 @@ pub(crate) fn finish_all(tracer: &'static Tracer) {
     plugins.iter().for_each(|plugin| plugin.running.store(std::ptr::null_mut(), Release));
     os::fence_all_threads();
 
+    // The exiting thread is inside a plugin if a signal handler has called `exit` there.
+    let threads = tracer.threads.all();
     let exiting = &Thread::of(tracer).shared;
-    let others = tracer.threads.all();
-    let is_inside =
-        |thread: &&crate::thread::Shared| !std::ptr::eq(*thread, exiting) && thread.is_in_plugin();
-    let deadline = Instant::now() + EXIT_PATIENCE;
-    while others.iter().any(is_inside) && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_micros(100));
-    }
+    let others = || threads.iter().filter(|thread| !std::ptr::eq(**thread, exiting));
+    os::wait_until(EXIT_PATIENCE, || others().all(|thread| thread.plugins() == 0));
+    // A thread shows a plugin's bit for a moment even if it then finds the plugin closed.
+    let mut busy_plugins = u32::MAX;
+    os::wait_until(SECOND_LOOK, || {
+        busy_plugins &= others().fold(0, |bits, thread| bits | thread.plugins());
+        busy_plugins == 0
+    });
+    busy_plugins |= exiting.plugins();
 
+    let finished = Arc::new(OnceLock::new());
+    let has_finished = finished.clone();
     let finish = move || {
         for plugin in plugins.iter().filter(|plugin| plugin.failure.get().is_none()) {
-            if let Some(object) = plugin.object.get() {
-                hidden(Thread::of(tracer), || object.finish());
-            }
-            let dropped: u64 = plugin.contexts().map(|context| context.dropped.load(Relaxed)).sum();
-            if dropped > 0 {
-                plugin.say(format_args!(
-                    "{dropped} records were dropped because its buffers were full"
-                ));
-            }
+            guarded(|| plugin.finish(busy_plugins));
         }
+        has_finished.get_or_init(|| ());
     };
     // The exiting thread's thread-local values are gone by now, and plugins may use some.
     match os::spawn("rocscope-finish", finish) {
-        Ok(thread) => drop(thread.join()),
+        Ok(_) => *finished.wait(),
         Err(error) => os::print_line(format_args!(
             "rocscope: cannot start a thread to finish the plugins: {error}"
         )),

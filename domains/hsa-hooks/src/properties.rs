@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use rocscope_core::os::read_as_the_runtime_does;
+
 const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
 
 /// A line of `name value` for each: the driver's for this node, the runtime's, and some that follow
 /// from those.
 pub(crate) fn lines(node: u64, from_runtime: &[(&str, String)]) -> String {
     let read = |file: &str| {
-        std::fs::read_to_string(format!("{TOPOLOGY}/{node}/{file}")).unwrap_or_default()
+        read_as_the_runtime_does(&format!("{TOPOLOGY}/{node}/{file}")).unwrap_or_default()
     };
     let from_driver = read("properties");
     let mut all: BTreeMap<&str, String> = from_driver
@@ -25,7 +27,9 @@ pub(crate) fn lines(node: u64, from_runtime: &[(&str, String)]) -> String {
     // A node that the process's cgroup denies cannot be read. One that only the runtime hides counts.
     let is_gpu = |properties: &str| !properties.lines().any(|line| line == "simd_count 0");
     let earlier: Vec<bool> = (0..node)
-        .filter_map(|other| std::fs::read_to_string(format!("{TOPOLOGY}/{other}/properties")).ok())
+        .filter_map(|other| {
+            read_as_the_runtime_does(&format!("{TOPOLOGY}/{other}/properties")).ok()
+        })
         .filter(|properties| !properties.is_empty())
         .map(|properties| is_gpu(&properties) == is_gpu(&from_driver))
         .collect();

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocscope_core::guarded;
+use rocscope_core::guarded_cold;
 use rocscope_core::library::{LoadedLibrary, next_symbol};
 
 use crate::functions;
@@ -23,13 +23,17 @@ const ABSENT: *mut c_void = std::ptr::without_provenance_mut(1);
 fn real(cache: &AtomicPtr<c_void>, name: &str) -> Option<NonNull<c_void>> {
     #[cold]
     fn seek(name: &str) -> *mut c_void {
-        let found = guarded(|| {
+        if local().is_seeking.replace(true) {
+            return NOT_SOUGHT;
+        }
+        let found = guarded_cold(|| {
             let name = CStr::from_bytes_with_nul(name.as_bytes()).ok()?;
             // A library that Python has opened binds to our symbols, though its own ROCTx is private.
             next_symbol(name).or_else(|| {
                 LIBRARIES.iter().find_map(|stem| LoadedLibrary::find(stem)?.symbol(name))
             })
         });
+        local().is_seeking.set(false);
         found.flatten().map_or(ABSENT, NonNull::as_ptr)
     }
 

@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use dashmap::DashMap;
 use rocscope_core::board::Notice;
 use rocscope_core::{
-    Frame, Origin, Tracer, guarded, has_listeners, is_wanted, os, pop_range, push_range_quickly,
+    Frame, Origin, Tracer, guarded, guarded_entry, has_listeners, is_wanted, os, pop_range,
+    push_range_quickly,
 };
 use rocscope_plugin::{
     MarkerControlOp, MarkerCoreOp, MarkerNameOp, NameInfo, Operation, OwnedRecord, SystemOp,
@@ -152,12 +153,12 @@ pub(crate) unsafe fn start(message: *const c_char, real: impl FnOnce() -> Option
         START,
         |packed| unsafe { packed.text(&message) },
         body,
-        |frame, id| drop(guarded(|| keep(frame, id))),
+        |frame, id| _ = guarded(|| keep(frame, id).is_some()),
     )
 }
 
 pub(crate) unsafe fn stop(id: u64, real: impl FnOnce() -> Option<()>) {
-    guarded(|| {
+    guarded_entry(|| {
         let (_, StartedRange { origin, text, notice }) =
             Tracer::started()?.local::<StartedRanges>().0.remove(&id)?;
         drop(notice);
@@ -196,10 +197,7 @@ pub(crate) unsafe fn resume(thread: u64, real: impl FnOnce() -> Option<i32>) -> 
 
 /// Thread 0 is the whole process.
 fn set_paused(thread: u64, is_paused: bool) {
-    guarded(|| {
-        Tracer::get()
-            .map(|tracer| tracer.set_paused((thread != 0).then_some(thread as u32), is_paused))
-    });
+    rocscope_core::set_paused((thread != 0).then_some(thread as u32), is_paused);
 }
 
 /// A name holds for the whole trace, so it is defined even while nothing is stored.
@@ -210,7 +208,7 @@ unsafe fn give_name(
     more: Option<u64>,
     real: Option<i32>,
 ) -> i32 {
-    guarded(|| {
+    guarded_entry(|| {
         let (tracer, mut info) = (Tracer::get()?, NameInfo::default());
         (info.id, info.function, info.target) =
             (LAST_NAME_ID.fetch_add(1, Relaxed) + 1, function.id().into(), target);

@@ -7,6 +7,8 @@ pub(crate) struct Local {
     pub(crate) level: Cell<i32>,
     /// It is in the real function, by way of our export, which has traced the call already.
     is_passing_through: Cell<bool>,
+    /// It is looking for a real function, in which the dynamic linker may call the program's `malloc`.
+    pub(crate) is_seeking: Cell<bool>,
 }
 
 rocscope_core::thread_word! { pub(crate) fn local() -> &Local = "rocscope_marker_thread" }
@@ -19,9 +21,17 @@ impl Local {
 
     #[inline]
     pub(crate) fn pass_through<R>(&self, real: impl FnOnce() -> R) -> R {
-        let before = self.is_passing_through.replace(true);
-        let result = real();
-        self.is_passing_through.set(before);
-        result
+        /// Another tool's callback in the real function may throw, or be cancelled.
+        struct Restore<'a>(&'a Cell<bool>, bool);
+
+        impl Drop for Restore<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                self.0.set(self.1);
+            }
+        }
+
+        let _restore = Restore(&self.is_passing_through, self.is_passing_through.replace(true));
+        real()
     }
 }

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use rocscope_core::library::{LoadedLibrary, next_symbol};
 use rocscope_core::settings::Settings;
-use rocscope_core::{RuntimeTable, Tracer, guarded};
+use rocscope_core::{RuntimeTable, Tracer, guarded, guarded_cold};
 use rocscope_hip_api::{COMPILER_TABLE, RUNTIME_TABLE};
 use rocscope_plugin::{Domain, Reason, Table};
 
@@ -144,7 +144,9 @@ unsafe extern "C" fn OnLoad(
     install();
     if let Some(address) = NonNull::new(table) {
         // SAFETY: it is ROCr's table, and the runtime is not open to other threads yet.
-        guarded(|| unsafe { attach(RuntimeTable { name: rocscope_hsa_hooks::TABLE, address }) });
+        guarded_cold(|| unsafe {
+            attach(RuntimeTable { name: rocscope_hsa_hooks::TABLE, address })
+        });
     }
     true
 }
@@ -170,7 +172,7 @@ unsafe extern "C" fn rocprofiler_register_library_api_table(
     id: *mut u64,
 ) -> c_int {
     install();
-    let real = guarded(|| {
+    let real = guarded_cold(|| {
         next_symbol(REGISTER_SYMBOL)
             .or_else(|| LoadedLibrary::find(REGISTER_LIBRARY)?.symbol(REGISTER_SYMBOL))
     });
@@ -185,7 +187,7 @@ unsafe extern "C" fn rocprofiler_register_library_api_table(
         return status;
     }
     // SAFETY: the runtime passes its name and that many live tables, before it first uses them.
-    guarded(|| unsafe {
+    guarded_cold(|| unsafe {
         let names: &[&'static str] = match CStr::from_ptr(name).to_bytes() {
             b"hsa" => &[rocscope_hsa_hooks::TABLE],
             b"hip" => &[RUNTIME_TABLE],
@@ -215,6 +217,7 @@ extern "C" fn before_constructors(caller: usize) {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     install();
     guarded(|| {
+        rocscope_core::note_constructors();
         let hip =
             (!has_hip_table()).then(|| LoadedLibrary::find(rocscope_hip_api::LIBRARY)).flatten();
         if let Some(hip) = hip.filter(|hip| hip.has_code_at(caller) && !registers_itself(hip)) {

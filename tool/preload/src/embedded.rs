@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_core::library::LoadedLibrary;
 use rocscope_core::plugins::{LoadedPlugin, Options};
-use rocscope_core::{Tracer, guarded};
+use rocscope_core::{Tracer, guarded_cold};
 use rocscope_plugin::abi::ModuleRef;
 use rocscope_plugin::abi::abi_stable::std_types::{ROption, RStr, RString};
 
@@ -27,7 +27,7 @@ unsafe extern "C" fn rocscope_start_plugin_1(
     module: ModuleRef,
     options: RStr<'_>,
 ) -> ROption<RString> {
-    let failure = guarded(|| {
+    let failure = guarded_cold(|| {
         crate::install();
         IS_IN_USE.store(true, Relaxed);
         if rocscope_hsa_hooks::runtime().is_none() && is_hsa_running() {

@@ -3,13 +3,29 @@
 //!
 //! In a process that never uses ROCm it makes no file, starts no thread and prints nothing.
 
+mod cancellation;
+mod direct;
 mod doors;
 mod embedded;
 mod process;
+mod sanitizers;
+mod unwinder;
 
+use rocscope_core::heap::Heap;
+use rocscope_core::plugins::{self, LoadError, LoadedPlugin, PluginSpec};
 use rocscope_core::settings::Settings;
-use rocscope_core::{Domain, Setup, Sink, Tracer, guarded, os, plugins};
+use rocscope_core::{Domain, Setup, Sink, Tracer, guarded, os};
 use rocscope_store::Writer;
+
+#[global_allocator]
+static HEAP: Heap = Heap;
+
+/// How often the library has allocated on the calling thread. A wrapper around `malloc` cannot see
+/// our heap, and this is how a test shows that a warm call does not use it.
+#[unsafe(no_mangle)]
+extern "C" fn rocscope_allocations_of_thread() -> u64 {
+    Heap::allocations_of_thread()
+}
 
 /// Inner hooks come first: the wrappers that time a call go around those that do work inside it.
 static DOMAINS: &[&dyn Domain] = &[
@@ -24,11 +40,16 @@ static DOMAINS: &[&dyn Domain] = &[
 
 /// Other libraries' constructors may run before ours, so every door calls this too.
 fn install() {
-    rocscope_core::install(setup);
+    rocscope_core::install(prepare);
 }
 
-fn setup() -> Setup {
+fn prepare() -> Box<dyn FnOnce() -> Setup> {
     let settings = Settings::from_environment();
+    let loaded = settings.plugins.iter().map(plugins::load).collect();
+    Box::new(|| setup(settings, loaded))
+}
+
+fn setup(settings: Settings, loaded: Vec<Result<LoadedPlugin, LoadError>>) -> Setup {
     let host_name = process::host_name();
     let open = |folder| match Writer::create(folder, &host_name, &settings) {
         Ok(writer) => Some(Box::new(writer) as Box<dyn Sink>),
@@ -40,17 +61,17 @@ fn setup() -> Setup {
             None
         }
     };
-    let load = |spec: &plugins::PluginSpec| {
-        let complain = |error: &plugins::LoadError| {
-            os::print_line(format_args!("rocscope: plugin {:?} {error}", spec.path))
-        };
-        plugins::load(spec).inspect_err(complain).ok()
+    let accept = |(spec, plugin): (&PluginSpec, Result<LoadedPlugin, LoadError>)| {
+        if let Err(error) = &plugin {
+            os::print_line(format_args!("rocscope: plugin {:?} {error}", spec.path));
+        }
+        plugin.ok()
     };
     Setup {
         domains: DOMAINS,
         sink: settings.run_folder.as_deref().and_then(open),
         process: process::definition(&host_name),
-        plugins: settings.plugins.iter().filter_map(load).collect(),
+        plugins: settings.plugins.iter().zip(loaded).filter_map(accept).collect(),
         settings,
     }
 }
@@ -60,6 +81,7 @@ fn setup() -> Setup {
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
         install();
+        guarded(cancellation::check_precedence);
     }
     construct
 };
@@ -70,7 +92,9 @@ static CONSTRUCTOR: extern "C" fn() = {
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = {
     extern "C" fn destruct() {
-        guarded(|| Tracer::started().map(Tracer::finish));
+        if let Some(tracer) = Tracer::started() {
+            tracer.finish();
+        }
     }
     destruct
 };

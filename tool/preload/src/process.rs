@@ -1,10 +1,9 @@
 //! What a trace says of the process itself.
 
-use std::ffi::{CStr, c_void};
-use std::ptr::NonNull;
+use std::ffi::CStr;
 
 use rocscope_core::clock::{now_ns, unix_ns};
-use rocscope_core::library::global_symbol;
+use rocscope_core::weak_function;
 use rocscope_plugin::{OwnedRecord, ProcessInfo, SystemOp};
 use rocscope_store::Place;
 
@@ -29,7 +28,8 @@ pub(crate) fn definition(host_name: &str) -> OwnedRecord {
     info.job_size = place.and_then(|place| place.size).map_or(0, u64::from);
     let now;
     (now, info.unix_time_ns) = clock_pair();
-    let command = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    // The process's own entry is empty once its main thread has ended.
+    let command = std::fs::read("/proc/thread-self/cmdline").unwrap_or_default();
     let text = [host_name.as_bytes(), command.strip_suffix(&[0]).unwrap_or(&command)].join(&0);
     OwnedRecord::new(SystemOp::Process)
         .with_thread(std::process::id())
@@ -49,7 +49,6 @@ fn clock_pair() -> (u64, u64) {
 
 /// The driver is asked, not the environment, so that a trace says so however that was loaded.
 fn simulated_gpus() -> u32 {
-    // SAFETY: that is the type of the simulated driver's function of this name.
-    let ask = |function| unsafe { std::mem::transmute::<NonNull<c_void>, extern "C" fn() -> u32>(function) }();
-    global_symbol(c"rocscope_simulated_gpus").map_or(0, ask)
+    weak_function! { fn ask() -> Option<extern "C" fn() -> u32> = "rocscope_simulated_gpus" }
+    ask().map_or(0, |ask| ask())
 }
