@@ -5,6 +5,7 @@
 //! prints what it saw as `KEY: VALUE` lines, which the tests compare with what the program did.
 
 mod arguments;
+mod blocking;
 mod buffers;
 mod calls;
 mod dump;
@@ -73,6 +74,8 @@ macro_rules! scenarios {
 
 scenarios! {
     "arguments" arguments::Arguments,
+    "blocking" blocking::Blocking,
+    "slow-to-retire" blocking::SlowToRetire,
     "buffers" buffers::Buffers,
     "calls" calls::Calls,
     "dump" dump::Dump,
