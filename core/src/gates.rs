@@ -188,11 +188,15 @@ impl Tracer {
         );
         let needs_care = !uses_counter() || gates.may_any_thread_be_paused();
         let stored = if gates.is_storing() { &self.stored } else { &OperationSet::new() };
-        let mut readers = self.domains.iter().filter(|domain| domain.reads_scope());
-        let needs_scope =
-            readers.any(|domain| stored.touches(domain.id()) || subscribed.touches(domain.id()));
+        let is_scope_read = |stored: &OperationSet| {
+            let mut readers = self.domains.iter().filter(|domain| domain.reads_scope());
+            readers.any(|domain| stored.touches(domain.id()) || subscribed.touches(domain.id()))
+        };
+        // A call that begins during a pause may launch its work after the resume.
+        let needs_scope = is_scope_read(&self.stored);
         // A range that is pushed during a pause may be open still when a kernel is named after it.
-        let needs_ranges = needs_scope || self.settings.switches.contains(Switches::RENAME_KERNELS);
+        let needs_ranges =
+            is_scope_read(stored) || self.settings.switches.contains(Switches::RENAME_KERNELS);
         for operation in Domain::ALL.iter().flat_map(|domain| domain.operations()) {
             let is_needed =
                 if operation.domain() == Domain::Marker { needs_ranges } else { needs_scope };

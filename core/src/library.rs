@@ -30,66 +30,147 @@ macro_rules! weak_function {
     };
 }
 
+/// How many copies of HIP, and of each ROCTx library, are traced in one process. Each copy needs
+/// its own set of wrappers, and they are made at compile time.
+pub const MAX_COPIES: usize = 4;
+
 /// A library that is in memory.
 pub struct LoadedLibrary {
     path: OsString,
     handle: OnceCell<Option<NonNull<c_void>>>,
+    /// What the linker has added to the addresses in its file.
+    base: usize,
+    /// The address of its dynamic section.
+    dynamic: Option<usize>,
     /// The addresses of its code.
     pub code: Vec<Range<usize>>,
     /// The addresses of its data that stays writable.
     pub data: Vec<Range<usize>>,
 }
 
-impl LoadedLibrary {
-    /// The first library whose file name begins with `stem`. Unlike a search for a symbol, this
-    /// finds one that was opened privately, as Python opens them.
-    pub fn find(stem: &str) -> Option<Self> {
-        struct Search<'a> {
-            stem: &'a str,
-            found: Option<LoadedLibrary>,
-        }
+/// What the linker says of a library while it lists them.
+struct Listed<'a> {
+    path: &'a [u8],
+    base: usize,
+    headers: &'a [libc::Elf64_Phdr],
+}
 
-        unsafe extern "C" fn visit(
-            info: *mut libc::dl_phdr_info,
-            _: usize,
-            search: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the linker passes a description that holds for this call, and our own pointer.
-            let (info, search) = unsafe { (&*info, &mut *search.cast::<Search<'_>>()) };
-            // SAFETY: the name is a string, which is empty for the program itself.
-            let path = unsafe { CStr::from_ptr(info.dlpi_name) };
-            let name = path.to_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default();
-            if !name.starts_with(search.stem.as_bytes()) {
-                return 0;
+impl Listed<'_> {
+    fn is_named(&self, stem: &str) -> bool {
+        let name = self.path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+        name.starts_with(stem.as_bytes())
+    }
+
+    /// The addresses of the segments that are of this kind and have these flags.
+    fn segments(&self, kind: u32, flags: u32) -> impl Iterator<Item = Range<usize>> {
+        let headers = self.headers.iter();
+        let matching =
+            headers.filter(move |header| header.p_type == kind && header.p_flags & flags == flags);
+        matching.map(|header| {
+            let start = self.base.wrapping_add(header.p_vaddr as usize);
+            start..start + header.p_memsz as usize
+        })
+    }
+
+    fn to_library(&self) -> LoadedLibrary {
+        // The front of the data is made read-only once it is relocated.
+        let sealed = self.segments(libc::PT_GNU_RELRO, 0);
+        let sealed_end = sealed.map(|sealed| sealed.end).max().unwrap_or(0);
+        let data = self.segments(libc::PT_LOAD, libc::PF_W);
+        let data = data.map(|data| data.start.max(sealed_end)..data.end);
+        LoadedLibrary {
+            path: OsStr::from_bytes(self.path).to_owned(),
+            handle: OnceCell::new(),
+            base: self.base,
+            dynamic: self.segments(libc::PT_DYNAMIC, 0).next().map(|dynamic| dynamic.start),
+            code: self.segments(libc::PT_LOAD, libc::PF_X).collect(),
+            data: data.filter(|data| !data.is_empty()).collect(),
+        }
+    }
+}
+
+/// The libraries that pass the test, in the order in which they were loaded.
+fn search(is_wanted: &dyn Fn(&Listed<'_>) -> bool) -> Vec<LoadedLibrary> {
+    struct Search<'a> {
+        is_wanted: &'a dyn Fn(&Listed<'_>) -> bool,
+        found: Vec<LoadedLibrary>,
+    }
+
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        search: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the linker passes a description that holds for this call, and our own pointer.
+        let (info, search) = unsafe { (&*info, &mut *search.cast::<Search<'_>>()) };
+        // SAFETY: the name is a string, which is empty for the program itself, and the linker gives
+        // the number of headers along with their address.
+        let listed = unsafe {
+            Listed {
+                path: CStr::from_ptr(info.dlpi_name).to_bytes(),
+                base: info.dlpi_addr as usize,
+                headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
             }
-            // SAFETY: the linker gives the number of headers along with their address.
-            let headers =
-                unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-            let segments = |kind: u32, flags: u32| {
-                let start = |header: &libc::Elf64_Phdr| (info.dlpi_addr + header.p_vaddr) as usize;
-                let matching = headers
-                    .iter()
-                    .filter(move |header| header.p_type == kind && header.p_flags & flags == flags);
-                matching.map(move |header| start(header)..start(header) + header.p_memsz as usize)
-            };
-            // The front of the data is made read-only once it is relocated.
-            let sealed_end =
-                segments(libc::PT_GNU_RELRO, 0).map(|sealed| sealed.end).max().unwrap_or(0);
-            let data = segments(libc::PT_LOAD, libc::PF_W)
-                .map(|data| data.start.max(sealed_end)..data.end);
-            search.found = Some(LoadedLibrary {
-                handle: OnceCell::new(),
-                path: OsStr::from_bytes(path.to_bytes()).to_owned(),
-                code: segments(libc::PT_LOAD, libc::PF_X).collect(),
-                data: data.filter(|data| !data.is_empty()).collect(),
-            });
-            1
+        };
+        if (search.is_wanted)(&listed) {
+            search.found.push(listed.to_library());
         }
+        0
+    }
 
-        let mut search = Search { stem, found: None };
-        // SAFETY: `visit` takes the pointer for what it is, and only during this call.
-        unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::from_mut(&mut search).cast()) };
-        search.found
+    let mut search = Search { is_wanted, found: Vec::new() };
+    // SAFETY: `visit` takes the pointer for what it is, and only during this call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::from_mut(&mut search).cast()) };
+    search.found
+}
+
+impl LoadedLibrary {
+    /// Every library whose file name begins with `stem`. Unlike a search for a symbol, this finds
+    /// those that were opened privately, as Python opens them.
+    pub fn all(stem: &str) -> Vec<Self> {
+        search(&|listed| listed.is_named(stem))
+    }
+
+    /// The first of [`all`](Self::all).
+    pub fn find(stem: &str) -> Option<Self> {
+        Self::all(stem).into_iter().next()
+    }
+
+    /// The library whose code or data is at this address.
+    pub fn containing(address: usize) -> Option<Self> {
+        let contains = |listed: &Listed<'_>| {
+            listed.segments(libc::PT_LOAD, 0).any(|segment| segment.contains(&address))
+        };
+        search(&contains).pop()
+    }
+
+    /// A number that no other loaded library has.
+    pub fn id(&self) -> usize {
+        self.base
+    }
+
+    /// Whether its own table of symbols has this one, to define it or to use it.
+    /// [`symbol`](Self::symbol) cannot tell: it also searches the libraries that this one needs.
+    pub fn mentions(&self, name: &CStr) -> bool {
+        let name = name.to_bytes_with_nul();
+        self.symbol_names().is_some_and(|names| names.windows(name.len()).any(|at| at == name))
+    }
+
+    fn symbol_names(&self) -> Option<&[u8]> {
+        const DT_NULL: usize = 0;
+        const DT_STRTAB: usize = 5;
+        const DT_STRSZ: usize = 10;
+        let dynamic = self.dynamic? as *const [usize; 2];
+        // SAFETY: a dynamic section is pairs of a tag and a value, and reading stops at its last.
+        let entries = (0..).map(|index| unsafe { dynamic.add(index).read() });
+        let entries = entries.take_while(|[tag, _]| *tag != DT_NULL);
+        let value =
+            |wanted| entries.clone().find(|[tag, _]| *tag == wanted).map(|[_, value]| value);
+        // The linker relocates the address in place, unless the section is read-only.
+        let names = value(DT_STRTAB)?;
+        let names = if names < self.base { self.base + names } else { names };
+        // SAFETY: the section gives the place and the size of the names, which are in the library.
+        Some(unsafe { std::slice::from_raw_parts(names as *const u8, value(DT_STRSZ)?) })
     }
 
     /// Whether the address is in its code.
@@ -99,13 +180,21 @@ impl LoadedLibrary {
 
     /// The address of one of its symbols. The library then stays loaded for good.
     pub fn symbol(&self, name: &CStr) -> Option<NonNull<c_void>> {
-        // SAFETY: the library is loaded already, so opening it runs none of its code.
-        let open =
-            || unsafe { Library::open(Some(&self.path), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok();
-        lookup(
-            self.handle.get_or_init(|| NonNull::new(open()?.into_raw())).as_ref()?.as_ptr(),
-            name,
-        )
+        lookup(self.handle()?.as_ptr(), name)
+    }
+
+    /// Keeps it in memory whatever the program closes, so that pointers into it stay good.
+    pub fn keep_loaded(&self) {
+        self.handle();
+    }
+
+    /// A handle of our own, which is never closed.
+    fn handle(&self) -> Option<NonNull<c_void>> {
+        *self.handle.get_or_init(|| {
+            // SAFETY: the library is loaded already, so opening it runs none of its code.
+            let library = unsafe { Library::open(Some(&self.path), RTLD_LAZY | libc::RTLD_NOLOAD) };
+            NonNull::new(library.ok()?.into_raw())
+        })
     }
 }
 

@@ -3,12 +3,13 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_plugin::abi::{HEADER_WORDS, IN_TICKS, first_word};
-use rocscope_plugin::{Operation, Payload};
+use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation, Payload, Reason};
 
 use crate::board::{Backlog, NOTICE_WORDS, Notice};
 use crate::clock::ticks;
 use crate::context::Audience;
 use crate::draft::Draft;
+use crate::indirect::{self, BY_AGENT, BY_WORKER, FLAGS};
 use crate::interest::Interest;
 use crate::lane::{IN_FLIGHT, SEEN};
 use crate::rarities::Rarities;
@@ -22,14 +23,16 @@ pub struct Launcher {
     /// The code of the operation of the call with the correlation id, or 0.
     call: u32,
     correlation: u64,
+    /// The stream's id, with the [`FLAGS`] of work whose origin is still to be resolved.
     stream: u64,
     tick: u64,
 }
 
 impl Launcher {
     /// The id of the stream that the call named, or 0.
+    #[inline]
     pub fn stream_id(&self) -> u64 {
-        self.stream
+        self.stream & !FLAGS
     }
 
     /// Shows the work on the board as unfinished.
@@ -96,6 +99,41 @@ impl Origin {
         Some(Self::new(thread, stored, correlation, rarities))
     }
 
+    /// As [`capture`](Self::capture), for a kernel. A kernel that no one wants still has an origin
+    /// if later kernels are known by their order, as a graph's and a worker's are.
+    #[inline(always)]
+    pub fn capture_launch(operations: &[Operation]) -> Option<Self> {
+        Self::capture(operations).or_else(Self::of_unwanted_launch)
+    }
+
+    #[inline(never)]
+    fn of_unwanted_launch() -> Option<Self> {
+        let thread = Thread::existing().filter(|thread| !thread.is_hidden())?;
+        let is_counted = thread.graphs.is_launching.get() || indirect::workers().is_some();
+        is_counted.then(|| Self::new(thread, 0, thread.outermost_call.get(), Rarities::default()))
+    }
+
+    /// Completes the origin of a kernel, now that its packet shows the agent and whether the kernel
+    /// is the program's or the runtime's own. It is called once for each kernel, in their order.
+    #[inline(always)]
+    pub fn resolve(&mut self, agent_id: u32, is_programs: bool) {
+        if self.launcher.stream & FLAGS != 0 {
+            self.resolve_indirect(agent_id, is_programs);
+        }
+    }
+
+    #[cold]
+    fn resolve_indirect(&mut self, agent_id: u32, is_programs: bool) {
+        if self.launcher.stream & BY_AGENT != 0 {
+            self.launcher.stream = indirect::stream_on(self.launcher.correlation, agent_id);
+        } else if is_programs
+            && let Some(workers) = indirect::workers()
+            && let Some(origin) = workers.take_launch(self.stream_id(), agent_id)
+        {
+            *self = origin;
+        }
+    }
+
     #[inline(never)]
     fn gather(thread: &'static Thread, correlation: u64, operations: &[Operation]) -> Rarities {
         let mut audience = Audience::default();
@@ -109,7 +147,13 @@ impl Origin {
         // SAFETY: the closure only reads the lane.
         let call = unsafe { thread.writer_if_open() }
             .map_or(0, |writer| writer.lane().open_operation(writer.producer.tag(), correlation));
-        let (thread_id, stream) = (thread.id.get(), thread.stream.get());
+        let thread_id = thread.id.get();
+        let mut stream = thread.stream.get();
+        if thread.outermost_call.get() == 0
+            && let Some(workers) = indirect::workers()
+        {
+            stream = workers.stream_of_calling_thread() | BY_WORKER;
+        }
         Self {
             launcher: Launcher { thread: thread_id, call, correlation, stream, tick: ticks() },
             stored,
@@ -147,7 +191,7 @@ impl Origin {
     /// The id of the stream that the call named, or 0.
     #[inline]
     pub fn stream_id(&self) -> u64 {
-        self.launcher.stream
+        self.launcher.stream_id()
     }
 
     /// Who launched it.
@@ -177,6 +221,9 @@ impl Origin {
                     writer.lane().count(IN_FLIGHT, operation.domain_id(), 1);
                     writer.lane().count(SEEN, operation.domain_id(), 1);
                 });
+            }
+            if self.launcher.stream & BY_WORKER != 0 {
+                note_no_origin(thread, operation);
             }
         }
     }
@@ -240,6 +287,13 @@ impl Origin {
     }
 }
 
+#[cold]
+fn note_no_origin(thread: &Thread, operation: Operation) {
+    if operation == KernelDispatchOp::Complete || operation == MemoryOp::Copy {
+        thread.tracer.board.note(operation.domain_id(), Reason::NO_ORIGIN, 1);
+    }
+}
+
 impl Frame {
     /// Begins a range that any thread may end, with the id and the audience of this brief call.
     pub fn start_range(&mut self) -> Option<Origin> {
@@ -260,6 +314,23 @@ impl Scope {
     #[inline]
     pub(crate) fn of(thread: &'static Thread, operation: Operation) -> Option<Self> {
         Interest::of(operation).contains(Interest::SCOPE).then_some(Self(thread))
+    }
+
+    /// That of the call that the calling thread is in, if that call is being followed.
+    pub fn current() -> Option<Self> {
+        let thread = Thread::existing().filter(|thread| !thread.is_hidden())?;
+        (thread.outermost_call.get() != 0).then_some(Self(thread))
+    }
+
+    /// The id of the stream that it goes to, or 0.
+    pub fn stream_id(self) -> u64 {
+        self.0.stream.get() & !FLAGS
+    }
+
+    /// It goes to several agents. Each pair is an agent's id and the id of its stream there.
+    pub fn set_streams(self, streams: Vec<(u32, u64)>) {
+        indirect::keep_streams(self.0.tracer, self.0.outermost_call.get(), streams);
+        self.0.stream.set(BY_AGENT);
     }
 
     /// It goes to the stream with this id.

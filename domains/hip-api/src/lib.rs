@@ -1,18 +1,26 @@
 //! The domain of HIP calls: a generated wrapper in every slot of HIP's two tables, through which
 //! all its exports jump from 6.1 on.
 
+mod further;
+mod graphs;
 mod hooks;
+mod launches;
 mod locate;
 mod scope;
+mod shape;
 mod stubs;
+mod table;
+mod workers;
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use rocscope_core::library::LoadedLibrary;
+use rocscope_core::library::{LoadedLibrary, MAX_COPIES};
 use rocscope_core::table::slots;
 use rocscope_core::{Domain, Nesting, RuntimeTable, Tracer};
-use rocscope_plugin::{HipOp, OperationSet, Reason, Record, SystemOp, Table};
+use rocscope_plugin::{HipOp, OperationSet, Reason, Record, SystemOp};
+
+use crate::table::{Queries, Table};
 
 pub use locate::{LIBRARY, locate};
 
@@ -52,6 +60,10 @@ mod compiler_table {
     rocscope_hip_sys::compiler_functions!(rocscope_core::wrappers);
 }
 
+/// How many tables of each kind have arrived. A process may have several copies of HIP.
+static RUNTIME_TABLES: AtomicUsize = AtomicUsize::new(0);
+static COMPILER_TABLES: AtomicUsize = AtomicUsize::new(0);
+
 /// The tables arrive as HIP is loaded, before the process has a ledger to note these in.
 static UNKNOWN_FUNCTIONS: AtomicUsize = AtomicUsize::new(0);
 static DOUBTFUL_FUNCTIONS: AtomicUsize = AtomicUsize::new(0);
@@ -65,7 +77,7 @@ impl Domain for HipApi {
     }
 
     fn sets_scope(&self) -> OperationSet {
-        let all = OperationSet::from(Table::HipRuntime);
+        let all = OperationSet::from(rocscope_plugin::Table::HipRuntime);
         all.iter().filter(|operation| !QUERIES.iter().any(|query| *operation == *query)).collect()
     }
 
@@ -74,24 +86,11 @@ impl Domain for HipApi {
         let all = || unsafe {
             slots(table.address.as_ptr(), HEADER_BYTES, table.address.cast::<usize>().read())
         };
-        let unknown = match table.name {
-            RUNTIME_TABLE => {
-                let hip = LoadedLibrary::find(LIBRARY);
-                let doubtful = hip.map_or_else(Vec::new, |hip| {
-                    stubs::misplaced(&hip, runtime_table::WRAPPERS.functions)
-                });
-                DOUBTFUL_FUNCTIONS.fetch_add(doubtful.len(), Relaxed);
-                runtime_table::WRAPPERS.install(all(), &doubtful);
-                hooks::install(all(), &doubtful);
-                runtime_table::WRAPPERS.unknown(all())
-            }
-            COMPILER_TABLE => {
-                compiler_table::WRAPPERS.install(all(), &[]);
-                compiler_table::WRAPPERS.unknown(all())
-            }
-            _ => 0,
-        };
-        UNKNOWN_FUNCTIONS.fetch_add(unknown, Relaxed);
+        match table.name {
+            RUNTIME_TABLE => attach_runtime_table(table.address.addr().get(), all()),
+            COMPILER_TABLE => attach_compiler_table(all()),
+            _ => {}
+        }
         if let Some(tracer) = Tracer::started() {
             tracer.note(
                 DOMAIN,
@@ -113,4 +112,50 @@ impl Domain for HipApi {
             .filter_map(|id| Tracer::started()?.definition(SystemOp::Stream.into(), id))
             .for_each(each);
     }
+}
+
+fn attach_runtime_table(address: usize, slots: &[AtomicPtr<()>]) {
+    const INSTALL: [fn(&Table<'_>); MAX_COPIES] =
+        [install::<0>, install::<1>, install::<2>, install::<3>];
+
+    let Some(install) = INSTALL.get(RUNTIME_TABLES.fetch_add(1, Relaxed)) else {
+        if let Some(tracer) = Tracer::get() {
+            tracer.note(DOMAIN, Reason::UNTRACED_COPY_OF_RUNTIME, 1);
+        }
+        return;
+    };
+    let misplaced = |hip| stubs::misplaced(&hip, runtime_table::WRAPPERS.functions);
+    let doubtful = LoadedLibrary::containing(address).map_or_else(Vec::new, misplaced);
+    DOUBTFUL_FUNCTIONS.fetch_add(doubtful.len(), Relaxed);
+    UNKNOWN_FUNCTIONS.fetch_add(runtime_table::WRAPPERS.unknown(slots), Relaxed);
+    install(&Table { slots, doubtful });
+}
+
+/// What is installed later runs around what is installed earlier.
+fn install<const COPY: usize>(table: &Table<'_>) {
+    Queries::keep(COPY, table);
+    if workers::are_in_use() {
+        workers::install::<COPY>(table);
+    }
+    launches::install::<COPY>(table);
+    if COPY == 0 {
+        runtime_table::WRAPPERS.install(table.slots, &table.doubtful);
+    } else {
+        further::install(further::runtime_table::FUNCTIONS, COPY, table);
+    }
+    hooks::install::<COPY>(table);
+    graphs::install::<COPY>(table);
+}
+
+fn attach_compiler_table(slots: &[AtomicPtr<()>]) {
+    match COMPILER_TABLES.fetch_add(1, Relaxed) {
+        0 => compiler_table::WRAPPERS.install(slots, &[]),
+        copy @ 1..MAX_COPIES => {
+            let table = Table { slots, doubtful: Vec::new() };
+            further::install(further::compiler_table::FUNCTIONS, copy, &table);
+        }
+        // The ledger has this copy by its other table.
+        _ => return,
+    }
+    UNKNOWN_FUNCTIONS.fetch_add(compiler_table::WRAPPERS.unknown(slots), Relaxed);
 }

@@ -14,8 +14,8 @@ use rocscope_core::library::LoadedLibrary;
 use crate::stubs::Stub;
 use crate::{COMPILER_TABLE, RUNTIME_TABLE};
 
-/// How the file name of HIP's library begins.
-pub const LIBRARY: &str = "libamdhip64.so";
+/// How the file name of HIP's library begins. A wheel may add a hash before `.so`.
+pub const LIBRARY: &str = "libamdhip64";
 
 const RUNTIME_SLOTS: RangeInclusive<usize> = 400..=2000;
 const COMPILER_SLOTS: RangeInclusive<usize> = 9..=100;

@@ -1,12 +1,12 @@
-//! The stream and the graph that a call's arguments name, as ids that are never used again.
+//! The stream that a call's arguments name, as an id that is never used again.
 
 use std::any::Any;
 use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use dashmap::DashMap;
-use rocscope_core::{GraphLaunch, Scope, Tracer, guarded};
+use rocscope_core::{Scope, Tracer, guarded};
 use rocscope_hip_sys::{HIP_LAUNCH_CONFIG, hipGraphExec_t, hipLaunchConfig_t, hipStream_t};
 use rocscope_plugin::{Address, HipOp, Operation, OwnedRecord, StreamInfo, SystemOp};
 use rustc_hash::FxBuildHasher;
@@ -20,9 +20,6 @@ const PER_THREAD: u64 = 2;
 struct Known {
     streams: DashMap<u64, u64, FxBuildHasher>,
     last_stream_id: AtomicU64,
-    /// Each graph's id, and how often it has been launched.
-    graphs: DashMap<u64, (u32, u64), FxBuildHasher>,
-    last_graph_id: AtomicU32,
 }
 
 /// Rises whenever an address may have come to mean another stream.
@@ -48,16 +45,21 @@ pub(crate) fn set_scope<T: Any>(scope: Option<Scope>, operation: Operation, argu
             })
     };
     // A stream that is to be destroyed has been forgotten already.
-    if let Some(address) = stream.map(|stream| stream as u64)
-        && ![0, LEGACY].contains(&address)
-        && operation != HipOp::StreamDestroy
-    {
-        scope.set_stream(stream_id(address));
+    if let Some(stream) = stream.filter(|_| operation != HipOp::StreamDestroy) {
+        set_stream(scope, stream as u64);
     }
     if let Some(graph) = argument.downcast_ref::<hipGraphExec_t>()
         && (operation == HipOp::GraphLaunch || operation == HipOp::GraphLaunchSpt)
     {
-        set_graph(scope, *graph as u64);
+        crate::graphs::launch(scope, *graph as u64);
+    }
+}
+
+/// Says that the call's work goes to the stream at this address, unless that is the default.
+#[inline(always)]
+pub(crate) fn set_stream(scope: Scope, address: u64) {
+    if ![0, LEGACY].contains(&address) {
+        scope.set_stream(stream_id(address));
     }
 }
 
@@ -96,31 +98,21 @@ pub(crate) fn define_stream(address: u64) -> Option<u64> {
     Some(info.id)
 }
 
-pub(crate) fn forget_stream(address: u64) {
-    known().map(|known| known.streams.remove(&address));
-    GENERATION.fetch_add(1, Relaxed);
+/// The id of the stream that the program has created at this address, if there is one.
+pub(crate) fn existing_stream_id(address: u64) -> Option<u64> {
+    known()?.streams.get(&address).filter(|_| address != PER_THREAD).map(|id| *id)
 }
 
-pub(crate) fn forget_graph(address: u64) {
-    known().map(|known| known.graphs.remove(&address));
+/// Returns the id that the stream at this address had.
+pub(crate) fn forget_stream(address: u64) -> Option<u64> {
+    let forgotten = known()?.streams.remove(&address);
+    GENERATION.fetch_add(1, Relaxed);
+    forgotten.map(|(_, id)| id)
 }
 
 /// The ids of the streams that exist.
 pub(crate) fn live_stream_ids() -> Vec<u64> {
     known().iter().flat_map(|known| &known.streams).map(|entry| *entry.value()).collect()
-}
-
-#[inline(never)]
-fn set_graph(scope: Scope, address: u64) {
-    let Some(known) = known() else { return };
-    guarded(|| {
-        let mut graph = known
-            .graphs
-            .entry(address)
-            .or_insert_with(|| (known.last_graph_id.fetch_add(1, Relaxed) + 1, 0));
-        graph.1 += 1;
-        scope.set_graph(GraphLaunch::new(graph.0, graph.1));
-    });
 }
 
 fn known() -> Option<&'static Known> {

@@ -64,7 +64,7 @@ fn move_write_index(
 ) -> u64 {
     let Some((runtime, queue)) = runtime().zip(queues::find(queue)) else { return real() };
     let moved = guarded(|| {
-        let mut origin = Origin::capture(&[COMPLETE, ENQUEUE, COPY]);
+        let mut origin = Origin::capture_launch(&[COMPLETE, ENQUEUE, COPY]);
         if runtime.tracer.settings.switches.contains(Switches::RENAME_KERNELS) {
             origin = origin.map(Origin::named_after_range);
         }

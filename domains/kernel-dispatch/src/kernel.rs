@@ -3,16 +3,15 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocscope_core::Origin;
+use rocscope_core::{NodeKind, Origin};
 use rocscope_hsa_hooks::{Runtime, attribute, timing};
 use rocscope_hsa_sys::hsa_agent_t;
-use rocscope_plugin::{
-    Dispatch, Domain, GraphNode, KernelInfo, MemoryCopy, QueueInfo, Reason, Record,
-};
+use rocscope_plugin::{Dispatch, GraphNode, QueueInfo, Reason};
 
+use crate::blit::Copies;
 use crate::packet::{Packet, Sizes};
 use crate::recent::KnownKernel;
-use crate::{COMPLETE, COPY, DOMAIN, ENQUEUE, blit};
+use crate::{COMPLETE, COPY, DOMAIN, ENQUEUE};
 
 static LAST_DISPATCH_ID: AtomicU64 = AtomicU64::new(0);
 
@@ -26,15 +25,15 @@ pub(crate) struct Kernel {
     pub(crate) launch_number: u64,
     graph: GraphNode,
     sizes: Sizes,
-    /// The copy that it makes, if it is one of HIP's own and someone wants copies.
-    copy: Option<Box<MemoryCopy>>,
+    /// The copies that it makes, if it is one of HIP's own and someone wants copies.
+    copy: Option<Box<Copies>>,
 }
 
 /// A launch that is in the ledger.
 pub(crate) struct Admitted {
     dispatch_id: u64,
     kernel_id: u64,
-    copy: Option<Box<MemoryCopy>>,
+    copy: Option<Box<Copies>>,
 }
 
 impl Kernel {
@@ -49,8 +48,9 @@ impl Kernel {
         if known.is_some_and(|kernel| kernel.is_left_out) {
             origin.leave_unstored(COMPLETE);
         }
-        let blit = known.filter(|kernel| kernel.is_copy && origin.is_wanted_as(COPY));
-        let copy = blit.and_then(|kernel| copy_of(runtime, kernel.loaded.definition(), packet));
+        let blit =
+            known.filter(|kernel| kernel.kind == NodeKind::Copy && origin.is_wanted_as(COPY));
+        let copy = blit.and_then(|kernel| Copies::of(runtime, kernel.loaded.definition(), packet));
         if !origin.is_wanted_as(COMPLETE) && !origin.is_wanted_as(ENQUEUE) && copy.is_none() {
             return None;
         }
@@ -59,8 +59,8 @@ impl Kernel {
         }
         let dispatch_id = LAST_DISPATCH_ID.fetch_add(1, Relaxed) + 1;
         origin.begin(COMPLETE);
-        if copy.is_some() {
-            origin.begin(COPY);
+        if let Some(copies) = &copy {
+            copies.begin(origin);
         }
         Some(Admitted { dispatch_id, kernel_id: known.map_or(0, |kernel| kernel.id), copy })
     }
@@ -114,22 +114,10 @@ impl Kernel {
         (dispatch.timing, [dispatch.raw_start_ns, dispatch.raw_end_ns]) =
             (judged.timing, judged.raw_ns);
         origin.finish(COMPLETE, judged.times_ns, &dispatch);
-        if let Some(mut copy) = copy {
-            (copy.dispatch_id, copy.enqueue_ns) = (dispatch.id, dispatch.enqueue_ns);
-            (copy.range_id, copy.stream_id, copy.graph) =
-                (dispatch.range_id, dispatch.stream_id, dispatch.graph);
-            (copy.timing, [copy.raw_start_ns, copy.raw_end_ns]) = (judged.timing, judged.raw_ns);
-            origin.finish(COPY, judged.times_ns, &*copy);
+        if let Some(copies) = copy {
+            copies.finish(runtime, &mut origin, &dispatch, judged.times_ns);
         }
     }
-}
-
-#[cold]
-fn copy_of(runtime: &Runtime, kernel: Record<'_>, packet: Packet) -> Option<Box<MemoryCopy>> {
-    let argument_bytes = kernel.payload::<KernelInfo>()?.kernarg_bytes;
-    let copy = blit::copy(runtime, kernel.text_bytes(), packet.arguments(), argument_bytes);
-    runtime.tracer.note(Domain::Memory, Reason::UNKNOWN_BLIT, copy.is_none().into());
-    copy.map(Box::new)
 }
 
 /// The runtime converts to the driver's system clock, which is `CLOCK_BOOTTIME` in nanoseconds.

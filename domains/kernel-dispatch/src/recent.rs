@@ -4,7 +4,7 @@
 use std::sync::OnceLock;
 
 use rocscope_code_object::LoadedKernel;
-use rocscope_core::Tracer;
+use rocscope_core::{NodeKind, Tracer};
 use rocscope_plugin::abi::PAYLOAD;
 
 use crate::blit;
@@ -16,8 +16,8 @@ pub(crate) struct KnownKernel {
     pub(crate) id: u64,
     /// The user's patterns keep it out of the stored trace.
     pub(crate) is_left_out: bool,
-    /// It is one of HIP's own, which copies.
-    pub(crate) is_copy: bool,
+    /// Whether it is the program's, or what HIP does with it.
+    pub(crate) kind: NodeKind,
 }
 
 pub(crate) struct RecentKernels([Option<KnownKernel>; 256]);
@@ -50,6 +50,6 @@ fn look_up(tracer: &Tracer, kernel_object: u64) -> Option<KnownKernel> {
         loaded,
         id: definition.field(PAYLOAD),
         is_left_out: filter.as_ref().is_some_and(|filter| !filter.admits(definition)),
-        is_copy: blit::is_copy(definition.text_bytes()),
+        kind: blit::kind_of(definition.text_bytes()),
     })
 }

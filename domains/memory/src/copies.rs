@@ -55,18 +55,18 @@ static UNREPORTED: Unreported = Unreported::new();
 /// The signal is null or exists.
 unsafe fn trace(
     signal: hsa_signal_t,
+    destination: u64,
     copy: impl FnOnce(&Runtime) -> Option<MemoryCopy>,
     submit: impl FnOnce() -> hsa_status_t,
 ) -> hsa_status_t {
     let watched = runtime().filter(|_| signal.handle != 0).and_then(|runtime| {
         guarded(|| {
-            let Some(origin) = Origin::capture(&[COPY]) else {
-                // So that the nodes after it have the same numbers whatever is traced.
-                GraphLaunch::next_node_of_current();
-                return None;
-            };
+            // First, so that the nodes after it have the same numbers whatever is traced.
+            let node = GraphLaunch::node_of_copy(destination, signal.handle);
+            let origin = Origin::capture(&[COPY])?;
             // The runtime does nothing for an empty copy, and leaves its signal as it is.
-            let copy = copy(runtime).filter(|copy| copy.bytes > 0)?;
+            let mut copy = copy(runtime).filter(|copy| copy.bytes > 0)?;
+            copy.graph = node;
             // SAFETY: the caller vouches for the signal.
             Some((unsafe { signals::watch(signal, Work::Copy) }, origin, copy))
         })?
@@ -85,8 +85,7 @@ fn add(ticket: Ticket, origin: Origin, mut copy: MemoryCopy) {
     static POLLED: Once = Once::new();
     POLLED.call_once(|| poller::add(&AllCopies));
 
-    (copy.range_id, copy.stream_id, copy.graph) =
-        (origin.range_id(), origin.stream_id(), GraphLaunch::next_node_of_current());
+    (copy.range_id, copy.stream_id) = (origin.range_id(), origin.stream_id());
     origin.begin(COPY);
     let mut copies = lock(&COPIES);
     copies.added += 1;
@@ -190,7 +189,7 @@ rocscope_hsa_hooks::hooks! { fn install;
             Some(describe(runtime, CopyPath::ASYNC, source, destination, bytes as u64))
         };
         // SAFETY: the arguments are the program's own.
-        unsafe { trace(signal, copy, || next(to, to_agent, from, from_agent, bytes, count, after, signal)) }
+        unsafe { trace(signal, to as u64, copy, || next(to, to_agent, from, from_agent, bytes, count, after, signal)) }
     }
 
     amd[hsa_amd_memory_async_copy_on_engine_fn] (
@@ -205,7 +204,7 @@ rocscope_hsa_hooks::hooks! { fn install;
         // SAFETY: the arguments are the program's own.
         unsafe {
             let submit = || next(to, to_agent, from, from_agent, bytes, count, after, signal, engine, force);
-            trace(signal, copy, submit)
+            trace(signal, to as u64, copy, submit)
         }
     }
 
@@ -234,7 +233,7 @@ rocscope_hsa_hooks::hooks! { fn install;
                 Some(copy)
             };
             let submit = || next(to, to_offset, from, from_offset, size, agent, direction, count, after, signal);
-            trace(signal, copy, submit)
+            trace(signal, to.as_ref().map_or(0, |to| to.base as u64), copy, submit)
         }
     }
 }

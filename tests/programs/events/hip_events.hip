@@ -15,6 +15,7 @@ template <class T> __global__ void scale(T *values) { *values *= 2; }
 
 extern "C" hipError_t hipLaunchKernel_spt(const void *, dim3, dim3, void **, size_t, hipStream_t);
 extern "C" hipError_t hipMemcpy_spt(void *, const void *, size_t, hipMemcpyKind);
+extern "C" hipError_t hipMemset_spt(void *, int, size_t);
 extern "C" int hsa_iterate_agents(int (*)(uint64_t, void *), void *);
 
 template <class... Arguments> static uint64_t roctx(const char *name, Arguments... arguments) {
@@ -147,6 +148,109 @@ static void copies() {
     OK(hipHostFree(host.at));
     OK(hipFree(first.at));
     OK(hipFree(peer.at));
+}
+
+template <class Element> static hipArray *new_array(size_t width, size_t height, size_t depth) {
+    hipChannelFormatDesc format = hipCreateChannelDesc<Element>();
+    hipArray *array;
+    OK(hipMalloc3DArray(&array, &format, make_hipExtent(width, height, depth), 0));
+    return array;
+}
+
+// One end of a copy of a box: an array, or else a buffer with rows of 512 bytes.
+struct BoxEnd {
+    hipArray *array;
+    Buffer buffer;
+    BoxEnd(hipArray *array) : array(array), buffer{nullptr, 1} {}
+    BoxEnd(Buffer buffer) : array(nullptr), buffer(buffer) {}
+    hipPitchedPtr pitched() const { return array ? hipPitchedPtr{} : hipPitchedPtr{buffer.at, 512, 512, 8}; }
+};
+
+// The box is `width` by 3 by 2. Its width is in elements if either end is an array.
+static void box(const char *name, BoxEnd from, BoxEnd to, size_t width, size_t element_bytes, hipStream_t stream) {
+    hipMemcpy3DParms copy = {};
+    copy.srcArray = from.array, copy.srcPtr = from.pitched();
+    copy.dstArray = to.array, copy.dstPtr = to.pitched();
+    copy.extent = make_hipExtent(width, 3, 2), copy.kind = hipMemcpyDefault;
+    step(name, from.buffer, to.buffer, 6 * width * element_bytes, stream,
+         [&] { return hipMemcpy3DAsync(&copy, stream); });
+}
+
+static void arrays() {
+    Buffer host = pinned(), device = on_gpu(0), pageable{(char *)calloc(1, BUFFER_BYTES), 0}, array{nullptr, 1};
+    hipStream_t stream = new_stream();
+    hipArray *line = new_array<unsigned char>(300, 0, 0), *plane = new_array<float>(64, 32, 0);
+    const hipMemcpyKind up = hipMemcpyHostToDevice, down = hipMemcpyDeviceToHost, across = hipMemcpyDeviceToDevice;
+    step("line-up", host, array, 101, nullptr, [&] { return hipMemcpyHtoA(line, 7, host.at, 101); });
+    step("line-down", array, host, 102, nullptr, [&] { return hipMemcpyAtoH(host.at, line, 7, 102); });
+    step("plane-up", host, array, 40 * 5, stream,
+         [&] { return hipMemcpy2DToArrayAsync(plane, 4, 1, host.at + 64, 128, 40, 5, up, stream); });
+    step("plane-down", array, host, 44 * 6, stream,
+         [&] { return hipMemcpy2DFromArrayAsync(host.at + 64, 128, plane, 4, 1, 44, 6, down, stream); });
+    step("pageable-plane-up", pageable, array, 256 * 32, nullptr,
+         [&] { return hipMemcpy2DToArray(plane, 0, 0, pageable.at, 256, 256, 32, up); });
+    step("pageable-plane-down", array, pageable, 256 * 31, nullptr,
+         [&] { return hipMemcpy2DFromArray(pageable.at, 256, plane, 0, 0, 256, 31, down); });
+    step("plane-in", device, array, 48 * 7, stream,
+         [&] { return hipMemcpy2DToArrayAsync(plane, 0, 0, device.at + 32, 128, 48, 7, across, stream); });
+    step("plane-out", array, device, 52 * 8, stream,
+         [&] { return hipMemcpy2DFromArrayAsync(device.at + 32, 128, plane, 0, 0, 52, 8, across, stream); });
+
+    hipArray *volume = new_array<float4>(16, 8, 4), *narrow = new_array<ushort2>(16, 8, 4);
+    box("volume-up", host, volume, 9, sizeof(float4), stream);
+    box("volume-down", volume, host, 10, sizeof(float4), stream);
+    box("volume-in", device, narrow, 11, sizeof(ushort2), stream);
+    box("volume-across", volume, new_array<float4>(16, 8, 4), 12, sizeof(float4), stream);
+    box("narrow-across", narrow, new_array<ushort2>(16, 8, 4), 13, sizeof(ushort2), nullptr);
+    printf("buffers %zu %zu\n", (size_t)host.at, (size_t)device.at);
+}
+
+__attribute__((used)) __device__ char variable[100000];
+
+static void rarer_copies() {
+    Buffer host = pinned(), first = on_gpu(0), second = on_gpu(0), symbol{nullptr, 1};
+    hipStream_t stream = new_stream();
+    step("to-symbol", host, symbol, 90001, stream,
+         [&] { return hipMemcpyToSymbolAsync(HIP_SYMBOL(variable), host.at, 90001, 8, hipMemcpyHostToDevice, stream); });
+    step("from-symbol", symbol, first, 90002, stream,
+         [&] { return hipMemcpyFromSymbolAsync(first.at, HIP_SYMBOL(variable), 90002, 8, hipMemcpyDeviceToDevice, stream); });
+    step("driver-up", host, first, 90003, stream, [&] { return hipMemcpyHtoDAsync(first.at, host.at, 90003, stream); });
+    step("driver-down", first, host, 90004, stream, [&] { return hipMemcpyDtoHAsync(host.at, first.at, 90004, stream); });
+    step("driver-across", first, second, 90005, stream,
+         [&] { return hipMemcpyDtoDAsync(second.at, first.at, 90005, stream); });
+    step("with-stream", first, host, 90006, stream,
+         [&] { return hipMemcpyWithStream(host.at, first.at, 90006, hipMemcpyDefault, stream); });
+    box("box-up", host, first, 100, 1, stream);
+    box("box-across", first, second, 101, 1, stream);
+
+    using Batch = hipError_t(void **, void **, size_t *, size_t, void *, size_t *, size_t, size_t *, hipStream_t);
+    if (Batch *batch = (Batch *)dlsym(RTLD_DEFAULT, "hipMemcpyBatchAsync")) {
+        void *to[] = {second.at, second.at + 100000}, *from[] = {first.at, first.at + 100000};
+        size_t sizes[] = {70001, 70002}, failed;
+        step("batch", first, second, 140003, stream,
+             [&] { return batch(to, from, sizes, 2, nullptr, nullptr, 0, &failed, stream); });
+    }
+}
+
+// Each fill is in a range of its own, and prints its bytes and its stream.
+static void fills() {
+    char *at = on_gpu(0).at;
+    hipStream_t stream = new_stream();
+    auto fill = [](const char *name, size_t bytes, hipStream_t stream, auto how) {
+        Range range(name);
+        OK(how());
+        OK(hipStreamSynchronize(stream));
+        printf("%s %zu %zu\n", name, bytes, (size_t)stream);
+    };
+    fill("unaligned", 1001, stream, [&] { return hipMemsetAsync(at + 3, 1, 1001, stream); });
+    fill("halves", 2 * 1002, stream, [&] { return hipMemsetD16Async(at, 1, 1002, stream); });
+    fill("words", 4 * 1003, stream, [&] { return hipMemsetD32Async(at, 1, 1003, stream); });
+    fill("rows", 100 * 4, stream, [&] { return hipMemset2DAsync(at, 256, 1, 100, 4, stream); });
+    fill("box", 101 * 8 * 2, stream,
+         [&] { return hipMemset3DAsync({at, 256, 256, 8}, 1, make_hipExtent(101, 8, 2), stream); });
+    fill("per-thread", 1004, hipStreamPerThread, [&] { return hipMemset_spt(at, 1, 1004); });
+    fill("default", 1005, nullptr, [&] { return hipMemset(at, 1, 1005); });
+    fill("value", 4, stream, [&] { return hipStreamWriteValue32(stream, at, 1, 0); });
 }
 
 // Makes and destroys streams until one has the address of an earlier one. Kernels count from 100.
@@ -339,6 +443,9 @@ int main(int argc, char **argv) {
     EXPECT(argc == 2);
 #define SCENARIO(name) if (!strcmp(argv[1], #name)) return name(), 0
     SCENARIO(copies);
+    SCENARIO(arrays);
+    SCENARIO(rarer_copies);
+    SCENARIO(fills);
     SCENARIO(streams);
     SCENARIO(graphs);
     SCENARIO(large_graph);

@@ -110,10 +110,11 @@ fn a_stuck_copy_is_named_and_holds_no_later_one_back_even_with_profiling_switche
     assert!(run.stderr.contains("Still open\n  the oldest copy"), "{run}");
 }
 
-#[test]
-fn each_way_to_copy_in_hip_has_its_bytes_direction_agents_stream_and_call() {
-    let (outcome, mut wrong) = (&*HIP_COPIES, Vec::new());
-    assert_eq!(outcome.lines::<4>().len(), 22);
+/// Asserts that each step that the program printed has copies with its bytes, direction, agents,
+/// stream and call.
+#[track_caller]
+fn assert_steps_are_traced(outcome: &Outcome) {
+    let mut wrong = Vec::new();
     for (step, [bytes, from, to, stream]) in outcome.lines() {
         // HIP may make one copy in several parts.
         let parts = copies_of(outcome, step);
@@ -130,6 +131,76 @@ fn each_way_to_copy_in_hip_has_its_bytes_direction_agents_stream_and_call() {
         }
     }
     assert!(wrong.is_empty(), "{}\n{}", wrong.join("\n"), outcome.ended.run);
+}
+
+#[test]
+fn each_way_to_copy_in_hip_has_its_bytes_direction_agents_stream_and_call() {
+    assert_eq!(HIP_COPIES.lines::<4>().len(), 22);
+    assert_steps_are_traced(&HIP_COPIES);
+}
+
+#[test]
+fn copies_of_symbols_boxes_and_batches_are_traced_and_are_the_journals() {
+    let outcome = Outcome::of(scenario("rarer_copies"));
+    assert!(outcome.lines::<4>().len() >= 8, "{}", outcome.ended.run);
+    assert_steps_are_traced(&outcome);
+    assert_copies_match_journal(&outcome);
+}
+
+#[test]
+fn copies_to_from_and_between_arrays_are_traced() {
+    let outcome = Outcome::of(scenario("arrays"));
+    assert_eq!((outcome.lines::<4>().len(), outcome.copies().len()), (13, 13));
+    assert_steps_are_traced(&outcome);
+    outcome.trace.assert_matches_journal();
+    assert_eq!(outcome.trace.noted(Reason::UNKNOWN_BLIT), 0);
+
+    let [host, device] = outcome.printed("buffers")[0];
+    let copy = |step| copies_of(&outcome, step)[0].1;
+    let (up, out) = (copy("plane-up"), copy("plane-out"));
+    assert_eq!((up.source.0, up.rows), (host + 64, 5));
+    assert_eq!((out.destination.0, out.rows), (device + 32, 8));
+    assert_eq!(up.destination, out.source, "both are the same array");
+}
+
+#[test]
+fn each_way_to_fill_is_kernels_on_its_stream_that_fill_its_bytes() {
+    let outcome = Outcome::of(scenario("fills"));
+    let (kernels, dispatches) =
+        (outcome.trace.assert_matches_journal(), outcome.trace.dispatches());
+    let mut fills = outcome.journal();
+    fills.retain(|row| row.kind == Kind::Fill);
+    assert_eq!(outcome.lines::<2>().len(), 8);
+    for (step, [bytes, stream]) in outcome.lines() {
+        let mut filled = 0;
+        for (traced, executed) in &kernels {
+            let dispatch = dispatches[&traced.dispatch];
+            if outcome.range(dispatch.range_id) == step {
+                assert_eq!(outcome.stream_address(dispatch.stream_id), stream, "{step}");
+                let is_its =
+                    |fill: &&Row| (fill.queue, fill.index) == (executed.queue, executed.index);
+                filled += fills.iter().find(is_its).unwrap().bytes;
+            }
+        }
+        assert_eq!(filled, bytes, "{step}");
+    }
+}
+
+/// No HIP that the tests can have makes such a batch, so a program launches a kernel of that name.
+#[test]
+fn each_copy_of_a_batch_kernel_has_a_record_with_the_kernels_times() {
+    let batch = Traced::new(program("events/batch_blit.c")).args([program("events/batch_blit.cl")]);
+    let outcome = Outcome::of(batch);
+    let kernel = &outcome.trace.kernels[0];
+    let mut traced = Vec::new();
+    for (record, copy) in outcome.copies() {
+        assert_eq!([record.start_ns(), record.end_ns()], [kernel.start, kernel.end]);
+        assert_eq!((copy.dispatch_id, copy.timing), (kernel.dispatch, Timing::SHARED));
+        let [from, to] = agents(&copy);
+        traced.push([copy.source.0, from, copy.destination.0, to, copy.bytes]);
+    }
+    assert_eq!(traced, outcome.printed::<5>("copy"));
+    assert_eq!(outcome.trace.noted(Reason::SHARED_TIMES), 3);
 }
 
 #[test]

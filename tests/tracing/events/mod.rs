@@ -7,4 +7,5 @@ mod arguments;
 mod attribution;
 mod choosing;
 mod copies;
+mod launches;
 mod outcome;

@@ -20,7 +20,7 @@ use crate::harvest::{FIRST_ROOM, InFlight};
 use crate::kernel::Kernel;
 use crate::packet::{self, Kind, Packet};
 use crate::recent::RecentKernels;
-use crate::{DOMAIN, STEP_OF_7_2, pool};
+use crate::{DOMAIN, STEP_OF_7_2, blit, pool};
 
 /// A packet that waits this many rounds of the watchdog, whole but with no doorbell, is stranded.
 const ROUNDS_TO_STRAND: u32 = 2;
@@ -302,8 +302,11 @@ impl Submission {
             // SAFETY: the queue exists while it is held, and the index is within a lap of the read index.
             let packets =
                 waiting.map_while(|index| Some((index, unsafe { Packet::at(self.hsa, index) }?)));
-            for (index, _) in packets.filter(|(_, packet)| packet.kind() == Kind::Dispatch) {
-                self.early_nodes.entry(index).or_insert_with(|| graph.next_node());
+            for (index, packet) in packets.filter(|(_, packet)| packet.kind() == Kind::Dispatch) {
+                self.early_nodes.entry(index).or_insert_with(|| {
+                    let known = self.kernels.find(self.runtime.tracer, packet.kernel_object());
+                    graph.next_node(blit::graph_work(self.runtime, known, packet))
+                });
             }
         }
     }

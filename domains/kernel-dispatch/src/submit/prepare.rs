@@ -2,7 +2,7 @@
 //! signal or has its own watched.
 
 use rocscope_core::os::prepare_to_write;
-use rocscope_core::{Launcher, Origin};
+use rocscope_core::{Launcher, NodeKind, Origin};
 use rocscope_hsa_hooks::signals::{self, Work};
 use rocscope_plugin::{GraphNode, Reason};
 
@@ -10,7 +10,8 @@ use super::{Launch, Submission};
 use crate::harvest::{Evidence, InFlight, Task};
 use crate::kernel::Kernel;
 use crate::packet::{Kind, Packet};
-use crate::{DOMAIN, ENQUEUE, pool};
+use crate::recent::KnownKernel;
+use crate::{DOMAIN, ENQUEUE, blit, pool};
 
 impl Submission {
     #[inline(always)]
@@ -26,9 +27,12 @@ impl Submission {
         let known = self.kernels.find(self.runtime.tracer, packet.kernel_object());
         // Launches in a pause count too, or ranks that were resumed at different moments would differ.
         let number = known.map_or(0, |kernel| kernel.loaded.count_launch());
-        let node = self.number_node(index);
+        let node = self.number_node(index, known, packet);
         let may_lend = !(self.is_read_back && self.ends_batch_of_graph(index));
         let mut origin = self.take_origin(index);
+        if let Some(origin) = &mut origin {
+            origin.resolve(self.info.agent_id, known.is_none_or(|it| it.kind == NodeKind::Kernel));
+        }
         let admitted =
             origin.as_mut().and_then(|it| Kernel::admit(self.runtime, packet, it, known));
         let (Some(origin), Some(admitted)) = (origin, admitted) else {
@@ -111,11 +115,13 @@ impl Submission {
 
     /// The place in its graph of the kernel with this index, whose origin has not been taken yet.
     #[inline(always)]
-    fn number_node(&mut self, index: u64) -> GraphNode {
+    fn number_node(&mut self, index: u64, known: Option<KnownKernel>, packet: Packet) -> GraphNode {
         let launch = self.launches.front().filter(|launch| launch.indices.contains(&index));
         launch.and_then(|launch| launch.graph.as_ref()).map_or_else(GraphNode::default, |graph| {
             let early = (!self.early_nodes.is_empty()).then(|| self.early_nodes.remove(&index));
-            early.flatten().unwrap_or_else(|| graph.next_node())
+            early
+                .flatten()
+                .unwrap_or_else(|| graph.next_node(blit::graph_work(self.runtime, known, packet)))
         })
     }
 

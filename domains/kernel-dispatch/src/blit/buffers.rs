@@ -1,62 +1,14 @@
-//! The copies that HIP makes with kernels of its own, read off those kernels' arguments.
+//! The arguments of HIP's kernels that copy between buffers, or fill them.
 //!
 //! HIP has changed the arguments under the same names. A layout is believed only if it adds up: the
-//! later two hold the end of the destination's aligned part besides its start and the size.
+//! later two of a copy hold the end of the destination's aligned part besides its start and the size.
 
-use rocscope_core::os::read_memory;
-use rocscope_hsa_hooks::Runtime;
-use rocscope_hsa_hooks::copies::{End, describe};
-use rocscope_plugin::{CopyPath, MemoryCopy};
+use std::ops::Range;
 
-const PREFIX: &[u8] = b"__amd_rocclr_copyBuffer";
-/// The rectangular kernels have the most: two pointers, padding, and three vectors of four.
-const MAX_WORDS: usize = 16;
+use super::{Arguments, Blit, low};
 
-#[derive(Debug, PartialEq, Eq)]
-struct Blit {
-    source: u64,
-    destination: u64,
-    bytes: u64,
-    rows: u64,
-}
-
-/// Whether the kernel with this symbol copies between buffers.
-#[inline]
-pub(crate) fn is_copy(symbol: &[u8]) -> bool {
-    symbol.starts_with(PREFIX) && !symbol.starts_with(b"__amd_rocclr_copyBufferToImage")
-}
-
-/// The copy that such a kernel makes with the arguments at this address.
-#[cold]
-pub(crate) fn copy(
-    runtime: &Runtime,
-    symbol: &[u8],
-    arguments: u64,
-    argument_bytes: u32,
-) -> Option<MemoryCopy> {
-    let mut bytes = [0; 8 * MAX_WORDS];
-    let length = bytes.len().min(argument_bytes as usize);
-    if !read_memory(arguments, &mut bytes[..length]) {
-        // The kernel will not read a GPU's memory for us. HIP has just written there from this process.
-        // SAFETY: the packet's arguments are that long, and stay until the kernel has run.
-        unsafe {
-            (arguments as *const u8)
-                .as_ref()
-                .map(|_| bytes.as_mut_ptr().copy_from(arguments as *const u8, length))?
-        };
-    }
-    let words = std::array::from_fn(|word| {
-        u64::from_le_bytes(std::array::from_fn(|byte| bytes[8 * word + byte]))
-    });
-    let Blit { source, destination, bytes, rows } = decode(symbol.strip_prefix(PREFIX)?, words)?;
-    let [source, destination] = [source, destination].map(|address| End { address, named: None });
-    let mut copy = describe(runtime, CopyPath::BLIT_KERNEL, source, destination, bytes);
-    copy.rows = rows;
-    Some(copy)
-}
-
-fn decode(variant: &[u8], words: [u64; MAX_WORDS]) -> Option<Blit> {
-    let low = |word: u64| word & u64::from(u32::MAX);
+/// The copy of the kernel whose symbol is `copyBuffer` and then `variant`.
+pub(super) fn decode(variant: &[u8], words: Arguments) -> Option<Blit> {
     let [source, destination, ..] = words;
     let at = |source_offset: u64, destination_offset: u64, bytes: u64, rows: u64| {
         Some(Blit {
@@ -94,6 +46,29 @@ fn decode(variant: &[u8], words: [u64; MAX_WORDS]) -> Option<Blit> {
         }
         _ => None,
     }
+}
+
+/// One copy of `copyBufferBatch`. It moves whole elements, and then the bytes that are left over.
+pub(super) fn batch_entry([source, destination, elements, sizes]: [u64; 4]) -> Option<Blit> {
+    let (element_bytes, last_bytes) = (low(sizes), sizes >> 32);
+    if !element_bytes.is_power_of_two() {
+        return None;
+    }
+    let bytes = elements.checked_mul(element_bytes)?.checked_add(last_bytes)?;
+    Some(Blit { source, destination, bytes, rows: 0 })
+}
+
+/// The addresses that `fillBufferAligned` fills.
+pub(super) fn fill(words: Arguments) -> Option<Range<u64>> {
+    // From 6.3 it begins with the buffer and the pattern.
+    let [start, pattern, _, end, ..] = words;
+    if start != 0 && pattern != 0 {
+        return Some(start..end);
+    }
+    // 6.1 has a pointer for each size of element, and sets one.
+    let size = words[..5].iter().position(|pointer| *pointer != 0)?;
+    let start = words[size].checked_add(words[7].checked_mul(1 << size)?)?;
+    Some(start..words[8])
 }
 
 #[cfg(test)]

@@ -1,0 +1,68 @@
+//! Work whose origin cannot be read off the thread that takes its slot in a queue.
+//!
+//! There are two such cases. One call may launch on several agents, with a stream for each. And a
+//! runtime may leave the launching to worker threads, which are inside no call. In both cases the
+//! [`Origin`] gets a flag in the high bits of its stream's id, and is
+//! [resolved](Origin::resolve) once its packet is known. Other work pays one test of those bits.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, OnceLock};
+
+use crate::os::lock;
+use crate::{Origin, Tracer};
+
+/// The call named a stream for each agent.
+pub(crate) const BY_AGENT: u64 = 1 << 63;
+/// The thread may be a worker, so the call and the range are not known.
+pub(crate) const BY_WORKER: u64 = 1 << 62;
+pub(crate) const FLAGS: u64 = BY_AGENT | BY_WORKER;
+
+/// A packet is nearly always resolved during its call. One that waits behind another thread's
+/// unfinished packet still finds its streams, unless this many such calls come in between.
+const KEPT_CALLS: usize = 256;
+
+/// What a domain knows of a runtime's worker threads.
+pub trait Workers: Sync {
+    /// The id of the stream that the calling thread works for, or 0. It runs no plugin code.
+    fn stream_of_calling_thread(&self) -> u64;
+
+    /// The origin of the next kernel of the program's on this stream, if that is certain.
+    fn take_launch(&self, stream_id: u64, agent_id: u32) -> Option<Origin>;
+}
+
+static WORKERS: OnceLock<&'static dyn Workers> = OnceLock::new();
+
+/// Says that this process's work is launched by worker threads.
+pub fn set_workers(workers: &'static dyn Workers) {
+    WORKERS.get_or_init(|| workers);
+}
+
+#[inline(always)]
+pub(crate) fn workers() -> Option<&'static dyn Workers> {
+    WORKERS.get().copied()
+}
+
+/// A call that launches on several agents.
+struct Call {
+    correlation: u64,
+    /// Each agent's id, and the id of the stream there.
+    streams: Vec<(u32, u64)>,
+}
+
+#[derive(Default)]
+struct RecentCalls(Mutex<VecDeque<Call>>);
+
+pub(crate) fn keep_streams(tracer: &Tracer, correlation: u64, streams: Vec<(u32, u64)>) {
+    let mut calls = lock(&tracer.local::<RecentCalls>().0);
+    calls.truncate(KEPT_CALLS - 1);
+    calls.push_front(Call { correlation, streams });
+}
+
+/// The id of the stream that the call with this id named for this agent, or 0.
+pub(crate) fn stream_on(correlation: u64, agent_id: u32) -> u64 {
+    let Some(tracer) = Tracer::started() else { return 0 };
+    let calls = lock(&tracer.local::<RecentCalls>().0);
+    let call = calls.iter().find(|call| call.correlation == correlation);
+    let stream = call.and_then(|call| call.streams.iter().find(|(agent, _)| *agent == agent_id));
+    stream.map_or(0, |(_, stream_id)| *stream_id)
+}
