@@ -28,7 +28,15 @@ const HSA: Runtime = Runtime {
     library: "libhsa-runtime64.so",
     domain: Domain::Hsa,
     stem: "hsa_",
-    bypassing: &["hsa_amd_image_get_info_max_dim", "hsa_ext_program_*", "hsa_ven_amd_pcs_*"],
+    bypassing: &[
+        "hsa_amd_image_get_info_max_dim",
+        "hsa_ext_image_create_v2",
+        "hsa_ext_image_data_get_info_v2",
+        "hsa_ext_image_destroy_v2",
+        "hsa_ext_image_mipmap_array_get_level",
+        "hsa_ext_program_*",
+        "hsa_ven_amd_pcs_*",
+    ],
     aliases: &[],
     old_endings: &[
         ("_acquire", "_scacquire"),

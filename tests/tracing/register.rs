@@ -13,7 +13,7 @@ use crate::markers::{assert_every_function_is_recorded, markers};
 use crate::traced::{Traced, hsa};
 
 /// A library that is linked to the stand-in for rocprofiler-register.
-fn registering(source: &str) -> PathBuf {
+pub(crate) fn registering(source: &str) -> PathBuf {
     let register = Program::new("tracing/rocprofiler-register.c").shared_library().build();
     let library = Program::new(source).shared_library().flag("-Wl,--no-as-needed");
     library.flag(register.to_str().unwrap()).build()

@@ -29,9 +29,9 @@ const START: Operation = MarkerCoreOp::RangeStartA.operation();
 static LAST_RANGE_ID: AtomicU64 = AtomicU64::new(0);
 static LAST_NAME_ID: AtomicU64 = AtomicU64::new(0);
 
-/// The ranges that have been started and not stopped, by id.
+/// The ranges that have been started and not stopped, by their library's id and their own.
 #[derive(Default)]
-struct StartedRanges(DashMap<u64, StartedRange, FxBuildHasher>);
+struct StartedRanges(DashMap<(usize, u64), StartedRange, FxBuildHasher>);
 
 struct StartedRange {
     origin: Origin,
@@ -138,14 +138,21 @@ pub(crate) unsafe fn pop(real: impl FnOnce() -> Option<i32>) -> i32 {
     if has_listeners(POP) { call(POP, |_| (), body, |_, _| ()) } else { body() }
 }
 
-pub(crate) unsafe fn start(message: *const c_char, real: impl FnOnce() -> Option<u64>) -> u64 {
+pub(crate) unsafe fn start(
+    library: usize,
+    message: *const c_char,
+    real: impl FnOnce() -> Option<u64>,
+) -> u64 {
     let keep = |frame: &mut Frame, id: u64| {
         let (origin, tracer) = frame.start_range().zip(Tracer::started())?;
         // SAFETY: the caller vouches for the string.
         let text = tracer.fit(START, unsafe { bytes_of(message) }).to_vec();
         let mut notice = tracer.notice();
         notice.iter_mut().for_each(|notice| origin.show_range(notice, START, &text));
-        tracer.local::<StartedRanges>().0.insert(id, StartedRange { origin, text, notice })
+        tracer
+            .local::<StartedRanges>()
+            .0
+            .insert((library, id), StartedRange { origin, text, notice })
     };
     let body = || real().unwrap_or_else(|| LAST_RANGE_ID.fetch_add(1, Relaxed) + 1);
     // SAFETY: the caller vouches for the string.
@@ -157,10 +164,10 @@ pub(crate) unsafe fn start(message: *const c_char, real: impl FnOnce() -> Option
     )
 }
 
-pub(crate) unsafe fn stop(id: u64, real: impl FnOnce() -> Option<()>) {
+pub(crate) unsafe fn stop(library: usize, id: u64, real: impl FnOnce() -> Option<()>) {
     guarded_entry(|| {
         let (_, StartedRange { origin, text, notice }) =
-            Tracer::started()?.local::<StartedRanges>().0.remove(&id)?;
+            Tracer::started()?.local::<StartedRanges>().0.remove(&(library, id))?;
         drop(notice);
         origin.stop_range(START, &text);
         Some(())

@@ -11,11 +11,16 @@ mod functions;
 mod local;
 mod tables;
 
-use rocscope_core::{Domain, RuntimeTable};
-use rocscope_plugin::{MarkerCoreOp, OperationSet};
+use rocscope_core::{Domain, RuntimeTable, Tracer};
+use rocscope_plugin::{MarkerCoreOp, OperationSet, Reason};
 
-pub use callback::{OLD_LIBRARY, listen_to};
+pub use callback::listen_to;
 pub use exports::*;
+
+/// How the file name of the old library begins. A wheel may add a hash before `.so`.
+pub const OLD_LIBRARY: &str = "libroctx64";
+/// The same for the new library, which is part of rocprofiler-sdk.
+pub const NEW_LIBRARY: &str = "librocprofiler-sdk-roctx";
 
 /// The names that the new library's three tables are attached under, in the order that it gives them.
 pub const TABLES: [&str; 3] = ["roctx_core", "roctx_control", "roctx_name"];
@@ -37,6 +42,23 @@ impl Domain for Markers {
         unsafe { tables::attach(table) }
     }
 }
+
+/// Puts in the ledger that a library is beyond the copies that can be traced.
+fn note_untraced_copy() {
+    if let Some(tracer) = Tracer::get() {
+        tracer.note(rocscope_plugin::Domain::Marker, Reason::UNTRACED_COPY_OF_RUNTIME, 1);
+    }
+}
+
+/// Calls one of `functions` for the library with this id. Each library counts its started ranges
+/// from 1, so the two functions for those have to know which it is.
+macro_rules! call_for {
+    ($library:expr, start($($argument:expr),*)) => { functions::start($library, $($argument),*) };
+    ($library:expr, stop($($argument:expr),*)) => { functions::stop($library, $($argument),*) };
+    ($library:expr, $function:ident($($argument:expr),*)) => { functions::$function($($argument),*) };
+}
+
+use call_for;
 
 /// Calls a macro with ROCTx's functions, table by table: each with its C name, its field, its
 /// function in `functions`, and its signature.

@@ -7,8 +7,6 @@ pub(crate) struct Local {
     pub(crate) level: Cell<i32>,
     /// It is in the real function, by way of our export, which has traced the call already.
     is_passing_through: Cell<bool>,
-    /// It is looking for a real function, in which the dynamic linker may call the program's `malloc`.
-    pub(crate) is_seeking: Cell<bool>,
 }
 
 rocscope_core::thread_word! { pub(crate) fn local() -> &Local = "rocscope_marker_thread" }

@@ -33,13 +33,15 @@ unsafe extern "C" fn rocscope_start_plugin_1(
         if rocscope_hsa_hooks::runtime().is_none() && is_hsa_running() {
             return Some("came too late: start it before the first HIP or HSA call".to_owned());
         }
-        LoadedLibrary::find(rocscope_marker::OLD_LIBRARY).inspect(rocscope_marker::listen_to);
+        LoadedLibrary::all(rocscope_marker::OLD_LIBRARY)
+            .iter()
+            .for_each(rocscope_marker::listen_to);
         let Some(tracer) = Tracer::get() else {
             return Some("the tracer could not start".to_owned());
         };
-        if let Some(hip) = LoadedLibrary::find(rocscope_hip_api::LIBRARY) {
+        for hip in LoadedLibrary::all(rocscope_hip_api::LIBRARY) {
             // SAFETY: the program is running, so its libraries are initialised; the caller vouches for the rest.
-            unsafe { crate::doors::locate_hip(&hip) };
+            unsafe { crate::arrivals::locate_hip(&hip) };
         }
         tracer.start_plugin(LoadedPlugin { module, options: Options::parse(&options) })
     });
@@ -50,7 +52,7 @@ unsafe extern "C" fn rocscope_start_plugin_1(
 fn is_hsa_running() -> bool {
     const MAJOR_VERSION: u32 = 0;
     type GetInfo = extern "C" fn(attribute: u32, into: *mut u16) -> u32;
-    let function = LoadedLibrary::find("libhsa-runtime64.so")
+    let function = LoadedLibrary::find(crate::arrivals::HSA_LIBRARY)
         .and_then(|hsa| hsa.symbol(c"hsa_system_get_info"));
     // SAFETY: that is the function's type, and this attribute has 16 bits.
     function.is_some_and(|function| unsafe { std::mem::transmute::<NonNull<c_void>, GetInfo>(function) }(MAJOR_VERSION, &mut 0) == 0)

@@ -3,6 +3,7 @@
 //!
 //! In a process that never uses ROCm it makes no file, starts no thread and prints nothing.
 
+mod arrivals;
 mod cancellation;
 mod direct;
 mod doors;

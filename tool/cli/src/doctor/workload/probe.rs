@@ -4,6 +4,7 @@ use std::ffi::{CString, c_char, c_int};
 
 use anyhow::Result;
 use libloading::os::unix::Library;
+use rocscope_core::library::LoadedLibrary;
 use serde::{Deserialize, Serialize};
 
 use super::library::{loaded_path, open};
@@ -82,9 +83,9 @@ fn try_library(
     let library = open(stem, loaded_path(HIP).as_deref()).map_err(|error| format!("{error:#}"))?;
     let path = loaded_path(stem).unwrap_or(stem.into()).display().to_string();
     let version = path.rsplit_once(&format!("{stem}.")).map(|(_, version)| version.to_owned());
-    // SAFETY: the symbol is not used. The search covers the library and those that it needs.
-    let registers = unsafe { library.get::<*const ()>("rocprofiler_register_library_api_table") };
-    let mut found = Found { path, version, registers: registers.is_ok(), failure: None };
+    let registers = LoadedLibrary::find(stem)
+        .is_some_and(|loaded| loaded.mentions(c"rocprofiler_register_library_api_table"));
+    let mut found = Found { path, version, registers, failure: None };
     found.failure = start(library, &mut found).err().map(|error| format!("{error:#}"));
     Ok(found)
 }
