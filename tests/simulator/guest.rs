@@ -18,18 +18,24 @@ fn an_allocator_may_stand_before_it_or_behind_it() {
     }
 }
 
-/// ROCr leaks memory and a thread of its own. With stacks of one caller, the suppressions cover what
-/// ROCr allocates itself, and not what the simulator allocates while ROCr calls it.
+/// ROCr has leaks of its own, and the thread sanitizer cannot see its atomics. The suppressions
+/// match the direct caller alone, so they do not cover the simulator when ROCr calls it.
 fn check_under(sanitizer: &str, scenarios: &[&str]) {
-    let suppressions = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&suppressions, "leak:libhsa-runtime64\nleak:libstdc++\nleak:libdrm\n").unwrap();
-    let path = suppressions.path().display();
-    let leak_options = format!("malloc_context_size=2:print_suppressions=0:suppressions={path}");
+    let folder = tempfile::tempdir().unwrap();
+    let suppressing = |name: &str, rules: &str| {
+        let path = folder.path().join(name);
+        fs::write(&path, rules).unwrap();
+        format!("suppressions={}", path.display())
+    };
+    let leaks = suppressing("leaks", "leak:libhsa-runtime64\nleak:libstdc++\nleak:libdrm\n");
+    let races = suppressing("races", "called_from_lib:libhsa-runtime64\n");
     for name in scenarios {
         let sanitized = |program: Program| program.flag(format!("-fsanitize={sanitizer}"));
-        let scenario = Scenario::hsa_built(name, sanitized).env("LSAN_OPTIONS", &leak_options);
         // Any report makes the exit status other than 0.
-        scenario.env("TSAN_OPTIONS", "report_thread_leaks=0").pass();
+        Scenario::hsa_built(name, sanitized)
+            .env("LSAN_OPTIONS", &format!("{leaks}:malloc_context_size=2"))
+            .env("TSAN_OPTIONS", &format!("{races}:report_thread_leaks=0"))
+            .pass();
     }
 }
 
