@@ -91,3 +91,14 @@ fn each_of_64_partitions_is_an_agent_with_its_own_kernel() {
         assert_eq!((executed.gpu, &kernel.agent), (gpu, &format!("Agent {}", gpu + 1)));
     }
 }
+
+/// The scenarios check the bytes. ROCr offers each kind of copy only on some architectures.
+#[test]
+fn copy_engines_broadcast_swap_and_follow_pointers() {
+    for scenario in ["broadcast_copy", "swap_copy"] {
+        on_current_rocr(scenario, "gfx942", 0x4c, 1);
+    }
+    for scenario in ["broadcast_copy", "swap_copy", "indirect_copy"] {
+        on_current_rocr(scenario, "gfx1250", 0x49, 1);
+    }
+}

@@ -450,6 +450,64 @@ static void copy_engine_queue(void) {
     OK(hsa_queue_destroy(descriptor.queue));
 }
 
+/* One operation of `hsa_amd_memory_async_batch_copy`, which only the current ROCr has. */
+typedef struct {
+    uint16_t version, type, entries;
+    hsa_signal_t done;
+    void *from;
+    hsa_agent_t from_agent;
+    uint64_t to_agent_or_agents;
+    void *to;
+    size_t bytes, other_bytes, unused[8];
+} batch_copy_t;
+
+enum { BATCH_BYTES = 1 << 16 };
+
+/* Runs the operation behind a signal that opens late. */
+static void run_batch(batch_copy_t copy) {
+    hsa_status_t (*submit_batch)(batch_copy_t *, uint32_t, uint32_t, hsa_signal_t *) =
+        dlsym(RTLD_DEFAULT, "hsa_amd_memory_async_batch_copy");
+    hsa_signal_t gate = new_signal();
+    copy.version = 1, copy.done = new_signal(), copy.from_agent = gpu, copy.bytes = BATCH_BYTES;
+    OK(submit_batch(&copy, 1, 1, &gate));
+    let_hardware_look();
+    EXPECT(hsa_signal_load_scacquire(copy.done) > 0);
+    hsa_signal_store_screlease(gate, 0);
+    wait_for(copy.done);
+}
+
+/* The host can read and write the simulator's device memory. */
+static char *filled(hsa_agent_t owner, char byte) {
+    return memset(allocate(owner, BATCH_BYTES), byte, BATCH_BYTES);
+}
+
+static int is_all(const char *memory, char byte) {
+    return memory[0] == byte && !memcmp(memory, memory + 1, BATCH_BYTES - 1);
+}
+
+static void broadcast_copy(void) {
+    char *to[] = {filled(cpu, 0), filled(cpu, 0), filled(cpu, 0)};
+    hsa_agent_t agents[] = {cpu, cpu, cpu};
+    run_batch((batch_copy_t){.type = 1, .entries = 3, .from = filled(gpu, 7), .to = to,
+                             .to_agent_or_agents = (uint64_t)agents});
+    for (int i = 0; i < 3; i++) EXPECT(is_all(to[i], 7));
+}
+
+static void swap_copy(void) {
+    char *first = filled(gpu, 1), *second = filled(cpu, 2);
+    run_batch((batch_copy_t){.type = 2, .from = first, .to = second,
+                             .to_agent_or_agents = cpu.handle, .other_bytes = BATCH_BYTES});
+    EXPECT(is_all(first, 2) && is_all(second, 1));
+}
+
+static void indirect_copy(void) {
+    char **pointers = (char **)filled(cpu, 0);
+    pointers[0] = filled(gpu, 7), pointers[1] = filled(cpu, 0);
+    run_batch((batch_copy_t){.type = 5, .from = &pointers[0], .to = &pointers[1],
+                             .to_agent_or_agents = cpu.handle});
+    EXPECT(is_all(pointers[1], 7));
+}
+
 enum { SHARED_BYTES = 4 << 20 };
 
 static void expect_word(const char *device, uint32_t expected) {
@@ -620,6 +678,9 @@ int main(int argc, char **argv) {
     SCENARIO(tour);
     SCENARIO(every_gpu);
     SCENARIO(copy_engine_queue);
+    SCENARIO(broadcast_copy);
+    SCENARIO(swap_copy);
+    SCENARIO(indirect_copy);
     SCENARIO(ipc);
     SCENARIO(ipc_peer);
     SCENARIO(stale_ipc_handle);
