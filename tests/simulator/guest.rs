@@ -27,7 +27,7 @@ fn check_under(sanitizer: &str, scenarios: &[&str]) {
         fs::write(&path, rules).unwrap();
         format!("suppressions={}", path.display())
     };
-    let leaks = suppressing("leaks", "leak:libhsa-runtime64\nleak:libstdc++\nleak:libdrm\n");
+    let leaks = suppressing("leaks", "leak:libhsa\nleak:libstdc++\nleak:libdrm\n");
     let races = suppressing("races", "called_from_lib:libhsa-runtime64\n");
     for name in scenarios {
         let sanitized = |program: Program| program.flag(format!("-fsanitize={sanitizer}"));

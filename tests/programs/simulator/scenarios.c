@@ -43,22 +43,28 @@ static void print_whether_stamped(hsa_queue_t *queue) {
     printf("%d", ((amd_signal_t *)packet.completion_signal.handle)->end_ts != 0);
 }
 
+/* Changes the bit alone. The current ROCr's own function also has the queue mapped again. */
+static void set_profiling_bit(hsa_queue_t *queue, int is_on) {
+    AMD_HSA_BITS_SET(((amd_queue_t *)queue)->queue_properties, AMD_QUEUE_PROPERTIES_ENABLE_PROFILING,
+                     is_on);
+}
+
 static void profiling_latch(void) {
     hsa_queue_t *late = new_queue(), *early = new_queue();
     print_whether_stamped(late);
-    OK(hsa_amd_profiling_set_profiler_enabled(late, 1));
+    set_profiling_bit(late, 1);
     print_whether_stamped(late);
     OK(hsa_amd_queue_set_priority(late, HSA_AMD_QUEUE_PRIORITY_HIGH)); /* maps it again */
     print_whether_stamped(late);
 
-    OK(hsa_amd_profiling_set_profiler_enabled(early, 1));
+    set_profiling_bit(early, 1);
     print_whether_stamped(early);
-    OK(hsa_amd_profiling_set_profiler_enabled(early, 0));
+    set_profiling_bit(early, 0);
     print_whether_stamped(early);
 
     hsa_queue_t *flushed = new_queue();
     run(flushed, barrier(HSA_PACKET_TYPE_BARRIER_AND, (hsa_signal_t){0}, (hsa_signal_t){0}));
-    OK(hsa_amd_profiling_set_profiler_enabled(flushed, 1));
+    set_profiling_bit(flushed, 1);
     print_whether_stamped(flushed);
 }
 
@@ -121,6 +127,9 @@ static void times(void) {
 static void false_times(void) {
     hsa_queue_t *queue = new_queue();
     OK(hsa_amd_profiling_set_profiler_enabled(queue, 1));
+    /* The current ROCr gives 0 for a timestamp from before it first read the GPU's clock. */
+    const char *faults = getenv("ROCSCOPE_SIM_FAULTS");
+    usleep(faults && strstr(faults, "offset") ? 510000 : 3000);
     for (int i = 0; i < 60; i++) {
         packet_t packet = dispatch("quick", BARRIER_BIT);
         uint64_t launched = boot_time();
