@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use object::{Object, ObjectSection};
 use rocscope_tests::{Program, simulator};
 
 use crate::scenario::Scenario;
@@ -59,4 +60,26 @@ fn the_process_ends_with_the_programs_last_thread() {
     let (output, journal) =
         Scenario::hsa_built("main_thread_exits", Program::on_current_rocr).pass();
     assert_eq!((output.as_str(), journal.kernel_names()), ("exit handlers ran", vec!["quick"]));
+}
+
+#[test]
+fn it_needs_nothing_but_the_c_library() {
+    const NEEDED: u64 = 1;
+    const GLIBC: [&str; 5] = ["libc.so", "ld-linux", "libdl.so", "libpthread.so", "librt.so"];
+
+    let bytes = fs::read(simulator()).unwrap();
+    let library = object::File::parse(&*bytes).unwrap();
+    let section = |name| library.section_by_name(name).unwrap().data().unwrap();
+    let (words, _) = section(".dynamic").as_chunks::<8>();
+    let name_at = |offset: [u8; 8]| {
+        let text = &section(".dynstr")[usize::from_le_bytes(offset)..];
+        std::ffi::CStr::from_bytes_until_nul(text).unwrap().to_str().unwrap()
+    };
+    let entries = words.chunks(2).filter(|entry| u64::from_le_bytes(entry[0]) == NEEDED);
+    let needed: Vec<&str> = entries.map(|entry| name_at(entry[1])).collect();
+    assert!(needed.contains(&"libc.so.6"), "{needed:?}");
+    assert!(
+        needed.iter().all(|name| GLIBC.iter().any(|part| name.starts_with(part))),
+        "{needed:?}"
+    );
 }

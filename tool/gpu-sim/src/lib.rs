@@ -26,6 +26,9 @@ mod model;
 mod shared_memory;
 mod symbol;
 mod sysfs;
+// The simulator is preloaded too, so it must not bring `libgcc_s` into the program either.
+#[path = "../../preload/src/unwinder.rs"]
+mod unwinder;
 
 use std::fmt::Display;
 use std::io::Write;
