@@ -100,6 +100,8 @@ impl Runtime {
         let probes = Program::new("tracing/probes.c").shared_library().build();
         let caller = Traced::new(program("tracing/call_exports.c"));
         let caller = caller.args([mode, self.library]).args(exports).env("LD_PRELOAD", &probes);
+        // Through rocprofiler-register the tracer would get HSA's table first, and be under the probes.
+        let caller = caller.env("HSA_TOOLS_DISABLE_REGISTER", "1");
         // HIP's few bypassing exports start HSA for real, and that has to work.
         if self.domain == Domain::Hsa { caller.env("HSA_TOOLS_LIB", &probes) } else { caller }
     }
