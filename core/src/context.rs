@@ -10,10 +10,9 @@ use std::sync::{Mutex, OnceLock};
 
 use rocscope_plugin::abi::{ContextFlags, HEADER_WORDS};
 use rocscope_plugin::{CorrelationOp, Operation, Record};
-use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use crate::catalog::{Key, key_of};
+use crate::catalog::{KeySet, key_of};
 use crate::delivery::Delivery;
 use crate::draft::Draft;
 use crate::lane::{LaneWriter, SEEN};
@@ -35,7 +34,7 @@ pub(crate) struct Context {
     pub(crate) dropped: AtomicU64,
     pub(crate) delivery: Delivery,
     /// The definitions that it has been told of, so that neither a restart nor a race tells it twice.
-    told: Mutex<FxHashSet<Key>>,
+    told: Mutex<KeySet>,
     next: OnceLock<&'static Context>,
 }
 
@@ -135,7 +134,7 @@ impl Context {
                 local.writer = self.delivery.new_lane(self);
             }
             local.writer.as_mut().is_some_and(|writer| {
-                let draft = draft.cut_to(writer.producer.segment_words());
+                let draft = draft.cut_to(writer.most_record_words());
                 let is_kept = writer.push(draft.length(), 0, |words| draft.write(words));
                 writer.lane().count(SEEN, 0, is_kept.into());
                 is_kept

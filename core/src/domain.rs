@@ -57,9 +57,6 @@ pub trait Domain: Sync {
     /// The runtime that owns the named table is about to shut down. It can still be called.
     fn detach(&self, _table: &str) {}
 
-    /// Gives the definition of each thing of its that exists now, for a late subscriber.
-    fn replay(&self, _each: &mut dyn FnMut(Record<'static>)) {}
-
     /// The bytes that one of its definitions stands for.
     fn contents(&self, _definition: Record<'_>) -> Result<Vec<u8>, String> {
         Err(format!("{} keeps no bytes", self.id()))

@@ -19,6 +19,7 @@ pub mod catalog;
 pub mod clock;
 mod context;
 mod delivery;
+pub mod disk;
 mod domain;
 mod draft;
 mod gates;

@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use rocscope_plugin::abi::{
-    FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, IN_TICKS, first_word, text_words, write_text,
+    FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, IN_TICKS, first_word, text_words,
 };
 use rocscope_plugin::{Operation, Reason, Record};
 
@@ -116,18 +116,11 @@ fn push_plain(operation: Operation, level: i32, text: &[u8]) -> Option<()> {
     let writer = unsafe { thread.writer_if_open() }?;
     let (entry, start) = thread.ranges.next(writer)?;
     let lane = *writer.lane();
-    // SAFETY: this is the lane's thread, and the closure only writes to the lane.
-    let words = unsafe {
-        lane.with_ranges(|area| {
-            let (fixed, rest) =
-                area.get_mut(start..start + SHORT_WORDS)?.split_first_chunk_mut()?;
-            let id = thread.ready_correlation_id()?;
-            let words = write_short_text(rest.try_into().ok()?, text);
-            *fixed = [first_word_of(operation, thread), counter(), 1, id, thread.range.replace(id)];
-            Some(words)
-        })?
-    };
-    entry.set(Entry { level, end: (start + WORDS_BEFORE_TEXT + words) as u16, kind: Kind::Plain });
+    let end = lane.set_open_range(start, text, || {
+        let id = thread.ready_correlation_id()?;
+        Some([first_word_of(operation, thread), counter(), 1, id, thread.range.replace(id)])
+    })?;
+    entry.set(Entry { level, end: end as u16, kind: Kind::Plain });
     writer.producer.raise_tag(ONE_RANGE);
     lane.count(SEEN, operation.domain_id(), 1);
     Some(())
@@ -163,45 +156,15 @@ fn push<'a>(
     text: &[u8],
 ) -> Option<&'a Cell<Entry>> {
     let ((entry, start), text) = (thread.ranges.next(writer)?, thread.tracer.fit(operation, text));
-    let end = start + WORDS_BEFORE_TEXT + text_words(text.len());
-    // SAFETY: this is the lane's thread, and the closure only writes to the lane.
-    unsafe {
-        writer.lane().with_ranges(|area| {
-            let (fixed, rest) = area.get_mut(start..end)?.split_first_chunk_mut()?;
-            write_text(rest, text);
-            let first = first_word_of(operation, thread);
-            *fixed = [first, ticks(), is_stored.into(), id, thread.range.replace(id)];
-            Some(())
-        })?;
-    }
+    writer.reserve_ranges(start + WORDS_BEFORE_TEXT + text_words(text.len()));
+    let end = writer.lane().set_open_range(start, text, || {
+        let first = first_word_of(operation, thread);
+        Some([first, ticks(), is_stored.into(), id, thread.range.replace(id)])
+    })?;
     entry.set(Entry { level, end: end as u16, kind: Kind::Ordinary });
     writer.producer.raise_tag(ONE_RANGE);
     writer.lane().count(SEEN, operation.domain_id(), is_stored.into());
     Some(entry)
-}
-
-/// As [`write_text`], by two moves that overlap. Returns how many of the words it took.
-#[inline(always)]
-fn write_short_text(words: &mut [u64; SHORT_TEXT_WORDS], text: &[u8]) -> usize {
-    #[inline(always)]
-    fn both_ends<const N: usize>(into: &mut [u8], text: &[u8]) {
-        into[..N].copy_from_slice(&text[..N]);
-        into[text.len() - N..text.len()].copy_from_slice(&text[text.len() - N..]);
-    }
-    let last = (text.len() + 3) / 8;
-    words[last] = 0;
-    let (length, into) = bytemuck::cast_slice_mut::<u64, u8>(words).split_at_mut(4);
-    length.copy_from_slice(&(text.len() as u32).to_le_bytes());
-    match text.len() {
-        32.. => both_ends::<32>(into, text),
-        16.. => both_ends::<16>(into, text),
-        8.. => both_ends::<8>(into, text),
-        4.. => both_ends::<4>(into, text),
-        2.. => both_ends::<2>(into, text),
-        1 => into[0] = text[0],
-        0 => {}
-    }
-    last + 1
 }
 
 impl Frame {
@@ -375,22 +338,5 @@ pub(crate) fn abandon_all(thread: &Thread) {
                 }
             }
         });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_short_text_of_any_length_is_laid_out_as_any_other() {
-        for length in 0..=SHORT_TEXT_BYTES {
-            let text = Vec::from_iter(1..=length as u8);
-            let (mut short, mut usual) =
-                ([u64::MAX; SHORT_TEXT_WORDS], [u64::MAX; SHORT_TEXT_WORDS]);
-            assert_eq!(write_short_text(&mut short, &text), text_words(length));
-            write_text(&mut usual[..text_words(length)], &text);
-            assert_eq!(short, usual, "{length}");
-        }
     }
 }

@@ -7,6 +7,9 @@
 //! The producer publishes with one store, of its position together with a 16-bit tag. The tag says
 //! what the thread has open, so no observer ever sees an event as both open and finished, or as
 //! neither.
+//!
+//! Between two segments the producer may leave its ring for a larger one. Positions go on counting,
+//! and the consumer follows when it has emptied the old ring.
 
 use std::ops::Range;
 
@@ -22,14 +25,32 @@ pub fn unpack(published: u64) -> (u64, u16) {
 }
 
 #[inline(always)]
-fn pack(position: u64, tag: u16) -> u64 {
+pub(crate) fn pack(position: u64, tag: u16) -> u64 {
     position << TAG_BITS | u64::from(tag)
+}
+
+/// One of the rings that a producer uses in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ring {
+    /// The position at which the producer came to it. Its first segment may be a short one.
+    pub first_position: u64,
+    /// The index of its first word in the memory.
+    pub start: u64,
+    /// Its size in words, a power of two.
+    pub capacity: u64,
 }
 
 /// Where a ring lives. There are two: real memory, and the model that loom checks.
 pub trait Memory {
-    /// The ring's size in words, a power of two.
+    /// The selected ring's size in words, a power of two.
     fn capacity(&self) -> u64;
+    /// The ring that holds a position which is no later than the published head.
+    fn ring_at(&self, position: u64) -> Ring;
+    /// Makes this the ring that [`capacity`](Self::capacity) and [`with_words`](Self::with_words) mean.
+    ///
+    /// # Safety
+    /// [`ring_at`](Self::ring_at) gives that ring.
+    unsafe fn select(&mut self, ring: Ring);
     /// Loads the published word, with acquire ordering.
     fn published(&self) -> u64;
     /// Stores it, with release ordering.
@@ -63,6 +84,8 @@ pub(crate) struct Producer<M> {
     /// Its position is the head while the producer owns none.
     limit: u64,
     index_mask: u64,
+    /// The position at which it came to its present ring.
+    first_position: u64,
 }
 
 impl<M: Memory> Producer<M> {
@@ -72,7 +95,7 @@ impl<M: Memory> Producer<M> {
     /// The ring has no other producer.
     pub(crate) unsafe fn new(memory: M) -> Self {
         let index_mask = memory.capacity().saturating_sub(1);
-        Self { memory, published: 0, limit: pack(0, u16::MAX), index_mask }
+        Self { memory, published: 0, limit: pack(0, u16::MAX), index_mask, first_position: 0 }
     }
 
     /// The ring.
@@ -81,7 +104,23 @@ impl<M: Memory> Producer<M> {
         &self.memory
     }
 
-    /// The most words that one record may have.
+    pub(crate) fn memory_mut(&mut self) -> &mut M {
+        &mut self.memory
+    }
+
+    /// Goes on in another ring.
+    ///
+    /// # Safety
+    /// The producer owns no segment. The ring is unused, begins at the head, and is what the memory
+    /// now gives for that position.
+    pub(crate) unsafe fn move_to(&mut self, ring: Ring) {
+        // SAFETY: the memory gives this ring for the head.
+        unsafe { self.memory.select(ring) };
+        self.index_mask = ring.capacity - 1;
+        self.first_position = ring.first_position;
+    }
+
+    /// The most words that one record may have in the present ring.
     pub(crate) fn segment_words(&self) -> usize {
         (self.memory.capacity() / SEGMENTS) as usize
     }
@@ -158,16 +197,19 @@ impl<M: Memory> Producer<M> {
 
     /// After [`close_segment`](Self::close_segment), takes the next if the consumer has left it.
     pub(crate) fn take_segment(&mut self) -> bool {
-        let end = self.head() + self.segment_words() as u64;
-        let is_free = !self.has_room(1) && end - self.memory.tail() <= self.memory.capacity();
+        let capacity = self.memory.capacity();
+        let end = segment_end(self.head(), capacity);
+        let oldest = self.memory.tail().max(self.first_position);
+        let is_free = !self.has_room(1) && end - oldest <= capacity;
         if is_free {
             self.limit = pack(end, u16::MAX);
         }
         is_free
     }
 
+    /// The position up to which it has published.
     #[inline(always)]
-    fn head(&self) -> u64 {
+    pub(crate) fn head(&self) -> u64 {
         unpack(self.published).0
     }
 
@@ -219,15 +261,24 @@ impl<M: Memory> Consumer<M> {
     /// The position up to which there are whole segments.
     pub fn closed_head(&self) -> u64 {
         let head = self.head();
-        head - head % (self.memory.capacity() / SEGMENTS)
+        let ring = self.memory.ring_at(head);
+        (head - head % (ring.capacity / SEGMENTS)).max(ring.first_position)
+    }
+
+    /// The position up to which it has freed the records.
+    pub fn tail(&self) -> u64 {
+        self.tail
     }
 
     /// Hands over the records below `end`, at most a segment at a time, with their positions. Each
     /// lot is freed only after `take` has returned, so a crash finds it here or wherever that put it.
     pub fn consume(&mut self, end: u64, mut take: impl FnMut(Range<u64>, &mut [u64])) {
-        let capacity = self.memory.capacity();
         let end = end.min(self.head());
         while self.tail < end {
+            let ring = self.memory.ring_at(self.tail);
+            // SAFETY: the memory has just given this ring.
+            unsafe { self.memory.select(ring) };
+            let capacity = ring.capacity;
             let positions = self.tail..end.min(segment_end(self.tail, capacity));
             let length = (positions.end - positions.start) as usize;
             let body = |words: &mut [u64]| take(positions.clone(), words);
@@ -254,15 +305,46 @@ mod loom_tests {
 
     use super::*;
 
-    struct Model {
+    struct Shared {
         published: AtomicU64,
         tail: AtomicU64,
+        /// The position from which the second ring is in use. That has twice the first one's size.
+        second_from: AtomicU64,
+        first_capacity: u64,
         words: Vec<UnsafeCell<u64>>,
     }
 
-    impl Memory for Arc<Model> {
+    #[derive(Clone)]
+    struct Model {
+        shared: Arc<Shared>,
+        selected: Ring,
+    }
+
+    impl std::ops::Deref for Model {
+        type Target = Shared;
+
+        fn deref(&self) -> &Shared {
+            &self.shared
+        }
+    }
+
+    impl Memory for Model {
         fn capacity(&self) -> u64 {
-            self.words.len() as u64
+            self.selected.capacity
+        }
+
+        fn ring_at(&self, position: u64) -> Ring {
+            let first = self.first_capacity;
+            match self.second_from.load(Acquire) {
+                from if from <= position => {
+                    Ring { first_position: from, start: first, capacity: 2 * first }
+                }
+                _ => Ring { first_position: 0, start: 0, capacity: first },
+            }
+        }
+
+        unsafe fn select(&mut self, ring: Ring) {
+            self.selected = ring;
         }
 
         fn published(&self) -> u64 {
@@ -287,7 +369,7 @@ mod loom_tests {
             length: usize,
             body: impl FnOnce(&mut [u64]) -> R,
         ) -> R {
-            let cells = &self.words[index as usize..][..length];
+            let cells = &self.words[(self.selected.start + index) as usize..][..length];
             // SAFETY: loom fails the test if two threads can be at one cell at once.
             let mut words: Vec<u64> =
                 cells.iter().map(|cell| cell.with(|word| unsafe { *word })).collect();
@@ -300,16 +382,21 @@ mod loom_tests {
         }
     }
 
-    fn ends(capacity: usize) -> (Producer<Arc<Model>>, Consumer<Arc<Model>>) {
-        let words = (0..capacity).map(|_| UnsafeCell::new(0)).collect();
-        let model =
-            Arc::new(Model { published: AtomicU64::new(0), tail: AtomicU64::new(0), words });
+    fn ends(capacity: u64) -> (Producer<Model>, Consumer<Model>) {
+        let shared = Arc::new(Shared {
+            published: AtomicU64::new(0),
+            tail: AtomicU64::new(0),
+            second_from: AtomicU64::new(u64::MAX),
+            first_capacity: capacity,
+            words: (0..3 * capacity).map(|_| UnsafeCell::new(0)).collect(),
+        });
+        let model = Model { shared, selected: Ring { first_position: 0, start: 0, capacity } };
         // SAFETY: these are the new ring's only ends.
         unsafe { (Producer::new(model.clone()), Consumer::new(model)) }
     }
 
     /// A record is its number, three times over; with four words to a segment, each leaves a gap.
-    fn push(producer: &mut Producer<Arc<Model>>, number: u64, tag: u16) -> bool {
+    fn push(producer: &mut Producer<Model>, number: u64, tag: u16) -> bool {
         if !producer.has_room(3) {
             producer.close_segment();
             producer.take_segment();
@@ -317,7 +404,7 @@ mod loom_tests {
         producer.try_push(3, tag, |words| words.fill(number))
     }
 
-    fn drain(consumer: &mut Consumer<Arc<Model>>, numbers: &mut Vec<u64>) {
+    fn drain(consumer: &mut Consumer<Model>, numbers: &mut Vec<u64>) {
         consumer.consume(u64::MAX, |_, words| {
             if words[0] != 0 {
                 assert_eq!(words[..3], [words[0]; 3], "a torn record");
@@ -341,6 +428,28 @@ mod loom_tests {
             drain(&mut consumer, &mut arrived);
             assert!(accepted.len() >= 4);
             assert_eq!(arrived, accepted);
+        });
+    }
+
+    #[test]
+    fn loom_the_consumer_follows_the_producer_into_a_larger_ring() {
+        loom::model(|| {
+            let (mut producer, mut consumer) = ends(16);
+            assert!(push(&mut producer, 1, 0));
+            let writer = loom::thread::spawn(move || {
+                producer.close_segment();
+                let head = producer.head();
+                producer.memory().second_from.store(head, Release);
+                let ring = producer.memory().ring_at(head);
+                // SAFETY: the segment is closed, and the model gives this ring from the head on.
+                unsafe { producer.move_to(ring) };
+                assert!(push(&mut producer, 2, 0) && push(&mut producer, 3, 0));
+            });
+            let mut arrived = Vec::new();
+            drain(&mut consumer, &mut arrived);
+            writer.join().unwrap();
+            drain(&mut consumer, &mut arrived);
+            assert_eq!(arrived, [1, 2, 3]);
         });
     }
 

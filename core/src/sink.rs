@@ -4,7 +4,7 @@ use std::io;
 
 use crate::Tracer;
 use crate::board::Board;
-use crate::lane::{Drain, Lane, Layout};
+use crate::lane::{Backing, Drain, Lane, Layout};
 
 /// Records that a reader needs at different times are kept apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,10 +20,11 @@ pub enum Stream {
 /// Keeps records safe from the moment that they are published.
 ///
 /// # Safety
-/// Each lane that [`lane`](Self::lane) returns is new, and the sink never writes to its ring.
+/// Each lane that [`lane`](Self::lane) returns is new and comes with its own backing, and the sink
+/// never writes to its rings.
 pub unsafe trait Sink: Drain + Send + Sync {
     /// Makes a lane, which the sink empties from then on.
-    fn lane(&self, stream: Stream, layout: Layout) -> io::Result<Lane>;
+    fn lane(&self, stream: Stream, layout: Layout) -> io::Result<(Lane, Box<dyn Backing>)>;
 
     /// The process's board.
     fn board(&self) -> &Board;

@@ -13,6 +13,7 @@ use std::sync::{Mutex, OnceLock};
 
 use rocscope_plugin::{Operation, Reason, Record};
 
+use crate::catalog::Subject;
 use crate::clock::Line;
 use crate::context::{Context, ThreadContext};
 use crate::graph::Graphs;
@@ -215,6 +216,8 @@ impl Thread {
         crate::quick::close_all(self);
         self.leave_call(self.outermost_call.get(), 0);
         crate::range::abandon_all(self);
+        self.tracer.forget(Subject::Thread(self.id.get()));
+        self.tracer.forget(Subject::OwnStream(self.id.get()));
         self.contexts.borrow_mut().iter_mut().for_each(ThreadContext::forget_thread);
         self.shared.presence.store(0, Relaxed);
         self.shared.set_id(0);

@@ -10,8 +10,8 @@ use rocscope_plugin::abi::{MAX_TEXT_BYTES, first_word};
 use rocscope_plugin::{Ledger, Operation, OperationSet, OwnedRecord, Reason, Record};
 
 use crate::board::{self, Board, Notice};
-use crate::catalog::Catalog;
-use crate::clock::{Clock, now_ns};
+use crate::catalog::Definitions;
+use crate::clock::Clock;
 use crate::context::{Audience, Context, Contexts};
 use crate::draft::Draft;
 use crate::gates::Gates;
@@ -34,7 +34,7 @@ const STORE_PATIENCE: Duration = Duration::from_secs(2);
 /// How long an exit that has interrupted the tracer waits for it to finish.
 const INTERRUPTED_EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
-const CLOCK_LANE: Layout = Layout::ring(64 * 1024);
+const CLOCK_LANE: Layout = Layout::ring(1024 * 1024);
 const DEFINITIONS_LANE: Layout = Layout::ring(1024 * 1024);
 
 /// What a tracer is made from.
@@ -60,7 +60,7 @@ pub struct Tracer {
     pub(crate) threads: Threads,
     pub(crate) contexts: Contexts,
     pub(crate) plugins: Mutex<Vec<&'static LivePlugin>>,
-    pub(crate) catalog: Mutex<Catalog>,
+    pub(crate) definitions: Definitions,
     pub(crate) retirements: Retirements,
     pub(crate) spares: Spares,
     pub(crate) counts_retirements: AtomicBool,
@@ -69,11 +69,9 @@ pub struct Tracer {
     pub(crate) next_id_block: AtomicU64,
     /// What the user asked for.
     pub settings: Settings,
-    pub(crate) process: OwnedRecord,
     pub(crate) pid: u32,
     locals: Mutex<Vec<&'static (dyn Any + Send + Sync)>>,
     pub(crate) sink: Option<&'static dyn Sink>,
-    definitions: Mutex<Option<LaneWriter>>,
     pub(crate) stored: OperationSet,
     pub(crate) scope_setters: OperationSet,
     /// Its lock also orders changes of interest.
@@ -102,18 +100,15 @@ impl Tracer {
             threads: Threads::default(),
             contexts: Contexts::default(),
             plugins: Mutex::default(),
-            catalog: Mutex::default(),
             retirements: Retirements::default(),
             spares: Spares::default(),
             counts_retirements: AtomicBool::new(false),
             only_context: AtomicPtr::default(),
             next_id_block: AtomicU64::new(0),
-
-            process: setup.process,
             pid: std::process::id(),
             locals: Mutex::default(),
             sink,
-            definitions: Mutex::new(lane(Stream::Definitions, DEFINITIONS_LANE)),
+            definitions: Definitions::new(lane(Stream::Definitions, DEFINITIONS_LANE)),
             // If the sink could not be made, the events that it should have had are still counted.
             stored: match sink.is_some() || setup.settings.run_folder.is_some() {
                 true => setup.settings.stored.clone(),
@@ -128,7 +123,7 @@ impl Tracer {
                 "rocscope: cannot start the threads that write the trace: {error}"
             ));
         }
-        tracer.keep_definition(tracer.process.as_record());
+        tracer.keep_definition(&Arc::new(setup.process));
         before_plugins(tracer);
         for plugin in setup.plugins {
             tracer.start_plugin(plugin);
@@ -170,28 +165,6 @@ impl Tracer {
         self.board.notice()
     }
 
-    /// Announces something that events refer to by id, or its end, as of now and the calling
-    /// thread. Returns the record as it is kept. It runs plugin code, so the caller holds no lock.
-    pub fn define(&'static self, definition: OwnedRecord) -> Record<'static> {
-        self.define_with(definition, |_| ())
-    }
-
-    /// As [`define`](Self::define), but first lets the domain add the record to what it replays. A
-    /// context that starts at that moment then hears of it one way or the other.
-    pub fn define_with(
-        &'static self,
-        definition: OwnedRecord,
-        remember: impl FnOnce(Record<'static>),
-    ) -> Record<'static> {
-        let (thread, now) = (Thread::of(self), now_ns());
-        let kept = self.keep_definition(
-            definition.with_thread(thread.id.get()).with_times(now, now).as_record(),
-        );
-        remember(kept);
-        self.contexts.active().for_each(|context| context.tell_of(thread, kept));
-        kept
-    }
-
     /// [`collect`](Self::collect), for a thread of the program's that has just waited for GPU work. A
     /// plugin's own waits do not collect: that would run callbacks inside its own. Nor does the one that
     /// HIP makes in each launch of a graph, which tells the program nothing.
@@ -204,20 +177,6 @@ impl Tracer {
                 Instant::now() + if has_plugins { COLLECT_PATIENCE } else { STORE_PATIENCE },
             );
         }
-    }
-
-    /// The definition of this operation with this id.
-    pub fn definition(&self, operation: Operation, id: u64) -> Option<Record<'static>> {
-        lock(&self.catalog).get((operation.code(), id))
-    }
-
-    /// The last definition of this operation that passes the test.
-    pub fn last_definition(
-        &self,
-        operation: Operation,
-        is_wanted: impl Fn(&Record<'static>) -> bool,
-    ) -> Option<Record<'static>> {
-        lock(&self.catalog).all(operation.code()).filter(is_wanted).last()
     }
 
     /// Has every domain report the work that has finished. Returns how much has not.
@@ -314,7 +273,7 @@ impl Tracer {
         let threads = self.threads.all();
         let mut lanes: Vec<Vec<u64>> =
             threads.iter().filter_map(|thread| Some(thread.lane.get()?.snapshot())).collect();
-        lanes.extend(lock(&self.definitions).as_ref().map(|writer| writer.lane().snapshot()));
+        lanes.extend(self.definitions.lane_state());
         State { board: self.board.snapshot(), lanes }
     }
 
@@ -323,22 +282,6 @@ impl Tracer {
         while self.collect(deadline) > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_micros(200));
         }
-    }
-
-    fn keep_definition(&self, definition: Record<'_>) -> Record<'static> {
-        let (words, domain) = (definition.words(), definition.operation().domain_id());
-        if self.sink.is_some() {
-            let loss = match &mut *lock(&self.definitions) {
-                Some(writer) => {
-                    let is_kept = writer.push(words.len(), 0, |into| into.copy_from_slice(words));
-                    writer.lane().count(SEEN, domain, 1);
-                    (!is_kept).then_some(Reason::BUFFER_FULL)
-                }
-                None => Some(Reason::NO_BUFFER),
-            };
-            loss.inspect(|reason| self.board.note(domain, *reason, 1));
-        }
-        lock(&self.catalog).insert(definition)
     }
 }
 
@@ -351,14 +294,18 @@ fn open_lane(sink: &'static dyn Sink, stream: Stream, layout: Layout) -> Option<
             self.0.wake();
         }
 
+        fn remind(&self) {
+            self.0.remind();
+        }
+
         fn is_lossless(&self) -> bool {
             false
         }
     }
 
-    let lane = sink.lane(stream, layout).ok()?;
+    let (lane, backing) = sink.lane(stream, layout).ok()?;
     let drain: &'static (dyn Drain + Sync) =
         if stream == Stream::Clock { Box::leak(Box::new(Hasty(sink))) } else { sink };
-    // SAFETY: a sink promises that the lane is new.
-    Some(unsafe { LaneWriter::new(lane, drain) })
+    // SAFETY: a sink promises that the lane is new, and that the backing is its own.
+    Some(unsafe { LaneWriter::of_file(lane, drain, backing) })
 }

@@ -1,5 +1,6 @@
 //! The store when its folder is far away, short of room, or used by very many threads.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -59,8 +60,9 @@ fn buffers_kept_elsewhere_read_the_same_from_near_and_far() {
 
 #[test]
 fn past_the_file_size_limit_the_program_goes_on_and_the_loss_is_counted() {
-    // In blocks of 512 bytes: room for a lane but not for the log, and room for the board alone.
-    for (blocks, reason) in [(4096, Reason::WRITE_FAILED), (1200, Reason::NO_BUFFER)] {
+    // In blocks of 512 bytes: room for a full lane but not for the log, and for a small lane alone.
+    let (board, reason) = (rocscope_core::board::BOARD_WORDS.div_ceil(64), Reason::WRITE_FAILED);
+    for blocks in [4096, board] {
         let (folder, steps) = (tempfile::tempdir().unwrap(), steps(100_000, "distinct"));
         let mut limited = Command::new("sh");
         limited.args(["-c", &format!("ulimit -f {blocks} && exec \"$@\""), "sh"]);
@@ -84,4 +86,26 @@ fn threads_that_come_and_go_share_a_lane() {
         |entry: &std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with("lane-");
     // The clock's, the definitions', the main thread's, and one for all the rest.
     assert_eq!(process.read_dir().unwrap().flatten().filter(is_lane).count(), 4);
+}
+
+#[test]
+fn a_quiet_thread_takes_at_most_64_kib_of_memory_and_of_disk() {
+    let taken_by = |threads: u64| {
+        let folder = tempfile::tempdir().unwrap();
+        let mut crowd = Command::new(program("survival/processes.c"));
+        crowd.args(["crowd", &threads.to_string()]);
+        let mut running = rocscope_in(&folder, "run -q").launching(&crowd).start();
+        let said = running.wait_for_output("all marked");
+        let kibibytes = said.split(' ').filter_map(|word| word.parse::<u64>().ok());
+        let process = process_folder(folder.path());
+        let files = process.read_dir().unwrap().map(|entry| entry.unwrap().metadata().unwrap());
+        let disk: u64 = files.map(|file| file.len().max(512 * file.blocks())).sum();
+        running.wait().success();
+        assert_eq!(counts(&process), [10 * threads, 10 * threads, 0]);
+        [1024 * kibibytes.sum::<u64>(), disk]
+    };
+    // The memory includes each thread's own stack, and ten marks of a kilobyte.
+    let (few, many) = (taken_by(100), taken_by(600));
+    let each = [0, 1].map(|kind| (many[kind] - few[kind]) / 500);
+    assert!(each.iter().all(|bytes| *bytes <= 64 << 10), "{each:?}");
 }

@@ -110,9 +110,8 @@ impl LivePlugin {
     /// Tells a context that has just started of what exists already.
     fn catch_up(&self, context: &'static Context) {
         let thread = Thread::of(self.tracer);
-        context.tell_of(thread, self.tracer.process.as_record());
-        for domain in self.tracer.domains {
-            domain.replay(&mut |definition| context.tell_of(thread, definition));
+        for definition in self.tracer.definitions.existing() {
+            context.tell_of(thread, definition);
         }
     }
 
@@ -153,6 +152,7 @@ fn hidden<R>(thread: &Thread, body: impl FnOnce() -> R) -> R {
 /// Starts a plugin. Returns why it failed, if it did.
 pub(crate) fn start(tracer: &'static Tracer, loaded: LoadedPlugin) -> Option<String> {
     let mut plugins = lock(&tracer.plugins);
+    tracer.definitions.begin_archive();
     let plugin: &'static LivePlugin = Box::leak(Box::new(LivePlugin {
         tracer,
         name: loaded.name(),
@@ -380,17 +380,19 @@ impl HostAbi for LiveHost {
     }
 
     fn definition(&self, _process: u32, operation: u32, id: u64) -> ROption<RSlice<'static, u64>> {
-        self.with_tracer(|tracer| lock(&tracer.catalog).get_words((operation, id)))
+        let found = self.with_tracer(|tracer| tracer.definitions.archived((operation, id)));
+        found.map(|record| record.words().into()).into()
     }
 
     fn definitions(&self, _process: u32, operation: u32) -> RVec<RSlice<'static, u64>> {
-        self.with_tracer(|tracer| lock(&tracer.catalog).all_words(operation))
+        let all = self.with_tracer(|tracer| tracer.definitions.all_archived(operation));
+        all.into_iter().map(|record| record.words().into()).collect()
     }
 
     fn code_object_bytes(&self, _process: u32, id: u64) -> RResult<RVec<u8>, RString> {
         let contents = self.with_tracer(|tracer| {
             let definition =
-                lock(&tracer.catalog).get((CodeObjectOp::Load.operation().code(), id))?;
+                tracer.definitions.archived((CodeObjectOp::Load.operation().code(), id))?;
             let owner = tracer.domains.iter().find(|domain| domain.id() == definition.domain())?;
             Some(owner.contents(definition))
         });

@@ -1,34 +1,52 @@
 //! Which loaded kernel a dispatch packet names, and how often each has been launched.
+//!
+//! Queues cache references to kernels, and a launch counts no reference. So a kernel's slot is never
+//! freed: after an unload it waits for the next kernel, and a cache checks whose it is.
 
-use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock, Mutex};
 
 use dashmap::DashMap;
-use rocscope_plugin::Record;
+use rocscope_core::os::lock;
+use rocscope_plugin::{KernelInfo, OwnedRecord, Record};
 use rustc_hash::FxBuildHasher;
 
-/// A kernel that is or was loaded. Like its definition, it is never freed.
+/// The slot of a loaded kernel. The program has to order a launch after the load that gave it the
+/// kernel's address, and so after any unload before that.
+#[derive(Default)]
 pub struct LoadedKernel {
-    /// The address of its descriptor, or 0 once it is unloaded. The program has to order a launch
-    /// after the load that gave it the address, and so after any unload before that.
+    /// The address of its descriptor, or 0 while the slot is free.
     kernel_object: AtomicU64,
-    definition: Record<'static>,
+    id: AtomicU64,
     launches: AtomicU64,
+    details: Mutex<Option<Details>>,
+}
+
+struct Details {
+    definition: Arc<OwnedRecord>,
+    is_admitted: Option<bool>,
 }
 
 static KERNELS: LazyLock<DashMap<u64, &'static LoadedKernel, FxBuildHasher>> =
     LazyLock::new(DashMap::default);
+static FREE_SLOTS: Mutex<Vec<&'static LoadedKernel>> = Mutex::new(Vec::new());
 
-pub(crate) fn add(kernel_object: u64, definition: Record<'static>) {
-    let loaded =
-        LoadedKernel { kernel_object: kernel_object.into(), definition, launches: 0.into() };
-    let replaced = KERNELS.insert(kernel_object, Box::leak(Box::new(loaded)));
-    replaced.inspect(|stale| stale.kernel_object.store(0, Relaxed));
+pub(crate) fn add(kernel: &KernelInfo, definition: Arc<OwnedRecord>) {
+    let slot = lock(&FREE_SLOTS).pop().unwrap_or_else(|| Box::leak(Box::default()));
+    *lock(&slot.details) = Some(Details { definition, is_admitted: None });
+    slot.id.store(kernel.id, Relaxed);
+    slot.launches.store(0, Relaxed);
+    slot.kernel_object.store(kernel.kernel_object.0, Relaxed);
+    if let Some(stale) = KERNELS.insert(kernel.kernel_object.0, slot) {
+        stale.free();
+    }
 }
 
 pub(crate) fn remove(kernel_object: u64) {
-    KERNELS.remove(&kernel_object).inspect(|(_, stale)| stale.kernel_object.store(0, Relaxed));
+    if let Some((_, slot)) = KERNELS.remove(&kernel_object) {
+        slot.free();
+    }
 }
 
 impl LoadedKernel {
@@ -37,21 +55,35 @@ impl LoadedKernel {
         KERNELS.get(&kernel_object).map(|kernel| *kernel)
     }
 
-    /// Whether it is still loaded, with this descriptor.
+    /// Whether the slot still holds the kernel with this descriptor and this id.
     #[inline]
-    pub fn is_at(&self, kernel_object: u64) -> bool {
-        self.kernel_object.load(Relaxed) == kernel_object && kernel_object != 0
+    pub fn holds(&self, kernel_object: u64, id: u64) -> bool {
+        self.kernel_object.load(Relaxed) == kernel_object
+            && self.id.load(Relaxed) == id
+            && kernel_object != 0
     }
 
-    /// Its definition, which has its id and its symbol.
-    #[inline]
-    pub fn definition(&self) -> Record<'static> {
-        self.definition
+    /// Its definition, which has its id and its symbol, unless it has been unloaded.
+    pub fn definition(&self) -> Option<Arc<OwnedRecord>> {
+        lock(&self.details).as_ref().map(|details| details.definition.clone())
+    }
+
+    /// What the user's filter says of its definition. The filter is asked only once.
+    pub fn is_admitted(&self, filter: impl FnOnce(Record<'_>) -> bool) -> bool {
+        lock(&self.details).as_mut().is_none_or(|Details { definition, is_admitted }| {
+            *is_admitted.get_or_insert_with(|| filter(definition.as_record()))
+        })
     }
 
     /// Counts a launch, and returns its number.
     #[inline]
     pub fn count_launch(&self) -> u64 {
         self.launches.fetch_add(1, Relaxed) + 1
+    }
+
+    fn free(&'static self) {
+        self.kernel_object.store(0, Relaxed);
+        *lock(&self.details) = None;
+        lock(&FREE_SLOTS).push(self);
     }
 }

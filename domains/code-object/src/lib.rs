@@ -10,7 +10,7 @@ mod registers;
 
 use std::collections::BTreeMap;
 use std::ffi::c_char;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use rocscope_core::os::lock;
 use rocscope_core::{Domain, RuntimeTable, guarded};
@@ -24,7 +24,7 @@ pub use contents::contents;
 pub use kernels::LoadedKernel;
 
 /// By executable, the definitions of its code objects, each followed by those of its kernels.
-static LOADED: Mutex<BTreeMap<u64, Vec<Record<'static>>>> = Mutex::new(BTreeMap::new());
+static LOADED: Mutex<BTreeMap<u64, Vec<Arc<OwnedRecord>>>> = Mutex::new(BTreeMap::new());
 
 /// The domain.
 pub struct CodeObjects;
@@ -51,16 +51,6 @@ impl Domain for CodeObjects {
         if let Some(runtime) = runtime().filter(|_| table == rocscope_hsa_hooks::TABLE) {
             let executables: Vec<u64> = lock(&LOADED).keys().copied().collect();
             executables.into_iter().for_each(|executable| unload(runtime, executable));
-        }
-    }
-
-    fn replay(&self, each: &mut dyn FnMut(Record<'static>)) {
-        if runtime().is_some() {
-            let mut executables: Vec<Vec<Record<'static>>> =
-                lock(&LOADED).values().cloned().collect();
-            executables
-                .sort_by_key(|definitions| definitions.first().map(|first| first.start_ns()));
-            executables.into_iter().flatten().for_each(each);
         }
     }
 
@@ -91,10 +81,10 @@ rocscope_hsa_hooks::hooks! { fn install;
 fn load(runtime: &Runtime, executable: hsa_executable_t) {
     for definition in describe::executable(runtime, executable) {
         runtime.tracer.define_with(definition, |kept| {
-            if let Some(kernel) = kept.payload::<KernelInfo>() {
-                kernels::add(kernel.kernel_object.0, kept);
+            if let Some(kernel) = kept.as_record().payload::<KernelInfo>() {
+                kernels::add(&kernel, kept.clone());
             }
-            lock(&LOADED).entry(executable.handle).or_default().push(kept);
+            lock(&LOADED).entry(executable.handle).or_default().push(kept.clone());
         });
     }
 }
@@ -103,7 +93,7 @@ fn unload(runtime: &Runtime, executable: u64) {
     let Some(definitions) = lock(&LOADED).remove(&executable) else { return };
     // Its kernels' completions should come before the news that they are gone.
     runtime.tracer.collect_after_wait();
-    for definition in definitions.into_iter().rev() {
+    for definition in definitions.iter().rev().map(|definition| definition.as_record()) {
         let end = if let Some(kernel) = definition.payload::<KernelInfo>() {
             kernels::remove(kernel.kernel_object.0);
             OwnedRecord::new(CodeObjectOp::KernelUnregister).with_payload(&kernel)

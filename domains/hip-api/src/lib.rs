@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use rocscope_core::library::{LoadedLibrary, MAX_COPIES};
 use rocscope_core::table::slots;
 use rocscope_core::{Domain, Nesting, RuntimeTable, Tracer};
-use rocscope_plugin::{HipOp, OperationSet, Reason, Record, SystemOp};
+use rocscope_plugin::{HipOp, OperationSet, Reason};
 
 use crate::table::{Queries, Table};
 
@@ -103,14 +103,6 @@ impl Domain for HipApi {
                 DOUBTFUL_FUNCTIONS.swap(0, Relaxed) as u64,
             );
         }
-    }
-
-    fn replay(&self, each: &mut dyn FnMut(Record<'static>)) {
-        let mut ids = scope::live_stream_ids();
-        ids.sort_unstable();
-        ids.into_iter()
-            .filter_map(|id| Tracer::started()?.definition(SystemOp::Stream.into(), id))
-            .for_each(each);
     }
 }
 

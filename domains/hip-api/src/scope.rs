@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dashmap::DashMap;
+use rocscope_core::catalog::Subject;
 use rocscope_core::{Scope, Tracer, guarded};
 use rocscope_hip_sys::{HIP_LAUNCH_CONFIG, hipGraphExec_t, hipLaunchConfig_t, hipStream_t};
 use rocscope_plugin::{Address, HipOp, Operation, OwnedRecord, StreamInfo, SystemOp};
@@ -107,12 +108,9 @@ pub(crate) fn existing_stream_id(address: u64) -> Option<u64> {
 pub(crate) fn forget_stream(address: u64) -> Option<u64> {
     let forgotten = known()?.streams.remove(&address);
     GENERATION.fetch_add(1, Relaxed);
-    forgotten.map(|(_, id)| id)
-}
-
-/// The ids of the streams that exist.
-pub(crate) fn live_stream_ids() -> Vec<u64> {
-    known().iter().flat_map(|known| &known.streams).map(|entry| *entry.value()).collect()
+    let (_, id) = forgotten?;
+    Tracer::started()?.forget(Subject::Stream(address));
+    Some(id)
 }
 
 fn known() -> Option<&'static Known> {

@@ -133,9 +133,9 @@ pub(crate) fn check(status: hipError_t) -> Option<()> {
 
 fn agent_id(ordinal: i32) -> Option<u32> {
     let ordinal = u32::try_from(ordinal).ok()?;
-    let has_ordinal = |record: &Record<'_>| {
+    let has_ordinal = |record: Record<'_>| {
         record.payload::<AgentInfo>().is_some_and(|agent| agent.hip_ordinal() == Some(ordinal))
     };
     let agent = Tracer::started()?.last_definition(SystemOp::Agent.into(), has_ordinal)?;
-    Some(agent.payload::<AgentInfo>()?.id)
+    Some(agent.as_record().payload::<AgentInfo>()?.id)
 }

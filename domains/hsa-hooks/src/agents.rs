@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use rocscope_core::os::lock;
 use rocscope_hsa_sys::*;
-use rocscope_plugin::{AgentInfo, Handle, OwnedRecord, Record, SystemOp};
+use rocscope_plugin::{AgentInfo, Handle, OwnedRecord, SystemOp};
 
 use crate::{Runtime, attribute, properties};
 
@@ -18,7 +18,6 @@ pub struct Agent {
     pub name: String,
     /// The handles of its memory pools, which are those of its regions too.
     pools: Vec<u64>,
-    pub(crate) definition: Record<'static>,
 }
 
 static AGENTS: Mutex<Vec<Agent>> = Mutex::new(Vec::new());
@@ -49,10 +48,6 @@ pub(crate) fn first_cpu() -> Option<AgentInfo> {
 
 fn first(is_wanted: impl Fn(&&Agent) -> bool) -> Option<AgentInfo> {
     lock(&AGENTS).iter().find(is_wanted).map(|agent| agent.info)
-}
-
-pub(crate) fn all() -> Vec<Agent> {
-    lock(&AGENTS).clone()
 }
 
 pub(crate) fn discover(runtime: &Runtime) {
@@ -128,8 +123,7 @@ impl Asker<'_> {
             "{name}\0{product_name}\0{}",
             properties::lines(info.id.into(), &self.properties(&info))
         );
-        let definition = self
-            .runtime
+        self.runtime
             .tracer
             .define(OwnedRecord::new(SystemOp::Agent).with_payload(&info).with_text(text));
         let iterate = self.runtime.amd.hsa_amd_agent_iterate_memory_pools_fn;
@@ -137,7 +131,7 @@ impl Asker<'_> {
         let pools: Vec<hsa_amd_memory_pool_t> =
             attribute(|list| Some(unsafe { iterate?(self.handle, Some(collect), list) }))
                 .unwrap_or_default();
-        Agent { info, name, pools: pools.iter().map(|pool| pool.handle).collect(), definition }
+        Agent { info, name, pools: pools.iter().map(|pool| pool.handle).collect() }
     }
 
     fn properties(&self, info: &AgentInfo) -> Vec<(&'static str, String)> {

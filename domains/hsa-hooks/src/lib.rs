@@ -20,7 +20,7 @@ use rocscope_hsa_sys::{
     AmdExtTable, CoreApiTable, HSA_STATUS_SUCCESS, hsa_signal_condition_t, hsa_signal_t,
     hsa_signal_value_t, hsa_status_t, hsa_wait_state_t,
 };
-use rocscope_plugin::{Reason, Record};
+use rocscope_plugin::Reason;
 
 pub use tables::{Slots, Tables};
 
@@ -163,12 +163,6 @@ impl Domain for System {
     fn detach(&self, table: &str) {
         if table == TABLE {
             RUNTIME.store(std::ptr::null_mut(), Release);
-        }
-    }
-
-    fn replay(&self, each: &mut dyn FnMut(Record<'static>)) {
-        if runtime().is_some() {
-            agents::all().iter().for_each(|agent| each(agent.definition));
         }
     }
 }

@@ -50,7 +50,9 @@ impl Kernel {
         }
         let blit =
             known.filter(|kernel| kernel.kind == NodeKind::Copy && origin.is_wanted_as(COPY));
-        let copy = blit.and_then(|kernel| Copies::of(runtime, kernel.loaded.definition(), packet));
+        let copy = blit.and_then(|kernel| {
+            Copies::of(runtime, kernel.loaded.definition()?.as_record(), packet)
+        });
         if !origin.is_wanted_as(COMPLETE) && !origin.is_wanted_as(ENQUEUE) && copy.is_none() {
             return None;
         }

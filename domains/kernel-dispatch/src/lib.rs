@@ -24,7 +24,7 @@ use std::time::Instant;
 use rocscope_core::settings::Switches;
 use rocscope_core::{Domain, RuntimeTable};
 use rocscope_hsa_hooks::{Tables, runtime};
-use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation, Record};
+use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation};
 
 const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::KernelDispatch;
 const ENQUEUE: Operation = KernelDispatchOp::Enqueue.operation();
@@ -69,12 +69,6 @@ impl Domain for KernelDispatch {
         if let Some(runtime) = runtime().filter(|_| table == rocscope_hsa_hooks::TABLE) {
             queues::all().for_each(|queue| queue.close(runtime, || ()));
             pool::destroy(runtime);
-        }
-    }
-
-    fn replay(&self, each: &mut dyn FnMut(Record<'static>)) {
-        if runtime().is_some() {
-            queues::all().filter_map(|queue| queue.definition()).for_each(each);
         }
     }
 

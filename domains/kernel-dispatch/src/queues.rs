@@ -12,7 +12,7 @@ use rocscope_core::os::lock;
 use rocscope_hsa_hooks::poller::{self, Unreported};
 use rocscope_hsa_hooks::{Runtime, agents, copies};
 use rocscope_hsa_sys::{hsa_agent_t, hsa_queue_t, hsa_signal_t};
-use rocscope_plugin::{Address, AgentInfo, OwnedRecord, QueueInfo, Reason, Record, SystemOp};
+use rocscope_plugin::{Address, AgentInfo, OwnedRecord, QueueInfo, Reason, SystemOp};
 
 use crate::brief_lock::{BriefGuard, BriefLock};
 use crate::harvest::{AllQueues, Harvest};
@@ -145,16 +145,7 @@ pub(crate) unsafe fn open(
     drop(last_id);
 
     POLLED.call_once(|| poller::add(&AllQueues));
-    runtime.tracer.define_with(
-        OwnedRecord::new(SystemOp::QueueCreate).with_payload(&info),
-        |kept| {
-            queue
-                .submission
-                .lock()
-                .iter_mut()
-                .for_each(|submission| submission.definition = Some(kept));
-        },
-    );
+    runtime.tracer.define(OwnedRecord::new(SystemOp::QueueCreate).with_payload(&info));
     Some(())
 }
 
@@ -178,10 +169,6 @@ impl Queue {
     pub(crate) fn held(&self) -> Option<BriefGuard<'_, Option<Submission>>> {
         Some(self.submission.lock())
             .filter(|submission| submission.as_ref().is_some_and(Submission::is_held))
-    }
-
-    pub(crate) fn definition(&self) -> Option<Record<'static>> {
-        self.submission.lock().as_ref()?.definition
     }
 
     /// Drops one of the program's references. Returns whether that was the last.

@@ -33,7 +33,7 @@ impl RecentKernels {
     #[inline(always)]
     pub(crate) fn find(&mut self, tracer: &Tracer, kernel_object: u64) -> Option<KnownKernel> {
         let place = &mut self.0[(kernel_object.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize];
-        if place.is_none_or(|kernel| !kernel.loaded.is_at(kernel_object)) {
+        if place.is_none_or(|kernel| !kernel.loaded.holds(kernel_object, kernel.id)) {
             *place = look_up(tracer, kernel_object);
         }
         *place
@@ -44,12 +44,15 @@ impl RecentKernels {
 fn look_up(tracer: &Tracer, kernel_object: u64) -> Option<KnownKernel> {
     static FILTER: OnceLock<Option<Filter>> = OnceLock::new();
     let loaded = LoadedKernel::find(kernel_object)?;
-    let (definition, filter) =
-        (loaded.definition(), FILTER.get_or_init(|| Filter::new(&tracer.settings)));
+    let definition = loaded.definition()?;
+    let id = definition.as_record().field(PAYLOAD);
+    tracer.use_kernel(id);
+    let filter = FILTER.get_or_init(|| Filter::new(&tracer.settings));
+    let is_admitted = |filter: &Filter| loaded.is_admitted(|kernel| filter.admits(kernel));
     Some(KnownKernel {
         loaded,
-        id: definition.field(PAYLOAD),
-        is_left_out: filter.as_ref().is_some_and(|filter| !filter.admits(definition)),
-        kind: blit::kind_of(definition.text_bytes()),
+        id,
+        is_left_out: !filter.as_ref().is_none_or(is_admitted),
+        kind: blit::kind_of(definition.as_record().text_bytes()),
     })
 }

@@ -68,7 +68,7 @@ unsafe fn describe(operation: MemoryOp, event: hsa_amd_tool_event_t) -> Scratch 
             queue.payload().is_some_and(is_its_queue)
         })
     });
-    let queue: QueueInfo = queue.and_then(|queue| queue.payload()).unwrap_or_default();
+    let queue: QueueInfo = queue.and_then(|queue| queue.as_record().payload()).unwrap_or_default();
     let mut scratch = Scratch::default();
     (scratch.bytes, scratch.flags) = (bytes as u64, common.flags.into());
     (scratch.queue_id, scratch.agent_id) = (queue.id, queue.agent_id);

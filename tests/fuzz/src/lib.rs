@@ -17,7 +17,7 @@ use tempfile::TempDir;
 pub use edit::Edit;
 
 /// The archive of the newest format's stored trace.
-pub const STORED_TRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../traces/format-1.tar.gz");
+pub const STORED_TRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../traces/format-2.tar.gz");
 
 /// A copy of the stored trace.
 pub struct Sample {
@@ -45,8 +45,13 @@ pub struct Saved {
 impl Sample {
     /// Makes one.
     pub fn unpack() -> Self {
+        Self::unpack_from(Path::new(STORED_TRACE))
+    }
+
+    /// Makes one of any format's archive.
+    pub fn unpack_from(archive: &Path) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let tar = Command::new("tar").args(["-xzf", STORED_TRACE]).current_dir(&folder).status();
+        let tar = Command::new("tar").arg("-xzf").arg(archive).current_dir(&folder).status();
         assert!(tar.unwrap().success());
         let processes = Run::find(folder.path()).unwrap()[0].processes().unwrap();
         let entries = processes.iter().flat_map(|process| process.read_dir().unwrap());

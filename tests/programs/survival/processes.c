@@ -218,14 +218,31 @@ static void two_halves(void) {
 
 static pthread_barrier_t all_marked;
 
-static void *mark_and_stay(void *unused) { return numbered_marks(1, 10), pthread_barrier_wait(&all_marked), NULL; }
+static void *mark_and_stay(void *unused) {
+    numbered_marks(1, 10);
+    pthread_barrier_wait(&all_marked);
+    for (;;) pause();
+}
 
-/* COUNT: that many threads at once. */
+/* COUNT: that many threads at once. When all have marked, it says so and waits for its input to end. */
 static void crowd(void) {
     int count = atoi(arguments[0]);
     pthread_barrier_init(&all_marked, NULL, count + 1);
     for (int n = 0; n < count; n++) EXPECT(!pthread_create(&(pthread_t){0}, NULL, mark_and_stay, NULL));
     pthread_barrier_wait(&all_marked);
+    printf("%ld KiB shared, %ld KiB private, all marked\n", status_kib("RssFile") + status_kib("RssShmem"), status_kib("RssAnon"));
+    fflush(stdout);
+    wait_for_end_of_input();
+}
+
+/* Is killed with two ranges open and five marks made, each of which may need a larger part of its lane. */
+static void outgrows_its_lane(void) {
+    static char text[40001];
+    push("outer");
+    snprintf(text, sizeof text, "%05000d", 0), push(text);
+    int widths[] = {1, 10000, 1, 40000, 1};
+    for (int n = 0; n < 5; n++) snprintf(text, sizeof text, "%0*d", widths[n], n + 1), mark(text);
+    raise(SIGKILL);
 }
 
 int main(int argc, char **argv) {
@@ -246,5 +263,6 @@ int main(int argc, char **argv) {
     SCENARIO(echoes);
     SCENARIO(two_halves);
     SCENARIO(crowd);
+    SCENARIO(outgrows_its_lane);
     EXPECT(!"a known scenario");
 }

@@ -1,14 +1,16 @@
 //! The commands on damaged traces. `tests/fuzz` has the reader's own properties.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use rocscope_fuzz::{Edit, Sample};
 use rocscope_plugin::{Domain, Ledger, Reason};
 use rocscope_store::{Batch, Reader};
 use rocscope_tests::CommandExt;
+use tempfile::TempDir;
 
-use super::{processes, with_markers};
+use super::{around, processes, with_markers};
 use crate::traced::rocscope_in;
 
 const MARKS: u64 = 5000;
@@ -83,10 +85,103 @@ fn harm_to_any_other_file_is_named_and_costs_no_event() {
         let removed = harmed(|process| fs::remove_file(process.join(name)).unwrap());
         let cut = harmed(rewrite(name, |bytes| bytes.truncate(170)));
         let replaced = harmed(rewrite(name, |bytes| bytes.fill(b'x')));
-        for (told, saved, _) in [removed, cut, replaced] {
+        let emptied = harmed(rewrite(name, Vec::clear));
+        let zeroed = harmed(rewrite(name, |bytes| bytes.fill(0)));
+        for (told, saved, _) in [removed, cut, replaced, emptied, zeroed] {
             assert!(told.contains(&format!("/{name} is ")) && saved == MARKS, "{name}: {told}");
         }
     }
+}
+
+/// Runs ranks 0 and 1 of a job, which make 10 and 20 marks. Returns their folders in that order.
+fn two_ranks(folder: &TempDir, job: &str) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    for rank in 0..2 {
+        let mut launcher = rocscope_in(folder, "run -q");
+        launcher.envs([("RANK", &*rank.to_string()), ("WORLD_SIZE", "2"), ("MASTER_PORT", job)]);
+        launcher.launching(&with_markers(&format!("marks {}", 10 + 10 * rank))).run().success();
+        folders.extend(processes(folder).into_iter().find(|new| !folders.contains(new)));
+    }
+    folders
+}
+
+/// What `report` warns of, and how many marks it counts.
+fn warnings_and_marks(folder: &TempDir) -> (String, u64) {
+    let run = rocscope_in(folder, "report rocscope-out --json").run().success();
+    let report: serde_json::Value = serde_json::from_str(&run.stdout).unwrap();
+    let ledger = report["ledger"].as_array().unwrap().iter();
+    let markers = ledger.filter(|account| account["domain"] == "marker");
+    (run.stderr, markers.map(|account| account["recorded"].as_u64().unwrap()).sum())
+}
+
+#[test]
+fn a_rank_whose_files_are_empty_blank_or_gone_is_named() {
+    type Harm = fn(&Path);
+    let harms: [Harm; 3] = [
+        |file| fs::write(file, []).unwrap(),
+        |file| fs::write(file, vec![0; file.metadata().unwrap().len() as usize]).unwrap(),
+        |file| fs::remove_file(file).unwrap(),
+    ];
+    for harm in harms {
+        let folder = tempfile::tempdir().unwrap();
+        let rank = &two_ranks(&folder, "1")[1];
+        assert_eq!(warnings_and_marks(&folder), (String::new(), 30));
+        rank.read_dir().unwrap().for_each(|entry| harm(&entry.unwrap().path()));
+        let name = rank.file_name().unwrap().to_str().unwrap();
+        let (told, marks) = warnings_and_marks(&folder);
+        assert!(told.contains(name) && marks == 10, "{marks}: {told}");
+        let status = rocscope_in(&folder, "status rocscope-out").run().success();
+        assert!(status.stderr.contains(name), "{status}");
+    }
+}
+
+#[test]
+fn a_killed_processs_lane_that_is_emptied_or_gone_is_named() {
+    let harms: [fn(&Path) -> std::io::Result<()>; 2] =
+        [|lane| fs::write(lane, []), |lane| fs::remove_file(lane)];
+    for harm in harms {
+        let folder = tempfile::tempdir().unwrap();
+        // The launcher is killed too, so that it seals nothing.
+        let program = around("\"$@\"; kill -KILL $PPID", &with_markers("marks 3"));
+        rocscope_in(&folder, "run -q").launching(&program).run();
+        assert_eq!(warnings_and_marks(&folder), (String::new(), 3));
+        harm(&processes(&folder)[0].join("lane-2")).unwrap();
+        let (told, marks) = warnings_and_marks(&folder);
+        assert!(told.contains("/lane-2 is ") && marks == 0, "{told}");
+    }
+}
+
+#[test]
+fn a_stray_folder_is_named_and_is_no_process() {
+    let folder = tempfile::tempdir().unwrap();
+    let stray = two_ranks(&folder, "1")[0].with_file_name("notes");
+    fs::create_dir(&stray).unwrap();
+    fs::write(stray.join("to-do.txt"), "nothing").unwrap();
+    let (told, marks) = warnings_and_marks(&folder);
+    assert!(told.contains("notes has no trace files") && marks == 30, "{told}");
+    assert_eq!(processes(&folder).len(), 2);
+}
+
+#[test]
+fn a_file_of_another_run_is_named_and_left_out_and_a_whole_folder_is_named() {
+    let other = tempfile::tempdir().unwrap();
+    let foreign = &two_ranks(&other, "2")[1];
+    for (name, expected) in [("events-0", 20), ("definitions-0", 30), ("lane-2", 30), ("board", 30)]
+    {
+        let folder = tempfile::tempdir().unwrap();
+        fs::copy(foreign.join(name), two_ranks(&folder, "1")[0].join(name)).unwrap();
+        let (told, marks) = warnings_and_marks(&folder);
+        assert!(told.contains(&format!("/{name} is another process's file")), "{told}");
+        assert_eq!(marks, expected, "{name}");
+    }
+
+    let folder = tempfile::tempdir().unwrap();
+    let own = &two_ranks(&folder, "1")[0];
+    fs::rename(foreign, own.with_file_name("moved")).unwrap();
+    Command::new("cp").arg("-r").arg(own).arg(own.with_extension("bak")).run().success();
+    let (told, _) = warnings_and_marks(&folder);
+    assert!(told.contains("moved was recorded in another run"), "{told}");
+    assert!(told.contains("is a copy of another process's folder"), "{told}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Disks that are full, read-only, gone or slow. The program goes on, and the loss is counted.
 
 use std::process::Command;
+use std::time::Duration;
 
 use rocscope_plugin::Reason;
 use rocscope_tests::{CommandExt, Finished, Program};
@@ -30,7 +31,10 @@ fn on_disk_of(kibibytes: u32) -> (TempDir, Finished) {
 
 #[test]
 fn a_disk_that_fills_or_has_no_room_for_a_buffer_gives_no_sigbus() {
-    for (kibibytes, reason) in [(5000, Reason::WRITE_FAILED), (2000, Reason::NO_BUFFER)] {
+    // The second has no room for a buffer to grow. The third has room only for the process's own files.
+    let own = (8 * rocscope_core::board::BOARD_WORDS / 1024) as u32 + 100;
+    let failed = Reason::WRITE_FAILED;
+    for (kibibytes, reason) in [(5000, failed), (own + 100, failed), (own, Reason::NO_BUFFER)] {
         let (folder, run) = on_disk_of(kibibytes);
         Stored::only(&folder).assert_lost_only_by(reason, 8000);
         assert!(run.stderr.contains(&reason.to_string()), "{run}");
@@ -78,12 +82,17 @@ fn a_folder_that_is_deleted_in_mid_run_stays_deleted_and_the_loss_is_told() {
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
 
+fn slow_disk(speed: &str) -> Command {
+    let mut program = Command::new(Program::new("survival/slow_disk.c").flag("-rdynamic").build());
+    program.arg(speed);
+    program
+}
+
 /// The trace, and how often the program was put to sleep.
 fn on_slow_disk(flags: &str, speed: &str) -> (Stored, u64) {
     let folder = tempfile::tempdir().unwrap();
-    let mut program = Command::new(Program::new("survival/slow_disk.c").flag("-rdynamic").build());
     let mut launcher = rocscope_in(&folder, &format!("run -q {flags}"));
-    let run = launcher.launching(program.arg(speed)).run().success();
+    let run = launcher.launching(&slow_disk(speed)).run().success();
     (Stored::only(&folder), numbers::<1>(&run.stdout)[0][0])
 }
 
@@ -97,10 +106,20 @@ fn a_slow_disk_makes_the_program_wait_and_loses_nothing() {
 fn told_to_drop_the_program_never_waits_and_each_drop_is_counted() {
     let (stored, naps) = on_slow_disk("--on-full drop", "stuck");
     stored.assert_lost_only_by(Reason::BUFFER_FULL, 5000);
-    assert_eq!(naps, 0);
+    // A page fault may sleep too, but a wait for room would do so for each of thousands of marks.
+    assert!(naps < 100, "{naps} naps");
 }
 
 #[test]
-fn a_disk_that_never_answers_holds_the_program_up_only_for_a_while() {
-    on_slow_disk("", "stuck").0.assert_lost_only_by(Reason::BUFFER_FULL, 5000);
+fn nothing_is_lost_to_a_disk_that_stalls_for_a_minute_nor_to_a_suspension_in_that_wait() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut running = rocscope_in(&folder, "run -q").launching(&slow_disk("stalls")).start();
+    running.wait_for_output("marking");
+    // By then the disk has stalled, and the program has filled its buffer.
+    std::thread::sleep(Duration::from_secs(2));
+    running.signal_group(libc::SIGSTOP);
+    std::thread::sleep(Duration::from_secs(11));
+    running.signal_group(libc::SIGCONT);
+    running.wait().success();
+    assert!(Stored::only(&folder).numbered_marks().into_iter().eq(1..=5000));
 }

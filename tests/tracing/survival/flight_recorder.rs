@@ -12,12 +12,12 @@ use tempfile::TempDir;
 use super::{Stored, on_queues, processes, with_markers};
 use crate::traced::rocscope_in;
 
-const KEPT_BYTES: u64 = 8 << 20;
+pub(super) const KEPT_BYTES: u64 = 8 << 20;
 /// Some 12 MB of marks.
 const LOT: u64 = 60_000;
 
 /// The newest files are measured first, so that none is counted together with one that it replaced.
-fn disk_used(process: &Path) -> u64 {
+pub(super) fn disk_used(process: &Path) -> u64 {
     let mut names =
         Vec::from_iter(process.read_dir().unwrap().flatten().map(|entry| entry.file_name()));
     let number = |name: &std::ffi::OsString| name.to_str()?.rsplit('-').next()?.parse::<u32>().ok();
@@ -120,14 +120,16 @@ fn times_are_right_when_all_is_overwritten_between_two_samples_of_the_clock() {
 fn threads_for_whose_buffers_the_size_has_no_room_are_counted() {
     let folder = tempfile::tempdir().unwrap();
     rocscope_in(&folder, "run --keep-last 8MiB")
-        .launching(&with_markers("crowd 5"))
+        .launching(&with_markers("crowd 200"))
         .run()
         .success();
     let stored = Stored::only(&folder);
-    assert_eq!(
-        (stored.marks().len(), &stored.markers().reasons[..]),
-        (30, &[(Reason::NO_BUFFER, 20)][..])
-    );
+    let kept = stored.marks().len() as u64;
+    assert!(kept >= 500, "{kept}");
+    let mut reasons = stored.markers().reasons.clone();
+    let overwritten = reasons.pop_if(|(reason, _)| *reason == Reason::OVERWRITTEN);
+    let lost = 2000 - kept - overwritten.map_or(0, |(_, count)| count);
+    assert!(lost > 0 && reasons == [(Reason::NO_BUFFER, lost)], "{reasons:?}");
 }
 
 #[test]

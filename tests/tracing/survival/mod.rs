@@ -3,6 +3,7 @@
 mod control;
 mod damage;
 mod deaths;
+mod definitions;
 mod disks;
 mod flight_recorder;
 mod privacy;

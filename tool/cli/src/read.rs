@@ -17,6 +17,8 @@ use crate::{Misuse, plugin_search};
 pub(crate) const NOTHING_TRACED: &str =
     "nothing was traced in this run, because no process called HSA, HIP or ROCTx";
 
+const MAX_SHOWN_ODDITIES: usize = 20;
+
 /// Give plugins the records of a saved or growing trace
 #[derive(Args)]
 #[command(
@@ -77,7 +79,7 @@ fn replay_newest(
     Ok(if replay.run(plugins)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// The run to read in a trace folder. It tells the user if there are others.
+/// The run to read in a trace folder. It tells the user if there are others, or odd folders in it.
 pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
     if !trace.is_dir() {
         return Err(Misuse(format!(
@@ -93,6 +95,14 @@ pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
             "rocscope: reading the newest of {} runs, {folder}; name another's folder to read that",
             older + 1
         ));
+    }
+    let oddities = run.oddities()?;
+    for oddity in oddities.iter().take(MAX_SHOWN_ODDITIES) {
+        print_line(format_args!("rocscope: {oddity}"));
+    }
+    if oddities.len() > MAX_SHOWN_ODDITIES {
+        let more = oddities.len() - MAX_SHOWN_ODDITIES;
+        print_line(format_args!("rocscope: {more} more of the run's folders have such faults"));
     }
     Ok(run)
 }

@@ -7,6 +7,9 @@
 //! 13      always 0: it waits on this word for the next
 //! 14      0 if the file is the process's own mapping or was made from that after its death, 1 if it
 //!         is a copy saved for other machines, 2 in a snapshot
+//! 15      how many lanes it has made; this and the next two are 0 in format 1
+//! 16      the mark of its run
+//! 17      1 under the flight recorder
 //! ```
 
 use std::fs::TryLockError;
@@ -27,6 +30,9 @@ pub(crate) const BEAT_UNIX_NS: usize = 11;
 pub(crate) const OBEYED: usize = 12;
 pub(crate) const NUDGE: usize = 13;
 pub(crate) const KIND: usize = 14;
+pub(crate) const LANES_MADE: usize = 15;
+pub(crate) const RUN_MARK: usize = 16;
+pub(crate) const IS_FLIGHT_RECORDER: usize = 17;
 
 pub(crate) const SAVED_COPY: u64 = 1;
 pub(crate) const SNAPSHOT: u64 = 2;

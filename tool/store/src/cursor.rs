@@ -11,7 +11,8 @@ use rocscope_core::Stream;
 use rustc_hash::FxHashMap;
 
 use crate::block::{HEADER_BYTES, Header};
-use crate::damage::Damages;
+use crate::capture::Mappings;
+use crate::damage::{Damages, Harm};
 use crate::lane_file::LaneFile;
 use crate::log::{HEAD_BYTES, OpenLog};
 use crate::summary::{Counts, Summary};
@@ -22,12 +23,29 @@ pub(crate) struct Cursor {
     pub(crate) stream: Stream,
     /// The number of the last log that was looked at, and where its next block will be.
     pub(crate) end: Option<(u32, u64)>,
-    /// The number of the oldest log that there is, and the counts of the records before it.
-    pub(crate) oldest: (u32, Counts),
+    /// The inode of that log.
+    last_inode: u64,
+    /// The number of the oldest log that there is.
+    pub(crate) oldest: u32,
+    /// The counts of the records that the flight recorder has given up.
+    pub(crate) gone: Counts,
     /// By lane, the position up to which records have been handed over.
     positions: FxHashMap<u32, u64>,
     /// By lane, the position up to which the logs have had blocks.
     sealed: FxHashMap<u32, u64>,
+}
+
+/// A stream at one moment. Its logs are open, and so safe from the flight recorder.
+pub(crate) struct OpenStream {
+    copies: Vec<Piece>,
+    /// Each with its number and its head's counts, oldest first.
+    logs: Vec<(u32, OpenLog, Counts)>,
+}
+
+impl OpenStream {
+    pub(crate) fn leave_out_logs_before(&mut self, oldest: u32) {
+        self.logs.retain(|(number, ..)| *number >= oldest);
+    }
 }
 
 /// Whole records from one segment of one lane, which may not have been read yet.
@@ -44,18 +62,36 @@ enum Source {
 
 impl Cursor {
     pub(crate) fn new(folder: &Path, stream: Stream) -> Self {
-        let (end, oldest, positions, sealed) = Default::default();
-        Self { folder: folder.to_owned(), stream, end, oldest, positions, sealed }
+        Self {
+            folder: folder.to_owned(),
+            stream,
+            end: None,
+            last_inode: 0,
+            oldest: 0,
+            gone: Counts::default(),
+            positions: FxHashMap::default(),
+            sealed: FxHashMap::default(),
+        }
     }
 
-    /// The stream's new records, at least up to the heads that `lanes` show, in each lane's order.
+    /// The stream's new records, at least up to the heads that the lanes show, in each lane's order.
     pub(crate) fn new_pieces(
         &mut self,
-        lanes: &[LaneFile],
+        mappings: &Mappings,
         damages: &mut Damages,
     ) -> Result<Vec<Piece>, Error> {
+        let opened = self.open(mappings, damages)?;
+        self.take(opened, damages)
+    }
+
+    /// The quick half of [`new_pieces`](Self::new_pieces): it copies the rings and opens the logs.
+    pub(crate) fn open(
+        &self,
+        mappings: &Mappings,
+        damages: &mut Damages,
+    ) -> Result<OpenStream, Error> {
         let mut copies = Vec::new();
-        for lane in lanes.iter().filter(|lane| lane.stream == self.stream) {
+        for lane in mappings.lanes.iter().filter(|lane| lane.stream == self.stream) {
             let position = self.positions.get(&lane.number).copied().unwrap_or(0);
             lane.copy_ring(position, damages, |positions, words| {
                 let (summary, start) = (Summary::of(&words), positions.start);
@@ -63,8 +99,32 @@ impl Cursor {
                 copies.push(Piece { lane: lane.number, positions, source });
             })?;
         }
-        let mut pieces = self.new_blocks(damages)?;
-        pieces.append(&mut copies);
+        // The flight recorder deletes the oldest first, and moves definitions only into older logs. So
+        // in this order those that open have no gap.
+        let mut logs = Vec::new();
+        for number in files::log_numbers(&self.folder, self.stream)?.into_iter().rev() {
+            let path = files::log_path(&self.folder, self.stream, number);
+            let Some(log) = OpenLog::open(path, damages)? else { continue };
+            let head = log.read_head(damages)?;
+            if head.zip(mappings.mark).is_some_and(|(head, own)| head.mark != own) {
+                damages.add(&log.path, Harm::Foreign);
+            } else {
+                logs.push((number, log, head.map(|head| head.gone).unwrap_or_default()));
+            }
+        }
+        logs.reverse();
+        Ok(OpenStream { copies, logs })
+    }
+
+    /// The other half: it finds the new blocks.
+    pub(crate) fn take(
+        &mut self,
+        opened: OpenStream,
+        damages: &mut Damages,
+    ) -> Result<Vec<Piece>, Error> {
+        self.note_what_is_gone(&opened.logs);
+        let mut pieces = self.new_blocks(opened.logs, damages)?;
+        pieces.extend(opened.copies);
         pieces.retain_mut(|piece| {
             let position = self.positions.entry(piece.lane).or_default();
             piece.positions.start = piece.positions.start.max(*position);
@@ -78,7 +138,8 @@ impl Cursor {
     pub(crate) fn lacks_blocks_of(&self, lanes: &[LaneFile]) -> bool {
         let sealed = |lane: &LaneFile| self.sealed.get(&lane.number).copied().unwrap_or(0);
         let mut own = lanes.iter().filter(|lane| lane.stream == self.stream);
-        self.oldest.0 == 0 && own.any(|lane| lane.tail() > sealed(lane))
+        let is_whole = self.oldest == 0 && self.gone == Counts::default();
+        is_whole && own.any(|lane| lane.tail() > sealed(lane))
     }
 
     pub(crate) fn lanes_in_logs(&self) -> impl Iterator<Item = u32> {
@@ -89,29 +150,44 @@ impl Cursor {
         files::log_path(&self.folder, self.stream, self.end.map_or(0, |(number, _)| number))
     }
 
-    fn new_blocks(&mut self, damages: &mut Damages) -> Result<Vec<Piece>, Error> {
-        // The flight recorder deletes the oldest first, so in this order those that open have no gap.
-        let mut logs = Vec::new();
-        for number in files::log_numbers(&self.folder, self.stream)?.into_iter().rev() {
-            let log = OpenLog::open(files::log_path(&self.folder, self.stream, number), damages)?;
-            if let Some(log) = log {
-                self.oldest = (number, log.read_head(damages)?);
-                logs.push((number, Rc::new(log)));
-            }
+    fn note_what_is_gone(&mut self, logs: &[(u32, OpenLog, Counts)]) {
+        let Some((oldest, _, earlier)) = logs.first() else { return };
+        self.oldest = *oldest;
+        self.gone = *earlier;
+        if self.stream == Stream::Definitions {
+            let most = |domain: usize| logs.iter().map(|(.., gone)| gone[domain]).max();
+            self.gone = std::array::from_fn(|domain| most(domain).unwrap_or(0));
+        }
+    }
+
+    fn new_blocks(
+        &mut self,
+        logs: Vec<(u32, OpenLog, Counts)>,
+        damages: &mut Damages,
+    ) -> Result<Vec<Piece>, Error> {
+        let is_last = |(number, log, _): &(u32, OpenLog, Counts)| {
+            self.end.is_some_and(|(last, _)| last == *number) && log.inode == self.last_inode
+        };
+        // If the last log has been rewritten, its new records may now be in any other.
+        if !logs.iter().any(is_last) {
+            self.end = None;
         }
         let mut pieces = Vec::new();
-        for (number, log) in logs.into_iter().rev() {
+        for (number, log, _) in logs {
+            let log = Rc::new(log);
             let from = match self.end {
                 Some((last, _)) if number < last => continue,
                 Some((last, offset)) if number == last => offset,
                 _ => HEAD_BYTES,
             };
             let end = log.scan(from, damages, |header, offset| {
-                self.sealed.insert(header.lane, header.positions().end);
+                let sealed = self.sealed.entry(header.lane).or_default();
+                *sealed = header.positions().end.max(*sealed);
                 let source = Source::Log { log: log.clone(), header, offset };
                 pieces.push(Piece { lane: header.lane, positions: header.positions(), source });
             })?;
             self.end = Some((number, end));
+            self.last_inode = log.inode;
         }
         Ok(pieces)
     }

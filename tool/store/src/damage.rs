@@ -20,6 +20,8 @@ pub(crate) enum Harm {
     Corrupt { offset: u64 },
     CutShort,
     Gone,
+    Blank,
+    Foreign,
     Unreadable(String),
     Incomplete,
 }
@@ -31,6 +33,8 @@ impl Display for Damage {
             Harm::Corrupt { offset } => write!(formatter, "is damaged at byte {offset}"),
             Harm::CutShort => formatter.write_str("is cut short"),
             Harm::Gone => formatter.write_str("is missing"),
+            Harm::Blank => formatter.write_str("is empty, or begins with zeros"),
+            Harm::Foreign => formatter.write_str("is another process's file, and is left out"),
             Harm::Unreadable(cause) => write!(formatter, "cannot be read ({cause})"),
             Harm::Incomplete => formatter.write_str("has fewer events than its process counted"),
         }
@@ -63,6 +67,11 @@ impl Damages {
             Err(error) => self.add(path, Harm::Unreadable(error.to_string())),
         }
         Ok(None)
+    }
+
+    /// Whether the system has failed to read a file, which it may do better another time.
+    pub(crate) fn has_failed_reads(&self) -> bool {
+        self.0.values().any(|harm| matches!(harm, Harm::Unreadable(_)))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -1,5 +1,5 @@
 //! The names of a process's files, and the words that each begins with: a magic, the format's
-//! version, and the stream. All words are 64-bit and little-endian.
+//! version, and the stream with the process's [`Mark`]. All words are 64-bit and little-endian.
 
 use std::fs::File;
 use std::io;
@@ -12,7 +12,7 @@ use rocscope_core::ring::SEGMENTS;
 use crate::{Error, at};
 
 /// It rises with any change that an earlier reader would misread. Every version stays readable.
-pub const FORMAT_VERSION: u64 = 1;
+pub const FORMAT_VERSION: u64 = 2;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"rocscope");
 pub(crate) const PREAMBLE_WORDS: usize = 3;
@@ -34,8 +34,31 @@ pub(crate) fn stream_number(stream: Stream) -> usize {
     }
 }
 
-pub(crate) fn preamble(stream: Stream) -> [u64; PREAMBLE_WORDS] {
-    [MAGIC, FORMAT_VERSION, stream_number(stream) as u64]
+/// A number that all the files of one process share, and that tells them from any other's. A run has
+/// one too. It is the upper half of a file's third word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Mark(pub(crate) u32);
+
+impl Mark {
+    /// That of every file of format 1.
+    pub(crate) const NONE: Self = Self(0);
+
+    /// The mark of whatever these bytes identify.
+    pub(crate) fn new(identity: &[u8]) -> Self {
+        Self(crc32fast::hash(identity).max(1))
+    }
+
+    /// That of the file which begins with these words, if it is one of ours.
+    pub(crate) fn of(words: &[u64]) -> Option<Self> {
+        match *words {
+            [MAGIC, _, third, ..] => Some(Self((third >> 32) as u32)),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn preamble(stream: Stream, mark: Mark) -> [u64; PREAMBLE_WORDS] {
+    [MAGIC, FORMAT_VERSION, u64::from(mark.0) << 32 | stream_number(stream) as u64]
 }
 
 /// The stream of the file that begins with these words, or `None` if it is not ours or is not yet
@@ -45,7 +68,7 @@ pub(crate) fn check_preamble(path: &Path, words: &[u64]) -> Result<Option<Stream
         [MAGIC, found, ..] if (FORMAT_VERSION + 1..=LAST_VERSION).contains(&found) => {
             Err(Error::TooNew { path: path.to_owned(), found })
         }
-        [MAGIC, 1..=FORMAT_VERSION, stream, ..] => Ok(STREAMS.get(stream as usize).copied()),
+        [MAGIC, 1..=FORMAT_VERSION, third, ..] => Ok(STREAMS.get(third as u32 as usize).copied()),
         _ => Ok(None),
     }
 }
@@ -64,6 +87,13 @@ pub(crate) fn log_path(folder: &Path, stream: Stream, number: u32) -> PathBuf {
 
 fn log_prefix(stream: Stream) -> &'static str {
     ["events-", "definitions-", "clock-"][stream_number(stream)]
+}
+
+/// Whether a process has files of this name.
+pub(crate) fn is_own_name(name: &str) -> bool {
+    let is_numbered =
+        |prefix| name.strip_prefix(prefix).is_some_and(|it| it.parse::<u32>().is_ok());
+    name == "board" || is_numbered("lane-") || STREAMS.map(log_prefix).into_iter().any(is_numbered)
 }
 
 /// The numbers of the lanes in a folder, in order.

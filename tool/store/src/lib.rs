@@ -5,7 +5,7 @@
 //! DIR/RUN.rocscope/control                the last request to pause or resume
 //! DIR/RUN.rocscope/HOST-PID/              one process:
 //!     board, lane-N                       shared mappings, which hold an event from the moment it ends
-//!     events-N, definitions-0, clock-N    logs of checksummed blocks, into which full buffers are sealed
+//!     events-N, definitions-N, clock-N    logs of checksummed blocks, into which full buffers are sealed
 //! ```
 //!
 //! A [`Writer`] is core's sink. A [`Reader`] takes the blocks and then whatever the lanes hold
@@ -13,9 +13,9 @@
 
 #![deny(unsafe_code)]
 
-mod allowance;
 mod block;
 mod board_file;
+mod capture;
 #[doc(hidden)]
 pub mod codec;
 mod control;
@@ -28,8 +28,10 @@ mod local;
 mod log;
 #[allow(unsafe_code)]
 mod mapping;
+mod members;
 mod merge;
 mod reader;
+mod recorder;
 mod run;
 mod sealer;
 mod settle;
@@ -48,6 +50,7 @@ pub use control::Request;
 pub use damage::Damage;
 pub use files::FORMAT_VERSION;
 pub use job::{JobLauncher, Place, RANK_VARIABLES};
+pub use members::Oddity;
 pub use merge::Events;
 pub use reader::{Batch, Cut, Reader, Step};
 pub use run::{LAUNCHER_VARIABLE, Run};

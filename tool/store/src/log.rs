@@ -2,16 +2,18 @@
 //!
 //! ```text
 //! 0    the preamble
-//! 24   by domain, how many records the stream's earlier logs had: 16 of u64
-//! 152  the CRC-32 of those counts: u64
+//! 24   by domain, how many of the stream's records may be gone: 16 of u64
+//! 152  the CRC-32 of all before it, or in format 1 of the counts alone: u64
 //! 160  blocks, end to end
 //! ```
 //!
 //! A stream has one log, numbered 0, unless the flight recorder begins new ones and deletes the old.
+//! A log of events counts the records of all earlier logs. A log of definitions that the flight
+//! recorder has rewritten counts all that it had dropped by then, from any log.
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use rocscope_core::Stream;
@@ -19,7 +21,7 @@ use rocscope_plugin::abi::MAX_DOMAINS;
 
 use crate::block::{HEADER_BYTES, Header, MAGIC};
 use crate::damage::{Damages, Harm};
-use crate::files::{self, PREAMBLE_WORDS};
+use crate::files::{self, Mark, PREAMBLE_WORDS};
 use crate::summary::Counts;
 use crate::{Error, at};
 
@@ -37,9 +39,22 @@ pub(crate) struct LogWriter {
 }
 
 impl LogWriter {
-    pub(crate) fn new(folder: &Path, stream: Stream, number: u32, earlier: &Counts) -> Self {
-        let head = [files::preamble(stream).as_slice(), earlier, &[checksum(earlier)]].concat();
+    pub(crate) fn new(
+        folder: &Path,
+        stream: Stream,
+        mark: Mark,
+        number: u32,
+        gone: &Counts,
+    ) -> Self {
+        let head = head(&files::preamble(stream, mark), gone);
         Self { path: files::log_path(folder, stream, number), head, length: 0 }
+    }
+
+    /// Changes the counts of a log that no reader can know of yet.
+    pub(crate) fn rewrite_head(&mut self, gone: &Counts) -> io::Result<()> {
+        self.head = head(&self.head[..PREAMBLE_WORDS], gone);
+        let file = File::options().write(true).open(&self.path)?;
+        file.write_all_at(bytemuck::cast_slice(&self.head), 0)
     }
 
     pub(crate) fn append(&mut self, block: &[u8]) -> io::Result<()> {
@@ -57,8 +72,21 @@ impl LogWriter {
     }
 }
 
-fn checksum(counts: &Counts) -> u64 {
-    crc32fast::hash(bytemuck::cast_slice(counts)).into()
+fn head(preamble: &[u64], gone: &Counts) -> Vec<u64> {
+    let mut words = [preamble, gone].concat();
+    words.push(checksum(&words));
+    words
+}
+
+fn checksum(words: &[u64]) -> u64 {
+    crc32fast::hash(bytemuck::cast_slice(words)).into()
+}
+
+/// What a log's head says.
+#[derive(Clone, Copy)]
+pub(crate) struct Head {
+    pub(crate) mark: Mark,
+    pub(crate) gone: Counts,
 }
 
 /// A log that is being read. It stays readable if the flight recorder deletes it.
@@ -66,31 +94,34 @@ pub(crate) struct OpenLog {
     pub(crate) path: PathBuf,
     file: File,
     length: u64,
+    /// It changes when the flight recorder puts a new log in this one's place.
+    pub(crate) inode: u64,
 }
 
 impl OpenLog {
     /// There is none if it has been deleted, or cannot be read.
     pub(crate) fn open(path: PathBuf, damages: &mut Damages) -> Result<Option<Self>, Error> {
-        let opened = files::open(&path).and_then(|file| Ok((file.metadata()?.len(), file)));
+        let opened = files::open(&path).and_then(|file| Ok((file.metadata()?, file)));
         let opened = damages.excuse(&path, opened)?;
-        Ok(opened.map(|(length, file)| Self { path, file, length }))
+        Ok(opened.map(|(facts, file)| Self { path, file, length: facts.len(), inode: facts.ino() }))
     }
 
-    /// The counts of the earlier logs' records. A log whose head is damaged may still have blocks.
-    pub(crate) fn read_head(&self, damages: &mut Damages) -> Result<Counts, Error> {
+    /// Its head, if that is whole and sound. A log whose head is damaged may still have blocks.
+    pub(crate) fn read_head(&self, damages: &mut Damages) -> Result<Option<Head>, Error> {
         let words = files::read_words(&self.file, 0, HEAD_WORDS).map_err(at(&self.path))?;
         let is_ours = files::check_preamble(&self.path, &words)?.is_some();
         // A shorter one is being made, or its process died in that.
-        let Some((stored, counts)) = words.split_last().filter(|_| words.len() == HEAD_WORDS)
-        else {
-            return Ok(Counts::default());
+        let Some((stored, rest)) = words.split_last().filter(|_| words.len() == HEAD_WORDS) else {
+            return Ok(None);
         };
-        let counts = Counts::try_from(&counts[PREAMBLE_WORDS..]).ok();
-        let counts = counts.filter(|counts| is_ours && checksum(counts) == *stored);
-        if counts.is_none() {
+        let counts = &rest[PREAMBLE_WORDS..];
+        let is_format_1 = rest[1] == 1;
+        if !is_ours || checksum(if is_format_1 { counts } else { rest }) != *stored {
             damages.add(&self.path, Harm::Corrupt { offset: 0 });
+            return Ok(None);
         }
-        Ok(counts.unwrap_or_default())
+        let mark = Mark::of(rest).filter(|_| !is_format_1).unwrap_or(Mark::NONE);
+        Ok(Counts::try_from(counts).ok().map(|gone| Head { mark, gone }))
     }
 
     /// Hands over the header and the offset of each whole block from `offset` on. Returns where the

@@ -2,21 +2,56 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use memmap2::{Advice, MmapOptions};
+use rocscope_core::disk::reserve;
 
-/// Makes a new file of zeros, and maps it for the life of the process.
-pub(crate) fn create(path: &Path, bytes: usize) -> io::Result<*mut u64> {
-    refuse_beyond_size_limit(bytes)?;
-    // A file that someone else could be using might be truncated, and a store would raise SIGBUS.
-    let file = File::options().read(true).write(true).create_new(true).open(path)?;
-    let mapped = reserve(&file, bytes).and_then(|()| MmapOptions::new().len(bytes).map_raw(&file));
-    let mapping = mapped.inspect_err(|_| drop(std::fs::remove_file(path)))?;
-    Ok(std::mem::ManuallyDrop::new(mapping).as_mut_ptr().cast())
+/// A file that is mapped for the life of the process.
+pub(crate) struct MappedFile {
+    path: PathBuf,
+    /// Its device and its inode.
+    identity: (u64, u64),
+    /// Its length. The mapping may go further, but a store there would raise SIGBUS.
+    pub(crate) bytes: usize,
+}
+
+impl MappedFile {
+    /// Makes a new file of zeros, and maps as much as it may grow to.
+    pub(crate) fn create(
+        path: &Path,
+        bytes: usize,
+        most_bytes: usize,
+    ) -> io::Result<(*mut u64, Self)> {
+        // A file that someone else could be using might be truncated, and a store would raise SIGBUS.
+        let file = File::options().read(true).write(true).create_new(true).open(path)?;
+        let map = || -> io::Result<_> {
+            reserve(&file, 0..bytes)?;
+            Ok((identity(&file)?, MmapOptions::new().len(most_bytes).map_raw(&file)?))
+        };
+        let (identity, mapping) = map().inspect_err(|_| drop(std::fs::remove_file(path)))?;
+        let memory = std::mem::ManuallyDrop::new(mapping).as_mut_ptr().cast();
+        Ok((memory, Self { path: path.to_owned(), identity, bytes }))
+    }
+
+    /// Lengthens it. It is opened anew, since the program may close any descriptor that is kept.
+    pub(crate) fn extend(&mut self, bytes: usize) -> io::Result<()> {
+        let file = File::options().read(true).write(true).open(&self.path)?;
+        if identity(&file)? != self.identity {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        // Whatever part of the new bytes the disk had room for is of no use.
+        reserve(&file, self.bytes..bytes).inspect_err(|_| drop(file.set_len(self.bytes as u64)))?;
+        self.bytes = bytes;
+        Ok(())
+    }
+}
+
+fn identity(file: &File) -> io::Result<(u64, u64)> {
+    file.metadata().map(|file| (file.dev(), file.ino()))
 }
 
 /// Locks a file for the life of the process. A mapping holds the lock, since the program may close
@@ -46,24 +81,4 @@ pub(crate) fn nudge(path: &Path, word: usize) -> io::Result<()> {
     // SAFETY: the kernel checks the address, and touches no memory.
     unsafe { libc::syscall(libc::SYS_futex, address, libc::FUTEX_WAKE, 1) };
     Ok(())
-}
-
-/// A store to a hole raises SIGBUS when the disk is full, so the file is to have none.
-fn reserve(file: &File, bytes: usize) -> io::Result<()> {
-    loop {
-        // SAFETY: the descriptor is open, and the call takes no pointers.
-        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, bytes as libc::off_t) } {
-            0 => return Ok(()),
-            libc::EINTR => {}
-            error => return Err(io::Error::from_raw_os_error(error)),
-        }
-    }
-}
-
-/// This runs on the program's threads, where growing a file past the limit raises SIGXFSZ.
-fn refuse_beyond_size_limit(bytes: usize) -> io::Result<()> {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: the pointer is to a live `rlimit`.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    if bytes as u64 > limit.rlim_cur { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
 }

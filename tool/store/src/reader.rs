@@ -3,19 +3,24 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use rocscope_core::catalog::{KeySet, key_of};
 use rocscope_core::clock::{Converter, Knot, Timeline, ToNanoseconds};
 use rocscope_core::state::{Found, State};
 use rocscope_core::{Stream, board};
 use rocscope_plugin::abi::Tally;
-use rocscope_plugin::{Domain, Reason, Record, RecordIter};
+use rocscope_plugin::{CodeObjectOp, Domain, Reason, Record, RecordIter};
 
-use crate::board_file::{self, BoardFile, Life};
-use crate::cursor::{Cursor, Piece};
+use crate::board_file::{self, BoardFile, IS_FLIGHT_RECORDER, LANES_MADE, Life};
+use crate::capture::{Capture, Cursors, Mappings};
+use crate::cursor::Piece;
 use crate::damage::{Damage, Damages, Harm};
 use crate::lane_file::LaneFile;
 use crate::merge::{Events, Merger};
 use crate::summary::Counts;
-use crate::{Error, files, local};
+use crate::{Error, files};
+
+/// No more lanes than this are named as lacking, whatever a damaged board says.
+const MAX_LACKING_LANES: u64 = 64;
 
 /// Records end to end, with their times in nanoseconds.
 pub enum Batch<'a> {
@@ -59,9 +64,10 @@ impl Cut {
 /// Reads one process's part of a trace.
 pub struct Reader {
     folder: PathBuf,
-    events: Cursor,
-    definitions: Cursor,
-    clock: Cursor,
+    cursors: Cursors,
+    /// The kernels whose definitions have been handed over, under the flight recorder.
+    kernels: KeySet,
+    is_flight_recorder: bool,
     pub(crate) timeline: Timeline,
     pub(crate) state: State,
     pub(crate) found: Found,
@@ -82,9 +88,9 @@ impl Reader {
     pub fn new(folder: &Path) -> Self {
         Self {
             folder: folder.to_owned(),
-            events: Cursor::new(folder, Stream::Events),
-            definitions: Cursor::new(folder, Stream::Definitions),
-            clock: Cursor::new(folder, Stream::Clock),
+            cursors: Cursors::new(folder),
+            kernels: KeySet::default(),
+            is_flight_recorder: false,
             timeline: Timeline::default(),
             state: State::default(),
             found: Found::default(),
@@ -96,11 +102,10 @@ impl Reader {
 
     /// Hands over the definitions that have not been read.
     pub fn read_definitions(&mut self, mut take: impl FnMut(&[u64])) -> Result<(), Error> {
-        let board = BoardFile::read(&self.folder, &mut self.damages)?;
-        self.is_alive = board.life == Life::Running;
-        let numbers = files::lane_numbers(&board.folder)?;
-        let lanes = LaneFile::read_all(&board.folder, &numbers, &mut self.damages)?;
-        self.read_definitions_of(&lanes, &mut take)
+        let mappings = Mappings::read(&self.folder, &mut self.damages)?;
+        self.note_life(&mappings.board);
+        let pieces = self.cursors.definitions.new_pieces(&mappings, &mut self.damages)?;
+        self.hand_over_definitions(pieces, &mut take)
     }
 
     /// Hands over all that has not been read. Of a live process, later calls give what is new.
@@ -173,6 +178,12 @@ impl Reader {
         self.is_alive
     }
 
+    /// Whether the definitions that were read may be gone by another read, as they may under a flight
+    /// recorder that is still running.
+    pub fn may_lose_definitions(&self) -> bool {
+        self.is_alive && self.is_flight_recorder
+    }
+
     /// The ledger, as of the last [`read`](Self::read).
     pub fn ledger(&self) -> Vec<Tally> {
         self.state.ledger(Some(&self.found))
@@ -190,33 +201,32 @@ impl Reader {
 
     /// Finds the new events, and then reads what they can only be understood with.
     pub(crate) fn look(&mut self, take: &mut impl FnMut(&[u64])) -> Result<Look, Error> {
-        let mut board = BoardFile::read(&self.folder, &mut self.damages)?;
-        self.is_alive = board.life == Life::Running;
-        let numbers = files::lane_numbers(&board.folder)?;
-        let lanes = LaneFile::read_all(&board.folder, &numbers, &mut self.damages)?;
         let is_first_look = self.state.lanes.is_empty();
-        let pieces = self.events.new_pieces(&lanes, &mut self.damages)?;
-        let (Found { overwritten, overwritten_since, .. }, deleted) =
-            (&mut self.found, self.events.oldest.1);
-        if is_first_look {
-            *overwritten = deleted;
-        }
-        *overwritten_since = std::array::from_fn(|at| deleted[at].saturating_sub(overwritten[at]));
+        let Capture { mappings, events, definitions, clock } =
+            self.cursors.capture(&self.folder, &mut self.damages)?;
+        let Mappings { board, lanes, .. } = mappings;
+        self.note_life(&board);
 
-        let folder = local::mappings(&self.folder);
-        let others = lanes.iter().filter(|lane| lane.stream != Stream::Events);
-        let others: Vec<u32> = others.map(|lane| lane.number).collect();
-        let others = LaneFile::read_all(&folder, &others, &mut self.damages)?;
-        self.read_clock(board.first_knot(), &others)?;
-        self.read_definitions_of(&others, take)?;
-        if self.is_alive {
-            // It now has every loss that the lanes have counted.
-            board.words = board_file::read_words(&folder, &mut self.damages)?;
+        let deleted = self.cursors.events.gone;
+        if is_first_look {
+            self.found.overwritten = deleted;
         }
+        // Some definitions that count as dropped may have been read, in a log that was being replaced.
+        self.found.overwritten_since = std::array::from_fn(|domain| {
+            let since = deleted[domain].saturating_sub(self.found.overwritten[domain]);
+            since.saturating_add(self.cursors.definitions.gone[domain])
+        });
+
+        self.read_clock(board.first_knot(), clock)?;
+        self.hand_over_definitions(definitions, take)?;
         let states = lanes.iter().map(|lane| lane.words.clone()).collect();
         self.state = State { board: board.words.clone(), lanes: states };
-        self.note_what_is_lacking(&board, &lanes);
-        Ok(Look { board, lanes, pieces })
+        // A live process may be between two looks.
+        if !self.is_alive {
+            self.note_lacking_mappings(&board, &lanes)?;
+            self.note_lacking_logs(&board, &lanes);
+        }
+        Ok(Look { board, lanes, pieces: events })
     }
 
     /// All that a look found has been counted.
@@ -230,10 +240,14 @@ impl Reader {
         }
     }
 
-    fn read_clock(&mut self, first: Knot, lanes: &[LaneFile]) -> Result<(), Error> {
-        let pieces = self.clock.new_pieces(lanes, &mut self.damages)?;
+    fn note_life(&mut self, board: &BoardFile) {
+        self.is_alive = board.life == Life::Running;
+        self.is_flight_recorder = board.word(IS_FLIGHT_RECORDER) != 0;
+    }
+
+    fn read_clock(&mut self, first: Knot, pieces: Vec<Piece>) -> Result<(), Error> {
         // The flight recorder has deleted the first knots, and a range may have begun among them.
-        if self.clock.oldest.0 > 0 {
+        if self.cursors.clock.oldest > 0 {
             self.timeline.push(first);
         }
         for piece in pieces {
@@ -245,29 +259,57 @@ impl Reader {
         Ok(())
     }
 
-    fn read_definitions_of(
+    fn hand_over_definitions(
         &mut self,
-        lanes: &[LaneFile],
+        pieces: Vec<Piece>,
         take: &mut impl FnMut(&[u64]),
     ) -> Result<(), Error> {
-        for piece in self.definitions.new_pieces(lanes, &mut self.damages)? {
-            take(&piece.read(&mut self.found.recorded, &mut self.damages)?);
+        for piece in pieces {
+            let mut words = piece.read(&mut self.found.recorded, &mut self.damages)?;
+            if self.is_flight_recorder {
+                // A kernel's definition that was given up is stored again at its first launch.
+                let new = RecordIter::new(&words).filter(|record| {
+                    record.operation() != CodeObjectOp::KernelRegister
+                        || self.kernels.insert(key_of(*record))
+                });
+                words = new.flat_map(Record::words).copied().collect();
+            }
+            take(&words);
         }
         Ok(())
     }
 
-    /// Names the files that are gone or end too soon, which only the other files can tell.
-    fn note_what_is_lacking(&mut self, board: &BoardFile, lanes: &[LaneFile]) {
-        // A process makes its board before any lane, and a live one may be between two looks.
-        if self.is_alive {
-            return;
+    /// Names the board and the lanes that are gone or blank. Such a file may be one that its process
+    /// died in making, so only the other files can tell.
+    fn note_lacking_mappings(
+        &mut self,
+        board: &BoardFile,
+        lanes: &[LaneFile],
+    ) -> Result<(), Error> {
+        let harm = |path: &Path| if path.exists() { Harm::Blank } else { Harm::Gone };
+        // A process makes its board before any other file. It may have made both since the look.
+        if board.words.is_empty() {
+            let has_others = !files::lane_numbers(&board.folder)?.is_empty()
+                || !files::log_numbers(&self.folder, Stream::Definitions)?.is_empty();
+            if has_others && board_file::read_words(&board.folder, &mut self.damages)?.is_empty() {
+                let path = files::board_path(&board.folder);
+                self.damages.add(&path, harm(&path));
+            }
         }
-        if board.words.is_empty() && !lanes.is_empty() {
-            self.damages.add(&files::board_path(&board.folder), Harm::Gone);
+        let lacking = board.word(LANES_MADE).saturating_sub(lanes.len() as u64);
+        let is_lacking = |number: &u32| lanes.binary_search_by_key(number, |it| it.number).is_err();
+        for number in (0..).filter(is_lacking).take(lacking.min(MAX_LACKING_LANES) as usize) {
+            let path = files::lane_path(&board.folder, number);
+            self.damages.add(&path, harm(&path));
         }
+        Ok(())
+    }
+
+    /// Names the logs that are gone or end too soon, and the lanes that only the logs know of.
+    fn note_lacking_logs(&mut self, board: &BoardFile, lanes: &[LaneFile]) {
         let failed = u32::from(Reason::WRITE_FAILED.id());
         let has_failed = board::reasons(&board.words).any(|tally| tally.counter == failed);
-        for cursor in [&self.events, &self.definitions, &self.clock] {
+        for cursor in [&self.cursors.events, &self.cursors.definitions, &self.cursors.clock] {
             if !has_failed && cursor.lacks_blocks_of(lanes) {
                 let harm = if cursor.end.is_some() { Harm::CutShort } else { Harm::Gone };
                 self.damages.add(&cursor.last_log(), harm);

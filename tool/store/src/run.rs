@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use rocscope_core::Stream;
 
-use crate::files::{self, PREAMBLE_WORDS};
+use crate::files::{self, Mark, PREAMBLE_WORDS};
+use crate::members::{self, Oddity};
 use crate::{Error, at};
 
 const EXTENSION: &str = "rocscope";
@@ -38,7 +39,8 @@ impl Run {
         let folder = run_folder(trace_folder, id)?;
 
         let now = rocscope_core::clock::unix_ns();
-        let words = [files::preamble(Stream::Events).as_slice(), &[now]].concat();
+        let words =
+            [files::preamble(Stream::Events, Mark::new(id.as_bytes())).as_slice(), &[now]].concat();
         let begin = || {
             std::fs::create_dir_all(&folder)?;
             let file = File::options()
@@ -151,12 +153,30 @@ impl Run {
 
     /// The folders of its processes so far.
     pub fn processes(&self) -> Result<Vec<PathBuf>, Error> {
+        let mut folders = self.folders()?;
+        folders.retain(|folder| members::is_process(folder));
+        Ok(folders)
+    }
+
+    /// The folders in it that are not processes, or that do not belong, for the user to be told of.
+    pub fn oddities(&self) -> Result<Vec<Oddity>, Error> {
+        Ok(members::oddities(self.folders()?, mark_of(&self.folder), self.is_launching()))
+    }
+
+    fn folders(&self) -> Result<Vec<PathBuf>, Error> {
         let ending = self.only_of.as_deref().unwrap_or_default().as_bytes();
         let mut entries = list(&self.folder)?;
         entries
             .retain(|path| path.as_os_str().as_encoded_bytes().ends_with(ending) && path.is_dir());
         Ok(entries)
     }
+}
+
+/// The mark of the run with this folder, if that is not lost.
+pub(crate) fn mark_of(folder: &Path) -> Mark {
+    let file = files::open(&folder.join(RUN_FILE));
+    let words = file.and_then(|file| files::read_words(&file, 0, PREAMBLE_WORDS));
+    Mark::of(&words.unwrap_or_default()).unwrap_or(Mark::NONE)
 }
 
 fn run_folder(trace_folder: &Path, id: &str) -> Result<PathBuf, Error> {

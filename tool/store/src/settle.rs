@@ -1,13 +1,13 @@
 //! Making a dead process's files small. No reader needs this: it only saves the disk the mostly
-//! empty megabyte that each thread's lane takes.
+//! empty rings of its threads' lanes.
 
 use std::path::Path;
 
-use crate::board_file::{BoardFile, KIND, Life, SAVED_COPY};
+use crate::board_file::{KIND, Life, SAVED_COPY};
+use crate::capture::Mappings;
 use crate::cursor::Cursor;
 use crate::damage::Damages;
-use crate::files::{self, STREAMS};
-use crate::lane_file::LaneFile;
+use crate::files::{self, Mark, STREAMS};
 use crate::log::{HEAD_BYTES, LogWriter};
 use crate::summary::Counts;
 use crate::{Error, at, block, local};
@@ -16,22 +16,23 @@ use crate::{Error, at, block, local};
 /// another machine, or its files are damaged. Stopping at any point leaves a trace that reads the same.
 pub fn settle(folder: &Path) -> Result<(), Error> {
     let damages = &mut Damages::default();
-    let board = BoardFile::read(folder, damages)?;
+    let mappings = Mappings::read(folder, damages)?;
+    let Mappings { board, lanes, mark } = &mappings;
     if board.words.is_empty() || board.life == Life::Running || board.word(KIND) == SAVED_COPY {
         return Ok(());
     }
     let numbers = files::lane_numbers(&board.folder)?;
-    let lanes = LaneFile::read_all(&board.folder, &numbers, damages)?;
     for stream in STREAMS {
         let mut cursor = Cursor::new(folder, stream);
-        let mut unsealed = cursor.new_pieces(&lanes, damages)?;
+        let mut unsealed = cursor.new_pieces(&mappings, damages)?;
         unsealed.retain(|piece| !piece.is_sealed());
         if !damages.is_empty() {
             return Ok(());
         }
         let (number, end) = cursor.end.unwrap_or_default();
-        let (mut log, mut buffer) =
-            (LogWriter::new(folder, stream, number, &cursor.oldest.1), Vec::new());
+        let mut log =
+            LogWriter::new(folder, stream, mark.unwrap_or(Mark::NONE), number, &cursor.gone);
+        let mut buffer = Vec::new();
         let path = &log.path.clone();
         let has_head = path.metadata().is_ok_and(|log| log.len() >= HEAD_BYTES);
         if has_head && !unsealed.is_empty() {
@@ -46,7 +47,7 @@ pub fn settle(folder: &Path) -> Result<(), Error> {
             log.append(block::seal(lane, positions, &words, &mut buffer).0).map_err(at(path))?;
         }
     }
-    for lane in &lanes {
+    for lane in lanes {
         files::replace(&files::lane_path(folder, lane.number), &lane.emptied())?;
     }
     files::replace(&files::board_path(folder), &board.words)?;

@@ -5,25 +5,14 @@ use std::path::Path;
 
 use rocscope_core::Stream;
 
-use crate::board_file::{self, BEAT_NS, BoardFile, KIND, Life, SNAPSHOT};
-use crate::cursor::{Cursor, Piece};
+use crate::board_file::{BEAT_NS, KIND, LANES_MADE, Life, SNAPSHOT};
+use crate::capture::{Capture, Cursors, Mappings};
 use crate::damage::{Damage, Damages};
-use crate::files::{self, STREAMS};
-use crate::lane_file::LaneFile;
+use crate::files::{self, Mark};
 use crate::log::LogWriter;
 use crate::run::RUN_FILE;
 use crate::summary::Counts;
-use crate::{Error, Run, at, block, local};
-
-/// How often a stream is looked at, at most, while the flight recorder keeps overtaking the look.
-const MAX_LOOKS: u32 = 8;
-
-/// One stream at one moment. Its logs are open, and so safe from deletion.
-struct OpenStream {
-    pieces: Vec<Piece>,
-    cursor: Cursor,
-    lanes: Vec<LaneFile>,
-}
+use crate::{Error, Run, at, block};
 
 /// Copies a run into a trace folder that does not have it yet. It gets its name there only when it
 /// is whole. Returns the damage that kept anything out of it.
@@ -47,46 +36,34 @@ pub fn snapshot(run: &Run, trace_folder: &Path) -> Result<Vec<Damage>, Error> {
     Ok(damages.to_vec())
 }
 
-/// What the flight recorder deletes after the lanes are read and before the logs are open is missed.
-/// So if it has begun a generation meanwhile, this looks again.
-fn look(folder: &Path, stream: Stream, damages: &mut Damages) -> Result<OpenStream, Error> {
-    let generation = || files::log_numbers(folder, stream).map(|mut all| all.pop().unwrap_or(0));
-    let mut looks = 0;
-    loop {
-        let (before, mappings) = (generation()?, local::mappings(folder));
-        let mut lanes = LaneFile::read_all(&mappings, &files::lane_numbers(&mappings)?, damages)?;
-        lanes.retain(|lane| lane.stream == stream);
-        let mut cursor = Cursor::new(folder, stream);
-        let pieces = cursor.new_pieces(&lanes, damages)?;
-        looks += 1;
-        if looks == MAX_LOOKS || generation()? == before {
-            return Ok(OpenStream { pieces, cursor, lanes });
-        }
-    }
-}
-
 fn copy_process(folder: &Path, into: &Path, damages: &mut Damages) -> Result<(), Error> {
-    let board = BoardFile::read(folder, damages)?;
-    // Events come first, so that the definitions and the knots cover them.
-    let streams = STREAMS.into_iter().map(|stream| look(folder, stream, damages));
-    let streams: Vec<OpenStream> = streams.collect::<Result<_, _>>()?;
-    let mut words = board_file::read_words(&local::mappings(folder), damages)?;
-    if words.len() > KIND {
-        words[KIND] = if board.life == Life::Running { SNAPSHOT } else { board.word(KIND) };
+    let mut cursors = Cursors::new(folder);
+    let Capture { mappings, events, definitions, clock } = cursors.capture(folder, damages)?;
+    let Mappings { board, lanes, mark } = mappings;
+    let mut words = board.words.clone();
+    if words.len() > LANES_MADE {
+        if board.life == Life::Running {
+            words[KIND] = SNAPSHOT;
+            words[LANES_MADE] = lanes.len() as u64;
+        }
         words[BEAT_NS] = board.now_ns();
     }
     files::replace(&files::board_path(into), &words)?;
 
-    let mut buffer = Vec::new();
-    for OpenStream { pieces, cursor, lanes } in streams {
-        let (stream, (number, earlier)) = (cursor.stream, cursor.oldest);
-        let mut log = LogWriter::new(into, stream, number, &earlier);
+    let (mark, mut buffer) = (mark.unwrap_or(Mark::NONE), Vec::new());
+    let streams =
+        [(cursors.events, events), (cursors.definitions, definitions), (cursors.clock, clock)];
+    for (cursor, pieces) in streams {
+        let mut log = LogWriter::new(into, cursor.stream, mark, cursor.oldest, &cursor.gone);
         let path = &log.path.clone();
         log.append(&[]).map_err(at(path))?;
         for piece in pieces {
             // What ended after its lane was looked at shows there as open, or not at all.
             let lane = lanes.binary_search_by_key(&piece.lane, |lane| lane.number);
-            let head = lane.map_or(0, |index| lanes[index].head());
+            let head = match cursor.stream {
+                Stream::Events => lane.map_or(0, |index| lanes[index].head()),
+                Stream::Definitions | Stream::Clock => u64::MAX,
+            };
             let (lane, positions) =
                 (piece.lane, piece.positions.start..piece.positions.end.min(head));
             if !positions.is_empty() {
@@ -96,9 +73,9 @@ fn copy_process(folder: &Path, into: &Path, damages: &mut Damages) -> Result<(),
                     .map_err(at(path))?;
             }
         }
-        for lane in &lanes {
-            files::replace(&files::lane_path(into, lane.number), &lane.emptied())?;
-        }
+    }
+    for lane in &lanes {
+        files::replace(&files::lane_path(into, lane.number), &lane.emptied())?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The thread that wakes once a second in a traced process. It samples the clock, shows that the
-//! process is alive, and obeys requests from outside. It writes no log, so a slow disk does not stop it.
+//! process is alive, obeys requests from outside, and wakes the writer for quiet threads. It writes no
+//! log, so a slow disk does not stop it.
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
@@ -11,7 +12,7 @@ use rocscope_core::clock::now_ns;
 
 use crate::board_file::{BEAT_NS, BEAT_UNIX_NS, FIRST_NS, FIRST_TICK, NUDGE, OBEYED};
 use crate::control::Request;
-use crate::mapping;
+use crate::{Writer, mapping};
 
 /// The clock is sampled at intervals that grow fourfold between these, so that a process which dies
 /// at any moment leaves knots that cover much of its life.
@@ -20,6 +21,7 @@ const PERIOD: Duration = Duration::from_secs(1);
 
 pub(crate) struct Watcher {
     pub(crate) tracer: &'static Tracer,
+    pub(crate) writer: &'static Writer,
     pub(crate) board: &'static [AtomicU64],
     pub(crate) run_folder: PathBuf,
 }
@@ -44,6 +46,7 @@ impl Watcher {
             if Instant::now() >= next {
                 self.tracer.clock.sample();
                 self.beat();
+                self.writer.wake_if_reminded();
                 period = (4 * period).min(PERIOD);
                 next = Instant::now() + period;
             }

@@ -5,26 +5,30 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::sync::{Mutex, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use rocscope_core::board::{BOARD_WORDS, Board};
-use rocscope_core::lane::{Drain, Lane, Layout};
+use rocscope_core::clock::unix_ns;
+use rocscope_core::lane::{Backing, Drain, Lane, Layout, Need};
 use rocscope_core::os::{self, lock};
 use rocscope_core::ring::Consumer;
 use rocscope_core::settings::{Settings, Switches};
 use rocscope_core::{Sink, Stream, Tracer};
 
-use crate::allowance::Allowance;
+use crate::board_file::{IS_FLIGHT_RECORDER, LANES_MADE, RUN_MARK};
+use crate::files::Mark;
+use crate::mapping::MappedFile;
+use crate::recorder::{Allowance, FILE_OVERHEAD};
 use crate::sealer::{Sealer, Source};
 use crate::watcher::Watcher;
 use crate::{Error, at, control, files, local, mapping};
 
 /// How often mappings that lie elsewhere are saved to the trace folder.
 const SAVE_PERIOD: Duration = Duration::from_millis(250);
-/// How long an exit waits for the last such save.
-const SAVE_PATIENCE: Duration = Duration::from_secs(5);
+/// How long the program waits for a disk that takes nothing. A file server's failover takes minutes.
+const DISK_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Writes one process's part of a trace.
 pub struct Writer {
@@ -32,14 +36,17 @@ pub struct Writer {
     folder: PathBuf,
     /// Where the mappings are, if not there.
     local: Option<PathBuf>,
+    mark: Mark,
     board: Board,
     board_words: &'static [AtomicU64; BOARD_WORDS],
-    allowance: Allowance,
+    allowance: Arc<Allowance>,
     is_lossless: bool,
     next_lane: AtomicU32,
     /// Lanes that the sealing thread has not taken up yet.
     new_lanes: Mutex<Vec<Source>>,
     thread: OnceLock<std::thread::Thread>,
+    /// A small ring has a segment that is ready.
+    is_reminded: AtomicBool,
     /// How many saves have been asked for, and how many of those are done.
     saves: [AtomicU32; 2],
 }
@@ -49,43 +56,59 @@ impl Writer {
     pub fn create(run_folder: &Path, host_name: &str, settings: &Settings) -> Result<Self, Error> {
         let folder =
             crate::run::create_process_folder(run_folder, host_name).map_err(at(run_folder))?;
-        let allowance = Allowance::new(settings.keep_last);
+        let allowance = Arc::new(Allowance::new(settings.keep_last));
         let local = local::create(&folder).map_err(at(&folder))?;
         let path = files::board_path(local.as_ref().unwrap_or(&folder));
-        let memory = map(&allowance, &path, 8 * BOARD_WORDS).map_err(|error| {
-            // A folder with no board would pass for a process that recorded nothing.
-            local.iter().chain([&folder]).for_each(|empty| drop(std::fs::remove_dir_all(empty)));
-            at(&path)(error)
-        })?;
+        let (memory, _) =
+            map(&allowance, &path, 8 * BOARD_WORDS, 8 * BOARD_WORDS).map_err(|error| {
+                // A folder with no board would pass for a process that recorded nothing.
+                local
+                    .iter()
+                    .chain([&folder])
+                    .for_each(|empty| drop(std::fs::remove_dir_all(empty)));
+                at(&path)(error)
+            })?;
         // Where there are no locks, readers take the process for dead; they can still read it.
         let _ = mapping::lock_for_life(&path);
         // Whoever makes a request makes the file too.
         let _ = control::prepare(run_folder);
         // SAFETY: the mapping is that large, zeroed, ours alone and never unmapped.
         let board_words: &'static [AtomicU64; BOARD_WORDS] = unsafe { &*memory.cast() };
-        write_preamble(board_words, Stream::Events);
-        let (next_lane, new_lanes, thread, saves) = Default::default();
+        let mark = Mark::new(format!("{} {}", folder.display(), unix_ns()).as_bytes());
+        board_words[RUN_MARK].store(crate::run::mark_of(run_folder).0.into(), Relaxed);
+        board_words[IS_FLIGHT_RECORDER].store(allowance.is_limited().into(), Relaxed);
+        write_preamble(board_words, Stream::Events, mark);
         Ok(Self {
             run_folder: run_folder.to_owned(),
             folder,
             local,
+            mark,
             board: Board::new(board_words),
             board_words,
             allowance,
             is_lossless: !settings.switches.contains(Switches::DROP_WHEN_FULL),
-            next_lane,
-            new_lanes,
-            thread,
-            saves,
+            next_lane: AtomicU32::new(0),
+            new_lanes: Mutex::default(),
+            thread: OnceLock::new(),
+            is_reminded: AtomicBool::new(false),
+            saves: Default::default(),
         })
     }
 
-    fn seal_for_ever(&self) {
-        let mut sealer = Sealer::new(&self.folder, &self.board, &self.allowance);
+    /// Wakes the sealing thread if a small ring has a segment for it.
+    pub(crate) fn wake_if_reminded(&self) {
+        if self.is_reminded.swap(false, Acquire) {
+            self.wake();
+        }
+    }
+
+    fn seal_for_ever(&self, tracer: &Tracer) {
+        let new_lanes = || std::mem::take(&mut *lock(&self.new_lanes));
+        let mut sealer =
+            Sealer::new(tracer, &self.folder, self.mark, &self.board, &self.allowance, &new_lanes);
         let ([asked, done], mut next_save) = (&self.saves, Instant::now());
         loop {
             let wanted = asked.load(Acquire);
-            sealer.sources.append(&mut lock(&self.new_lanes));
             sealer.seal_full_segments();
             if self.local.is_none() {
                 std::thread::park();
@@ -101,16 +124,34 @@ impl Writer {
     }
 }
 
-fn map(allowance: &Allowance, path: &Path, bytes: usize) -> io::Result<*mut u64> {
-    allowance.claim_mapping(bytes as u64)?;
-    mapping::create(path, bytes)
+fn map(
+    allowance: &Allowance,
+    path: &Path,
+    bytes: usize,
+    most_bytes: usize,
+) -> io::Result<(*mut u64, MappedFile)> {
+    let create = || MappedFile::create(path, bytes, most_bytes);
+    allowance.spend_on_mapping(bytes as u64 + FILE_OVERHEAD, Need::Size, create)
+}
+
+/// A lane's file, which grows within the allowance.
+struct LaneBacking {
+    file: MappedFile,
+    allowance: Arc<Allowance>,
+}
+
+impl Backing for LaneBacking {
+    fn extend(&mut self, bytes: usize, need: Need) -> io::Result<()> {
+        let more = bytes - self.file.bytes;
+        self.allowance.spend_on_mapping(more as u64, need, || self.file.extend(bytes))
+    }
 }
 
 /// The magic goes last, so that a reader takes the file only when its header is whole.
-fn write_preamble(words: &[AtomicU64], stream: Stream) {
+fn write_preamble(words: &[AtomicU64], stream: Stream, mark: Mark) {
     words
         .iter()
-        .zip(files::preamble(stream))
+        .zip(files::preamble(stream, mark))
         .rev()
         .for_each(|(word, value)| word.store(value, Release));
 }
@@ -130,24 +171,34 @@ impl Drain for Writer {
         }
     }
 
+    fn remind(&self) {
+        self.is_reminded.store(true, Release);
+    }
+
     fn is_lossless(&self) -> bool {
         self.is_lossless && self.thread.get().is_some()
     }
+
+    fn timeout(&self) -> Duration {
+        DISK_TIMEOUT
+    }
 }
 
-// SAFETY: each lane is a new file, and sealing only reads its ring.
+// SAFETY: each lane is a new file, which is its backing, and sealing only reads its rings.
 unsafe impl Sink for Writer {
-    fn lane(&self, stream: Stream, layout: Layout) -> io::Result<Lane> {
+    fn lane(&self, stream: Stream, layout: Layout) -> io::Result<(Lane, Box<dyn Backing>)> {
         let number = self.next_lane.fetch_add(1, Relaxed);
         let path = files::lane_path(self.local.as_ref().unwrap_or(&self.folder), number);
-        let memory = map(&self.allowance, &path, layout.bytes())?;
-        // SAFETY: the mapping is that large, zeroed, ours alone and never unmapped.
+        let (memory, file) =
+            map(&self.allowance, &path, layout.first_bytes(), layout.most_bytes())?;
+        // SAFETY: the mapping and the file are that large, zeroed, ours alone and never unmapped.
         let lane = unsafe { Lane::new(memory, layout) };
-        write_preamble(lane.header(), stream);
+        write_preamble(lane.header(), stream, self.mark);
+        self.board_words[LANES_MADE].fetch_add(1, Release);
         // SAFETY: the lane is new, and this is its one consumer.
         let consumer = unsafe { Consumer::new(lane) };
         lock(&self.new_lanes).push(Source { number, stream, saved: Vec::new(), consumer });
-        Ok(lane)
+        Ok((lane, Box::new(LaneBacking { file, allowance: self.allowance.clone() })))
     }
 
     fn board(&self) -> &Board {
@@ -155,22 +206,24 @@ unsafe impl Sink for Writer {
     }
 
     fn start(&'static self, tracer: &'static Tracer) -> io::Result<()> {
-        let watcher =
-            Watcher { tracer, board: self.board_words, run_folder: self.run_folder.clone() };
+        let watcher = Watcher {
+            tracer,
+            writer: self,
+            board: self.board_words,
+            run_folder: self.run_folder.clone(),
+        };
         watcher.begin();
-        let thread = spawn("rocscope-writer", || self.seal_for_ever())?;
+        let thread = spawn("rocscope-writer", || self.seal_for_ever(tracer))?;
         self.thread.get_or_init(|| thread);
         spawn("rocscope-watch", move || watcher.watch_for_ever()).map(drop)
     }
 
     fn flush(&self) {
         if self.local.is_some() && self.is_lossless() {
-            let ([asked, done], deadline) = (&self.saves, Instant::now() + SAVE_PATIENCE);
+            let [asked, done] = &self.saves;
             let wanted = asked.fetch_add(1, Release) + 1;
             self.wake();
-            while done.load(Acquire) < wanted && Instant::now() < deadline {
-                std::thread::sleep(Duration::from_micros(200));
-            }
+            os::wait_until(DISK_TIMEOUT, || done.load(Acquire) >= wanted);
         }
     }
 

@@ -115,7 +115,9 @@ pub(crate) fn graph_work(
     match known {
         Some(known) if known.kind != NodeKind::Kernel => {
             let work = GraphWork { kind: known.kind, ..work };
-            own_graph_work(runtime, known.loaded.definition(), packet, work).unwrap_or(work)
+            let own = known.loaded.definition();
+            own.and_then(|own| own_graph_work(runtime, own.as_record(), packet, work))
+                .unwrap_or(work)
         }
         _ => work,
     }

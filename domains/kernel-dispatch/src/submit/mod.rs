@@ -14,7 +14,7 @@ use rocscope_core::{GraphLaunch, Origin};
 use rocscope_hsa_hooks::Runtime;
 use rocscope_hsa_hooks::signals::RawSignal;
 use rocscope_hsa_sys::{hsa_agent_t, hsa_queue_t};
-use rocscope_plugin::{GraphNode, QueueInfo, Reason, Record};
+use rocscope_plugin::{GraphNode, QueueInfo, Reason};
 
 use crate::harvest::{FIRST_ROOM, InFlight};
 use crate::kernel::Kernel;
@@ -52,7 +52,6 @@ pub(crate) struct Submission {
     hsa: *mut hsa_queue_t,
     pub(crate) agent: hsa_agent_t,
     pub(crate) info: QueueInfo,
-    pub(crate) definition: Option<Record<'static>>,
     pub(crate) references: u32,
     pub(crate) method: Method,
     /// The write index as the program sees it.
@@ -107,7 +106,6 @@ impl Submission {
             hsa,
             agent,
             info,
-            definition: None,
             references: 1,
             method,
             uncounted: 0,

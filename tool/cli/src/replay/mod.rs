@@ -108,7 +108,9 @@ impl Replay<'_> {
                     sources.unread.push((index, reader, cut));
                 } else {
                     damage.extend(reader.damage());
-                    lock(&trace.processes).put_aside(index);
+                    if !reader.may_lose_definitions() {
+                        lock(&trace.processes).put_aside(index);
+                    }
                 }
             }
             if !self.follow || !may_grow && sources.unread.is_empty() {

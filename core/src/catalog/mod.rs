@@ -1,11 +1,23 @@
-//! A process's definitions: the records that others refer to by id. None is ever forgotten, so a
-//! kernel can be looked up after its unload.
+//! A process's definitions: the records that others refer to by id.
+//!
+//! A traced process keeps in memory only the definitions of what is alive. Plugins may look up any
+//! definition at any later time, so once one is loaded, all also go into an archive that the kernel
+//! can page out. A replay keeps what its plugins ask for in a [`Catalog`].
+
+mod archive;
+mod definitions;
+mod key_set;
+mod living;
 
 use std::collections::BTreeMap;
 
 use abi_stable::std_types::{ROption, RSlice, RVec};
-use rocscope_plugin::Record;
 use rocscope_plugin::abi::PAYLOAD;
+use rocscope_plugin::{CodeObjectOp, Operation, Record, SystemOp};
+
+pub(crate) use self::definitions::Definitions;
+pub use self::key_set::KeySet;
+pub use self::living::{Census, Subject};
 
 /// What tells one definition from all others: its operation's code, and its id.
 pub type Key = (u32, u64);
@@ -15,7 +27,17 @@ pub fn key_of(definition: Record<'_>) -> Key {
     (definition.operation().code(), definition.field(PAYLOAD))
 }
 
-/// Definitions by key.
+/// If records of this operation tell of something's end, the operation that defined it.
+pub fn ended_by(operation: Operation) -> Option<Operation> {
+    let pairs: [(Operation, Operation); 3] = [
+        (SystemOp::QueueDestroy.into(), SystemOp::QueueCreate.into()),
+        (CodeObjectOp::Unload.into(), CodeObjectOp::Load.into()),
+        (CodeObjectOp::KernelUnregister.into(), CodeObjectOp::KernelRegister.into()),
+    ];
+    pairs.into_iter().find(|(end, _)| *end == operation).map(|(_, beginning)| beginning)
+}
+
+/// Definitions by key. None is ever forgotten.
 #[derive(Default)]
 pub struct Catalog {
     definitions: BTreeMap<Key, Record<'static>>,

@@ -1,0 +1,15 @@
+//! The flight recorder, which keeps a process's files within `--keep-last`.
+//!
+//! Events and the clock's knots are logged in *generations*, and the oldest generation is deleted to
+//! make room. Definitions cannot go by age, since today's kernel may have been loaded last week. Their
+//! logs are *thinned* instead: rewritten without those that are dead and that no event which is still
+//! there refers to.
+
+mod allowance;
+mod needs;
+mod references;
+mod thinning;
+
+pub(crate) use self::allowance::{Allowance, FILE_OVERHEAD};
+pub(crate) use self::references::References;
+pub(crate) use self::thinning::{Moment, Thinner};
