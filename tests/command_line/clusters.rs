@@ -134,6 +134,8 @@ fn a_job_is_one_run_and_a_restart_or_the_next_job_is_another() {
         torch,
         torch,
         &format!("{torch} TORCHELASTIC_RESTART_COUNT=1"),
+        "FLUX_JOB_ID=f2a FLUX_JOB_SIZE=2 FLUX_TASK_RANK=#",
+        "FLUX_JOB_ID=f2b FLUX_JOB_SIZE=2 FLUX_TASK_RANK=#",
         "PMI_SIZE=2 PMI_RANK=#",
         "PMI_SIZE=2 PMI_RANK=#",
     ];
@@ -146,13 +148,64 @@ fn a_job_is_one_run_and_a_restart_or_the_next_job_is_another() {
         assert_eq!(user.runs("out"), vec![2; count], "{job}");
     }
     user.rocscope("export out -f csv -d last -o x").run().success();
-    assert_eq!([user.marks("last/x_0"), user.marks("last/x_1")], [["job9"]; 2]);
+    assert_eq!([user.marks("last/x_0"), user.marks("last/x_1")], [["job11"]; 2]);
 
     for variables in ["", "RANK=0", "RANK=0 SLURM_JOB_ID=8"] {
         user.launch(variables, "-d named --run-id mine", "mark=a").run().success();
     }
     user.rocscope("export named/mine.rocscope -f csv").run().success();
     assert_eq!((user.runs("named/mine.rocscope"), user.files("named").len()), (vec![3], 3));
+}
+
+#[test]
+fn a_job_with_no_id_does_not_take_the_places_that_an_earlier_one_left_free() {
+    let launch = |user: &User, flags: &str, ranks: &[u32]| {
+        for rank in ranks {
+            let variables = format!("PMI_SIZE=3 PMI_RANK={rank}");
+            // A rank that is left out has no ROCTx to call.
+            let words = if flags.is_empty() || *rank == 0 { "mark=a" } else { "say=a" };
+            user.launch(&variables, &format!("-q -d out {flags}"), words).run().success();
+        }
+    };
+    let user = User::new();
+    launch(&user, "--profile-mpi-ranks 0", &[0, 1, 2]);
+    launch(&user, "", &[2, 1, 0]);
+    assert_eq!(user.runs("out"), [1, 3]);
+
+    // Only one of the first job's ranks was ever started.
+    let user = User::new();
+    launch(&user, "", &[0]);
+    launch(&user, "", &[0, 1, 2]);
+    assert_eq!(user.runs("out"), [1, 3]);
+}
+
+/// A stand-in for MPICH's server on one machine: it gives each rank a socket of its own making.
+const PMI_SERVER: &str = r#"
+import os, socket, subprocess, sys
+for line in sys.stdin:
+    ours, theirs = socket.socketpair()
+    place = dict(PMI_RANK=line.strip(), PMI_SIZE="3", PMI_FD=str(theirs.fileno()))
+    subprocess.run(sys.argv[1:], env=os.environ | place, pass_fds=[theirs.fileno()],
+                   stdin=subprocess.DEVNULL, check=True)
+    print("ran", line, flush=True)
+"#;
+
+#[test]
+fn two_jobs_of_mpich_whose_ranks_take_turns_are_two_runs() {
+    let user = User::new();
+    let mut servers = ["first", "second"].map(|job| {
+        let mut python = user.command("python3", "-c");
+        python.arg(PMI_SERVER);
+        around(python, &user.launch("", "-q -d out", &format!("mark={job}"))).start()
+    });
+    for (job, rank) in [(0, 0), (1, 1), (1, 0), (0, 2), (0, 1), (1, 2)] {
+        servers[job].send(&format!("{rank}\n"));
+        servers[job].wait_for_output(&format!("ran {rank}"));
+    }
+    servers.into_iter().for_each(|server| drop(server.wait().success()));
+    assert_eq!(user.runs("out"), [3, 3]);
+    user.rocscope("export out -f csv -d last -o x").run().success();
+    assert_eq!([0, 1, 2].map(|rank| user.marks(&format!("last/x_{rank}"))), [["second"]; 3]);
 }
 
 #[test]

@@ -36,7 +36,7 @@ impl User {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.0).args(arguments.split_whitespace());
         for (name, _) in std::env::vars() {
-            if ["SLURM_", "PMI", "OMPI_", "RANK", "ROCPROF_"]
+            if ["SLURM_", "PMI", "OMPI_", "FLUX_", "RANK", "ROCPROF_"]
                 .iter()
                 .any(|start| name.starts_with(start))
             {

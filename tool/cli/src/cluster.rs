@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use clap::Args;
 use rocscope_core::os::print_line;
 use rocscope_export_kit::DEFAULT_PATTERN;
-use rocscope_store::{JobLauncher, LAUNCHER_VARIABLE, Place, RANK_VARIABLES, Run};
+use rocscope_store::{JobLauncher, LAUNCHER_VARIABLE, Place, RANK_VARIABLES, Rank, Run};
 
 use crate::placeholders::{Destination, host_name};
 use crate::switch::Switch;
@@ -34,6 +34,8 @@ const MPI_IDS: [&str; 7] = [
     "PALS_APID",
 ];
 const TORCH_IDS: [&str; 3] = ["TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"];
+/// A job's id is unique only in its instance of Flux, and instances nest.
+const FLUX_IDS: [&str; 2] = ["FLUX_JOB_ID", "FLUX_JOB_ID_PATH"];
 const SCHEDULER_IDS: [&str; 3] = ["PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];
 
 #[derive(Args)]
@@ -85,6 +87,14 @@ impl JobFlags {
         ]
     }
 
+    /// Takes the place of a rank that is left out, so that the next job's rank does not.
+    pub(crate) fn hold_place(&self, trace_folder: &Path) {
+        if let Some(place) = self.place().filter(|_| self.run_id.is_none()) {
+            // A rank that is not traced has to run even if it cannot write there.
+            let _ = claim(trace_folder, place);
+        }
+    }
+
     /// Begins a run, or joins the job's.
     pub(crate) fn join(
         &self,
@@ -95,10 +105,7 @@ impl JobFlags {
         let place = self.place();
         let run = match (&self.run_id, place) {
             (Some(id), _) => Run::create(trace_folder, id)?,
-            (None, Some(place)) => {
-                let id = job_id(place, |name| std::env::var(name).ok());
-                Run::create_as_rank(trace_folder, &id, place.rank)?
-            }
+            (None, Some(place)) => Run::create(trace_folder, &claim(trace_folder, place)?)?,
             (None, None) => {
                 let (seconds, nanoseconds) = (since.as_secs(), since.subsec_nanos());
                 let id = format!("{seconds}.{nanoseconds:09}-{}", std::process::id());
@@ -206,8 +213,31 @@ impl Member {
     }
 }
 
+/// Takes this launcher's place in its job's run, and returns the run's id.
+fn claim(trace_folder: &Path, place: Place) -> Result<String, rocscope_store::Error> {
+    let job = job_id(place, |name| std::env::var(name).ok());
+    let host = host_name();
+    let server = pmi_server().filter(|_| place.launcher == JobLauncher::Mpi);
+    let rank = Rank { job: &job, rank: place.rank, server: server.map(|id| (host.as_str(), id)) };
+    Run::claim(trace_folder, &rank)
+}
+
+/// The id of the process that serves PMI to this one. MPICH gives a job no id, but it starts one such
+/// process for each job on each machine, which hands every rank there a socket.
+fn pmi_server() -> Option<u32> {
+    let socket: libc::c_int = std::env::var("PMI_FD").ok()?.parse().ok()?;
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut size = size_of_val(&peer) as libc::socklen_t;
+    let into = (&raw mut peer).cast();
+    // SAFETY: `peer` has `size` bytes, and the call changes nothing about the descriptor.
+    let status =
+        unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, into, &mut size) };
+    // In a container that cannot see the server, its id is 0.
+    u32::try_from(peer.pid).ok().filter(|id| status == 0 && *id != 0)
+}
+
 /// An id that all of a job's ranks arrive at. Two jobs that get the same one after another are told
-/// apart by [`Run::create_as_rank`].
+/// apart by [`Run::claim`].
 fn job_id(place: Place, variable: impl Fn(&str) -> Option<String>) -> String {
     let number = |name: &str| variable(name)?.parse::<u64>().ok();
     let values = |names: &[&str]| names.iter().map(|name| variable(name)).collect::<Vec<_>>();
@@ -226,6 +256,7 @@ fn job_id(place: Place, variable: impl Fn(&str) -> Option<String>) -> String {
         JobLauncher::Slurm if !parts.is_empty() => return parts.join("-"),
         JobLauncher::Slurm | JobLauncher::Named => ("job", values(&MPI_IDS)),
         JobLauncher::Mpi => ("mpi", values(&MPI_IDS)),
+        JobLauncher::Flux => ("flux", values(&FLUX_IDS)),
         JobLauncher::Torch => ("torch", values(&TORCH_IDS)),
     };
     // Each machine's torchrun counts its own restarts, and has a log folder of its own.
@@ -297,6 +328,7 @@ mod tests {
         let mpi = "SLURM_JOB_ID=7 OMPI_COMM_WORLD_RANK=0 PMIX_NAMESPACE=a";
         let torch = "RANK=0 TORCHELASTIC_RUN_ID=none TORCHELASTIC_ERROR_FILE=/t/a/attempt_0/0/e";
         let nodes = "RANK=0 GROUP_WORLD_SIZE=2 MASTER_ADDR=a";
+        let flux = "SLURM_JOB_ID=7 SLURM_PROCID=0 FLUX_JOB_ID=ƒ2a FLUX_TASK_RANK=0";
         assert_eq!(id(slurm), "slurm-7.1");
         for (job, change, is_same) in [
             (slurm, "SLURM_PROCID=5", true),
@@ -304,6 +336,8 @@ mod tests {
             (slurm, "SLURM_RESTART_COUNT=1", false),
             (mpi, "OMPI_COMM_WORLD_RANK=9 SLURM_STEP_ID=0 SLURM_PROCID=1", true),
             (mpi, "PMIX_NAMESPACE=b", false),
+            (flux, "FLUX_TASK_RANK=3 SLURM_PROCID=1", true),
+            (flux, "FLUX_JOB_ID=ƒ2b", false),
             (torch, "RANK=1 TORCHELASTIC_ERROR_FILE=/t/a/attempt_0/1/e", true),
             (torch, "TORCHELASTIC_ERROR_FILE=/t/b/attempt_0/0/e", false),
             (torch, "TORCHELASTIC_RESTART_COUNT=1", false),

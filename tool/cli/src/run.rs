@@ -143,6 +143,9 @@ impl Pass {
         let unwritable = |error| {
             Misuse(format!("cannot write the trace to {error}; choose another folder with -d"))
         };
+        if arguments.cluster.is_left_out() && !arguments.no_record {
+            arguments.cluster.hold_place(&self.trace_folder);
+        }
         let member = (!arguments.cluster.is_left_out() && !arguments.no_record)
             .then(|| arguments.cluster.join(&self.trace_folder, &self.destination))
             .transpose()

@@ -14,6 +14,8 @@ pub enum JobLauncher {
     Torch,
     /// Any `mpirun` or `mpiexec`, and whatever else serves PMI or PMIx.
     Mpi,
+    /// `flux run`.
+    Flux,
     /// `srun`.
     Slurm,
     /// One whose variables the user has named.
@@ -22,13 +24,14 @@ pub enum JobLauncher {
 
 /// Each launcher's variable for the rank, and those that may have the size. The innermost launcher
 /// comes first: torchrun or mpirun under Slurm inherits one `SLURM_PROCID` for all of its processes.
-const CONVENTIONS: [(JobLauncher, &str, &[&str]); 10] = [
+const CONVENTIONS: [(JobLauncher, &str, &[&str]); 11] = [
     (JobLauncher::Torch, "RANK", &["WORLD_SIZE"]),
     (JobLauncher::Mpi, "OMPI_COMM_WORLD_RANK", &["OMPI_COMM_WORLD_SIZE"]),
     (JobLauncher::Mpi, "MV2_COMM_WORLD_RANK", &["MV2_COMM_WORLD_SIZE"]),
     (JobLauncher::Mpi, "PMI_RANK", &["PMI_SIZE"]),
     (JobLauncher::Mpi, "PMIX_RANK", &["PMIX_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"]),
     (JobLauncher::Mpi, "PALS_RANKID", &["PMI_SIZE"]),
+    (JobLauncher::Flux, "FLUX_TASK_RANK", &["FLUX_JOB_SIZE"]),
     (JobLauncher::Slurm, "SLURM_PROCID", &["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"]),
     (JobLauncher::Mpi, "MPI_RANKID", &["MPI_NRANKS"]),
     (JobLauncher::Mpi, "MPI_LOCALRANKID", &["MPI_LOCALNRANKS"]),
@@ -97,6 +100,8 @@ mod tests {
             ("SLURM_PROCID=1 SLURM_NTASKS=2 RANK=9 WORLD_SIZE=16", Some((9, Some(16)))),
             ("SLURM_PROCID=0 OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_SIZE=8", Some((5, Some(8)))),
             ("SLURM_PROCID=0 SLURM_NTASKS=2 PMI_RANK=5 PMI_SIZE=8", Some((5, Some(8)))),
+            ("SLURM_PROCID=0 SLURM_NTASKS=2 FLUX_TASK_RANK=5 FLUX_JOB_SIZE=8", Some((5, Some(8)))),
+            ("FLUX_TASK_RANK=1 FLUX_JOB_SIZE=2 RANK=9 WORLD_SIZE=16", Some((9, Some(16)))),
             ("PMIX_RANK=2", Some((2, None))),
             ("SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_TASK_PID=77", None),
             ("SLURM_PROCID=0 SLURM_TASK_PID=77 SLURM_STEP_ID=4294967290", None),

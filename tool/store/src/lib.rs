@@ -53,7 +53,7 @@ pub use job::{JobLauncher, Place, RANK_VARIABLES};
 pub use members::Oddity;
 pub use merge::Events;
 pub use reader::{Batch, Cut, Reader, Step};
-pub use run::{LAUNCHER_VARIABLE, Run};
+pub use run::{LAUNCHER_VARIABLE, Rank, Run};
 pub use settle::settle;
 pub use snapshot::snapshot;
 pub use standing::{Standing, ThreadStanding};

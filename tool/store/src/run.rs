@@ -1,7 +1,7 @@
 //! Runs: the processes of one launch. A trace folder may hold many.
 
 use std::fs::{File, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -22,6 +22,20 @@ pub const LAUNCHER_VARIABLE: &str = "ROCSCOPE_LAUNCHER";
 
 /// A run that nobody has joined for this long, and whose launchers have all ended, is over.
 const JOINING_TIME: Duration = Duration::from_secs(600);
+
+/// How often the note of another launcher is read, a millisecond apart, until it has been written.
+const NOTE_READS: u32 = 100;
+
+/// A launcher's place in a job whose id may be used again: by a restart, by a script that launches
+/// twice, or because the job has none of its own.
+pub struct Rank<'a> {
+    /// The id that all of the job's ranks arrive at.
+    pub job: &'a str,
+    /// Its rank.
+    pub rank: u32,
+    /// If it is known: the name of its machine, and the id of the process that serves the job there.
+    pub server: Option<(&'a str, u32)>,
+}
 
 /// One run's folder.
 #[derive(Debug)]
@@ -56,20 +70,47 @@ impl Run {
         Ok(Self { _launching: Some(begin().map_err(at(trace_folder))?), folder, only_of: None })
     }
 
-    /// Makes or joins a job's run, as one of its ranks. A job's id may be used again: by a restart,
-    /// or by a script that launches twice. So a rank that a run has already goes on to `ID-2`, and
-    /// so on.
-    pub fn create_as_rank(trace_folder: &Path, job: &str, rank: u32) -> Result<Self, Error> {
-        let mut id = job.to_owned();
-        for next in 2_u64.. {
+    /// Takes a rank's place in its job's run, and returns that run's id: the job's, or `ID-2` and so on
+    /// if earlier jobs have had that. A rank that is not traced does so too, or the same rank of the
+    /// next job would find the place free.
+    pub fn claim(trace_folder: &Path, rank: &Rank<'_>) -> Result<String, Error> {
+        let (mut id, mut number) = (rank.job.to_owned(), 1_u64);
+        loop {
+            number += 1;
+            let next = format!("{}-{number}", rank.job);
             let run = Self::at(run_folder(trace_folder, &id)?);
             std::fs::create_dir_all(&run.folder).map_err(at(trace_folder))?;
-            if !run.is_over() && run.note(&format!("rank-{rank}")).map_err(at(trace_folder))? {
-                break;
+            // A place that a job left free stays so once a later job has begun.
+            let is_superseded = run_folder(trace_folder, &next)?.exists() && !run.is_launching();
+            if !run.is_over() && run.admits(rank, is_superseded).map_err(at(trace_folder))? {
+                return Ok(id);
             }
-            id = format!("{job}-{next}");
+            id = next;
         }
-        Self::create(trace_folder, &id)
+    }
+
+    /// Takes the rank's place, if it is free and the run can be of the rank's job.
+    fn admits(&self, rank: &Rank<'_>, is_superseded: bool) -> io::Result<bool> {
+        let take_place = || self.note(&format!("rank-{}", rank.rank));
+        let Some((host, server)) = rank.server else { return Ok(!is_superseded && take_place()?) };
+        let path = self.folder.join(format!("server-{}", host.replace('/', "_")));
+        if is_superseded && !path.exists() {
+            return Ok(false);
+        }
+        match File::create_new(&path) {
+            Ok(mut note) => {
+                note.write_all(server.to_string().as_bytes())?;
+                let is_taken = take_place()?;
+                if !is_taken {
+                    std::fs::remove_file(&path)?;
+                }
+                Ok(is_taken)
+            }
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                Ok(read_server(&path).is_none_or(|known| known == server) && take_place()?)
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn at(folder: PathBuf) -> Self {
@@ -170,6 +211,17 @@ impl Run {
             .retain(|path| path.as_os_str().as_encoded_bytes().ends_with(ending) && path.is_dir());
         Ok(entries)
     }
+}
+
+fn read_server(note: &Path) -> Option<u32> {
+    for _ in 0..NOTE_READS {
+        let text = std::fs::read_to_string(note).ok()?;
+        if !text.is_empty() {
+            return text.parse().ok();
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    None
 }
 
 /// The mark of the run with this folder, if that is not lost.
