@@ -17,14 +17,21 @@ const MAX_NAME_BYTES: usize = 1 << 20;
 /// Template arguments that are longer than this say too much for a short name.
 const MAX_SHORT_ARGUMENTS: usize = 32;
 
+/// Each dot that is tried as the start of a suffix costs a parse of the symbol.
+const MAX_DOTS_TRIED: usize = 4;
+
 /// What [`Kernel::name`](crate::Kernel::name) gives.
 pub fn full_name(symbol: &str) -> String {
-    demangle(symbol, DemangleOptions::new())
+    match demangle(symbol, DemangleOptions::new()) {
+        (name, "") => name,
+        // Two files' static kernels may differ in nothing else.
+        (name, suffix) => format!("{name} [clone {suffix}]"),
+    }
 }
 
 /// What [`Kernel::short_name`](crate::Kernel::short_name) gives.
 pub fn short_name(symbol: &str) -> String {
-    let name = demangle(symbol, DemangleOptions::new().no_params().no_return_type());
+    let (name, _) = demangle(symbol, DemangleOptions::new().no_params().no_return_type());
     let mut short = String::new();
     let (mut depth, mut opened_at) = (0_usize, 0);
     for character in name.replace("(anonymous namespace)::", "").chars() {
@@ -45,22 +52,29 @@ pub fn short_name(symbol: &str) -> String {
     short
 }
 
-/// A symbol that is not C++, or is beyond the demangler, stays as it is.
-fn demangle(symbol: &str, options: DemangleOptions) -> String {
+/// The name, and the suffixes that the compiler added to the symbol, such as `.intern.HASH` and
+/// `.llvm.N`. A symbol that is not C++, or is beyond the demangler, stays as it is.
+fn demangle(symbol: &str, options: DemangleOptions) -> (String, &str) {
     let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
     // Without the prefix the demangler would take a C kernel named `f` for the type `float`.
     if !symbol.starts_with("_Z") {
-        return symbol.to_owned();
+        return (symbol.to_owned(), "");
     }
-    let attempt = |symbol: &str| {
+    let attempt = |mangled: &str| {
         let limit = ParseOptions::default().recursion_limit(MAX_DEPTH);
-        let (parsed, mut name) =
-            (Symbol::new_with_options(symbol, &limit).ok()?, Bounded::default());
+        let parsed = Symbol::new_with_options(mangled, &limit).ok()?;
+        let mut name = Bounded::default();
         parsed.structured_demangle(&mut name, &options.recursion_limit(MAX_DEPTH)).ok()?;
         Some(name.0)
     };
-    let demangled = attempt(symbol).or_else(|| attempt(&without_constraints(symbol)?));
-    demangled.unwrap_or_else(|| symbol.to_owned())
+    let split_at = |end: usize| {
+        let (mangled, suffix) = symbol.split_at(end);
+        let name = attempt(mangled).or_else(|| attempt(&without_constraints(mangled)?))?;
+        Some((name, suffix))
+    };
+    // The suffixes begin at the first dot, unless a generated identifier has dots of its own.
+    let dots = symbol.match_indices('.').map(|(at, _)| at).take(MAX_DOTS_TRIED);
+    dots.chain([symbol.len()]).find_map(split_at).unwrap_or_else(|| (symbol.to_owned(), ""))
 }
 
 #[derive(Default)]
@@ -95,6 +109,28 @@ mod tests {
             assert_eq!(full_name(symbol), full);
             assert_eq!(short_name(symbol), short);
         }
+    }
+
+    #[test]
+    fn a_compilers_suffix_follows_the_full_name_and_is_not_in_the_short_one() {
+        for suffix in [
+            ".intern.72b737d4a9b57031",
+            ".intern.d7b737d4a9b57031",
+            ".static.0a1b",
+            ".llvm.1234567890",
+            ".cold",
+            ".cold.1",
+            ".__uniq.281474976710656.llvm.42",
+            ".constprop.0.isra.0.part.3",
+            ".7",
+        ] {
+            let symbol = format!("_ZL4filli{suffix}.kd");
+            assert_eq!(full_name(&symbol), format!("fill(int) [clone {suffix}]"));
+            assert_eq!(short_name(&symbol), "fill");
+            assert_eq!(short_name(&format!("_Z1aITk4RealfEvPT_S1_{suffix}")), "a<float>");
+        }
+        assert_eq!(full_name("_Z3a.bi.cold.kd"), "a.b(int) [clone .cold]");
+        assert_eq!(full_name("plain.cold.kd"), "plain.cold");
     }
 
     /// The symbols are clang 19's.
