@@ -1,5 +1,7 @@
 //! `-f parquet`, as DuckDB reads it.
 
+use std::collections::BTreeMap;
+
 use rocscope_plugin::Scratch;
 use rocscope_plugin::prelude::*;
 use serde_json::json;
@@ -86,14 +88,22 @@ fn documented_query(heading: &str) -> &'static str {
 #[test]
 fn ranks_are_partitions_and_the_manuals_query_finds_the_slowest() {
     let folder = JOB.export("parquet", "-f parquet -o all").join("all_results.parquet");
-    let mut slowest = std::collections::BTreeMap::new();
+    let mut steps = BTreeMap::<_, Vec<(u64, u64)>>::new();
     for process in &JOB.processes {
         for step in process.records().filter(|it| it.text_bytes().starts_with(b"step ")) {
-            let known = slowest.entry(step.text()).or_insert((0, 0));
-            *known = (step.duration_ns(), process.info.rank_plus_one - 1).max(*known);
+            let rank = process.info.rank_plus_one - 1;
+            steps.entry(step.text()).or_default().push((step.duration_ns(), rank));
         }
     }
-    let slowest = slowest.iter().map(|(step, (ns, rank))| json!([step, rank, ns])).collect();
+    // Where ranks took equally long, the query may name any of them.
+    let (mut slowest, mut right_answers) = (Rows::new(), Vec::new());
+    for (step, times) in &steps {
+        let (longest_ns, _) = *times.iter().max().unwrap();
+        slowest.push(json!([step, longest_ns, true]));
+        let tied = times.iter().filter(|(ns, _)| *ns == longest_ns);
+        right_answers.extend(tied.map(|(_, rank)| format!("'{step} on {rank}'")));
+    }
+    let is_right = format!("(step || ' on ' || slowest_rank) in ({})", right_answers.join(", "));
     let query = documented_query("### The slowest rank of each step");
     let mut checks = events_checks(&JOB);
     checks.extend([
@@ -102,7 +112,7 @@ fn ranks_are_partitions_and_the_manuals_query_finds_the_slowest() {
             [0, "first", 0], [0, "first", 0], [1, "other", 1], [2, "first", 0]),
         check!("select count(*) from copies", [0]),
         check!("select count(*) > 0 from kernels where timing = 'repaired' and raw_start_ns != start_ns", [true]),
-        check!(format!("select step, slowest_rank, slowest_ns from ({query})") => slowest),
+        check!(format!("select step, slowest_ns, {is_right} from ({query})") => slowest),
     ]);
     DuckDb.check(&folder, checks);
 }
