@@ -69,9 +69,11 @@ mod operation;
 mod operation_set;
 mod payload;
 mod plugin;
+mod printable;
 mod process;
 mod record;
 pub mod roctx;
+pub mod secrets;
 pub mod testing;
 mod value;
 
@@ -100,6 +102,7 @@ pub use payload::{
     KernelInfo, MemoryCopy, NameInfo, Payload, ProcessInfo, QueueInfo, Scratch, StreamInfo, Timing,
 };
 pub use plugin::{Error, Plugin, Result};
+pub use printable::{is_terminal_control, printable};
 pub use process::{Process, WallClock};
 pub use record::{OwnedRecord, Record, RecordIter};
 pub use roctx::{MarkerControlOp, MarkerCoreOp, MarkerNameOp};

@@ -6,7 +6,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::{
-    Address, CodeObjectOp, Dim3, Handle, KernelDispatchOp, MemoryOp, Operation, PluginOp, SystemOp,
+    Address, CodeObjectOp, Dim3, Domain, Handle, KernelDispatchOp, MemoryOp, Operation, PluginOp,
+    SystemOp,
 };
 
 mod sealed {
@@ -43,7 +44,7 @@ macro_rules! payloads {
 }
 
 payloads! {
-    ProcessInfo, 5 words, in SystemOp::Process;
+    ProcessInfo, 6 words, in SystemOp::Process;
     AgentInfo, 6 words, in SystemOp::Agent;
     QueueInfo, 3 words, in SystemOp::QueueCreate | SystemOp::QueueDestroy;
     CodeObjectInfo, 6 words, in CodeObjectOp::Load | CodeObjectOp::Unload;
@@ -74,9 +75,17 @@ pub struct ProcessInfo {
     pub unix_time_ns: u64,
     /// How many ranks its job has, or 0 if that is not known.
     pub job_size: u64,
+    /// A bit for each domain, by its id, of which some events were to be stored; 0 if not known.
+    pub stored_domains: u64,
 }
 
 impl ProcessInfo {
+    /// Whether the run's flags asked for any events of this domain, if the trace says.
+    pub fn stores(&self, domain: Domain) -> Option<bool> {
+        let bits = self.stored_domains.unbounded_shr(domain.id().into());
+        (self.stored_domains != 0).then_some(bits & 1 == 1)
+    }
+
     /// Its rank, if Slurm, MPI or torchrun started it.
     pub fn rank(&self) -> Option<u32> {
         self.rank_plus_one.checked_sub(1).map(|rank| rank as u32)

@@ -80,7 +80,7 @@ impl Process {
         self.own_definition().map(|own| own.text_part(0).into_owned()).unwrap_or_default()
     }
 
-    /// Its program and arguments.
+    /// Its program and arguments, with their [secrets](crate::secrets) masked.
     pub fn command(&self) -> Vec<String> {
         let parts = self.own_definition().into_iter().flat_map(|own| own.text_parts().skip(1));
         parts.map(Cow::into_owned).collect()

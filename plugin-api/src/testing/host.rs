@@ -19,6 +19,7 @@ pub(super) struct State {
     pub(super) contexts: Vec<TestContext>,
     pub(super) definitions: Vec<Record<'static>>,
     pub(super) emitted: Vec<OwnedRecord>,
+    pub(super) ledger: Vec<Tally>,
     pub(super) printed: String,
     pub(super) failure: Option<String>,
     pub(super) events: u64,
@@ -193,7 +194,7 @@ impl HostAbi for TestHost {
     }
 
     fn ledger(&self, _process: u32) -> RVec<Tally> {
-        RVec::new()
+        self.state().ledger.as_slice().into()
     }
 
     fn unfinished(&self, _process: u32) -> RVec<u64> {

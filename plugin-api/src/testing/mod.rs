@@ -18,13 +18,13 @@ use bytemuck::Pod;
 use self::host::{TestContext, TestHost};
 use crate::abi::{
     self, ContextFlags, DATA, EXTERNAL_ID, HostAbi, HostObject, PARENT, PAYLOAD, PluginObject,
-    RawCall, STATUS,
+    RawCall, STATUS, Tally,
 };
 use crate::arguments::{CType, Writer};
 use crate::{
     Address, AgentInfo, Allocation, CodeObjectInfo, CodeObjectOp, Direction, Dispatch, Domain,
     Function, KernelDispatchOp, KernelInfo, MemoryCopy, MemoryOp, OperationSet, OwnedRecord,
-    Payload, Plugin, ProcessInfo, Record, Result, SystemOp, Text, roctx,
+    Payload, Plugin, ProcessInfo, Reason, Record, Result, SystemOp, Text, roctx,
 };
 
 const THREAD: u32 = 1;
@@ -180,6 +180,12 @@ impl<P: Plugin> Harness<P> {
         let mut subscribers = self.subscribers(&record, &record.as_record().operation().into());
         self.announce(&record, &mut subscribers);
         self.deliver(&record, &subscribers);
+    }
+
+    /// Puts a reason into the process's ledger, with its count.
+    pub fn note(&self, domain: Domain, reason: Reason, count: u64) {
+        let tally = Tally { domain: domain.id(), counter: reason.id().into(), count };
+        self.host.state().ledger.push(tally);
     }
 
     /// The instants, ranges and counters that the plugin has added to the trace.
