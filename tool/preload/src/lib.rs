@@ -5,6 +5,7 @@
 
 mod arrivals;
 mod cancellation;
+mod children;
 mod direct;
 mod doors;
 mod embedded;
@@ -71,7 +72,7 @@ fn setup(settings: Settings, loaded: Vec<Result<LoadedPlugin, LoadError>>) -> Se
     Setup {
         domains: DOMAINS,
         sink: settings.run_folder.as_deref().and_then(open),
-        process: process::definition(&host_name),
+        process: process::definition(&host_name, &settings),
         plugins: settings.plugins.iter().zip(loaded).filter_map(accept).collect(),
         settings,
     }

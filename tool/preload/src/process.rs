@@ -3,7 +3,9 @@
 use std::ffi::CStr;
 
 use rocscope_core::clock::{now_ns, unix_ns};
+use rocscope_core::settings::Settings;
 use rocscope_core::weak_function;
+use rocscope_plugin::secrets::mask_process_text;
 use rocscope_plugin::{OwnedRecord, ProcessInfo, SystemOp};
 use rocscope_store::Place;
 
@@ -18,7 +20,7 @@ pub(crate) fn host_name() -> String {
 }
 
 /// Its text is the host's name and then each word of the command, with a NUL between each two.
-pub(crate) fn definition(host_name: &str) -> OwnedRecord {
+pub(crate) fn definition(host_name: &str, settings: &Settings) -> OwnedRecord {
     let place = Place::of_this_process();
     let mut info = ProcessInfo::default();
     info.pid = std::process::id().into();
@@ -26,6 +28,9 @@ pub(crate) fn definition(host_name: &str) -> OwnedRecord {
     info.simulated_gpus = simulated_gpus();
     info.rank_plus_one = place.map_or(0, |place| u64::from(place.rank) + 1);
     info.job_size = place.and_then(|place| place.size).map_or(0, u64::from);
+    for operation in settings.stored.iter() {
+        info.stored_domains |= 1 << operation.domain_id();
+    }
     let now;
     (now, info.unix_time_ns) = clock_pair();
     // The process's own entry is empty once its main thread has ended.
@@ -35,7 +40,7 @@ pub(crate) fn definition(host_name: &str) -> OwnedRecord {
         .with_thread(std::process::id())
         .with_times(now, now)
         .with_payload(&info)
-        .with_text(text)
+        .with_text(mask_process_text(&text))
 }
 
 /// The records' clock and the wall clock at one moment, even if the thread is interrupted meanwhile.
