@@ -68,6 +68,9 @@ fn a_bad_file_is_refused_before_any_job_runs() {
         ("a.json", "{\"jobs\": [\n{\"stats\": true,}]}", "line 2"),
         ("a.json", r#"{"jobs": []}"#, "no list of jobs"),
         ("a.yml", "", "no list of jobs"),
+        ("a.yml", "stats: true\njobs:\n- kernel_trace: true\n", "key \"stats\" beside \"jobs\""),
+        ("a.json", r#"{"jobs": [{}], "defaults": {"stats": true}}"#, "key \"defaults\" beside"),
+        ("a.yml", &format!("jobs: [{}]", "{},".repeat(1001)), "has 1001 jobs; give at most 1000"),
         ("a.json", &" ".repeat(2 << 20), "larger than 1 MiB"),
     ] {
         fs::write(user.path(name), text).unwrap();
@@ -102,4 +105,23 @@ fn the_written_configuration_gives_the_same_run_again() {
     );
     assert_eq!(first, job("second"));
     assert_eq!(user.column("second/x_kernel_trace.csv", "Kernel_Name"), ["quick.kd"]);
+}
+
+#[test]
+fn names_that_look_like_numbers_stay_as_they_were_typed() {
+    for (name, text) in [
+        (
+            "in.yaml",
+            "jobs:\n- {output_directory: 007, output_file: 6.10, output_format: csv, simulate: on}",
+        ),
+        (
+            "in.json",
+            r#"{"jobs": [{"output_directory": "007", "output_file": 6.10, "output_format": "csv", "simulate": 1}]}"#,
+        ),
+    ] {
+        let user = User::new();
+        fs::write(user.path(name), text).unwrap();
+        user.run(&format!("-i {name}"), "mark=a");
+        assert_eq!(user.files("007"), ["6.10_marker_api_trace.csv"], "{name}");
+    }
 }

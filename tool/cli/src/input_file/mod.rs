@@ -3,18 +3,32 @@
 //! The file has a list `jobs`, and a job has a key for each flag. A job is turned into words of a
 //! command line, so whatever a flag can do or refuse, its key can too.
 
+mod document;
+
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::Path;
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command};
+use regex_lite::Regex;
+use rocscope_plugin::secrets;
 use serde_json::{Map, Value};
 
+use self::document::decode;
 use crate::Misuse;
 use crate::switch::{self, Switch};
 
 const MAX_BYTES: u64 = 1 << 20;
+/// Every job is checked, and kept, before the first one runs.
+const MAX_JOBS: usize = 1000;
+
+/// Keys beside `jobs` that describe the file: those of `--output-config`, and an editor's.
+const DESCRIPTIONS: [&str; 4] = ["rocscope", "pid", "command", "$schema"];
+
+/// A key whose value has a YAML anchor, by which jobs can take that value.
+const ANCHORED_KEY: &str = r#"([-\w.]+)["']?\s*:\s*&\S"#;
 
 /// rocprofv3's published schema has this key for `--hsa-finalizer-trace`.
 const MISSPELT_KEY: (&str, &str) = ("hsa-finalize-trace", "hsa-finalizer-trace");
@@ -41,42 +55,48 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Job>, Misuse> {
     read().map_err(|cause| Misuse(format!("the input file {path:?} {cause}")))
 }
 
-/// UTF-8 or UTF-16, with or without a byte order mark. What is neither is taken for Latin-1.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, _, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec())
-            .unwrap_or_else(|_| bytes.iter().copied().map(char::from).collect()),
-    };
-    text.trim_start_matches('\u{feff}').to_owned()
-}
-
 fn jobs(text: &str, is_json: bool) -> Result<Vec<Job>, String> {
     // The third kind of input file has only such lines, and is no valid YAML if there are several.
     if text
         .lines()
         .any(|line| line.strip_prefix("pmc").is_some_and(|rest| rest.trim_start().starts_with(':')))
     {
-        return Ok(vec![Job::from_iter([("pmc".to_owned(), Value::Bool(true))])]);
+        return Ok(vec![Job::from_iter([("pmc".to_owned(), Value::from("true"))])]);
     }
-    let document: Value = match is_json {
-        true => {
-            serde_json::from_str(text).map_err(|error| format!("is not valid JSON: {error}"))?
-        }
-        false => {
-            serde_saphyr::from_str(text).map_err(|error| format!("is not valid YAML: {error}"))?
-        }
+    let mut document =
+        if is_json { document::from_json(text)? } else { document::from_yaml(text)? };
+    if let Some(keys) = document.as_object_mut()
+        && let Some(jobs) = keys.remove("jobs")
+    {
+        refuse_unused(keys, if is_json { "" } else { text })?;
+        document = jobs;
+    }
+    let jobs = match document {
+        Value::Array(jobs) => jobs,
+        job => vec![job],
     };
-    let jobs = match document.get("jobs").unwrap_or(&document) {
-        Value::Array(jobs) => jobs.iter().map(|job| job.as_object().cloned()).collect(),
-        job => job.as_object().map(|job| vec![job.clone()]),
-    };
+    if jobs.len() > MAX_JOBS {
+        let count = jobs.len();
+        return Err(format!(
+            "has {count} jobs; give at most {MAX_JOBS}, and the rest in another file"
+        ));
+    }
+    let jobs: Option<Vec<Job>> = jobs.iter().map(|job| job.as_object().cloned()).collect();
     let advice = r#"has no list of jobs; write it as {"jobs": [{"kernel_trace": true}]}"#;
-    jobs.filter(|jobs: &Vec<Job>| !jobs.is_empty()).ok_or_else(|| advice.to_owned())
+    jobs.filter(|jobs| !jobs.is_empty()).ok_or_else(|| advice.to_owned())
+}
+
+/// Refuses a key beside `jobs` that would have no effect.
+fn refuse_unused(keys: &Map<String, Value>, yaml: &str) -> Result<(), String> {
+    let anchored_key = Regex::new(ANCHORED_KEY).expect("the pattern is a constant");
+    let anchored = anchored_key.captures_iter(yaml).filter_map(|found| found.get(1));
+    let used: HashSet<&str> = anchored.map(|key| key.as_str()).chain(DESCRIPTIONS).collect();
+    match keys.keys().find(|key| !used.contains(key.as_str())) {
+        Some(key) => {
+            Err(format!("has the key {key:?} beside \"jobs\"; move it into each job, or remove it"))
+        }
+        None => Ok(()),
+    }
 }
 
 /// A job as words of a command line, and notes on the keys that the real one overrides.
@@ -116,8 +136,10 @@ fn flag_words(name: &str, flag: &Arg, value: &Value) -> Result<Vec<String>, &'st
         other => other.to_string(),
     };
     let may_be_bare = flag.get_num_args().is_some_and(|count| count.min_values() == 0);
+    // `simulate: yes` is the bare flag, and `simulate: 1` is a number of GPUs.
+    let is_yes_or_no = switch::read(&text).is_some() && text.trim().parse::<u8>().is_err();
     let is_bare =
-        !flag.get_action().takes_values() || value.is_boolean() && may_be_bare && !flag.is_switch();
+        !flag.get_action().takes_values() || is_yes_or_no && may_be_bare && !flag.is_switch();
     Ok(match is_bare {
         true => {
             let is_on = switch::read(&text).ok_or("is on or off; give true or false")?;
@@ -132,13 +154,15 @@ fn flag_words(name: &str, flag: &Arg, value: &Value) -> Result<Vec<String>, &'st
     })
 }
 
-/// The job that gives these flags again.
+/// The job that gives these flags again, but for any secret in them, such as a plugin's token.
 pub(crate) fn job_of(flags: &Command, given: &ArgMatches) -> Job {
     let entry = |(name, flag): (&str, &Arg)| {
         let words = given.get_raw(flag.get_id().as_str())?.map(|word| word.to_string_lossy());
         let is_on_or_off = flag.is_switch() || !flag.get_action().takes_values();
         let mut values: Vec<Value> = words
-            .map(|word| if is_on_or_off { switch::read(&word).into() } else { word.into() })
+            .map(|word| {
+                if is_on_or_off { switch::read(&word).into() } else { secrets::mask(&word).into() }
+            })
             .collect();
         let is_list = matches!(flag.get_action(), clap::ArgAction::Append);
         Some((name.replace('-', "_"), if is_list { values.into() } else { values.pop()? }))
@@ -158,8 +182,8 @@ mod tests {
     #[test]
     fn a_file_reads_the_same_however_it_was_saved() {
         let json = "{\r\n\t\"jobs\": [{\"stats\": true, \"output_file\": \"größe\"}]\r\n}  \r\n";
-        let yaml = "# größe\r\nbase: &base\r\n  stats: True \r\njobs:\r\n- <<: *base\r\n  output_file: größe\r\n\r\n";
-        let expected = serde_json::json!([{"stats": true, "output_file": "größe"}]);
+        let yaml = "# größe\r\nbase: &base\r\n  stats: true \r\njobs:\r\n- <<: *base\r\n  output_file: größe\r\n\r\n";
+        let expected = serde_json::json!([{"stats": "true", "output_file": "größe"}]);
         for (text, is_json) in [(json, true), (json, false), (yaml, false)] {
             let marked = format!("\u{feff}{text}");
             let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| -> Vec<u8> {
@@ -174,6 +198,41 @@ mod tests {
                 text.chars().map(|character| character as u8).collect(),
             ] {
                 assert_eq!(Value::from(jobs(&decode(&bytes), is_json).unwrap()), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn scalars_stay_as_they_were_typed() {
+        for word in ["007", "6.10", "2024_01_15", "0x1F", "1e3", "1e999", ".inf", "+5", "no", "On"]
+        {
+            let yaml = format!("all: &all {{a: {word}}}\njobs:\n- <<: *all\n  b: [{word}, ~]\n");
+            let expected = serde_json::json!([{"a": word, "b": [word, null]}]);
+            assert_eq!(Value::from(jobs(&yaml, false).unwrap()), expected);
+        }
+        let json = r#"{"a": 6.10, "b": [1E3, -0, null], "c": "\" 1 true \ud83d\ude80"}"#;
+        let expected =
+            serde_json::json!([{"a": "6.10", "b": ["1E3", "-0", null], "c": "\" 1 true 🚀"}]);
+        assert_eq!(Value::from(jobs(json, true).unwrap()), expected);
+    }
+
+    #[test]
+    fn errors_are_one_line_in_the_users_terms() {
+        let (deep, long) = ("[".repeat(1000), format!("[{}]", "{},".repeat(300_000)));
+        for (yaml, cause) in [
+            ("a: 1\na: 2\n", "duplicate mapping key `a`"),
+            ("a: 1\n---\na: 2\n", "single YAML document"),
+            ("a: *nowhere\n", "line 1"),
+            ("a: 1\n[b]: 2\n", "line 2"),
+            ("~: 2\n", "line 1"),
+            ("a: 1\n\tb: 2\n", "found a tab"),
+            (&deep, "line 1"),
+            (&long, "at most 1000 jobs"),
+        ] {
+            let error = jobs(yaml, false).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+            for word in ["\n", "Options", "Policy", "from_", "deserializ", "::", "{"] {
+                assert!(!error.contains(word), "{error}");
             }
         }
     }
