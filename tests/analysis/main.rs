@@ -4,3 +4,4 @@ mod causes;
 mod commands;
 mod page;
 mod traced;
+mod untraced;

@@ -6,6 +6,7 @@ use rocscope_tests::CommandExt;
 use rocscope_tests::browser::{Browser, CONTROL, SHIFT};
 
 use crate::traced::{JOB, Traced, number, planted};
+use crate::untraced::RAW_QUEUE;
 
 const AWKWARD: &str = "</script><!--<img src=x onerror=\"document.title='run'\">";
 /// The width of the timeline's row names.
@@ -40,6 +41,14 @@ fn colours(browser: &mut Browser, selector: &str) -> Vec<u32> {
     serde_json::from_value(colours).unwrap()
 }
 
+fn what_went_untraced_comes_first(browser: &mut Browser) {
+    browser.load(&page_of(&RAW_QUEUE));
+    let text = browser.evaluate("document.querySelector('main').innerText");
+    let text = text.as_str().unwrap().trim_start();
+    assert_eq!(text.lines().next(), RAW_QUEUE.run.stderr.lines().next(), "{text}");
+    assert!(text.starts_with("Not traced:") && !text.contains("No findings"), "{text}");
+}
+
 /// One browser serves all of these, since it takes seconds to start.
 #[test]
 fn the_page_works_by_mouse_and_keyboard_with_a_quiet_console() {
@@ -51,6 +60,9 @@ fn the_page_works_by_mouse_and_keyboard_with_a_quiet_console() {
     the_heat_map_leads_to_the_timeline(browser);
     both_themes_draw(browser);
     assert_eq!(browser.texts("#summarised"), [""]);
+
+    assert_eq!(browser.texts("#untraced p"), [] as [&str; 0]);
+    what_went_untraced_comes_first(browser);
 
     let many = Traced::run("-q", planted("many 400000").env("ROCSCOPE_SIM_KERNEL_TIMES", "*=1us"));
     let page = page_of(&many);

@@ -5,11 +5,14 @@
 mod clusters;
 mod csv_files;
 mod doctor;
+mod earlier_files;
 mod environment;
 mod flags;
 mod help;
 mod input_files;
 mod interrupts;
+mod launch_scripts;
+mod leaks;
 mod names;
 mod unpacking;
 mod user;

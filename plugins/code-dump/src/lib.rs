@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use rocscope_plugin::prelude::*;
+use rocscope_plugin::printable;
 
 use crate::metadata::Usage;
 
@@ -77,7 +78,7 @@ impl CodeDump {
         let known = code_object.kernels();
         let by_symbol: HashMap<_, _> = known.iter().map(|each| (each.symbol(), each)).collect();
         let listed = kernels.iter().filter(|usage| usage.spills() || !self.only_spills);
-        host.print(format_args!("{} from {}", path.display(), code_object.uri()));
+        host.print(format_args!("{} from {}", path.display(), printable(&code_object.uri())));
         for (index, usage) in listed.enumerate() {
             if index == 0 {
                 host.print(HEADINGS);
@@ -85,6 +86,7 @@ impl CodeDump {
             let Usage { symbol, vgprs, agprs, sgprs, vgpr_spills, sgpr_spills, scratch, lds } =
                 usage;
             let name = by_symbol.get(symbol.as_str()).map_or(symbol.clone(), |each| each.name());
+            let name = printable(&name);
             host.print(format_args!(
                 "{vgprs:7}{agprs:7}{sgprs:7}{vgpr_spills:13}{sgpr_spills:13}{scratch:9}{lds:9}  {name}"
             ));

@@ -9,7 +9,7 @@ mod file;
 mod rows;
 mod stats;
 
-use rocscope_export_kit::{Exporter, Format, Options};
+use rocscope_export_kit::{Exporter, Format, Options, StatsDomain};
 use rocscope_plugin::prelude::*;
 
 use crate::rows::ProcessFiles;
@@ -36,6 +36,17 @@ impl Format for CsvFormat {
         Ok(())
     }
 
+    fn endings(&self) -> Vec<String> {
+        let stems = StatsDomain::ALL.map(StatsDomain::file_stem);
+        let mut endings = vec!["domain_stats.csv".to_owned()];
+        endings.extend(stems.map(|stem| format!("{stem}_stats.csv")));
+        if self.has_rows {
+            endings.extend(stems.map(|stem| format!("{stem}_trace.csv")));
+            endings.extend(["agent_info.csv", "names.csv"].map(str::to_owned));
+        }
+        endings
+    }
+
     fn begin(&mut self, process: Process) -> Result<ProcessFiles> {
         Ok(ProcessFiles::new(process, &self.options, self.has_rows))
     }
@@ -46,5 +57,29 @@ impl Format for CsvFormat {
 
     fn end(&mut self, files: ProcessFiles) -> Result<()> {
         files.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rocscope_plugin::testing::Harness;
+    use rocscope_plugin::{OwnedRecord, Timing};
+
+    use super::*;
+
+    #[test]
+    fn the_statistics_count_a_batchs_span_once() {
+        let harness = Harness::<Csv>::start(&[("name", "x"), ("stats", "yes")]).unwrap();
+        for (start, bytes) in [(1000, 10), (1000, 30), (5000, 7), (5000, 7)] {
+            let mut copy = MemoryCopy::default();
+            copy.bytes = bytes;
+            copy.timing = Timing::SHARED;
+            let record = OwnedRecord::new(MemoryOp::Copy).with_times(start, start + 400);
+            harness.event(record.with_payload(&copy));
+        }
+        harness.finish().unwrap();
+        let path = harness.output_folder().join("x_memory_copy_stats.csv");
+        let stats = std::fs::read_to_string(path).unwrap();
+        assert!(stats.contains(",4,800,200.000000,100.00,100,300,"), "{stats}");
     }
 }

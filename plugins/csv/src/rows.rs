@@ -101,7 +101,9 @@ impl ProcessFiles {
         if self.has_rows {
             agents::write(self.cells.process, &self.prefix)?;
         }
-        self.statistics.iter().try_for_each(|statistics| stats::write(statistics, &self.prefix))?;
+        if let Some(statistics) = self.statistics {
+            stats::write(statistics, &self.prefix)?;
+        }
         self.files.into_iter().flatten().try_for_each(CsvFile::finish)
     }
 }

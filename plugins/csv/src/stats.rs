@@ -9,9 +9,9 @@ const COLUMNS: &[&str] =
     &["Name", "Calls", "TotalDurationNs", "AverageNs", "Percentage", "MinNs", "MaxNs", "StdDev"];
 
 /// A file for each domain, and `domain_stats` with a row for each.
-pub(crate) fn write(statistics: &Statistics, prefix: &Prefix) -> Result<()> {
+pub(crate) fn write(statistics: Statistics, prefix: &Prefix) -> Result<()> {
     let mut totals = Vec::new();
-    for statistics in statistics.domains() {
+    for statistics in statistics.into_domains() {
         write_table(prefix, statistics.domain.file_stem(), &statistics.rows)?;
         totals.push((statistics.domain.name().to_owned(), statistics.total));
     }

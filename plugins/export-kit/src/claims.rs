@@ -14,7 +14,7 @@ use rocscope_plugin::{Host, Result};
 
 pub(crate) struct Claims {
     folder: PathBuf,
-    since: Option<SystemTime>,
+    pub(crate) since: Option<SystemTime>,
 }
 
 impl Claims {

@@ -2,11 +2,11 @@
 //! its process is over, so that memory does not grow with the number of ranks.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rocscope_plugin::prelude::*;
 
-use crate::Options;
+use crate::{Naming, Options};
 
 /// A way to write a trace down.
 pub trait Format: Sized + Send + 'static {
@@ -20,6 +20,10 @@ pub trait Format: Sized + Send + 'static {
     fn configure(&mut self, _host: &Host) -> Result<()> {
         Ok(())
     }
+
+    /// The ending of each file that it may write under a [`Prefix`](crate::Prefix). An earlier
+    /// export's file with such an ending is removed if this export has none in its place.
+    fn endings(&self) -> Vec<String>;
 
     /// Begins a process's part.
     fn begin(&mut self, process: Process) -> Result<Self::Part>;
@@ -41,6 +45,7 @@ pub struct Exporter<F: Format>(Mutex<Option<Export<F>>>);
 
 struct Export<F: Format> {
     format: F,
+    naming: Arc<Naming>,
     in_turn: bool,
     /// By the index of their process.
     parts: BTreeMap<usize, F::Part>,
@@ -74,7 +79,9 @@ impl<F: Format> Export<F> {
     fn finish(mut self, host: &Host) -> Result<()> {
         host.processes().try_for_each(|process| self.begin(process))?;
         self.end_parts()?;
-        self.format.finish()
+        let endings = self.format.endings();
+        self.format.finish()?;
+        self.naming.replace_earlier_files(&endings)
     }
 }
 
@@ -92,9 +99,10 @@ impl<F: Format> Plugin for Exporter<F> {
             .records([System, Hip, Hsa, KernelDispatch, Marker, Memory, Plugin])
             .start()?;
         let (in_turn, parts, begun) = (options.in_turn, BTreeMap::new(), Vec::new());
+        let naming = options.naming.clone();
         let mut format = F::new(options);
         format.configure(host)?;
-        Ok(Self(Mutex::new(Some(Export { format, in_turn, parts, begun }))))
+        Ok(Self(Mutex::new(Some(Export { format, naming, in_turn, parts, begun }))))
     }
 
     fn on_records(&self, records: &Records) {

@@ -38,11 +38,13 @@ impl GpuWork {
         record.payload::<Dispatch>().as_ref().map(Self::from).or_else(of_copy)
     }
 
-    /// What is amiss with its times, in a word.
+    /// What is amiss with its times, in a word. A batch that was repaired too is `shared`, since
+    /// sums depend on that, and its raw times show the repair.
     #[inline]
     pub fn timing_word(&self) -> Option<&'static str> {
         match self.timing {
             timing if timing.contains(Timing::UNKNOWN) => Some("unknown"),
+            timing if timing.contains(Timing::SHARED) => Some("shared"),
             timing if timing.contains(Timing::REPAIRED) => Some("repaired"),
             _ => None,
         }

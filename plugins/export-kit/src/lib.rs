@@ -14,13 +14,16 @@
 //! | `part=LABEL` | Other exporters have the run's other processes |
 //! | `name-is-shared` | One of those has the same `name` |
 //! | `claims=FOLDER`, `claims-since=UNIX_NS` | Where exporters that run at once reserve names |
+//! | `name-if-empty=NAME` | What `name` stands for if the run has no process, so that earlier files can be removed |
 
 #![forbid(unsafe_code)]
 
 mod agents;
 mod background;
 mod claims;
+mod copy_batch;
 pub mod describe;
+mod earlier;
 mod exporter;
 mod given_names;
 mod gpu_work;
@@ -28,13 +31,17 @@ mod kernels;
 pub mod names;
 mod naming;
 pub mod pattern;
+mod stamp;
 mod statistics;
 mod whole_file;
+
+use std::sync::Arc;
 
 use rocscope_plugin::{Host, Result};
 
 pub use agents::{AgentIndex, AgentLabels};
 pub use background::{Background, Sink};
+pub use copy_batch::CopyBatch;
 pub use exporter::{Exporter, Format};
 pub use given_names::GivenNames;
 pub use gpu_work::GpuWork;
@@ -47,7 +54,7 @@ pub use whole_file::{WholeFile, abandon_unfinished_files};
 #[non_exhaustive]
 pub struct Options {
     /// How files are named.
-    pub naming: Naming,
+    pub naming: Arc<Naming>,
     /// How kernels are named.
     pub kernel_names: KernelNames,
     /// How agents are numbered.
@@ -64,7 +71,7 @@ impl Options {
     /// Reads them all, so that the host warns of none that one format has no use for.
     pub fn read(host: &Host) -> Result<Self> {
         Ok(Self {
-            naming: Naming::read(host)?,
+            naming: Arc::new(Naming::read(host)?),
             kernel_names: match (host.switch("truncate")?, host.switch("mangled")?) {
                 (true, _) => KernelNames::Truncated,
                 (false, true) => KernelNames::Mangled,

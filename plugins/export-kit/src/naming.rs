@@ -1,12 +1,14 @@
 //! How file names begin, such that no two processes get the same.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
-use rocscope_plugin::{Host, Process, Result};
+use rocscope_plugin::{Host, Process, Result, is_terminal_control};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::claims::Claims;
+use crate::earlier::{Listing, Replacement};
 use crate::pattern::{self, Piece, Placeholder, ProcessKey};
 
 /// The pattern when none is given.
@@ -19,15 +21,37 @@ const ALL: &str = "all";
 const MAX_VALUE_BYTES: usize = 128;
 
 /// The beginning of some files' paths.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Prefix(PathBuf);
+#[derive(Clone, Debug)]
+pub struct Prefix {
+    start: PathBuf,
+    /// The endings that [`file`](Self::file) has been called with, on any clone.
+    endings: Arc<Mutex<Vec<String>>>,
+}
 
 impl Prefix {
-    /// The prefix, an underscore, and this ending.
+    fn new(start: PathBuf) -> Self {
+        Self { start, endings: Arc::default() }
+    }
+
+    /// The path of a file that is about to be written: the prefix, an underscore, and this ending.
     pub fn file(&self, ending: &str) -> PathBuf {
-        let mut path = self.0.clone().into_os_string();
+        self.endings().push(ending.to_owned());
+        self.path(ending)
+    }
+
+    pub(crate) fn path(&self, ending: &str) -> PathBuf {
+        let mut path = self.start.clone().into_os_string();
         path.extend(["_", ending].map(std::ffi::OsStr::new));
         path.into()
+    }
+
+    /// Whether this export has written the file with this ending.
+    pub(crate) fn has_given(&self, ending: &str) -> bool {
+        self.endings().iter().any(|given| given == ending)
+    }
+
+    fn endings(&self) -> MutexGuard<'_, Vec<String>> {
+        self.endings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -40,14 +64,16 @@ pub struct Naming {
     part: Option<String>,
     /// Whether another exporter of the run has the same pattern.
     is_shared: bool,
-
+    name_if_empty: Option<String>,
+    began: SystemTime,
     claims: Option<Claims>,
     given: Mutex<Given>,
 }
 
 #[derive(Default)]
 struct Given {
-    by_owner: FxHashMap<String, Prefix>,
+    /// The name that the pattern gives each owner, and the prefix that it got.
+    by_owner: FxHashMap<String, (String, Prefix)>,
     names: FxHashSet<String>,
     /// How many of the first `counted` processes the pattern gives each name to.
     wanted: FxHashMap<String, usize>,
@@ -74,6 +100,8 @@ impl Naming {
             run: host.option("run")?.unwrap_or_else(|| ALL.to_owned()),
             part: host.option("part")?,
             is_shared: host.switch("name-is-shared")?,
+            name_if_empty: host.option("name-if-empty")?,
+            began: SystemTime::now(),
             claims: Claims::read(host)?,
             given: Mutex::default(),
         })
@@ -87,6 +115,11 @@ impl Naming {
     /// What tells this exporter from the others, if others have the run's other processes.
     pub fn part(&self) -> Option<&str> {
         self.part.as_deref()
+    }
+
+    /// Whether no other exporter has any of the run's processes. Inside a program that is not known.
+    pub fn is_whole_run(&self) -> bool {
+        self.part.is_none() && !self.host.is_live()
     }
 
     /// The prefix of one process's files. Where the pattern gives several processes the same one,
@@ -129,10 +162,56 @@ impl Naming {
         };
         // It is claimed apart from the processes' prefixes, which it may well equal.
         let is_free = |claims: &Claims| claims.take(&self.folder.join(&name).join(ALL), "dataset");
-        Prefix(self.folder.join(match self.claims.as_ref().is_none_or(is_free) {
+        Prefix::new(self.folder.join(match self.claims.as_ref().is_none_or(is_free) {
             true => name,
             false => format!("{name}_{}", self.run),
         }))
+    }
+
+    /// Removes what earlier exports left under this one's names, of the files with these endings.
+    pub(crate) fn replace_earlier_files(&self, endings: &[String]) -> Result<()> {
+        let since = self.claims.as_ref().and_then(|claims| claims.since).unwrap_or(self.began);
+        let mut replacement = Replacement {
+            host: self.host,
+            run: &self.run,
+            is_whole_run: self.is_whole_run(),
+            since,
+            endings,
+            own_files: Default::default(),
+        };
+        let prefix_of = |name: &String| Prefix::new(self.folder.join(name));
+        let mut names = Vec::new();
+        for (name, prefix) in self.given().by_owner.values() {
+            replacement.settle(&prefix_of(name), prefix)?;
+            names.push(prefix_of(name));
+        }
+        let is_empty = self.host.processes().next().is_none();
+        names.extend(self.name_if_empty.iter().filter(|_| is_empty).map(prefix_of));
+        // Thousands of ranks with one name would each list the folder, and find the same.
+        let is_later_rank = self.part().and_then(|part| part.parse::<u32>().ok()) > Some(0);
+        if endings.is_empty() || is_later_rank && !is_empty {
+            return Ok(());
+        }
+        names.extend(self.names_beyond_the_job().iter().map(prefix_of));
+        replacement.remove_under_other_prefixes(&names)
+    }
+
+    /// The names of the ranks that an earlier, larger job had and this one has not.
+    fn names_beyond_the_job(&self) -> Vec<String> {
+        let Some(process) = self.host.processes().next() else { return Vec::new() };
+        let Some(size) = process.job_size() else { return Vec::new() };
+        let name_of = |rank: u32| {
+            self.expand(|key| match key {
+                ProcessKey::Rank | ProcessKey::RankOrPid => Some(rank.to_string()),
+                _ => value(key, process),
+            })
+        };
+        if name_of(0) == name_of(1) {
+            return Vec::new();
+        }
+        let mut listing = Listing::default();
+        let has_files = |name: &String| listing.has_files(&Prefix::new(self.folder.join(name)));
+        (size..u32::MAX).map(name_of).take_while(has_files).collect()
     }
 
     fn given(&self) -> MutexGuard<'_, Given> {
@@ -164,7 +243,7 @@ impl Naming {
         label: &str,
         is_shared: bool,
     ) -> Prefix {
-        if let Some(prefix) = given.by_owner.get(&owner) {
+        if let Some((_, prefix)) = given.by_owner.get(&owner) {
             return prefix.clone();
         }
         let mut attempt = u64::from(is_shared);
@@ -178,7 +257,9 @@ impl Naming {
             if given.names.insert(candidate)
                 && self.claims.as_ref().is_none_or(|claims| claims.take(&path, &owner))
             {
-                return given.by_owner.entry(owner).or_insert(Prefix(path)).clone();
+                let prefix = Prefix::new(path);
+                given.by_owner.insert(owner, (name.to_owned(), prefix.clone()));
+                return prefix;
             }
             attempt += 1;
         }
@@ -254,7 +335,8 @@ pub fn command_value(key: ProcessKey, command: &[String]) -> Option<String> {
 
 /// The text comes from a trace, which must not be able to steer files out of the folder.
 fn harmless(text: &str) -> String {
-    let flat =
-        text.trim().replace(|character: char| character == '/' || character.is_control(), "_");
+    let flat = text
+        .trim()
+        .replace(|character: char| character == '/' || is_terminal_control(character), "_");
     flat.trim_start_matches(['.', '_']).to_owned()
 }

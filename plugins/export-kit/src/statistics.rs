@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::{KernelNames, names, renamed};
+use crate::{CopyBatch, KernelNames, names, renamed};
 
 /// The room for one domain's names. A program may give every range a text of its own.
 const MAX_NAME_BYTES: usize = 16 << 20;
@@ -160,6 +160,8 @@ pub struct Statistics {
     /// By id, each kernel's row.
     kernels: FxHashMap<u64, usize>,
     domains: [Rows; StatsDomain::ALL.len()],
+    /// Its copies are not in `domains` yet.
+    batch: CopyBatch,
 }
 
 #[derive(Default)]
@@ -187,7 +189,13 @@ impl Rows {
 impl Statistics {
     /// Statistics of nothing yet. Kernels whose names are equal in this form share a row.
     pub fn new(process: Process, kernel_names: KernelNames) -> Self {
-        Self { process, kernel_names, kernels: FxHashMap::default(), domains: Default::default() }
+        Self {
+            process,
+            kernel_names,
+            kernels: FxHashMap::default(),
+            domains: Default::default(),
+            batch: CopyBatch::default(),
+        }
     }
 
     /// Whose they are.
@@ -198,6 +206,12 @@ impl Statistics {
     /// Counts a record in, if it is of a domain that has statistics.
     pub fn add(&mut self, record: Record<'_>) {
         let Some(domain) = StatsDomain::of(record.operation()) else { return };
+        if let Some(copy) = record.payload::<MemoryCopy>().filter(CopyBatch::shares_times) {
+            if let Some(last) = self.batch.add(record, &copy) {
+                self.add_batch(&last);
+            }
+            return;
+        }
         let rows = &mut self.domains[domain as usize];
         let text = renamed(record).or_else(|| names::message(record));
         let place = match (text, record.payload::<Dispatch>()) {
@@ -215,8 +229,18 @@ impl Statistics {
         rows.durations[place].merge(&Durations::of(record.duration_ns()));
     }
 
+    fn add_batch(&mut self, batch: &CopyBatch) {
+        let rows = &mut self.domains[StatsDomain::MemoryCopy as usize];
+        for (direction, ns) in batch.shares() {
+            let place = rows.place(names::direction(direction));
+            rows.durations[place].merge(&Durations::of(ns));
+        }
+    }
+
     /// The domains that had events, the longest total first.
-    pub fn domains(&self) -> Vec<DomainStatistics> {
+    pub fn into_domains(mut self) -> Vec<DomainStatistics> {
+        let last = std::mem::take(&mut self.batch);
+        self.add_batch(&last);
         let summarise = |(domain, kept): (StatsDomain, &Rows)| {
             let named = kept.places.iter().map(|(name, at)| (name.clone(), kept.durations[*at]));
             let mut rows: Vec<(String, Durations)> = named.collect();

@@ -29,6 +29,15 @@ pub fn abandon_unfinished_files() {
     std::mem::forget(paths);
 }
 
+/// A hidden name beside this one, which no other file has.
+pub(crate) fn partial_path_for(path: &Path) -> PathBuf {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = &name[..name.floor_char_boundary(KEPT_NAME_BYTES)];
+    // A process id would not do: exporters on other machines write here too.
+    let random = RandomState::new().hash_one(path);
+    path.with_file_name(format!(".{name}.{random:x}.partial"))
+}
+
 /// It is written under a hidden name beside the final one, and leaves nothing if it is dropped. It
 /// holds no descriptor, as a run may have more files than there are of those.
 pub struct WholeFile {
@@ -39,12 +48,7 @@ pub struct WholeFile {
 impl WholeFile {
     /// Makes the folders, and an empty file under the hidden name.
     pub fn create(path: PathBuf) -> Result<Self> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let name = &name[..name.floor_char_boundary(KEPT_NAME_BYTES)];
-        // A process id would not do: exporters on other machines write here too.
-        let random = RandomState::new().hash_one(&path);
-        let file =
-            Self { partial: path.with_file_name(format!(".{name}.{random:x}.partial")), path };
+        let file = Self { partial: partial_path_for(&path), path };
         let made = {
             let mut unfinished = unfinished();
             unfinished.insert(file.partial.clone());

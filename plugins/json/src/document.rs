@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
 use rocscope_export_kit::{
-    DomainStatistics, Durations, GivenNames, GpuWork, KernelNames, describe,
+    DomainStatistics, Durations, GivenNames, GpuWork, KernelNames, Statistics, describe,
 };
 use rocscope_plugin::{OwnedRecord, Process, Result};
 use serde_json::{Value, json};
@@ -47,7 +47,7 @@ impl Output {
 impl Document {
     pub(crate) fn finish(self, shared: &Documents) -> Result<()> {
         let Self { process, file, lists, statistics, last_ns } = self;
-        let summary = statistics.map(|statistics| statistics.domains()).unwrap_or_default();
+        let summary = statistics.map(Statistics::into_domains).unwrap_or_default();
         let mut output = Output(BufWriter::new(file.open()?));
         write(&mut output, shared, process, lists, &summary, last_ns)
             .map_err(|error| file.explain(error))?;

@@ -14,6 +14,8 @@ use rocscope_plugin::prelude::*;
 use crate::kinds::Kinds;
 use crate::records::Lists;
 
+const ENDING: &str = "results.json";
+
 /// The plugin.
 pub type Json = Exporter<Documents>;
 
@@ -39,8 +41,12 @@ impl Format for Documents {
         Self { options, kinds: Kinds::new() }
     }
 
+    fn endings(&self) -> Vec<String> {
+        vec![ENDING.to_owned()]
+    }
+
     fn begin(&mut self, process: Process) -> Result<Document> {
-        let path = self.options.naming.process_prefix(process).file("results.json");
+        let path = self.options.naming.process_prefix(process).file(ENDING);
         Ok(Document {
             process,
             lists: Lists::new(&path),

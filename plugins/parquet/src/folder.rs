@@ -5,6 +5,7 @@
 //! NAME_results.parquet/TABLE/rank=N/PROCESS-TAG-PART.parquet
 //! ```
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -16,10 +17,8 @@ const MARKER_PREFIX: &str = ".run-";
 /// What each of a process's tables is made with.
 #[derive(Clone)]
 pub(crate) struct Owner {
-    folder: PathBuf,
+    pub(crate) folder: Folder,
     rank: u32,
-    /// A hash of the run's id.
-    tag: String,
     /// Unique in the run. It is every table's first column, and begins its files' names.
     pub(crate) key: String,
 }
@@ -30,41 +29,73 @@ impl Owner {
         // Spark passes over a file that begins with a dot or an underscore.
         let host = process.host_name().replace(|it: char| !it.is_ascii_alphanumeric(), "-");
         Self {
-            folder: naming.dataset_prefix().file("results.parquet"),
+            folder: Folder::new(naming),
             rank: process.rank().unwrap_or(0),
-            tag: format!("{:016x}", describe::stable_hash(naming.run_id())),
             // The start tells apart a program and the one that it became by `exec`.
             key: format!("{host:.64}-{}-{}", process.pid(), process.start_ns()),
         }
     }
 
     pub(crate) fn path(&self, table: &str, part: usize) -> PathBuf {
-        let Self { folder, rank, tag, key } = self;
-        folder.join(format!("{table}/rank={rank}/{key}-{tag}-{part}.parquet"))
+        let Self { folder: Folder { path, tag }, rank, key } = self;
+        path.join(format!("{table}/rank={rank}/{key}-{tag}-{part}.parquet"))
+    }
+}
+
+/// The folder, as one run uses it.
+#[derive(Clone)]
+pub(crate) struct Folder {
+    path: PathBuf,
+    /// A hash of the run's id.
+    tag: String,
+}
+
+impl Folder {
+    pub(crate) fn new(naming: &Naming) -> Self {
+        Self {
+            path: naming.dataset_prefix().file("results.parquet"),
+            tag: format!("{:016x}", describe::stable_hash(naming.run_id())),
+        }
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.path.is_dir()
     }
 
     /// Removes other runs' files, whose rows a query would add to this one's. Any number of this
     /// run's exporters may do so at once.
     pub(crate) fn replace_other_runs(&self) -> Result<()> {
         let replace = || {
-            std::fs::write(self.folder.join(format!("{MARKER_PREFIX}{}", self.tag)), "")?;
-            for (marker, name) in entries(&self.folder)? {
+            std::fs::write(self.path.join(format!("{MARKER_PREFIX}{}", self.tag)), "")?;
+            for (marker, name) in entries(&self.path)? {
                 if let Some(tag) = name.strip_prefix(MARKER_PREFIX).filter(|tag| *tag != self.tag) {
-                    self.remove_run(tag)?;
+                    self.remove_run(tag, &BTreeSet::new())?;
                     remove(&marker)?;
                 }
             }
             io::Result::Ok(())
         };
-        let folder = self.folder.display();
+        let folder = self.path.display();
         Ok(replace()
             .map_err(|error| format!("cannot replace the earlier run in {folder}: {error}"))?)
     }
 
-    fn remove_run(&self, tag: &str) -> io::Result<()> {
-        let is_its =
-            |name: &str| name.ends_with(".parquet") && name.rsplit('-').nth(1) == Some(tag);
-        for (table, _) in entries(&self.folder)? {
+    /// Removes what an earlier export of this run wrote for processes other than these.
+    pub(crate) fn remove_other_processes(&self, keys: &BTreeSet<String>) -> Result<()> {
+        let folder = self.path.display();
+        let removed = self.remove_run(&self.tag, keys);
+        Ok(removed
+            .map_err(|error| format!("cannot replace the earlier export in {folder}: {error}"))?)
+    }
+
+    fn remove_run(&self, tag: &str, kept_keys: &BTreeSet<String>) -> io::Result<()> {
+        let is_its = |name: &str| match Vec::from_iter(name.rsplitn(3, '-'))[..] {
+            [part, its_tag, key] => {
+                part.ends_with(".parquet") && its_tag == tag && !kept_keys.contains(key)
+            }
+            _ => false,
+        };
+        for (table, _) in entries(&self.path)? {
             for (rank, _) in entries(&table)?.iter().filter(|(_, name)| name.starts_with("rank=")) {
                 let mut files = entries(rank)?.into_iter().filter(|(_, name)| is_its(name));
                 files.try_for_each(|(file, _)| remove(&file))?;

@@ -12,18 +12,24 @@ mod schema;
 mod table;
 mod texts;
 
+use std::collections::BTreeSet;
+
 use rocscope_export_kit::{Exporter, Format, Options};
 use rocscope_plugin::prelude::*;
 
 use crate::events::EventTables;
 use crate::files::Closed;
-use crate::folder::Owner;
+use crate::folder::{Folder, Owner};
 
 /// The plugin.
 pub type Parquet = Exporter<Dataset>;
 
 /// The folder.
-pub struct Dataset(Options);
+pub struct Dataset {
+    options: Options,
+    /// The keys of the processes that it has.
+    keys: BTreeSet<String>,
+}
 
 /// One process's files.
 pub struct ProcessTables {
@@ -36,12 +42,18 @@ impl Format for Dataset {
     type Part = ProcessTables;
 
     fn new(options: Options) -> Self {
-        Self(options)
+        Self { options, keys: BTreeSet::new() }
+    }
+
+    /// It has a folder, in which it removes other runs' files itself.
+    fn endings(&self) -> Vec<String> {
+        Vec::new()
     }
 
     fn begin(&mut self, process: Process) -> Result<ProcessTables> {
-        let owner = Owner::new(&self.0.naming, process);
-        let events = EventTables::new(process, &owner, self.0.kernel_names);
+        let owner = Owner::new(&self.options.naming, process);
+        self.keys.insert(owner.key.clone());
+        let events = EventTables::new(process, &owner, self.options.kernel_names);
         Ok(ProcessTables { process, owner, events })
     }
 
@@ -51,8 +63,19 @@ impl Format for Dataset {
 
     fn end(&mut self, part: ProcessTables) -> Result<()> {
         let mut tables = part.events.close()?;
-        tables.extend(facts::write(part.process, &part.owner, &self.0)?);
-        part.owner.replace_other_runs()?;
+        tables.extend(facts::write(part.process, &part.owner, &self.options)?);
+        part.owner.folder.replace_other_runs()?;
         tables.into_iter().try_for_each(Closed::finish)
+    }
+
+    fn finish(self) -> Result<()> {
+        let folder = Folder::new(&self.options.naming);
+        if self.keys.is_empty() && folder.exists() {
+            folder.replace_other_runs()?;
+        }
+        if self.options.naming.is_whole_run() {
+            folder.remove_other_processes(&self.keys)?;
+        }
+        Ok(())
     }
 }

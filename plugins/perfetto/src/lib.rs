@@ -27,6 +27,8 @@ const FIRST_MADE_UP_ID: u32 = 1 << 22;
 /// Two processes whose boot clocks seem to differ by less, under one host name, share one clock.
 const SAME_CLOCK_NS: u64 = 1_000_000_000;
 
+const ENDING: &str = "results.pftrace";
+
 /// The plugin.
 pub type Perfetto = Exporter<Trace>;
 
@@ -87,9 +89,13 @@ impl Format for Trace {
         Self { options, file, packets, ids, boots_ns, origin_ns }
     }
 
+    fn endings(&self) -> Vec<String> {
+        vec![ENDING.to_owned()]
+    }
+
     fn begin(&mut self, process: Process) -> Result<ProcessTracks> {
         if self.file.is_none() {
-            let path = self.options.naming.run_prefix().file("results.pftrace");
+            let path = self.options.naming.run_prefix().file(ENDING);
             self.file = Some(Background::new(WholeFile::create(path)?));
             self.origin_ns = process.host().processes().map(|each| self.boot_ns(each)).min();
         }

@@ -8,6 +8,8 @@ mod facts;
 mod inserter;
 mod schema;
 mod strings;
+#[cfg(test)]
+mod tests;
 
 use rocscope_export_kit::{Exporter, Format, KernelNames, Options, WholeFile};
 use rocscope_plugin::prelude::*;
@@ -29,6 +31,8 @@ const SETTINGS: &str = "
 const WITHOUT_LOCKS: &str = "unix-none";
 /// Room for each table's two statements.
 const CACHED_STATEMENTS: usize = 64;
+
+const ENDING: &str = "results.db";
 
 /// The plugin.
 pub type Rocpd = Exporter<Databases>;
@@ -53,8 +57,12 @@ impl Format for Databases {
         Self(options)
     }
 
+    fn endings(&self) -> Vec<String> {
+        vec![ENDING.to_owned()]
+    }
+
     fn begin(&mut self, process: Process) -> Result<Database> {
-        let file = WholeFile::create(self.0.naming.process_prefix(process).file("results.db"))?;
+        let file = WholeFile::create(self.0.naming.process_prefix(process).file(ENDING))?;
         let identity = Identity::of(process);
         let connection = open(&file, &identity).map_err(|error| file.explain(error))?;
         Ok(Database { process, events: Events::new(&identity), identity, connection, file })

@@ -143,6 +143,15 @@ SELECT id, it.guid, it.nid, it.pid, it.type AS operation, agent_name, agent_abs_
 FROM memory_allocations it JOIN rocpd_memory_allocate USING (id)
 WHERE it.level = 'SCRATCH' ORDER BY it.start;
 
+-- The copies of a batch each have its whole span. For sums, each gets a share that follows its size.
+CREATE VIEW rocscope_copy_shares AS
+SELECT name, dst_agent_abs_index, dst_agent_type, start, it.end, duration
+FROM memory_copies it WHERE timing IS NOT 'shared'
+UNION ALL
+SELECT name, dst_agent_abs_index, dst_agent_type, start, it.end,
+    1.0 * duration * max(size, 1) / sum(max(size, 1)) OVER (PARTITION BY stack_id, start, it.end)
+FROM memory_copies it WHERE timing IS 'shared';
+
 CREATE VIEW top_kernels AS
 SELECT name, count(*) AS total_calls, sum(duration) / 1e3 AS total_duration,
     sum(duration) / count(*) / 1e3 AS average, 100.0 * sum(duration) / sum(sum(duration)) OVER () AS percentage
@@ -152,16 +161,16 @@ CREATE VIEW top AS
 SELECT name, count(*) AS total_calls, sum(duration) / 1e3 AS total_duration,
     sum(duration) / count(*) / 1e3 AS average, 100.0 * sum(duration) / sum(sum(duration)) OVER () AS percentage
 FROM (SELECT name, duration FROM kernels
-    UNION ALL SELECT name, duration FROM memory_copies
+    UNION ALL SELECT name, duration FROM rocscope_copy_shares
     UNION ALL SELECT name, duration FROM regions)
 GROUP BY name ORDER BY total_duration DESC;
 
 CREATE VIEW busy AS
-WITH work (agent_id, agent_type, began, ended) AS (
-    SELECT agent_abs_index, agent_type, start, kernels.end FROM kernels
-    UNION ALL SELECT dst_agent_abs_index, dst_agent_type, start, memory_copies.end FROM memory_copies
+WITH work (agent_id, agent_type, began, ended, took) AS (
+    SELECT agent_abs_index, agent_type, start, kernels.end, duration FROM kernels
+    UNION ALL SELECT dst_agent_abs_index, dst_agent_type, start, it.end, duration FROM rocscope_copy_shares it
 ), agents AS (
-    SELECT agent_id, agent_type AS type, sum(ended - began) AS GpuTime,
+    SELECT agent_id, agent_type AS type, sum(took) AS GpuTime,
         max(max(ended)) OVER () - min(min(began)) OVER () AS WallTime
     FROM work GROUP BY agent_id
 )

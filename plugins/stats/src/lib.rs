@@ -16,7 +16,7 @@ mod table;
 use std::io::{self, Write};
 
 use rocscope_export_kit::{
-    DomainStatistics, Exporter, Format, Options, Statistics, StatsDomain, WholeFile,
+    DomainStatistics, Exporter, Format, Options, Statistics, StatsDomain, WholeFile, pattern,
 };
 use rocscope_plugin::prelude::*;
 
@@ -59,6 +59,12 @@ impl Format for Tables {
         Ok(())
     }
 
+    fn endings(&self) -> Vec<String> {
+        let is_stream = matches!(self.destination.to_lowercase().as_str(), "stderr" | "stdout");
+        let name = pattern::plain_text(&self.destination).filter(|_| !is_stream);
+        Vec::from_iter(name.as_deref().map(ending_for))
+    }
+
     fn begin(&mut self, process: Process) -> Result<Statistics> {
         Ok(Statistics::new(process, self.options.kernel_names))
     }
@@ -69,7 +75,7 @@ impl Format for Tables {
     }
 
     fn end(&mut self, statistics: Statistics) -> Result<()> {
-        let (process, mut domains) = (statistics.process(), statistics.domains());
+        let (process, mut domains) = (statistics.process(), statistics.into_domains());
         domains.sort_by_key(|statistics| statistics.domain);
         // In one piece, since other ranks print to the same place.
         let print = |stream: &mut dyn Write| {
@@ -86,8 +92,7 @@ impl Format for Tables {
             "stdout" => print(&mut io::stdout()),
             _ => {
                 let name = rocscope_export_kit::name_for(&self.destination, process);
-                let ending = format!("{}.txt", name.strip_suffix(".txt").unwrap_or(&name));
-                let path = self.options.naming.process_prefix(process).file(&ending);
+                let path = self.options.naming.process_prefix(process).file(&ending_for(&name));
                 WholeFile::write(path, self.tables(&domains, "").as_bytes())
             }
         }
@@ -115,6 +120,10 @@ impl Tables {
         let overall = self.is_overall.then(|| table(&StatsDomain::ALL, false));
         self.groups.iter().map(|wanted| table(wanted, true)).chain(overall).collect()
     }
+}
+
+fn ending_for(name: &str) -> String {
+    format!("{}.txt", name.strip_suffix(".txt").unwrap_or(name))
 }
 
 fn read_domain(name: &str) -> Result<StatsDomain> {

@@ -5,6 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
 use rocscope_export_kit::{DomainStatistics, scientific};
+use rocscope_plugin::printable;
 
 /// A longer name sticks out, or one of 64 KiB would make every row as long.
 const NAME_WIDTHS: (usize, usize) = (40, 256);
@@ -46,7 +47,7 @@ impl Display for Table<'_> {
         let (indent, Unit(unit, unit_ns)) = (self.indent, self.unit);
         let mut rows = Vec::new();
         for DomainStatistics { domain, rows: named, .. } in &self.domains {
-            rows.extend(named.iter().map(|(name, row)| (one_line(name), domain.name(), row)));
+            rows.extend(named.iter().map(|(name, row)| (printable(name), domain.name(), row)));
         }
         if rows.is_empty() {
             return Ok(());
@@ -88,16 +89,4 @@ impl Display for Table<'_> {
         }
         writeln!(out)
     }
-}
-
-/// A name must neither break its row nor command the terminal.
-fn one_line(name: &str) -> String {
-    let mut line = String::new();
-    for character in name.chars() {
-        match character.is_control() {
-            true => line.extend(character.escape_default()),
-            false => line.push(character),
-        }
-    }
-    line
 }

@@ -9,12 +9,13 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
-use rocscope_plugin::Result;
+use rocscope_plugin::{Result, secrets};
 use serde::Serialize;
 
 use crate::report::{self, Report, Row, Times, sum};
 use crate::text::table::{Table, shown};
 use crate::text::units::{duration, percent, safe};
+use crate::{json, untraced};
 
 /// With fewer events than this on either side, their variation says nothing.
 const FEW: u64 = 3;
@@ -51,12 +52,21 @@ impl Saved {
         let report: Report =
             serde_json::from_str(&text).map_err(|cause| format!("{not_ours}: {cause}"))?;
         match (report.format.as_str(), report.version) {
-            (report::FORMAT, ..=report::VERSION) => Ok(Self(report)),
+            (report::FORMAT, ..=report::VERSION) => Ok(Self::of(report)),
             (report::FORMAT, newer) => {
                 Err(format!("it is a report of version {newer}; upgrade rocscope").into())
             }
             _ => Err(not_ours.into()),
         }
+    }
+
+    /// An older report has its command as it was typed, and what went untraced only in its ledger.
+    fn of(mut report: Report) -> Self {
+        report.command = secrets::mask(&report.command);
+        if report.untraced.is_empty() {
+            report.untraced = untraced::of_saved_ledger(&report.ledger);
+        }
+        Self(report)
     }
 }
 
@@ -180,6 +190,8 @@ enum Clock {
 /// The comparison of two runs.
 #[derive(Serialize)]
 pub struct Diff {
+    /// A line for each thing that went untraced in either run.
+    untraced: Vec<String>,
     format: &'static str,
     version: u32,
     commands: [String; 2],
@@ -198,8 +210,16 @@ fn entries(report: &Report) -> Entries {
         side.map(|side| all.insert((kind, key.to_owned()), (name.to_owned(), clock, side)));
     };
     let mut kernel_ns = 0;
+    let mut uses = BTreeMap::<&str, usize>::new();
     for kernel in &report.kernels {
-        let key = if kernel.symbol.is_empty() { &kernel.name } else { &kernel.symbol };
+        *uses.entry(without_suffixes(&kernel.symbol)).or_default() += 1;
+    }
+    for kernel in &report.kernels {
+        let key = match without_suffixes(&kernel.symbol) {
+            "" => &kernel.name,
+            stem if uses[stem] == 1 => stem,
+            _ => &kernel.symbol,
+        };
         // The runtime's own kernels move memory, which takes as long as the host's memory lets it.
         let clock = if key.starts_with(report::RUNTIME_KERNELS) { Clock::Host } else { Clock::Gpu };
         add(Kind::Kernel, key, &kernel.name, clock, Side::of(&kernel.times, kernel.untimed));
@@ -218,6 +238,14 @@ fn entries(report: &Report) -> Entries {
         }
     }
     all
+}
+
+/// A compiler's suffix, such as `.intern.HASH`, changes from one build of a kernel to the next.
+fn without_suffixes(symbol: &str) -> &str {
+    match symbol.split_once('.') {
+        Some((mangled, _)) if symbol.starts_with("_Z") => mangled,
+        _ => symbol,
+    }
 }
 
 /// How far apart two means may be by chance, as far as their events' variation tells.
@@ -328,7 +356,13 @@ impl Diff {
             (a.simulated || b.simulated, "GPUs were simulated, so kernels' times are made up."),
             (is_lossy(a) || is_lossy(b), "Events were dropped; `rocscope report` says which."),
         ];
+        let lines_of = |label: &str, report: &Report| {
+            Vec::from_iter(report.untraced.iter().map(|each| format!("{label}: {}", each.line())))
+        };
+        let untraced = [lines_of("A", a), lines_of("B", b)].concat();
+        let cannot_pass = limit.is_some() && !untraced.is_empty();
         Self {
+            untraced,
             format: "rocscope-diff",
             version: 1,
             commands: [a.command.clone(), b.command.clone()],
@@ -338,26 +372,27 @@ impl Diff {
                 .map(|(_, note)| (*note).into())
                 .collect(),
             limit,
-            failed: rows.iter().any(|row| row.over_limit),
+            failed: cannot_pass || rows.iter().any(|row| row.over_limit),
             rows,
         }
     }
 
-    /// Whether something got slower by more than the limit.
+    /// Whether something got slower by more than the limit, or may have done so untraced.
     pub fn has_failed(&self) -> bool {
         self.failed
     }
 
     /// Every row, in the shape that docs/report.md gives.
     pub fn json(&self) -> Result<String> {
-        Ok(serde_json::to_string(self)?)
+        json::to_line(self)
     }
 
     /// What changed, with this many rows in each table. With none, also what did not change.
     pub fn text(&self, top: Option<usize>) -> String {
         let [a, b] = self.commands.each_ref().map(|command| safe(command, 110));
         let notes = String::from_iter(self.notes.iter().map(|note| format!("{note}\n")));
-        let mut sections = vec![format!("A: {a}\nB: {b}\n{notes}")];
+        let untraced = self.untraced.iter().map(|line| safe(line, usize::MAX) + "\n");
+        let mut sections = vec![String::from_iter(untraced), format!("A: {a}\nB: {b}\n{notes}")];
         sections.extend(Kind::ALL.iter().map(|(kind, _, title)| self.table(*kind, title, top)));
 
         let verdicts = {
@@ -369,6 +404,10 @@ impl Diff {
         });
         let outcome = self.limit.map(percent).map(|limit| {
             match self.rows.iter().filter(|row| row.over_limit).count() {
+                0 if self.failed => {
+                    "Failed: not all work was traced, so some may have got slower unseen.\n"
+                        .to_owned()
+                }
                 0 => format!("Passed: nothing got slower by more than {limit}.\n"),
                 over => format!("Failed: {over} got slower by more than {limit}.\n"),
             }

@@ -12,10 +12,12 @@ const MAX_FINDINGS: usize = 5;
 const MAX_NAME_CHARACTERS: usize = 60;
 
 pub(crate) fn find(report: &Report) -> Vec<Finding> {
-    let is_fault = |idle: &&Idle| !matches!(idle.cause, Cause::StartUp | Cause::Paused);
-    let excused_ns =
-        sum(report.idle.iter().filter(|idle| !is_fault(idle)).map(|idle| idle.total_ns));
-    let whole_ns = sum(report.gpus.iter().map(|gpu| gpu.elapsed_ns())).saturating_sub(excused_ns);
+    let is_fault =
+        |idle: &&Idle| !matches!(idle.cause, Cause::StartUp | Cause::Paused | Cause::UntracedWork);
+    let is_excused = |idle: &&Idle| matches!(idle.cause, Cause::StartUp | Cause::Paused);
+    let excused_ns = sum(report.idle.iter().filter(is_excused).map(|idle| idle.total_ns));
+    let traced_gpus = report.gpus.iter().filter(|gpu| !gpu.has_untraced_work);
+    let whole_ns = sum(traced_gpus.map(|gpu| gpu.elapsed_ns())).saturating_sub(excused_ns);
     let matters = |ns: u64| ns >= LEAST_NS && ns as f64 >= LEAST_SHARE * whole_ns as f64;
 
     let mut findings = Vec::new();
@@ -94,7 +96,7 @@ fn describe(
             "work that was already launched waited to start".to_owned(),
             "Look for the events, host functions or other GPUs that its stream waits for.",
         ),
-        Cause::Untraced | Cause::StartUp | Cause::Paused => (
+        Cause::Untraced | Cause::StartUp | Cause::Paused | Cause::UntracedWork => (
             format!(
                 "it waited for the host{}, whose calls were not traced",
                 name.as_ref().map(|name| format!(" in the range {name}")).unwrap_or_default()

@@ -17,12 +17,14 @@
 mod diff;
 mod findings;
 mod html;
+mod json;
 mod pass;
 mod ranks;
 mod report;
 #[cfg(test)]
 mod tests;
 mod text;
+mod untraced;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -33,6 +35,7 @@ pub use crate::diff::{Diff, Kind, Saved};
 use crate::pass::Pass;
 use crate::text::Length;
 pub use crate::text::units::{counted, duration, name};
+pub use crate::untraced::UntracedWarning;
 
 /// The plugin.
 pub struct Summary {
@@ -84,7 +87,7 @@ impl Summary {
             write(path, &html::render(&report, &mut conclusion)?)?;
         }
         let result = match (self.as_json, &self.page, &self.output) {
-            (true, ..) => serde_json::to_string(&report)? + "\n",
+            (true, ..) => json::to_line(&report)? + "\n",
             (false, Some(_), None) => return Ok(()),
             (false, ..) => text::render(&report, self.length),
         };

@@ -25,6 +25,8 @@ macro_rules! parts {
 
 parts! {
     Report {
+        /// It comes first, so that it is seen first.
+        untraced: Vec<Untraced>,
         format: String,
         version: u32,
         command: String,
@@ -35,7 +37,8 @@ parts! {
         simulated: bool,
         /// The most by which a median or percentile can differ from the true one, as a fraction.
         percentile_error: f64,
-        /// What the reader should know before trusting the rest.
+        /// What the reader should know before trusting the rest. It begins with a line for each
+        /// of `untraced`.
         notes: Vec<String>,
         findings: Vec<Finding>,
         processes: Vec<ProcessRow>,
@@ -56,6 +59,15 @@ parts! {
         given_names: Vec<GivenName>,
         still_open: Vec<StillOpen>,
         ledger: Vec<Account>,
+    }
+
+    /// Queues, runtimes or packets that went untraced for one reason.
+    Untraced {
+        text: String,
+        remedy: String,
+        cause: String,
+        count: u64,
+        processes: Vec<usize>,
     }
 
     ProcessRow {
@@ -83,6 +95,8 @@ parts! {
         overlapped_ns: u64,
         /// The most by which those four can be off. It is nearly always 0.
         uncertain_ns: u64,
+        /// It may have done work that is not in the trace, so its idle time is only an upper bound.
+        has_untraced_work: bool,
     }
 
     /// The idle time of all GPUs that has one cause.
@@ -280,6 +294,7 @@ pub(crate) enum Cause {
     Queued,
     StartUp,
     Paused,
+    UntracedWork,
     /// Also what a cause from a later release reads as.
     #[default]
     #[serde(other)]
@@ -287,7 +302,7 @@ pub(crate) enum Cause {
 }
 
 impl Cause {
-    pub(crate) const ALL: [Self; 12] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::Synchronize,
         Self::BlockingCopy,
         Self::Allocation,
@@ -299,6 +314,7 @@ impl Cause {
         Self::Queued,
         Self::StartUp,
         Self::Paused,
+        Self::UntracedWork,
         Self::Untraced,
     ];
 
@@ -315,6 +331,7 @@ impl Cause {
             Self::Queued => "queued but not started",
             Self::StartUp => "before the first kernel",
             Self::Paused => "recording was paused",
+            Self::UntracedWork => "unknown, work not traced",
             Self::Untraced => "host, calls not traced",
         }
     }

@@ -9,12 +9,12 @@ use std::str::FromStr;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use clap::Args;
-use rocscope_core::os::print_line;
 use rocscope_export_kit::DEFAULT_PATTERN;
 use rocscope_store::{JobLauncher, LAUNCHER_VARIABLE, Place, RANK_VARIABLES, Rank, Run};
 
 use crate::placeholders::{Destination, host_name};
 use crate::switch::Switch;
+use crate::terminal::print_line;
 
 const MAX_ID_BYTES: usize = 100;
 const OPEN_MPI_FILES: &str = "OMPI_MCA_mca_base_envar_file_prefix";

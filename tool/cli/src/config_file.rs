@@ -6,6 +6,8 @@ use rocscope_export_kit::{Exporter, Format, Options, WholeFile};
 use rocscope_plugin::prelude::*;
 use serde_json::{Value, json};
 
+const ENDING: &str = "config.json";
+
 pub(crate) type ConfigFiles = Exporter<Config>;
 
 /// Its option `job` has the settings, as JSON.
@@ -26,8 +28,12 @@ impl Format for Config {
         Ok(())
     }
 
+    fn endings(&self) -> Vec<String> {
+        vec![ENDING.to_owned()]
+    }
+
     fn begin(&mut self, process: Process) -> Result<Self::Part> {
-        Ok((process, self.options.naming.process_prefix(process).file("config.json")))
+        Ok((process, self.options.naming.process_prefix(process).file(ENDING)))
     }
 
     fn write(&mut self, _part: &mut Self::Part, _records: &Records) -> Result<()> {

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
-use rocscope_core::os::print_line;
 use rocscope_store::{Life, Request, Run};
 use rocscope_summary::counted;
 
-use crate::read::{newest_run, print_result};
+use crate::read::newest_run;
+use crate::terminal::{print_line, print_verbatim};
 use crate::{Misuse, replay};
 
 /// A process on another machine looks for requests once a second.
@@ -115,7 +115,7 @@ fn snapshot(run: &Run, folder: Option<PathBuf>) -> Result<ExitCode> {
         None => new_snapshot_folder(run.folder().parent().unwrap_or(Path::new(".")))?,
     };
     replay::tell_of_damage(&rocscope_store::snapshot(run, &folder)?);
-    print_result(format!("{}\n", folder.display()))
+    print_verbatim(format!("{}\n", folder.display()).as_bytes())
 }
 
 fn new_snapshot_folder(trace_folder: &Path) -> Result<PathBuf> {

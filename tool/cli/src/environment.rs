@@ -9,14 +9,13 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Args, Command, ValueEnum};
 use rocscope::carried;
-use rocscope_core::os::print_line;
 use rocscope_gpu_sim_interface as simulator;
 
 use crate::Misuse;
 use crate::outputs::Exports;
-use crate::read::print_result;
 use crate::run::Pass;
 use crate::run_flags::Arguments;
+use crate::terminal::{print_line, print_verbatim};
 
 /// Beside those for exports, the flags of `run` that only a launcher can obey.
 const FOR_LAUNCHER: [&str; 3] = ["output_config", "process_sync", "echo"];
@@ -99,7 +98,7 @@ impl Env {
                     .collect::<String>()
             ));
         }
-        print_result(lines.concat())
+        print_verbatim(&lines.concat())
     }
 }
 

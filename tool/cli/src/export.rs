@@ -9,17 +9,17 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::Result;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use rocscope_core::os::print_line;
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_plugin::Record;
 use rocscope_store::{Cut, Place};
 
 use crate::cluster::Ranks;
 use crate::cut::{self, Source, Window};
-use crate::outputs::Exports;
+use crate::outputs::{Exports, untraced_warning};
 use crate::placeholders::{Destination, Launch};
 use crate::read::{NOTHING_TRACED, newest_run};
 use crate::replay::{Candidate, Part, Replay, Results};
+use crate::terminal::print_line;
 use crate::{Misuse, interrupt};
 
 const PROGRESS_LAYOUT: &str = "reading {wide_bar} {percent:>3}%  {eta} left";
@@ -82,9 +82,13 @@ impl Export {
         };
         let mut sources = cut::sources(&replay)?;
         let (processes, run_start) = (sources.len(), cut::first_start(&sources));
+        let mut options = vec![("run", run.id())];
+        options.extend(destination.name_if_empty(&[], None));
         if processes == 0 {
             print_line(format_args!("rocscope: {NOTHING_TRACED}."));
-            return Ok(ExitCode::SUCCESS);
+            let options = self.exports.options(&destination, options);
+            let outcome = write(&replay, self.exports.plugins(&launch, &options), sources)?;
+            return Ok(outcome.exit_code());
         }
         let share = Place::of_this_process().and_then(|place| Some((place.rank, place.size?)));
         let share = share.filter(|(_, tasks)| *tasks > 1 && self.rank.is_none());
@@ -96,20 +100,21 @@ impl Export {
                 return Err(Misuse(self.window.missing_range()).into());
             }
         }
-        let mut options = vec![("run", run.id())];
         if sources.len() < processes {
             options.push(("name-is-shared", "yes".to_owned()));
             options.extend(part.map(|part| ("part", part)));
             options.extend(share.map(|_| ("claims", run.folder().display().to_string())));
         }
-        let plugins = self.exports.plugins(&launch, &self.exports.options(&destination, options));
+        let options = self.exports.options(&destination, options);
+        let mut plugins = self.exports.plugins(&launch, &options);
+        plugins.push(untraced_warning());
         let outcome = write(&replay, plugins, self.exports.large_enough(sources)?)?;
         if self.window.is_given() && outcome.events == Some(0) {
             print_line(
                 "rocscope: no event is in that time; --from and --to count from the run's start, in seconds unless a unit follows",
             );
         }
-        Ok(if outcome.is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(outcome.exit_code())
     }
 
     /// Leaves the wanted ranks, and returns a label for them. A process with no rank counts as 0.
@@ -151,15 +156,19 @@ pub(crate) struct Outcome {
     events: Option<u64>,
 }
 
-/// Runs exporters over these sources, with a progress bar if standard error is a terminal.
+impl Outcome {
+    fn exit_code(&self) -> ExitCode {
+        if self.is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    }
+}
+
+/// Runs exporters over these sources, with a progress bar if standard error is a terminal. With no
+/// source they write nothing, and only remove an earlier export's files.
 pub(crate) fn write(
     replay: &Replay<'_>,
     plugins: Vec<LoadedPlugin>,
     sources: Vec<Source>,
 ) -> Result<Outcome> {
-    if sources.is_empty() {
-        return Ok(Outcome { is_whole: true, events: None });
-    }
     let cuts: BTreeMap<&Path, &Cut> =
         sources.iter().map(|source| (&*source.folder, &source.cut)).collect();
     let is_cut = sources

@@ -29,11 +29,13 @@ mod simulation;
 mod status;
 mod switch;
 mod tables;
+mod terminal;
 
 use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
-use rocscope_core::os::print_line;
+
+use crate::terminal::print_line;
 
 /// A tracer for AMD's ROCm: HSA and HIP calls, kernels, code objects and ROCTx markers.
 #[derive(Parser)]

@@ -164,6 +164,11 @@ fn read_backend(name: &str) -> Result<String, &'static str> {
     )
 }
 
+/// The plugin that says what went untraced, for exports that no summary follows.
+pub(crate) fn untraced_warning() -> LoadedPlugin {
+    linked::<rocscope_summary::UntracedWarning>("summary", &[])
+}
+
 pub(crate) fn linked<P: Plugin>(name: &'static str, options: &[(&str, String)]) -> LoadedPlugin {
     LoadedPlugin {
         module: module_of::<P>(name, env!("CARGO_PKG_VERSION")),

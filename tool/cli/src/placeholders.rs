@@ -9,6 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rocscope_export_kit::pattern::{self, LaunchKey, Placeholder, ProcessKey};
 use rocscope_export_kit::{DEFAULT_PATTERN, command_value};
+use rocscope_plugin::secrets::{self, MASK};
 use rocscope_store::Place;
 
 const DEFAULT_FOLDER: &str = "rocscope-out";
@@ -18,6 +19,29 @@ pub(crate) struct Destination {
     pub(crate) folder: PathBuf,
     /// How their names begin, relative to the folder, with only processes' placeholders left.
     pub(crate) pattern: Option<String>,
+}
+
+impl Destination {
+    /// The option that gives the exporters a name even if no process was traced, so that they can
+    /// remove an earlier run's files. There is none where the name needs a process's id.
+    pub(crate) fn name_if_empty(
+        &self,
+        command: &[String],
+        place: Option<Place>,
+    ) -> Option<(&'static str, String)> {
+        let rank = place.map(|place| place.rank);
+        let filled = pattern::fill(self.pattern.as_ref()?, |placeholder| match placeholder {
+            Placeholder::Process(ProcessKey::HostName) => Some(host_name()),
+            Placeholder::Process(ProcessKey::Rank) => Some(rank.unwrap_or(0).to_string()),
+            Placeholder::Process(ProcessKey::RankOrPid) => Some(rank?.to_string()),
+            Placeholder::Process(ProcessKey::Size) => {
+                Some(place.and_then(|place| place.size).unwrap_or(1).to_string())
+            }
+            Placeholder::Process(key) if !command.is_empty() => command_value(key, command),
+            _ => None,
+        });
+        Some(("name-if-empty", pattern::plain_text(&filled)?))
+    }
 }
 
 /// What placeholders can tell of a launch.
@@ -127,11 +151,14 @@ fn split(pattern: &str) -> (String, &str) {
     ends.map_while(plain).last().unwrap_or((String::new(), pattern))
 }
 
-/// A variable's value as one component of a path.
+/// A variable's value as one component of a path, with any secret masked.
 fn variable(name: &str) -> String {
     const SEPARATORS: [char; 3] = [' ', '\t', '/'];
     let value = std::env::var_os(name).unwrap_or_default();
-    value.to_string_lossy().trim_start_matches(SEPARATORS).replace(SEPARATORS, "_")
+    if secrets::is_secret_name(name) && !value.is_empty() {
+        return MASK.to_owned();
+    }
+    secrets::mask(&value.to_string_lossy()).trim_start_matches(SEPARATORS).replace(SEPARATORS, "_")
 }
 
 fn local_time(time: SystemTime, format: &str) -> String {

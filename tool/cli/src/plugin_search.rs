@@ -7,10 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use rocscope_core::os::print_line;
 use rocscope_core::plugins::{LoadError, LoadedPlugin, PluginSpec, check_folder, load};
 
 use crate::Misuse;
+use crate::terminal::print_line;
 
 const PATH_VARIABLE: &str = "ROCSCOPE_PLUGIN_PATH";
 

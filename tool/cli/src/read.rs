@@ -1,21 +1,21 @@
 //! The commands that read a trace. Each is a replay of it through some plugins.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Args;
-use rocscope_core::os::print_line;
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_store::Run;
 
 use crate::replay::{self, Results};
+use crate::terminal::print_line;
 use crate::{Misuse, plugin_search};
 
-pub(crate) const NOTHING_TRACED: &str =
-    "nothing was traced in this run, because no process called HSA, HIP or ROCTx";
+pub(crate) const NOTHING_TRACED: &str = "\
+nothing was traced in this run, because no process called HSA, HIP or ROCTx. If one did, its \
+environment may have been emptied, or it ran as another user";
 
 const MAX_SHOWN_ODDITIES: usize = 20;
 
@@ -105,14 +105,4 @@ pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
         print_line(format_args!("rocscope: {more} more of the run's folders have such faults"));
     }
     Ok(run)
-}
-
-/// Prints a command's result. A reader such as `head` may have seen enough.
-pub(crate) fn print_result(text: impl AsRef<[u8]>) -> Result<ExitCode> {
-    match std::io::stdout().write_all(text.as_ref()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            bail!("cannot print: {error}")
-        }
-        _ => Ok(ExitCode::SUCCESS),
-    }
 }

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use rocscope_core::os::print_line;
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_store::Run;
 use rocscope_summary::{Kind, Saved, Summary};
@@ -13,8 +12,9 @@ use rocscope_summary::{Kind, Saved, Summary};
 use crate::cluster::Ranks;
 use crate::cut::{self, Window};
 use crate::outputs::linked;
-use crate::read::{NOTHING_TRACED, newest_run, print_result};
+use crate::read::{NOTHING_TRACED, newest_run};
 use crate::replay::{Replay, Results};
+use crate::terminal::{print_line, print_result};
 use crate::{Misuse, export};
 
 /// No saved report comes near this, and a file that does is not read into memory.

@@ -10,20 +10,23 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use rocscope::carried::TRACER;
-use rocscope_core::os::print_line;
 use rocscope_core::plugins::{LoadedPlugin, PluginSpec};
 use rocscope_core::settings::Settings;
 
 use crate::cluster::Member;
 use crate::config_file::ConfigFiles;
 use crate::placeholders::{Destination, Launch, given_folder};
-use crate::read::print_result;
 use crate::replay::{Replay, Results};
 use crate::run_flags::{Arguments, Job};
 use crate::switch::is_on;
+use crate::terminal::{print_line, print_result};
 use crate::{Misuse, cut, export, launch, outputs};
 
 const SUMMARY_ROWS: usize = 5;
+
+/// What sanitizers need to accept a preloaded library that has threads.
+const SANITIZER_OPTIONS: [(&str, &str); 2] =
+    [("ASAN_OPTIONS", "verify_asan_link_order=0"), ("TSAN_OPTIONS", "die_after_fork=0")];
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
@@ -80,8 +83,7 @@ impl Pass {
             Launch { time: SystemTime::now(), is_rank: arguments.cluster.place().is_some() };
         let mut folder = given_folder(arguments.folder.as_deref());
         folder.extend(number.map(|number| format!("pass_{number}")));
-        let command: Vec<String> =
-            arguments.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let command = arguments.masked_command();
         let trace_folder = launch.trace_folder(&folder, &command, arguments.cluster.is_shared());
         let destination = arguments.exports.destination(&launch, &folder);
         let has_config = is_on(arguments.output_config);
@@ -103,9 +105,10 @@ impl Pass {
         let mut command = Command::new(program);
         command.arg0(&arguments.command[0]).args(&arguments.command[1..]);
         self.inject(&mut command, std::env::var_os("LD_PRELOAD"))?;
+        allow_sanitizers(&mut command);
         if is_on(arguments.echo) {
             self.job.log(&command);
-            return print_result(format!("command: {:?}\n", arguments.command));
+            return print_result(format!("command: {:?}\n", arguments.masked_command()));
         }
         let member = self.begin(&mut command)?;
 
@@ -181,6 +184,8 @@ impl Pass {
     fn exporters(&self, member: &Member) -> Vec<LoadedPlugin> {
         let arguments = &self.job.arguments;
         let mut options = arguments.exports.options(&self.destination, member.export_options());
+        let (command, place) = (arguments.masked_command(), arguments.cluster.place());
+        options.extend(self.destination.name_if_empty(&command, place));
         let mut plugins = arguments.exports.plugins(&self.launch, &options);
         if is_on(arguments.output_config) {
             options.push(("job", self.job.resolved().to_string()));
@@ -205,25 +210,16 @@ impl Pass {
             folder.display()
         );
         let processes = run.processes()?;
+        let output_folder = &self.destination.folder;
+        let replay = Replay { run, output_folder, results: Results::StandardError, follow: false };
         if processes.is_empty() {
-            let cause = match launch::why_not_injectable(program) {
-                Some(cause) => {
-                    format!("no library can be injected into {}: {cause}", program.display())
-                }
-                None => {
-                    "no process that could write to the folder called HSA, HIP or ROCTx".to_owned()
-                }
-            };
-            let place = member.rank.map(|rank| format!(" in rank {rank}")).unwrap_or_default();
-            print_line(format_args!("rocscope: nothing was traced{place}, because {cause}."));
-            return Ok(true);
+            tell_of_empty_run(program, member.rank);
+            return Ok(export::write(&replay, exporters, Vec::new())?.is_whole);
         }
         for process in &processes {
             // It only saves space, and the trace reads the same if it fails.
             let _ = rocscope_store::settle(process);
         }
-        let output_folder = &self.destination.folder;
-        let replay = Replay { run, output_folder, results: Results::StandardError, follow: false };
         let is_speaker = !arguments.quiet && member.is_speaker();
         let mut summary = Vec::from_iter(is_speaker.then(|| crate::report::summary(SUMMARY_ROWS)));
         let mut is_whole = true;
@@ -233,6 +229,9 @@ impl Pass {
                 sources.retain(|source| source.rank().is_none_or(|rank| ranks.contains(rank)));
             }
             let sources = arguments.exports.large_enough(sources)?;
+            if !is_speaker {
+                exporters.push(outputs::untraced_warning());
+            }
             // The summary is of every process, so only then can it share the exporters' pass.
             if sources.len() == processes.len() {
                 exporters.append(&mut summary);
@@ -257,4 +256,26 @@ impl Pass {
         }
         Ok(is_whole)
     }
+}
+
+/// The injected library has these as its defaults, which a program's own defaults replace. The
+/// user's options come after ours, and so win.
+fn allow_sanitizers(command: &mut Command) {
+    for (name, ours) in SANITIZER_OPTIONS {
+        let mut options = vec![OsString::from(ours)];
+        options.extend(std::env::var_os(name));
+        command.env(name, options.join(":".as_ref()));
+    }
+}
+
+fn tell_of_empty_run(program: &Path, rank: Option<u32>) {
+    let cause = match launch::why_not_injectable(program) {
+        Some(cause) => format!("no library can be injected into {}: {cause}", program.display()),
+        None => "no process that could write to the folder called HSA, HIP or ROCTx. If one did, \
+                 its environment may have been emptied, or it ran as another user, as under env -i, \
+                 sudo, ssh or a container. Put `rocscope run` after that step"
+            .to_owned(),
+    };
+    let place = rank.map(|rank| format!(" in rank {rank}")).unwrap_or_default();
+    print_line(format_args!("rocscope: nothing was traced{place}, because {cause}."));
 }

@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use clap::{ArgAction, ArgMatches, Args, Command, FromArgMatches};
-use rocscope_core::os::print_line;
-
+use rocscope_plugin::secrets;
 use serde_json::Value;
 
 use crate::cluster::JobFlags;
@@ -17,6 +17,7 @@ use crate::recording::Recording;
 use crate::selection::Selection;
 use crate::simulation::Simulation;
 use crate::switch::Switch;
+use crate::terminal::print_line;
 use crate::{Misuse, input_file};
 
 const LOG_LEVELS: [&str; 7] = ["fatal", "error", "warning", "info", "trace", "env", "config"];
@@ -76,8 +77,9 @@ pub(crate) struct Job {
     pub(crate) arguments: Arguments,
     /// What to tell the user about them.
     pub(crate) notes: Vec<String>,
-    /// All that the command takes, and those that were given.
-    pub(crate) flags: Command,
+    /// All that the command takes. They take 100 KiB, so an input file's jobs share them.
+    pub(crate) flags: Rc<Command>,
+    /// Those that were given.
     pub(crate) matches: ArgMatches,
 }
 
@@ -86,6 +88,7 @@ impl Arguments {
     pub(crate) fn into_jobs(self, add_flags: fn(Command) -> Command) -> Result<Vec<Job>, Misuse> {
         let mut flags = add_flags(Command::new("rocscope").no_binary_name(true));
         flags.build();
+        let flags = Rc::new(flags);
         let typed = Job::parse(&flags, Vec::new())?;
         let Some(path) = &self.input else { return Ok(vec![typed]) };
         let merge = |(number, job): (usize, &input_file::Job)| {
@@ -96,6 +99,12 @@ impl Arguments {
             Ok(job)
         };
         (1..).zip(&input_file::read(path)?).map(merge).collect()
+    }
+
+    /// The program and its arguments as a trace has them, with their secrets masked.
+    pub(crate) fn masked_command(&self) -> Vec<String> {
+        let words = secrets::mask_command(self.command.iter().map(|word| word.as_bytes()));
+        words.iter().map(|word| String::from_utf8_lossy(word).into_owned()).collect()
     }
 
     /// The libraries that `--preload` names, or else rocprofv3's variable.
@@ -120,14 +129,14 @@ impl Arguments {
 
 impl Job {
     /// Reads these words, and after them those that follow the command's name.
-    fn parse(flags: &Command, words: Vec<OsString>) -> Result<Self, Misuse> {
+    fn parse(flags: &Rc<Command>, words: Vec<OsString>) -> Result<Self, Misuse> {
         let explain = |error: clap::Error| {
             let message = error.to_string();
             let cause = message.split("\n\n").next().unwrap_or_default();
             Misuse(cause.trim_start_matches("error: ").to_owned())
         };
         let words = words.into_iter().chain(std::env::args_os().skip(2));
-        let matches = flags.clone().try_get_matches_from(words).map_err(explain)?;
+        let matches = Command::clone(flags).try_get_matches_from(words).map_err(explain)?;
         let arguments = Arguments::from_arg_matches(&matches).map_err(explain)?;
         Ok(Self { notes: arguments.foreign.notes()?, arguments, flags: flags.clone(), matches })
     }
@@ -153,6 +162,7 @@ impl Job {
         if matches!(&*level, "info" | "trace" | "env") {
             for (name, value) in command.get_envs() {
                 let (name, value) = (name.display(), value.unwrap_or_default());
+                let value = secrets::mask(&value.to_string_lossy());
                 print_line(format_args!("rocscope: the program gets {name}={value:?}"));
             }
         }

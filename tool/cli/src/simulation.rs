@@ -7,9 +7,9 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use clap::Args;
 use rocscope::carried::SIMULATOR;
-use rocscope_core::os::print_line;
 use rocscope_gpu_sim_interface::{GPUS_VARIABLE, MAX_GPUS, Settings};
 
+use crate::terminal::print_line;
 use crate::{Misuse, launch};
 
 const EXAMPLES: &str = "\

@@ -152,6 +152,7 @@ const CAUSE_COLOURS = {
   queued: "#6b7a99",
   start_up: "#a3aab8",
   paused: "#c3c8d2",
+  untraced_work: "#8b8f98",
   untraced: "#c98f9a",
 };
 

@@ -73,8 +73,17 @@ pub(crate) fn render(report: &Report, conclusion: &mut Conclusion<'_>) -> Result
 
 /// Cuts texts, and lists that nothing refers to by index. Returns whether any list was cut.
 fn trim(value: &mut serde_json::Value, rows: usize) -> bool {
-    const WHOLE: [&str; 8] =
-        ["processes", "gpus", "each", "histogram", "findings", "idle", "ledger", "notes"];
+    const WHOLE: [&str; 9] = [
+        "processes",
+        "gpus",
+        "each",
+        "histogram",
+        "findings",
+        "idle",
+        "ledger",
+        "notes",
+        "untraced",
+    ];
     let mut was_cut = false;
     match value {
         serde_json::Value::String(text) => *text = shortened(text, MAX_TEXT_CHARACTERS),

@@ -25,13 +25,14 @@ function showGap({ gpu, thread, start_ns, end_ns }, what) {
 
 /** @returns {void} */
 function heading() {
+  byId("untraced").append(...REPORT.untraced.map(({ text, remedy }) => make("p", make("b", text), ` ${remedy}`)));
   document.title = `${REPORT.command} · rocscope`;
   byId("command").textContent = REPORT.command.length > 200 ? `${REPORT.command.slice(0, 200)}…` : REPORT.command;
   const processes = `${integer(REPORT.processes.length)} ${REPORT.processes.length === 1 ? "process" : "processes"}`;
   byId("facts").textContent = [processes, ...REPORT.hardware, `${integer(REPORT.events)} timed events`].join(" · ");
   const notes = [
     REPORT.simulated && "The GPUs were simulated: kernels did not execute, and their times are made up.",
-    ...REPORT.notes,
+    ...REPORT.notes.slice(REPORT.untraced.length),
     REPORT.ledger.some((account) => account.dropped) && "Events were dropped. The ledger says which, and why.",
     DATA.row_limit !== null && `Tables have only their first ${integer(DATA.row_limit)} rows here; \`rocscope report --json\` has all.`,
   ].filter(Boolean);
@@ -48,7 +49,7 @@ function heading() {
     ["Duration", duration(REPORT.duration_ns), elapsed ? `first GPU work at ${duration(FIRST_WORK)}` : "no GPU work"],
     share("GPU busy", "busy_ns"),
     share("Copying", "copying_ns"),
-    share("Idle", "idle_ns"),
+    share(REPORT.untraced.length ? "Idle or not traced" : "Idle", "idle_ns"),
     peak && ["Peak GPU memory", size(peak.peak_bytes), `on ${qualified(peak.process, peak.name)}`],
   ];
   byId("figures").append(...figures.filter(Boolean).map(([label, value, more]) => make("div.card", label, make("b", value), more)));
@@ -64,7 +65,7 @@ function findings() {
       button("button", "Show on timeline", () => showGap(largest, name ?? CAUSE_LABELS.get(cause))));
   };
   if (REPORT.findings.length) return make("div.card", ...REPORT.findings.map(entry));
-  return REPORT.gpus.length ? make("div.card.padded", "No findings: no one cause kept a GPU idle for long.") : "";
+  return REPORT.gpus.length && !REPORT.untraced.length ? make("div.card.padded", "No findings: no one cause kept a GPU idle for long.") : "";
 }
 
 /** @type {() => HTMLElement|string} */

@@ -131,8 +131,12 @@ impl Conclusion<'_> {
         slices.sort_by_key(|slice| (slice.start, std::cmp::Reverse(slice.end)));
         let (mut numbers, mut last) = (Vec::new(), 0);
         for slice in slices {
-            let label = *labels.places.entry(slice.subject).or_insert_with(|| {
-                let text = self.name_of(slice.subject).unwrap_or_default();
+            let subject = match slice.subject {
+                Subject::Cause(cause) => Subject::Cause(self.cause_in(process, cause)),
+                other => other,
+            };
+            let label = *labels.places.entry(subject).or_insert_with(|| {
+                let text = self.name_of(subject).unwrap_or_default();
                 labels.texts.push(shortened(&text, MAX_LABEL_CHARACTERS));
                 labels.texts.len() as u64 - 1
             });

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rocscope_export_kit::CopyBatch;
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -147,6 +148,13 @@ impl Totals {
     pub(super) fn show(&mut self, lane: (usize, Track), start: u64, end: u64, subject: Subject) {
         if let Some(timeline) = &mut self.timeline {
             timeline.add(lane, start, end, subject);
+        }
+    }
+
+    /// Adds the durations of a batch's copies.
+    pub(super) fn add_batch(&mut self, batch: &CopyBatch) {
+        for (direction, ns) in batch.shares() {
+            self.copies.entry(direction).or_default().durations.add(ns);
         }
     }
 

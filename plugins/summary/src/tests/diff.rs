@@ -123,3 +123,20 @@ fn a_saved_report_reads_the_same_however_it_was_saved_and_other_files_are_refuse
     assert!(refusal("{}").contains("report --json") && refusal("a,b").contains("line 1"));
     assert!(refusal(&json.replace("\"version\":1", "\"version\":2")).contains("upgrade"));
 }
+
+#[test]
+fn a_kernel_is_the_same_one_under_another_builds_suffix() {
+    let a = run(1, &[("_ZL4filli.intern.1a.kd", 100 * US)], |_, _| ());
+    let b = run(2, &[("_ZL4filli.intern.2b.kd", 130 * US)], |_, _| ());
+    assert_eq!(verdicts(&Diff::new(&a, &b, &[Kind::Kernel], None)), ["kernel fill slower"]);
+}
+
+#[test]
+fn an_older_reports_secrets_and_controls_are_not_printed() {
+    let old = r#"{"format": "rocscope-report", "version": 1, "command": "serve --api-key hunter2 \u009b\u202e"}"#;
+    let old = Saved::parse(old.as_bytes()).unwrap();
+    let diff = Diff::new(&old, &old, &[], None);
+    for printed in [diff.text(None), diff.json().unwrap()] {
+        assert!(printed.contains("--api-key REDACTED") && printed.is_ascii(), "{printed}");
+    }
+}

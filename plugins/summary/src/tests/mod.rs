@@ -1,15 +1,17 @@
 //! The plugin on made-up records, whose times are exact.
 
+mod batches;
 mod diff;
 mod idle;
 mod ranges;
 mod tables;
+mod untraced;
 
 use fastrand::Rng;
 use rocscope_plugin::abi::PARENT;
 use rocscope_plugin::prelude::*;
 use rocscope_plugin::testing::Harness;
-use rocscope_plugin::{OwnedRecord, Payload};
+use rocscope_plugin::{OwnedRecord, Payload, Reason};
 
 use crate::Summary;
 use crate::report::{Cause, Report};
@@ -28,6 +30,8 @@ struct Program {
     range_id: u64,
     symbols: Vec<String>,
     records: Vec<OwnedRecord>,
+    /// What its ledger has, each twice.
+    reasons: Vec<Reason>,
 }
 
 impl Program {
@@ -35,8 +39,18 @@ impl Program {
     const LAUNCH_NS: u64 = 4 * US;
 
     fn new() -> Self {
-        let (symbols, records) = Default::default();
-        Self { now: MS, thread: 1, gpu: 1, done: 0, last_id: 0, range_id: 0, symbols, records }
+        let (symbols, records, reasons) = Default::default();
+        Self {
+            now: MS,
+            thread: 1,
+            gpu: 1,
+            done: 0,
+            last_id: 0,
+            range_id: 0,
+            symbols,
+            records,
+            reasons,
+        }
     }
 
     fn record(&self, operation: impl Into<Operation>, start: u64, end: u64) -> OwnedRecord {
@@ -113,6 +127,7 @@ impl Program {
         assert_eq!([harness.gpu("gfx942"), harness.gpu("gfx942")], [1, 2]);
         harness.code_object("", &[], &Vec::from_iter(self.symbols.iter().map(String::as_str)));
         self.records.iter().for_each(|record| harness.event(record.clone()));
+        self.reasons.iter().for_each(|reason| harness.note(Domain::KernelDispatch, *reason, 2));
         harness.finish().unwrap()
     }
 

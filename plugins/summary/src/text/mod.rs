@@ -102,13 +102,15 @@ impl Text<'_> {
         let mut facts =
             vec![counted(report.processes.len() as u64, "process"), duration(report.duration_ns)];
         facts.extend(report.hardware.iter().map(|gpus| units::name(gpus)));
-        let mut text =
-            format!("{}: {}\n", units::name(short_command(&report.command)), facts.join(", "));
+        // These lines are not wrapped, so that the first has both the cause and the next step.
+        let (untraced, notes) = report.notes.split_at(report.untraced.len());
+        let mut text = String::from_iter(untraced.iter().map(|line| format!("{line}\n")));
+        text += &format!("{}: {}\n", units::name(short_command(&report.command)), facts.join(", "));
         if report.simulated {
             text +=
                 "The GPUs were simulated: kernels did not execute, and their times are made up.\n";
         }
-        text.extend(report.notes.iter().map(|note| wrapped("", note)));
+        text.extend(notes.iter().map(|note| wrapped("", note)));
         text
     }
 
@@ -116,7 +118,8 @@ impl Text<'_> {
         let findings = &self.report.findings;
         if findings.is_empty() {
             let line = "No findings: no one cause kept a GPU idle for long.\n";
-            return if self.report.gpus.is_empty() { String::new() } else { line.to_owned() };
+            let is_known = !self.report.gpus.is_empty() && self.report.untraced.is_empty();
+            return if is_known { line.to_owned() } else { String::new() };
         }
         let mut text = "Findings\n".to_owned();
         for (number, finding) in (1..).zip(findings.iter().take(self.top.max(3))) {
@@ -145,6 +148,9 @@ impl Text<'_> {
         };
         for gpu in &gpus[..count] {
             table.row(&self.report.qualified(gpu.process, &gpu.name), cells(&[gpu]));
+            if gpu.has_untraced_work {
+                table.remark("not all traced".to_owned());
+            }
         }
         table.more(gpus.len() - count, cells(&gpus[count..]));
         table.render()

@@ -1,5 +1,6 @@
 //! Readable units, and names that are safe on a terminal.
 
+use rocscope_plugin::is_terminal_control;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// A number in three significant digits, or more if it has more before its point.
@@ -70,8 +71,7 @@ pub(crate) fn safe(text: &str, max_columns: usize) -> String {
     let (mut shown, mut columns, mut fitting) = (String::new(), 0, 0);
     for character in text.chars() {
         let before = shown.len();
-        let turns_text = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match character.width().filter(|_| !character.is_control() && !turns_text) {
+        match character.width().filter(|_| !is_terminal_control(character)) {
             Some(_) => shown.push(character),
             None => shown.extend(character.escape_default()),
         }

@@ -19,9 +19,9 @@ use rocscope_summary::counted;
 
 use self::trial::Trial;
 use crate::plugin_search::PluginFolders;
-use crate::read::print_result;
 use crate::recording::QueueMethod;
 use crate::simulation::Simulation;
+use crate::terminal::print_result;
 
 /// Check that this machine can trace, and say what to do where it cannot
 #[derive(Args)]

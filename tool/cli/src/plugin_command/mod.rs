@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 
-use crate::read::print_result;
+use crate::terminal::print_result;
 
 /// Start a new plugin, or list those that are installed
 #[derive(Subcommand)]

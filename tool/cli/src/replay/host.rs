@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
 
 use rocscope_core::catalog::{Catalog, Key};
-use rocscope_core::os::{lock, print_line};
+use rocscope_core::os::lock;
 use rocscope_core::plugins::{LoadedPlugin, Options, Subscriptions};
 use rocscope_plugin::abi::abi_stable::sabi_trait::TD_Opaque;
 use rocscope_plugin::abi::abi_stable::std_types::{
@@ -21,6 +21,7 @@ use rocscope_store::Events;
 
 use super::known::{KnownProcess, Processes};
 use super::{Results, Trace};
+use crate::terminal::print_line;
 
 pub(super) struct ReplayedPlugin {
     host: ReplayHost,

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use rocscope_core::catalog::{Catalog, Key, key_of};
 use rocscope_plugin::abi::Tally;
-use rocscope_plugin::{CodeObjectOp, Operation, Record, RecordIter};
+use rocscope_plugin::secrets::mask_process_text;
+use rocscope_plugin::{CodeObjectOp, Operation, Record, RecordIter, SystemOp};
 use rocscope_store::Reader;
 
 #[derive(Default)]
@@ -43,6 +44,21 @@ fn is_of_kernel(operation: Operation) -> bool {
     operation == CodeObjectOp::KernelRegister || operation == CodeObjectOp::KernelUnregister
 }
 
+/// The definitions with the command's secrets masked, which an older trace has as they were typed.
+fn without_secrets(words: &[u64]) -> Vec<u64> {
+    let mut masked = Vec::with_capacity(words.len());
+    for definition in RecordIter::new(words) {
+        if definition.operation() == SystemOp::Process {
+            let process =
+                definition.to_owned().with_text(mask_process_text(definition.text_bytes()));
+            masked.extend_from_slice(process.as_record().words());
+        } else {
+            masked.extend_from_slice(definition.words());
+        }
+    }
+    masked
+}
+
 impl Definitions {
     fn add(&mut self, words: &[u64]) {
         for definition in RecordIter::new(words) {
@@ -71,11 +87,12 @@ impl Processes {
     /// Adds a process, with the definitions that it has made so far.
     pub(super) fn add(&mut self, folder: &Path, definitions: &[u64]) {
         let process = KnownProcess { folder: folder.to_owned(), ..KnownProcess::default() };
-        self.each.push_mut(process).keep_all_but_kernels(definitions);
+        self.each.push_mut(process).keep_all_but_kernels(&without_secrets(definitions));
     }
 
     /// Takes the next definitions of a process's read, which begins with its first.
     pub(super) fn define(&mut self, index: usize, words: &[u64]) {
+        let words = &without_secrets(words);
         let process = &mut self.each[index];
         process.keep_all_but_kernels(words);
         process.definitions.get_or_insert_default().add(words);
@@ -112,7 +129,7 @@ impl Processes {
 fn read_again(folder: &Path) -> Definitions {
     let mut definitions = Definitions::default();
     if let Err(error) = Reader::new(folder).read_definitions(|words| definitions.add(words)) {
-        rocscope_core::os::print_line(format_args!("rocscope: kernels lack their names: {error}"));
+        crate::terminal::print_line(format_args!("rocscope: kernels lack their names: {error}"));
     }
     definitions
 }

@@ -12,15 +12,16 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use rocscope_core::os::{lock, print_line};
+use rocscope_core::os::lock;
 use rocscope_core::plugins::LoadedPlugin;
-use rocscope_plugin::{ProcessInfo, Record, RecordIter};
+use rocscope_plugin::{ProcessInfo, Record, RecordIter, printable};
 use rocscope_store::{Cut, Damage, Events, Reader, Run, Step};
 
 use self::ahead::read_ahead;
 use self::host::ReplayedPlugin;
 pub(crate) use self::host::process_defined_by;
 use self::known::Processes;
+use crate::terminal::print_line;
 
 pub(crate) const FOLLOW_PERIOD: Duration = Duration::from_millis(100);
 
@@ -153,6 +154,8 @@ impl Replay<'_> {
 
 pub(crate) fn tell_of_damage(damage: &[Damage]) {
     for damage in damage {
+        // A folder's name may have a line break too.
+        let damage = printable(&damage.to_string()).into_owned();
         print_line(format_args!(
             "rocscope: {damage}; all that could be saved was read, and the ledger counts the rest where it can"
         ));

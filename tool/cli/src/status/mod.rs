@@ -9,13 +9,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use rocscope_core::os::print_line;
 use rocscope_store::{Life, Run};
 
 use self::examined::Examined;
 use self::groups::Overview;
 use crate::control::live_processes;
-use crate::read::{newest_run, print_result};
+use crate::read::newest_run;
+use crate::terminal::{print_line, print_result};
 
 /// Show where each thread and queue stands, in a live, hung or dead run
 #[derive(Args)]

@@ -7,7 +7,7 @@ use rocscope_plugin::prelude::*;
 
 use super::Conclusion;
 use crate::pass::names::MAX_NAMES;
-use crate::report::{Account, Report, StillOpen, sum};
+use crate::report::{Account, Report, StillOpen, Untraced, sum};
 use crate::text::units::{counted, duration};
 
 impl Conclusion<'_> {
@@ -35,28 +35,30 @@ impl Conclusion<'_> {
             users.insert((process.host_name(), address))
         });
         let has_hip_calls = report.calls.iter().any(|call| call.api == "hip");
+        let is_whole = report.untraced.is_empty();
+        let reasons = self.reasons();
         let notes = [
+            (
+                !is_whole && !report.gpus.is_empty(),
+                "A GPU that was not all traced may have been busy in what shows as idle time, and gets no findings."
+                    .to_owned(),
+            ),
             (
                 self.is_part,
                 format!("This is a part of the run, with {}. The ledger is of whole processes.", counted(report.events, "event")),
             ),
             (
-                report.events == 0 && !self.is_part,
+                report.events == 0 && !self.is_part && is_whole,
                 "Nothing was traced: the program used ROCm, but made none of the events that were \
                  to be recorded, unless the ledger below gives another reason."
                     .to_owned(),
             ),
             (
-                report.hardware.is_empty() && has_hip_calls,
+                report.hardware.is_empty() && has_hip_calls && is_whole,
                 "The runtime started no GPU. On a machine that has none, use `rocscope run --simulate`."
                     .to_owned(),
             ),
-            (
-                report.kernels.is_empty() && has_gaps,
-                "The trace has no kernels, so any that ran show as idle time. To see them, add \
-                 --kernel-trace."
-                    .to_owned(),
-            ),
+            (report.kernels.is_empty() && has_gaps && is_whole, self.why_no_kernels().to_owned()),
             (
                 has_gaps && unseen > 0,
                 format!("The times of {unseen} kernels or copies are not in the trace, and may show as idle time."),
@@ -90,8 +92,49 @@ impl Conclusion<'_> {
                 self.totals.names.is_full(),
                 format!("Ranges and marks beyond the first {MAX_NAMES} names are summed as (further names)."),
             ),
+            (
+                reasons.contains(&Reason::NEWER_RUNTIME),
+                "This ROCm is newer than any that this rocscope knows, so what is new in it may be missing. Upgrade rocscope."
+                    .to_owned(),
+            ),
+            (
+                reasons.contains(&Reason::RING_MOVED_TO_HOST),
+                "Queues' rings were put in host memory to be traced, which may change launch latency. \
+                 --queue-method in-device-memory leaves them where the program wants them."
+                    .to_owned(),
+            ),
+            (
+                reasons.contains(&Reason::SHARED_TIMES),
+                "The runtime times a batch of copies as a whole, so each copy has a share of that time by its size."
+                    .to_owned(),
+            ),
+            (
+                has_gaps && reasons.contains(&Reason::NO_ORIGIN),
+                "Some work is not tied to the call that launched it, so the causes of idle time are approximate. \
+                 Unset AMD_DIRECT_DISPATCH."
+                    .to_owned(),
+            ),
         ];
-        notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+        let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));
+        report.untraced.iter().map(Untraced::line).chain(notes).collect()
+    }
+
+    fn reasons(&self) -> BTreeSet<Reason> {
+        let accounts = self.processes.iter().flat_map(|(process, _)| process.ledger().accounts);
+        accounts.flat_map(|account| account.reasons).map(|(reason, _)| reason).collect()
+    }
+
+    /// It advises the flag only where the trace says that it was off.
+    fn why_no_kernels(&self) -> &'static str {
+        let was_off = |(process, _): &(Process, _)| {
+            !process.host().is_live()
+                && process.info().stores(Domain::KernelDispatch) == Some(false)
+        };
+        if self.processes.iter().any(was_off) {
+            "The trace has no kernels, so any that ran show as idle time. To see them, add --kernel-trace."
+        } else {
+            "There are no kernels here. Any that a filter or a pause left out show as idle time."
+        }
     }
 }
 

@@ -46,6 +46,7 @@ impl Conclusion<'_> {
                     gpu.kernels.uncertain_ns,
                     gpu.copies.uncertain_ns,
                 ]),
+                has_untraced_work: self.partly_traced.contains(&index),
             }
         };
         self.used_gpus().into_iter().map(row).collect()
@@ -55,8 +56,10 @@ impl Conclusion<'_> {
         let mut causes = BTreeMap::<Cause, BTreeMap<Option<String>, (Charge, Place)>>::new();
         for (place, (index, gpu)) in self.used_gpus().into_iter().enumerate() {
             for ((cause, subject), charge) in charges(gpu) {
+                let cause = self.cause_in(index, cause);
+                let name = self.name_of(subject).filter(|_| cause != Cause::UntracedWork);
                 let parts = causes.entry(cause).or_default();
-                let (all, largest) = parts.entry(self.name_of(subject)).or_default();
+                let (all, largest) = parts.entry(name).or_default();
                 if all.merge(charge) {
                     let [start_ns, end_ns] =
                         [charge.largest.start, charge.largest.end].map(|at| self.moment(index, at));

@@ -6,7 +6,7 @@ mod memory;
 mod tables;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rocscope_plugin::WallClock;
 use rocscope_plugin::prelude::*;
@@ -18,8 +18,8 @@ use super::durations::PERCENTILE_ERROR;
 use super::names::Subject;
 use super::process::ProcessState;
 use super::totals::{KernelSum, Totals};
-use crate::ranks;
-use crate::report::{self, GivenName, ProcessRow, Report, Row};
+use crate::report::{self, Cause, GivenName, ProcessRow, Report, Row, Untraced};
+use crate::{ranks, untraced};
 
 /// What is at hand once all records have come.
 pub(crate) struct Conclusion<'a> {
@@ -28,6 +28,9 @@ pub(crate) struct Conclusion<'a> {
     clocks: Vec<WallClock>,
     origin_ns: u64,
     is_part: bool,
+    untraced: Vec<Untraced>,
+    /// The indices of the processes that those are in.
+    partly_traced: BTreeSet<usize>,
     /// By their sums' places. Overloads have one short name, so those get their parameters too.
     kernel_names: Vec<String>,
 }
@@ -59,12 +62,16 @@ impl Pass {
         });
         let origin_ns = starts.chain(part_of).min().unwrap_or(0);
         let kernel_names = kernel_names(totals);
+        let untraced = untraced::of_processes(host.processes());
+        let partly_traced = untraced.iter().flat_map(|each| &each.processes).copied().collect();
         Conclusion {
             totals,
             processes,
             clocks,
             origin_ns,
             is_part: part_of.is_some(),
+            untraced,
+            partly_traced,
             kernel_names,
         }
     }
@@ -94,6 +101,12 @@ impl Conclusion<'_> {
     /// A process's time as a moment of the run.
     pub(super) fn moment(&self, process: usize, time_ns: u64) -> u64 {
         self.clocks[process].unix_ns(time_ns).saturating_sub(self.origin_ns)
+    }
+
+    /// A gap has no known cause in a process whose work is not all in the trace. The pass could not
+    /// tell, as a ledger is final only at its process's end.
+    pub(super) fn cause_in(&self, process: usize, charged: Cause) -> Cause {
+        if self.partly_traced.contains(&process) { Cause::UntracedWork } else { charged }
     }
 
     pub(super) fn name_of(&self, subject: Subject) -> Option<String> {
@@ -135,6 +148,7 @@ impl Conclusion<'_> {
             })
         });
         let mut report = Report {
+            untraced: self.untraced.clone(),
             format: report::FORMAT.to_owned(),
             version: report::VERSION,
             command: processes.clone().next().map(Process::command).unwrap_or_default().join(" "),

@@ -1,5 +1,6 @@
 //! A process's kernels, copies and memory.
 
+use rocscope_export_kit::CopyBatch;
 use rocscope_plugin::prelude::*;
 use rocscope_plugin::{CopyPath, Scratch, Timing};
 
@@ -18,6 +19,8 @@ struct Launch {
     range_id: u64,
     subject: Subject,
     kind: KernelKind,
+    /// What it adds to its range's GPU time.
+    range_ns: u64,
 }
 
 impl ProcessState {
@@ -57,7 +60,7 @@ impl ProcessState {
         if kind != KernelKind::Copy || self.is_new_copy_kernel(dispatch.id) {
             self.add_launch(
                 record,
-                &Launch { agent_id, launched, range_id, subject, kind },
+                &Launch { agent_id, launched, range_id, subject, kind, range_ns: ns },
                 totals,
             );
         }
@@ -109,8 +112,14 @@ impl ProcessState {
             sum.untimed += 1;
             return;
         }
-        sum.durations.add(record.duration_ns());
         sum.timed_bytes = sum.timed_bytes.saturating_add(copy.bytes);
+        let is_in_batch = CopyBatch::shares_times(copy);
+        if !is_in_batch {
+            sum.durations.add(record.duration_ns());
+        } else if let Some(last) = self.batch.add(record, copy) {
+            totals.add_batch(&last);
+            self.batch_lanes.clear();
+        }
         let (direction, source, destination) =
             (copy.direction, copy.source_agent_id, copy.destination_agent_id);
         let agent_id = match direction {
@@ -120,16 +129,29 @@ impl ProcessState {
             _ => return,
         };
         let (subject, start) = (Subject::Copy(direction), record.start_ns());
-        let lane = (self.index, Track::Copies { agent: agent_id, direction });
-        totals.show(lane, start, start + record.duration_ns(), subject);
+        // A batch's span counts once for its range, and is drawn once on each lane.
+        let is_counted = is_in_batch && !self.batch_lanes.is_empty();
+        let range_ns = if is_counted { 0 } else { record.duration_ns() };
+        if !is_in_batch || self.is_new_batch_lane((agent_id, direction)) {
+            let lane = (self.index, Track::Copies { agent: agent_id, direction });
+            totals.show(lane, start, start + record.duration_ns(), subject);
+        }
         if copy.path != CopyPath::BLIT_KERNEL || self.is_new_copy_kernel(copy.dispatch_id) {
             let (launched, range_id, kind) = (copy.enqueue_ns, copy.range_id, KernelKind::Copy);
             self.add_launch(
                 record,
-                &Launch { agent_id, launched, range_id, subject, kind },
+                &Launch { agent_id, launched, range_id, subject, kind, range_ns },
                 totals,
             );
         }
+    }
+
+    fn is_new_batch_lane(&mut self, lane: (u32, Direction)) -> bool {
+        let is_new = !self.batch_lanes.contains(&lane);
+        if is_new {
+            self.batch_lanes.push(lane);
+        }
+        is_new
     }
 
     fn gpu_place(&mut self, agent_id: u32) -> usize {
@@ -141,12 +163,13 @@ impl ProcessState {
 
     #[inline(always)]
     fn add_launch(&mut self, record: Record<'_>, launch: &Launch, totals: &mut Totals) {
-        let Launch { agent_id, launched, range_id, subject, kind } = *launch;
+        let Launch { agent_id, launched, range_id, subject, kind, range_ns } = *launch;
         let (start, ns) = (record.start_ns(), record.duration_ns());
         let place = self.thread_place(record.thread(), totals);
         let thread = &mut self.threads[place];
         (thread.has_launched, thread.last_end) = (true, thread.last_end.max(launched));
-        thread.ranges.add_work(range_id, launched, Work { ns, launches: 1 }, &mut totals.tree);
+        let work = Work { ns: range_ns, launches: 1 };
+        thread.ranges.add_work(range_id, launched, work, &mut totals.tree);
 
         let place = self.gpu_place(agent_id);
         let gpu = &mut self.gpus[place];

@@ -6,6 +6,7 @@ mod markers;
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use rocscope_export_kit::CopyBatch;
 use rocscope_plugin::RecordIter;
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
@@ -76,6 +77,10 @@ pub(super) struct ProcessState {
     pub(super) dispatches: (u64, u64, u64),
     /// The latest dispatches that copy, each of which may have two records.
     copy_kernels: [u64; 8],
+    /// The latest copies that share their times. Their durations are not in the totals yet.
+    batch: CopyBatch,
+    /// The GPUs and directions for which the timeline has that batch.
+    batch_lanes: Vec<(u32, Direction)>,
     pauses: VecDeque<Range<u64>>,
     awaited: Awaited,
 }
@@ -279,6 +284,7 @@ impl ProcessState {
 
     /// Settles and retires all there is, and gives back the memory that was for later records.
     pub(super) fn rest(&mut self, totals: &mut Totals) {
+        totals.add_batch(&std::mem::take(&mut self.batch));
         self.settle(u64::MAX, totals);
         self.threads.iter_mut().for_each(|thread| thread.rest(totals));
         for gpu in &mut self.gpus {
