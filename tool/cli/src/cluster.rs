@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::Command;
 use std::str::FromStr;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use clap::Args;
 use rocscope_export_kit::DEFAULT_PATTERN;
@@ -199,16 +199,19 @@ impl Member {
 
     /// Leaves the run, and waits until the other launchers have left it too.
     pub(crate) fn wait_for_others(self) {
-        let (folder, began) = (self.run.folder().to_owned(), Instant::now());
+        let folder = self.run.folder().to_owned();
         drop(self);
         let Some(run) = Run::find(&folder).ok().and_then(|mut runs| runs.pop()) else { return };
+        // Only the naps count, so time in which the whole job is suspended does not.
+        let mut waited = Duration::ZERO;
         while run.is_launching() {
-            if began.elapsed() > LONGEST_SYNC {
+            if waited > LONGEST_SYNC {
                 return print_line(format_args!(
                     "rocscope: other ranks are still running after {LONGEST_SYNC:?}; --process-sync waits no longer"
                 ));
             }
             std::thread::sleep(crate::replay::FOLLOW_PERIOD);
+            waited += crate::replay::FOLLOW_PERIOD;
         }
     }
 }

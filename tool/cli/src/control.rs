@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
@@ -67,20 +67,23 @@ fn switch(run: &Run, is_pause: bool) -> Result<ExitCode> {
     let request = Request::make(run, is_pause)?;
     // One that starts from here on reads the request before its first event.
     let mut waiting = live_processes(run)?;
-    let (count, deadline) = (waiting.len() as u64, Instant::now() + PATIENCE);
+    let count = waiting.len() as u64;
+    // Only the naps count, so time in which the whole job is suspended does not.
+    let mut waited = Duration::ZERO;
     let mut nap = Duration::from_micros(200);
     loop {
         // One whose files have gone meanwhile cannot answer.
         waiting.retain(|process| !request.is_done_with(process).unwrap_or(true));
         match waiting.first() {
             None => break,
-            Some(first) if Instant::now() > deadline => bail!(
+            Some(first) if waited > PATIENCE => bail!(
                 "{} of {count} did not answer within {PATIENCE:?}, such as {}; a stopped process will obey when it goes on",
                 counted(waiting.len() as u64, "process"),
                 first.display()
             ),
             Some(_) => std::thread::sleep(nap),
         }
+        waited += nap;
         nap = (2 * nap).min(LONGEST_NAP);
     }
     let done = if is_pause { "paused" } else { "resumed" };
