@@ -13,6 +13,8 @@
 //!           then its backlog
 //! ```
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
@@ -20,7 +22,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use bytemuck::{Pod, Zeroable};
 use rocscope_plugin::abi::{MAX_DOMAINS, MAX_REASONS, Tally};
-use rocscope_plugin::{Reason, Record};
+use rocscope_plugin::{Dispatch, Reason, Record};
 
 use crate::os::{self, lock};
 
@@ -42,7 +44,7 @@ pub const BOARD_WORDS: usize = NOTICES + MAX_NOTICES * SLOT_WORDS;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Backlog {
-    /// When it was last seen to be unfinished.
+    /// When it was last seen to be unfinished, or 0 if it has not been looked at.
     pub checked_ns: u64,
     /// Counts the launches of its kernel from 1, recorded or not.
     pub launch_number: u64,
@@ -52,8 +54,22 @@ pub struct Backlog {
     pub ahead: u32,
     /// The code of the operation whose call launched it, or 0.
     pub call: u32,
-    /// 1 if it is a barrier, of whose record only the origin and the place mean anything.
-    pub is_barrier: u32,
+    /// Why it is on show.
+    pub role: Role,
+}
+
+/// Why some GPU work is on show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Role(u32);
+
+impl Role {
+    /// It is the oldest unfinished kernel of its queue, or the oldest unfinished copy.
+    pub const OLDEST: Self = Self(0);
+    /// It is a barrier that holds its queue up. Of its record only the origin and the place mean anything.
+    pub const BARRIER: Self = Self(1);
+    /// It is the latest launch of its kernel on its queue, or the latest copy.
+    pub const LATEST: Self = Self(2);
 }
 
 /// A process's board.
@@ -121,22 +137,40 @@ impl Notice {
         if is_new {
             self.clear();
         }
-        let backlog: [u64; SLOT_WORDS - NOTICE_WORDS] = bytemuck::cast(backlog);
-        for (word, value) in self.words()[NOTICE_WORDS..].iter().zip(backlog) {
-            word.store(value, Release);
-        }
+        self.write_backlog(backlog);
         if is_new {
             self.show(record().as_ref());
             self.shown = Some(key);
         }
     }
 
+    /// Shows another launch of the kernel that is on show, if any is. The notice is never empty
+    /// meanwhile, so a death in the middle leaves a mix of the two launches and still names the kernel.
+    #[inline]
+    pub(crate) fn overwrite(&mut self, backlog: Backlog, record: &[u64]) {
+        self.write_backlog(backlog);
+        self.write_record(record);
+    }
+
     /// Shows a record of at most [`NOTICE_WORDS`].
     pub fn show(&mut self, record: &[u64]) {
         self.clear();
+        self.write_record(record);
+    }
+
+    #[inline]
+    fn write_record(&self, record: &[u64]) {
         // The first word goes last, so that a crash leaves the whole record or none.
         for (word, value) in self.words().iter().zip(record).rev() {
             word.store(*value, Release);
+        }
+    }
+
+    #[inline]
+    fn write_backlog(&self, backlog: Backlog) {
+        let backlog: [u64; SLOT_WORDS - NOTICE_WORDS] = bytemuck::cast(backlog);
+        for (word, value) in self.words()[NOTICE_WORDS..].iter().zip(backlog) {
+            word.store(value, Release);
         }
     }
 
@@ -146,6 +180,7 @@ impl Notice {
         self.words()[0].store(0, Release);
     }
 
+    #[inline]
     fn words(&self) -> &[AtomicU64] {
         &self.board.words[NOTICES + self.index * SLOT_WORDS..][..SLOT_WORDS]
     }
@@ -165,13 +200,46 @@ pub fn used_words(board: &[u64]) -> usize {
     (NOTICES + notices as usize * SLOT_WORDS).min(board.len())
 }
 
-/// The unfinished work on a copy of a board.
+/// The unfinished work on a copy of a board, with each queue's in the order of its launching.
+///
+/// Where no work was known to be unfinished at the last look, the first that has been launched since is
+/// given as the oldest.
 pub fn notices(board: &[u64]) -> impl Iterator<Item = (Record<'_>, Backlog)> {
     let slots = board.get(NOTICES..used_words(board)).unwrap_or_default().chunks_exact(SLOT_WORDS);
-    slots.filter(|slot| slot[0] != 0).filter_map(|slot| {
+    let shown = slots.filter(|slot| slot[0] != 0).filter_map(|slot| {
         let (record, backlog) = slot.split_at(NOTICE_WORDS);
-        Some((Record::parse(record)?, bytemuck::cast_slice(backlog)[0]))
-    })
+        Some((Record::parse(record)?, bytemuck::cast_slice::<u64, Backlog>(backlog)[0]))
+    });
+    let (mut latest, mut others): (Vec<_>, Vec<_>) =
+        shown.partition(|(_, backlog)| backlog.role == Role::LATEST);
+    let known_oldest = others.iter().filter(|(_, backlog)| backlog.role == Role::OLDEST);
+    let mut oldest: BTreeMap<Line, u64> = known_oldest.map(|(work, _)| place_of(*work)).collect();
+
+    latest.sort_by_key(|(work, _)| place_of(*work));
+    for (work, backlog) in latest {
+        let (line, position) = place_of(work);
+        match oldest.entry(line) {
+            Entry::Vacant(none) => {
+                none.insert(position);
+                others.push((work, Backlog { role: Role::OLDEST, ..backlog }));
+            }
+            Entry::Occupied(known) if position > *known.get() => others.push((work, backlog)),
+            Entry::Occupied(_) => {}
+        }
+    }
+    others.into_iter()
+}
+
+/// What some work waits in: the id of its domain, and for a kernel the id of its queue.
+type Line = (u8, u32);
+
+/// The line of some work, and a number that is greater for later work in that line.
+fn place_of(work: Record<'_>) -> (Line, u64) {
+    let domain = work.operation().domain_id();
+    match work.payload::<Dispatch>() {
+        Some(dispatch) => ((domain, dispatch.queue_id), dispatch.id),
+        None => ((domain, 0), work.start_ns()),
+    }
 }
 
 /// Whether a copy of a board is whole up to its last notice.

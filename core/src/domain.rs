@@ -54,7 +54,8 @@ pub trait Domain: Sync {
     /// has not been attached to it since it was last detached.
     unsafe fn attach(&self, table: RuntimeTable);
 
-    /// The runtime that owns the named table is about to shut down. It can still be called.
+    /// The runtime that owns the named table is about to shut down, or has just done so if it gave no
+    /// notice.
     fn detach(&self, _table: &str) {}
 
     /// The bytes that one of its definitions stands for.

@@ -41,6 +41,7 @@ pub mod plugins;
 mod quick;
 mod range;
 mod rarities;
+pub mod read_back;
 mod reentry;
 mod retirement;
 pub mod ring;

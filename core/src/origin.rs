@@ -49,6 +49,23 @@ impl Launcher {
         notice.show_work(key, Backlog { call: self.call, ..backlog }, record);
     }
 
+    /// Shows a launch of the kernel that the notice shows already, unless it is empty.
+    #[inline]
+    pub fn show_again(
+        &self,
+        notice: &mut Notice,
+        operation: Operation,
+        payload: &impl Payload,
+        backlog: Backlog,
+    ) {
+        let header = self.header_in_ticks(operation, 0);
+        let draft = Draft { payload: payload.as_words(), ..Draft::new(header) };
+        let record = &mut [0; NOTICE_WORDS][..draft.length()];
+        draft.write(record);
+        notice.overwrite(Backlog { call: self.call, ..backlog }, record);
+    }
+
+    #[inline]
     fn header_in_ticks(&self, operation: Operation, end: u64) -> [u64; HEADER_WORDS] {
         [first_word(operation, self.thread) | IN_TICKS, self.tick, end, self.correlation]
     }

@@ -33,7 +33,8 @@ impl State {
     /// The records of what is open or in flight, end to end, with 0 for their ends.
     pub fn unfinished(&self, clock: &mut impl ToNanoseconds) -> Vec<u64> {
         let mut words = Vec::new();
-        let work = board::notices(&self.board).filter(|(_, backlog)| backlog.is_barrier == 0);
+        let work =
+            board::notices(&self.board).filter(|(_, backlog)| backlog.role == board::Role::OLDEST);
         for record in self.open_records().chain(work.map(|(record, _)| record)) {
             let start = words.len();
             words.extend(record.words());

@@ -277,7 +277,8 @@ impl Tracer {
         State { board: self.board.snapshot(), lanes }
     }
 
-    fn drain(&self) {
+    /// Collects until no work is in flight, for as long as an exit may be held up.
+    pub fn drain(&self) {
         let deadline = Instant::now() + COLLECT_PATIENCE;
         while self.collect(deadline) > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_micros(200));

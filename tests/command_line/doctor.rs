@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use rocscope_tests::{
-    CommandExt, Finished, Program, libroctx64, rocm, rocscope, workspace_library,
+    CommandExt, Finished, Program, current_rocr, libroctx64, rocm, rocscope, workspace_library,
 };
 
 use crate::user::User;
@@ -29,7 +29,7 @@ fn the_self_test_passes_on_a_sound_gpu_and_leaves_nothing() {
     let user = User::new();
     let run = doctor(&user, "--self-test --simulate").run().success();
     assert!(run.stdout.ends_with("Nothing failed.\n") && run.stderr.is_empty(), "{run}");
-    for (topic, file) in [("HSA", "libhsa-runtime64.so.1."), ("HIP", "libamdhip64.so.")] {
+    for (topic, file) in [("HSA", "libhsa-runtime64.so.1"), ("HIP", "libamdhip64.so.")] {
         let path = rocm().lib.canonicalize().unwrap().join(file);
         assert!(finding(&run, "pass", topic).contains(path.to_str().unwrap()), "{run}");
     }
@@ -96,6 +96,25 @@ fn with_no_gpu_it_points_to_the_simulator_and_still_examines_the_rest() {
     }
     assert!(run.stdout.contains("  clock     calls are stamped with "), "{run}");
     assert_eq!(run.stdout.matches("FAIL").count(), run.stdout.matches("Next: ").count(), "{run}");
+}
+
+#[test]
+fn under_wsl_it_passes() {
+    let user = User::new();
+    let run = rocscope_tests::as_under_wsl(&doctor(&user, ""), 0);
+    let run = user.command("env", "").on_simulator(1).launching(&run).run().success();
+    assert!(finding(&run, "pass", "GPU").contains("/dev/dxg"), "{run}");
+    assert!(run.stdout.ends_with("Nothing failed.\n"), "{run}");
+}
+
+#[test]
+fn a_wheels_rocr_has_its_version_and_its_way_in_named() {
+    let user = User::new();
+    let mut command = doctor(&user, "--simulate");
+    command.env("LD_PRELOAD", current_rocr().join("libhsa-runtime64.so.1"));
+    let hsa = finding(&command.run(), "pass", "HSA");
+    let version = regex_lite::Regex::new(r"HSA +1\.[0-9]+ in ").unwrap();
+    assert!(version.is_match(&hsa) && hsa.contains("rocprofiler-register"), "{hsa}");
 }
 
 #[test]

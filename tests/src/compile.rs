@@ -69,6 +69,15 @@ impl Program {
         Self { is_on_current_rocr: true, ..self }
     }
 
+    /// Links AMD's own rocprofiler-register.
+    pub fn with_register(self) -> Self {
+        let folder = current_rocr().to_str().expect("the cache's path is text");
+        self.flag("-Wl,--no-as-needed")
+            .flag(format!("{folder}/librocprofiler-register.so.0"))
+            .flag("-Wl,--as-needed")
+            .flag(format!("-Wl,-rpath,{folder}"))
+    }
+
     /// Links AMD's `libroctx64`. The program declares the functions that it calls.
     pub fn with_roctx(self) -> Self {
         Self { roctx: true, ..self }

@@ -22,6 +22,7 @@ pub mod browser;
 mod compile;
 mod paths;
 mod process;
+mod wsl;
 
 pub use compile::{Program, hip_10_queues, program};
 pub use paths::{
@@ -29,3 +30,4 @@ pub use paths::{
     simulator, workspace_binary, workspace_library,
 };
 pub use process::{CommandExt, Finished, Running, TIME_LIMIT};
+pub use wsl::as_under_wsl;

@@ -1,13 +1,11 @@
 //! What real GPUs and machines do, by the runtimes' source, that a plain simulation does not.
 
 use rocscope_gpu_sim_interface::FAULTS_VARIABLE;
-use rocscope_plugin::{
-    AgentInfo, Dispatch, KernelDispatchOp, MemoryCopy, MemoryOp, Reason, SystemOp, Timing,
-};
-use rocscope_tests::{Program, program};
+use rocscope_plugin::{AgentInfo, MemoryCopy, MemoryOp, Reason, SystemOp, Timing};
+use rocscope_tests::Program;
 
 use crate::trace::TOLERANCE_NS;
-use crate::traced::{Traced, hsa, numbers};
+use crate::traced::{hsa, numbers};
 
 #[test]
 fn kernels_keep_their_durations_when_timestamps_count_from_another_epoch() {
@@ -52,19 +50,4 @@ fn a_doorbell_publishes_no_later_packet_though_its_header_is_valid() {
     let (_, trace) = hsa("header_first").pass();
     assert_eq!(trace.widths(), Vec::from_iter(1..=40));
     trace.assert_matches_journal();
-}
-
-#[test]
-fn after_7_2_a_graphs_last_packet_is_left_as_hip_wrote_it() {
-    let tool = Program::new("ways_in/newer_runtime.c").shared_library().build();
-    let graphs = Traced::new(program("events/hip_events.hip")).args(["graphs"]);
-    let (_, trace) = graphs.env("HSA_TOOLS_LIB", tool).pass();
-    let kernels = trace.payloads::<Dispatch>(KernelDispatchOp::Complete);
-    assert_eq!(kernels.len(), trace.executed.len());
-    let (untimed, timed): (Vec<&Dispatch>, _) =
-        kernels.iter().partition(|kernel| kernel.timing == Timing::UNKNOWN);
-    assert!(untimed.iter().all(|kernel| kernel.graph.launch > 0), "{untimed:?}");
-    assert!(timed.iter().all(|kernel| (kernel.graph.graph_id, kernel.graph.node) != (1, 2)));
-    assert!(!untimed.is_empty() && !timed.is_empty());
-    assert_eq!(trace.noted(Reason::NO_SIGNAL), untimed.len() as u64);
 }

@@ -1,13 +1,13 @@
-//! Each GPU that can be simulated, and a partitioned node.
+//! Each GPU that can be simulated, a partitioned node, and WSL.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 
 use rocscope_gpu_sim_interface::GFX_VARIABLE;
-use rocscope_plugin::{AgentInfo, SystemOp};
-use rocscope_tests::{Program, program};
+use rocscope_plugin::{AgentInfo, MemoryCopy, MemoryOp, SystemOp};
+use rocscope_tests::{Program, as_under_wsl, program};
 
-use crate::traced::{Ended, Traced};
+use crate::traced::{Ended, Traced, hsa};
 
 /// Traces a scenario of the simulator's tests on the current ROCr, which knows every architecture.
 ///
@@ -100,5 +100,37 @@ fn copy_engines_broadcast_swap_and_follow_pointers() {
     }
     for scenario in ["broadcast_copy", "swap_copy", "indirect_copy"] {
         on_current_rocr(scenario, "gfx1250", 0x49, 1);
+    }
+}
+
+#[test]
+fn under_wsl_agents_have_their_numbers_and_shapes() {
+    let columns = "Node_Id Logical_Node_Id Agent_Type Name Cu_Count Simd_Count Simd_Per_Cu \
+        Wave_Front_Size Max_Waves_Per_Cu Lds_Size_In_Kb Gfx_Target_Version Device_Id Num_Xcc";
+    let describe = |traced: Traced| {
+        let ended = traced.gpus(2).finish();
+        let trace = ended.trace();
+        assert_eq!(trace.kernels[0].agent, "Agent 2", "{}", ended.run);
+        let row = last_agent(&ended, trace.process.pid);
+        let values = Vec::from_iter(columns.split_whitespace().map(|column| row[column].clone()));
+        (values, row["Drm_Render_Minor"].clone())
+    };
+    let mut under_wsl = hsa("one_kernel");
+    under_wsl.program = as_under_wsl(&under_wsl.program, 0);
+    let (expected, render_node) = describe(hsa("one_kernel"));
+    assert_ne!(render_node, "0");
+    assert_eq!(describe(under_wsl), (expected, "0".to_owned()));
+}
+
+#[test]
+fn under_wsl_times_are_right_after_the_machine_has_slept() {
+    for scenario in ["hasty_exit", "copy_by_the_runtimes_kernel"] {
+        let mut traced = hsa(scenario);
+        traced.program = as_under_wsl(&traced.program, 3600);
+        let (_, trace) = traced.pass();
+        assert_eq!(trace.reasons(), []);
+        if trace.payloads::<MemoryCopy>(MemoryOp::Copy).is_empty() {
+            assert_eq!(trace.assert_matches_journal().len(), 1000);
+        }
     }
 }

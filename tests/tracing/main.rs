@@ -6,12 +6,14 @@
 mod calls;
 mod code_objects;
 mod command;
+mod current;
 mod endings;
 mod events;
 mod exports;
 mod hardware;
 mod kernels;
 mod launching;
+mod lives;
 mod machines;
 mod markers;
 mod queue_method;

@@ -21,9 +21,9 @@ impl Method {
         }
     }
 
-    /// From 7.2 on, ROCr's intercept queue fails on a batch that is large or that fills the ring.
+    /// In 7.2, ROCr's intercept queue fails on a batch that is large or that fills the ring.
     pub(crate) fn is_faulty(self) -> bool {
-        self == Self::Intercept && table_step() >= 8
+        self == Self::Intercept && table_step() == 8 && !rocm().has_current_rocr()
     }
 
     /// As [`Traced::pass`]. The user is warned exactly where the method is faulty.
@@ -36,7 +36,7 @@ impl Method {
     }
 }
 
-/// The step version of AMD's table in the ROCr under test. 6.1 has no header for it.
+/// The step version of AMD's table in the headers of the ROCm under test. 6.1 has no header for it.
 fn table_step() -> u32 {
     let versions = std::fs::read_to_string(rocm().include.join("hsa/hsa_api_trace_version.h"));
     let versions = versions.unwrap_or_default();

@@ -28,6 +28,8 @@ pub(crate) struct Trace {
     pub(crate) kernels: Vec<KernelRow>,
     /// The journal's kernels that ran to their end, in the order in which they did.
     pub(crate) executed: Vec<Row>,
+    /// The journal's other rows.
+    pub(crate) other_rows: Vec<Row>,
 }
 
 impl Trace {
@@ -48,6 +50,7 @@ impl Trace {
         let journal = journal::path(journal_folder, process.pid as u32);
         let journal = if journal.exists() { journal::read(&journal).unwrap() } else { Vec::new() };
         let has_run = |row: &Row| row.kind == Kind::Kernel && row.end.is_some();
+        let (executed, other_rows) = journal.into_iter().partition(has_run);
         let mut trace = Self {
             process,
             records,
@@ -57,7 +60,8 @@ impl Trace {
             hsa: rows::read(&csv("hsa_api")),
             markers: rows::read(&csv("marker_api")),
             kernels: rows::read(&csv("kernel")),
-            executed: journal.into_iter().filter(has_run).collect(),
+            executed,
+            other_rows,
         };
         trace.kernels.sort_by_key(|kernel| kernel.dispatch);
         trace.check_ledger();
@@ -122,6 +126,11 @@ impl Trace {
     pub(crate) fn noted(&self, reason: Reason) -> u64 {
         let all = self.ledger.accounts.iter().flat_map(|account| &account.reasons);
         all.filter(|(each, _)| *each == reason).map(|(_, count)| count).sum()
+    }
+
+    /// Every reason in the ledger, with its count.
+    pub(crate) fn reasons(&self) -> Vec<(Reason, u64)> {
+        self.ledger.accounts.iter().flat_map(|account| account.reasons.clone()).collect()
     }
 
     pub(crate) fn unfinished_in(&self, domain: Domain) -> u64 {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use rocscope_gpu_sim_interface::{JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE};
 use rocscope_store::Run;
-use rocscope_tests::{CommandExt, Finished, program, rocscope};
+use rocscope_tests::{CommandExt, Finished, Program, program, rocscope};
 use tempfile::TempDir;
 
 use crate::trace::Trace;
@@ -28,7 +28,16 @@ pub(crate) fn hip(scenario: &str) -> Traced {
 
 /// A scenario of `hsa_scenarios.c`, on the simulator's own test kernels.
 pub(crate) fn hsa(scenario: &str) -> Traced {
-    Traced::new(program("tracing/hsa_scenarios.c"))
+    hsa_scenario(Program::new("tracing/hsa_scenarios.c"), scenario)
+}
+
+/// The same on AMD's current ROCr, whichever ROCm was chosen.
+pub(crate) fn hsa_on_current_rocr(scenario: &str) -> Traced {
+    hsa_scenario(Program::new("tracing/hsa_scenarios.c").on_current_rocr(), scenario)
+}
+
+fn hsa_scenario(scenarios: Program, scenario: &str) -> Traced {
+    Traced::new(scenarios.build())
         .args([scenario])
         .args(["simulator/kernels.cl", "simulator/other_kernels.cl"].map(program))
         .env(KERNEL_TIMES_VARIABLE, "endless=forever,slow=20ms,*=2us")

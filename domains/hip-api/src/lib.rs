@@ -6,6 +6,7 @@ mod graphs;
 mod hooks;
 mod launches;
 mod locate;
+mod read_back;
 mod scope;
 mod shape;
 mod stubs;
@@ -137,6 +138,7 @@ fn install<const COPY: usize>(table: &Table<'_>) {
     }
     hooks::install::<COPY>(table);
     graphs::install::<COPY>(table);
+    read_back::install::<COPY>(table);
 }
 
 fn attach_compiler_table(slots: &[AtomicPtr<()>]) {

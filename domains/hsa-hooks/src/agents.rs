@@ -7,7 +7,8 @@ use rocscope_core::os::lock;
 use rocscope_hsa_sys::*;
 use rocscope_plugin::{AgentInfo, Handle, OwnedRecord, SystemOp};
 
-use crate::{Runtime, attribute, properties};
+use crate::properties::{self, Place};
+use crate::runtime::{Runtime, attribute};
 
 /// An agent.
 #[derive(Clone)]
@@ -18,6 +19,8 @@ pub struct Agent {
     pub name: String,
     /// The handles of its memory pools, which are those of its regions too.
     pools: Vec<u64>,
+    /// Whether it is a GPU that shares the CPU's memory.
+    is_apu: bool,
 }
 
 static AGENTS: Mutex<Vec<Agent>> = Mutex::new(Vec::new());
@@ -40,6 +43,10 @@ pub fn with_id(id: u32) -> Option<AgentInfo> {
 /// The agent whose memory pool or region has this handle.
 pub fn owner_of_pool(pool: u64) -> Option<AgentInfo> {
     first(|known| known.pools.contains(&pool))
+}
+
+pub(crate) fn is_apu(agent: hsa_agent_t) -> bool {
+    first(|known| known.info.handle.0 == agent.handle && known.is_apu).is_some()
 }
 
 pub(crate) fn first_cpu() -> Option<AgentInfo> {
@@ -68,7 +75,11 @@ pub(crate) fn discover(runtime: &Runtime) {
     let ordinal = |agent: &Asker<'_>| {
         order.iter().position(|index| gpus[*index].handle.handle == agent.handle.handle)
     };
-    let agents = agents.map(|agent| agent.define(ordinal(&agent))).collect();
+    let place = |agent: &Asker<'_>| {
+        let earlier = agents.clone().filter(|other| other.node() < agent.node());
+        Place::among(earlier.map(|other| other.device_type() == agent.device_type()))
+    };
+    let agents = agents.clone().map(|agent| agent.define(ordinal(&agent), place(&agent))).collect();
     *lock(&AGENTS) = agents;
 }
 
@@ -97,6 +108,10 @@ impl Asker<'_> {
         self.get(HSA_AGENT_INFO_DEVICE)
     }
 
+    fn node(&self) -> u32 {
+        self.get(HSA_AMD_AGENT_INFO_DRIVER_NODE_ID)
+    }
+
     /// A name has up to 64 bytes, and need not end within them.
     fn text(&self, what: u32) -> String {
         let bytes = self.get::<[[u8; 32]; 3]>(what);
@@ -106,9 +121,9 @@ impl Asker<'_> {
             .into_owned()
     }
 
-    fn define(&self, hip_ordinal: Option<usize>) -> Agent {
+    fn define(&self, hip_ordinal: Option<usize>, place: Place) -> Agent {
         let mut info = AgentInfo::default();
-        info.id = self.get(HSA_AMD_AGENT_INFO_DRIVER_NODE_ID);
+        info.id = self.node();
         info.handle = Handle(self.handle.handle);
         info.device_type = self.device_type();
         info.compute_units = self.get(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT);
@@ -117,21 +132,72 @@ impl Asker<'_> {
         info.pci_domain = self.get(HSA_AMD_AGENT_INFO_DOMAIN);
         info.pci_location = self.get(HSA_AMD_AGENT_INFO_BDFID);
         info.hip_ordinal_plus_one = hip_ordinal.map_or(0, |ordinal| ordinal as u64 + 1);
-        let (name, product_name) =
-            (self.text(HSA_AGENT_INFO_NAME), self.text(HSA_AMD_AGENT_INFO_PRODUCT_NAME));
-        let text = format!(
-            "{name}\0{product_name}\0{}",
-            properties::lines(info.id.into(), &self.properties(&info))
-        );
-        self.runtime
-            .tracer
-            .define(OwnedRecord::new(SystemOp::Agent).with_payload(&info).with_text(text));
+
+        let pools = self.pools();
+        let node = properties::Node::read(info.id)
+            .unwrap_or_else(|| properties::Node::new(info.id, place, self.topology(&info, &pools)));
+        let name = self.text(HSA_AGENT_INFO_NAME);
+        let product_name = self.text(HSA_AMD_AGENT_INFO_PRODUCT_NAME);
+        let text = format!("{name}\0{product_name}\0{}", node.lines(self.properties(&info)));
+        let definition = OwnedRecord::new(SystemOp::Agent).with_payload(&info).with_text(text);
+        self.runtime.tracer.define(definition);
+        Agent {
+            info,
+            name,
+            pools: pools.iter().map(|pool| pool.handle).collect(),
+            // Being an APU is the only memory property that the runtime has a flag for in this byte.
+            is_apu: self.get::<[u8; 8]>(HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES)[0] != 0,
+        }
+    }
+
+    fn pools(&self) -> Vec<hsa_amd_memory_pool_t> {
         let iterate = self.runtime.amd.hsa_amd_agent_iterate_memory_pools_fn;
         // SAFETY: `collect` takes the pointer for a list of what it is given, and only during this call.
-        let pools: Vec<hsa_amd_memory_pool_t> =
-            attribute(|list| Some(unsafe { iterate?(self.handle, Some(collect), list) }))
-                .unwrap_or_default();
-        Agent { info, name, pools: pools.iter().map(|pool| pool.handle).collect() }
+        attribute(|list| Some(unsafe { iterate?(self.handle, Some(collect), list) }))
+            .unwrap_or_default()
+    }
+
+    /// What the driver's topology would say of the agent, as far as the runtime knows it.
+    fn topology(&self, info: &AgentInfo, pools: &[hsa_amd_memory_pool_t]) -> Vec<(&str, u32)> {
+        if !info.is_gpu() {
+            return vec![
+                ("cpu_cores_count", info.compute_units),
+                ("max_engine_clk_ccompute", info.max_clock_mhz),
+            ];
+        }
+        let number = |what: u32| self.get::<u32>(what);
+        let simds_per_cu = number(HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU);
+        let waves_per_cu = number(HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU);
+        let arrays_per_engine = number(HSA_AMD_AGENT_INFO_NUM_SHADER_ARRAYS_PER_SE);
+        let lds_bytes = pools.iter().find_map(|pool| self.size_if_lds(*pool)).unwrap_or(0);
+        vec![
+            ("simd_count", info.compute_units * simds_per_cu),
+            ("simd_per_cu", simds_per_cu),
+            ("max_waves_per_simd", waves_per_cu.checked_div(simds_per_cu).unwrap_or(0)),
+            ("wave_front_size", info.wavefront_size),
+            ("lds_size_in_kb", (lds_bytes / 1024) as u32),
+            ("array_count", number(HSA_AMD_AGENT_INFO_NUM_SHADER_ENGINES) * arrays_per_engine),
+            ("simd_arrays_per_engine", arrays_per_engine),
+            ("gfx_target_version", properties::target_version(&self.text(HSA_AGENT_INFO_NAME))),
+            ("device_id", number(HSA_AMD_AGENT_INFO_CHIP_ID)),
+            ("location_id", info.pci_location),
+            ("domain", info.pci_domain),
+            ("max_engine_clk_fcompute", info.max_clock_mhz),
+            ("num_xcc", number(HSA_AMD_AGENT_INFO_NUM_XCC)),
+            ("num_sdma_engines", number(HSA_AMD_AGENT_INFO_NUM_SDMA_ENG)),
+            ("gpu_id", number(HSA_AMD_AGENT_INFO_DRIVER_UID)),
+        ]
+    }
+
+    fn size_if_lds(&self, pool: hsa_amd_memory_pool_t) -> Option<usize> {
+        let get = self.runtime.amd.hsa_amd_memory_pool_get_info_fn?;
+        // SAFETY: each attribute is asked for with room for its type, as the headers give it.
+        unsafe {
+            let segment: hsa_amd_segment_t =
+                attribute(|into| Some(get(pool, HSA_AMD_MEMORY_POOL_INFO_SEGMENT, into)))?;
+            let size = attribute(|into| Some(get(pool, HSA_AMD_MEMORY_POOL_INFO_SIZE, into)));
+            size.filter(|_| segment == HSA_AMD_SEGMENT_GROUP)
+        }
     }
 
     fn properties(&self, info: &AgentInfo) -> Vec<(&'static str, String)> {

@@ -34,7 +34,7 @@ fn owner_of_mapping(address: u64) -> Option<AgentInfo> {
 /// One end of a copy.
 #[derive(Clone, Copy)]
 pub struct End {
-    /// Where it is.
+    /// Where it is, or 0 if the copy finds that out only as it runs.
     pub address: u64,
     /// The agent that the program named for it, if any.
     pub named: Option<hsa_agent_t>,
@@ -49,7 +49,9 @@ pub fn describe(
     bytes: u64,
 ) -> MemoryCopy {
     let [from, to] = [source, destination].map(|end| {
-        let named = end.named.and_then(agents::info);
+        // An APU copies any of the process's memory, so being named does not make it the owner.
+        let named = end.named.filter(|agent| end.address == 0 || !agents::is_apu(*agent));
+        let named = named.and_then(agents::info);
         match pointer_info(runtime, end.address) {
             Some(info) if info.type_ == HSA_EXT_POINTER_TYPE_LOCKED => None,
             info => info

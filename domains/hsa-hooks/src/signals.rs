@@ -4,6 +4,9 @@
 //! may do anything with the signal at any moment: HIP finishes some at 1 and not 0, resets them by
 //! a silent store, and shares one among several packets. So every function that changes or
 //! destroys a signal first lets its watcher take what it needs.
+//!
+//! A signal that was made in a batch is destroyed by `hsa_signal_destroy` like any other. Its memory
+//! outlives the batch's handle, so the function that destroys a batch needs no hook.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
@@ -12,7 +15,7 @@ use std::sync::{LazyLock, Mutex};
 use rocscope_core::guarded;
 use rocscope_core::os::lock;
 use rocscope_hsa_sys::{
-    AMD_SIGNAL_KIND_USER, amd_signal_t, hsa_signal_t, hsa_signal_value_t, hsa_status_t,
+    AMD_SIGNAL_KIND_USER, amd_signal_t, hsa_queue_t, hsa_signal_t, hsa_signal_value_t, hsa_status_t,
 };
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -42,6 +45,13 @@ impl RawSignal {
     pub fn is_ordinary(self) -> bool {
         // SAFETY: the signal exists, and its kind never changes.
         unsafe { (*self.0).kind == i64::from(AMD_SIGNAL_KIND_USER) }
+    }
+
+    /// The queue whose doorbell it is, if it is a hardware queue's.
+    pub fn queue(self) -> Option<*mut hsa_queue_t> {
+        // SAFETY: the signal exists, and a doorbell has its queue's address in this field.
+        let queue = unsafe { (*self.0).__bindgen_anon_2.queue_ptr };
+        (!self.is_ordinary() && !queue.is_null()).then_some(queue.cast())
     }
 
     /// Its value. Once that has fallen, the times are there to read.
@@ -117,14 +127,16 @@ struct Watch {
     tickets: u32,
     /// The host has changed the value since, so a fall no longer says that the GPU is done.
     is_touched: bool,
+    /// The end that the last look found in the signal.
+    last_end: u64,
     /// Once there is one, the signal is never read again.
     outcome: Option<Progress>,
 }
 
 impl Watch {
-    /// With `is_known_done`, new times are believed whatever the value: a GPU or raw memory can reset
-    /// a signal where no hook sees it.
-    fn progress(&self, is_known_done: bool) -> Progress {
+    /// A GPU or a store to raw memory can reset a signal where no hook sees it. So new times are believed
+    /// whatever the value, if the packet `is_known_done` or if two looks have found the same end.
+    fn progress(&mut self, is_known_done: bool) -> Progress {
         let value = self.signal.value();
         let has_fallen =
             !self.is_touched && value <= self.value_at_submit.saturating_sub(self.packets.into());
@@ -133,11 +145,12 @@ impl Watch {
         }
         let ticks = self.signal.ticks();
         let has_new_times = ticks[1] != self.end_at_submit;
+        let is_steady =
+            std::mem::replace(&mut self.last_end, ticks[1]) == ticks[1] && ticks[1] != 0;
+        let is_done = has_fallen || self.is_touched || is_known_done || is_steady;
         match (self.packets, self.is_touched) {
-            (1, _) if has_new_times && (has_fallen || self.is_touched || is_known_done) => {
-                Progress::Timed(ticks)
-            }
-            (1, false) if !has_fallen => Progress::Running,
+            (1, _) if has_new_times && is_done => Progress::Timed(ticks),
+            (1, false) if !has_fallen && !has_new_times => Progress::Running,
             // The times are those of whichever packet finished last.
             (2.., true) if has_new_times && value <= 0 => Progress::Untimed,
             _ if has_fallen => Progress::Untimed,
@@ -183,7 +196,7 @@ fn filter(signal: hsa_signal_t) -> &'static AtomicU32 {
 impl Watches {
     /// Looks at the signal, and closes the watch if its packets are done.
     fn update(&mut self, index: usize, is_known_done: bool) -> Progress {
-        let watch = &self.all[index];
+        let watch = &mut self.all[index];
         let progress = watch.outcome.unwrap_or_else(|| watch.progress(is_known_done));
         if matches!(progress, Progress::Timed(_) | Progress::Untimed) {
             self.close(index, progress);
@@ -191,10 +204,11 @@ impl Watches {
         progress
     }
 
-    /// The signal's watch, if its packets are still not done.
+    /// The signal's watch, if its packets are still not done. The program is about to use the signal
+    /// again, which could wipe out new times, so those are believed at once.
     fn still_open(&mut self, signal: hsa_signal_t) -> Option<usize> {
         let index = *self.open.get(&signal.handle)?;
-        self.update(index, false);
+        self.update(index, true);
         self.all[index].outcome.is_none().then_some(index)
     }
 
@@ -238,6 +252,7 @@ pub unsafe fn watch(signal: hsa_signal_t, work: Work) -> Ticket {
         packets: 1,
         tickets: 1,
         is_touched: false,
+        last_end: 0,
         outcome: None,
     });
     watches.open.insert(signal.handle, index);

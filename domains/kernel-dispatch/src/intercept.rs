@@ -5,17 +5,20 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::ops::Range;
 use std::sync::Once;
 
 use rocscope_core::guarded;
 use rocscope_core::library::LoadedLibrary;
 use rocscope_core::os::print_line;
-use rocscope_hsa_hooks::{Runtime, check, poller};
+use rocscope_hsa_hooks::{Runtime, check};
 use rocscope_hsa_sys::*;
 
-use crate::STEP_OF_7_2;
 use crate::packet::Packet;
-use crate::queues::Queue;
+use crate::queue::Queue;
+
+/// The steps of AMD's table whose intercept queue is faulty: from ROCm 7.2 to just before 10.0.
+const FAULTY_STEPS: Range<u32> = 8..18;
 
 thread_local! {
     /// The thread is inside [`ring`].
@@ -25,7 +28,7 @@ thread_local! {
 /// Says so once if this runtime's intercept queue is known to be faulty.
 pub(crate) fn warn_if_faulty(runtime: &Runtime) {
     static WARNED: Once = Once::new();
-    if runtime.amd.version.step_id >= STEP_OF_7_2 {
+    if FAULTY_STEPS.contains(&runtime.amd.version.step_id) {
         WARNED.call_once(|| {
             print_line(
                 "rocscope: this ROCr's intercept queue corrupts the heap when over 256 packets under one doorbell \
@@ -83,8 +86,8 @@ unsafe extern "C-unwind" fn on_packets(
     }
     .to_vec();
     guarded(|| {
-        let mut guard = queue.submission.lock();
-        let submission = guard.as_mut()?;
+        let mut launching = queue.lock();
+        let submission = launching.as_mut()?;
         for (index, packet) in (first_index..).zip(&mut packets) {
             submission.intercept(index, Packet::of_copy(packet));
         }
@@ -112,8 +115,5 @@ pub(crate) fn ring(queue: &Queue, real: impl Fn()) {
 }
 
 fn follow_up(queue: &Queue) {
-    guarded(|| {
-        queue.after_publishing(queue.submission.lock());
-        poller::wake();
-    });
+    guarded(|| queue.after_publishing(queue.lock()));
 }

@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_core::{NodeKind, Origin};
-use rocscope_hsa_hooks::{Runtime, attribute, timing};
-use rocscope_hsa_sys::hsa_agent_t;
+use rocscope_hsa_hooks::Runtime;
+use rocscope_hsa_hooks::timing::Span;
 use rocscope_plugin::{Dispatch, GraphNode, QueueInfo, Reason};
 
 use crate::blit::Copies;
@@ -20,7 +20,7 @@ static LAST_DISPATCH_ID: AtomicU64 = AtomicU64::new(0);
 pub(crate) struct Kernel {
     pub(crate) origin: Origin,
     pub(crate) dispatch_id: u64,
-    kernel_id: u64,
+    pub(crate) kernel_id: u64,
     /// Counts the launches of its kernel.
     pub(crate) launch_number: u64,
     graph: GraphNode,
@@ -100,36 +100,16 @@ impl Kernel {
 
     /// Runs the completion callbacks and writes the records. The caller holds no lock.
     #[inline]
-    pub(crate) fn finish(
-        self,
-        runtime: &Runtime,
-        agent: hsa_agent_t,
-        queue: &QueueInfo,
-        ticks: Result<[u64; 2], Reason>,
-        seen_ns: u64,
-    ) {
+    pub(crate) fn finish(self, runtime: &Runtime, queue: &QueueInfo, span: &Span) {
         let mut dispatch = self.dispatch(queue);
         let Self { mut origin, copy, .. } = self;
-        dispatch.enqueue_ns = origin.time_ns();
-        let raw = ticks.and_then(|ticks| to_ns(runtime, agent, ticks).ok_or(Reason::NO_TIMES));
-        let judged = timing::judge(runtime, DOMAIN, raw, dispatch.enqueue_ns, seen_ns);
-        (dispatch.timing, [dispatch.raw_start_ns, dispatch.raw_end_ns]) =
-            (judged.timing, judged.raw_ns);
+        let judged = span.conclude(runtime, DOMAIN);
+        dispatch.enqueue_ns = span.enqueue_ns();
+        dispatch.timing = judged.timing;
+        [dispatch.raw_start_ns, dispatch.raw_end_ns] = judged.raw_ns;
         origin.finish(COMPLETE, judged.times_ns, &dispatch);
         if let Some(copies) = copy {
             copies.finish(runtime, &mut origin, &dispatch, judged.times_ns);
         }
     }
-}
-
-/// The runtime converts to the driver's system clock, which is `CLOCK_BOOTTIME` in nanoseconds.
-fn to_ns(runtime: &Runtime, agent: hsa_agent_t, [start, end]: [u64; 2]) -> Option<[u64; 2]> {
-    let convert = runtime.amd.hsa_amd_profiling_convert_tick_to_system_domain_fn?;
-    let convert = |tick: u64| {
-        // SAFETY: the function writes one word.
-        attribute::<u64>(|into| (tick != 0).then(|| unsafe { convert(agent, tick, into.cast()) }))
-    };
-    // The end goes first: it may make the runtime measure its clocks anew, and both must use one measure.
-    let end = convert(end)?;
-    Some([convert(start)?, end])
 }

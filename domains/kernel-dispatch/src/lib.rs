@@ -4,17 +4,34 @@
 //! then. When it rings the doorbell, each finished packet that has no completion signal is lent one,
 //! in place; only then does the real write index move, so the GPU cannot have fetched the packet.
 //! The times are read off the signals later, in batches.
+//!
+//! Each module knows only those below it:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `hooks` | stand in for HSA's functions |
+//! | `queues` | find a queue by its address, and go through those that have work |
+//! | `intercept` | the second way to reach a queue's packets |
+//! | `queue` | joins the two sides of one queue |
+//! | `submit`, `harvest` | the launching side and the harvesting side |
+//! | `post_mortem` | what those two show to `rocscope status` |
+//! | `in_flight`, `kernel` | a packet on its way from the one side to the other |
+//! | `packet`, `pool`, `recent` | the ring, the signals to lend, and the kernels' definitions |
 
+mod active_set;
+mod address_map;
 mod blit;
 mod brief_lock;
 mod filter;
 mod harvest;
 mod hooks;
+mod in_flight;
 mod intercept;
 mod kernel;
-mod oldest;
 mod packet;
 mod pool;
+mod post_mortem;
+mod queue;
 mod queues;
 mod recent;
 mod submit;
@@ -26,6 +43,8 @@ use rocscope_core::{Domain, RuntimeTable};
 use rocscope_hsa_hooks::{Tables, runtime};
 use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation};
 
+use crate::queues::Queues;
+
 const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::KernelDispatch;
 const ENQUEUE: Operation = KernelDispatchOp::Enqueue.operation();
 const COMPLETE: Operation = KernelDispatchOp::Complete.operation();
@@ -35,9 +54,6 @@ const COPY: Operation = MemoryOp::Copy.operation();
 
 /// Scratch events refer to the queues that are defined here.
 const NEED_QUEUES: [Operation; 3] = [COMPLETE, COPY, MemoryOp::ScratchAllocate.operation()];
-
-/// The step version of AMD's extension table in ROCr 7.2.
-const STEP_OF_7_2: u32 = 8;
 
 /// The domain.
 pub struct KernelDispatch;
@@ -60,6 +76,8 @@ impl Domain for KernelDispatch {
                 if runtime.tracer.settings.switches.contains(Switches::INTERCEPT_QUEUES) {
                     intercept::warn_if_faulty(runtime);
                 }
+                // The launch path is then sure to find them made.
+                Queues::of(runtime);
                 hooks::install(&tables);
             }
         }
@@ -67,12 +85,12 @@ impl Domain for KernelDispatch {
 
     fn detach(&self, table: &str) {
         if let Some(runtime) = runtime().filter(|_| table == rocscope_hsa_hooks::TABLE) {
-            queues::all().for_each(|queue| queue.close(runtime, || ()));
+            Queues::of(runtime).close_all(runtime);
             pool::destroy(runtime);
         }
     }
 
     fn collect(&self, deadline: Instant) -> u64 {
-        runtime().map_or(0, |runtime| harvest::all_finished(runtime, deadline))
+        runtime().map_or(0, |runtime| Queues::of(runtime).collect(runtime, deadline))
     }
 }

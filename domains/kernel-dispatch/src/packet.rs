@@ -8,6 +8,18 @@ use rocscope_plugin::{Dim3, Dispatch};
 
 /// The format, in a vendor packet's third byte, of the one that runs PM4 commands.
 const VENDOR_PM4: u32 = 1;
+/// The format of the extended dispatch, by which HIP launches every kernel on gfx1250. It has the
+/// fields of a dispatch in their places, except for the grid.
+const VENDOR_EXTENDED_DISPATCH: u32 = 3;
+
+/// A signal is aligned to 64 bytes, and a packet may carry hints in the low bits of its handle.
+const HINTS: u64 = 0x3f;
+/// With this hint the signal is aligned to 1,024 bytes, and there are [`WIDE_HINTS`].
+const HAS_WIDE_HINTS: u64 = 1;
+const WIDE_HINTS: u64 = 0x3ff;
+/// Two of the hints say whether to take timestamps. With neither, the queue's setting decides.
+const TIMESTAMP_HINTS: u64 = 0x30;
+const NO_TIMESTAMPS: u64 = 0x20;
 
 // Every packet has its completion signal where a dispatch has.
 const _: () = assert!(size_of::<hsa_kernel_dispatch_packet_t>() == 64);
@@ -33,6 +45,19 @@ pub(crate) struct Sizes {
 }
 
 impl Sizes {
+    /// In place of the grid, an extended dispatch has the counts of its clusters in 32, 16 and 16 bits,
+    /// and then a cluster's size in workgroups in a byte each.
+    fn of_extended_dispatch(self) -> Self {
+        let [clusters_x, clusters_y_and_z, cluster_size] = self.grid;
+        let clusters = [clusters_x, clusters_y_and_z & 0xffff, clusters_y_and_z >> 16];
+        let cluster_size = cluster_size.to_le_bytes();
+        let work_items = |axis: usize| {
+            let in_a_cluster = u32::from(cluster_size[axis]) * u32::from(self.workgroup[axis]);
+            clusters[axis].saturating_mul(in_a_cluster)
+        };
+        Self { grid: std::array::from_fn(work_items), ..self }
+    }
+
     pub(crate) fn write_to(self, dispatch: &mut Dispatch) {
         let dim3 = |[x, y, z]: [u32; 3]| Dim3 { x, y, z };
         dispatch.grid_work_items = dim3(self.grid);
@@ -87,12 +112,31 @@ impl Packet {
         Self { memory, header: unsafe { memory.cast::<u16>().read() } }
     }
 
+    /// Lets `edit` work on a copy, and writes that back if it has changed. This is for a ring in device
+    /// memory, where it makes one trip over the bus each way.
+    pub(crate) fn edit_as_a_whole(self, edit: impl FnOnce(Self)) {
+        // SAFETY: neither its writer nor the GPU is using the packet.
+        let mut copy = unsafe { self.memory.read() };
+        let signal_before = copy.completion_signal.handle;
+        edit(Self::of_copy(&mut copy));
+        if copy.completion_signal.handle != signal_before {
+            // SAFETY: as above. The fence is part of every x86-64, and drains the write-combining buffers.
+            unsafe {
+                self.memory.write(copy);
+                std::arch::x86_64::_mm_sfence();
+            }
+        }
+    }
+
     #[inline]
     pub(crate) fn kind(&self) -> Kind {
         // SAFETY: the byte is in the packet.
         let vendor_format = || u32::from(unsafe { self.memory.cast::<u8>().add(2).read() });
-        match u32::from(self.header & 0xff) {
+        match self.packet_type() {
             HSA_PACKET_TYPE_KERNEL_DISPATCH => Kind::Dispatch,
+            HSA_PACKET_TYPE_VENDOR_SPECIFIC if vendor_format() == VENDOR_EXTENDED_DISPATCH => {
+                Kind::Dispatch
+            }
             HSA_PACKET_TYPE_BARRIER_AND
             | HSA_PACKET_TYPE_BARRIER_OR
             | HSA_PACKET_TYPE_AGENT_DISPATCH => Kind::Other,
@@ -111,9 +155,22 @@ impl Packet {
         self.header >> HSA_PACKET_HEADER_BARRIER & 1 != 0
     }
 
+    /// Its completion signal, without any hints.
     #[inline]
     pub(crate) fn signal(&self) -> Option<hsa_signal_t> {
-        Some(self.body().completion_signal).filter(|signal| signal.handle != 0)
+        let hinted = self.body().completion_signal.handle;
+        let hints = if hinted & HAS_WIDE_HINTS == 0 { HINTS } else { WIDE_HINTS };
+        Some(hsa_signal_t { handle: hinted & !hints }).filter(|signal| signal.handle != 0)
+    }
+
+    /// Takes away a hint that would keep the GPU from timing the packet. The GPU is free to ignore any
+    /// hint, so no program can depend on that one.
+    #[inline]
+    pub(crate) fn allow_timestamps(&mut self) {
+        let hinted = self.body().completion_signal.handle;
+        if hinted & TIMESTAMP_HINTS == NO_TIMESTAMPS {
+            self.set_signal(hsa_signal_t { handle: hinted & !TIMESTAMP_HINTS });
+        }
     }
 
     #[inline]
@@ -134,12 +191,19 @@ impl Packet {
     #[inline]
     pub(crate) fn sizes(&self) -> Sizes {
         let body = self.body();
-        Sizes {
+        let sizes = Sizes {
             workgroup: [body.workgroup_size_x, body.workgroup_size_y, body.workgroup_size_z],
             grid: [body.grid_size_x, body.grid_size_y, body.grid_size_z],
             private_segment: body.private_segment_size,
             group_segment: body.group_segment_size,
-        }
+        };
+        let is_extended = self.packet_type() == HSA_PACKET_TYPE_VENDOR_SPECIFIC;
+        if is_extended { sizes.of_extended_dispatch() } else { sizes }
+    }
+
+    #[inline]
+    fn packet_type(&self) -> hsa_packet_type_t {
+        u32::from(self.header & 0xff)
     }
 
     #[inline]

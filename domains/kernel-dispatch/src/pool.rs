@@ -5,11 +5,11 @@
 //! empties the stock it makes a few more, which for this kind takes no system call but to grow the
 //! runtime's own pool.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use rocscope_core::os::lock;
 use rocscope_hsa_hooks::signals::RawSignal;
-use rocscope_hsa_hooks::{Runtime, attribute};
+use rocscope_hsa_hooks::{ProcessLocal, Runtime, attribute};
 use rocscope_hsa_sys::{HSA_AMD_SIGNAL_AMD_GPU_ONLY, hsa_signal_t};
 
 /// Signals move between the stock and the queues this many at a time.
@@ -17,13 +17,17 @@ const HANDFUL: usize = 64;
 /// More than a thread can launch between two rounds of harvesting.
 const STOCK: usize = 2048;
 
+#[derive(Default)]
 struct Pool {
     free: Vec<RawSignal>,
     /// The runtime is up, and has a queue that is traced.
     is_open: bool,
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { free: Vec::new(), is_open: false });
+fn pool(runtime: &Runtime) -> MutexGuard<'static, Pool> {
+    static POOL: ProcessLocal<Mutex<Pool>> = ProcessLocal::new();
+    lock(POOL.of(runtime))
+}
 
 impl Pool {
     /// Returns whether it made any.
@@ -47,14 +51,14 @@ impl Pool {
 }
 
 pub(crate) fn open(runtime: &Runtime) {
-    lock(&POOL).is_open = true;
+    pool(runtime).is_open = true;
     restock(runtime);
 }
 
 /// Makes signals until the stock is full.
 pub(crate) fn restock(runtime: &Runtime) {
     loop {
-        let mut pool = lock(&POOL);
+        let mut pool = pool(runtime);
         if pool.free.len() >= STOCK || !pool.make_handful(runtime) {
             return;
         }
@@ -64,7 +68,7 @@ pub(crate) fn restock(runtime: &Runtime) {
 /// Moves some signals to a queue's own list, unless none can be made.
 #[cold]
 pub(crate) fn take_handful(runtime: &Runtime, into: &mut Vec<RawSignal>) {
-    let mut pool = lock(&POOL);
+    let mut pool = pool(runtime);
     if pool.free.is_empty() {
         pool.make_handful(runtime);
     }
@@ -72,20 +76,27 @@ pub(crate) fn take_handful(runtime: &Runtime, into: &mut Vec<RawSignal>) {
     into.extend(pool.free.drain(keep..));
 }
 
-/// Takes back signals that no packet is using.
-pub(crate) fn give_back(signals: &mut Vec<RawSignal>) {
+/// Takes back the signals of packets that have finished.
+pub(crate) fn give_back(runtime: &Runtime, signals: &mut Vec<RawSignal>) {
+    signals.iter().for_each(|signal| signal.rearm());
+    give_back_unused(runtime, signals);
+}
+
+/// Takes back signals that were never lent. It does not touch them, as the runtime may be gone.
+pub(crate) fn give_back_unused(runtime: &Runtime, signals: &mut Vec<RawSignal>) {
     if !signals.is_empty() {
-        signals.iter().for_each(|signal| signal.rearm());
-        lock(&POOL).free.append(signals);
+        pool(runtime).free.append(signals);
     }
 }
 
-/// The runtime is about to shut down, and every queue is closed.
+/// The runtime is shutting down, and every queue is closed. If it is gone, so are the signals.
 pub(crate) fn destroy(runtime: &Runtime) {
-    let mut pool = lock(&POOL);
-    pool.is_open = false;
-    for signal in pool.free.drain(..) {
-        // SAFETY: the signal is ours, and no packet has it.
-        runtime.core.hsa_signal_destroy_fn.map(|destroy| unsafe { destroy(signal.handle()) });
-    }
+    let Pool { free, .. } = std::mem::take(&mut *pool(runtime));
+    let Some(destroy) = runtime.core.hsa_signal_destroy_fn else { return };
+    runtime.while_up(|| {
+        for signal in free {
+            // SAFETY: the signal is ours, and no packet has it.
+            unsafe { destroy(signal.handle()) };
+        }
+    });
 }

@@ -14,6 +14,8 @@ use rocscope_core::{Domain, RuntimeTable};
 use rocscope_hsa_hooks::{Tables, runtime};
 use rocscope_plugin::{KernelDispatchOp, MemoryOp};
 
+use crate::copies::InFlight;
+
 const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::Memory;
 
 /// The domain.
@@ -51,12 +53,12 @@ impl Domain for Memory {
 
     fn detach(&self, table: &str) {
         if let Some(runtime) = runtime().filter(|_| table == rocscope_hsa_hooks::TABLE) {
-            copies::abandon_all(runtime);
+            InFlight::of(runtime).abandon_all(runtime);
             allocations::forget_all();
         }
     }
 
     fn collect(&self, deadline: Instant) -> u64 {
-        runtime().map_or(0, |runtime| copies::collect(runtime, deadline))
+        runtime().map_or(0, |runtime| InFlight::of(runtime).collect(runtime, deadline))
     }
 }

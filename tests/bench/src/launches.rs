@@ -50,6 +50,25 @@ pub(crate) fn in_bursts() -> Result<Operation> {
     Ok(Box::new(move |count| launcher.bursts(count, 1, || launcher.launch(0, 1))))
 }
 
+/// Gives the process this many hardware queues, each of which has been used, and returns a launcher
+/// on the last of them.
+fn last_of(queues: usize) -> Result<Launcher> {
+    let used = || {
+        let launcher = Launcher::new()?;
+        launcher.launch(0, 1)?;
+        launcher.stream.synchronize().map(|()| launcher)
+    };
+    for _ in 1..queues {
+        std::mem::forget(used()?);
+    }
+    used()
+}
+
+pub(crate) fn among_queues(queues: usize) -> Result<Operation> {
+    let launcher = last_of(queues)?;
+    Ok(Box::new(move |count| launcher.bursts(count, 1, || launcher.launch(0, 1))))
+}
+
 pub(crate) fn in_graphs() -> Result<Operation> {
     let launcher = Launcher::new()?;
     let nodes = || (0..GRAPH_NODES).try_for_each(|_| launcher.launch(0, 1));

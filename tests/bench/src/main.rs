@@ -34,6 +34,8 @@ fn prepare(name: &str) -> Result<Operation> {
         "distinct-ranges" => calls::distinct_ranges(),
         "range-on-new-thread" => calls::range_on_new_thread(),
         "launch" => launches::in_bursts(),
+        "launch-among-4-queues" => launches::among_queues(4),
+        "launch-among-256-queues" => launches::among_queues(256),
         "graph-node" => launches::in_graphs(),
         "launch-and-wait" => launches::each_waited_for(),
         "launch-unwaited" => launches::never_waited_for(),

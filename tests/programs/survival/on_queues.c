@@ -90,6 +90,39 @@ static void dies(void) {
     for (;;) pause();
 }
 
+/* BEFORE AFTER ENDING: launches that many quick kernels, one that never ends, and that many more, and
+ * dies at once. With `copy` it asks for a copy that never starts instead. */
+static void dies_at_once(void) {
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    hsa_queue_t *queue = new_queue();
+    run(queue, dispatch("slow", BARRIER_BIT));
+    uint64_t quick = kernel("quick"), endless = kernel("endless"), later = kernel("unlisted");
+    hsa_signal_t never = new_signal(), done = new_signal();
+    if (!strcmp(arguments[2], "copy")) {
+        char *memory;
+        OK(hsa_amd_memory_lock(aligned_alloc(4096, 8192), 8192, &gpu, 1, (void **)&memory));
+        OK(hsa_amd_memory_async_copy(memory + 4096, gpu, memory, cpu, 1234, 1, &never, done));
+        abort();
+    }
+    for (int i = 0; i < atoi(arguments[0]); i++) submit(queue, of_width(quick, 1, NO_SIGNAL));
+    submit(queue, of_width(endless, 2, NO_SIGNAL));
+    for (int i = 0; i < atoi(arguments[1]); i++) submit(queue, of_width(later, 3, NO_SIGNAL));
+    if (!strcmp(arguments[2], "kill")) kill(getpid(), SIGKILL);
+    abort();
+}
+
+/* Some kernels finish, and the next one faults, with more behind it. */
+static void faults_amid_others(void) {
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    packet_t packets[21];
+    for (int i = 0; i < 21; i++) packets[i] = of_width(kernel(i < 10 ? "quick" : "slow"), 1, NO_SIGNAL);
+    hsa_signal_t unmapped = {(uint64_t)memset(aligned_alloc(64, 64), 0, 64)};
+    ((amd_signal_t *)unmapped.handle)->value = 1;
+    packets[10] = of_width(kernel("unlisted"), 1, unmapped);
+    submit_all(new_queue(), packets, 21);
+    for (;;) pause();
+}
+
 /* Launches 50 kernels, and makes no call after them. */
 static void never_waits(void) {
     hsa_queue_t *queue = new_queue();
@@ -136,6 +169,8 @@ int main(int argc, char **argv) {
     start(argv[2]);
 #define SCENARIO(name) if (!strcmp(argv[1], #name)) return name(), 0
     SCENARIO(dies);
+    SCENARIO(dies_at_once);
+    SCENARIO(faults_amid_others);
     SCENARIO(never_waits);
     SCENARIO(stuck_rank);
     SCENARIO(serves);

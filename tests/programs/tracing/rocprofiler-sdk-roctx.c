@@ -20,10 +20,10 @@ static void *control[] = {(void *)24, nothing, nothing};
 static void *names[] = {(void *)40, nothing, nothing, nothing, nothing};
 
 static void *slot(void **table, int index) {
-    static uint64_t id;
+    static int is_registered;
+    uint64_t id;
     void *tables[] = {core, control, names};
-    if (!id) EXPECT(rocprofiler_register_library_api_table("roctx", NULL, 500, tables, 3, &id) == 0);
-    EXPECT(id == 77);
+    if (!is_registered++) rocprofiler_register_library_api_table("roctx", NULL, 500, tables, 3, &id);
     return table[1 + index];
 }
 

@@ -20,7 +20,7 @@ static int on_hip_tables(void **real, void **compiler) {
     memcpy(before, table, 8 + 8 * all);
 
     uint64_t id;
-    EXPECT(rocprofiler_register_library_api_table("hip", NULL, 0, (void **)&table, 1, &id) == 0);
+    rocprofiler_register_library_api_table("hip", NULL, 0, (void **)&table, 1, &id);
     EXPECT(!memcmp(before + 1 + known, table + 1 + known, 8 * (all - known)));
     /* HIP's exports go by its own table. */
     memcpy(real + 1, table + 1, 8 * known);

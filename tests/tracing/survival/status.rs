@@ -16,6 +16,9 @@ pub(super) fn status_with(folder: impl AsRef<Path>, flags: &str, parts: &[&str])
     eventually(|| {
         let run = rocscope_in(&folder, &format!("status rocscope-out {flags}")).run();
         let status = without_durations(&run.stdout);
+        if status.contains(": running") && status.contains("not checked since its launch") {
+            return Err(format!("it has not settled\n{run}"));
+        }
         let lacking = parts.iter().find(|part| !status.contains(**part));
         lacking.map_or(Ok(status), |part| Err(format!("no {part:?}\n{run}")))
     })
@@ -61,6 +64,43 @@ fn a_kernel_that_never_ends_on_one_of_eight_gpus_is_named_live_and_dead_and_the_
     let dead = status_with(&folder, "", &parts);
     assert!(dead.lines().next().unwrap().ends_with(": died"), "{dead}");
     assert!(told.contains(&dead), "{told}");
+}
+
+/// The status after a scenario of `on_queues.c` has died.
+fn status_after(scenario: &str, arguments: &str) -> (String, Stored) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut launcher = rocscope_in(&folder, "run --simulate");
+    launcher.env(KERNEL_TIMES_VARIABLE, "endless=forever,*=2us");
+    let run = launcher.launching(&on_queues(scenario, arguments)).run();
+    assert!(!run.status.success(), "{run}");
+    (status_with(&folder, "", &[": died"]), Stored::only(&folder))
+}
+
+#[test]
+fn a_kernel_that_was_launched_just_before_a_death_is_named_and_one_that_was_waited_for_is_not() {
+    for arguments in ["0 0 abort", "0 0 kill", "5 0 abort", "0 5 abort", "20 20 kill"] {
+        let (status, stored) = status_after("dies_at_once", arguments);
+        assert!(status.contains("launch 1 of endless"), "{arguments}\n{status}");
+        assert!(!status.contains("of slow"), "{arguments}\n{status}");
+        assert_eq!(status.matches("is unfinished").count(), 1, "{arguments}\n{status}");
+        let unfinished =
+            stored.unfinished.iter().map(|open| open.as_record().payload::<Dispatch>());
+        assert_eq!(unfinished.flatten().count(), 1, "{arguments}");
+    }
+}
+
+#[test]
+fn a_copy_that_was_asked_for_just_before_a_death_is_named() {
+    let (status, _) = status_after("dies_at_once", "0 0 copy");
+    assert!(status.contains("Copies: 1234 bytes"), "{status}");
+}
+
+#[test]
+fn after_a_gpu_fault_the_oldest_unfinished_kernel_is_the_one_that_faulted() {
+    let (status, stored) = status_after("faults_amid_others", "");
+    assert!(status.contains("launch 1 of unlisted is unfinished"), "{status}");
+    assert!(status.contains("launched after it: launch 10 of slow\n"), "{status}");
+    assert_eq!(stored.of(KernelDispatchOp::Complete).count(), 10);
 }
 
 #[test]

@@ -21,11 +21,14 @@ fn suffering(faults: &str) -> impl Iterator<Item = Trace> {
     })
 }
 
-/// Asserts that each kernel has possible times, keeps those that the GPU gave, and is flagged just
-/// if the two differ. Returns how many are.
+/// Asserts that each kernel has possible times that follow the last one's, keeps those that the GPU
+/// gave, and is flagged just if the two differ. Returns how many are.
 fn repairs(trace: &Trace) -> u64 {
     let dispatches = trace.dispatches();
     let journal: HashMap<_, _> = trace.executed.iter().map(|row| (row.grid[0], row)).collect();
+    for pair in trace.kernels.windows(2) {
+        assert!(pair[0].end <= pair[1].start, "{pair:?}");
+    }
     let mut repairs = 0;
     for kernel in &trace.kernels {
         let (dispatch, row) = (&dispatches[&kernel.dispatch], journal[&kernel.width]);
@@ -61,10 +64,24 @@ fn reversed_times_are_turned_round() {
 }
 
 #[test]
-fn overlapping_times_are_kept_unless_they_precede_the_launch() {
+fn overlaps_that_the_barrier_bit_rules_out_are_cut_and_flagged() {
     for trace in suffering("overlapping") {
         let falsified = trace.executed.iter().filter(|row| !row.falsified.is_empty()).count();
-        assert!(falsified > 300 && repairs(&trace) <= falsified as u64);
+        assert!(falsified > 300 && repairs(&trace) == falsified as u64);
+        for (kernel, row) in trace.kernels.iter().zip(&trace.executed) {
+            assert!(kernel.end.abs_diff(row.end.unwrap()) <= TOLERANCE_NS, "{kernel:?}\n{row:?}");
+        }
+    }
+}
+
+#[test]
+fn a_clock_that_lags_leaves_kernels_their_order_and_their_durations() {
+    for trace in suffering("drift").chain(suffering("offset")) {
+        assert!(repairs(&trace) > 0);
+        for (kernel, row) in trace.kernels.iter().zip(&trace.executed) {
+            let error = (kernel.end - kernel.start).abs_diff(row.duration().unwrap());
+            assert!(error <= 100, "{kernel:?}\n{row:?}");
+        }
     }
 }
 

@@ -1,29 +1,25 @@
 //! The tables of other releases, made from the real ones: shorter, longer, reordered or absent.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use rocscope_plugin::{Domain, Reason};
-use rocscope_tests::{Finished, Program, program, rocm};
+use rocscope_tests::{Finished, program, rocm};
 
 use super::traced;
 use crate::calls::assert_opened_hip_is_traced;
 use crate::queue_method::{Method, WARNING};
+use crate::register::{opening_hip, registering};
 use crate::trace::Trace;
-use crate::traced::{Traced, hsa};
+use crate::traced::hsa;
 
 const HIP: &str = "libamdhip64.so";
 
-/// A library that hands tables to the stand-in for rocprofiler-register.
-fn registering(source: &str) -> PathBuf {
-    let register = Program::new("tracing/rocprofiler-register.c").shared_library().build();
-    let library = Program::new(source).shared_library().flag("-Wl,--no-as-needed");
-    library.flag(register.to_str().unwrap()).build()
-}
-
 fn on_hsa(release: &str, scenario: &str, flags: &str) -> (Finished, Trace) {
     let traced = hsa(scenario).env("HSA_TOOLS_LIB", registering("ways_in/other_hsa.c"));
+    // The table has to be changed before the tracer sees it.
+    let traced = traced.env("HSA_TOOLS_DISABLE_REGISTER", "1");
     traced.env("RELEASE", release).flags(flags).pass()
 }
 
@@ -58,13 +54,27 @@ fn an_hsa_table_of_another_major_version_is_left_alone_and_named_once() {
 }
 
 #[test]
+fn a_runtime_with_a_later_step_is_traced_and_named() {
+    let (run, trace) = on_hsa("later", "one_kernel", "");
+    trace.assert_matches_journal();
+    assert!(run.stderr.contains(&format!("{}: 1", Reason::NEWER_RUNTIME)), "{run}");
+}
+
+#[test]
+fn a_runtime_that_has_precise_timestamps_is_asked_for_them() {
+    let (run, trace) = on_hsa("10.2", "one_kernel", "");
+    assert_eq!(run.stdout, "precise timestamps\n");
+    assert_eq!(trace.noted(Reason::NEWER_RUNTIME), 0);
+}
+
+#[test]
 fn the_intercept_method_warns_once_on_the_table_of_7_2() {
     let (run, _) = on_hsa("7.2", "restart", Method::Intercept.flag());
     assert_eq!(run.stderr.matches(WARNING).count(), 1, "{run}");
 }
 
 fn on_hip_table(slots: u32) -> Trace {
-    let traced = Traced::new(program("tracing/open_hip.c")).env("SLOTS", slots.to_string());
+    let traced = opening_hip().env("SLOTS", slots.to_string());
     traced.env("LD_PRELOAD", registering("ways_in/other_hip.c")).pass().1
 }
 

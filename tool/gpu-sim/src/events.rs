@@ -5,7 +5,7 @@
 
 #![forbid(unsafe_code)]
 
-use std::sync::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex, OnceLock};
 use std::time::Duration;
 
 use crate::errno::Errno;
@@ -14,9 +14,26 @@ use crate::errno::Errno;
 const SIGNAL_IDS: std::ops::Range<usize> = 1..4096;
 const OTHER_IDS: std::ops::Range<usize> = 4096..8192;
 
+/// What sets an event.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Signal,
+    MemoryFault,
+    #[default]
+    Other,
+}
+
+/// An access to memory that a GPU has not been given.
+#[derive(Clone, Copy)]
+pub(crate) struct MemoryFault {
+    pub(crate) address: u64,
+    pub(crate) kfd_id: u32,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Event {
     exists: bool,
+    kind: Kind,
     auto_reset: bool,
     is_set: bool,
     waiters: u32,
@@ -33,23 +50,28 @@ pub(crate) struct Awaited {
 pub(crate) struct Events {
     events: Mutex<Vec<Event>>,
     changed: Condvar,
+    fault: OnceLock<MemoryFault>,
 }
 
 impl Events {
     pub(crate) fn new() -> Self {
-        Self { events: Mutex::new(vec![Event::default(); OTHER_IDS.end]), changed: Condvar::new() }
+        Self {
+            events: Mutex::new(vec![Event::default(); OTHER_IDS.end]),
+            changed: Condvar::new(),
+            fault: OnceLock::new(),
+        }
     }
 
     pub(crate) fn is_signal(id: u32) -> bool {
         SIGNAL_IDS.contains(&(id as usize))
     }
 
-    pub(crate) fn create(&self, for_signal: bool, auto_reset: bool) -> Result<u32, Errno> {
+    pub(crate) fn create(&self, kind: Kind, auto_reset: bool) -> Result<u32, Errno> {
         let mut events = self.events.lock().unwrap();
-        let id = if for_signal { SIGNAL_IDS } else { OTHER_IDS }
+        let id = if kind == Kind::Signal { SIGNAL_IDS } else { OTHER_IDS }
             .find(|&id| !events[id].exists && events[id].waiters == 0)
             .ok_or(Errno(libc::ENOSPC))?;
-        events[id] = Event { exists: true, auto_reset, age: 1, ..Event::default() };
+        events[id] = Event { exists: true, kind, auto_reset, age: 1, ..Event::default() };
         Ok(id as u32)
     }
 
@@ -58,6 +80,26 @@ impl Events {
             event.is_set = !(event.auto_reset && event.waiters > 0);
             event.age += 1;
         })
+    }
+
+    /// Sets the events on which the runtime waits for memory faults.
+    pub(crate) fn raise(&self, fault: MemoryFault) {
+        self.fault.get_or_init(|| fault);
+        for id in OTHER_IDS.map(|id| id as u32).filter(|id| self.fault_of(*id).is_some()) {
+            // The runtime may have destroyed the event since.
+            let _ = self.set(id);
+        }
+    }
+
+    /// The fault that this event tells of, if it is of that kind and there has been one.
+    pub(crate) fn fault_of(&self, id: u32) -> Option<MemoryFault> {
+        let fault = *self.fault.get()?;
+        let events = self.events.lock().unwrap();
+        (events.get(id as usize)?.kind == Kind::MemoryFault).then_some(fault)
+    }
+
+    pub(crate) fn has_fault(&self) -> bool {
+        self.fault.get().is_some()
     }
 
     pub(crate) fn reset(&self, id: u32) -> Result<(), Errno> {

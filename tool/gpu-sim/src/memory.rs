@@ -18,7 +18,7 @@ use crate::gpu::{Gpu, VRAM_BYTES};
 #[derive(Debug, thiserror::Error)]
 #[error("memory access fault at {address:#x} ({bytes} bytes)")]
 pub(crate) struct PageFault {
-    address: u64,
+    pub(crate) address: u64,
     bytes: u64,
 }
 

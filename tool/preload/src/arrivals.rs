@@ -86,7 +86,7 @@ unsafe fn attach_hsa(table: RuntimeTable) {
     if UNTRACED_HSA.load(Relaxed) == address {
         return;
     }
-    if rocscope_hsa_hooks::runtime().is_some() {
+    if !rocscope_hsa_hooks::life::is_new_life() {
         if TRACED_HSA.load(Relaxed) != address {
             UNTRACED_HSA.store(address, Relaxed);
             note(Domain::Hsa, Reason::UNTRACED_COPY_OF_RUNTIME);

@@ -42,10 +42,23 @@ unsafe extern "C" fn OnLoad(
     if let Some(address) = NonNull::new(table) {
         // SAFETY: it is ROCr's table, and the runtime is not open to other threads yet.
         guarded_cold(|| unsafe {
-            attach(RuntimeTable { name: rocscope_hsa_hooks::TABLE, address })
+            attach(RuntimeTable { name: rocscope_hsa_hooks::TABLE, address });
+            rocscope_hsa_hooks::life::expect_on_unload(address);
         });
     }
     true
+}
+
+/// ROCr calls this inside the last `hsa_shut_down`, if it has called `OnLoad`.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn OnUnload() {
+    std::arch::naked_asm!("mov rdi, [rsp]", "jmp {}", sym on_unload)
+}
+
+/// The caller tells the ROCr that is traced from a second copy.
+extern "C" fn on_unload(caller: usize) {
+    guarded(|| rocscope_hsa_hooks::life::on_unload(caller));
 }
 
 type Register = unsafe extern "C" fn(

@@ -25,7 +25,7 @@ pub struct Standing {
     pub now_ns: u64,
     /// By id, the threads that are alive or have left a range open.
     pub threads: BTreeMap<u32, ThreadStanding>,
-    /// The oldest unfinished packets of each queue, and the oldest copy.
+    /// The oldest unfinished packets of each queue, the oldest copy, and what was launched after those.
     pub work: Vec<(OwnedRecord, Backlog)>,
 }
 

@@ -3,30 +3,29 @@
 //! Whoever rings the doorbell publishes other threads' packets too, and with a full queue may do so
 //! long after they were launched. So a packet's origin is saved by its index, when that is taken.
 
+mod hold;
 mod prepare;
+mod watchdog;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
 use rocscope_core::os::prepare_to_write;
-use rocscope_core::{GraphLaunch, Origin};
+use rocscope_core::{GraphLaunch, Origin, read_back};
 use rocscope_hsa_hooks::Runtime;
 use rocscope_hsa_hooks::signals::RawSignal;
 use rocscope_hsa_sys::{hsa_agent_t, hsa_queue_t};
 use rocscope_plugin::{GraphNode, QueueInfo, Reason};
 
-use crate::harvest::{FIRST_ROOM, InFlight};
+use self::hold::ReadBack;
+use self::watchdog::Watchdog;
+use crate::in_flight::{FIRST_ROOM, InFlight};
 use crate::kernel::Kernel;
 use crate::packet::{self, Kind, Packet};
+use crate::post_mortem::LatestLaunches;
 use crate::recent::RecentKernels;
-use crate::{DOMAIN, STEP_OF_7_2, blit, pool};
-
-/// A packet that waits this many rounds of the watchdog, whole but with no doorbell, is stranded.
-const ROUNDS_TO_STRAND: u32 = 2;
-/// A thread may be held up between writing a packet and ringing. Only this many rescues with no
-/// ring in between show a program that writes the doorbell itself.
-const RESCUES_TO_GIVE_UP: u32 = 32;
+use crate::{DOMAIN, blit, pool};
 
 /// How a queue's packets reach us.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,16 +43,18 @@ struct Launch {
     indices: Range<u64>,
     origin: Origin,
     graph: Option<Arc<GraphLaunch>>,
+    read_back: ReadBack,
 }
 
 pub(crate) struct Submission {
     runtime: &'static Runtime,
     /// Null once the queue is being destroyed.
     hsa: *mut hsa_queue_t,
-    pub(crate) agent: hsa_agent_t,
-    pub(crate) info: QueueInfo,
-    pub(crate) references: u32,
-    pub(crate) method: Method,
+    agent: hsa_agent_t,
+    info: QueueInfo,
+    method: Method,
+    /// The ring is in a GPU's memory, where each read crosses the bus and stores are combined.
+    is_in_device_memory: bool,
     /// The write index as the program sees it.
     reserved: u64,
     /// The real one.
@@ -71,21 +72,17 @@ pub(crate) struct Submission {
     /// By index, the graph nodes of packets that had to be numbered before they could be published.
     early_nodes: BTreeMap<u64, GraphNode>,
     /// Published packets that the harvesting side has not taken over yet.
-    pub(crate) in_flight: Vec<InFlight>,
+    in_flight: Vec<InFlight>,
     /// How many of those it has not been told of.
-    pub(crate) uncounted: u64,
+    uncounted: u64,
     /// Kernels just published whose enqueue callbacks are to run once the lock is released.
-    pub(crate) to_announce: Vec<Kernel>,
+    to_announce: Vec<Kernel>,
     signals: Vec<RawSignal>,
     kernels: RecentKernels,
-    /// The watchdog's: the index that it last found waiting, for how many rounds, and its rescues.
-    waiting: (u64, u32),
-    rescues: u32,
+    latest: LatestLaunches,
+    watchdog: Watchdog,
     /// The ledger knows that some of this intercept queue's packets go untraced.
     has_raw_slots: bool,
-    /// After 7.2, HIP looks at a graph's last packet once it has rung. It would take a signal of ours
-    /// for its own, and not wait for the graph.
-    is_read_back: bool,
 }
 
 // SAFETY: an HSA queue may be used from any thread.
@@ -100,14 +97,15 @@ impl Submission {
         agent: hsa_agent_t,
         info: QueueInfo,
         method: Method,
+        is_in_device_memory: bool,
     ) -> Self {
         let mut submission = Self {
             runtime,
             hsa,
             agent,
             info,
-            references: 1,
             method,
+            is_in_device_memory,
             uncounted: 0,
             spare_graph: None,
             early_nodes: BTreeMap::new(),
@@ -121,15 +119,56 @@ impl Submission {
             to_announce: Vec::new(),
             signals: Vec::new(),
             kernels: RecentKernels::default(),
-            waiting: (0, 0),
-            rescues: 0,
+            latest: LatestLaunches::new(runtime),
+            watchdog: Watchdog::default(),
             has_raw_slots: false,
-            is_read_back: runtime.amd.version.step_id > STEP_OF_7_2,
         };
         // A cooperative queue may have been used before.
         submission.published = submission.real_write_index();
         submission.reserved = submission.published;
         submission
+    }
+
+    pub(crate) fn runtime(&self) -> &'static Runtime {
+        self.runtime
+    }
+
+    pub(crate) fn agent(&self) -> hsa_agent_t {
+        self.agent
+    }
+
+    pub(crate) fn info(&self) -> QueueInfo {
+        self.info
+    }
+
+    #[inline]
+    pub(crate) fn method(&self) -> Method {
+        self.method
+    }
+
+    /// How many packets have been published since the last call.
+    #[inline]
+    pub(crate) fn take_uncounted(&mut self) -> u64 {
+        std::mem::take(&mut self.uncounted)
+    }
+
+    /// Exchanges the list of published packets for an empty one.
+    pub(crate) fn swap_in_flight(&mut self, empty: &mut Vec<InFlight>) {
+        std::mem::swap(&mut self.in_flight, empty);
+    }
+
+    #[inline]
+    pub(crate) fn has_kernels_to_announce(&self) -> bool {
+        !self.to_announce.is_empty()
+    }
+
+    pub(crate) fn take_kernels_to_announce(&mut self) -> Vec<Kernel> {
+        std::mem::take(&mut self.to_announce)
+    }
+
+    /// The packets below this index have finished, so a post-mortem need not name them.
+    pub(crate) fn forget_launches_below(&mut self, index: u64) {
+        self.latest.forget_below(index);
     }
 
     #[inline]
@@ -155,7 +194,8 @@ impl Submission {
     #[inline(always)]
     pub(crate) fn move_to(&mut self, index: u64, origin: Option<Origin>) -> bool {
         if index <= self.reserved {
-            return self.move_back_to(index);
+            // A compare-and-swap that fails leaves the index where it is.
+            return index == self.reserved || self.move_back_to(index);
         }
         // For the next launch: the lock at its ring would wait for the stores to its packet.
         // SAFETY: the queue exists while it is held.
@@ -184,7 +224,8 @@ impl Submission {
             !launch.indices.is_empty()
         });
         self.batches.iter_mut().for_each(|batch| batch.end = batch.end.min(index));
-        (self.reserved, self.rung) = (index, self.rung.min(index));
+        self.reserved = index;
+        self.rung = self.rung.min(index);
         true
     }
 
@@ -194,7 +235,7 @@ impl Submission {
     /// It may have written its packet with non-temporal stores. Taking our lock has drained those.
     #[inline]
     pub(crate) fn ring(&mut self, value: u64) -> bool {
-        self.rescues = 0;
+        self.watchdog.hear_doorbell();
         let is_held = self.write_index().is_some();
         if is_held {
             let is_newest = value >= self.reserved.saturating_sub(1);
@@ -220,7 +261,10 @@ impl Submission {
         self.reserved = self.reserved.max(indices.end);
         if let Some(origin) = origin.filter(|_| !indices.is_empty()) {
             let graph = GraphLaunch::current(&mut self.spare_graph);
-            self.launches.push_back(Launch { indices, origin, graph });
+            // An intercept queue's packets are edited as copies, which the program never sees.
+            let reader = read_back::reader().filter(|_| self.is_held());
+            let read_back = reader.map_or(ReadBack::No, ReadBack::By);
+            self.launches.push_back(Launch { indices, origin, graph, read_back });
         }
     }
 
@@ -235,27 +279,6 @@ impl Submission {
         self.prepare(index, packet);
     }
 
-    /// One round of the watchdog, for programs that take slots by the API and ring in raw memory.
-    pub(crate) fn rescue_stranded(&mut self) {
-        if !self.has_waiting_slots() || self.write_index().is_none() {
-            return;
-        }
-        // Hardware may take the doorbell's value for the write index, and run the packet unseen.
-        if self.read_index().is_some_and(|read| read > self.published) {
-            return self.let_go();
-        }
-        let rounds = if self.waiting.0 == self.published { self.waiting.1 + 1 } else { 0 };
-        let is_whole = self.next_packet(self.reserved).is_some();
-        self.waiting = (self.published, if is_whole { rounds } else { 0 });
-        if self.waiting.1 >= ROUNDS_TO_STRAND {
-            self.publish(self.reserved);
-            self.rescues += 1;
-            if self.rescues >= RESCUES_TO_GIVE_UP {
-                self.let_go();
-            }
-        }
-    }
-
     /// The index of the next packet that the GPU will fetch, while the queue exists.
     pub(crate) fn read_index(&self) -> Option<u64> {
         let load = self
@@ -268,9 +291,10 @@ impl Submission {
     }
 
     pub(crate) fn stop_using_queue(&mut self) -> QueueInfo {
-        (self.hsa, self.method) = (std::ptr::null_mut(), Method::Untraced);
+        self.hsa = std::ptr::null_mut();
+        self.method = Method::Untraced;
         self.launches.clear();
-        pool::give_back(&mut self.signals);
+        pool::give_back_unused(self.runtime, &mut self.signals);
         self.info
     }
 
@@ -279,8 +303,12 @@ impl Submission {
     #[inline]
     fn publish(&mut self, end: u64) {
         let before = self.published;
-        while let Some(packet) = self.next_packet(end) {
-            self.prepare(self.published, packet);
+        while let Some(packet) = self.next_packet(end).filter(|packet| !self.must_hold(*packet)) {
+            if self.is_in_device_memory {
+                self.prepare_in_device_memory(packet);
+            } else {
+                self.prepare(self.published, packet);
+            }
             self.published += 1;
         }
         // A ring for a slot that is not published can hang the queue.
@@ -289,7 +317,12 @@ impl Submission {
         }
     }
 
-    /// Another thread's unfinished packet is holding some back. A graph may go on to launch on another
+    #[inline(never)]
+    fn prepare_in_device_memory(&mut self, packet: Packet) {
+        packet.edit_as_a_whole(|copy| self.prepare(self.published, copy));
+    }
+
+    /// A packet that is unfinished or held is keeping some back. A graph may go on to launch on another
     /// queue before they are published, and its nodes have to be numbered in the order of launching.
     #[cold]
     fn number_waiting_nodes(&mut self) {

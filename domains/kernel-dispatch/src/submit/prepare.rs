@@ -6,8 +6,9 @@ use rocscope_core::{Launcher, NodeKind, Origin};
 use rocscope_hsa_hooks::signals::{self, Work};
 use rocscope_plugin::{GraphNode, Reason};
 
+use super::hold::ReadBack;
 use super::{Launch, Submission};
-use crate::harvest::{Evidence, InFlight, Task};
+use crate::in_flight::{Evidence, InFlight, Task};
 use crate::kernel::Kernel;
 use crate::packet::{Kind, Packet};
 use crate::recent::KnownKernel;
@@ -28,7 +29,7 @@ impl Submission {
         // Launches in a pause count too, or ranks that were resumed at different moments would differ.
         let number = known.map_or(0, |kernel| kernel.loaded.count_launch());
         let node = self.number_node(index, known, packet);
-        let may_lend = !(self.is_read_back && self.ends_batch_of_graph(index));
+        let may_lend = self.read_back_of(index) == ReadBack::No;
         let mut origin = self.take_origin(index);
         if let Some(origin) = &mut origin {
             origin.resolve(self.info.agent_id, known.is_none_or(|it| it.kind == NodeKind::Kernel));
@@ -38,13 +39,20 @@ impl Submission {
         let (Some(origin), Some(admitted)) = (origin, admitted) else {
             return self.watch_own_signal(index, packet, None);
         };
-        let evidence = own_signal(packet).unwrap_or_else(|| match may_lend {
-            true => self.lend_signal(&mut packet),
-            false => Evidence::None,
-        });
+        let evidence = match own_signal(packet) {
+            Some(watched) => {
+                packet.allow_timestamps();
+                watched
+            }
+            None if may_lend => self.lend_signal(&mut packet),
+            None => Evidence::None,
+        };
         let is_announcing = origin.has_callbacks(ENQUEUE);
         let kernel = || Task::Kernel(Kernel::new(admitted, packet, origin, node, number));
         self.add_in_flight(index, packet, evidence, kernel);
+        if let Some(kernel) = self.in_flight.last().and_then(InFlight::kernel) {
+            self.latest.show(index, kernel, &self.info);
+        }
         if is_announcing {
             self.hold_for_announcing();
         }
@@ -123,13 +131,6 @@ impl Submission {
                 .flatten()
                 .unwrap_or_else(|| graph.next_node(blit::graph_work(self.runtime, known, packet)))
         })
-    }
-
-    #[cold]
-    fn ends_batch_of_graph(&self, index: u64) -> bool {
-        let is_its_end =
-            |launch: &Launch| launch.graph.is_some() && launch.indices.end == index + 1;
-        self.is_held() && self.launches.front().is_some_and(is_its_end)
     }
 
     #[inline(always)]

@@ -18,9 +18,10 @@ const PROCESSES: usize = 9;
 
 type Experiment = fn() -> Result<Vec<Figure>>;
 
-const EXPERIMENTS: [(&str, Experiment); 8] = [
+const EXPERIMENTS: [(&str, Experiment); 9] = [
     ("calls", speed::calls),
     ("launches", speed::launches),
+    ("queues", speed::queues),
     ("waits", speed::waits),
     ("disk", resources::disk),
     ("memory", resources::memory),

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use rocscope_bench::Answer;
-use rocscope_plugin::{HipOp, HsaOp, KernelDispatchOp, MarkerCoreOp};
+use rocscope_plugin::{HipOp, HsaOp, KernelDispatchOp, MarkerCoreOp, SystemOp};
 
 use crate::peers;
 use crate::table::Target::{AtLeast, AtMost};
@@ -216,6 +216,19 @@ pub(crate) fn launches() -> Result<Vec<Figure>> {
         figures.push(against_peer(peer, "a launch", costs, 1.9, 1.0)?);
     }
     Ok(figures)
+}
+
+pub(crate) fn queues() -> Result<Vec<Figure>> {
+    let mut workers = [Worker::traced(Cores::One, "")?, Worker::traced(Cores::One, "")?];
+    let entries = [(0, "launch-among-256-queues"), (1, "launch-among-4-queues")];
+    warm_up(&mut workers, &entries, 4 * LAUNCHES)?;
+    let expected = [(KernelDispatchOp::Complete.into(), TURNS * LAUNCHES)];
+    let cost =
+        Worker::checking(&mut workers, expected, |workers| contest(workers, &entries, LAUNCHES))?;
+    let [many, few] = entries.map(|(worker, operation)| cost(worker, operation).thread);
+    let [queues] = workers[0].recorded([SystemOp::QueueCreate.into()])?;
+    ensure!(queues >= 256, "the worker had only {queues} queues");
+    Ok(vec![times("a launch with 256 queues, against one with 4", many, few, AtMost(1.05))])
 }
 
 pub(crate) fn waits() -> Result<Vec<Figure>> {

@@ -65,7 +65,9 @@ impl Worker {
         command
             .arg(WORKER)
             .current_dir(build_folder())
-            .env("ROCSCOPE_SIM_KERNEL_TIMES", KERNEL_TIMES);
+            .env("ROCSCOPE_SIM_KERNEL_TIMES", KERNEL_TIMES)
+            // Each stream gets a hardware queue of its own.
+            .env("GPU_MAX_HW_QUEUES", "256");
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = command.stderr(File::create(folder.path().join("errors"))?).spawn()?;
         let answers = BufReader::new(process.stdout.take().context("the output is piped")?);

@@ -8,7 +8,7 @@ use super::Finding;
 use super::trial::{Outcome, Trace, Trial};
 use super::workload::{Found, Probed};
 
-const FIND_ROCM: &str = "install ROCm 6.1 or later, or set ROCM_PATH to its folder, or LD_LIBRARY_PATH to that of its libraries, such as PyTorch's torch/lib";
+const FIND_ROCM: &str = "install ROCm 6.1 or later, or set ROCM_PATH to its folder, or LD_LIBRARY_PATH to that of its libraries, such as site-packages/_rocm_sdk_core/lib or an older PyTorch's torch/lib";
 const OTHER_ROCM: &str =
     "use ROCm 6.1 or later, by ROCM_PATH or LD_LIBRARY_PATH; if this is one, send us this output";
 
@@ -27,7 +27,7 @@ pub(super) fn examine(trial: &Trial) -> Result<(Vec<Finding>, u32)> {
         match library {
             Some(Ok(found)) => {
                 findings.push(judge(topic, found, own_way, &trace, |one| one.operation() == call));
-                findings.extend(newer_functions(topic, call.domain(), &trace));
+                findings.extend(signs_of_age(topic, call.domain(), &trace));
             }
             Some(Err(cause)) => findings.push(Finding::fail(topic, cause, FIND_ROCM)),
             None => {}
@@ -69,8 +69,11 @@ fn judge(
     }
 }
 
-fn newer_functions(topic: &'static str, domain: Domain, trace: &Trace) -> Option<Finding> {
-    let reasons = &trace.ledger.account(domain)?.reasons;
-    let (reason, count) = reasons.iter().find(|(reason, _)| *reason == Reason::UNKNOWN_FUNCTION)?;
-    Some(Finding::warn(topic, format!("{count} {reason}"), "upgrade rocscope"))
+/// What the ledger says of a runtime that is newer than this release.
+fn signs_of_age(topic: &'static str, domain: Domain, trace: &Trace) -> Option<Finding> {
+    let reasons = trace.ledger.account(domain)?.reasons.iter();
+    let signs = [Reason::UNKNOWN_FUNCTION, Reason::NEWER_RUNTIME];
+    let found = reasons.filter(|(reason, _)| signs.contains(reason));
+    let lines: Vec<String> = found.map(|(reason, count)| format!("{count} {reason}")).collect();
+    (!lines.is_empty()).then(|| Finding::warn(topic, lines.join("\n"), "upgrade rocscope"))
 }

@@ -24,7 +24,9 @@ pub(super) fn versions() -> String {
 /// Access to the driver and to each GPU, in the file system under `root`.
 pub(super) fn gpus(root: &Path) -> Vec<Finding> {
     if let Err(fault) = open_device(root, "dev/kfd") {
-        return vec![fault];
+        // WSL lists no GPUs. The runtime asks Windows for them, and its own check follows.
+        let wsl = |()| Finding::pass("GPU", "those of WSL's Windows host, through /dev/dxg");
+        return vec![open_device(root, "dev/dxg").map_or(fault, wsl)];
     }
     let nodes = root.join("sys/class/kfd/kfd/topology/nodes");
     let examine = |node: u32| {
@@ -152,6 +154,8 @@ mod tests {
             );
         };
         expect(&[(Grade::Fail, "cannot open /dev/kfd")]);
+        add("dev/dxg", "");
+        expect(&[(Grade::Pass, "through /dev/dxg")]);
         add("dev/kfd", "");
         node(0, 0, 0);
         expect(&[(Grade::Fail, "lists none")]);

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use rocscope_core::board::Role;
 use rocscope_core::catalog::key_of;
 use rocscope_plugin::{CodeObjectOp, Dispatch, Domain, Process, Record, RecordIter};
 use rocscope_store::{Life, Reader, Standing};
@@ -43,7 +44,7 @@ impl Examined {
     }
 
     pub(super) fn state(&self) -> State {
-        let work = self.standing.work.iter().filter(|(_, backlog)| backlog.is_barrier == 0);
+        let work = self.standing.work.iter().filter(|(_, backlog)| backlog.role == Role::OLDEST);
         let mut kernels: Vec<(String, u64)> = work
             .filter_map(|(work, backlog)| {
                 let kernel = self.process.kernel(work.as_record().payload::<Dispatch>()?.kernel_id);

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use rocscope_core::board::Backlog;
+use rocscope_core::board::{Backlog, Role};
 use rocscope_plugin::demangle::short_name;
 use rocscope_plugin::{Dispatch, MarkerCoreOp, MemoryCopy, Operation, Record};
 use rocscope_store::{Life, ThreadStanding};
@@ -15,6 +15,8 @@ use super::groups::Overview;
 const SHOWN_STATES: usize = 6;
 /// And a process's threads that have nothing open are shown up to this many.
 const SHOWN_IDLE_THREADS: usize = 8;
+/// And so many of the kernels behind a queue's oldest, unless the process has died of one of them.
+const SHOWN_LATER_KERNELS: usize = 8;
 
 pub(super) fn render(overview: &Overview<'_>, shows_all: bool) -> String {
     let mut lines = Vec::new();
@@ -130,12 +132,20 @@ impl Details<'_> {
             let more = counted((idle.len() - shown) as u64, "more thread");
             self.lines.push(format!("  {more} with nothing open; --all shows them"));
         }
-        let mut work: Vec<_> = standing.work.iter().collect();
-        work.sort_by_key(|(work, backlog)| {
-            let queue = work.as_record().payload::<Dispatch>().map(|dispatch| dispatch.queue_id);
-            (queue.unwrap_or(u32::MAX), backlog.is_barrier == 0)
+        let (later, mut first): (Vec<_>, Vec<_>) =
+            standing.work.iter().partition(|(_, backlog)| backlog.role == Role::LATEST);
+        first.sort_by_key(|(work, backlog)| {
+            (queue_of(work.as_record()).unwrap_or(u32::MAX), backlog.role == Role::OLDEST)
         });
-        work.into_iter().for_each(|(work, backlog)| self.work(work.as_record(), backlog));
+        for (work, backlog) in first {
+            self.work(work.as_record(), backlog);
+            if backlog.role == Role::OLDEST {
+                let queue = queue_of(work.as_record());
+                let later = later.iter().filter(|(other, _)| queue_of(other.as_record()) == queue);
+                let later = later.map(|(other, backlog)| self.what(other.as_record(), backlog));
+                self.later_work(later.collect(), shows_all || standing.life == Life::Died);
+            }
+        }
         if self.lines.len() == before {
             self.lines.push("  Nothing is open or in flight.".to_owned());
         }
@@ -159,30 +169,52 @@ impl Details<'_> {
         }
     }
 
+    /// Such as `launch 3 of gemm`.
+    fn what(&self, work: Record<'_>, backlog: &Backlog) -> String {
+        let Some(dispatch) = work.payload::<Dispatch>() else {
+            let copy = work.payload::<MemoryCopy>().unwrap_or_default();
+            return format!("{} {}", counted(copy.bytes, "byte"), copy.direction);
+        };
+        if backlog.role == Role::BARRIER {
+            return "a barrier".to_owned();
+        }
+        let symbol = self.examined.process.kernel(dispatch.kernel_id).map(|kernel| kernel.symbol());
+        format!("launch {} of {}", backlog.launch_number, kernel_name(&symbol.unwrap_or_default()))
+    }
+
+    fn later_work(&mut self, mut later: Vec<String>, shows_all: bool) {
+        if !shows_all && later.len() > SHOWN_LATER_KERNELS {
+            let more = counted((later.len() - SHOWN_LATER_KERNELS) as u64, "more kernel");
+            later.truncate(SHOWN_LATER_KERNELS);
+            later.push(format!("and {more}, which --all shows"));
+        }
+        if !later.is_empty() {
+            self.lines.push(format!("    launched after it: {}", later.join(", ")));
+        }
+    }
+
     fn work(&mut self, work: Record<'_>, backlog: &Backlog) {
         let process = self.examined.process;
-        let (place, what, stream, noun) = if let Some(dispatch) = work.payload::<Dispatch>() {
+        let what = self.what(work, backlog);
+        let (place, stream, noun) = if let Some(dispatch) = work.payload::<Dispatch>() {
             let agent = process.agent(dispatch.agent_id);
             let gpu = match agent.and_then(|agent| agent.hip_ordinal()) {
                 Some(ordinal) => format!("GPU {ordinal}"),
                 None => format!("agent {}", dispatch.agent_id),
             };
             let gpu_name = given(agent.and_then(|agent| agent.given_name()));
-            let symbol = process.kernel(dispatch.kernel_id).map(|kernel| kernel.symbol());
-            let what = match backlog.is_barrier {
-                0 => format!(
-                    "launch {} of {}",
-                    backlog.launch_number,
-                    kernel_name(&symbol.unwrap_or_default())
-                ),
-                _ => "a barrier".to_owned(),
-            };
             let place = format!("Queue {} on {gpu}{gpu_name}", dispatch.queue_id);
-            (place, what, dispatch.stream_id, "kernel")
+            (place, dispatch.stream_id, "kernel")
         } else {
             let copy = work.payload::<MemoryCopy>().unwrap_or_default();
-            let what = format!("{} {}", counted(copy.bytes, "byte"), copy.direction);
-            ("Copies".to_owned(), what, copy.stream_id, "other")
+            ("Copies".to_owned(), copy.stream_id, "other")
+        };
+        let last_look = match backlog.checked_ns {
+            0 => "not checked since its launch, so it may have finished".to_owned(),
+            checked_ns => {
+                let behind = counted(backlog.behind.into(), noun);
+                format!("{behind} behind it; last checked {} ago", self.since(checked_ns))
+            }
         };
         let stream_name = given(process.stream(stream).and_then(|stream| stream.given_name()));
         let call = Operation::from_code(backlog.call).known_name().filter(|_| backlog.call != 0);
@@ -195,11 +227,7 @@ impl Details<'_> {
                 work.thread(),
                 self.since(work.start_ns())
             ),
-            format!(
-                "    {} behind it; last checked {} ago",
-                counted(backlog.behind.into(), noun),
-                self.since(backlog.checked_ns)
-            ),
+            format!("    {last_look}"),
         ]);
         if backlog.ahead > 0 {
             let ahead = counted(backlog.ahead.into(), "earlier packet");
@@ -210,6 +238,10 @@ impl Details<'_> {
     fn since(&self, time_ns: u64) -> String {
         duration(self.examined.standing.now_ns.saturating_sub(time_ns))
     }
+}
+
+fn queue_of(work: Record<'_>) -> Option<u32> {
+    work.payload::<Dispatch>().map(|dispatch| dispatch.queue_id)
 }
 
 fn event(record: Record<'_>) -> String {

@@ -28,11 +28,12 @@ use rocscope_gpu_sim_interface::journal::{Kind, RING_IN_DEVICE_MEMORY, RING_IN_H
 
 use self::kernels::Kernels;
 pub(crate) use self::queue::{Engine, Ring};
-use self::queue::{Pass, Queue, QueueName};
+use self::queue::{Fatal, Pass, Queue, QueueName};
 use self::thread::Worker;
 use crate::clock;
 use crate::driver::Driver;
 use crate::errno::Errno;
+use crate::events::MemoryFault;
 use crate::gpu::{Gpu, WINDOW_BYTES};
 
 const DOORBELL_BYTES: u64 = 8;
@@ -127,12 +128,17 @@ impl Hardware {
         let memory = &*driver.memory.read().unwrap();
         let progress = Progress { worked: false, next_end: u64::MAX };
         let mut pass = Pass { driver, memory, kernels, progress };
-        for queue in queues.values_mut() {
-            if let Err(fault) = queue.serve(&mut pass) {
-                // ROCr too ends the process when a real GPU faults.
-                driver.journal.flush();
-                crate::complain(format_args!("{}: {fault}", queue.name));
-                std::process::abort();
+        // After a memory fault the driver takes all of a process's queues off the hardware.
+        for queue in queues.values_mut().take_while(|_| !driver.events.has_fault()) {
+            let Err(fatal) = queue.serve(&mut pass) else { continue };
+            driver.journal.flush();
+            crate::complain(format_args!("{}: {fatal}", queue.name));
+            match fatal {
+                // The runtime tells its handlers, and then aborts unless one of them objects.
+                Fatal::Page(fault) => driver
+                    .events
+                    .raise(MemoryFault { address: fault.address, kfd_id: queue.name.gpu.kfd_id() }),
+                Fatal::SdmaPacket(_) => std::process::abort(),
             }
         }
         driver.journal.flush();

@@ -8,7 +8,7 @@ use super::{Request, array, sharing};
 use crate::clock;
 use crate::driver::Driver;
 use crate::errno::Errno;
-use crate::events::{Awaited, Events};
+use crate::events::{self, Awaited, Events};
 use crate::gpu::Gpu;
 use crate::hardware::{Engine, Ring};
 use crate::memory::Allocation;
@@ -248,12 +248,17 @@ struct CreateEvent {
 fn create_event(driver: &Driver, request: &mut CreateEvent) -> Result<(), Errno> {
     const SIGNAL: u32 = 0;
     const DEBUG: u32 = 5;
+    const MEMORY: u32 = 8;
 
-    let for_signal = matches!(request.kind, SIGNAL | DEBUG);
-    let id = driver.events.create(for_signal, request.auto_reset != 0)?;
+    let kind = match request.kind {
+        SIGNAL | DEBUG => events::Kind::Signal,
+        MEMORY => events::Kind::MemoryFault,
+        _ => events::Kind::Other,
+    };
+    let id = driver.events.create(kind, request.auto_reset != 0)?;
     (request.id, request.slot, request.trigger_data) = (id, id, id);
     // The runtime allocates the mailbox page itself, and only tests this for 0.
-    request.page_offset = for_signal.into();
+    request.page_offset = (kind == events::Kind::Signal).into();
     Ok(())
 }
 
@@ -295,6 +300,13 @@ fn wait_events(driver: &Driver, request: &mut WaitEvents) -> Result<(), Errno> {
     request.timed_out = (!driver.events.wait(&mut awaited, request.for_all != 0, timeout)?).into();
     for (record, awaited) in records.iter_mut().zip(awaited).filter(|(_, one)| one.age != 0) {
         record.age = awaited.age;
+    }
+    for record in records {
+        if let Some(fault) = driver.events.fault_of(record.id) {
+            // The first of four flags says that the page is not present. The address and the GPU follow.
+            record.age = 1;
+            record.details = [0, fault.address, fault.kfd_id.into(), 0];
+        }
     }
     Ok(())
 }

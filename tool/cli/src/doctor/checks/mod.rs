@@ -310,11 +310,18 @@ fn copies(evidence: &Evidence) -> Finding {
     verdict("copies", is_met, text, SEND)
 }
 
-/// No queue, packet or function was passed over. Other lines tell of repairs and newer functions.
+/// No queue, packet or function was passed over. Other lines tell of repairs and of a newer runtime,
+/// and a ring that was moved or a batch's shared times lose nothing.
 fn ledger(evidence: &Evidence) -> Finding {
     let mut lines = Vec::new();
     for account in &evidence.ledger.accounts {
-        let told = [Reason::TIME_REPAIRED, Reason::UNKNOWN_FUNCTION];
+        let told = [
+            Reason::TIME_REPAIRED,
+            Reason::UNKNOWN_FUNCTION,
+            Reason::NEWER_RUNTIME,
+            Reason::RING_MOVED_TO_HOST,
+            Reason::SHARED_TIMES,
+        ];
         let reasons = account.reasons.iter().filter(|(reason, _)| !told.contains(reason));
         lines
             .extend(reasons.map(|(reason, count)| format!("{}: {count} {reason}", account.domain)));

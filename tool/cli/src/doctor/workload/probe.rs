@@ -82,7 +82,9 @@ fn try_library(
 ) -> Result<Found, String> {
     let library = open(stem, loaded_path(HIP).as_deref()).map_err(|error| format!("{error:#}"))?;
     let path = loaded_path(stem).unwrap_or(stem.into()).display().to_string();
-    let version = path.rsplit_once(&format!("{stem}.")).map(|(_, version)| version.to_owned());
+    // A wheel has each library under its soname, whose one number is no version.
+    let ending = path.rsplit_once(&format!("{stem}.")).map(|(_, ending)| ending);
+    let version = ending.filter(|ending| ending.contains('.')).map(str::to_owned);
     let registers = LoadedLibrary::find(stem)
         .is_some_and(|loaded| loaded.mentions(c"rocprofiler_register_library_api_table"));
     let mut found = Found { path, version, registers, failure: None };

@@ -2,12 +2,12 @@
 //! one is holding the queue up.
 
 use rocscope_core::Launcher;
-use rocscope_core::board::{Backlog, Notice};
+use rocscope_core::board::{Backlog, Notice, Role};
 use rocscope_hsa_hooks::Runtime;
 use rocscope_plugin::{Dispatch, QueueInfo};
 
 use crate::COMPLETE;
-use crate::harvest::{InFlight, Task};
+use crate::in_flight::{InFlight, Task};
 
 #[derive(Default)]
 pub(crate) struct Oldest {
@@ -42,7 +42,7 @@ impl Oldest {
                 packet.index,
                 launcher,
                 place,
-                Backlog { is_barrier: 1, ..backlog(packet, kernels) },
+                Backlog { role: Role::BARRIER, ..backlog(packet, kernels) },
             ))
         });
         let kernel = packets.into_iter().find_map(|packet| {

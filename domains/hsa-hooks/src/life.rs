@@ -1,0 +1,86 @@
+//! Learning that the runtime shuts down.
+//!
+//! The calls of `hsa_init` and `hsa_shut_down` cannot be counted: a thread can enter `hsa_init` before
+//! the table is wrapped, and its reference is then never seen. So ROCr has to tell us which shut-down
+//! is the last, in one of two ways.
+//!
+//! If ROCr has loaded us as a tool, it calls `OnUnload` while it still works. If another tool has
+//! taken the table from rocprofiler-register, ROCr loads no tools. Each `hsa_shut_down` is then treated
+//! as if it might be the last, and the table shows afterwards whether it was.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use rocscope_core::guarded;
+use rocscope_core::os::lock;
+use rocscope_hsa_sys::hsa_status_t;
+
+use crate::runtime::{Runtime, runtime};
+
+/// A ROCr has called `OnLoad` with this table, and will call `OnUnload`.
+pub fn expect_on_unload(table: NonNull<c_void>) {
+    if let Some(runtime) = runtime().filter(|runtime| runtime.is_in_library_of(table.addr().get()))
+    {
+        runtime.will_call_on_unload.store(true, Relaxed);
+    }
+}
+
+/// A ROCr has called `OnUnload` from this address. It may be a second copy, which is not traced.
+pub fn on_unload(caller: usize) {
+    if let Some(runtime) = runtime().filter(|runtime| runtime.is_in_library_of(caller)) {
+        detach(runtime);
+    }
+}
+
+/// Whether a table that ROCr hands over now begins a new life. It can do so as soon as the last life's
+/// `hsa_shut_down` has released ROCr's lock, before that call has come back to us.
+pub fn is_new_life() -> bool {
+    let is_shutting_down = |runtime: &&Runtime| {
+        runtime.change_availability(|availability| availability.shut_downs > 0)
+    };
+    if let Some(last) = runtime().filter(is_shutting_down) {
+        detach_after_the_end(last);
+    }
+    runtime().is_none()
+}
+
+fn detach(ending: &Runtime) {
+    let _detaching = lock(&ending.detaching);
+    if runtime().is_some_and(|current| std::ptr::eq(current, ending)) {
+        ending.tracer.detach(crate::TABLE);
+    }
+}
+
+fn detach_after_the_end(ended: &Runtime) {
+    ended.change_availability(|availability| availability.is_gone = true);
+    detach(ended);
+}
+
+/// Collects what can be collected, and then keeps our threads away from the runtime. Returns what the
+/// table has in the slot of `hsa_shut_down`.
+fn prepare_for_the_end(runtime: &Runtime) -> *mut () {
+    runtime.tracer.drain();
+    runtime.change_availability(|availability| availability.shut_downs += 1);
+    runtime.shut_down_slot.load(Acquire)
+}
+
+fn see_whether_it_ended(runtime: &Runtime, slot_before: *mut ()) {
+    if runtime.shut_down_slot.load(Acquire) != slot_before {
+        detach_after_the_end(runtime);
+    }
+    runtime.change_availability(|availability| availability.shut_downs -= 1);
+}
+
+crate::hooks! { fn install;
+    core[hsa_shut_down_fn] (next;) -> hsa_status_t {
+        let unannounced = runtime().filter(|runtime| !runtime.will_call_on_unload.load(Relaxed));
+        let slot_before = unannounced.and_then(|runtime| guarded(|| prepare_for_the_end(runtime)));
+        // SAFETY: the function has no preconditions.
+        let status = unsafe { next() };
+        if let Some((runtime, slot_before)) = unannounced.zip(slot_before) {
+            guarded(|| see_whether_it_ended(runtime, slot_before));
+        }
+        status
+    }
+}

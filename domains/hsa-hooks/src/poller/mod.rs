@@ -1,0 +1,93 @@
+//! The thread that collects finished GPU work while the program is busy elsewhere. With nothing in
+//! flight it sleeps until the next launch or copy.
+
+mod sleep;
+mod unreported;
+
+use std::sync::{Mutex, OnceLock};
+use std::thread::Thread;
+use std::time::Duration;
+
+use rocscope_core::guarded;
+use rocscope_core::os::{self, lock};
+
+use self::sleep::Sleep;
+pub use self::unreported::{Unreported, is_reporting};
+use crate::process_local::ProcessLocal;
+use crate::runtime::{Runtime, runtime};
+
+/// Work is in the trace at most about this long after it finishes.
+const PERIOD: Duration = Duration::from_millis(2);
+/// The period while long work runs and nothing finishes.
+const SLOW_PERIOD: Duration = Duration::from_millis(6);
+/// Waking the thread costs a launch a system call, so it stays up through short pauses.
+const ROUNDS_BEFORE_SLEEP: u32 = 25;
+
+/// A domain's work in flight.
+pub trait Polled: Sync {
+    /// Reports what has finished, and returns how much that was.
+    fn round(&self, runtime: &Runtime) -> u64;
+    /// Whether anything is in flight.
+    fn has_work(&self) -> bool;
+}
+
+#[derive(Default)]
+struct Poller {
+    sources: Mutex<Vec<&'static dyn Polled>>,
+    thread: OnceLock<Option<Thread>>,
+    sleep: Sleep,
+}
+
+static POLLER: ProcessLocal<Poller> = ProcessLocal::new();
+
+/// Has the thread poll this source from now on. A domain calls it once in each process.
+pub fn add(runtime: &Runtime, source: &'static dyn Polled) {
+    let poller = POLLER.of(runtime);
+    lock(&poller.sources).push(source);
+    poller.thread.get_or_init(|| match os::spawn("rocscope-gpu", || poller.run()) {
+        Ok(spawned) => Some(spawned.thread().clone()),
+        Err(error) => {
+            os::print_line(format_args!(
+                "rocscope: cannot start a thread ({error}); GPU work is collected only at waits"
+            ));
+            None
+        }
+    });
+}
+
+/// A source calls this after its [`has_work`](Polled::has_work) has become true.
+pub fn wake(runtime: &Runtime) {
+    let poller = POLLER.of(runtime);
+    if poller.sleep.interrupt()
+        && let Some(Some(thread)) = poller.thread.get()
+    {
+        thread.unpark();
+    }
+}
+
+impl Poller {
+    fn run(&self) {
+        let mut fruitless_rounds = 0_u32;
+        loop {
+            let found = runtime().and_then(|runtime| guarded(|| self.round(runtime))).unwrap_or(0);
+            fruitless_rounds = if found > 0 { 0 } else { fruitless_rounds.saturating_add(1) };
+            if fruitless_rounds < ROUNDS_BEFORE_SLEEP {
+                std::thread::sleep(PERIOD);
+            } else if self.sleep.begin_unless(|| self.sources().any(|source| source.has_work())) {
+                std::thread::park();
+                fruitless_rounds = 0;
+            } else {
+                std::thread::sleep(SLOW_PERIOD);
+            }
+        }
+    }
+
+    fn round(&self, runtime: &Runtime) -> u64 {
+        self.sources().map(|source| source.round(runtime)).sum()
+    }
+
+    /// The lock is not held while a source runs, because a plugin's callback may add another.
+    fn sources(&self) -> impl Iterator<Item = &'static dyn Polled> {
+        (0..).map_while(|index| lock(&self.sources).get(index).copied())
+    }
+}

@@ -1,0 +1,125 @@
+//! The queues that are traced, from their creation to their destruction.
+//!
+//! Each has a place in a fixed table. Places are used again and never freed, so a thread that races
+//! with a queue's destruction finds an empty place and not freed memory.
+
+mod opening;
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, Once, OnceLock};
+use std::time::Instant;
+
+use rocscope_core::os::lock;
+use rocscope_hsa_hooks::poller::Polled;
+use rocscope_hsa_hooks::{ProcessLocal, Runtime};
+use rocscope_hsa_sys::{hsa_queue_t, hsa_signal_t};
+use rocscope_plugin::Reason;
+
+use self::opening::Register;
+pub(crate) use self::opening::hip_rings_in_raw_memory;
+use crate::active_set::{ActiveSet, MAX_QUEUES};
+use crate::address_map::{self, AddressMap};
+use crate::harvest::ROUTINE_DEPTH;
+use crate::queue::Queue;
+use crate::{DOMAIN, pool};
+
+const _: () = assert!(MAX_QUEUES <= address_map::NUMBERS);
+
+pub(crate) struct Queues {
+    places: Box<[OnceLock<Box<Queue>>]>,
+    /// The number of a queue's place, by the address of its doorbell or of any handle to it.
+    numbers: AddressMap,
+    active: ActiveSet,
+    /// Its lock orders all changes to `numbers`.
+    register: Mutex<Register>,
+    /// The doorbells of the untraced queues that the ledger has been told of.
+    untraced: Mutex<BTreeSet<u64>>,
+    polling: Once,
+}
+
+impl Default for Queues {
+    fn default() -> Self {
+        Self {
+            places: (0..MAX_QUEUES).map(|_| OnceLock::new()).collect(),
+            // A queue has two addresses as a rule, so the map stays half empty.
+            numbers: AddressMap::with_capacity(4 * MAX_QUEUES),
+            active: ActiveSet::default(),
+            register: Mutex::default(),
+            untraced: Mutex::default(),
+            polling: Once::new(),
+        }
+    }
+}
+
+impl Queues {
+    #[inline]
+    pub(crate) fn of(runtime: &Runtime) -> &'static Self {
+        static QUEUES: ProcessLocal<Queues> = ProcessLocal::new();
+        QUEUES.of(runtime)
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, handle: *const hsa_queue_t) -> Option<&Queue> {
+        self.at(self.numbers.get(handle as u64)?)
+    }
+
+    #[inline]
+    pub(crate) fn find_by_doorbell(&self, doorbell: hsa_signal_t) -> Option<&Queue> {
+        self.at(self.numbers.get(doorbell.handle)?)
+    }
+
+    /// Every place that has ever held a queue.
+    fn all(&self) -> impl Iterator<Item = &Queue> {
+        (0..MAX_QUEUES).map_while(|number| self.at(number))
+    }
+
+    /// Counts a queue that is not traced, once however often it is rung.
+    #[cold]
+    pub(crate) fn note_untraced(&self, runtime: &Runtime, doorbell: hsa_signal_t, reason: Reason) {
+        if lock(&self.untraced).insert(doorbell.handle) {
+            runtime.tracer.note(DOMAIN, reason, 1);
+        }
+    }
+
+    /// Such a queue is being destroyed, and the next may get the same doorbell.
+    pub(crate) fn forget_untraced(&self, doorbell: hsa_signal_t) {
+        lock(&self.untraced).remove(&doorbell.handle);
+    }
+
+    /// Reports every kernel that has finished, and waits for those that other threads are reporting.
+    /// Returns how many are not reported yet.
+    pub(crate) fn collect(&self, runtime: &Runtime, deadline: Instant) -> u64 {
+        let harvest = |queue: &Queue| queue.harvest(runtime, usize::MAX).kernels_in_flight;
+        let in_flight: u64 = self.active().map(harvest).sum();
+        let unreported: u64 = self.active().map(|queue| queue.wait_for_reports(deadline)).sum();
+        in_flight + unreported
+    }
+
+    #[inline]
+    fn at(&self, number: usize) -> Option<&Queue> {
+        self.places.get(number)?.get().map(Box::as_ref)
+    }
+
+    fn active(&self) -> impl Iterator<Item = &Queue> {
+        self.active.iter().filter_map(|number| self.at(number))
+    }
+}
+
+/// Our own thread harvests, is the watchdog, and keeps the stock of signals.
+impl Polled for Queues {
+    fn round(&self, runtime: &Runtime) -> u64 {
+        let mut found = 0;
+        for queue in self.active() {
+            runtime.while_up(|| queue.watch_over());
+            // This runs plugins, and so cannot be done while the runtime is kept up.
+            queue.after_publishing(queue.lock());
+            found += queue.harvest(runtime, ROUTINE_DEPTH).packets;
+        }
+        runtime.while_up(|| pool::restock(runtime));
+        found
+    }
+
+    fn has_work(&self) -> bool {
+        self.active.iter().next().is_some()
+    }
+}
