@@ -13,7 +13,7 @@ use std::ffi::c_char;
 use std::sync::{Arc, Mutex};
 
 use rocscope_core::os::lock;
-use rocscope_core::{Domain, RuntimeTable, guarded};
+use rocscope_core::{Domain, RuntimeTable, guarded, guarded_cold};
 use rocscope_hsa_hooks::{Runtime, Tables, check, runtime};
 use rocscope_hsa_sys::{hsa_executable_t, hsa_status_t};
 use rocscope_plugin::{
@@ -64,7 +64,7 @@ rocscope_hsa_hooks::hooks! { fn install;
         // SAFETY: the arguments are the program's own.
         let status = unsafe { next(executable, options) };
         if let Some(runtime) = check(status).and(runtime()) {
-            guarded(|| load(runtime, executable));
+            guarded_cold(|| load(runtime, executable));
         }
         status
     }

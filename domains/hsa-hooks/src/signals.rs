@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 use std::sync::{LazyLock, Mutex};
 
-use rocscope_core::guarded;
+use rocscope_core::guarded_entry;
 use rocscope_core::os::lock;
 use rocscope_hsa_sys::{
     AMD_SIGNAL_KIND_USER, amd_signal_t, hsa_queue_t, hsa_signal_t, hsa_signal_value_t, hsa_status_t,
@@ -291,7 +291,7 @@ fn before_change(signal: hsa_signal_t, is_destroyed: bool) {
     }
 
     if filter(signal).load(Relaxed) != 0 && crate::runtime().is_some() {
-        guarded(|| settle(signal, is_destroyed));
+        guarded_entry(|| settle(signal, is_destroyed));
     }
 }
 

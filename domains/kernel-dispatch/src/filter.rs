@@ -1,6 +1,7 @@
 //! The user's patterns for which kernels to store. Plugins' contexts are not filtered.
 
 use regex_lite::Regex;
+use rocscope_core::guarded_cold;
 use rocscope_core::settings::Settings;
 use rocscope_plugin::Record;
 use rocscope_plugin::demangle::full_name;
@@ -21,6 +22,11 @@ impl Filter {
 
     /// A pattern may match the demangled name or the symbol.
     pub(crate) fn admits(&self, kernel: Record<'_>) -> bool {
+        // Demangling recurses as deeply as the name nests.
+        guarded_cold(|| self.judge(kernel)).unwrap_or(true)
+    }
+
+    fn judge(&self, kernel: Record<'_>) -> bool {
         let (symbol, name) = (kernel.text(), full_name(&kernel.text()));
         let matches = |pattern: &Regex| pattern.is_match(&name) || pattern.is_match(&symbol);
         self.include.as_ref().is_none_or(matches) && !self.exclude.as_ref().is_some_and(matches)

@@ -81,24 +81,26 @@ unsafe extern "C-unwind" fn on_packets(
     // SAFETY: it is the pointer that was registered, and places are never freed.
     let queue = unsafe { &*queue.cast::<Queue>() };
     // SAFETY: the runtime passes that many packets.
-    let mut packets = unsafe {
+    let originals = unsafe {
         std::slice::from_raw_parts(packets.cast::<hsa_kernel_dispatch_packet_t>(), count as usize)
-    }
-    .to_vec();
-    guarded(|| {
+    };
+    let edited = guarded(|| {
         let mut launching = queue.lock();
         let submission = launching.as_mut()?;
-        for (index, packet) in (first_index..).zip(&mut packets) {
+        let mut copies = originals.to_vec();
+        for (index, packet) in (first_index..).zip(&mut copies) {
             submission.intercept(index, Packet::of_copy(packet));
         }
         queue.count_published(submission);
-        Some(())
+        Some(copies)
     });
+    let edited = edited.flatten();
     // In one call: the runtime sets aside what does not fit, and a second could overtake that.
     if let Some(write) = write {
         // SAFETY: the writer is the runtime's, for use during this call, and is given that many packets.
-        unsafe { write(packets.as_ptr().cast(), count) };
+        unsafe { write(edited.as_deref().unwrap_or(originals).as_ptr().cast(), count) };
     }
+    guarded(|| drop(edited));
     // Packets that had to wait for room come on the runtime's own thread, with no ring to follow up.
     if !IS_RINGING.get() {
         follow_up(queue);

@@ -2,6 +2,7 @@
 //! a tool fills them, with an event before and one after on the same thread.
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 
 use rocscope_core::table::Next;
 use rocscope_core::{Origin, guarded};
@@ -20,8 +21,10 @@ const HANDLERS: [Handler; 6] =
 static NEXT: [Next; 6] = [const { Next::new() }; 6];
 
 thread_local! {
-    /// By operation, as a reclaim may come inside an allocation.
-    static BEGUN: [Cell<Option<Box<Origin>>>; 3] = const { [const { Cell::new(None) }; 3] };
+    /// By operation, as a reclaim may come inside an allocation. It has no destructor, because
+    /// registering one takes the dynamic linker's lock, and each start is followed by its end.
+    static BEGUN: ManuallyDrop<[Cell<Option<Box<Origin>>>; 3]> =
+        const { ManuallyDrop::new([const { Cell::new(None) }; 3]) };
 }
 
 /// # Safety
@@ -38,7 +41,7 @@ unsafe extern "C-unwind" fn handle<const SLOT: usize>(event: hsa_amd_tool_event_
     guarded(|| {
         let starts = SLOT.is_multiple_of(2);
         let origin = starts.then(|| Origin::capture(&[operation.into()])).flatten().map(Box::new);
-        let begun = BEGUN.try_with(|begun| begun[SLOT / 2].replace(origin)).ok().flatten();
+        let begun = BEGUN.with(|begun| begun[SLOT / 2].replace(origin));
         begun.filter(|_| !starts).map(|origin| {
             // SAFETY: the runtime passes the event of this slot.
             origin.finish_now(operation.into(), &unsafe { describe(operation, event) })
