@@ -198,6 +198,11 @@ impl Frame {
                 && guard::is_in_signal_handler();
             return None;
         }
+        // A plugin is free to call `malloc`.
+        if interest.contains(Interest::CONTEXTS) && guard::has_interrupted_c_library() {
+            self.is_refused = true;
+            return None;
+        }
         self.thread = Some(thread);
         self.correlation = thread.next_correlation_id();
         self.parent = thread.call.get();

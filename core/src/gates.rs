@@ -21,6 +21,8 @@ pub(crate) struct Gates {
     is_ready: bool,
     /// The program's resumes less its pauses, which unless they nest is 0 or 1.
     open_regions: u64,
+    /// Only the regions that the program opens are stored.
+    selects_regions: bool,
     regions_nest: bool,
     /// The id of the thread for each region that is open for one thread alone. Such a region begins
     /// with a resume that names the thread while the process has no region open.
@@ -39,6 +41,7 @@ impl Gates {
         Self {
             is_ready: false,
             open_regions: (!settings.switches.contains(Switches::SELECTED_REGIONS)).into(),
+            selects_regions: settings.switches.contains(Switches::SELECTED_REGIONS),
             regions_nest: settings.switches.contains(Switches::NESTED_REGIONS),
             thread_regions: Vec::new(),
             paused_threads: Vec::new(),
@@ -75,7 +78,12 @@ impl Gates {
     }
 
     fn resume_thread(&mut self, id: u32) {
+        let was_paused = self.paused_threads.contains(&id);
         self.paused_threads.retain(|paused| *paused != id);
+        // A thread that has only hidden some work of its own does not undo the process's pause.
+        if was_paused && !self.selects_regions {
+            return;
+        }
         let has_region = self.thread_regions.contains(&id);
         let opens_region = if has_region { self.regions_nest } else { self.open_regions == 0 };
         if opens_region {

@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::time::Duration;
 
 use crate::per_process::{self, THIS_PROCESS};
-use crate::{Setup, Tracer, guard, guarded, guarded_cold, interest, os, thread};
+use crate::{Setup, Tracer, guard, guarded, guarded_cold, interest, os, reentry, thread};
 
 /// How long a thread leaves the loading of the plugins to another.
 const LOAD_TIMEOUT: Duration = Duration::from_millis(50);
@@ -51,6 +51,7 @@ pub fn install(prepare: Prepare) {
     guarded(|| {
         PREPARE.get_or_init(|| {
             prepare_for_forks();
+            guard::find_c_library();
             thread::watch_exit();
             interest::fall_asleep();
             prepare
@@ -75,6 +76,12 @@ impl Tracer {
     pub fn started() -> Option<&'static Self> {
         // SAFETY: the pointer is null, or to a tracer, which is never freed.
         unsafe { THIS_PROCESS.tracer.load(Acquire).as_ref() }
+    }
+
+    /// The tracer of a process that is exiting. If all of its events came at moments at which the
+    /// tracer could not start, it starts now, so that the ledger has them.
+    pub fn at_exit() -> Option<&'static Self> {
+        if reentry::has_early_losses() && starter() == 0 { Self::get() } else { Self::started() }
     }
 
     /// Whether this is the calling process's tracer, and not one inherited across a fork.
@@ -102,6 +109,10 @@ fn start() -> Option<&'static Tracer> {
     let prepare = *PREPARE.get()?;
     let is_hopeless = starter() == FAILED || THIS_PROCESS.is_start_overdue.load(Relaxed);
     if is_hopeless || guard::state().is_starting.get() {
+        return None;
+    }
+    // A later event will start the tracer, or else the exit will, and this one is counted as lost.
+    if guarded(guard::has_interrupted_c_library) == Some(true) {
         return None;
     }
     guarded_cold(|| {
@@ -191,15 +202,18 @@ fn prepare_for_forks() {
             if !guard::state().is_starting.get() {
                 os::wait_until(PLUGINS_TIMEOUT, may_fork);
             }
+            guard::state().is_forking.set(true);
         });
     }
     extern "C" fn in_parent() {
+        guard::state().is_forking.set(false);
         exchange_starter(os::thread_id() | FORKING, 0);
     }
     extern "C" fn in_child() {
         guarded(|| {
             // SAFETY: the C library runs this handler on a new child's only thread.
             unsafe { per_process::wipe() };
+            guard::state().is_forking.set(false);
             interest::fall_asleep();
             thread::watch_exit();
         });

@@ -62,6 +62,7 @@ impl OneCallback {
         // Contexts may have changed since the interest was read.
         if !context.subscriptions.callbacks.contains(operation)
             || is_outermost && thread.outermost_call.get() != 0
+            || !guard::is_surely_outside_handlers()
         {
             return None;
         }

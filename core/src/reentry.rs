@@ -13,7 +13,7 @@ use rocscope_plugin::{Domain, Operation, Reason};
 use crate::interest::{self, Interest};
 use crate::per_process::THIS_PROCESS;
 use crate::thread::Thread;
-use crate::{Tracer, guard, guarded};
+use crate::{Tracer, guard, guarded_entry};
 
 const MAX_DEFERRED_REQUESTS: usize = 64;
 /// A deferred request is one of these, with the thread's id or 0 in its lower half.
@@ -62,16 +62,16 @@ pub(crate) fn is_wanted_here(operation: Operation) -> bool {
 
 /// The program pauses or resumes the stored trace, for the whole process or for one thread.
 pub fn set_paused(thread_id: Option<u32>, is_paused: bool) {
-    if guard::is_reentered() {
+    let obey = || {
+        let tracer = Tracer::get()?;
+        tracer.obey_deferred_requests();
+        tracer.set_paused(thread_id, is_paused);
+        Some(())
+    };
+    if guarded_entry(obey).flatten().is_none() {
         let kind = if is_paused { PAUSE } else { RESUME };
-        return defer(kind | u64::from(thread_id.unwrap_or(0)));
+        defer(kind | u64::from(thread_id.unwrap_or(0)));
     }
-    guarded(|| {
-        if let Some(tracer) = Tracer::get() {
-            tracer.obey_deferred_requests();
-            tracer.set_paused(thread_id, is_paused);
-        }
-    });
 }
 
 fn defer(request: u64) {
@@ -83,6 +83,10 @@ fn defer(request: u64) {
     }
     backlog.has_requests.store(true, SeqCst);
     interest::close_quick_paths();
+}
+
+pub(crate) fn has_early_losses() -> bool {
+    THIS_PROCESS.backlog.early_losses.iter().any(|count| count.load(SeqCst) > 0)
 }
 
 #[inline(always)]

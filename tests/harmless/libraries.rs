@@ -32,8 +32,10 @@ fn opens_a_library(when: &str) -> Command {
 
 #[test]
 fn a_constructors_events_are_recorded_while_another_thread_starts_the_tracer() {
-    let trace = Run::passing(&[], &opens_a_library("early")).trace();
-    assert_eq!(trace.markers(), [("first", 1), ("in a constructor", 20)].into());
+    for when in ["early", "joined"] {
+        let trace = Run::passing(&[], &opens_a_library(when)).trace();
+        assert_eq!(trace.markers(), [("first", 1), ("in a constructor", 20)].into());
+    }
 }
 
 #[test]

@@ -33,6 +33,25 @@ fn a_threads_first_event_may_interrupt_malloc() {
 }
 
 #[test]
+fn a_plugin_that_allocates_is_not_called_by_a_handler_that_interrupted_malloc() {
+    let run = Run::passing(&[&probe("blocking")], &scenario("threads.c", "ticks_in_malloc"));
+    let trace = run.trace();
+    let recorded: u64 = trace.markers().values().sum();
+    assert!(trace.reentered(Domain::Marker) > 0);
+    assert_eq!(recorded + trace.reentered(Domain::Marker), 1 + 2 * 40);
+}
+
+#[test]
+fn the_first_events_of_a_process_may_interrupt_malloc_and_are_recorded_or_counted() {
+    for _ in 0..20 {
+        let run = Run::passing(&[], &scenario("threads.c", "first_ticks_in_malloc"));
+        let trace = run.trace();
+        let recorded: u64 = trace.markers().values().sum();
+        assert_eq!(recorded + trace.reentered(Domain::Marker), 2 * run.number("ticks"));
+    }
+}
+
+#[test]
 fn a_handlers_pause_or_resume_holds_for_the_next_event_whatever_it_interrupted() {
     let trace = Run::passing(&[], &scenario("threads.c", "pauses_in_a_handler")).trace();
     let markers = trace.markers();

@@ -29,7 +29,9 @@ use rocscope_plugin::Reason;
 
 use self::cancellation::Care;
 pub use self::cancellation::{CancelFunction, cancel, expect_all_cancellations};
-pub(crate) use self::signal_frame::is_in_signal_handler;
+pub(crate) use self::signal_frame::{
+    find_c_library, has_interrupted_c_library, is_in_signal_handler, is_surely_outside_handlers,
+};
 pub(crate) use self::stack::on_own_stack;
 use crate::{Tracer, os};
 
@@ -60,6 +62,8 @@ pub(crate) struct State {
     is_own_thread: Cell<bool>,
     /// It is making the tracer, or waiting for another thread to.
     pub(crate) is_starting: Cell<bool>,
+    /// It is between our fork handlers.
+    pub(crate) is_forking: Cell<bool>,
     /// Our destructor for the thread has run.
     pub(crate) is_exiting: Cell<bool>,
 }

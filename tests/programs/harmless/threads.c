@@ -104,6 +104,18 @@ static void ticks_in_malloc(void) {
     printf("ticks: %ld\n", ticks);
 }
 
+/* The process has no event but those of its handler. */
+static void first_ticks_in_malloc(void) {
+    void *volatile blocks[64] = {0};
+    tick_every(300, on_tick);
+    for (unsigned n = 0; ticks < 3; n++) {
+        free(blocks[n * 7 % 64]);
+        blocks[n * 7 % 64] = malloc(2000 + n % 5000);
+    }
+    tick_every(0, SIG_IGN);
+    printf("ticks: %ld\n", ticks);
+}
+
 static volatile sig_atomic_t wants_pause, has_switched;
 
 static void switch_recording(int signal) {
@@ -211,6 +223,7 @@ int main(int argc, char **argv) {
     SCENARIO(cancels_inside_a_callback);
     SCENARIO(ticks_in_ranges);
     SCENARIO(ticks_in_malloc);
+    SCENARIO(first_ticks_in_malloc);
     SCENARIO(pauses_in_a_handler);
     SCENARIO(exits_in_a_handler);
     SCENARIO(main_exits_first);

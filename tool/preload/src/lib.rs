@@ -9,12 +9,13 @@ mod children;
 mod direct;
 mod doors;
 mod embedded;
+mod plugins;
 mod process;
 mod sanitizers;
 mod unwinder;
 
 use rocscope_core::heap::Heap;
-use rocscope_core::plugins::{self, LoadError, LoadedPlugin, PluginSpec};
+use rocscope_core::plugins::LoadedPlugin;
 use rocscope_core::settings::Settings;
 use rocscope_core::{Domain, Setup, Sink, Tracer, guarded, os};
 use rocscope_store::Writer;
@@ -51,7 +52,7 @@ fn prepare() -> Box<dyn FnOnce() -> Setup> {
     Box::new(|| setup(settings, loaded))
 }
 
-fn setup(settings: Settings, loaded: Vec<Result<LoadedPlugin, LoadError>>) -> Setup {
+fn setup(settings: Settings, loaded: Vec<Result<LoadedPlugin, String>>) -> Setup {
     let host_name = process::host_name();
     let open = |folder| match Writer::create(folder, &host_name, &settings) {
         Ok(writer) => Some(Box::new(writer) as Box<dyn Sink>),
@@ -63,17 +64,11 @@ fn setup(settings: Settings, loaded: Vec<Result<LoadedPlugin, LoadError>>) -> Se
             None
         }
     };
-    let accept = |(spec, plugin): (&PluginSpec, Result<LoadedPlugin, LoadError>)| {
-        if let Err(error) = &plugin {
-            os::print_line(format_args!("rocscope: plugin {:?} {error}", spec.path));
-        }
-        plugin.ok()
-    };
     Setup {
         domains: DOMAINS,
         sink: settings.run_folder.as_deref().and_then(open),
         process: process::definition(&host_name, &settings),
-        plugins: settings.plugins.iter().zip(loaded).filter_map(accept).collect(),
+        plugins: plugins::accept(&settings.plugins, loaded),
         settings,
     }
 }
@@ -84,6 +79,7 @@ static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
         install();
         guarded(cancellation::check_precedence);
+        guarded(plugins::watch_forks);
     }
     construct
 };
@@ -94,7 +90,7 @@ static CONSTRUCTOR: extern "C" fn() = {
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = {
     extern "C" fn destruct() {
-        if let Some(tracer) = Tracer::started() {
+        if let Some(tracer) = Tracer::at_exit() {
             tracer.finish();
         }
     }
