@@ -10,3 +10,4 @@ mod regions;
 mod run;
 mod sanitizers;
 mod stacks;
+mod stress;
