@@ -4,32 +4,39 @@
 //! sees a plugin's `malloc` and `memcpy`, but neither the Rust lock that orders them nor the pointer
 //! in our heap that keeps the memory alive. So it is told to ignore a thread that is in the guard.
 
+use std::ffi::{c_char, c_int};
+
 use crate::weak_function;
 
+/// It takes a source file and a line, which only a debugging build of the sanitizer prints.
+type Annotation = extern "C" fn(*const c_char, c_int);
+
+// Each pair nests, and holds for the calling thread alone.
 weak_function! { fn disable_leak_checks() -> Option<extern "C" fn()> = "__lsan_disable" }
 weak_function! { fn enable_leak_checks() -> Option<extern "C" fn()> = "__lsan_enable" }
-weak_function! { fn disable_race_checks() -> Option<extern "C" fn()> = "__tsan_ignore_thread_begin" }
-weak_function! { fn enable_race_checks() -> Option<extern "C" fn()> = "__tsan_ignore_thread_end" }
+// These cover reads too. Clang's static runtime exports no other way to do so.
+weak_function! { fn disable_race_checks() -> Option<Annotation> = "AnnotateIgnoreWritesBegin" }
+weak_function! { fn enable_race_checks() -> Option<Annotation> = "AnnotateIgnoreWritesEnd" }
+// Some libraries define empty annotations, so those do not show that the sanitizer is there.
+weak_function! { fn start_thread_sanitizer() -> Option<extern "C" fn()> = "__tsan_init" }
 
 pub(super) fn is_any_present() -> bool {
-    disable_leak_checks().is_some() || disable_race_checks().is_some()
+    disable_leak_checks().is_some() || start_thread_sanitizer().is_some()
 }
 
 pub(super) fn begin_ignoring() {
-    for (disable, _) in switches() {
-        disable();
-    }
+    switch(disable_leak_checks(), disable_race_checks());
 }
 
 pub(super) fn end_ignoring() {
-    for (_, enable) in switches() {
-        enable();
-    }
+    switch(enable_leak_checks(), enable_race_checks());
 }
 
-/// Each pair nests, and holds for the calling thread alone.
-fn switches() -> impl Iterator<Item = (extern "C" fn(), extern "C" fn())> {
-    let leaks = disable_leak_checks().zip(enable_leak_checks());
-    let races = disable_race_checks().zip(enable_race_checks());
-    leaks.into_iter().chain(races)
+fn switch(leak_checks: Option<extern "C" fn()>, race_checks: Option<Annotation>) {
+    if let Some(switch) = leak_checks {
+        switch();
+    }
+    if let Some(switch) = race_checks {
+        switch(c"rocscope".as_ptr(), 0);
+    }
 }
