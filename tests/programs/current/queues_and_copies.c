@@ -190,9 +190,10 @@ static void batch_copies(void) {
 
     copy_operation_t broadcast = {
         .version = 1, .type = COPY_BROADCAST, .entries = 2, .source = device + 40000, .source_agent = gpu,
-        .destinations = (void *[]){other + 40000, other + 50000}, .destination_agents = to_gpu, .size = 6000};
+        .destinations = (void *[]){host + 40000, host + 50000}, .size = 6000,
+        .destination_agents = (hsa_agent_t[]){cpu, cpu}};
     OK(copy_in_batch(&broadcast, 1));
-    EXPECT(other[45999] == 'd' && other[55999] == 'd');
+    EXPECT(host[45999] == 'd' && host[55999] == 'd');
 
     copy_operation_t swap = {
         .version = 1, .type = COPY_SWAP, .source = device + 57344, .source_agent = gpu,

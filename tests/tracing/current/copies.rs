@@ -23,8 +23,8 @@ fn each_copy_of_a_batch_has_a_record_and_those_of_one_operation_share_its_times(
             (3000, up, shared),
             (4000, up, shared),
             (5000, up, shared),
-            (6000, Direction::DEVICE_TO_DEVICE, shared),
-            (6000, Direction::DEVICE_TO_DEVICE, shared),
+            (6000, down, shared),
+            (6000, down, shared),
             (7040, up, shared),
             (7040, down, shared),
         ]
