@@ -58,7 +58,8 @@ impl Program {
             roctx: false,
             shared: false,
             is_static: false,
-            is_on_current_rocr: rocm().has_current_rocr(),
+            is_on_current_rocr: rocm().has_current_rocr()
+                || file.ends_with(".c") && rocm().links_current_rocr(),
             flags: Vec::new(),
         }
     }

@@ -31,6 +31,12 @@ impl Rocm {
         self.lib == current_rocr()
     }
 
+    /// Whether every C program is linked to the current ROCr. `cargo xtask test` asks for that in its
+    /// second pass.
+    pub fn links_current_rocr(&self) -> bool {
+        self.has_current_rocr() || env::var_os("ROCSCOPE_TEST_ON_CURRENT_ROCR").is_some()
+    }
+
     /// A command that runs a program built elsewhere on this ROCm. Those from [`crate::Program`]
     /// find it by themselves.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {

@@ -23,7 +23,7 @@ impl Method {
 
     /// In 7.2, ROCr's intercept queue fails on a batch that is large or that fills the ring.
     pub(crate) fn is_faulty(self) -> bool {
-        self == Self::Intercept && table_step() == 8 && !rocm().has_current_rocr()
+        self == Self::Intercept && table_step() == 8 && !rocm().links_current_rocr()
     }
 
     /// As [`Traced::pass`]. The user is warned exactly where the method is faulty.

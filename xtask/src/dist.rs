@@ -69,7 +69,7 @@ fn fill(root: &Path, built: &Path) -> Result<()> {
     for example in EXAMPLES {
         copy(built.join(format!("lib{}.so", example.replace('-', "_"))), "lib/rocscope/examples")?;
     }
-    for name in ["README.md", "CONTRIBUTING.md", "LICENSE", "docs"] {
+    for name in ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE", "docs"] {
         copy(workspace_folder().join(name), "share/doc/rocscope")?;
     }
     fs::write(root.join("share/doc/rocscope/THIRD-PARTY"), third_party()?)?;

@@ -14,6 +14,17 @@ use crate::{cache, conda, setup};
 const DEMO_KERNEL_TIMES: &str = "gemmILb0ELb0E=145us,gemmILb1ELb0E=170us,gemmILb0ELb1E=62us,\
     softmax=24us,column_sums=38us,add_bias=8us,relu_backward=11us,sgd_update=5us,*=3us";
 
+/// The modules of the `tracing` suite whose C programs use HSA and no HIP.
+const TESTS_OF_PLAIN_HSA: [&str; 7] = [
+    "code_objects::",
+    "hardware::",
+    "lives::",
+    "queues::",
+    "survival::deaths::",
+    "ways_in::faults::",
+    "ways_in::other_tools::",
+];
+
 pub(crate) fn demo(rocm: &Rocm) -> Result<()> {
     say("building rocscope and the demo");
     run(cargo("build").args(["--release", "--package=rocscope", "--package=rocscope-demo"]))?;
@@ -57,7 +68,14 @@ fn has_amd_gpu() -> bool {
 pub(crate) fn test(rocm: &Rocm) -> Result<()> {
     prepare_tests(rocm)?;
     say("running the unit, end-to-end and documentation tests");
-    run(cargo("test").args(["--workspace", "--no-fail-fast"]))
+    run(cargo("test").args(["--workspace", "--no-fail-fast"]))?;
+    if rocm.has_current_rocr {
+        return Ok(());
+    }
+    say("running the tests of plain HSA on AMD's current ROCr");
+    let mut test = cargo("test");
+    test.args(["--workspace", "--no-fail-fast", "--test=tracing", "--"]).args(TESTS_OF_PLAIN_HSA);
+    run(test.env("ROCSCOPE_TEST_ON_CURRENT_ROCR", "1"))
 }
 
 pub(crate) fn integration(rocm: &Rocm, filter: Option<String>) -> Result<()> {

@@ -23,7 +23,9 @@ pub trait Format: Sized + Send + 'static {
 
     /// The ending of each file that it may write under a [`Prefix`](crate::Prefix). An earlier
     /// export's file with such an ending is removed if this export has none in its place.
-    fn endings(&self) -> Vec<String>;
+    fn endings(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Begins a process's part.
     fn begin(&mut self, process: Process) -> Result<Self::Part>;

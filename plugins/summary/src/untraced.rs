@@ -30,13 +30,20 @@ struct Gap {
 }
 
 /// Those that hide the most come first.
-const GAPS: [Gap; 8] = [
+const GAPS: [Gap; 9] = [
     Gap {
         reason: Reason::NO_TABLE,
         cause: "unknown_runtime",
         noun: "runtime",
         what: "of a version whose function table rocscope does not know",
         remedy: UPGRADE,
+    },
+    Gap {
+        reason: Reason::UNTRACED_COPY_OF_RUNTIME,
+        cause: "further_runtime",
+        noun: "runtime",
+        what: "loaded beside another: a second ROCr, or a fifth HIP or ROCTx",
+        remedy: "Have the program's libraries share one ROCm, by LD_LIBRARY_PATH or by wheels of one release.",
     },
     Gap {
         reason: Reason::UNKNOWN_QUEUE,
@@ -50,7 +57,7 @@ const GAPS: [Gap; 8] = [
         cause: "ring_in_device_memory",
         noun: "queue",
         what: "whose ring is in device memory",
-        remedy: "Unset HSA_ALLOCATE_QUEUE_DEV_MEM, or trace with --queue-method in-device-memory.",
+        remedy: "An earlier release wrote this trace; record it again with this one.",
     },
     Gap {
         reason: Reason::QUEUE_UNTRACED,

@@ -188,12 +188,13 @@ static void batch_copies(void) {
     OK(copy_in_batch(&listed, 1));
     EXPECT(device[12999] == 'h' && device[34999] == 'h' && device[35000] == 'd');
 
+    /* ROCr refuses destinations that are not aligned alike. */
     copy_operation_t broadcast = {
         .version = 1, .type = COPY_BROADCAST, .entries = 2, .source = device + 40000, .source_agent = gpu,
-        .destinations = (void *[]){host + 40000, host + 50000}, .size = 6000,
+        .destinations = (void *[]){host + 40000, host + 48000}, .size = 6000,
         .destination_agents = (hsa_agent_t[]){cpu, cpu}};
     OK(copy_in_batch(&broadcast, 1));
-    EXPECT(host[45999] == 'd' && host[55999] == 'd');
+    EXPECT(host[45999] == 'd' && host[53999] == 'd');
 
     copy_operation_t swap = {
         .version = 1, .type = COPY_SWAP, .source = device + 57344, .source_agent = gpu,

@@ -84,10 +84,20 @@ pub(crate) enum QueueMethod {
     Intercept,
 }
 
+impl QueueMethod {
+    pub(crate) fn switches(self) -> Switches {
+        match self {
+            Self::InPlace => Switches::empty(),
+            Self::Intercept => Switches::INTERCEPT_QUEUES,
+            Self::InDeviceMemory => Switches::KEEP_DEVICE_RINGS,
+        }
+    }
+}
+
 impl Recording {
     /// Settings with these flags' part filled in.
     pub(crate) fn settings(&self) -> Result<Settings, Misuse> {
-        let mut switches = Switches::empty();
+        let mut switches = self.queue_method.switches();
         switches.set(Switches::ARGUMENTS, self.args);
         let regions_nest = is_on(self.selected_regions_ref_count);
         switches.set(Switches::SELECTED_REGIONS, is_on(self.selected_regions) || regions_nest);
@@ -95,8 +105,6 @@ impl Recording {
         switches.set(Switches::START_PAUSED, self.start_paused);
         switches.set(Switches::DROP_WHEN_FULL, self.on_full == OnFull::Drop);
         switches.set(Switches::RENAME_KERNELS, is_on(self.kernel_rename));
-        switches.set(Switches::INTERCEPT_QUEUES, self.queue_method == QueueMethod::Intercept);
-        switches.set(Switches::KEEP_DEVICE_RINGS, self.queue_method == QueueMethod::InDeviceMemory);
         let pattern =
             |regex: &Option<Regex>| regex.as_ref().map(Regex::to_string).unwrap_or_default();
         let periods = self.collection_period.iter().flat_map(|given| given.split_whitespace());

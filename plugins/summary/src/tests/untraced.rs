@@ -3,7 +3,7 @@
 use super::*;
 use crate::{Diff, Saved};
 
-const UNTRACED: [Reason; 8] = [
+const UNTRACED: [Reason; 9] = [
     Reason::UNKNOWN_PACKET,
     Reason::QUEUE_UNTRACED,
     Reason::QUEUE_IN_DEVICE_MEMORY,
@@ -12,6 +12,7 @@ const UNTRACED: [Reason; 8] = [
     Reason::UNKNOWN_QUEUE,
     Reason::COPY_ENGINE_QUEUE,
     Reason::UNKNOWN_COPY,
+    Reason::UNTRACED_COPY_OF_RUNTIME,
 ];
 
 /// A program that leaves its GPU idle between two copies, and has no kernel.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use rocscope::carried::TRACER;
-use rocscope_core::settings::{Settings, Switches};
+use rocscope_core::settings::Settings;
 use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
 use rocscope_plugin::{Ledger, OperationSet, Record, RecordIter};
 use rocscope_store::{Batch, Reader, Run};
@@ -90,10 +90,10 @@ impl Trial {
             let compiler = compiler.to_possible_value().unwrap_or_default();
             command.arg(gpu.to_string()).arg(compiler.get_name());
         }
-        let mut preloads = Vec::new();
+        // The user's own libraries come first, as they do under `run`.
+        let mut preloads: Vec<_> = std::env::var_os("LD_PRELOAD").into_iter().collect();
         if let Some(stored) = stored {
-            let mut switches = Switches::empty();
-            switches.set(Switches::INTERCEPT_QUEUES, self.method == QueueMethod::Intercept);
+            let switches = self.method.switches();
             let run_folder = Some(run.folder().to_owned());
             let settings = Settings { run_folder, stored, switches, ..Settings::default() };
             command.envs(settings.to_variables());
