@@ -24,8 +24,8 @@ static LIBRARIES: [AtomicUsize; MAX_COPIES] = [const { AtomicUsize::new(0) }; MA
 /// # Safety
 /// The table is a live one of its name, and no thread is calling through it.
 pub(crate) unsafe fn attach(table: RuntimeTable) {
-    const WRAP: [fn(usize, &[AtomicPtr<()>]); MAX_COPIES] =
-        [wrap::<0>, wrap::<1>, wrap::<2>, wrap::<3>];
+    type Wrap = fn(usize, &[AtomicPtr<()>]);
+    const WRAP: [Wrap; MAX_COPIES] = [wrap::<0>, wrap::<1>, wrap::<2>, wrap::<3>];
 
     let Some(index) = TABLES.iter().position(|name| *name == table.name) else { return };
     let copy = ATTACHED[index].fetch_add(1, Relaxed);

@@ -83,8 +83,11 @@ fn a_step_of_the_conversion_is_mended_without_a_flag() {
     assert_eq!((verdict.times_ns, verdict.timing), ([5000, 8000], Timing::empty()));
 }
 
-/// One stream's true enqueues and times, in batches with the moment at which each was seen.
-fn true_history(random: &mut fastrand::Rng) -> Vec<(Vec<(u64, [u64; 2])>, u64)> {
+/// A kernel's enqueue, and its start and end.
+type TrueKernel = (u64, [u64; 2]);
+
+/// One stream's kernels, in batches with the moment at which each was seen.
+fn true_history(random: &mut fastrand::Rng) -> Vec<(Vec<TrueKernel>, u64)> {
     let mut enqueue_ns = 1_000_000_000;
     let mut end_ns = 0;
     let batch = |_| {

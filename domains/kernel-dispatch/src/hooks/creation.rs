@@ -67,9 +67,10 @@ unsafe fn known_descriptors(
 ) -> impl Iterator<Item = *mut hsa_amd_queue_create_desc_t> {
     let count = if first.is_null() { 0 } else { count as usize };
     let all = (0..count).map(move |index| first.wrapping_add(index));
-    // SAFETY: the descriptors before this one have our layout, and every version begins with its number.
     all.take_while(|each| {
-        u32::from(unsafe { (**each).version }) == HSA_AMD_QUEUE_CREATE_DESC_VERSION
+        // SAFETY: the descriptors before this one have our layout, and every version begins with its number.
+        let version = unsafe { (**each).version };
+        u32::from(version) == HSA_AMD_QUEUE_CREATE_DESC_VERSION
     })
 }
 
