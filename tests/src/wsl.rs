@@ -15,5 +15,7 @@ pub fn as_under_wsl(inner: &Command, seconds_asleep: u32) -> Command {
     command.args(["--map-root-user", "--mount", "--time", "--fork", "--boottime"]);
     command.arg(seconds_asleep.to_string()).args(["sh", "-c", SCRIPT, "sh"]);
     command.arg(Program::new("ways_in/wsl.c").shared_library().build()).launching(inner);
+    // The current ROCr would look for WSL's own library, and pass over the simulated driver.
+    command.env("HSA_ENABLE_DXG_DETECTION", "0");
     command
 }

@@ -38,7 +38,9 @@ fn the_runtimes_own_queues_are_profiled_from_the_start_and_another_tool_still_he
 #[test]
 fn a_neural_processor_is_not_taken_for_the_cpu() {
     let tool = Program::new("ways_in/neural_processor.c").shared_library().build();
-    let (_, trace) = hsa("one_kernel").gpus(2).env("HSA_TOOLS_LIB", tool).pass();
+    // The tool has to change the table before the tracer sees it.
+    let traced = hsa("one_kernel").gpus(2).env("HSA_TOOLS_DISABLE_REGISTER", "1");
+    let (_, trace) = traced.env("HSA_TOOLS_LIB", tool).pass();
     let agents = trace.payloads::<AgentInfo>(SystemOp::Agent);
     let agents = Vec::from_iter(agents.iter().map(|agent| (agent.id, agent.is_gpu())));
     assert_eq!(agents, [(0, false), (2, true)]);

@@ -26,6 +26,12 @@ impl Method {
         self == Self::Intercept && table_step() == 8 && !rocm().links_current_rocr()
     }
 
+    /// The current ROCr's intercept queue at times never retries a packet that found the ring full. It
+    /// does so with any handler, and with no tracer.
+    pub(crate) fn bears_a_full_ring(self) -> bool {
+        self == Self::InPlace || !self.is_faulty() && !rocm().links_current_rocr()
+    }
+
     /// As [`Traced::pass`]. The user is warned exactly where the method is faulty.
     #[track_caller]
     pub(crate) fn pass(self, traced: Traced) -> (Finished, Trace) {

@@ -48,9 +48,8 @@ fn hsas_table_is_wrapped_once_in_each_life_whichever_ways_it_comes_by() {
 
 #[test]
 fn hips_tables_are_wrapped_once_and_from_the_first_call() {
-    let libraries = [sdk_tool(), registering("tracing/hand_over.c")];
-    let traced = opening_hip();
-    let (run, trace) = traced.env("LD_PRELOAD", std::env::join_paths(libraries).unwrap()).pass();
+    let traced = opening_hip().preload(&sdk_tool()).preload(&registering("tracing/hand_over.c"));
+    let (run, trace) = traced.pass();
     assert!(run.stdout.starts_with("registered hip_compiler 1\nregistered hip 1\n"), "{run}");
     assert_opened_hip_is_traced(&trace);
 }

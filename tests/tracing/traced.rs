@@ -71,6 +71,12 @@ impl Traced {
         Self { flags: format!("{} {flags}", self.flags), ..self }
     }
 
+    /// Preloads a library into the program alone. One that needs the ROCm under test may not load into
+    /// `rocscope`, which has the system's C library.
+    pub(crate) fn preload(self, library: &Path) -> Self {
+        self.flags(&format!("--preload {}", library.display()))
+    }
+
     pub(crate) fn gpus(self, gpus: u32) -> Self {
         Self { gpus, ..self }
     }

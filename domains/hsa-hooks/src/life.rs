@@ -1,12 +1,12 @@
 //! Learning that the runtime shuts down.
 //!
-//! The calls of `hsa_init` and `hsa_shut_down` cannot be counted: a thread can enter `hsa_init` before
-//! the table is wrapped, and its reference is then never seen. So ROCr has to tell us which shut-down
-//! is the last, in one of two ways.
+//! Counting calls gives only a lower bound of its references: a thread can enter `hsa_init` before the
+//! table is wrapped, and is then never seen. So the count says which `hsa_shut_down` may be the last.
+//! Work is collected before each of those, and ROCr tells us in one of two ways whether it was.
 //!
-//! If ROCr has loaded us as a tool, it calls `OnUnload` while it still works. If another tool has
-//! taken the table from rocprofiler-register, ROCr loads no tools. Each `hsa_shut_down` is then treated
-//! as if it might be the last, and the table shows afterwards whether it was.
+//! If ROCr has loaded us as a tool, it calls `OnUnload` before it frees anything. If another tool has
+//! taken the table from rocprofiler-register, ROCr loads no tools. Our threads are then kept away from
+//! it during the call, and the table shows afterwards whether it has ended.
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
@@ -16,7 +16,7 @@ use rocscope_core::guarded;
 use rocscope_core::os::lock;
 use rocscope_hsa_sys::hsa_status_t;
 
-use crate::runtime::{Runtime, runtime};
+use crate::runtime::{Runtime, check, runtime};
 
 /// A ROCr has called `OnLoad` with this table, and will call `OnUnload`.
 pub fn expect_on_unload(table: NonNull<c_void>) {
@@ -57,12 +57,21 @@ fn detach_after_the_end(ended: &Runtime) {
     detach(ended);
 }
 
-/// Collects what can be collected, and then keeps our threads away from the runtime. Returns what the
-/// table has in the slot of `hsa_shut_down`.
-fn prepare_for_the_end(runtime: &Runtime) -> *mut () {
+/// Drops a reference from the count. Returns whether that may be the last.
+fn release(runtime: &Runtime) -> bool {
+    let drop_one = |count: u32| count.checked_sub(1);
+    runtime.further_references.fetch_update(Relaxed, Relaxed, drop_one).is_err()
+}
+
+/// Collects now, since the current ROCr converts no ticks once it calls `OnUnload`. If it will not call
+/// that, this returns what the table has in the slot of `hsa_shut_down`.
+fn prepare_for_the_end(runtime: &Runtime) -> Option<*mut ()> {
     runtime.tracer.drain();
+    if runtime.will_call_on_unload.load(Relaxed) {
+        return None;
+    }
     runtime.change_availability(|availability| availability.shut_downs += 1);
-    runtime.shut_down_slot.load(Acquire)
+    Some(runtime.shut_down_slot.load(Acquire))
 }
 
 fn see_whether_it_ended(runtime: &Runtime, slot_before: *mut ()) {
@@ -73,12 +82,23 @@ fn see_whether_it_ended(runtime: &Runtime, slot_before: *mut ()) {
 }
 
 crate::hooks! { fn install;
-    core[hsa_shut_down_fn] (next;) -> hsa_status_t {
-        let unannounced = runtime().filter(|runtime| !runtime.will_call_on_unload.load(Relaxed));
-        let slot_before = unannounced.and_then(|runtime| guarded(|| prepare_for_the_end(runtime)));
+    core[hsa_init_fn] (next;) -> hsa_status_t {
+        // It is taken first: if this call begins another life, its reference is that life's first.
+        let running = runtime();
         // SAFETY: the function has no preconditions.
         let status = unsafe { next() };
-        if let Some((runtime, slot_before)) = unannounced.zip(slot_before) {
+        if let Some(runtime) = check(status).and(running) {
+            runtime.further_references.fetch_add(1, Relaxed);
+        }
+        status
+    }
+
+    core[hsa_shut_down_fn] (next;) -> hsa_status_t {
+        let ending = runtime().filter(|runtime| release(runtime));
+        let slot_before = ending.and_then(|runtime| guarded(|| prepare_for_the_end(runtime))?);
+        // SAFETY: the function has no preconditions.
+        let status = unsafe { next() };
+        if let Some((runtime, slot_before)) = ending.zip(slot_before) {
             guarded(|| see_whether_it_ended(runtime, slot_before));
         }
         status

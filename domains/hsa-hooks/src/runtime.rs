@@ -1,7 +1,7 @@
 //! One life of the runtime, from the first `hsa_init` to the last `hsa_shut_down`.
 
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use rocscope_core::Tracer;
@@ -22,6 +22,8 @@ pub struct Runtime {
     pub(crate) driver: Driver,
     /// The slot of `hsa_shut_down` in the live table, which ROCr resets when it shuts down.
     pub(crate) shut_down_slot: &'static AtomicPtr<()>,
+    /// How many references besides the first it is known to have.
+    pub(crate) further_references: AtomicU32,
     /// Whether ROCr has taken us for a tool, and so will call our `OnUnload`.
     pub(crate) will_call_on_unload: AtomicBool,
     /// The thread that detaches the domains holds this.
@@ -60,6 +62,7 @@ impl Runtime {
             tracer,
             driver: Driver::detect(),
             shut_down_slot,
+            further_references: AtomicU32::new(0),
             will_call_on_unload: AtomicBool::new(false),
             detaching: Mutex::new(()),
             availability: RwLock::default(),

@@ -12,7 +12,7 @@ use crate::trace::Trace;
 use crate::traced::Traced;
 
 fn on_later_hip(traced: Traced) -> Trace {
-    traced.env("LD_PRELOAD", registering("current/longer_hip_table.c")).pass().1
+    traced.preload(&registering("current/longer_hip_table.c")).pass().1
 }
 
 fn reading_back(scenario: &str) -> Trace {

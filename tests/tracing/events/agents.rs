@@ -1,6 +1,7 @@
 //! Agents' properties, the numbers that the program knows them by, and the names that it gives.
 
 use rocscope_plugin::{AgentInfo, SystemOp};
+use rocscope_tests::rocm;
 
 use super::outcome::{HSA_MEMORY, Outcome, header, scenario};
 
@@ -14,7 +15,7 @@ const SECOND_GPU: &str = r#"Node_Id=2, Logical_Node_Id=2, Agent_Type="GPU", Cpu_
     Num_Sdma_Queues_Per_Engine=8, Num_Cp_Queues=24, Max_Engine_Clk_Ccompute=2000,
     Max_Engine_Clk_Fcompute=1700, Sdma_Fw_Version=8, Fw_Version=80, Capability=536879104,
     Cu_Per_Engine=13, Max_Waves_Per_Cu=32, Family_Id=141, Workgroup_Max_Size=1024,
-    Grid_Max_Size=4294967295, Local_Mem_Size=0, Hive_Id=1, Gpu_Id=4097, Workgroup_Max_Dim_X=1024,
+    Grid_Max_Size=<size>, Local_Mem_Size=0, Hive_Id=1, Gpu_Id=4097, Workgroup_Max_Dim_X=1024,
     Workgroup_Max_Dim_Y=1024, Workgroup_Max_Dim_Z=1024, Grid_Max_Dim_X=<x>,
     Grid_Max_Dim_Y=<y>, Grid_Max_Dim_Z=<z>, Name="gfx90a", Vendor_Name="AMD", Product_Name="<product>",
     Model_Name="simulated""#;
@@ -33,6 +34,8 @@ fn agent_info_has_all_of_rocprofv3s_columns_with_the_drivers_values() {
     // The largest grid differs among releases.
     let [x, y, z] = HSA_MEMORY.printed("largest-grid")[0];
     let expected = cells.join(",").replace("<x>,<y>,<z>", &format!("{x},{y},{z}"));
+    let size = if rocm().has_current_rocr() { i32::MAX as u32 } else { u32::MAX };
+    let expected = expected.replace("<size>", &size.to_string());
     assert_eq!(lines[3], expected.replace("<product>", product));
 
     let cpu = ["Node_Id", "Agent_Type", "Simd_Count", "Vendor_Name"].map(|name| &rows[0][name]);

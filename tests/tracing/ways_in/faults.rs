@@ -12,7 +12,7 @@ use crate::traced::hsa;
 fn suffering(faults: &str) -> impl Iterator<Item = Trace> {
     let methods = [Method::InPlace, Method::Intercept]
         .into_iter()
-        .filter(|method| !method.is_faulty())
+        .filter(|method| method.bears_a_full_ring())
         .map(Method::flag);
     methods.map(move |method| {
         let (_, trace) = hsa("hasty_exit").env("ROCSCOPE_SIM_FAULTS", faults).flags(method).pass();

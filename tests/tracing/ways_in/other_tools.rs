@@ -21,6 +21,8 @@ fn beside_tool(intercepts: bool) {
             // ROCr loads all of HSA_TOOLS_LIB first, and then preloaded tools by their priority.
             let variable = if is_in_front { "LD_PRELOAD" } else { "HSA_TOOLS_LIB" };
             let traced = hsa("destroyed_signal").env(variable, &tool);
+            // By way of rocprofiler-register, the tracer would be behind every such tool.
+            let traced = traced.env("HSA_TOOLS_DISABLE_REGISTER", "1");
             let (run, trace) = traced.flags(&format!("--sys-trace {method}")).pass();
             let behind = if is_in_front { "in front of a tool" } else { "in front of ROCr" };
             assert!(run.stderr.contains(behind), "{run}");

@@ -75,7 +75,7 @@ fn the_intercept_method_warns_once_on_the_table_of_7_2() {
 
 fn on_hip_table(slots: u32) -> Trace {
     let traced = opening_hip().env("SLOTS", slots.to_string());
-    traced.env("LD_PRELOAD", registering("ways_in/other_hip.c")).pass().1
+    traced.preload(&registering("ways_in/other_hip.c")).pass().1
 }
 
 #[test]
@@ -152,6 +152,7 @@ fn hip_functions_that_have_changed_places_are_left_alone_and_named() {
 fn with_no_hip_table_all_the_rest_is_traced_and_the_summary_says_so() {
     let (run, trace) = on_redirected_hip(&[("hipApiName", "hipGetCmdName")]);
     assert!(run.stderr.contains(&format!("{}: 1", Reason::NO_TABLE)), "{run}");
-    assert!(trace.hip.is_empty(), "{:?}", trace.hip);
+    // In 7.2, `hipGetProcAddress` opens the installed HIP as a second copy, whose fill is traced.
+    assert!(matches!(calls(&trace)[..], [] | ["hipMemset"]), "{:?}", trace.hip);
     assert!(trace.assert_matches_journal().len() >= 2);
 }

@@ -26,6 +26,7 @@ pub(super) fn run(trial: &Trial, gpu: u32) -> Result<Vec<Finding>> {
     }
     let stored = OperationSet::from(Table::HipRuntime)
         .with(HsaOp::QueueCreate)
+        .with(HsaOp::AmdQueueCreate)
         .with(KernelDispatchOp::Complete)
         .with(MemoryOp::Copy);
     let Outcome::<Exercised> { mut said, mishap, trace, folder } =
