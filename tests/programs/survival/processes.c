@@ -22,6 +22,14 @@ static void numbered_marks(long first, long last) {
 /* COUNT */
 static void marks(void) { numbered_marks(1, atol(arguments[0])); }
 
+/* A mark, and then many blocks' worth of markers that are neither marks nor ranges. */
+static void mark_then_names(void) {
+    mark("long ago");
+    int (*name_thread)(const char *) = ROCTX(int, roctxNameOsThread, const char *);
+    for (int n = 0; n < 50000; n++) name_thread("renamed");
+    raise(SIGKILL);
+}
+
 static volatile int is_done;
 
 static void *mark_until_done(void *unused) {
@@ -251,6 +259,7 @@ int main(int argc, char **argv) {
     find_roctx();
 #define SCENARIO(name) if (!strcmp(argv[1], #name)) return name(), 0
     SCENARIO(marks);
+    SCENARIO(mark_then_names);
     SCENARIO(forks_under_load);
     SCENARIO(forks_at_the_start);
     SCENARIO(kills_its_workers);

@@ -137,6 +137,14 @@ Not shown without --all: 5 other processes,"
 }
 
 #[test]
+fn a_threads_last_mark_is_found_behind_any_number_of_other_markers() {
+    let folder = tempfile::tempdir().unwrap();
+    rocscope_in(&folder, "run").launching(&with_markers("mark_then_names")).run();
+    let status = status_with(&folder, "", &[": died"]);
+    assert!(status.contains("last finished mark \"long ago\""), "{status}");
+}
+
+#[test]
 fn a_run_that_ended_well_has_nothing_open_and_gets_no_post_mortem() {
     let folder = tempfile::tempdir().unwrap();
     let failing = around("\"$@\"; exit 3", &with_markers("marks 1"));

@@ -40,6 +40,38 @@ pub struct ThreadStanding {
     pub last_marker: Option<OwnedRecord>,
 }
 
+/// The search, backwards through a lane, for the last call and the last marker of its thread.
+struct Search {
+    thread: u32,
+    seeks_call: bool,
+    seeks_marker: bool,
+}
+
+impl Search {
+    /// The thread is 0 if the lane has none.
+    fn new(thread: u32) -> Self {
+        Self { thread, seeks_call: thread != 0, seeks_marker: thread != 0 }
+    }
+
+    fn look_through(&mut self, records: &[u64], found: &mut ThreadStanding) {
+        let last = |is_wanted: fn(&Record<'_>) -> bool| {
+            let own = RecordIter::new(records).filter(|record| record.thread() == self.thread);
+            own.filter(is_wanted).last().map(Record::to_owned)
+        };
+        found.last_call = found.last_call.take().or_else(|| last(is_call));
+        found.last_marker = found.last_marker.take().or_else(|| last(is_marker));
+
+        // Another thread's call or mark is from before this thread was given the lane.
+        let has_earlier_owner = RecordIter::new(records).any(|record| {
+            let is_mark = record.operation() == MarkerCoreOp::MarkA;
+            let is_push = record.operation() == MarkerCoreOp::RangePushA;
+            record.thread() != self.thread && (is_call(&record) || is_mark || is_push)
+        });
+        self.seeks_call &= found.last_call.is_none() && !has_earlier_owner;
+        self.seeks_marker &= found.last_marker.is_none() && !has_earlier_owner;
+    }
+}
+
 impl Reader {
     /// Hands over the definitions, and gives where the process stands. It passes over the events.
     pub fn standing(&mut self, mut definitions: impl FnMut(&[u64])) -> Result<Standing, Error> {
@@ -47,31 +79,22 @@ impl Reader {
         let mut clock = Converter::new(|tick| self.timeline.line(tick));
         let (mut threads, mut now_ns) = (BTreeMap::<u32, ThreadStanding>::new(), board.now_ns());
 
-        // By lane: its thread, and whether the search for its last call and marker is over.
         let owners = lanes.iter().filter(|lane| lane.stream == Stream::Events);
-        let mut owners: BTreeMap<u32, (u32, [bool; 2])> = owners
-            .map(|lane| (lane.number, (lane.words[lane::OWNER] as u32, [false; 2])))
-            .collect();
+        let mut searches: BTreeMap<u32, Search> =
+            owners.map(|lane| (lane.number, Search::new(lane.words[lane::OWNER] as u32))).collect();
         for piece in pieces.into_iter().rev() {
             now_ns = now_ns.max(*piece.summary().times(&mut clock).ends.end());
-            let has = [&CALLS[..], &MARKERS].map(|domains| piece.summary().has_any_of(domains));
-            let owner = owners.get_mut(&piece.lane).filter(|(thread, is_over)| {
-                *thread != 0 && (has[0] && !is_over[0] || has[1] && !is_over[1])
+            let search = searches.get_mut(&piece.lane).filter(|search| {
+                search.seeks_call && piece.summary().has_any_of(&CALLS)
+                    || search.seeks_marker && piece.summary().has_any_of(&MARKERS)
             });
-            let Some((id, is_over)) = owner else {
+            let Some(search) = search else {
                 piece.summary().add_to(&mut self.found.recorded);
                 continue;
             };
-            *is_over = [is_over[0] || has[0], is_over[1] || has[1]];
             let mut words = piece.read(&mut self.found.recorded, &mut self.damages)?;
             convert(&mut words, &mut clock);
-            let last = |is_wanted: fn(&Record<'_>) -> bool| {
-                let own = RecordIter::new(&words).filter(|record| record.thread() == *id);
-                own.filter(is_wanted).last().map(Record::to_owned)
-            };
-            let thread = threads.entry(*id).or_default();
-            thread.last_call = thread.last_call.take().or_else(|| last(is_call));
-            thread.last_marker = thread.last_marker.take().or_else(|| last(is_marker));
+            search.look_through(&words, threads.entry(search.thread).or_default());
         }
 
         let mut work = Vec::new();
