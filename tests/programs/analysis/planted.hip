@@ -5,6 +5,7 @@
 #include "../tracing/expect.h"
 
 #include <cinttypes>
+#include <sched.h>
 #include <string>
 #include <time.h>
 #include <vector>
@@ -199,7 +200,17 @@ static void numbered_ranges() {
     }
 }
 
+// With two cores the simulator's thread spins after each kernel. On a busy machine it then shares
+// this thread's core, and the time that it takes from the program outweighs what is planted.
+static void stay_on_one_core() {
+    cpu_set_t core;
+    CPU_ZERO(&core);
+    CPU_SET(sched_getcpu(), &core);
+    EXPECT(sched_setaffinity(0, sizeof core, &core) == 0);
+}
+
 int main(int count, char **arguments) {
+    if (count > 1 && !strcmp(arguments[1], "short_kernels")) stay_on_one_core();
     EXPECT(count >= 2);
     argument = arguments[2];
     stamps.reserve(100000);

@@ -75,6 +75,9 @@ fn each_copy_of_either_roctx_has_its_own_ranges_also_once_opened_again() {
 #[test]
 fn a_second_running_rocr_is_in_the_ledger() {
     let (run, trace) = on_copies("hsa", &rocm().lib.join("libhsa-runtime64.so.1"), 2);
-    assert_eq!(run.stdout, "1\n1\n");
-    assert_eq!(trace.noted(Reason::UNTRACED_COPY_OF_RUNTIME), 1);
+    // Copies of 6.1 share the library that talks to the driver, so the second cannot start.
+    let (started, untraced) =
+        if rocm().lib.join("libhsakmt.so.1").exists() { ("1\n0\n", 0) } else { ("1\n1\n", 1) };
+    assert_eq!(run.stdout, started);
+    assert_eq!(trace.noted(Reason::UNTRACED_COPY_OF_RUNTIME), untraced);
 }
