@@ -16,7 +16,20 @@ fn main() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     list_plugin_api(&workspace, &out)?;
+    println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    if env::var_os("CLIPPY_ARGS").is_some() {
+        return write_empty_libraries(&out);
+    }
     build_libraries(&workspace, &out)
+}
+
+/// Clippy links nothing, so it need not wait for an optimized build of the libraries.
+fn write_empty_libraries(out: &Path) -> Result<()> {
+    for (_, library) in CARRIED {
+        fs::write(out.join(format!("{library}.so")), [])?;
+    }
+    println!("cargo::rustc-env=ROCSCOPE_CARRIED_HASH=none");
+    Ok(())
 }
 
 /// Stable Cargo cannot depend on a `cdylib`, so this runs Cargo again. That needs a target folder of
@@ -37,9 +50,8 @@ fn build_libraries(workspace: &Path, out: &Path) -> Result<()> {
         .env("CARGO_BUILD_BUILD_DIR", &target)
         // Skylake and its kin decode a jump that touches a 32-byte boundary anew each time.
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
-        // Under clippy these would turn the inner build into a check, or make it start over.
+        // An editor's wrapper would turn the inner build into a check, or make it start over.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
-        .env_remove("CLIPPY_ARGS")
         .status()?;
     if !status.success() {
         return Err("the libraries that the command carries did not build".into());
