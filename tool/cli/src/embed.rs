@@ -13,7 +13,7 @@ use rocscope_plugin::abi::abi_stable::std_types::{ROption, RStr, RString};
 use rocscope_plugin::abi::{ModuleRef, module_of};
 use rocscope_plugin::{Call, Event, Host, IdRequest, Plugin, Records};
 
-use crate::carried::{TRACER, UnpackError};
+use crate::bundled::{TRACER, UnpackError};
 
 const ENTRY: &CStr = c"rocscope_start_plugin_1";
 type Entry = unsafe extern "C" fn(ModuleRef, RStr<'_>) -> ROption<RString>;

@@ -27,9 +27,9 @@
 //! ```
 
 #[doc(hidden)]
-pub mod carried;
+pub mod bundled;
 mod embed;
 
-pub use carried::UnpackError;
+pub use bundled::UnpackError;
 pub use embed::{StartError, start};
 pub use rocscope_plugin as plugin;

@@ -1,40 +1,20 @@
 //! The `rocscope` command.
 
-mod cluster;
-mod config_file;
-mod control;
-mod cut;
-mod doctor;
+mod commands;
 #[cfg(test)]
-mod documented;
-mod environment;
-mod export;
-mod foreign_flags;
-mod input_file;
-mod interrupt;
+mod doc_tests;
+mod error;
+mod flags;
 mod launch;
-mod manuals;
-mod outputs;
-mod placeholders;
-mod plugin_command;
-mod plugin_search;
-mod read;
-mod recording;
 mod replay;
-mod report;
-mod run;
-mod run_flags;
-mod selection;
-mod simulation;
-mod status;
-mod switch;
-mod tables;
 mod terminal;
 
 use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
+use crate::commands::{ctl, doctor, env, export, manuals, plugin, report, run, simulate, status};
+use crate::error::Misuse;
 use crate::terminal::print_line;
 
 /// A tracer for AMD's ROCm: HSA and HIP calls, kernels, code objects and ROCTx markers.
@@ -62,30 +42,25 @@ struct Cli {
 enum Command {
     /// Trace a program, and print where its time went
     #[command(override_usage = "rocscope run [OPTIONS] -- PROGRAM [ARG]...", after_help = run::EXAMPLES)]
-    Run(Box<run_flags::Arguments>),
+    Run(Box<flags::run::Arguments>),
     Report(report::Report),
     Diff(report::Diff),
     Export(Box<export::Export>),
-    Replay(read::Replay),
+    Replay(commands::replay::Replay),
     Status(status::Status),
-    Ctl(control::Control),
+    Ctl(ctl::Control),
     #[command(subcommand)]
-    Plugin(plugin_command::PluginCommand),
+    Plugin(plugin::PluginCommand),
     /// Print the variables that trace a program with no launcher, as in a container or a service
-    #[command(after_help = environment::EXAMPLES)]
-    Env(Box<environment::Env>),
-    Simulate(simulation::Simulate),
+    #[command(after_help = env::EXAMPLES)]
+    Env(Box<env::Env>),
+    Simulate(simulate::Simulate),
     Doctor(doctor::Doctor),
     #[command(hide = true)]
     Workload(doctor::workload::Workload),
     #[command(hide = true)]
     Manuals(manuals::Manuals),
 }
-
-/// An error in how the command was called, as opposed to one that it met.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Misuse(String);
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {

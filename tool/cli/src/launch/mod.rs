@@ -1,8 +1,9 @@
 //! Running the program as if the launcher were not there: with its terminal, its signals and its
 //! way of ending.
 
+pub(crate) mod cluster;
+mod group_signal;
 mod signals;
-mod witness;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -15,8 +16,8 @@ use std::time::Duration;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use rustix::process::{Pid, Resource, Rlimit, getpgid, getpgrp, setrlimit};
 
+use self::group_signal::Witness;
 pub(crate) use self::signals::{set_mask, signal_set};
-use self::witness::Witness;
 
 /// What users and schedulers send to a job, beside the real-time signals.
 const FORWARDED: [i32; 10] = [

@@ -19,7 +19,7 @@ use rocscope_plugin::{
 };
 use rocscope_store::Events;
 
-use super::known::{KnownProcess, Processes};
+use super::definitions::{KnownProcess, Processes};
 use super::{Results, Trace};
 use crate::terminal::print_line;
 

@@ -2,9 +2,12 @@
 //! have got live, but every process's, one process after another: its definitions first, and then
 //! its events in the order of their ends.
 
-mod ahead;
+mod definitions;
+pub(crate) mod filter;
 mod host;
-mod known;
+pub(crate) mod interrupt;
+pub(crate) mod open;
+mod read_ahead;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -17,10 +20,10 @@ use rocscope_core::plugins::LoadedPlugin;
 use rocscope_plugin::{ProcessInfo, Record, RecordIter, printable};
 use rocscope_store::{Cut, Damage, Events, Reader, Run, Step};
 
-use self::ahead::read_ahead;
+use self::definitions::Processes;
 use self::host::ReplayedPlugin;
 pub(crate) use self::host::process_defined_by;
-use self::known::Processes;
+use self::read_ahead::read_ahead;
 use crate::terminal::print_line;
 
 pub(crate) const FOLLOW_PERIOD: Duration = Duration::from_millis(100);

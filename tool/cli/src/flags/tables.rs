@@ -4,8 +4,8 @@ use clap::Args;
 use regex_lite::Regex;
 use rocscope_export_kit::StatsDomain;
 
-use crate::placeholders::Launch;
-use crate::switch::{Switch, is_on};
+use crate::flags::placeholders::Launch;
+use crate::flags::switch::{Switch, is_on};
 
 #[derive(Args)]
 #[command(next_help_heading = "rocprofv3's summary tables, for each process")]

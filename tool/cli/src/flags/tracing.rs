@@ -4,7 +4,7 @@ use clap::Args;
 
 use rocscope_plugin::{Domain, KernelDispatchOp, MemoryOp, OperationSet, Table};
 
-use crate::switch::Switch;
+use crate::flags::switch::Switch;
 
 macro_rules! switches {
     ($( $(#[doc = $help:literal])+ $name:ident $($short:literal)?; )*) => {

@@ -13,8 +13,8 @@ use rocscope_store::{Life, Run};
 
 use self::examined::Examined;
 use self::groups::Overview;
-use crate::control::live_processes;
-use crate::read::newest_run;
+use crate::commands::ctl::live_processes;
+use crate::replay::open::newest_run;
 use crate::terminal::{print_line, print_result};
 
 /// Show where each thread and queue stands, in a live, hung or dead run

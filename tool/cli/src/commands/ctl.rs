@@ -9,9 +9,10 @@ use clap::{Args, ValueEnum};
 use rocscope_store::{Life, Request, Run};
 use rocscope_summary::counted;
 
-use crate::read::newest_run;
+use crate::error::Misuse;
+use crate::replay;
+use crate::replay::open::newest_run;
 use crate::terminal::{print_line, print_verbatim};
-use crate::{Misuse, replay};
 
 /// A process on another machine looks for requests once a second.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -1,4 +1,4 @@
-//! The commands that read a trace. Each is a replay of it through some plugins.
+//! `rocscope replay`: a stored or growing trace through the plugins that the user names.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -9,15 +9,11 @@ use clap::Args;
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_store::Run;
 
+use crate::error::Misuse;
+use crate::flags::plugins;
+use crate::replay::open::{NOTHING_TRACED, newest_run};
 use crate::replay::{self, Results};
 use crate::terminal::print_line;
-use crate::{Misuse, plugin_search};
-
-pub(crate) const NOTHING_TRACED: &str = "\
-nothing was traced in this run, because no process called HSA, HIP or ROCTx. If one did, its \
-environment may have been emptied, or it ran as another user";
-
-const MAX_SHOWN_ODDITIES: usize = 20;
 
 /// Give plugins the records of a saved or growing trace
 #[derive(Args)]
@@ -41,7 +37,7 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        let plugins = self.plugins.iter().map(|named| Ok(plugin_search::load_named(named)?.1));
+        let plugins = self.plugins.iter().map(|named| Ok(plugins::load_named(named)?.1));
         replay_newest(
             &self.trace,
             self.folder.as_deref(),
@@ -77,32 +73,4 @@ fn replay_newest(
         follow,
     };
     Ok(if replay.run(plugins)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// The run to read in a trace folder. It tells the user if there are others, or odd folders in it.
-pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
-    if !trace.is_dir() {
-        return Err(Misuse(format!(
-            "{trace:?} is not a folder; give the one that was given to `rocscope run -d`"
-        ))
-        .into());
-    }
-    let mut runs = Run::find(trace)?;
-    let (run, older) = (runs.remove(0), runs.len());
-    if older > 0 {
-        let folder = run.folder().display();
-        print_line(format_args!(
-            "rocscope: reading the newest of {} runs, {folder}; name another's folder to read that",
-            older + 1
-        ));
-    }
-    let oddities = run.oddities()?;
-    for oddity in oddities.iter().take(MAX_SHOWN_ODDITIES) {
-        print_line(format_args!("rocscope: {oddity}"));
-    }
-    if oddities.len() > MAX_SHOWN_ODDITIES {
-        let more = oddities.len() - MAX_SHOWN_ODDITIES;
-        print_line(format_args!("rocscope: {more} more of the run's folders have such faults"));
-    }
-    Ok(run)
 }

@@ -18,9 +18,9 @@ use clap::Args;
 use rocscope_summary::counted;
 
 use self::trial::Trial;
-use crate::plugin_search::PluginFolders;
-use crate::recording::QueueMethod;
-use crate::simulation::Simulation;
+use crate::flags::plugins::PluginFolders;
+use crate::flags::recording::QueueMethod;
+use crate::flags::simulation::Simulation;
 use crate::terminal::print_result;
 
 /// Check that this machine can trace, and say what to do where it cannot

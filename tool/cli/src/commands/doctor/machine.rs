@@ -6,11 +6,11 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rocscope::carried::{SIMULATOR, TRACER};
+use rocscope::bundled::{SIMULATOR, TRACER};
 
 use super::Finding;
-use crate::Misuse;
-use crate::plugin_search::{Found, PluginFolders};
+use crate::error::Misuse;
+use crate::flags::plugins::{Found, PluginFolders};
 
 const WITHOUT_GPU: &str = "with no GPU, add --simulate to `run` and `doctor`";
 

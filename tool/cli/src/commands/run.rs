@@ -9,18 +9,22 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use rocscope::carried::TRACER;
+use rocscope::bundled::TRACER;
 use rocscope_core::plugins::{LoadedPlugin, PluginSpec};
 use rocscope_core::settings::Settings;
 
-use crate::cluster::Member;
-use crate::config_file::ConfigFiles;
-use crate::placeholders::{Destination, Launch, given_folder};
+use crate::commands::export;
+use crate::error::Misuse;
+use crate::flags::config::output::ConfigFiles;
+use crate::flags::exports;
+use crate::flags::placeholders::{Destination, Launch, given_folder};
+use crate::flags::run::{Arguments, Job};
+use crate::flags::switch::is_on;
+use crate::launch;
+use crate::launch::cluster::Member;
+use crate::replay::filter;
 use crate::replay::{Replay, Results};
-use crate::run_flags::{Arguments, Job};
-use crate::switch::is_on;
 use crate::terminal::{print_line, print_result};
-use crate::{Misuse, cut, export, launch, outputs};
 
 const SUMMARY_ROWS: usize = 5;
 
@@ -189,7 +193,7 @@ impl Pass {
         let mut plugins = arguments.exports.plugins(&self.launch, &options);
         if is_on(arguments.output_config) {
             options.push(("job", self.job.resolved().to_string()));
-            plugins.push(outputs::linked::<ConfigFiles>("config", &options));
+            plugins.push(exports::linked::<ConfigFiles>("config", &options));
         }
         plugins
     }
@@ -221,16 +225,17 @@ impl Pass {
             let _ = rocscope_store::settle(process);
         }
         let is_speaker = !arguments.quiet && member.is_speaker();
-        let mut summary = Vec::from_iter(is_speaker.then(|| crate::report::summary(SUMMARY_ROWS)));
+        let mut summary =
+            Vec::from_iter(is_speaker.then(|| crate::commands::report::summary(SUMMARY_ROWS)));
         let mut is_whole = true;
         if !exporters.is_empty() {
-            let mut sources = cut::sources(&replay)?;
+            let mut sources = filter::sources(&replay)?;
             if let Some(ranks) = &arguments.cluster.profile_mpi_ranks {
                 sources.retain(|source| source.rank().is_none_or(|rank| ranks.contains(rank)));
             }
             let sources = arguments.exports.large_enough(sources)?;
             if !is_speaker {
-                exporters.push(outputs::untraced_warning());
+                exporters.push(exports::untraced_warning());
             }
             // The summary is of every process, so only then can it share the exporters' pass.
             if sources.len() == processes.len() {
@@ -242,7 +247,7 @@ impl Pass {
             is_whole &= replay.run(summary)?;
         }
         if !arguments.quiet {
-            crate::status::tell_of_end(run, !status.success())?;
+            crate::commands::status::tell_of_end(run, !status.success())?;
         }
         if is_speaker {
             let (whose, more) = match member.rank {

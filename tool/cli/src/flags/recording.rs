@@ -6,8 +6,8 @@ use clap::{Args, ValueEnum};
 use regex_lite::Regex;
 use rocscope_core::settings::{Period, Settings, Switches};
 
-use crate::Misuse;
-use crate::switch::{Switch, is_on};
+use crate::error::Misuse;
+use crate::flags::switch::{Switch, is_on};
 
 /// Opening and closing a period takes some tens of microseconds, on a thread that may be late.
 const SHORTEST_PERIOD: Duration = Duration::from_micros(100);

@@ -9,16 +9,17 @@ use clap::{ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use rocscope_plugin::secrets;
 use serde_json::Value;
 
-use crate::cluster::JobFlags;
-use crate::foreign_flags::ForeignFlags;
-use crate::outputs::Exports;
-use crate::plugin_search::PluginFlags;
-use crate::recording::Recording;
-use crate::selection::Selection;
-use crate::simulation::Simulation;
-use crate::switch::Switch;
+use crate::error::Misuse;
+use crate::flags::config;
+use crate::flags::exports::Exports;
+use crate::flags::plugins::PluginFlags;
+use crate::flags::recording::Recording;
+use crate::flags::simulation::Simulation;
+use crate::flags::switch::Switch;
+use crate::flags::tracing::Selection;
+use crate::flags::unsupported::ForeignFlags;
+use crate::launch::cluster::JobFlags;
 use crate::terminal::print_line;
-use crate::{Misuse, input_file};
 
 const LOG_LEVELS: [&str; 7] = ["fatal", "error", "warning", "info", "trace", "env", "config"];
 
@@ -91,14 +92,14 @@ impl Arguments {
         let flags = Rc::new(flags);
         let typed = Job::parse(&flags, Vec::new())?;
         let Some(path) = &self.input else { return Ok(vec![typed]) };
-        let merge = |(number, job): (usize, &input_file::Job)| {
+        let merge = |(number, job): (usize, &config::Job)| {
             let in_file = |cause| Misuse(format!("in job {number} of {path:?}: {cause}"));
-            let (words, notes) = input_file::words(job, &flags, &typed.matches).map_err(in_file)?;
+            let (words, notes) = config::words(job, &flags, &typed.matches).map_err(in_file)?;
             let mut job = Job::parse(&flags, words).map_err(|Misuse(cause)| in_file(cause))?;
             job.notes.extend(notes);
             Ok(job)
         };
-        (1..).zip(&input_file::read(path)?).map(merge).collect()
+        (1..).zip(&config::read(path)?).map(merge).collect()
     }
 
     /// The program and its arguments as a trace has them, with their secrets masked.
@@ -143,7 +144,7 @@ impl Job {
 
     /// The settings as a job of an input file, with each kind of event said to be on or off.
     pub(crate) fn resolved(&self) -> Value {
-        let mut job = input_file::job_of(&self.flags, &self.matches);
+        let mut job = config::job_of(&self.flags, &self.matches);
         let choices = self.arguments.selection.choices();
         job.extend(choices.map(|(key, is_chosen, _)| (key.to_owned(), is_chosen.into())));
         job.into()

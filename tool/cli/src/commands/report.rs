@@ -9,13 +9,14 @@ use rocscope_core::plugins::LoadedPlugin;
 use rocscope_store::Run;
 use rocscope_summary::{Kind, Saved, Summary};
 
-use crate::cluster::Ranks;
-use crate::cut::{self, Window};
-use crate::outputs::linked;
-use crate::read::{NOTHING_TRACED, newest_run};
+use crate::commands::export;
+use crate::error::Misuse;
+use crate::flags::exports::linked;
+use crate::launch::cluster::Ranks;
+use crate::replay::filter::{self, Window};
+use crate::replay::open::{NOTHING_TRACED, newest_run};
 use crate::replay::{Replay, Results};
 use crate::terminal::{print_line, print_result};
-use crate::{Misuse, export};
 
 /// No saved report comes near this, and a file that does is not read into memory.
 const MAX_SAVED_BYTES: u64 = 1 << 30;
@@ -145,12 +146,12 @@ fn analyse(run: &Run, part: Option<&Part>, mut options: Vec<(&str, String)>) -> 
         results: Results::StandardOutput,
         follow: false,
     };
-    let mut sources = cut::sources(&replay)?;
+    let mut sources = filter::sources(&replay)?;
     if sources.is_empty() {
         return replay.run(vec![linked::<Summary>("summary", &options)]);
     }
     if let Some(Part { window, rank }) = part {
-        let run_start = cut::first_start(&sources);
+        let run_start = filter::first_start(&sources);
         if let Some(wanted) = rank {
             sources.retain(|source| wanted.contains(source.rank().unwrap_or(0)));
             if sources.is_empty() {

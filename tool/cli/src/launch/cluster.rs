@@ -12,8 +12,8 @@ use clap::Args;
 use rocscope_export_kit::DEFAULT_PATTERN;
 use rocscope_store::{JobLauncher, LAUNCHER_VARIABLE, Place, RANK_VARIABLES, Rank, Run};
 
-use crate::placeholders::{Destination, host_name};
-use crate::switch::Switch;
+use crate::flags::placeholders::{Destination, host_name};
+use crate::flags::switch::Switch;
 use crate::terminal::print_line;
 
 const MAX_ID_BYTES: usize = 100;

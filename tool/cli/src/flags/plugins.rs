@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use rocscope_core::plugins::{LoadError, LoadedPlugin, PluginSpec, check_folder, load};
 
-use crate::Misuse;
+use crate::error::Misuse;
 use crate::terminal::print_line;
 
 const PATH_VARIABLE: &str = "ROCSCOPE_PLUGIN_PATH";

@@ -13,14 +13,15 @@ use rocscope_core::plugins::LoadedPlugin;
 use rocscope_plugin::Record;
 use rocscope_store::{Cut, Place};
 
-use crate::cluster::Ranks;
-use crate::cut::{self, Source, Window};
-use crate::outputs::{Exports, untraced_warning};
-use crate::placeholders::{Destination, Launch};
-use crate::read::{NOTHING_TRACED, newest_run};
+use crate::error::Misuse;
+use crate::flags::exports::{Exports, untraced_warning};
+use crate::flags::placeholders::{Destination, Launch};
+use crate::launch::cluster::Ranks;
+use crate::replay::filter::{self, Source, Window};
+use crate::replay::interrupt;
+use crate::replay::open::{NOTHING_TRACED, newest_run};
 use crate::replay::{Candidate, Part, Replay, Results};
 use crate::terminal::print_line;
-use crate::{Misuse, interrupt};
 
 const PROGRESS_LAYOUT: &str = "reading {wide_bar} {percent:>3}%  {eta} left";
 
@@ -80,8 +81,8 @@ impl Export {
             results: Results::StandardOutput,
             follow: false,
         };
-        let mut sources = cut::sources(&replay)?;
-        let (processes, run_start) = (sources.len(), cut::first_start(&sources));
+        let mut sources = filter::sources(&replay)?;
+        let (processes, run_start) = (sources.len(), filter::first_start(&sources));
         let mut options = vec![("run", run.id())];
         options.extend(destination.name_if_empty(&[], None));
         if processes == 0 {

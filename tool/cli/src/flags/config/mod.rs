@@ -4,6 +4,7 @@
 //! command line, so whatever a flag can do or refuse, its key can too.
 
 mod document;
+pub(crate) mod output;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -17,8 +18,8 @@ use rocscope_plugin::secrets;
 use serde_json::{Map, Value};
 
 use self::document::decode;
-use crate::Misuse;
-use crate::switch::{self, Switch};
+use crate::error::Misuse;
+use crate::flags::switch::{self, Switch};
 
 const MAX_BYTES: u64 = 1 << 20;
 /// Every job is checked, and kept, before the first one runs.

@@ -10,7 +10,7 @@ use rocscope_plugin::prelude::*;
 use rocscope_plugin::{ProcessInfo, RecordIter};
 use rocscope_store::{Batch, Cut, Reader};
 
-use crate::Misuse;
+use crate::error::Misuse;
 use crate::replay::{Candidate, Part, Replay};
 
 const MAX_OCCURRENCES: usize = 1_000_000;

@@ -5,8 +5,8 @@
 use clap::builder::ValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
-use crate::Misuse;
-use crate::switch::Switch;
+use crate::error::Misuse;
+use crate::flags::switch::Switch;
 
 enum Verdict {
     /// What the flags ask for, and what to use.
@@ -215,7 +215,8 @@ impl FromArgMatches for ForeignFlags {
             // Such as `--ompt-trace=no`.
             let is_declined = |name: &str| {
                 let first = matches.get_raw(name).and_then(|mut values| values.next()?.to_str());
-                name.ends_with("-trace") && first.and_then(crate::switch::read) == Some(false)
+                name.ends_with("-trace")
+                    && first.and_then(crate::flags::switch::read) == Some(false)
             };
             let with_values = family.with_values.split_whitespace();
             let names =

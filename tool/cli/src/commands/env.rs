@@ -8,13 +8,13 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Args, Command, ValueEnum};
-use rocscope::carried;
+use rocscope::bundled;
 use rocscope_gpu_sim_interface as simulator;
 
-use crate::Misuse;
-use crate::outputs::Exports;
-use crate::run::Pass;
-use crate::run_flags::Arguments;
+use crate::commands::run::Pass;
+use crate::error::Misuse;
+use crate::flags::exports::Exports;
+use crate::flags::run::Arguments;
 use crate::terminal::{print_line, print_verbatim};
 
 /// Beside those for exports, the flags of `run` that only a launcher can obey.
@@ -142,7 +142,7 @@ fn idle_flags<'a>(flags: &'a Command, given: &'a ArgMatches) -> impl Iterator<It
 
 /// What the calling shell preloads, but for what an earlier `env` has added.
 fn others_preloads() -> Option<OsString> {
-    let is_others = |path: &PathBuf| !carried::is_unpacked(path);
+    let is_others = |path: &PathBuf| !bundled::is_unpacked(path);
     std::env::join_paths(std::env::split_paths(&std::env::var_os("LD_PRELOAD")?).filter(is_others))
         .ok()
 }

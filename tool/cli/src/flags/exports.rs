@@ -11,10 +11,10 @@ use rocscope_core::plugins::LoadedPlugin;
 use rocscope_plugin::Plugin;
 use rocscope_plugin::abi::module_of;
 
-use crate::cut::Source;
-use crate::placeholders::{Destination, Launch};
-use crate::switch::{Switch, is_on};
-use crate::tables::Tables;
+use crate::flags::placeholders::{Destination, Launch};
+use crate::flags::switch::{Switch, is_on};
+use crate::flags::tables::Tables;
+use crate::replay::filter::Source;
 
 /// A plugin's options, by their keys.
 pub(crate) type Options = Vec<(&'static str, String)>;

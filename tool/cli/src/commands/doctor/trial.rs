@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use rocscope::carried::TRACER;
+use rocscope::bundled::TRACER;
 use rocscope_core::settings::Settings;
 use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
 use rocscope_plugin::{Ledger, OperationSet, Record, RecordIter};
@@ -17,8 +17,8 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use super::workload::{Compiler, SPIN_KERNEL, SPIN_TIME};
-use crate::recording::QueueMethod;
-use crate::simulation::Simulation;
+use crate::flags::recording::QueueMethod;
+use crate::flags::simulation::Simulation;
 
 /// The workload takes some seconds.
 const TIME_LIMIT: Duration = Duration::from_secs(90);

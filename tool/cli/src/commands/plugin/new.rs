@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use crate::Misuse;
+use crate::error::Misuse;
 
 const API_FOLDER: &str = "rocscope-plugin-api";
 /// Each file of the plugin API's crate, and its text. The build script lists them.
@@ -21,7 +21,7 @@ const TEMPLATE: [(&str, &str); 4] = [
 ];
 
 /// The versions that this release was tested with. The first build drops what a plugin does not need.
-const LOCK_FILE: &str = include_str!("../../../../Cargo.lock");
+const LOCK_FILE: &str = include_str!("../../../../../Cargo.lock");
 
 /// Libraries that a plugin is linked with, and whose names it therefore cannot have.
 const TAKEN: [&str; 7] =

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use clap::Args;
 
-use crate::plugin_search::{Found, PluginFolders};
+use crate::flags::plugins::{Found, PluginFolders};
 
 /// List the plugins that a run would find, in its order, and the files that it would skip
 #[derive(Args)]
