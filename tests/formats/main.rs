@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod csv;
 mod files;
 mod json;
 mod parquet;

@@ -1,6 +1,7 @@
 //! Plugins loaded into traced programs. Most tests load `tests/probe-plugin`, whose scenarios check
 //! each event as it comes and print what they saw.
 
+mod authoring;
 mod buffers;
 mod callbacks;
 mod compatibility;

@@ -2,6 +2,7 @@
 
 mod installing;
 mod layers;
+mod links;
 
 use std::path::Path;
 use std::process::Command;

@@ -22,6 +22,16 @@ pub mod browser;
 mod compile;
 mod paths;
 mod process;
+#[allow(missing_docs, clippy::new_without_default)]
+pub mod queue_method;
+#[allow(missing_docs, clippy::new_without_default)]
+pub mod rows;
+#[allow(missing_docs, clippy::new_without_default)]
+pub mod trace;
+#[allow(missing_docs, clippy::new_without_default)]
+pub mod traced;
+#[allow(missing_docs, clippy::new_without_default)]
+pub mod user;
 mod wsl;
 
 pub use compile::{Program, hip_10_queues, program};

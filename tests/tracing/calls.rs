@@ -6,8 +6,8 @@ use rocscope_plugin::{Domain, HipOp, HsaOp, Record};
 use rocscope_tests::program;
 
 use crate::kernels::WORKLOAD;
-use crate::trace::Trace;
-use crate::traced::{Traced, hip, hsa, numbers};
+use rocscope_tests::trace::Trace;
+use rocscope_tests::traced::{Traced, hip, hsa, numbers};
 
 fn errors<'a>(calls: impl Iterator<Item = Record<'a>>) -> Vec<String> {
     calls.filter_map(|call| Some(format!("{} {}", call.operation(), call.error()?))).collect()
@@ -103,9 +103,11 @@ fn children_that_use_rocm_have_traces_of_their_own_and_the_others_have_none() {
 #[test]
 fn once_warm_no_call_range_or_dispatch_allocates() {
     let counting =
-        crate::traced::Traced::new(rocscope_tests::program("tracing/counts_mallocs.hip"));
+        rocscope_tests::traced::Traced::new(rocscope_tests::program("tracing/counts_mallocs.hip"));
     let (run, trace) = counting.flags("--runtime-trace --hsa-amd-trace").pass();
-    let [[warming_up], [warm]] = crate::traced::numbers(&run.stdout)[..] else { panic!("{run}") };
+    let [[warming_up], [warm]] = rocscope_tests::traced::numbers(&run.stdout)[..] else {
+        panic!("{run}")
+    };
     assert!(warming_up > 0 && trace.kernels.len() >= 2 * 600 * 16, "{run}");
     assert_eq!(warm, 0);
 }

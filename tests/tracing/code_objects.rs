@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use rocscope_plugin::{CodeObjectInfo, CodeObjectOp, Domain, KernelInfo};
 use rocscope_tests::{Program, program};
 
-use crate::trace::Trace;
-use crate::traced::{Traced, hsa};
+use rocscope_tests::trace::Trace;
+use rocscope_tests::traced::{Traced, hsa};
 
 const SOURCE: &str = "tracing/resources.cl";
 

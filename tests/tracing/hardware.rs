@@ -4,8 +4,8 @@ use rocscope_gpu_sim_interface::FAULTS_VARIABLE;
 use rocscope_plugin::{AgentInfo, MemoryCopy, MemoryOp, Reason, SystemOp, Timing};
 use rocscope_tests::Program;
 
-use crate::trace::TOLERANCE_NS;
-use crate::traced::{hsa, numbers};
+use rocscope_tests::trace::TOLERANCE_NS;
+use rocscope_tests::traced::{hsa, numbers};
 
 #[test]
 fn kernels_keep_their_durations_when_timestamps_count_from_another_epoch() {

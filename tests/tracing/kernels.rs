@@ -7,10 +7,11 @@ use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
 use rocscope_plugin::{AgentInfo, Domain, QueueInfo, SystemOp};
 use rocscope_tests::Finished;
 
-use crate::queue_method::{Method, by_both_methods};
-use crate::rows::{CallRow, KernelRow};
-use crate::trace::{TOLERANCE_NS, Trace, assert_same_queues};
-use crate::traced::{hip, numbers};
+use rocscope_tests::by_both_methods;
+use rocscope_tests::queue_method::Method;
+use rocscope_tests::rows::{CallRow, KernelRow};
+use rocscope_tests::trace::{TOLERANCE_NS, Trace, assert_same_queues};
+use rocscope_tests::traced::{hip, numbers};
 
 const PRODUCER_NS: u64 = 3_000_000;
 

@@ -9,7 +9,7 @@ use rocscope_store::{Reader, Run};
 use rocscope_tests::{CommandExt, Program, TIME_LIMIT, program};
 
 use crate::register::sdk_tool;
-use crate::traced::{Traced, rocscope_in};
+use rocscope_tests::traced::{Traced, rocscope_in};
 
 fn lives(build: Program, scenario: &str) -> Traced {
     let traced =

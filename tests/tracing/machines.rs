@@ -7,7 +7,7 @@ use rocscope_gpu_sim_interface::GFX_VARIABLE;
 use rocscope_plugin::{AgentInfo, MemoryCopy, MemoryOp, SystemOp};
 use rocscope_tests::{Program, as_under_wsl, program};
 
-use crate::traced::{Ended, Traced, hsa};
+use rocscope_tests::traced::{Ended, Traced, hsa};
 
 /// Traces a scenario of the simulator's tests on the current ROCr, which knows every architecture.
 ///

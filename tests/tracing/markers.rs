@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use rocscope_plugin::{Domain, MarkerCoreOp, Reason, SystemOp};
 use rocscope_tests::{Program, program};
 
-use crate::trace::Trace;
-use crate::traced::{Traced, hip};
+use rocscope_tests::trace::Trace;
+use rocscope_tests::traced::{Traced, hip};
 
 /// A scenario of `markers.c`, with no ROCTx library at all.
 pub(crate) fn markers(scenario: &str) -> Traced {

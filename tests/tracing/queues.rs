@@ -5,9 +5,10 @@ use std::collections::HashMap;
 
 use rocscope_plugin::{Dispatch, Domain, QueueInfo, Reason, SystemOp, Timing};
 
-use crate::queue_method::{Method, by_both_methods};
-use crate::trace::{TOLERANCE_NS, Trace, assert_same_queues};
-use crate::traced::{hsa, numbers};
+use rocscope_tests::by_both_methods;
+use rocscope_tests::queue_method::Method;
+use rocscope_tests::trace::{TOLERANCE_NS, Trace, assert_same_queues};
+use rocscope_tests::traced::{hsa, numbers};
 
 by_both_methods![
     packets_with_their_own_signals_are_timed_for_the_trace_and_for_the_program,

@@ -10,7 +10,7 @@ use rocscope_tests::Program;
 
 use crate::calls::assert_opened_hip_is_traced;
 use crate::markers::{assert_every_function_is_recorded, markers};
-use crate::traced::{Traced, hsa_on_current_rocr};
+use rocscope_tests::traced::{Traced, hsa_on_current_rocr};
 
 /// A library that is linked to rocprofiler-register.
 pub(crate) fn registering(source: &str) -> PathBuf {

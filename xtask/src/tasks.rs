@@ -14,15 +14,15 @@ use crate::{cache, conda, setup};
 const DEMO_KERNEL_TIMES: &str = "gemmILb0ELb0E=145us,gemmILb1ELb0E=170us,gemmILb0ELb1E=62us,\
     softmax=24us,column_sums=38us,add_bias=8us,relu_backward=11us,sgd_update=5us,*=3us";
 
-/// The modules of the `tracing` suite whose C programs use HSA and no HIP.
+/// The modules of the suites `tracing` and `recovery` whose C programs use HSA and no HIP.
 const TESTS_OF_PLAIN_HSA: [&str; 7] = [
     "code_objects::",
     "hardware::",
     "lives::",
     "queues::",
-    "survival::deaths::",
-    "ways_in::faults::",
-    "ways_in::other_tools::",
+    "deaths::",
+    "attach::faults::",
+    "attach::other_tools::",
 ];
 
 pub(crate) fn demo(rocm: &Rocm) -> Result<()> {
@@ -74,7 +74,8 @@ pub(crate) fn test(rocm: &Rocm) -> Result<()> {
     }
     say("running the tests of plain HSA on AMD's current ROCr");
     let mut test = cargo("test");
-    test.args(["--workspace", "--no-fail-fast", "--test=tracing", "--"]).args(TESTS_OF_PLAIN_HSA);
+    test.args(["--workspace", "--no-fail-fast", "--test=tracing", "--test=recovery", "--"]);
+    test.args(TESTS_OF_PLAIN_HSA);
     run(test.env("ROCSCOPE_TEST_ON_CURRENT_ROCR", "1"))
 }
 

@@ -91,7 +91,7 @@ fn main() -> Result<()> {
 /// Checks that the report has every event of the scenario, and returns how many it has in all.
 fn trace(row: &Row, folder: &Path) -> Result<u64> {
     let mut traced = rocscope(folder, "run -q --simulate -d trace --");
-    traced.arg(program("analysis/planted.hip")).args([row.scenario, &row.events.to_string()]);
+    traced.arg(program("report/planted.hip")).args([row.scenario, &row.events.to_string()]);
     traced.env("ROCSCOPE_SIM_KERNEL_TIMES", "*=1us");
     traced.run_within(Duration::from_secs(1800)).success();
     let report = reading::report(folder)?;

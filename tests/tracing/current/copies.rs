@@ -4,7 +4,7 @@ use rocscope_gpu_sim_interface::GFX_VARIABLE;
 use rocscope_plugin::{CopyPath, Direction, MemoryCopy, MemoryOp, Reason, Timing};
 
 use super::current;
-use crate::trace::TOLERANCE_NS;
+use rocscope_tests::trace::TOLERANCE_NS;
 
 #[test]
 fn each_copy_of_a_batch_has_a_record_and_those_of_one_operation_share_its_times() {

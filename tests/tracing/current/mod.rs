@@ -7,7 +7,7 @@ mod read_back;
 use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
 use rocscope_tests::{Program, program};
 
-use crate::traced::Traced;
+use rocscope_tests::traced::Traced;
 
 /// A scenario of `queues_and_copies.c`.
 fn current(scenario: &str) -> Traced {

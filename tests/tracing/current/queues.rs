@@ -4,8 +4,8 @@ use rocscope_gpu_sim_interface::journal::{RING_IN_DEVICE_MEMORY, RING_IN_HOST_ME
 use rocscope_plugin::{Reason, SystemOp};
 
 use super::current;
-use crate::trace::{Trace, assert_same_queues};
-use crate::traced::hsa_on_current_rocr;
+use rocscope_tests::trace::{Trace, assert_same_queues};
+use rocscope_tests::traced::hsa_on_current_rocr;
 
 /// Expects kernels 1 to `count` with the journal's times, and these reasons alone in the ledger.
 /// Returns how many queues they ran on.

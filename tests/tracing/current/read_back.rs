@@ -8,8 +8,8 @@ use rocscope_plugin::{Reason, Timing};
 use rocscope_tests::{Program, program};
 
 use crate::register::registering;
-use crate::trace::Trace;
-use crate::traced::Traced;
+use rocscope_tests::trace::Trace;
+use rocscope_tests::traced::Traced;
 
 fn on_later_hip(traced: Traced) -> Trace {
     traced.preload(&registering("current/longer_hip_table.c")).pass().1

@@ -5,8 +5,8 @@ use rocscope_plugin::{Allocation, MemoryOp, QueueInfo, Record, Scratch, SystemOp
 use rocscope_tests::program;
 
 use super::outcome::{HIP_COPIES, HSA_MEMORY, Outcome, count_in, header};
-use crate::trace::TOLERANCE_NS;
-use crate::traced::Traced;
+use rocscope_tests::trace::TOLERANCE_NS;
+use rocscope_tests::traced::Traced;
 
 /// The address, the size and the agent.
 fn facts(record: Record<'_>) -> [u64; 3] {

@@ -8,7 +8,7 @@ use rocscope_store::{Batch, Reader, Run};
 use rocscope_tests::CommandExt;
 
 use super::outcome::{Outcome, count_in, scenario};
-use crate::traced::rocscope_in;
+use rocscope_tests::traced::rocscope_in;
 
 /// `hipStreamPerThread`.
 const PER_THREAD: u64 = 2;

@@ -4,7 +4,7 @@ use rocscope_plugin::{CopyPath, MarkerCoreOp, SystemOp};
 use rocscope_tests::{CommandExt, program};
 
 use super::outcome::{Outcome, count_in, scenario};
-use crate::traced::{Traced, hsa, rocscope_in};
+use rocscope_tests::traced::{Traced, hsa, rocscope_in};
 
 #[test]
 fn selected_regions_keep_only_what_begins_between_a_resume_and_a_pause() {

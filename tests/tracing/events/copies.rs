@@ -5,8 +5,8 @@ use rocscope_plugin::{CopyPath, Direction, Domain, MemoryCopy, MemoryOp, Reason,
 use rocscope_tests::program;
 
 use super::outcome::{HIP_COPIES, HSA_MEMORY, Outcome, count_in, header, scenario};
-use crate::trace::TOLERANCE_NS;
-use crate::traced::Traced;
+use rocscope_tests::trace::TOLERANCE_NS;
+use rocscope_tests::traced::Traced;
 
 /// Node 0 is the simulator's CPU.
 fn direction(from: u64, to: u64) -> Direction {

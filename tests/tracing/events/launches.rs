@@ -8,8 +8,8 @@ use rocscope_plugin::{Dispatch, Reason};
 use rocscope_tests::program;
 
 use super::outcome::Outcome;
-use crate::rows::KernelRow;
-use crate::traced::Traced;
+use rocscope_tests::rows::KernelRow;
+use rocscope_tests::traced::Traced;
 
 static CHANGING: LazyLock<[Outcome; 2]> = LazyLock::new(|| {
     ["", "--kernel-trace"].map(|flags| Outcome::of(scenario("changing_graphs").flags(flags)))

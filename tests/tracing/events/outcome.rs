@@ -8,9 +8,9 @@ use rocscope_gpu_sim_interface::journal::{self, Row};
 use rocscope_plugin::{Domain, MemoryCopy, MemoryOp, Record, StreamInfo, SystemOp};
 use rocscope_tests::{CommandExt, program};
 
-use crate::rows;
-use crate::trace::Trace;
-use crate::traced::{Ended, Traced, rocscope_in};
+use rocscope_tests::rows;
+use rocscope_tests::trace::Trace;
+use rocscope_tests::traced::{Ended, Traced, rocscope_in};
 
 /// Every way to copy through HIP, on two GPUs, with the default flags.
 pub(super) static HIP_COPIES: LazyLock<Outcome> =

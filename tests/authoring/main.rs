@@ -1,7 +1,0 @@
-//! What a plugin's author meets: the manual, a new crate, loading, and the example plugins.
-
-mod examples;
-mod links;
-mod loading;
-mod new_crate;
-mod user;
