@@ -63,8 +63,9 @@ pub(crate) struct Flush {
 
 impl Delivery {
     pub(crate) fn start(&self, context: &'static Context) -> io::Result<()> {
-        let handle =
-            os::spawn(&format!("rocscope-ctx{}", context.id), move || deliver_for_ever(context))?;
+        let handle = crate::guard::spawn(&format!("rocscope-ctx{}", context.id), move || {
+            deliver_for_ever(context)
+        })?;
         self.thread.get_or_init(|| handle.thread().clone());
         Ok(())
     }

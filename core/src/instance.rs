@@ -15,7 +15,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::time::Duration;
 
-use crate::per_process::{self, THIS_PROCESS};
+use crate::os::per_process::{self, THIS_PROCESS};
 use crate::{Setup, Tracer, guard, guarded, guarded_cold, interest, os, reentry, thread};
 
 /// How long a thread leaves the loading of the plugins to another.

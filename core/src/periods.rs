@@ -11,7 +11,7 @@ pub(crate) fn follow(tracer: &'static Tracer) {
     }
     // Each moment is reckoned from the start, so that lateness does not add up.
     let mut next = Instant::now();
-    let spawned = os::spawn("rocscope-period", move || {
+    let spawned = crate::guard::spawn("rocscope-period", move || {
         for period in &tracer.settings.periods {
             for _ in 0..if period.repeats == 0 { u64::MAX } else { period.repeats } {
                 for (length, is_between) in [(period.delay, true), (period.duration, false)] {

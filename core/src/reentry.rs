@@ -11,7 +11,7 @@ use rocscope_plugin::abi::MAX_DOMAINS;
 use rocscope_plugin::{Domain, Operation, Reason};
 
 use crate::interest::{self, Interest};
-use crate::per_process::THIS_PROCESS;
+use crate::os::per_process::THIS_PROCESS;
 use crate::thread::Thread;
 use crate::{Tracer, guard, guarded_entry};
 

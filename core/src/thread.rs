@@ -17,10 +17,11 @@ use crate::catalog::Subject;
 use crate::clock::Line;
 use crate::context::{Context, ThreadContext};
 use crate::graph::Graphs;
+use crate::guard::own_threads;
 use crate::lane::{Drain, Lane, LaneWriter, Layout, OWNER};
 use crate::os::{self, lock};
 use crate::range::OpenRanges;
-use crate::{Stream, Tracer, count_reentry, guard, guarded, guarded_cold, own_threads};
+use crate::{Stream, Tracer, count_reentry, guard, guarded, guarded_cold};
 
 /// Correlation ids are taken from the process this many at a time.
 const ID_BLOCK: u64 = 1 << 12;

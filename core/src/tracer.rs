@@ -16,6 +16,7 @@ use crate::context::{Audience, Context, Contexts};
 use crate::draft::Draft;
 use crate::gates::Gates;
 use crate::lane::{Drain, LaneWriter, Layout, SEEN};
+use crate::os::heap;
 use crate::os::{self, lock};
 use crate::plugins::LoadedPlugin;
 use crate::plugins::live::{self, LivePlugin};
@@ -24,7 +25,7 @@ use crate::retirement::Retirements;
 use crate::settings::Settings;
 use crate::state::State;
 use crate::thread::{Thread, Threads};
-use crate::{Domain, Sink, Stream, guard, guarded, heap};
+use crate::{Domain, Sink, Stream, guard, guarded};
 
 /// How long an exit waits for work that the program did not wait for. It is also how long a wait of
 /// the program's is held up while another thread hands finished work to plugins.
@@ -210,7 +211,7 @@ impl Tracer {
             self.finish_here();
             done.store(true, Release);
         };
-        let has_finished = os::spawn("rocscope-exit", finish).is_ok()
+        let has_finished = crate::guard::spawn("rocscope-exit", finish).is_ok()
             && os::wait_until(INTERRUPTED_EXIT_TIMEOUT, || is_done.load(Acquire));
         if !has_finished {
             self.board.set(board::HAS_EXITED, true);

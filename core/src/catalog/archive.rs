@@ -134,7 +134,7 @@ fn map_temporary_file(bytes: usize) -> io::Result<*mut u64> {
     let mut options = File::options();
     options.read(true).write(true).mode(0o600).custom_flags(libc::O_TMPFILE);
     let file = options.open(std::env::temp_dir())?;
-    crate::disk::reserve(&file, 0..bytes)?;
+    crate::os::disk::reserve(&file, 0..bytes)?;
     let (access, descriptor) = (libc::PROT_READ | libc::PROT_WRITE, file.as_raw_fd());
     // SAFETY: a new mapping, at an address of the kernel's choice, overlaps nothing.
     let address =

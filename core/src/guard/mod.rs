@@ -16,6 +16,7 @@
 //! cancellation unwinds through a wrapper as it would through the runtime's own stub.
 
 mod cancellation;
+pub(crate) mod own_threads;
 mod sanitizers;
 mod signal_frame;
 mod stack;
@@ -29,6 +30,7 @@ use rocscope_plugin::Reason;
 
 use self::cancellation::Care;
 pub use self::cancellation::{CancelFunction, cancel, expect_all_cancellations};
+pub use self::own_threads::{Spawned, spawn};
 pub(crate) use self::signal_frame::{
     find_c_library, has_interrupted_c_library, is_in_signal_handler, is_surely_outside_handlers,
 };

@@ -19,8 +19,8 @@ use std::sync::OnceLock;
 use libc::{mcontext_t, ucontext_t};
 
 use super::state;
-use crate::library::LoadedLibrary;
 use crate::os;
+use crate::os::dl::LoadedLibrary;
 
 const PAGE_BYTES: usize = 4096;
 /// How much stack a handler may have used before it calls us.

@@ -212,7 +212,7 @@ pub(crate) fn finish_all(tracer: &'static Tracer) {
         has_finished.get_or_init(|| ());
     };
     // The exiting thread's thread-local values are gone by now, and plugins may use some.
-    match os::spawn("rocscope-finish", finish) {
+    match crate::guard::spawn("rocscope-finish", finish) {
         Ok(_) => *finished.wait(),
         Err(error) => os::print_line(format_args!(
             "rocscope: cannot start a thread to finish the plugins: {error}"

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use std::ptr::NonNull;
 
 use rocscope_core::RuntimeTable;
-use rocscope_core::library::LoadedLibrary;
+use rocscope_core::os::dl::LoadedLibrary;
 
 use crate::stubs::Stub;
 use crate::{COMPILER_TABLE, RUNTIME_TABLE};

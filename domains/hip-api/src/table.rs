@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_core::Tracer;
-use rocscope_core::library::MAX_COPIES;
+use rocscope_core::os::dl::MAX_COPIES;
 use rocscope_hip_sys::*;
 use rocscope_plugin::{AgentInfo, Record, SystemOp};
 
@@ -42,7 +42,7 @@ macro_rules! hooks {
         $( $crate::table::hooks!(@one $table, $field, $signature, $body); )+
     };
     (@one $table:ident, $field:ident, ($next:ident; $($argument:ident: $type:ty),*), $body:block) => {{
-        use rocscope_core::library::MAX_COPIES;
+        use rocscope_core::os::dl::MAX_COPIES;
         use rocscope_core::table::Next;
         use rocscope_hip_sys::{HipDispatchTable, hipError_t};
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use rocscope_core::Tracer;
-use rocscope_core::library::LoadedLibrary;
+use rocscope_core::os::dl::LoadedLibrary;
 use rocscope_hsa_sys::{AmdExtTable, CoreApiTable, HSA_STATUS_SUCCESS, hsa_status_t};
 
 use crate::driver::Driver;

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Once;
 
 use rocscope_core::guarded;
-use rocscope_core::library::LoadedLibrary;
+use rocscope_core::os::dl::LoadedLibrary;
 use rocscope_core::os::print_line;
 use rocscope_hsa_hooks::{Runtime, check};
 use rocscope_hsa_sys::*;

@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocscope_core::library::{LoadedLibrary, MAX_COPIES};
+use rocscope_core::os::dl::{LoadedLibrary, MAX_COPIES};
 
 use crate::functions;
 use crate::local::local;

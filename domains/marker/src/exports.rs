@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use rocscope_core::library::{LoadedLibrary, next_symbol};
+use rocscope_core::os::dl::{LoadedLibrary, next_symbol};
 
 use crate::local::local;
 use crate::{call_for, functions};

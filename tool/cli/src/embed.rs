@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
-use rocscope_core::library::global_symbol;
+use rocscope_core::os::dl::global_symbol;
 use rocscope_plugin::abi::abi_stable::std_types::{ROption, RStr, RString};
 use rocscope_plugin::abi::{ModuleRef, module_of};
 use rocscope_plugin::{Call, Event, Host, IdRequest, Plugin, Records};

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use rocscope_core::library::{LoadedLibrary, MAX_COPIES};
+use rocscope_core::os::dl::{LoadedLibrary, MAX_COPIES};
 use rocscope_core::settings::Settings;
 use rocscope_core::{RuntimeTable, Tracer};
 use rocscope_hip_api::{COMPILER_TABLE, RUNTIME_TABLE};

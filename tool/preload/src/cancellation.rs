@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_core::guard::{self, CancelFunction};
 use rocscope_core::guarded;
-use rocscope_core::library::{global_symbol, next_symbol};
+use rocscope_core::os::dl::{global_symbol, next_symbol};
 
 const NAME: &CStr = c"pthread_cancel";
 

@@ -14,7 +14,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocscope_core::library::{LoadedLibrary, next_symbol};
+use rocscope_core::os::dl::{LoadedLibrary, next_symbol};
 use rocscope_core::{RuntimeTable, guarded, guarded_cold};
 use rocscope_hip_api::{COMPILER_TABLE, RUNTIME_TABLE};
 

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocscope_core::library::LoadedLibrary;
+use rocscope_core::os::dl::LoadedLibrary;
 use rocscope_core::plugins::{LoadedPlugin, Options};
 use rocscope_core::{Tracer, guarded_cold};
 use rocscope_plugin::abi::ModuleRef;

@@ -14,7 +14,7 @@ mod process;
 mod sanitizers;
 mod unwinder;
 
-use rocscope_core::heap::Heap;
+use rocscope_core::os::heap::Heap;
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_core::settings::Settings;
 use rocscope_core::{Domain, Setup, Sink, Tracer, guarded, os};

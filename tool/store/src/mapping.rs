@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use memmap2::{Advice, MmapOptions};
-use rocscope_core::disk::reserve;
+use rocscope_core::os::disk::reserve;
 
 /// A file that is mapped for the life of the process.
 pub(crate) struct MappedFile {

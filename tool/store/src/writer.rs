@@ -157,7 +157,7 @@ fn write_preamble(words: &[AtomicU64], stream: Stream, mark: Mark) {
 }
 
 fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<std::thread::Thread> {
-    let handle = os::spawn(name, || {
+    let handle = rocscope_core::guard::spawn(name, || {
         os::use_own_descriptors();
         body();
     })?;

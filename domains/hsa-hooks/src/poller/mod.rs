@@ -44,13 +44,15 @@ static POLLER: ProcessLocal<Poller> = ProcessLocal::new();
 pub fn add(runtime: &Runtime, source: &'static dyn Polled) {
     let poller = POLLER.of(runtime);
     lock(&poller.sources).push(source);
-    poller.thread.get_or_init(|| match os::spawn("rocscope-gpu", || poller.run()) {
-        Ok(spawned) => Some(spawned.thread().clone()),
-        Err(error) => {
-            os::print_line(format_args!(
-                "rocscope: cannot start a thread ({error}); GPU work is collected only at waits"
-            ));
-            None
+    poller.thread.get_or_init(|| {
+        match rocscope_core::guard::spawn("rocscope-gpu", || poller.run()) {
+            Ok(spawned) => Some(spawned.thread().clone()),
+            Err(error) => {
+                os::print_line(format_args!(
+                    "rocscope: cannot start a thread ({error}); GPU work is collected only at waits"
+                ));
+                None
+            }
         }
     });
 }

@@ -17,7 +17,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{FILE, pid_t};
-use rocscope_core::library::next_symbol;
+use rocscope_core::os::dl::next_symbol;
 
 use self::preloads::{environment, with_ours};
 

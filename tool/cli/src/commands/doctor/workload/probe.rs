@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char, c_int};
 
 use anyhow::Result;
 use libloading::os::unix::Library;
-use rocscope_core::library::LoadedLibrary;
+use rocscope_core::os::dl::LoadedLibrary;
 use serde::{Deserialize, Serialize};
 
 use super::library::{loaded_path, open};

@@ -15,8 +15,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use dlmalloc::Dlmalloc;
 
+use crate::os::per_process::THIS_PROCESS;
 use crate::os::{self, lock};
-use crate::per_process::THIS_PROCESS;
 
 const OWNER_BYTES: usize = size_of::<*const Arena>();
 

@@ -6,8 +6,8 @@
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 use crate::Tracer;
-use crate::heap::Arena;
-use crate::own_threads::Census;
+use crate::guard::own_threads::Census;
+use crate::os::heap::Arena;
 use crate::reentry::Backlog;
 
 /// Every field is made of atomics, and its first value is all zeros.

@@ -1,5 +1,11 @@
 //! What a guest in another program's process needs from the system, done so as not to disturb it.
 
+pub mod disk;
+pub mod dl;
+pub mod heap;
+pub(crate) mod per_process;
+mod tls;
+
 use std::alloc::{GlobalAlloc, Layout, System, handle_alloc_error};
 use std::ffi::{CString, c_int};
 use std::fmt::Display;
@@ -10,8 +16,6 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-
-pub use crate::own_threads::{Spawned, spawn};
 
 /// Locks a mutex even if a panic has poisoned it: the program has to go on.
 #[inline]
@@ -91,7 +95,7 @@ pub fn read_as_the_runtime_does(path: &str) -> io::Result<String> {
 }
 
 /// Keeps a value for good where a leak checker finds it. That is for a value which points into the
-/// program's heap, since the checker does not search [ours](crate::heap).
+/// program's heap, since the checker does not search [ours](crate::os::heap).
 pub(crate) fn leak_visibly<T>(value: T) -> &'static T {
     static LAST: AtomicPtr<u8> = AtomicPtr::new(std::ptr::null_mut());
     let layout = Layout::new::<(T, *mut u8)>();

@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::Thread;
 use std::time::Duration;
 
-use crate::per_process::THIS_PROCESS;
+use crate::os::per_process::THIS_PROCESS;
 use crate::{guard, guarded, os};
 
 const MIN_STACK_BYTES: usize = 2 << 20;
