@@ -6,8 +6,8 @@ use abi_stable::std_types::RSlice;
 use rocscope_plugin::abi::{ARGUMENTS, HEADER_WORDS, MAX_FIELDS, PAYLOAD, RawCall, STATUS};
 use smallvec::SmallVec;
 
+use crate::buffer::record::Draft;
 use crate::call::CallbackRecord;
-use crate::draft::Draft;
 
 /// A record keeps this much of each string.
 const MAX_KEPT_TEXT_BYTES: usize = 1024;

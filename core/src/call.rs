@@ -8,11 +8,11 @@ use rocscope_plugin::abi::{
 use rocscope_plugin::{Operation, Reason};
 
 use crate::arguments::{Arguments, KeptArguments, Outcome};
+use crate::buffer::lane::{MAX_OPEN_CALLS, SEEN};
+use crate::buffer::record::Draft;
 use crate::clock::ticks;
 use crate::context::Audience;
-use crate::draft::Draft;
 use crate::interest::Interest;
-use crate::lane::{MAX_OPEN_CALLS, SEEN};
 use crate::thread::Thread;
 use crate::{Scope, count_reentry, guard, guarded, reentry};
 

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rocscope_plugin::abi::{HEADER_WORDS, IN_TICKS, MAX_OPERATIONS, first_word};
 use rocscope_plugin::{Domain, Operation};
 
-use crate::lane::LaneWriter;
+use crate::buffer::lane::LaneWriter;
 use crate::os::lock;
 
 /// The operation of a knot's record, which has the tick for its start and the time for its end.

@@ -12,10 +12,10 @@ use rocscope_plugin::abi::{ContextFlags, HEADER_WORDS};
 use rocscope_plugin::{CorrelationOp, Operation, Record};
 use smallvec::SmallVec;
 
+use crate::buffer::lane::{LaneWriter, SEEN};
+use crate::buffer::record::Draft;
 use crate::catalog::{KeySet, key_of};
 use crate::delivery::Delivery;
-use crate::draft::Draft;
-use crate::lane::{LaneWriter, SEEN};
 use crate::os::lock;
 use crate::plugins::Subscriptions;
 use crate::plugins::live::LivePlugin;

@@ -13,12 +13,12 @@ use std::time::{Duration, Instant};
 use rocscope_plugin::abi::{ContextFlags, first_word};
 use rocscope_plugin::{CorrelationOp, Record};
 
+use crate::buffer::lane::{Drain, Lane, LaneWriter, Layout, SEEN};
+use crate::buffer::record::Draft;
+use crate::buffer::ring::Consumer;
 use crate::clock::{ToNanoseconds, now_ns};
 use crate::context::Context;
-use crate::draft::Draft;
-use crate::lane::{Drain, Lane, LaneWriter, Layout, SEEN};
 use crate::os::{self, lock};
-use crate::ring::Consumer;
 use crate::thread::Thread;
 
 /// The longest that a record waits for its segment to fill.

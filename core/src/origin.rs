@@ -5,13 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use rocscope_plugin::abi::{HEADER_WORDS, IN_TICKS, first_word};
 use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation, Payload, Reason};
 
-use crate::board::{Backlog, NOTICE_WORDS, Notice};
+use crate::buffer::board::{Backlog, NOTICE_WORDS, Notice};
+use crate::buffer::lane::{IN_FLIGHT, SEEN};
+use crate::buffer::record::Draft;
 use crate::clock::ticks;
 use crate::context::Audience;
-use crate::draft::Draft;
 use crate::indirect::{self, BY_AGENT, BY_WORKER, FLAGS};
 use crate::interest::Interest;
-use crate::lane::{IN_FLIGHT, SEEN};
 use crate::rarities::Rarities;
 use crate::thread::Thread;
 use crate::{Frame, GraphLaunch};

@@ -5,9 +5,9 @@
 use rocscope_plugin::Operation;
 use rocscope_plugin::abi::{FIELDS_SHIFT, HEADER_WORDS, IN_TICKS, first_word};
 
+use crate::buffer::lane::{LaneWriter, MAX_OPEN_CALLS, SEEN};
 use crate::clock::counter;
 use crate::interest::Interest;
-use crate::lane::{LaneWriter, MAX_OPEN_CALLS, SEEN};
 use crate::thread::Thread;
 use crate::{Nesting, Scope, guard};
 

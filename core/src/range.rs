@@ -12,12 +12,12 @@ use rocscope_plugin::abi::{
 };
 use rocscope_plugin::{Operation, Reason, Record};
 
-use crate::board::NOTICE_WORDS;
+use crate::buffer::board::NOTICE_WORDS;
+use crate::buffer::lane::{IN_FLIGHT, LaneWriter, MAX_OPEN_RANGES, ONE_RANGE, SEEN};
+use crate::buffer::record::Draft;
 use crate::clock::{counter, ticks};
 use crate::context::Audience;
-use crate::draft::Draft;
 use crate::interest::Interest;
-use crate::lane::{IN_FLIGHT, LaneWriter, MAX_OPEN_RANGES, ONE_RANGE, SEEN};
 use crate::thread::Thread;
 use crate::{Frame, guard, guarded, guarded_entry};
 
@@ -63,7 +63,7 @@ struct Extra {
     text: Option<Arc<[u8]>>,
 }
 
-const _: () = assert!(crate::lane::Layout::THREAD.range_words <= u16::MAX as usize);
+const _: () = assert!(crate::buffer::lane::Layout::THREAD.range_words <= u16::MAX as usize);
 
 impl Default for OpenRanges {
     fn default() -> Self {

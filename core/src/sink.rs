@@ -3,8 +3,8 @@
 use std::io;
 
 use crate::Tracer;
-use crate::board::Board;
-use crate::lane::{Backing, Drain, Lane, Layout};
+use crate::buffer::board::Board;
+use crate::buffer::lane::{Backing, Drain, Lane, Layout};
 
 /// Records that a reader needs at different times are kept apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,12 +13,12 @@ use std::sync::{Mutex, OnceLock};
 
 use rocscope_plugin::{Operation, Reason, Record};
 
+use crate::buffer::lane::{Drain, Lane, LaneWriter, Layout, OWNER};
 use crate::catalog::Subject;
 use crate::clock::Line;
 use crate::context::{Context, ThreadContext};
 use crate::graph::Graphs;
 use crate::guard::own_threads;
-use crate::lane::{Drain, Lane, LaneWriter, Layout, OWNER};
 use crate::os::{self, lock};
 use crate::range::OpenRanges;
 use crate::{Stream, Tracer, count_reentry, guard, guarded, guarded_cold};
@@ -227,8 +227,11 @@ impl Thread {
     /// Counts a record that could not be written to the thread's lane.
     #[cold]
     pub(crate) fn count_dropped(&self, domain: u8) {
-        let has_ring =
-            self.shared.lane.get().is_some_and(|lane| crate::ring::Memory::capacity(lane) > 0);
+        let has_ring = self
+            .shared
+            .lane
+            .get()
+            .is_some_and(|lane| crate::buffer::ring::Memory::capacity(lane) > 0);
         self.tracer.board.note(
             domain,
             if has_ring { Reason::BUFFER_FULL } else { Reason::NO_BUFFER },

@@ -9,13 +9,14 @@ use std::time::{Duration, Instant};
 use rocscope_plugin::abi::{MAX_TEXT_BYTES, first_word};
 use rocscope_plugin::{Ledger, Operation, OperationSet, OwnedRecord, Reason, Record};
 
-use crate::board::{self, Board, Notice};
+use crate::buffer::board::{self, Board, Notice};
+use crate::buffer::lane::{Drain, LaneWriter, Layout, SEEN};
+use crate::buffer::ledger::State;
+use crate::buffer::record::Draft;
 use crate::catalog::Definitions;
 use crate::clock::Clock;
 use crate::context::{Audience, Context, Contexts};
-use crate::draft::Draft;
 use crate::gates::Gates;
-use crate::lane::{Drain, LaneWriter, Layout, SEEN};
 use crate::os::heap;
 use crate::os::{self, lock};
 use crate::plugins::LoadedPlugin;
@@ -23,7 +24,6 @@ use crate::plugins::live::{self, LivePlugin};
 use crate::rarities::Spares;
 use crate::retirement::Retirements;
 use crate::settings::Settings;
-use crate::state::State;
 use crate::thread::{Thread, Threads};
 use crate::{Domain, Sink, Stream, guard, guarded};
 

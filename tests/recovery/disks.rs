@@ -32,7 +32,7 @@ fn on_disk_of(kibibytes: u32) -> (TempDir, Finished) {
 #[test]
 fn a_disk_that_fills_or_has_no_room_for_a_buffer_gives_no_sigbus() {
     // The second has no room for a buffer to grow. The third has room only for the process's own files.
-    let own = (8 * rocscope_core::board::BOARD_WORDS / 1024) as u32 + 100;
+    let own = (8 * rocscope_core::buffer::board::BOARD_WORDS / 1024) as u32 + 100;
     let failed = Reason::WRITE_FAILED;
     for (kibibytes, reason) in [(5000, failed), (own + 100, failed), (own, Reason::NO_BUFFER)] {
         let (folder, run) = on_disk_of(kibibytes);

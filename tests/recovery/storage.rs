@@ -61,7 +61,8 @@ fn buffers_kept_elsewhere_read_the_same_from_near_and_far() {
 #[test]
 fn past_the_file_size_limit_the_program_goes_on_and_the_loss_is_counted() {
     // In blocks of 512 bytes: room for a full lane but not for the log, and for a small lane alone.
-    let (board, reason) = (rocscope_core::board::BOARD_WORDS.div_ceil(64), Reason::WRITE_FAILED);
+    let (board, reason) =
+        (rocscope_core::buffer::board::BOARD_WORDS.div_ceil(64), Reason::WRITE_FAILED);
     for blocks in [4096, board] {
         let (folder, steps) = (tempfile::tempdir().unwrap(), steps(100_000, "distinct"));
         let mut limited = Command::new("sh");

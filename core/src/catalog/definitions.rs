@@ -8,8 +8,8 @@ use super::archive::Archive;
 use super::living::Living;
 use super::{Census, Key, Subject, key_of};
 use crate::Tracer;
+use crate::buffer::lane::{LaneWriter, SEEN};
 use crate::clock::now_ns;
-use crate::lane::{LaneWriter, SEEN};
 use crate::os::lock;
 use crate::thread::Thread;
 

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dashmap::DashMap;
-use rocscope_core::board::Notice;
+use rocscope_core::buffer::board::Notice;
 use rocscope_core::{
     Frame, Origin, Tracer, guarded, guarded_entry, has_listeners, is_wanted, os, pop_range,
     push_range_quickly,

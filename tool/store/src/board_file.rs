@@ -16,7 +16,7 @@ use std::fs::TryLockError;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rocscope_core::board::{self, BOARD_WORDS};
+use rocscope_core::buffer::board::{self, BOARD_WORDS};
 use rocscope_core::clock::Knot;
 use rocscope_core::clock::unix_ns;
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rocscope_core::Stream;
-use rocscope_core::ring::SEGMENTS;
+use rocscope_core::buffer::ring::SEGMENTS;
 
 use crate::{Error, at};
 

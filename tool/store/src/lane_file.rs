@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rocscope_core::Stream;
-use rocscope_core::lane::{self, LANE_HEADER_WORDS, View, ring_records};
-use rocscope_core::ring::{self, Ring, SEGMENTS};
+use rocscope_core::buffer::lane::{self, LANE_HEADER_WORDS, View, ring_records};
+use rocscope_core::buffer::ring::{self, Ring, SEGMENTS};
 
 use crate::Error;
 use crate::damage::{Damages, Harm};

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use rocscope_core::Stream;
+use rocscope_core::buffer::board;
+use rocscope_core::buffer::ledger::{Found, State};
 use rocscope_core::catalog::{KeySet, key_of};
 use rocscope_core::clock::{Converter, Knot, Timeline, ToNanoseconds};
-use rocscope_core::state::{Found, State};
-use rocscope_core::{Stream, board};
 use rocscope_plugin::abi::Tally;
 use rocscope_plugin::{CodeObjectOp, Domain, Reason, Record, RecordIter};
 

@@ -3,9 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rocscope_core::board::{self, Board};
-use rocscope_core::lane::{self, Lane, TAIL, ring_records};
-use rocscope_core::ring::{Consumer, Memory, SEGMENTS};
+use rocscope_core::buffer::board::{self, Board};
+use rocscope_core::buffer::lane::{self, Lane, TAIL, ring_records};
+use rocscope_core::buffer::ring::{Consumer, Memory, SEGMENTS};
 use rocscope_core::{Stream, Tracer};
 use rocscope_plugin::Reason;
 

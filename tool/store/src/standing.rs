@@ -3,9 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use rocscope_core::board::{self, Backlog};
+use rocscope_core::Stream;
+use rocscope_core::buffer::board::{self, Backlog};
+use rocscope_core::buffer::lane;
 use rocscope_core::clock::Converter;
-use rocscope_core::{Stream, lane};
 use rocscope_plugin::{Domain, MarkerCoreOp, OwnedRecord, Record, RecordIter};
 
 use crate::board_file::Life;

@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use rocscope_core::board::{BOARD_WORDS, Board};
+use rocscope_core::buffer::board::{BOARD_WORDS, Board};
+use rocscope_core::buffer::lane::{Backing, Drain, Lane, Layout, Need};
+use rocscope_core::buffer::ring::Consumer;
 use rocscope_core::clock::unix_ns;
-use rocscope_core::lane::{Backing, Drain, Lane, Layout, Need};
 use rocscope_core::os::{self, lock};
-use rocscope_core::ring::Consumer;
 use rocscope_core::settings::{Settings, Switches};
 use rocscope_core::{Sink, Stream, Tracer};
 

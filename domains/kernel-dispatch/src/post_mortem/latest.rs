@@ -6,7 +6,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocscope_core::board::{Backlog, Notice, Role};
+use rocscope_core::buffer::board::{Backlog, Notice, Role};
 use rocscope_hsa_hooks::{ProcessLocal, Runtime};
 use rocscope_plugin::QueueInfo;
 use rustc_hash::FxHashMap;

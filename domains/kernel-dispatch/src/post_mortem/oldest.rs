@@ -2,7 +2,7 @@
 //! one is holding the queue up.
 
 use rocscope_core::Launcher;
-use rocscope_core::board::{Backlog, Notice, Role};
+use rocscope_core::buffer::board::{Backlog, Notice, Role};
 use rocscope_hsa_hooks::Runtime;
 use rocscope_plugin::{Dispatch, QueueInfo};
 

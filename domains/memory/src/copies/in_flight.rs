@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use rocscope_core::Origin;
-use rocscope_core::board::{Backlog, Notice, Role};
+use rocscope_core::buffer::board::{Backlog, Notice, Role};
 use rocscope_core::clock::now_ns;
 use rocscope_core::os::lock;
 use rocscope_hsa_hooks::poller::{self, Polled, Unreported};

@@ -1,7 +1,7 @@
 //! The writing half of the codec. Most records repeat their shape's last but for the times and the
 //! next correlation id, and those have a loop of their own.
 
-use rocscope_core::lane::ring_records;
+use rocscope_core::buffer::lane::ring_records;
 use rocscope_plugin::Record;
 use rocscope_plugin::abi::{HEADER_WORDS, IN_TICKS, field_count};
 use rustc_hash::FxHashMap;

@@ -6,7 +6,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use rocscope_core::lane::Need;
+use rocscope_core::buffer::lane::Need;
 use rocscope_core::os::lock;
 
 /// The logs are begun anew each time that they have grown by this part of the whole.

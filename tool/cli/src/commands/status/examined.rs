@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use rocscope_core::board::Role;
+use rocscope_core::buffer::board::Role;
 use rocscope_core::catalog::key_of;
 use rocscope_plugin::{CodeObjectOp, Dispatch, Domain, Process, Record, RecordIter};
 use rocscope_store::{Life, Reader, Standing};

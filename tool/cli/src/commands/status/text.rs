@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use rocscope_core::board::{Backlog, Role};
+use rocscope_core::buffer::board::{Backlog, Role};
 use rocscope_plugin::demangle::short_name;
 use rocscope_plugin::{Dispatch, MarkerCoreOp, MemoryCopy, Operation, Record};
 use rocscope_store::{Life, ThreadStanding};

@@ -5,7 +5,7 @@
 //! shrinks, so those who read the lane need not be stopped or told.
 
 use super::{FIRST_RANGE_WORDS, FIRST_RING_WORDS, LANE_HEADER_WORDS, LATER_RANGES, LATER_RINGS};
-use crate::ring::Ring;
+use crate::buffer::ring::Ring;
 
 /// Every part is a whole number of pages.
 const PAGE_WORDS: usize = 512;

@@ -8,7 +8,7 @@ use std::io;
 use std::time::Duration;
 
 use super::{Lane, Layout};
-use crate::ring::{Memory, Producer, Ring, SEGMENTS};
+use crate::buffer::ring::{Memory, Producer, Ring, SEGMENTS};
 use crate::{guarded, guarded_cold, os};
 
 /// After a lane has been refused more room, it writes this many words before it asks again.
@@ -212,7 +212,7 @@ mod tests {
 
     use super::super::{open_records, ring_records};
     use super::*;
-    use crate::ring::Consumer;
+    use crate::buffer::ring::Consumer;
 
     #[derive(Default)]
     struct Counting {

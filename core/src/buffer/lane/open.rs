@@ -24,7 +24,7 @@ use rocscope_plugin::{Record, RecordIter};
 use super::{
     LANE_HEADER_WORDS, LATER_RANGES, MAX_OPEN_CALLS, ONE_RANGE, OPEN_CALLS, PUBLISHED, SEEN, layout,
 };
-use crate::ring;
+use crate::buffer::ring;
 
 /// The index of the correlation id in a record.
 const ID: usize = 3;

@@ -4,8 +4,9 @@
 use rocscope_plugin::abi::{self, MAX_DOMAINS, Tally};
 use rocscope_plugin::{Reason, Record};
 
+use crate::buffer::board;
+use crate::buffer::lane;
 use crate::clock::ToNanoseconds;
-use crate::{board, lane};
 
 /// A process at one moment.
 #[derive(Default)]

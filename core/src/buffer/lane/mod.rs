@@ -33,8 +33,8 @@ pub use self::layout::{Layout, ring_at};
 pub use self::open::{View, copy_state, open_records};
 pub(crate) use self::writer::LaneWriter;
 pub use self::writer::{Backing, Drain, Need};
+use crate::buffer::ring::{self, Memory, Ring};
 use crate::os;
-use crate::ring::{self, Memory, Ring};
 
 const FIRST_RANGE_WORDS: usize = 4;
 const FIRST_RING_WORDS: usize = 5;
