@@ -11,10 +11,11 @@ use crate::arguments::{Arguments, KeptArguments, Outcome};
 use crate::buffer::lane::{MAX_OPEN_CALLS, SEEN};
 use crate::buffer::record::Draft;
 use crate::clock::ticks;
-use crate::context::Audience;
-use crate::interest::Interest;
-use crate::thread::Thread;
-use crate::{Scope, count_reentry, guard, guarded, reentry};
+use crate::plugins::context::Audience;
+use crate::tracer::interest::Interest;
+use crate::tracer::reentry;
+use crate::tracer::thread::Thread;
+use crate::{Scope, count_reentry, guard, guarded};
 
 /// What a call does when it is made inside another.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,8 +11,8 @@ use rocscope_plugin::Operation;
 use rocscope_plugin::abi::{ARGUMENTS, HEADER_WORDS, PARENT, RawCall, first_word};
 
 use crate::call::{CallbackRecord, callback_record};
-use crate::context::Context;
-use crate::thread::Thread;
+use crate::plugins::context::Context;
+use crate::tracer::thread::Thread;
 use crate::{Arguments, Nesting, Outcome, Scope, guard};
 
 /// What both callbacks are given, laid out once on the wrapper's stack.

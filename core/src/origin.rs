@@ -9,11 +9,11 @@ use crate::buffer::board::{Backlog, NOTICE_WORDS, Notice};
 use crate::buffer::lane::{IN_FLIGHT, SEEN};
 use crate::buffer::record::Draft;
 use crate::clock::ticks;
-use crate::context::Audience;
 use crate::indirect::{self, BY_AGENT, BY_WORKER, FLAGS};
-use crate::interest::Interest;
-use crate::rarities::Rarities;
-use crate::thread::Thread;
+use crate::plugins::context::Audience;
+use crate::tracer::interest::Interest;
+use crate::tracer::origin_extras::Rarities;
+use crate::tracer::thread::Thread;
 use crate::{Frame, GraphLaunch};
 
 /// Who launched some work, and when. That is all that a post-mortem needs of an [`Origin`].

@@ -7,8 +7,8 @@ use rocscope_plugin::abi::{FIELDS_SHIFT, HEADER_WORDS, IN_TICKS, first_word};
 
 use crate::buffer::lane::{LaneWriter, MAX_OPEN_CALLS, SEEN};
 use crate::clock::counter;
-use crate::interest::Interest;
-use crate::thread::Thread;
+use crate::tracer::interest::Interest;
+use crate::tracer::thread::Thread;
 use crate::{Nesting, Scope, guard};
 
 /// Which way a call is likely to go.

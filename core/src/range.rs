@@ -16,9 +16,9 @@ use crate::buffer::board::NOTICE_WORDS;
 use crate::buffer::lane::{IN_FLIGHT, LaneWriter, MAX_OPEN_RANGES, ONE_RANGE, SEEN};
 use crate::buffer::record::Draft;
 use crate::clock::{counter, ticks};
-use crate::context::Audience;
-use crate::interest::Interest;
-use crate::thread::Thread;
+use crate::plugins::context::Audience;
+use crate::tracer::interest::Interest;
+use crate::tracer::thread::Thread;
 use crate::{Frame, guard, guarded, guarded_entry};
 
 /// The header and the parent.

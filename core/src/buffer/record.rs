@@ -4,7 +4,7 @@ use rocscope_plugin::abi::{FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, PAYLOAD, text_w
 use rocscope_plugin::{Operation, Reason};
 
 use crate::guard;
-use crate::thread::Thread;
+use crate::tracer::thread::Thread;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Draft<'a> {

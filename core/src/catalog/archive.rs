@@ -22,7 +22,7 @@ use crate::{guarded_cold, os};
 const CHUNK_WORDS: usize = 128 * 1024;
 
 #[derive(Default)]
-pub(super) struct Archive {
+pub(crate) struct Archive {
     /// It spares a new definition the search of all chunks.
     keys: KeySet,
     full: Vec<FullChunk>,
@@ -46,7 +46,7 @@ const INDEX_ENTRY_WORDS: usize = size_of::<Record<'static>>() / 8;
 
 impl Archive {
     /// Keeps a copy of a definition, unless it has one with that key, and returns what it keeps.
-    pub(super) fn insert(&mut self, definition: Record<'_>) -> io::Result<Record<'static>> {
+    pub(crate) fn insert(&mut self, definition: Record<'_>) -> io::Result<Record<'static>> {
         let key = key_of(definition);
         if let Some(kept) = self.get(key) {
             return Ok(kept);
@@ -65,7 +65,7 @@ impl Archive {
         Ok(kept)
     }
 
-    pub(super) fn get(&self, key: Key) -> Option<Record<'static>> {
+    pub(crate) fn get(&self, key: Key) -> Option<Record<'static>> {
         if !self.keys.contains(key) {
             return None;
         }
@@ -79,7 +79,7 @@ impl Archive {
     }
 
     /// The definitions of one operation, in the order of their ids.
-    pub(super) fn all(&self, operation: u32) -> Vec<Record<'static>> {
+    pub(crate) fn all(&self, operation: u32) -> Vec<Record<'static>> {
         let mut all = Vec::new();
         for chunk in self.full.iter().filter(|chunk| chunk.spans.contains_key(&operation)) {
             let code = |record: &Record<'_>| record.operation().code();

@@ -82,7 +82,7 @@ struct Entry {
 }
 
 #[derive(Default)]
-pub(super) struct Living {
+pub(crate) struct Living {
     entries: BTreeMap<Key, Entry>,
     last_number: u64,
     streams: BTreeMap<Subject, Key>,
@@ -93,7 +93,7 @@ pub(super) struct Living {
 
 impl Living {
     /// Adds a definition, or removes the one whose end it tells of.
-    pub(super) fn apply(&mut self, record: &Arc<OwnedRecord>) {
+    pub(crate) fn apply(&mut self, record: &Arc<OwnedRecord>) {
         let definition = record.as_record();
         let (operation, key) = (definition.operation(), key_of(definition));
         if let Some(ended) = super::ended_by(operation) {
@@ -112,21 +112,21 @@ impl Living {
     }
 
     /// Removes a thread's or a stream's definition and name.
-    pub(super) fn end(&mut self, subject: Subject) {
+    pub(crate) fn end(&mut self, subject: Subject) {
         for key in [self.streams.remove(&subject), self.names.remove(&subject)].iter().flatten() {
             self.entries.remove(key);
         }
     }
 
     /// All of them, in the order of their making.
-    pub(super) fn in_order(&self) -> Vec<Arc<OwnedRecord>> {
+    pub(crate) fn in_order(&self) -> Vec<Arc<OwnedRecord>> {
         let mut entries: Vec<&Entry> = self.entries.values().collect();
         entries.sort_unstable_by_key(|entry| entry.number);
         entries.into_iter().map(|entry| entry.record.clone()).collect()
     }
 
     /// Those of one operation, in the order of their ids.
-    pub(super) fn of(
+    pub(crate) fn of(
         &self,
         operation: Operation,
     ) -> impl DoubleEndedIterator<Item = &Arc<OwnedRecord>> {
@@ -134,7 +134,7 @@ impl Living {
         self.entries.range(keys).map(|(_, entry)| &entry.record)
     }
 
-    pub(super) fn census(&self) -> Census {
+    pub(crate) fn census(&self) -> Census {
         let mut census = Census::default();
         for (key, entry) in &self.entries {
             census.alive.insert(*key);
@@ -146,14 +146,14 @@ impl Living {
     }
 
     /// Notes that events will refer to a kernel. Returns its definition if the sink has given that up.
-    pub(super) fn mark_used(&mut self, key: Key) -> Option<Arc<OwnedRecord>> {
+    pub(crate) fn mark_used(&mut self, key: Key) -> Option<Arc<OwnedRecord>> {
         let entry = self.entries.get_mut(&key)?;
         let before = std::mem::replace(&mut entry.usage, Use::Used);
         (before == Use::GivenUp).then(|| entry.record.clone())
     }
 
     /// Returns whether the kernel is alive and has still never been launched.
-    pub(super) fn give_up(&mut self, key: Key) -> bool {
+    pub(crate) fn give_up(&mut self, key: Key) -> bool {
         let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.usage != Use::Used)
         else {
             return false;

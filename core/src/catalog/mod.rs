@@ -4,10 +4,9 @@
 //! definition at any later time, so once one is loaded, all also go into an archive that the kernel
 //! can page out. A replay keeps what its plugins ask for in a [`Catalog`].
 
-mod archive;
-mod definitions;
+pub(crate) mod archive;
 mod key_set;
-mod living;
+pub(crate) mod living;
 
 use std::collections::BTreeMap;
 
@@ -15,7 +14,6 @@ use abi_stable::std_types::{ROption, RSlice, RVec};
 use rocscope_plugin::abi::PAYLOAD;
 use rocscope_plugin::{CodeObjectOp, Operation, Record, SystemOp};
 
-pub(crate) use self::definitions::Definitions;
 pub use self::key_set::KeySet;
 pub use self::living::{Census, Subject};
 

@@ -14,7 +14,7 @@ use rocscope_plugin::GraphNode;
 
 use self::sequence::{Cursor, Sequence};
 use crate::os::lock;
-use crate::thread::Thread;
+use crate::tracer::thread::Thread;
 
 /// How many launches of one graph may be numbering their work at the same time.
 const WALKS: usize = 4;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use crate::Tracer;
 use crate::guard::own_threads::Census;
 use crate::os::heap::Arena;
-use crate::reentry::Backlog;
+use crate::tracer::reentry::Backlog;
 
 /// Every field is made of atomics, and its first value is all zeros.
 #[repr(C, align(4096))]

@@ -12,9 +12,9 @@ use rocscope_plugin::abi::{HostAbi, HostObject, PluginObject, RawContext, RawPen
 use rocscope_plugin::{CodeObjectOp, Domain, Operation, Record};
 
 use super::{LoadedPlugin, Options, Subscriptions};
-use crate::context::Context;
 use crate::os::{self, SavedErrno, lock};
-use crate::thread::{HIDDEN, Thread};
+use crate::plugins::context::Context;
+use crate::tracer::thread::{HIDDEN, Thread};
 use crate::{Tracer, clock, guard, guarded};
 
 /// How long an exiting process waits for a plugin that takes no records, or for a callback to end.

@@ -1,7 +1,10 @@
 //! Plugins: loading them, and what every host does for them.
 
+pub(crate) mod context;
+pub(crate) mod delivery;
 pub(crate) mod live;
 mod load;
+pub(crate) mod retirement;
 
 use std::path::PathBuf;
 use std::sync::Mutex;

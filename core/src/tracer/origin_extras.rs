@@ -6,8 +6,8 @@
 use std::sync::{Arc, Mutex};
 
 use crate::Tracer;
-use crate::context::Audience;
 use crate::os::lock;
+use crate::plugins::context::Audience;
 
 #[derive(Clone, Default)]
 struct Contents {

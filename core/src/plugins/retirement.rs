@@ -8,7 +8,7 @@ use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use crate::Tracer;
-use crate::context::Context;
+use crate::plugins::context::Context;
 
 #[derive(Default)]
 pub(crate) struct Retirements(DashMap<u64, Pending, FxBuildHasher>);

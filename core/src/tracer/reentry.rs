@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use rocscope_plugin::abi::MAX_DOMAINS;
 use rocscope_plugin::{Domain, Operation, Reason};
 
-use crate::interest::{self, Interest};
 use crate::os::per_process::THIS_PROCESS;
-use crate::thread::Thread;
+use crate::tracer::interest::{self, Interest};
+use crate::tracer::thread::Thread;
 use crate::{Tracer, guard, guarded_entry};
 
 const MAX_DEFERRED_REQUESTS: usize = 64;

@@ -15,12 +15,12 @@ use smallvec::SmallVec;
 use crate::buffer::lane::{LaneWriter, SEEN};
 use crate::buffer::record::Draft;
 use crate::catalog::{KeySet, key_of};
-use crate::delivery::Delivery;
 use crate::os::lock;
 use crate::plugins::Subscriptions;
+use crate::plugins::delivery::Delivery;
 use crate::plugins::live::LivePlugin;
-use crate::retirement::Hold;
-use crate::thread::Thread;
+use crate::plugins::retirement::Hold;
+use crate::tracer::thread::Thread;
 
 pub(crate) struct Context {
     /// Its place among all of the process's contexts.

@@ -5,16 +5,17 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use rocscope_plugin::abi::{IN_TICKS, first_word};
 use rocscope_plugin::{Domain, OperationSet, SystemOp};
 
+use crate::Tracer;
 use crate::buffer::board;
 use crate::buffer::lane::SEEN;
 use crate::buffer::record::Draft;
 use crate::clock::{ticks, uses_counter};
-use crate::context::Context;
-use crate::interest::{self, Interest};
 use crate::os::lock;
+use crate::plugins::context::Context;
 use crate::settings::{Settings, Switches};
-use crate::thread::{Shared, Thread};
-use crate::{Tracer, reentry};
+use crate::tracer::interest::{self, Interest};
+use crate::tracer::reentry;
+use crate::tracer::thread::{Shared, Thread};
 
 /// Each party that can pause has a gate of its own, so that none undoes another's pause.
 pub(crate) struct Gates {

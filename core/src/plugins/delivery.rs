@@ -17,9 +17,9 @@ use crate::buffer::lane::{Drain, Lane, LaneWriter, Layout, SEEN};
 use crate::buffer::record::Draft;
 use crate::buffer::ring::Consumer;
 use crate::clock::{ToNanoseconds, now_ns};
-use crate::context::Context;
 use crate::os::{self, lock};
-use crate::thread::Thread;
+use crate::plugins::context::Context;
+use crate::tracer::thread::Thread;
 
 /// The longest that a record waits for its segment to fill.
 const PERIOD: Duration = Duration::from_millis(100);

@@ -16,7 +16,10 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::time::Duration;
 
 use crate::os::per_process::{self, THIS_PROCESS};
-use crate::{Setup, Tracer, guard, guarded, guarded_cold, interest, os, reentry, thread};
+use crate::tracer::interest;
+use crate::tracer::reentry;
+use crate::tracer::thread;
+use crate::{Setup, Tracer, guard, guarded, guarded_cold, os};
 
 /// How long a thread leaves the loading of the plugins to another.
 const LOAD_TIMEOUT: Duration = Duration::from_millis(50);
@@ -154,7 +157,7 @@ fn make(setup: Setup) {
     match Tracer::from_setup(setup, show_unready) {
         Some(tracer) => {
             tracer.publish();
-            crate::periods::follow(tracer);
+            crate::tracer::periods::follow(tracer);
         }
         None => THIS_PROCESS.starter.store(FAILED, Release),
     }

@@ -16,10 +16,10 @@ use rocscope_plugin::{Operation, Reason, Record};
 use crate::buffer::lane::{Drain, Lane, LaneWriter, Layout, OWNER};
 use crate::catalog::Subject;
 use crate::clock::Line;
-use crate::context::{Context, ThreadContext};
 use crate::graph::Graphs;
 use crate::guard::own_threads;
 use crate::os::{self, lock};
+use crate::plugins::context::{Context, ThreadContext};
 use crate::range::OpenRanges;
 use crate::{Stream, Tracer, count_reentry, guard, guarded, guarded_cold};
 

@@ -1,5 +1,15 @@
 //! The tracer of one process: its parts, its definitions, and its end.
 
+pub(crate) mod definitions;
+pub(crate) mod interest;
+pub(crate) mod origin_extras;
+pub(crate) mod pause;
+pub(crate) mod periods;
+pub(crate) mod reentry;
+pub(crate) mod sink;
+pub(crate) mod startup;
+pub(crate) mod thread;
+
 use std::any::Any;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
@@ -13,18 +23,18 @@ use crate::buffer::board::{self, Board, Notice};
 use crate::buffer::lane::{Drain, LaneWriter, Layout, SEEN};
 use crate::buffer::ledger::State;
 use crate::buffer::record::Draft;
-use crate::catalog::Definitions;
 use crate::clock::Clock;
-use crate::context::{Audience, Context, Contexts};
-use crate::gates::Gates;
 use crate::os::heap;
 use crate::os::{self, lock};
 use crate::plugins::LoadedPlugin;
+use crate::plugins::context::{Audience, Context, Contexts};
 use crate::plugins::live::{self, LivePlugin};
-use crate::rarities::Spares;
-use crate::retirement::Retirements;
+use crate::plugins::retirement::Retirements;
 use crate::settings::Settings;
-use crate::thread::{Thread, Threads};
+use crate::tracer::definitions::Definitions;
+use crate::tracer::origin_extras::Spares;
+use crate::tracer::pause::Gates;
+use crate::tracer::thread::{Thread, Threads};
 use crate::{Domain, Sink, Stream, guard, guarded};
 
 /// How long an exit waits for work that the program did not wait for. It is also how long a wait of

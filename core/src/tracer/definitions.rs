@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex};
 
 use rocscope_plugin::{CodeObjectOp, Operation, OwnedRecord, Reason, Record, SystemOp};
 
-use super::archive::Archive;
-use super::living::Living;
-use super::{Census, Key, Subject, key_of};
 use crate::Tracer;
 use crate::buffer::lane::{LaneWriter, SEEN};
+use crate::catalog::archive::Archive;
+use crate::catalog::living::Living;
+use crate::catalog::{Census, Key, Subject, key_of};
 use crate::clock::now_ns;
 use crate::os::lock;
-use crate::thread::Thread;
+use crate::tracer::thread::Thread;
 
 pub(crate) struct Definitions {
     known: Mutex<Known>,
