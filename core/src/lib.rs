@@ -12,36 +12,30 @@
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("ROCm, and so rocscope, runs on x86-64 Linux only");
 
-mod arguments;
 pub mod buffer;
-mod call;
 pub mod catalog;
 pub mod clock;
 mod domain;
+mod events;
 mod graph;
 pub mod guard;
-mod indirect;
-mod one_callback;
-mod origin;
+pub mod hooks;
 pub mod os;
 pub mod plugins;
-mod quick;
-mod range;
-pub mod read_back;
 pub mod settings;
-pub mod table;
 mod tracer;
 
-pub use arguments::{Arguments, Outcome, Packer};
-pub use call::{Frame, Nesting};
 pub use domain::{Domain, RuntimeTable};
+pub use events::arguments::{Arguments, Outcome, Packer};
+pub use events::call::{Frame, Nesting};
+pub use events::fast_call::{QuickCall, TopCall, Way};
+pub use events::indirect::{Workers, set_workers};
+pub use events::one_callback::{Entered, OneCallback};
+pub use events::origin::{Launcher, Origin, Scope};
+pub use events::range::{pop_range, push_range_quickly};
+pub use events::read_back;
 pub use graph::{GraphLaunch, GraphNumbers, GraphWork, NodeKind, Part};
 pub use guard::{guarded, guarded_cold, guarded_entry, is_reentered};
-pub use indirect::{Workers, set_workers};
-pub use one_callback::{Entered, OneCallback};
-pub use origin::{Launcher, Origin, Scope};
-pub use quick::{QuickCall, TopCall, Way};
-pub use range::{pop_range, push_range_quickly};
 pub use tracer::interest::{has_listeners, is_wanted};
 pub use tracer::reentry::{count_reentry, set_paused};
 pub use tracer::sink::{Sink, Stream};

@@ -16,11 +16,11 @@ use rocscope_plugin::{Operation, Reason, Record};
 use crate::buffer::lane::{Drain, Lane, LaneWriter, Layout, OWNER};
 use crate::catalog::Subject;
 use crate::clock::Line;
+use crate::events::range::OpenRanges;
 use crate::graph::Graphs;
 use crate::guard::own_threads;
 use crate::os::{self, lock};
 use crate::plugins::context::{Context, ThreadContext};
-use crate::range::OpenRanges;
 use crate::{Stream, Tracer, count_reentry, guard, guarded, guarded_cold};
 
 /// Correlation ids are taken from the process this many at a time.
@@ -214,9 +214,9 @@ impl Thread {
 
     /// Ends what the state's last thread has left open, so that another thread can have it.
     fn clear(&self) {
-        crate::quick::close_all(self);
+        crate::events::fast_call::close_all(self);
         self.leave_call(self.outermost_call.get(), 0);
-        crate::range::abandon_all(self);
+        crate::events::range::abandon_all(self);
         self.tracer.forget(Subject::Thread(self.id.get()));
         self.tracer.forget(Subject::OwnStream(self.id.get()));
         self.contexts.borrow_mut().iter_mut().for_each(ThreadContext::forget_thread);

@@ -4,8 +4,8 @@
 //! for finding out. So each further copy has an entry of its own for each function. An entry only
 //! picks the function. All of them then share one wrapper, which takes the general path of a call.
 
+use rocscope_core::hooks::{Function, Next};
 use rocscope_core::os::dl::MAX_COPIES;
-use rocscope_core::table::{Function, Next};
 use rocscope_core::{Frame, Packer, is_wanted, wrappers};
 use rocscope_plugin::Operation;
 

@@ -16,8 +16,8 @@ mod workers;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
+use rocscope_core::hooks::slots;
 use rocscope_core::os::dl::{LoadedLibrary, MAX_COPIES};
-use rocscope_core::table::slots;
 use rocscope_core::{Domain, Nesting, RuntimeTable, Tracer};
 use rocscope_plugin::{HipOp, OperationSet, Reason};
 

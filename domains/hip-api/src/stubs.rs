@@ -4,8 +4,8 @@
 use std::ffi::{CString, c_void};
 use std::ptr::NonNull;
 
+use rocscope_core::hooks::Function;
 use rocscope_core::os::dl::LoadedLibrary;
-use rocscope_core::table::Function;
 
 /// How far into a stub its call may be, and how far after that its use of the table.
 const REACH: usize = 96;

@@ -43,7 +43,7 @@ macro_rules! hooks {
     };
     (@one $table:ident, $field:ident, ($next:ident; $($argument:ident: $type:ty),*), $body:block) => {{
         use rocscope_core::os::dl::MAX_COPIES;
-        use rocscope_core::table::Next;
+        use rocscope_core::hooks::Next;
         use rocscope_hip_sys::{HipDispatchTable, hipError_t};
 
         type Function = unsafe extern "C-unwind" fn($($type),*) -> hipError_t;

@@ -27,7 +27,7 @@ pub use runtime::{Runtime, attribute, check, runtime};
 pub use tables::{Slots, Tables};
 
 #[doc(hidden)]
-pub use rocscope_core::table::Next;
+pub use rocscope_core::hooks::Next;
 
 /// The name of HSA's table.
 pub const TABLE: &str = "hsa";

@@ -31,7 +31,7 @@ impl<T> Slots<T> {
     /// All its slots.
     pub fn all(&self) -> &[AtomicPtr<()>] {
         // SAFETY: the size is the table's own.
-        unsafe { rocscope_core::table::slots(self.table, HEADER_BYTES, self.bytes) }
+        unsafe { rocscope_core::hooks::slots(self.table, HEADER_BYTES, self.bytes) }
     }
 
     /// The slot at this address, if the table is long enough to have it.

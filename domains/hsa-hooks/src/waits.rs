@@ -2,7 +2,8 @@
 
 use std::ffi::c_void;
 
-use rocscope_core::{guarded, guarded_entry, read_back};
+use rocscope_core::read_back;
+use rocscope_core::{guarded, guarded_entry};
 use rocscope_hsa_sys::*;
 
 use crate::runtime::{Runtime, runtime};

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use rocscope_core::RuntimeTable;
+use rocscope_core::hooks::{Next, slots};
 use rocscope_core::os::dl::{LoadedLibrary, MAX_COPIES};
-use rocscope_core::table::{Next, slots};
 
 use crate::local::local;
 use crate::{TABLES, call_for, functions};

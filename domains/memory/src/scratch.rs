@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 
-use rocscope_core::table::Next;
+use rocscope_core::hooks::Next;
 use rocscope_core::{Origin, guarded};
 use rocscope_hsa_hooks::{Tables, runtime};
 use rocscope_hsa_sys::*;

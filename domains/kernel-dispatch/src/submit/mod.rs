@@ -12,7 +12,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rocscope_core::os::prepare_to_write;
-use rocscope_core::{GraphLaunch, Origin, read_back};
+use rocscope_core::read_back;
+use rocscope_core::{GraphLaunch, Origin};
 use rocscope_hsa_hooks::Runtime;
 use rocscope_hsa_hooks::signals::RawSignal;
 use rocscope_hsa_sys::{hsa_agent_t, hsa_queue_t};

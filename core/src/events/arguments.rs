@@ -7,7 +7,7 @@ use rocscope_plugin::abi::{ARGUMENTS, HEADER_WORDS, MAX_FIELDS, PAYLOAD, RawCall
 use smallvec::SmallVec;
 
 use crate::buffer::record::Draft;
-use crate::call::CallbackRecord;
+use crate::events::call::CallbackRecord;
 
 /// A record keeps this much of each string.
 const MAX_KEPT_TEXT_BYTES: usize = 1024;

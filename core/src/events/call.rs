@@ -7,10 +7,10 @@ use rocscope_plugin::abi::{
 };
 use rocscope_plugin::{Operation, Reason};
 
-use crate::arguments::{Arguments, KeptArguments, Outcome};
 use crate::buffer::lane::{MAX_OPEN_CALLS, SEEN};
 use crate::buffer::record::Draft;
 use crate::clock::ticks;
+use crate::events::arguments::{Arguments, KeptArguments, Outcome};
 use crate::plugins::context::Audience;
 use crate::tracer::interest::Interest;
 use crate::tracer::reentry;

@@ -10,7 +10,7 @@ use abi_stable::std_types::RSlice;
 use rocscope_plugin::Operation;
 use rocscope_plugin::abi::{ARGUMENTS, HEADER_WORDS, PARENT, RawCall, first_word};
 
-use crate::call::{CallbackRecord, callback_record};
+use crate::events::call::{CallbackRecord, callback_record};
 use crate::plugins::context::Context;
 use crate::tracer::thread::Thread;
 use crate::{Arguments, Nesting, Outcome, Scope, guard};

@@ -9,7 +9,7 @@ use crate::buffer::board::{Backlog, NOTICE_WORDS, Notice};
 use crate::buffer::lane::{IN_FLIGHT, SEEN};
 use crate::buffer::record::Draft;
 use crate::clock::ticks;
-use crate::indirect::{self, BY_AGENT, BY_WORKER, FLAGS};
+use crate::events::indirect::{self, BY_AGENT, BY_WORKER, FLAGS};
 use crate::plugins::context::Audience;
 use crate::tracer::interest::Interest;
 use crate::tracer::origin_extras::Rarities;
@@ -182,7 +182,7 @@ impl Origin {
     /// Gives the work's records the text of the calling thread's innermost range.
     #[inline(always)]
     pub fn named_after_range(self) -> Self {
-        let text = Thread::existing().and_then(crate::range::innermost_text);
+        let text = Thread::existing().and_then(crate::events::range::innermost_text);
         Self { rarities: self.rarities.with_text(text), ..self }
     }
 
