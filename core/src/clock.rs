@@ -71,14 +71,14 @@ pub fn tsc_is_sound() -> bool {
 
 /// A tick and the time that it stands for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Knot {
+pub struct SyncPoint {
     /// The tick.
     pub tick: u64,
     /// The time.
     pub ns: u64,
 }
 
-impl Knot {
+impl SyncPoint {
     /// The tightest of a few tries, as an interrupt may come between the readings.
     fn measure() -> Self {
         let attempt = |_| {
@@ -92,15 +92,15 @@ impl Knot {
 
 /// The line between two knots, for the ticks from its start up to `end_tick`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Line {
-    start: Knot,
+pub struct Interpolation {
+    start: SyncPoint,
     end_tick: u64,
     /// Nanoseconds for each tick, times 2^32.
     slope: u64,
 }
 
-impl Line {
-    fn through(start: Knot, end: Knot) -> Self {
+impl Interpolation {
+    fn through(start: SyncPoint, end: SyncPoint) -> Self {
         let rise = u128::from(end.ns.saturating_sub(start.ns)) << 32;
         let run = u128::from(end.tick.saturating_sub(start.tick).max(1));
         Self { start, end_tick: end.tick, slope: (rise / run) as u64 }
@@ -115,35 +115,39 @@ impl Line {
 
 /// A process's knots, in order.
 #[derive(Clone, Debug, Default)]
-pub struct Timeline {
-    knots: Vec<Knot>,
+pub struct Calibration {
+    knots: Vec<SyncPoint>,
 }
 
-impl Timeline {
+impl Calibration {
     /// Adds a knot, if it is later than the last. Time never runs backwards.
-    pub fn push(&mut self, knot: Knot) -> Option<Knot> {
+    pub fn push(&mut self, knot: SyncPoint) -> Option<SyncPoint> {
         let last = self.knots.last().copied().unwrap_or_default();
-        let knot = (knot.tick > last.tick).then(|| Knot { ns: knot.ns.max(last.ns), ..knot })?;
+        let knot =
+            (knot.tick > last.tick).then(|| SyncPoint { ns: knot.ns.max(last.ns), ..knot })?;
         self.knots.push(knot);
         Some(knot)
     }
 
     /// The line for a tick. Past the last knot, it goes on at the recent rate.
-    pub fn line(&self, tick: u64) -> Line {
+    pub fn interpolation(&self, tick: u64) -> Interpolation {
         let next = self.knots.partition_point(|knot| knot.tick <= tick).max(1);
         match self.knots.get(next - 1..=next) {
-            Some(&[start, end]) => Line::through(start, end),
+            Some(&[start, end]) => Interpolation::through(start, end),
             _ => self.onward().0,
         }
     }
 
     /// The line from the last knot on, and how long a stretch its slope was measured over.
-    fn onward(&self) -> (Line, u64) {
+    fn onward(&self) -> (Interpolation, u64) {
         let last = self.knots.last().copied().unwrap_or_default();
         let older =
             self.knots.partition_point(|knot| knot.ns.saturating_add(BASELINE_NS) <= last.ns);
         let base = self.knots.get(older.saturating_sub(1)).copied().unwrap_or_default();
-        (Line { start: last, end_tick: u64::MAX, ..Line::through(base, last) }, last.ns - base.ns)
+        (
+            Interpolation { start: last, end_tick: u64::MAX, ..Interpolation::through(base, last) },
+            last.ns - base.ns,
+        )
     }
 
     fn thin_out(&mut self) {
@@ -178,28 +182,28 @@ pub trait ToNanoseconds {
 
 /// Converts by the line that it last used, and asks `find` for another when a tick is off that.
 pub struct Converter<F> {
-    line: Line,
+    line: Interpolation,
     find: F,
 }
 
-impl<F: FnMut(u64) -> Line> Converter<F> {
+impl<F: FnMut(u64) -> Interpolation> Converter<F> {
     /// A converter that has no line yet.
     pub fn new(find: F) -> Self {
-        Self { line: Line::default(), find }
+        Self { line: Interpolation::default(), find }
     }
 }
 
-impl<F: FnMut(u64) -> Line> ToNanoseconds for Converter<F> {
+impl<F: FnMut(u64) -> Interpolation> ToNanoseconds for Converter<F> {
     #[inline]
     fn to_ns(&mut self, tick: u64) -> u64 {
         self.line.convert(tick, &mut self.find)
     }
 }
 
-impl Line {
+impl Interpolation {
     /// The time of a tick, after becoming the line that `find` gives if the tick is off this one.
     #[inline]
-    pub(crate) fn convert(&mut self, tick: u64, find: impl FnOnce(u64) -> Line) -> u64 {
+    pub(crate) fn convert(&mut self, tick: u64, find: impl FnOnce(u64) -> Interpolation) -> u64 {
         if !(self.start.tick..self.end_tick).contains(&tick) {
             std::hint::cold_path();
             *self = find(tick);
@@ -210,12 +214,12 @@ impl Line {
 
 /// A live process's clock.
 pub struct Clock {
-    first: Knot,
+    first: SyncPoint,
     knots: Mutex<Knots>,
 }
 
 struct Knots {
-    timeline: Timeline,
+    timeline: Calibration,
     saved_to: Option<LaneWriter>,
 }
 
@@ -223,9 +227,9 @@ impl Clock {
     pub(crate) fn new(saved_to: Option<LaneWriter>) -> Self {
         USES_TSC.store(tsc_is_sound(), Relaxed);
         // Room that is not touched takes no memory, and no launch then pays for growing it.
-        let timeline = Timeline { knots: Vec::with_capacity(MAX_LIVE_KNOTS) };
+        let timeline = Calibration { knots: Vec::with_capacity(MAX_LIVE_KNOTS) };
         let mut knots = Knots { timeline, saved_to };
-        let first = Knot::measure();
+        let first = SyncPoint::measure();
         knots.add(first);
         Self { first, knots: Mutex::new(knots) }
     }
@@ -234,35 +238,35 @@ impl Clock {
     /// so that a process which dies without warning leaves a recent one.
     pub fn sample(&self) {
         if let Ok(mut knots) = self.knots.try_lock() {
-            knots.add(Knot::measure());
+            knots.add(SyncPoint::measure());
         }
     }
 
     /// The knot that was measured first.
-    pub fn first_knot(&self) -> Knot {
+    pub fn first_sync_point(&self) -> SyncPoint {
         self.first
     }
 
     /// A converter, which is cheap to use for ticks that lie close together.
-    pub(crate) fn converter(&self) -> Converter<impl FnMut(u64) -> Line + '_> {
-        Converter::new(|tick| self.line(tick))
+    pub(crate) fn converter(&self) -> Converter<impl FnMut(u64) -> Interpolation + '_> {
+        Converter::new(|tick| self.interpolation(tick))
     }
 
-    pub(crate) fn line(&self, tick: u64) -> Line {
+    pub(crate) fn interpolation(&self, tick: u64) -> Interpolation {
         let mut knots = lock(&self.knots);
         if knots.timeline.knots.last().is_none_or(|last| last.tick <= tick) {
-            knots.add(Knot::measure());
+            knots.add(SyncPoint::measure());
             let (onward, baseline_ns) = knots.timeline.onward();
             let ahead_ns = (baseline_ns / 2).min(MAX_PROMISE_NS);
             let tick = onward.start.tick + (ahead_ns << 32) / onward.slope.max(1) + 1;
-            knots.add(Knot { tick, ns: onward.at(tick) });
+            knots.add(SyncPoint { tick, ns: onward.at(tick) });
         }
-        knots.timeline.line(tick)
+        knots.timeline.interpolation(tick)
     }
 }
 
 impl Knots {
-    fn add(&mut self, knot: Knot) {
+    fn add(&mut self, knot: SyncPoint) {
         if self.timeline.knots.len() >= MAX_LIVE_KNOTS {
             self.timeline.thin_out();
         }
@@ -277,10 +281,10 @@ impl Knots {
 mod tests {
     use super::*;
 
-    fn timeline(knots: &[(u64, u64)]) -> Timeline {
-        let mut timeline = Timeline::default();
+    fn timeline(knots: &[(u64, u64)]) -> Calibration {
+        let mut timeline = Calibration::default();
         for &(tick, ns) in knots {
-            timeline.push(Knot { tick, ns });
+            timeline.push(SyncPoint { tick, ns });
         }
         timeline
     }
@@ -288,7 +292,7 @@ mod tests {
     #[test]
     fn ticks_follow_the_knots_and_then_the_overall_rate() {
         let timeline = timeline(&[(1000, 5000), (3000, 6000), (4000, 8000)]);
-        let mut converter = Converter::new(|tick| timeline.line(tick));
+        let mut converter = Converter::new(|tick| timeline.interpolation(tick));
         let times = [2000, 3500, 1000, 5000, 3000, 10].map(|tick| converter.to_ns(tick));
         assert_eq!(times, [5500, 7000, 5000, 9000, 6000, 5000]);
     }
@@ -296,7 +300,7 @@ mod tests {
     #[test]
     fn a_knot_cannot_turn_time_back() {
         let timeline = timeline(&[(1000, 5000), (2000, 4000), (1500, 9000), (3000, 6000)]);
-        let times = [1500, 2500].map(|tick| timeline.line(tick).at(tick));
+        let times = [1500, 2500].map(|tick| timeline.interpolation(tick).at(tick));
         assert_eq!(times, [5000, 5500]);
     }
 

@@ -1,6 +1,6 @@
 //! The part of the tracer that knows no domain.
 //!
-//! A [`Domain`] hooks a runtime and tells core of each event: a call through a [`Frame`], work
+//! A [`Domain`] hooks a runtime and tells core of each event: a call through an [`ActiveCall`], work
 //! that ends elsewhere through an [`Origin`], and a thing that others refer to through
 //! [`Tracer::define`]. Core gives the event its ids and times, runs the callbacks of the contexts
 //! that subscribe to it, and writes its record into a buffer of the calling thread for each
@@ -27,18 +27,18 @@ mod tracer;
 
 pub use domain::{Domain, RuntimeTable};
 pub use events::arguments::{Arguments, Outcome, Packer};
-pub use events::call::{Frame, Nesting};
-pub use events::fast_call::{QuickCall, TopCall, Way};
+pub use events::call::{ActiveCall, Nesting};
+pub use events::fast_call::{CallPath, FastCall, QuickCall};
 pub use events::indirect::{Workers, set_workers};
 pub use events::one_callback::{Entered, OneCallback};
-pub use events::origin::{Launcher, Origin, Scope};
-pub use events::range::{pop_range, push_range_quickly};
+pub use events::origin::{LaunchSite, Origin, Scope};
+pub use events::range::{pop_range, try_push_range};
 pub use events::read_back;
 pub use graph::{GraphLaunch, GraphNumbers, GraphWork, NodeKind, Part};
 pub use guard::{guarded, guarded_cold, guarded_entry, is_reentered};
-pub use tracer::interest::{has_listeners, is_wanted};
+pub use tracer::interest::{has_subscribers, is_wanted};
 pub use tracer::reentry::{count_reentry, set_paused};
-pub use tracer::sink::{Sink, Stream};
+pub use tracer::sink::{LogKind, Sink};
 pub use tracer::startup::{Prepare, install, note_constructors};
 pub use tracer::thread::is_hidden;
 pub use tracer::{Setup, Tracer};

@@ -4,12 +4,12 @@
 //!
 //! ```text
 //! 0         the sink's own: magic, version, stream
-//! 4         how many notices have ever been in use
+//! 4         how many slots have ever been in use
 //! 5         1 once the process has run its exit handlers
 //! 6         1 while the stored trace is paused
 //! 8..32     the sink's own
 //! 32..1056  the ledger's reasons: 64 counts for each domain
-//! 1056..    notices of 36 words: 32 for the record of some unfinished work, or 0 in the first, and
+//! 1056..    slots of 36 words: 32 for the record of some unfinished work, or 0 in the first, and
 //!           then its backlog
 //! ```
 
@@ -26,19 +26,19 @@ use rocscope_plugin::{Dispatch, Reason, Record};
 
 use crate::os::{self, lock};
 
-const NOTICES_USED: usize = 4;
+const SLOTS_USED: usize = 4;
 /// Index of the word that says that the process has run its exit handlers.
 pub const HAS_EXITED: usize = 5;
 /// Index of the word that says that the stored trace is paused.
 pub const IS_PAUSED: usize = 6;
 const REASONS: usize = 32;
-const NOTICES: usize = REASONS + MAX_DOMAINS * MAX_REASONS;
-/// The most words that a notice's record can have.
-pub(crate) const NOTICE_WORDS: usize = 32;
-const SLOT_WORDS: usize = NOTICE_WORDS + size_of::<Backlog>() / 8;
-const MAX_NOTICES: usize = 2048;
+const FIRST_SLOT: usize = REASONS + MAX_DOMAINS * MAX_REASONS;
+/// The most words that a slot's record can have.
+pub(crate) const SLOT_RECORD_WORDS: usize = 32;
+const SLOT_WORDS: usize = SLOT_RECORD_WORDS + size_of::<Backlog>() / 8;
+const MAX_SLOTS: usize = 2048;
 /// The size of a board.
-pub const BOARD_WORDS: usize = NOTICES + MAX_NOTICES * SLOT_WORDS;
+pub const BOARD_WORDS: usize = FIRST_SLOT + MAX_SLOTS * SLOT_WORDS;
 
 /// What a post-mortem says of GPU work besides its record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -75,13 +75,13 @@ impl Role {
 /// A process's board.
 pub struct Board {
     words: &'static [AtomicU64; BOARD_WORDS],
-    free_notices: Mutex<Vec<usize>>,
+    free_slots: Mutex<Vec<usize>>,
 }
 
 impl Board {
     /// Makes a board of zeroed words.
     pub fn new(words: &'static [AtomicU64; BOARD_WORDS]) -> Self {
-        Self { words, free_notices: Mutex::default() }
+        Self { words, free_slots: Mutex::default() }
     }
 
     pub(crate) fn in_memory() -> io::Result<Self> {
@@ -99,34 +99,34 @@ impl Board {
         self.words[index].store(is_so.into(), Release);
     }
 
-    /// An empty notice, unless all are in use. The work is then counted but not shown.
-    pub fn notice(&'static self) -> Option<Notice> {
-        let mut free = lock(&self.free_notices);
+    /// An empty slot, unless all are in use. The work is then counted but not shown.
+    pub fn in_flight_slot(&'static self) -> Option<InFlightSlot> {
+        let mut free = lock(&self.free_slots);
         let index = free.pop().or_else(|| {
-            let used = self.words[NOTICES_USED].load(Relaxed) as usize;
-            (used < MAX_NOTICES).then(|| self.words[NOTICES_USED].fetch_add(1, Relaxed) as usize)
+            let used = self.words[SLOTS_USED].load(Relaxed) as usize;
+            (used < MAX_SLOTS).then(|| self.words[SLOTS_USED].fetch_add(1, Relaxed) as usize)
         })?;
-        Some(Notice { board: self, index, shown: None })
+        Some(InFlightSlot { board: self, index, shown: None })
     }
 
     /// A copy of the words that are in use.
     pub fn snapshot(&self) -> Vec<u64> {
-        let used = NOTICES + self.words[NOTICES_USED].load(Relaxed) as usize * SLOT_WORDS;
+        let used = FIRST_SLOT + self.words[SLOTS_USED].load(Relaxed) as usize * SLOT_WORDS;
         self.words[..used].iter().map(|word| word.load(Acquire)).collect()
     }
 }
 
 /// A place on the board that shows one piece of unfinished work, until it is dropped.
-pub struct Notice {
+pub struct InFlightSlot {
     board: &'static Board,
     index: usize,
     /// What tells the GPU work on show from any other.
     shown: Option<u64>,
 }
 
-impl Notice {
+impl InFlightSlot {
     /// Shows GPU work. Its record is written only when `key` changes, so that a reader of a hung
-    /// process never catches the notice empty.
+    /// process never catches the slot empty.
     pub(crate) fn show_work<R: AsRef<[u64]>>(
         &mut self,
         key: u64,
@@ -144,7 +144,7 @@ impl Notice {
         }
     }
 
-    /// Shows another launch of the kernel that is on show, if any is. The notice is never empty
+    /// Shows another launch of the kernel that is on show, if any is. The slot is never empty
     /// meanwhile, so a death in the middle leaves a mix of the two launches and still names the kernel.
     #[inline]
     pub(crate) fn overwrite(&mut self, backlog: Backlog, record: &[u64]) {
@@ -152,7 +152,7 @@ impl Notice {
         self.write_record(record);
     }
 
-    /// Shows a record of at most [`NOTICE_WORDS`].
+    /// Shows a record of at most [`SLOT_RECORD_WORDS`].
     pub fn show(&mut self, record: &[u64]) {
         self.clear();
         self.write_record(record);
@@ -168,8 +168,8 @@ impl Notice {
 
     #[inline]
     fn write_backlog(&self, backlog: Backlog) {
-        let backlog: [u64; SLOT_WORDS - NOTICE_WORDS] = bytemuck::cast(backlog);
-        for (word, value) in self.words()[NOTICE_WORDS..].iter().zip(backlog) {
+        let backlog: [u64; SLOT_WORDS - SLOT_RECORD_WORDS] = bytemuck::cast(backlog);
+        for (word, value) in self.words()[SLOT_RECORD_WORDS..].iter().zip(backlog) {
             word.store(value, Release);
         }
     }
@@ -182,32 +182,33 @@ impl Notice {
 
     #[inline]
     fn words(&self) -> &[AtomicU64] {
-        &self.board.words[NOTICES + self.index * SLOT_WORDS..][..SLOT_WORDS]
+        &self.board.words[FIRST_SLOT + self.index * SLOT_WORDS..][..SLOT_WORDS]
     }
 }
 
-impl Drop for Notice {
+impl Drop for InFlightSlot {
     fn drop(&mut self) {
         self.clear();
-        self.words()[NOTICE_WORDS..].iter().for_each(|word| word.store(0, Relaxed));
-        lock(&self.board.free_notices).push(self.index);
+        self.words()[SLOT_RECORD_WORDS..].iter().for_each(|word| word.store(0, Relaxed));
+        lock(&self.board.free_slots).push(self.index);
     }
 }
 
 /// How many words of a copy of a board are in use.
 pub fn used_words(board: &[u64]) -> usize {
-    let notices = board.get(NOTICES_USED).map_or(0, |used| (*used).min(MAX_NOTICES as u64));
-    (NOTICES + notices as usize * SLOT_WORDS).min(board.len())
+    let slots = board.get(SLOTS_USED).map_or(0, |used| (*used).min(MAX_SLOTS as u64));
+    (FIRST_SLOT + slots as usize * SLOT_WORDS).min(board.len())
 }
 
 /// The unfinished work on a copy of a board, with each queue's in the order of its launching.
 ///
 /// Where no work was known to be unfinished at the last look, the first that has been launched since is
 /// given as the oldest.
-pub fn notices(board: &[u64]) -> impl Iterator<Item = (Record<'_>, Backlog)> {
-    let slots = board.get(NOTICES..used_words(board)).unwrap_or_default().chunks_exact(SLOT_WORDS);
+pub fn in_flight_work(board: &[u64]) -> impl Iterator<Item = (Record<'_>, Backlog)> {
+    let slots =
+        board.get(FIRST_SLOT..used_words(board)).unwrap_or_default().chunks_exact(SLOT_WORDS);
     let shown = slots.filter(|slot| slot[0] != 0).filter_map(|slot| {
-        let (record, backlog) = slot.split_at(NOTICE_WORDS);
+        let (record, backlog) = slot.split_at(SLOT_RECORD_WORDS);
         Some((Record::parse(record)?, bytemuck::cast_slice::<u64, Backlog>(backlog)[0]))
     });
     let (mut latest, mut others): (Vec<_>, Vec<_>) =
@@ -242,10 +243,10 @@ fn place_of(work: Record<'_>) -> (Line, u64) {
     }
 }
 
-/// Whether a copy of a board is whole up to its last notice.
+/// Whether a copy of a board is whole up to its last slot.
 pub fn is_whole(board: &[u64]) -> bool {
-    let notices = board.get(NOTICES_USED).filter(|used| **used <= MAX_NOTICES as u64);
-    notices.is_some_and(|used| board.len() >= NOTICES + *used as usize * SLOT_WORDS)
+    let slots = board.get(SLOTS_USED).filter(|used| **used <= MAX_SLOTS as u64);
+    slots.is_some_and(|used| board.len() >= FIRST_SLOT + *used as usize * SLOT_WORDS)
 }
 
 /// The counts of reasons on a copy of a board.

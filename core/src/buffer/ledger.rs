@@ -10,7 +10,7 @@ use crate::clock::ToNanoseconds;
 
 /// A process at one moment.
 #[derive(Default)]
-pub struct State {
+pub struct Snapshot {
     /// The words of its board.
     pub board: Vec<u64>,
     /// The header and open ranges of each thread's lane.
@@ -19,7 +19,7 @@ pub struct State {
 
 /// What a reader has found of a process's events, by domain.
 #[derive(Default)]
-pub struct Found {
+pub struct FoundCounts {
     /// Those that it has read or passed over.
     pub recorded: [u64; MAX_DOMAINS],
     /// Those that the flight recorder had deleted before the reader's first look.
@@ -30,12 +30,12 @@ pub struct Found {
     pub is_growing: bool,
 }
 
-impl State {
+impl Snapshot {
     /// The records of what is open or in flight, end to end, with 0 for their ends.
     pub fn unfinished(&self, clock: &mut impl ToNanoseconds) -> Vec<u64> {
         let mut words = Vec::new();
-        let work =
-            board::notices(&self.board).filter(|(_, backlog)| backlog.role == board::Role::OLDEST);
+        let work = board::in_flight_work(&self.board)
+            .filter(|(_, backlog)| backlog.role == board::Role::OLDEST);
         for record in self.open_records().chain(work.map(|(record, _)| record)) {
             let start = words.len();
             words.extend(record.words());
@@ -47,7 +47,7 @@ impl State {
 
     /// The ledger. With nothing `found`, all events are taken to be recorded that are not known to
     /// be dropped or unfinished.
-    pub fn ledger(&self, found: Option<&Found>) -> Vec<Tally> {
+    pub fn ledger(&self, found: Option<&FoundCounts>) -> Vec<Tally> {
         let mut tallies: Vec<Tally> = board::reasons(&self.board).collect();
         for domain in 0..MAX_DOMAINS as u8 {
             let lost = |is_wanted: fn(Reason) -> bool| {
@@ -62,7 +62,7 @@ impl State {
             // Lanes are copied one by one, so a live process may show an end without its beginning.
             let mut in_flight = (self.sum(lane::IN_FLIGHT, domain) as i64).max(0) as u64;
 
-            let of = |counts: fn(&Found) -> &[u64; MAX_DOMAINS]| {
+            let of = |counts: fn(&FoundCounts) -> &[u64; MAX_DOMAINS]| {
                 found.map(|found| counts(found)[usize::from(domain)])
             };
             // A thread that could get no lane has counts that no reader can see.

@@ -7,7 +7,7 @@ use crate::guard;
 use crate::tracer::thread::Thread;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Draft<'a> {
+pub(crate) struct RecordBuilder<'a> {
     /// With no count of fields and no mark of a text yet.
     pub(crate) header: [u64; HEADER_WORDS],
     pub(crate) parent: u64,
@@ -18,7 +18,7 @@ pub(crate) struct Draft<'a> {
     pub(crate) text: Option<&'a [u8]>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> RecordBuilder<'a> {
     #[inline]
     pub(crate) fn new(header: [u64; HEADER_WORDS]) -> Self {
         Self { header, parent: 0, status: 0, external_id: 0, data: 0, payload: &[], text: None }

@@ -57,7 +57,7 @@ impl Subject {
 
 /// The keys of all that was alive at one moment.
 #[derive(Default)]
-pub struct Census {
+pub struct LiveKeys {
     /// All of them.
     pub alive: KeySet,
     /// Those of the kernels that had never been launched.
@@ -134,8 +134,8 @@ impl Living {
         self.entries.range(keys).map(|(_, entry)| &entry.record)
     }
 
-    pub(crate) fn census(&self) -> Census {
-        let mut census = Census::default();
+    pub(crate) fn live_keys(&self) -> LiveKeys {
+        let mut census = LiveKeys::default();
         for (key, entry) in &self.entries {
             census.alive.insert(*key);
             if entry.usage != Use::Used {
@@ -245,7 +245,7 @@ mod tests {
         let (mut living, record) = (Living::default(), kernel(CodeObjectOp::KernelRegister, 1));
         let key = key_of(record.as_record());
         living.apply(&record);
-        assert!(living.census().unused.contains(key) && living.give_up(key));
+        assert!(living.live_keys().unused.contains(key) && living.give_up(key));
         assert_eq!([living.mark_used(key), living.mark_used(key)], [Some(record), None]);
         assert!(!living.give_up(key));
     }

@@ -15,7 +15,7 @@ use rocscope_plugin::abi::PAYLOAD;
 use rocscope_plugin::{CodeObjectOp, Operation, Record, SystemOp};
 
 pub use self::key_set::KeySet;
-pub use self::living::{Census, Subject};
+pub use self::living::{LiveKeys, Subject};
 
 /// What tells one definition from all others: its operation's code, and its id.
 pub type Key = (u32, u64);

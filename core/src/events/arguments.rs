@@ -6,7 +6,7 @@ use abi_stable::std_types::RSlice;
 use rocscope_plugin::abi::{ARGUMENTS, HEADER_WORDS, MAX_FIELDS, PAYLOAD, RawCall, STATUS};
 use smallvec::SmallVec;
 
-use crate::buffer::record::Draft;
+use crate::buffer::record::RecordBuilder;
 use crate::events::call::CallbackRecord;
 
 /// A record keeps this much of each string.
@@ -152,8 +152,8 @@ impl KeptArguments {
         Self { payload, text: each.flatten().copied().collect() }
     }
 
-    pub(crate) fn add_to<'a>(&'a self, record: Draft<'a>) -> Draft<'a> {
-        Draft {
+    pub(crate) fn add_to<'a>(&'a self, record: RecordBuilder<'a>) -> RecordBuilder<'a> {
+        RecordBuilder {
             payload: &self.payload,
             text: Some(&self.text[..]).filter(|text| !text.is_empty()),
             ..record

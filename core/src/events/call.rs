@@ -8,10 +8,10 @@ use rocscope_plugin::abi::{
 use rocscope_plugin::{Operation, Reason};
 
 use crate::buffer::lane::{MAX_OPEN_CALLS, SEEN};
-use crate::buffer::record::Draft;
+use crate::buffer::record::RecordBuilder;
 use crate::clock::ticks;
 use crate::events::arguments::{Arguments, KeptArguments, Outcome};
-use crate::plugins::context::Audience;
+use crate::plugins::context::Subscribers;
 use crate::tracer::interest::Interest;
 use crate::tracer::reentry;
 use crate::tracer::thread::Thread;
@@ -28,13 +28,13 @@ pub enum Nesting {
 }
 
 /// One call in progress, on the stack of the wrapper that makes it.
-pub struct Frame {
+pub struct ActiveCall {
     /// `None` unless the call is being traced.
     pub(crate) thread: Option<&'static Thread>,
     pub(crate) operation: Operation,
     pub(crate) correlation: u64,
     pub(crate) is_stored: bool,
-    pub(crate) audience: Option<Audience>,
+    pub(crate) audience: Option<Subscribers>,
     parent: u64,
     start: u64,
     /// It shows in the thread's lane.
@@ -44,7 +44,7 @@ pub struct Frame {
     is_refused: bool,
 }
 
-impl Frame {
+impl ActiveCall {
     /// A call that has not been entered.
     #[inline]
     pub const fn new(operation: Operation) -> Self {
@@ -121,22 +121,22 @@ impl Frame {
     }
 
     /// Runs the enter callbacks of a call that takes no time worth recording. It ends with
-    /// [`return_from`](Self::return_from), and then may be recorded as a mark or begin a range.
+    /// [`exit_marker`](Self::exit_marker), and then may be recorded as a mark or begin a range.
     #[inline(never)]
-    pub fn enter_briefly(&mut self, packed: &Arguments) {
+    pub fn enter_marker(&mut self, packed: &Arguments) {
         self.is_refused = guard::is_reentered();
         if self.is_refused {
             return;
         }
         guarded(|| self.identify(Nesting::Any, packed));
-        if self.audience.as_ref().is_some_and(Audience::has_timed_callbacks) {
+        if self.audience.as_ref().is_some_and(Subscribers::has_timed_callbacks) {
             self.start = ticks();
         }
     }
 
     /// Runs the exit callbacks of a brief call.
     #[inline]
-    pub fn return_from(&mut self, outcome: &Outcome, packed: &Arguments) {
+    pub fn exit_marker(&mut self, outcome: &Outcome, packed: &Arguments) {
         // A signal handler may have forked since the enter, and the call is then the parent's.
         self.thread = self.thread.filter(|thread| thread.tracer.is_current());
         if let (Some(thread), Some(_)) = (self.thread, &self.audience) {
@@ -151,10 +151,10 @@ impl Frame {
         guarded(|| {
             let now = ticks();
             let header = [self.first_word(thread), now, now, self.correlation];
-            let mark = Draft {
+            let mark = RecordBuilder {
                 parent: thread.range.get(),
-                text: Some(thread.tracer.fit(self.operation, text)),
-                ..Draft::new(header)
+                text: Some(thread.tracer.truncate_text(self.operation, text)),
+                ..RecordBuilder::new(header)
             };
             if self.is_stored {
                 mark.store(thread, SEEN, 1);
@@ -223,7 +223,7 @@ impl Frame {
 
     #[inline]
     fn is_timed(&self) -> bool {
-        self.is_stored || self.audience.as_ref().is_some_and(Audience::needs_times)
+        self.is_stored || self.audience.as_ref().is_some_and(Subscribers::needs_times)
     }
 
     /// Turns the open call into a record, in one published step.
@@ -279,11 +279,11 @@ impl Frame {
         }
     }
 
-    fn draft(&self, thread: &Thread, end: u64, status: u64) -> Draft<'static> {
-        Draft {
+    fn draft(&self, thread: &Thread, end: u64, status: u64) -> RecordBuilder<'static> {
+        RecordBuilder {
             parent: self.parent,
             status,
-            ..Draft::new([self.first_word(thread), self.start, end, self.correlation])
+            ..RecordBuilder::new([self.first_word(thread), self.start, end, self.correlation])
         }
     }
 
@@ -298,7 +298,7 @@ impl Frame {
     #[inline(never)]
     fn tell_contexts_of_enter(&mut self, thread: &'static Thread, packed: &Arguments) {
         let header = [first_word(self.operation, thread.id.get()), 0, 0, self.correlation];
-        let audience = self.audience.insert(Audience::default());
+        let audience = self.audience.insert(Subscribers::default());
         audience.gather(thread, header, &[self.operation]);
         if audience.has_callbacks() {
             let record = callback_record(header, self.parent);
@@ -368,7 +368,7 @@ impl Frame {
     }
 }
 
-impl Drop for Frame {
+impl Drop for ActiveCall {
     #[inline]
     fn drop(&mut self) {
         if self.thread.is_some() || self.audience.is_some() {
@@ -391,20 +391,20 @@ pub(crate) fn callback_record(
 #[inline(always)]
 fn call_back(
     thread: &Thread,
-    audience: &mut Audience,
+    audience: &mut Subscribers,
     mut record: CallbackRecord,
     times: [u64; 2],
     packed: &Arguments,
     has_returned: bool,
 ) {
-    for listener in audience.listeners.iter_mut().filter(|listener| listener.wants_callback) {
-        let context = listener.context;
+    for subscriber in audience.listeners.iter_mut().filter(|subscriber| subscriber.wants_callback) {
+        let context = subscriber.context;
         [record[1], record[2]] = if context.has_timed_callbacks() { times } else { [0, 0] };
-        record[HEADER_WORDS + EXTERNAL_ID] = listener.external_id;
+        record[HEADER_WORDS + EXTERNAL_ID] = subscriber.external_id;
         let call = packed.with_record(&record);
         context.plugin.run(thread, |plugin| match has_returned {
-            false => plugin.enter(context.id, &call, &mut listener.data),
-            true => plugin.exit(context.id, &call, &mut listener.data),
+            false => plugin.enter(context.id, &call, &mut subscriber.data),
+            true => plugin.exit(context.id, &call, &mut subscriber.data),
         });
     }
 }

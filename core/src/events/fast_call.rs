@@ -1,5 +1,5 @@
 //! The ways of a call that only the stored trace wants, or that only says where its thread is. Each
-//! does what a [`Frame`](crate::Frame) would, in a fraction of the instructions; whatever they decline
+//! does what an [`ActiveCall`](crate::ActiveCall) would, in a fraction of the instructions; whatever they decline
 //! goes there.
 
 use rocscope_plugin::Operation;
@@ -12,20 +12,20 @@ use crate::tracer::thread::Thread;
 use crate::{Nesting, Scope, guard};
 
 /// Which way a call is likely to go.
-pub enum Way {
+pub enum CallPath {
     /// Straight to the runtime.
     Untraced,
-    /// By a [`TopCall`].
+    /// By a [`FastCall`].
     Stored,
-    /// By a [`TopCall`] that is not stored.
+    /// By a [`FastCall`] that is not stored.
     Followed,
     /// By a [`OneCallback`](crate::OneCallback).
     OneCallback,
-    /// By a [`QuickCall`] or a `Frame`.
+    /// By a [`QuickCall`] or an `ActiveCall`.
     Other,
 }
 
-impl Way {
+impl CallPath {
     /// The way of a call to this operation, by one relaxed load.
     #[inline(always)]
     pub fn of(operation: Operation) -> Self {
@@ -41,10 +41,10 @@ impl Way {
 
 /// A call that is inside no other, as nearly all are. With no parent and a known place in the
 /// lane it is short enough to stand in each wrapper, which then has no arguments to save.
-pub struct TopCall<const IS_STORED: bool>(&'static Thread);
+pub struct FastCall<const IS_STORED: bool>(&'static Thread);
 
-impl<const IS_STORED: bool> TopCall<IS_STORED> {
-    /// Enters a call whose way is [`Way::Stored`] or [`Way::Followed`].
+impl<const IS_STORED: bool> FastCall<IS_STORED> {
+    /// Enters a call whose way is [`CallPath::Stored`] or [`CallPath::Followed`].
     #[inline(always)]
     pub fn enter(operation: Operation, nesting: Nesting) -> Option<Self> {
         guard::quickly(
@@ -130,7 +130,7 @@ impl<const IS_STORED: bool> TopCall<IS_STORED> {
 }
 
 /// An exception or a thread's cancellation is unwinding through the call.
-impl<const IS_STORED: bool> Drop for TopCall<IS_STORED> {
+impl<const IS_STORED: bool> Drop for FastCall<IS_STORED> {
     #[inline(always)]
     fn drop(&mut self) {
         close_guarded(self.0, 0, 0);

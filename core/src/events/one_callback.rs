@@ -1,5 +1,5 @@
 //! The way of a call that one context wants plain callbacks for, and that no one else wants. It does
-//! what a [`Frame`](crate::Frame) would, in a fraction of the instructions. Such a call is not
+//! what an [`ActiveCall`](crate::ActiveCall) would, in a fraction of the instructions. Such a call is not
 //! stored and gives no work its scope, so it does not show in the lane.
 
 use std::marker::PhantomData;
@@ -24,7 +24,7 @@ pub struct OneCallback {
 }
 
 impl OneCallback {
-    /// Enters the call in `place`, and runs the enter callback; unless it has to be a `Frame` after all.
+    /// Enters the call in `place`, and runs the enter callback; unless it has to be an `ActiveCall` after all.
     ///
     /// # Safety
     /// `packed` stays as it is until the exit, unless that is given new arguments.

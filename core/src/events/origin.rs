@@ -5,20 +5,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use rocscope_plugin::abi::{HEADER_WORDS, IN_TICKS, first_word};
 use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation, Payload, Reason};
 
-use crate::buffer::board::{Backlog, NOTICE_WORDS, Notice};
+use crate::buffer::board::{Backlog, InFlightSlot, SLOT_RECORD_WORDS};
 use crate::buffer::lane::{IN_FLIGHT, SEEN};
-use crate::buffer::record::Draft;
+use crate::buffer::record::RecordBuilder;
 use crate::clock::ticks;
 use crate::events::indirect::{self, BY_AGENT, BY_WORKER, FLAGS};
-use crate::plugins::context::Audience;
+use crate::plugins::context::Subscribers;
 use crate::tracer::interest::Interest;
-use crate::tracer::origin_extras::Rarities;
+use crate::tracer::origin_extras::OriginExtras;
 use crate::tracer::thread::Thread;
-use crate::{Frame, GraphLaunch};
+use crate::{ActiveCall, GraphLaunch};
 
 /// Who launched some work, and when. That is all that a post-mortem needs of an [`Origin`].
 #[derive(Clone, Copy)]
-pub struct Launcher {
+pub struct LaunchSite {
     thread: u32,
     /// The code of the operation of the call with the correlation id, or 0.
     call: u32,
@@ -28,7 +28,7 @@ pub struct Launcher {
     tick: u64,
 }
 
-impl Launcher {
+impl LaunchSite {
     /// The id of the stream that the call named, or 0.
     #[inline]
     pub fn stream_id(&self) -> u64 {
@@ -38,31 +38,33 @@ impl Launcher {
     /// Shows the work on the board as unfinished.
     pub fn show(
         &self,
-        notice: &mut Notice,
+        slot: &mut InFlightSlot,
         key: u64,
         operation: Operation,
         payload: &impl Payload,
         backlog: Backlog,
     ) {
         let header = self.header_in_ticks(operation, 0);
-        let record = || Draft { payload: payload.as_words(), ..Draft::new(header) }.to_words();
-        notice.show_work(key, Backlog { call: self.call, ..backlog }, record);
+        let record = || {
+            RecordBuilder { payload: payload.as_words(), ..RecordBuilder::new(header) }.to_words()
+        };
+        slot.show_work(key, Backlog { call: self.call, ..backlog }, record);
     }
 
-    /// Shows a launch of the kernel that the notice shows already, unless it is empty.
+    /// Shows a launch of the kernel that the slot shows already, unless it is empty.
     #[inline]
     pub fn show_again(
         &self,
-        notice: &mut Notice,
+        slot: &mut InFlightSlot,
         operation: Operation,
         payload: &impl Payload,
         backlog: Backlog,
     ) {
         let header = self.header_in_ticks(operation, 0);
-        let draft = Draft { payload: payload.as_words(), ..Draft::new(header) };
-        let record = &mut [0; NOTICE_WORDS][..draft.length()];
+        let draft = RecordBuilder { payload: payload.as_words(), ..RecordBuilder::new(header) };
+        let record = &mut [0; SLOT_RECORD_WORDS][..draft.length()];
         draft.write(record);
-        notice.overwrite(Backlog { call: self.call, ..backlog }, record);
+        slot.overwrite(Backlog { call: self.call, ..backlog }, record);
     }
 
     #[inline]
@@ -74,11 +76,11 @@ impl Launcher {
 /// Where some work came from, and who wanted it then.
 #[derive(Clone)]
 pub struct Origin {
-    launcher: Launcher,
+    site: LaunchSite,
     /// A bit for each domain whose record of it is to be stored.
     stored: u16,
     range: u64,
-    rarities: Rarities,
+    extras: OriginExtras,
 }
 
 #[inline]
@@ -109,11 +111,11 @@ impl Origin {
         let call = [thread.outermost_call.get(), thread.call.get()].into_iter().find(|id| *id != 0);
         let correlation = call.unwrap_or_else(|| thread.next_correlation_id());
         // First, so that its time leaves out the plugins' code.
-        let rarities = match has_contexts {
+        let extras = match has_contexts {
             true => Self::gather(thread, correlation, operations),
-            false => Rarities::default(),
+            false => OriginExtras::default(),
         };
-        Some(Self::new(thread, stored, correlation, rarities))
+        Some(Self::new(thread, stored, correlation, extras))
     }
 
     /// As [`capture`](Self::capture), for a kernel. A kernel that no one wants still has an origin
@@ -127,22 +129,23 @@ impl Origin {
     fn of_unwanted_launch() -> Option<Self> {
         let thread = Thread::existing().filter(|thread| !thread.is_hidden())?;
         let is_counted = thread.graphs.is_launching.get() || indirect::workers().is_some();
-        is_counted.then(|| Self::new(thread, 0, thread.outermost_call.get(), Rarities::default()))
+        is_counted
+            .then(|| Self::new(thread, 0, thread.outermost_call.get(), OriginExtras::default()))
     }
 
     /// Completes the origin of a kernel, now that its packet shows the agent and whether the kernel
     /// is the program's or the runtime's own. It is called once for each kernel, in their order.
     #[inline(always)]
     pub fn resolve(&mut self, agent_id: u32, is_programs: bool) {
-        if self.launcher.stream & FLAGS != 0 {
+        if self.site.stream & FLAGS != 0 {
             self.resolve_indirect(agent_id, is_programs);
         }
     }
 
     #[cold]
     fn resolve_indirect(&mut self, agent_id: u32, is_programs: bool) {
-        if self.launcher.stream & BY_AGENT != 0 {
-            self.launcher.stream = indirect::stream_on(self.launcher.correlation, agent_id);
+        if self.site.stream & BY_AGENT != 0 {
+            self.site.stream = indirect::stream_on(self.site.correlation, agent_id);
         } else if is_programs
             && let Some(workers) = indirect::workers()
             && let Some(origin) = workers.take_launch(self.stream_id(), agent_id)
@@ -152,15 +155,15 @@ impl Origin {
     }
 
     #[inline(never)]
-    fn gather(thread: &'static Thread, correlation: u64, operations: &[Operation]) -> Rarities {
-        let mut audience = Audience::default();
+    fn gather(thread: &'static Thread, correlation: u64, operations: &[Operation]) -> OriginExtras {
+        let mut audience = Subscribers::default();
         let header = [first_word(operations[0], thread.id.get()), 0, 0, correlation];
         audience.gather(thread, header, operations);
-        Rarities::of(Some(audience))
+        OriginExtras::of(Some(audience))
     }
 
     #[inline(always)]
-    fn new(thread: &Thread, stored: u16, correlation: u64, rarities: Rarities) -> Self {
+    fn new(thread: &Thread, stored: u16, correlation: u64, extras: OriginExtras) -> Self {
         // SAFETY: the closure only reads the lane.
         let call = unsafe { thread.writer_if_open() }
             .map_or(0, |writer| writer.lane().open_operation(writer.producer.tag(), correlation));
@@ -172,10 +175,10 @@ impl Origin {
             stream = workers.stream_of_calling_thread() | BY_WORKER;
         }
         Self {
-            launcher: Launcher { thread: thread_id, call, correlation, stream, tick: ticks() },
+            site: LaunchSite { thread: thread_id, call, correlation, stream, tick: ticks() },
             stored,
             range: thread.range.get(),
-            rarities,
+            extras,
         }
     }
 
@@ -183,7 +186,7 @@ impl Origin {
     #[inline(always)]
     pub fn named_after_range(self) -> Self {
         let text = Thread::existing().and_then(crate::events::range::innermost_text);
-        Self { rarities: self.rarities.with_text(text), ..self }
+        Self { extras: self.extras.with_text(text), ..self }
     }
 
     /// Keeps the record of this operation out of the stored trace, before it has begun.
@@ -196,7 +199,7 @@ impl Origin {
     #[inline]
     pub fn is_wanted_as(&self, operation: Operation) -> bool {
         self.is_stored(operation)
-            || self.rarities.audience().is_some_and(|audience| audience.wants(operation))
+            || self.extras.subscribers().is_some_and(|audience| audience.wants(operation))
     }
 
     /// The correlation id of the innermost range that was open, or 0.
@@ -208,24 +211,24 @@ impl Origin {
     /// The id of the stream that the call named, or 0.
     #[inline]
     pub fn stream_id(&self) -> u64 {
-        self.launcher.stream_id()
+        self.site.stream_id()
     }
 
     /// Who launched it.
     #[inline]
-    pub fn launcher(&self) -> Launcher {
-        self.launcher
+    pub fn launch_site(&self) -> LaunchSite {
+        self.site
     }
 
     /// When it was captured, in nanoseconds.
     pub fn time_ns(&self) -> u64 {
-        Thread::current().map_or(0, |thread| thread.to_ns(self.launcher.tick))
+        Thread::current().map_or(0, |thread| thread.to_ns(self.site.tick))
     }
 
     /// Whether [`announce`](Self::announce) of this operation would run any callback.
     #[inline]
     pub fn has_callbacks(&self, operation: Operation) -> bool {
-        self.rarities.audience().is_some_and(|audience| audience.has_callbacks_for(operation))
+        self.extras.subscribers().is_some_and(|audience| audience.has_callbacks_for(operation))
     }
 
     /// Enters the work in the ledger as unfinished.
@@ -239,7 +242,7 @@ impl Origin {
                     writer.lane().count(SEEN, operation.domain_id(), 1);
                 });
             }
-            if self.launcher.stream & BY_WORKER != 0 {
+            if self.site.stream & BY_WORKER != 0 {
                 note_no_origin(thread, operation);
             }
         }
@@ -247,9 +250,11 @@ impl Origin {
 
     /// Runs the callbacks for a step of the work. The caller holds no lock.
     pub fn announce(&mut self, operation: Operation, times_ns: [u64; 2], payload: &impl Payload) {
-        let draft =
-            Draft { payload: payload.as_words(), ..Draft::new(self.header(operation, times_ns)) };
-        if let Some((audience, thread)) = self.rarities.audience_mut().zip(Thread::current()) {
+        let draft = RecordBuilder {
+            payload: payload.as_words(),
+            ..RecordBuilder::new(self.header(operation, times_ns))
+        };
+        if let Some((audience, thread)) = self.extras.subscribers_mut().zip(Thread::current()) {
             audience.announce(thread, &draft);
         }
     }
@@ -257,10 +262,10 @@ impl Origin {
     /// Ends the work: runs the callbacks and writes the records. The caller holds no lock.
     pub fn finish(&mut self, operation: Operation, times_ns: [u64; 2], payload: &impl Payload) {
         self.announce(operation, times_ns, payload);
-        self.record(&Draft {
+        self.record(&RecordBuilder {
             payload: payload.as_words(),
-            text: self.rarities.text(),
-            ..Draft::new(self.header(operation, times_ns))
+            text: self.extras.text(),
+            ..RecordBuilder::new(self.header(operation, times_ns))
         });
     }
 
@@ -271,17 +276,23 @@ impl Origin {
         self.finish(operation, [self.time_ns(), end_ns], payload);
     }
 
-    /// Shows a range that [`Frame::start_range`] began on the board as unfinished.
-    pub fn show_range(&self, notice: &mut Notice, operation: Operation, text: &[u8]) {
-        let draft =
-            Draft { text: Some(text), ..Draft::new(self.launcher.header_in_ticks(operation, 0)) };
-        notice.show(&draft.cut_to(NOTICE_WORDS).to_words());
+    /// Shows a range that [`ActiveCall::start_range`] began on the board as unfinished.
+    pub fn show_range(&self, slot: &mut InFlightSlot, operation: Operation, text: &[u8]) {
+        let draft = RecordBuilder {
+            text: Some(text),
+            ..RecordBuilder::new(self.site.header_in_ticks(operation, 0))
+        };
+        slot.show(&draft.cut_to(SLOT_RECORD_WORDS).to_words());
     }
 
     /// Ends such a range now.
     pub fn stop_range(self, operation: Operation, text: &[u8]) {
-        let header = self.launcher.header_in_ticks(operation, ticks());
-        self.record(&Draft { parent: self.range, text: Some(text), ..Draft::new(header) });
+        let header = self.site.header_in_ticks(operation, ticks());
+        self.record(&RecordBuilder {
+            parent: self.range,
+            text: Some(text),
+            ..RecordBuilder::new(header)
+        });
     }
 
     #[inline]
@@ -289,18 +300,18 @@ impl Origin {
         self.stored & domain_bit(operation) != 0
     }
 
-    fn record(&self, draft: &Draft<'_>) {
+    fn record(&self, draft: &RecordBuilder<'_>) {
         let Some(thread) = Thread::current() else { return };
         if self.is_stored(draft.operation()) {
             draft.store(thread, IN_FLIGHT, -1);
         }
-        if let Some(audience) = self.rarities.audience() {
+        if let Some(audience) = self.extras.subscribers() {
             audience.deliver(thread, draft);
         }
     }
 
     fn header(&self, operation: Operation, [start, end]: [u64; 2]) -> [u64; HEADER_WORDS] {
-        [first_word(operation, self.launcher.thread), start, end, self.launcher.correlation]
+        [first_word(operation, self.site.thread), start, end, self.site.correlation]
     }
 }
 
@@ -311,13 +322,13 @@ fn note_no_origin(thread: &Thread, operation: Operation) {
     }
 }
 
-impl Frame {
+impl ActiveCall {
     /// Begins a range that any thread may end, with the id and the audience of this brief call.
     pub fn start_range(&mut self) -> Option<Origin> {
         let thread = self.take_thread()?;
         let stored = if self.is_stored { domain_bit(self.operation) } else { 0 };
-        let rarities = Rarities::of(self.audience.take());
-        let origin = Origin::new(thread, stored, self.correlation, rarities);
+        let extras = OriginExtras::of(self.audience.take());
+        let origin = Origin::new(thread, stored, self.correlation, extras);
         origin.begin(self.operation);
         Some(origin)
     }

@@ -12,14 +12,14 @@ use rocscope_plugin::abi::{
 };
 use rocscope_plugin::{Operation, Reason, Record};
 
-use crate::buffer::board::NOTICE_WORDS;
+use crate::buffer::board::SLOT_RECORD_WORDS;
 use crate::buffer::lane::{IN_FLIGHT, LaneWriter, MAX_OPEN_RANGES, ONE_RANGE, SEEN};
-use crate::buffer::record::Draft;
+use crate::buffer::record::RecordBuilder;
 use crate::clock::{counter, ticks};
-use crate::plugins::context::Audience;
+use crate::plugins::context::Subscribers;
 use crate::tracer::interest::Interest;
 use crate::tracer::thread::Thread;
-use crate::{Frame, guard, guarded, guarded_entry};
+use crate::{ActiveCall, guard, guarded, guarded_entry};
 
 /// The header and the parent.
 const WORDS_BEFORE_TEXT: usize = HEADER_WORDS + 1;
@@ -58,7 +58,7 @@ enum Kind {
 /// What few ranges have.
 #[derive(Default)]
 struct Extra {
-    audience: Option<Audience>,
+    audience: Option<Subscribers>,
     /// A copy of its text, made when the first work that is named after it is launched.
     text: Option<Arc<[u8]>>,
 }
@@ -88,9 +88,9 @@ impl OpenRanges {
 }
 
 /// Begins a range at this level, if only the sink wants it or it only says where the thread is.
-/// Returns false if it has to go by a [`Frame`].
+/// Returns false if it has to go by an [`ActiveCall`].
 #[inline(always)]
-pub fn push_range_quickly(operation: Operation, level: i32, text: &[u8]) -> bool {
+pub fn try_push_range(operation: Operation, level: i32, text: &[u8]) -> bool {
     #[inline(never)]
     fn push_any(operation: Operation, level: i32, text: &[u8]) -> bool {
         let push = || push_for_the_sink(operation, level, text);
@@ -155,7 +155,8 @@ fn push<'a>(
     level: i32,
     text: &[u8],
 ) -> Option<&'a Cell<Entry>> {
-    let ((entry, start), text) = (thread.ranges.next(writer)?, thread.tracer.fit(operation, text));
+    let ((entry, start), text) =
+        (thread.ranges.next(writer)?, thread.tracer.truncate_text(operation, text));
     writer.reserve_ranges(start + WORDS_BEFORE_TEXT + text_words(text.len()));
     let end = writer.lane().set_open_range(start, text, || {
         let first = first_word_of(operation, thread);
@@ -167,7 +168,7 @@ fn push<'a>(
     Some(entry)
 }
 
-impl Frame {
+impl ActiveCall {
     /// Begins a range at this level, with the id and the audience of this brief call.
     pub fn push_range(&mut self, level: i32, text: &[u8]) {
         if let Some(thread) = self.take_thread() {
@@ -182,7 +183,7 @@ impl Frame {
                 push(thread, writer, self.operation, self.correlation, self.is_stored, level, text)
             })
         };
-        match (entry.flatten(), self.audience.take().filter(Audience::outlasts_callbacks)) {
+        match (entry.flatten(), self.audience.take().filter(Subscribers::outlasts_callbacks)) {
             (Some(entry), audience @ Some(_)) => {
                 add_extra(thread, entry, Extra { audience, text: None })
             }
@@ -289,7 +290,7 @@ fn pop_in_general(thread: &Thread, writer: &mut LaneWriter, entry: &Cell<Entry>,
 fn deliver(thread: &Thread, record: &[u64], end: u64) {
     let audience = thread.ranges.extras.borrow_mut().pop().and_then(|extra| extra.audience);
     if let Some((audience, record)) = audience.zip(Record::parse(record)) {
-        let mut draft = Draft::of(record);
+        let mut draft = RecordBuilder::of(record);
         draft.header[2] = end;
         audience.deliver(thread, &draft);
     }
@@ -332,9 +333,9 @@ pub(crate) fn abandon_all(thread: &Thread) {
                 rocscope_plugin::RecordIter::new(&area[..end]).filter(|open| open.end_ns() == 1)
             {
                 lane.count(IN_FLIGHT, record.operation().domain_id(), 1);
-                if let Some(mut notice) = thread.tracer.board.notice() {
-                    notice.show(&Draft::of(record).cut_to(NOTICE_WORDS).to_words());
-                    std::mem::forget(notice);
+                if let Some(mut slot) = thread.tracer.board.in_flight_slot() {
+                    slot.show(&RecordBuilder::of(record).cut_to(SLOT_RECORD_WORDS).to_words());
+                    std::mem::forget(slot);
                 }
             }
         });

@@ -50,7 +50,7 @@ macro_rules! wrappers {
                 unsafe extern "C-unwind" fn on_top<const IS_STORED: bool>($($argument: $type),*) -> $result {
                     // SAFETY: the caller has met the function's contract.
                     unsafe {
-                        let Some(call) = $crate::TopCall::<IS_STORED>::enter(OPERATION, NESTING) else {
+                        let Some(call) = $crate::FastCall::<IS_STORED>::enter(OPERATION, NESTING) else {
                             ::core::hint::cold_path();
                             return traced($($argument),*);
                         };
@@ -95,7 +95,7 @@ macro_rules! wrappers {
                 unsafe extern "C-unwind" fn in_general($($argument: $type),*) -> $result {
                     // SAFETY: as above.
                     unsafe {
-                        let (mut packer, mut frame) = (Packer::new(), $crate::Frame::new(OPERATION));
+                        let (mut packer, mut frame) = (Packer::new(), $crate::ActiveCall::new(OPERATION));
                         $( packer.$kind(&$argument); )*
                         let result = run(frame.enter(NESTING, &packer.arguments()), $($argument),*);
                         let outcome = $crate::wrappers!(@outcome packer, $result_kind result);
@@ -106,14 +106,14 @@ macro_rules! wrappers {
 
                 // SAFETY: the slot held a `Function`, whose contract the caller has met.
                 unsafe {
-                    match $crate::Way::of(OPERATION) {
-                        $crate::Way::Untraced => NEXT[$slot].get::<Function>()($($argument),*),
-                        $crate::Way::Stored => on_top::<true>($($argument),*),
-                        $crate::Way::Followed if const { matches!(NESTING, $crate::Nesting::Outermost) } => {
+                    match $crate::CallPath::of(OPERATION) {
+                        $crate::CallPath::Untraced => NEXT[$slot].get::<Function>()($($argument),*),
+                        $crate::CallPath::Stored => on_top::<true>($($argument),*),
+                        $crate::CallPath::Followed if const { matches!(NESTING, $crate::Nesting::Outermost) } => {
                             on_top::<false>($($argument),*)
                         }
-                        $crate::Way::OneCallback => for_one_callback($($argument),*),
-                        $crate::Way::Followed | $crate::Way::Other => traced($($argument),*),
+                        $crate::CallPath::OneCallback => for_one_callback($($argument),*),
+                        $crate::CallPath::Followed | $crate::CallPath::Other => traced($($argument),*),
                     }
                 }
             }

@@ -246,7 +246,7 @@ fn membarrier(command: i32) -> bool {
 
 /// Has the processor fetch the cache line at this address, ready to be written.
 #[inline(always)]
-pub fn prepare_to_write<T>(address: *const T) {
+pub fn prefetch_for_write<T>(address: *const T) {
     // SAFETY: a prefetch of any address is harmless, and a processor that lacks it does nothing.
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) address as usize, options(nostack, nomem, preserves_flags));

@@ -13,7 +13,7 @@ use rocscope_plugin::{CorrelationOp, Operation, Record};
 use smallvec::SmallVec;
 
 use crate::buffer::lane::{LaneWriter, SEEN};
-use crate::buffer::record::Draft;
+use crate::buffer::record::RecordBuilder;
 use crate::catalog::{KeySet, key_of};
 use crate::os::lock;
 use crate::plugins::Subscriptions;
@@ -72,7 +72,7 @@ impl Context {
             return;
         }
         if self.subscriptions.records.contains(operation) {
-            self.delivery.post(&Draft::of(definition));
+            self.delivery.post(&RecordBuilder::of(definition));
         }
         if self.subscriptions.callbacks.contains(operation) {
             thread.deferred.borrow_mut().push_back((self, definition));
@@ -123,7 +123,7 @@ impl Context {
         supplied.or_else(pushed).unwrap_or(0)
     }
 
-    fn push(&'static self, thread: &Thread, draft: &Draft<'_>) {
+    fn push(&'static self, thread: &Thread, draft: &RecordBuilder<'_>) {
         let is_kept = self.on_thread(thread, |local| {
             // With a full ring, the one would wait for itself and the other miss its deadline.
             if local.is_delivering || thread.is_flushing.get() {
@@ -204,7 +204,7 @@ impl Contexts {
 
 /// A context's part in one event.
 #[derive(Clone)]
-pub(crate) struct Listener {
+pub(crate) struct Subscriber {
     pub(crate) context: &'static Context,
     pub(crate) external_id: u64,
     pub(crate) data: u64,
@@ -224,13 +224,13 @@ bitflags::bitflags! {
 
 /// The contexts that take part in one event.
 #[derive(Clone, Default)]
-pub(crate) struct Audience {
-    pub(crate) listeners: SmallVec<[Listener; 2]>,
+pub(crate) struct Subscribers {
+    pub(crate) listeners: SmallVec<[Subscriber; 2]>,
     wants: Wants,
     hold: Option<Hold>,
 }
 
-impl Audience {
+impl Subscribers {
     /// Finds the contexts that want any of the operations of the event with this header.
     #[inline]
     pub(crate) fn gather(
@@ -256,7 +256,7 @@ impl Audience {
                 wants.into_iter().filter_map(|(is_wanted, flag)| is_wanted.then_some(flag)),
             );
             let external_id = context.external_id(thread, &header);
-            self.listeners.push(Listener { context, external_id, data: 0, wants_callback });
+            self.listeners.push(Subscriber { context, external_id, data: 0, wants_callback });
         }
         if thread.tracer.counts_retirements.load(Relaxed) {
             self.hold_id(thread, header[3]);
@@ -269,13 +269,13 @@ impl Audience {
     }
 
     pub(crate) fn wants(&self, operation: Operation) -> bool {
-        self.listeners.iter().any(|listener| listener.context.wants(operation))
+        self.listeners.iter().any(|subscriber| subscriber.context.wants(operation))
     }
 
     pub(crate) fn has_callbacks_for(&self, operation: Operation) -> bool {
         self.listeners
             .iter()
-            .any(|listener| listener.context.subscriptions.callbacks.contains(operation))
+            .any(|subscriber| subscriber.context.subscriptions.callbacks.contains(operation))
     }
 
     #[inline]
@@ -304,20 +304,20 @@ impl Audience {
     }
 
     /// Runs the callbacks for an event that is not a call.
-    pub(crate) fn announce(&mut self, thread: &Thread, draft: &Draft<'_>) {
-        for listener in &mut self.listeners {
-            let context = listener.context;
+    pub(crate) fn announce(&mut self, thread: &Thread, draft: &RecordBuilder<'_>) {
+        for subscriber in &mut self.listeners {
+            let context = subscriber.context;
             if context.subscriptions.callbacks.contains(draft.operation()) {
-                let words = listener.view_of(draft).to_words();
+                let words = subscriber.view_of(draft).to_words();
                 context.plugin.run(thread, |plugin| {
-                    plugin.event(context.id, words[..].into(), &mut listener.data)
+                    plugin.event(context.id, words[..].into(), &mut subscriber.data)
                 });
             }
         }
     }
 
     /// Writes the event's record for each context that wants it.
-    pub(crate) fn deliver(&self, thread: &Thread, draft: &Draft<'_>) {
+    pub(crate) fn deliver(&self, thread: &Thread, draft: &RecordBuilder<'_>) {
         self.deliver_either(thread, draft, draft);
     }
 
@@ -325,28 +325,28 @@ impl Audience {
     pub(crate) fn deliver_either(
         &self,
         thread: &Thread,
-        plain: &Draft<'_>,
-        with_arguments: &Draft<'_>,
+        plain: &RecordBuilder<'_>,
+        with_arguments: &RecordBuilder<'_>,
     ) {
-        for listener in &self.listeners {
-            let draft = if listener.context.keeps_arguments() { with_arguments } else { plain };
-            if listener.context.subscriptions.records.contains(draft.operation()) {
-                listener.context.push(thread, &listener.view_of(draft));
+        for subscriber in &self.listeners {
+            let draft = if subscriber.context.keeps_arguments() { with_arguments } else { plain };
+            if subscriber.context.subscriptions.records.contains(draft.operation()) {
+                subscriber.context.push(thread, &subscriber.view_of(draft));
             }
         }
     }
 
     #[cold]
     fn hold_id(&mut self, thread: &'static Thread, id: u64) {
-        let contexts = self.listeners.iter().map(|listener| listener.context);
+        let contexts = self.listeners.iter().map(|subscriber| subscriber.context);
         let contexts = contexts.filter(|context| context.wants_retirements());
         contexts.clone().for_each(Context::await_room_to_retire);
         self.hold = Some(Hold::new(thread.tracer, id, contexts));
     }
 }
 
-impl Listener {
-    fn view_of<'a>(&self, draft: &Draft<'a>) -> Draft<'a> {
-        Draft { external_id: self.external_id, data: self.data, ..*draft }
+impl Subscriber {
+    fn view_of<'a>(&self, draft: &RecordBuilder<'a>) -> RecordBuilder<'a> {
+        RecordBuilder { external_id: self.external_id, data: self.data, ..*draft }
     }
 }

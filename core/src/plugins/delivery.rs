@@ -14,7 +14,7 @@ use rocscope_plugin::abi::{ContextFlags, first_word};
 use rocscope_plugin::{CorrelationOp, Record};
 
 use crate::buffer::lane::{Drain, Lane, LaneWriter, Layout, SEEN};
-use crate::buffer::record::Draft;
+use crate::buffer::record::RecordBuilder;
 use crate::buffer::ring::Consumer;
 use crate::clock::{ToNanoseconds, now_ns};
 use crate::os::{self, lock};
@@ -77,7 +77,7 @@ impl Delivery {
         Some(unsafe { LaneWriter::new(lane, context) })
     }
 
-    pub(crate) fn post(&self, record: &Draft<'_>) {
+    pub(crate) fn post(&self, record: &RecordBuilder<'_>) {
         let mut inbox = lock(&self.inbox);
         record.append_to(&mut inbox.records);
         inbox.posted += 1;

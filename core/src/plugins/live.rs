@@ -18,7 +18,7 @@ use crate::tracer::thread::{HIDDEN, Thread};
 use crate::{Tracer, clock, guard, guarded};
 
 /// How long an exiting process waits for a plugin that takes no records, or for a callback to end.
-const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 const WAIT_SLICE: Duration = Duration::from_millis(100);
 /// How long a plugin has to stay in use to count as stuck, once that wait is over.
 const SECOND_LOOK: Duration = Duration::from_millis(500);
@@ -133,9 +133,9 @@ impl LivePlugin {
             idle = if delivered() == before { idle + WAIT_SLICE } else { Duration::ZERO };
             if left == 0 {
                 return;
-            } else if idle >= EXIT_PATIENCE {
+            } else if idle >= EXIT_TIMEOUT {
                 return self.say(format_args!(
-                    "took no records for {EXIT_PATIENCE:?}, so {left} were not delivered"
+                    "took no records for {EXIT_TIMEOUT:?}, so {left} were not delivered"
                 ));
             }
         }
@@ -194,7 +194,7 @@ pub(crate) fn finish_all(tracer: &'static Tracer) {
     let threads = tracer.threads.all();
     let exiting = &Thread::of(tracer).shared;
     let others = || threads.iter().filter(|thread| !std::ptr::eq(**thread, exiting));
-    os::wait_until(EXIT_PATIENCE, || others().all(|thread| thread.plugins() == 0));
+    os::wait_until(EXIT_TIMEOUT, || others().all(|thread| thread.plugins() == 0));
     // A thread shows a plugin's bit for a moment even if it then finds the plugin closed.
     let mut busy_plugins = u32::MAX;
     os::wait_until(SECOND_LOOK, || {

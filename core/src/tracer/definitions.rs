@@ -8,7 +8,7 @@ use crate::Tracer;
 use crate::buffer::lane::{LaneWriter, SEEN};
 use crate::catalog::archive::Archive;
 use crate::catalog::living::Living;
-use crate::catalog::{Census, Key, Subject, key_of};
+use crate::catalog::{Key, LiveKeys, Subject, key_of};
 use crate::clock::now_ns;
 use crate::os::lock;
 use crate::tracer::thread::Thread;
@@ -108,7 +108,7 @@ impl Tracer {
     }
 
     /// To be called before the first event that refers to a kernel. If the sink has
-    /// [given up](Self::give_up_kernel) the kernel's definition, this stores it again.
+    /// [given up](Self::evict_kernel) the kernel's definition, this stores it again.
     pub fn use_kernel(&self, id: u64) {
         let key = (CodeObjectOp::KernelRegister.operation().code(), id);
         let given_up = lock(&self.definitions.known).living.mark_used(key);
@@ -119,13 +119,13 @@ impl Tracer {
 
     /// For the sink: whether it may drop the definition with this key. It may if that is of a loaded
     /// kernel which has never been launched.
-    pub fn give_up_kernel(&self, key: Key) -> bool {
+    pub fn evict_kernel(&self, key: Key) -> bool {
         lock(&self.definitions.known).living.give_up(key)
     }
 
     /// For the sink: what is alive now. A definition is here before it is in the sink's lane.
-    pub fn census(&self) -> Census {
-        lock(&self.definitions.known).living.census()
+    pub fn live_keys(&self) -> LiveKeys {
+        lock(&self.definitions.known).living.live_keys()
     }
 
     /// Returns the archive's copy, if there is an archive.

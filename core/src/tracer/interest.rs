@@ -16,12 +16,12 @@ bitflags::bitflags! {
         /// Other events need to know when a thread is inside it.
         const SCOPE = 4;
         /// The process has no tracer yet, and this event is to make one.
-        const ASLEEP = 8;
+        const UNINITIALIZED = 8;
         /// The sink wants its arguments too.
         const ARGUMENTS = 16;
         /// The quick paths will not do: some thread is paused, the clock is not the counter, or a
         /// pause or resume has been put off.
-        const WITH_CARE = 32;
+        const SLOW_PATH = 32;
         /// All that is wanted is the plain callbacks of the tracer's only running context.
         const ONE_CALLBACK = 64;
     }
@@ -45,8 +45,8 @@ pub fn is_wanted(operation: Operation) -> bool {
 
 /// Whether a context may want it. That is all that matters of an operation which has no record.
 #[inline]
-pub fn has_listeners(operation: Operation) -> bool {
-    Interest::of(operation).intersects(Interest::CONTEXTS | Interest::ASLEEP)
+pub fn has_subscribers(operation: Operation) -> bool {
+    Interest::of(operation).intersects(Interest::CONTEXTS | Interest::UNINITIALIZED)
 }
 
 impl Interest {
@@ -63,13 +63,13 @@ impl Interest {
 /// Makes the next event of any kind start a tracer. It is safe in a forked child's handler.
 pub(crate) fn fall_asleep() {
     let known = rocscope_plugin::Domain::ALL.iter().flat_map(|domain| domain.operations());
-    known.for_each(|operation| Interest::ASLEEP.assign_to(operation));
+    known.for_each(|operation| Interest::UNINITIALIZED.assign_to(operation));
 }
 
 /// Sends the next event of any kind down the general path. It is safe in a signal handler.
 pub(crate) fn close_quick_paths() {
     for operation in rocscope_plugin::Domain::ALL.iter().flat_map(|domain| domain.operations()) {
-        entry(operation).fetch_or(Interest::WITH_CARE.bits(), Relaxed);
+        entry(operation).fetch_or(Interest::SLOW_PATH.bits(), Relaxed);
         entry(operation).fetch_and(!Interest::ONE_CALLBACK.bits(), Relaxed);
     }
 }

@@ -19,29 +19,29 @@ use std::time::{Duration, Instant};
 use rocscope_plugin::abi::{MAX_TEXT_BYTES, first_word};
 use rocscope_plugin::{Ledger, Operation, OperationSet, OwnedRecord, Reason, Record};
 
-use crate::buffer::board::{self, Board, Notice};
+use crate::buffer::board::{self, Board, InFlightSlot};
 use crate::buffer::lane::{Drain, LaneWriter, Layout, SEEN};
-use crate::buffer::ledger::State;
-use crate::buffer::record::Draft;
+use crate::buffer::ledger::Snapshot;
+use crate::buffer::record::RecordBuilder;
 use crate::clock::Clock;
 use crate::os::heap;
 use crate::os::{self, lock};
 use crate::plugins::LoadedPlugin;
-use crate::plugins::context::{Audience, Context, Contexts};
+use crate::plugins::context::{Context, Contexts, Subscribers};
 use crate::plugins::live::{self, LivePlugin};
 use crate::plugins::retirement::Retirements;
 use crate::settings::Settings;
 use crate::tracer::definitions::Definitions;
 use crate::tracer::origin_extras::Spares;
-use crate::tracer::pause::Gates;
+use crate::tracer::pause::PauseState;
 use crate::tracer::thread::{Thread, Threads};
-use crate::{Domain, Sink, Stream, guard, guarded};
+use crate::{Domain, LogKind, Sink, guard, guarded};
 
 /// How long an exit waits for work that the program did not wait for. It is also how long a wait of
 /// the program's is held up while another thread hands finished work to plugins.
-const COLLECT_PATIENCE: Duration = Duration::from_millis(100);
+const COLLECT_TIMEOUT: Duration = Duration::from_millis(100);
 /// With no plugin to be stuck in, that thread only has to be given a processor.
-const STORE_PATIENCE: Duration = Duration::from_secs(2);
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long an exit that has interrupted the tracer waits for it to finish.
 const INTERRUPTED_EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -66,8 +66,7 @@ pub struct Setup {
 pub struct Tracer {
     pub(crate) domains: &'static [&'static dyn Domain],
     pub(crate) board: &'static Board,
-    /// Turns ticks into times.
-    pub clock: Clock,
+    pub(crate) clock: Clock,
     pub(crate) threads: Threads,
     pub(crate) contexts: Contexts,
     pub(crate) plugins: Mutex<Vec<&'static LivePlugin>>,
@@ -78,15 +77,14 @@ pub struct Tracer {
     /// The one running context, if there is just one and its callbacks need no times and no ids.
     pub(crate) only_context: AtomicPtr<Context>,
     pub(crate) next_id_block: AtomicU64,
-    /// What the user asked for.
-    pub settings: Settings,
+    pub(crate) settings: Settings,
     pub(crate) pid: u32,
     locals: Mutex<Vec<&'static (dyn Any + Send + Sync)>>,
     pub(crate) sink: Option<&'static dyn Sink>,
     pub(crate) stored: OperationSet,
     pub(crate) scope_setters: OperationSet,
     /// Its lock also orders changes of interest.
-    pub(crate) gates: Mutex<Gates>,
+    pub(crate) gates: Mutex<PauseState>,
 }
 
 impl Tracer {
@@ -107,7 +105,7 @@ impl Tracer {
         let tracer: &'static Self = Box::leak(Box::new(Self {
             domains: setup.domains,
             board,
-            clock: Clock::new(lane(Stream::Clock, CLOCK_LANE)),
+            clock: Clock::new(lane(LogKind::Clock, CLOCK_LANE)),
             threads: Threads::default(),
             contexts: Contexts::default(),
             plugins: Mutex::default(),
@@ -119,14 +117,14 @@ impl Tracer {
             pid: std::process::id(),
             locals: Mutex::default(),
             sink,
-            definitions: Definitions::new(lane(Stream::Definitions, DEFINITIONS_LANE)),
+            definitions: Definitions::new(lane(LogKind::Definitions, DEFINITIONS_LANE)),
             // If the sink could not be made, the events that it should have had are still counted.
             stored: match sink.is_some() || setup.settings.run_folder.is_some() {
                 true => setup.settings.stored.clone(),
                 false => OperationSet::new(),
             },
             scope_setters: setup.domains.iter().map(|domain| domain.sets_scope()).collect(),
-            gates: Mutex::new(Gates::new(&setup.settings)),
+            gates: Mutex::new(PauseState::new(&setup.settings)),
             settings: setup.settings,
         }));
         if let Some(Err(error)) = sink.map(|sink| sink.start(tracer)) {
@@ -142,6 +140,18 @@ impl Tracer {
         // A second knot, so that even a process which dies at once leaves a rate.
         tracer.clock.sample();
         Some(tracer)
+    }
+
+    /// What the user asked for.
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The clock that turns this process's ticks into nanoseconds.
+    #[inline]
+    pub fn clock(&self) -> &Clock {
+        &self.clock
     }
 
     /// Starts a plugin. Returns why it failed, if it did.
@@ -172,8 +182,8 @@ impl Tracer {
     }
 
     /// A place to show unfinished work.
-    pub fn notice(&self) -> Option<Notice> {
-        self.board.notice()
+    pub fn in_flight_slot(&self) -> Option<InFlightSlot> {
+        self.board.in_flight_slot()
     }
 
     /// [`collect`](Self::collect), for a thread of the program's that has just waited for GPU work. A
@@ -185,7 +195,7 @@ impl Tracer {
         {
             let has_plugins = self.contexts.iter().next().is_some();
             self.collect(
-                Instant::now() + if has_plugins { COLLECT_PATIENCE } else { STORE_PATIENCE },
+                Instant::now() + if has_plugins { COLLECT_TIMEOUT } else { STORE_TIMEOUT },
             );
         }
     }
@@ -253,7 +263,7 @@ impl Tracer {
 
     /// Cuts a text to the most that a record holds, and notes it if that loses any.
     #[inline]
-    pub fn fit<'a>(&self, operation: Operation, text: &'a [u8]) -> &'a [u8] {
+    pub fn truncate_text<'a>(&self, operation: Operation, text: &'a [u8]) -> &'a [u8] {
         if text.len() <= MAX_TEXT_BYTES {
             return text;
         }
@@ -264,44 +274,44 @@ impl Tracer {
     /// Records an event of a plugin's own.
     pub(crate) fn emit(&'static self, record: Record<'_>) {
         let (thread, operation) = (Thread::of(self), record.operation());
-        let mut draft = Draft::of(record);
+        let mut draft = RecordBuilder::of(record);
         draft.header[0] = first_word(operation, thread.id.get());
         draft.header[3] = thread.next_correlation_id();
         draft.parent = thread.range.get();
         if self.stored.contains(operation) && lock(&self.gates).is_storing() {
             draft.store(thread, SEEN, 1);
         }
-        let mut audience = Audience::default();
+        let mut audience = Subscribers::default();
         audience.gather(thread, draft.header, &[operation]);
         audience.deliver(thread, &draft);
     }
 
-    pub(crate) fn sink_lane(&self, stream: Stream, layout: Layout) -> Option<LaneWriter> {
+    pub(crate) fn sink_lane(&self, stream: LogKind, layout: Layout) -> Option<LaneWriter> {
         open_lane(self.sink?, stream, layout)
     }
 
-    pub(crate) fn state(&self) -> State {
+    pub(crate) fn state(&self) -> Snapshot {
         let threads = self.threads.all();
         let mut lanes: Vec<Vec<u64>> =
             threads.iter().filter_map(|thread| Some(thread.lane.get()?.snapshot())).collect();
         lanes.extend(self.definitions.lane_state());
-        State { board: self.board.snapshot(), lanes }
+        Snapshot { board: self.board.snapshot(), lanes }
     }
 
     /// Collects until no work is in flight, for as long as an exit may be held up.
     pub fn drain(&self) {
-        let deadline = Instant::now() + COLLECT_PATIENCE;
+        let deadline = Instant::now() + COLLECT_TIMEOUT;
         while self.collect(deadline) > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_micros(200));
         }
     }
 }
 
-fn open_lane(sink: &'static dyn Sink, stream: Stream, layout: Layout) -> Option<LaneWriter> {
+fn open_lane(sink: &'static dyn Sink, stream: LogKind, layout: Layout) -> Option<LaneWriter> {
     /// The sink's own thread samples the clock, so it must never wait for room for a knot.
-    struct Hasty(&'static dyn Sink);
+    struct NonBlocking(&'static dyn Sink);
 
-    impl Drain for Hasty {
+    impl Drain for NonBlocking {
         fn wake(&self) {
             self.0.wake();
         }
@@ -317,7 +327,7 @@ fn open_lane(sink: &'static dyn Sink, stream: Stream, layout: Layout) -> Option<
 
     let (lane, backing) = sink.lane(stream, layout).ok()?;
     let drain: &'static (dyn Drain + Sync) =
-        if stream == Stream::Clock { Box::leak(Box::new(Hasty(sink))) } else { sink };
+        if stream == LogKind::Clock { Box::leak(Box::new(NonBlocking(sink))) } else { sink };
     // SAFETY: a sink promises that the lane is new, and that the backing is its own.
     Some(unsafe { LaneWriter::of_file(lane, drain, backing) })
 }

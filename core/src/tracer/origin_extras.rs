@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex};
 
 use crate::Tracer;
 use crate::os::lock;
-use crate::plugins::context::Audience;
+use crate::plugins::context::Subscribers;
 
 #[derive(Clone, Default)]
 struct Contents {
-    audience: Option<Audience>,
+    audience: Option<Subscribers>,
     text: Option<Arc<[u8]>>,
 }
 
@@ -21,16 +21,16 @@ struct Contents {
 pub(crate) struct Spares(Mutex<Vec<Box<Contents>>>);
 
 #[derive(Default)]
-pub(crate) struct Rarities(Option<Box<Contents>>);
+pub(crate) struct OriginExtras(Option<Box<Contents>>);
 
-impl Rarities {
+impl OriginExtras {
     #[inline]
-    pub(crate) fn audience(&self) -> Option<&Audience> {
+    pub(crate) fn subscribers(&self) -> Option<&Subscribers> {
         self.0.as_ref()?.audience.as_ref()
     }
 
     #[inline]
-    pub(crate) fn audience_mut(&mut self) -> Option<&mut Audience> {
+    pub(crate) fn subscribers_mut(&mut self) -> Option<&mut Subscribers> {
         self.0.as_mut()?.audience.as_mut()
     }
 
@@ -39,12 +39,12 @@ impl Rarities {
         self.0.as_ref()?.text.as_deref()
     }
 
-    pub(crate) fn of(audience: Option<Audience>) -> Self {
-        let mut rarities = Self::default();
+    pub(crate) fn of(audience: Option<Subscribers>) -> Self {
+        let mut extras = Self::default();
         if audience.is_some() {
-            rarities.contents().audience = audience;
+            extras.contents().audience = audience;
         }
-        rarities
+        extras
     }
 
     pub(crate) fn with_text(mut self, text: Option<Arc<[u8]>>) -> Self {
@@ -58,7 +58,7 @@ impl Rarities {
     }
 }
 
-impl Clone for Rarities {
+impl Clone for OriginExtras {
     #[inline]
     fn clone(&self) -> Self {
         let mut copy = Self::default();
@@ -69,7 +69,7 @@ impl Clone for Rarities {
     }
 }
 
-impl Drop for Rarities {
+impl Drop for OriginExtras {
     #[inline]
     fn drop(&mut self) {
         #[inline(never)]

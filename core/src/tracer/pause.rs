@@ -8,7 +8,7 @@ use rocscope_plugin::{Domain, OperationSet, SystemOp};
 use crate::Tracer;
 use crate::buffer::board;
 use crate::buffer::lane::SEEN;
-use crate::buffer::record::Draft;
+use crate::buffer::record::RecordBuilder;
 use crate::clock::{ticks, uses_counter};
 use crate::os::lock;
 use crate::plugins::context::Context;
@@ -18,7 +18,7 @@ use crate::tracer::reentry;
 use crate::tracer::thread::{Shared, Thread};
 
 /// Each party that can pause has a gate of its own, so that none undoes another's pause.
-pub(crate) struct Gates {
+pub(crate) struct PauseState {
     /// Until the first plugins have all started, every event of other threads is to wait for them.
     is_ready: bool,
     /// The program's resumes less its pauses, which unless they nest is 0 or 1.
@@ -38,7 +38,7 @@ pub(crate) struct Gates {
     was_storing: bool,
 }
 
-impl Gates {
+impl PauseState {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
             is_ready: false,
@@ -153,7 +153,7 @@ impl Tracer {
     }
 
     /// The trace gets a record of each change, so that a reader does not take a pause for idleness.
-    fn change_gates(&'static self, change: impl FnOnce(&mut Gates)) {
+    fn change_gates(&'static self, change: impl FnOnce(&mut PauseState)) {
         let mut gates = lock(&self.gates);
         change(&mut gates);
         let (is_storing, now) = (gates.is_storing(), ticks());
@@ -166,7 +166,7 @@ impl Tracer {
             let operation = if is_storing { SystemOp::Resume } else { SystemOp::Pause };
             let thread = Thread::of(self);
             let first = first_word(operation.into(), thread.id.get()) | IN_TICKS;
-            Draft::new([first, now, now, 0]).store(thread, SEEN, 1);
+            RecordBuilder::new([first, now, now, 0]).store(thread, SEEN, 1);
         }
     }
 
@@ -223,7 +223,7 @@ impl Tracer {
                 Interest::CONTEXTS,
                 subscribed.contains(operation) || sets_scope && counts_retirements,
             );
-            interest.set(Interest::WITH_CARE, needs_care && stored.contains(operation));
+            interest.set(Interest::SLOW_PATH, needs_care && stored.contains(operation));
             let is_one_callback = |context: &Context| {
                 context.subscriptions.callbacks.contains(operation)
                     && !context.subscriptions.records.contains(operation)

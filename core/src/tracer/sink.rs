@@ -8,7 +8,7 @@ use crate::buffer::lane::{Backing, Drain, Lane, Layout};
 
 /// Records that a reader needs at different times are kept apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stream {
+pub enum LogKind {
     /// Calls, ranges and finished work, in a lane for each thread.
     Events,
     /// What events refer to by id, in one lane.
@@ -24,7 +24,7 @@ pub enum Stream {
 /// never writes to its rings.
 pub unsafe trait Sink: Drain + Send + Sync {
     /// Makes a lane, which the sink empties from then on.
-    fn lane(&self, stream: Stream, layout: Layout) -> io::Result<(Lane, Box<dyn Backing>)>;
+    fn lane(&self, stream: LogKind, layout: Layout) -> io::Result<(Lane, Box<dyn Backing>)>;
 
     /// The process's board.
     fn board(&self) -> &Board;

@@ -15,13 +15,13 @@ use rocscope_plugin::{Operation, Reason, Record};
 
 use crate::buffer::lane::{Drain, Lane, LaneWriter, Layout, OWNER};
 use crate::catalog::Subject;
-use crate::clock::Line;
+use crate::clock::Interpolation;
 use crate::events::range::OpenRanges;
 use crate::graph::Graphs;
 use crate::guard::own_threads;
 use crate::os::{self, lock};
 use crate::plugins::context::{Context, ThreadContext};
-use crate::{Stream, Tracer, count_reentry, guard, guarded, guarded_cold};
+use crate::{LogKind, Tracer, count_reentry, guard, guarded, guarded_cold};
 
 /// Correlation ids are taken from the process this many at a time.
 const ID_BLOCK: u64 = 1 << 12;
@@ -88,7 +88,7 @@ pub(crate) struct Thread {
     /// It is flushing against a deadline, so it must not wait for room in a context's ring.
     pub(crate) is_flushing: Cell<bool>,
     next_id: Cell<u64>,
-    line: Cell<Line>,
+    line: Cell<Interpolation>,
     writer: UnsafeCell<Option<LaneWriter>>,
 }
 
@@ -163,7 +163,7 @@ impl Thread {
 
     pub(crate) fn to_ns(&self, tick: u64) -> u64 {
         let mut line = self.line.get();
-        let time = line.convert(tick, |tick| self.tracer.clock.line(tick));
+        let time = line.convert(tick, |tick| self.tracer.clock.interpolation(tick));
         self.line.set(line);
         time
     }
@@ -243,7 +243,7 @@ impl Thread {
     #[cold]
     fn open_lane(&self, writer: &mut Option<LaneWriter>) {
         *writer = guarded_cold(|| {
-            let stored = self.tracer.sink_lane(Stream::Events, Layout::THREAD);
+            let stored = self.tracer.sink_lane(LogKind::Events, Layout::THREAD);
             let writer = stored.or_else(|| {
                 let lane = Lane::in_memory(Layout { ring_words: 0, ..Layout::THREAD }).ok()?;
                 // SAFETY: the lane is new.

@@ -113,7 +113,8 @@ impl<'a> Loader<'a> {
         let load = OwnedRecord::new(CodeObjectOp::Load).with_payload(&info).with_text(uri);
         let register = |(mut kernel, symbol): (KernelInfo, Vec<u8>)| {
             kernel.id = LAST_KERNEL_ID.fetch_add(1, Relaxed) + 1;
-            let symbol = self.runtime.tracer.fit(CodeObjectOp::KernelRegister.into(), &symbol);
+            let symbol =
+                self.runtime.tracer.truncate_text(CodeObjectOp::KernelRegister.into(), &symbol);
             OwnedRecord::new(CodeObjectOp::KernelRegister).with_payload(&kernel).with_text(symbol)
         };
         Some(std::iter::once(load).chain(kernels.into_iter().map(register)).collect())

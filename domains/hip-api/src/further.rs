@@ -6,7 +6,7 @@
 
 use rocscope_core::hooks::{Function, Next};
 use rocscope_core::os::dl::MAX_COPIES;
-use rocscope_core::{Frame, Packer, is_wanted, wrappers};
+use rocscope_core::{ActiveCall, Packer, is_wanted, wrappers};
 use rocscope_plugin::Operation;
 
 use crate::scope::{set_default_scope, set_scope};
@@ -60,7 +60,7 @@ macro_rules! further_wrappers {
                     if !is_wanted(OPERATION) {
                         return real($($argument),*);
                     }
-                    let (mut packer, mut frame) = (Arguments::new(), Frame::new(OPERATION));
+                    let (mut packer, mut frame) = (Arguments::new(), ActiveCall::new(OPERATION));
                     $( packer.$kind(&$argument); )*
                     let scope = frame.enter(NESTING, &packer.arguments());
                     set_default_scope(scope, stringify!($name));

@@ -1,6 +1,6 @@
 //! A packet that has been published, and how its end will be noticed.
 
-use rocscope_core::Launcher;
+use rocscope_core::LaunchSite;
 use rocscope_hsa_hooks::signals::{self, Progress, RawSignal, Ticket};
 use rocscope_plugin::Reason;
 
@@ -23,7 +23,7 @@ pub(crate) enum Evidence {
 pub(crate) enum Task {
     Kernel(Kernel),
     /// A barrier, and who launched it.
-    Barrier(Launcher),
+    Barrier(LaunchSite),
     /// No one wants it, but its signal may tell of others.
     Untraced,
 }

@@ -73,7 +73,7 @@ impl Domain for KernelDispatch {
             if let Some((tables, runtime)) = Tables::of(table).zip(runtime())
                 && NEED_QUEUES.into_iter().any(|work| runtime.tracer.may_want(work))
             {
-                if runtime.tracer.settings.switches.contains(Switches::INTERCEPT_QUEUES) {
+                if runtime.tracer.settings().switches.contains(Switches::INTERCEPT_QUEUES) {
                     intercept::warn_if_faulty(runtime);
                 }
                 // The launch path is then sure to find them made.

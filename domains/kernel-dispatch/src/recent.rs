@@ -47,7 +47,7 @@ fn look_up(tracer: &Tracer, kernel_object: u64) -> Option<KnownKernel> {
     let definition = loaded.definition()?;
     let id = definition.as_record().field(PAYLOAD);
     tracer.use_kernel(id);
-    let filter = FILTER.get_or_init(|| Filter::new(&tracer.settings));
+    let filter = FILTER.get_or_init(|| Filter::new(tracer.settings()));
     let is_admitted = |filter: &Filter| loaded.is_admitted(|kernel| filter.admits(kernel));
     Some(KnownKernel {
         loaded,

@@ -7,10 +7,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dashmap::DashMap;
-use rocscope_core::buffer::board::Notice;
+use rocscope_core::buffer::board::InFlightSlot;
 use rocscope_core::{
-    Frame, Origin, Tracer, guarded, guarded_entry, has_listeners, is_wanted, os, pop_range,
-    push_range_quickly,
+    ActiveCall, Origin, Tracer, guarded, guarded_entry, has_subscribers, is_wanted, os, pop_range,
+    try_push_range,
 };
 use rocscope_plugin::{
     MarkerControlOp, MarkerCoreOp, MarkerNameOp, NameInfo, Operation, OwnedRecord, SystemOp,
@@ -36,7 +36,7 @@ struct StartedRanges(DashMap<(usize, u64), StartedRange, FxBuildHasher>);
 struct StartedRange {
     origin: Origin,
     text: Vec<u8>,
-    notice: Option<Notice>,
+    notice: Option<InFlightSlot>,
 }
 
 /// The program passes each as a string; a null one counts as empty.
@@ -52,19 +52,19 @@ fn call<R: Copy>(
     operation: impl Into<Operation>,
     arguments: impl Fn(&mut Packer),
     body: impl FnOnce() -> R,
-    record: impl FnOnce(&mut Frame, R),
+    record: impl FnOnce(&mut ActiveCall, R),
 ) -> R {
     let operation = operation.into();
     if !is_wanted(operation) {
         return body();
     }
-    let (mut frame, mut packed) = (Frame::new(operation), Packer::new());
+    let (mut frame, mut packed) = (ActiveCall::new(operation), Packer::new());
     arguments(&mut packed);
-    frame.enter_briefly(&packed.arguments());
+    frame.enter_marker(&packed.arguments());
     let result = body();
     // SAFETY: a result is an integer, or nothing.
     let outcome = unsafe { packed.returned_value(&result) };
-    frame.return_from(&outcome, &packed.arguments());
+    frame.exit_marker(&outcome, &packed.arguments());
     record(&mut frame, result);
     result
 }
@@ -112,7 +112,7 @@ pub(crate) unsafe fn push(message: *const c_char, real: impl FnOnce() -> Option<
     ) -> i32 {
         // SAFETY: the caller vouches for the string.
         unsafe {
-            let record = |frame: &mut Frame, _| frame.push_range(level, bytes_of(message));
+            let record = |frame: &mut ActiveCall, _| frame.push_range(level, bytes_of(message));
             call(PUSH, |packed| packed.text(&message), || real().unwrap_or(level), record)
         }
     }
@@ -121,7 +121,7 @@ pub(crate) unsafe fn push(message: *const c_char, real: impl FnOnce() -> Option<
     local().level.set(level.saturating_add(1));
     // SAFETY: the caller vouches for the string.
     unsafe {
-        if !is_wanted(PUSH) || push_range_quickly(PUSH, level, bytes_of(message)) {
+        if !is_wanted(PUSH) || try_push_range(PUSH, level, bytes_of(message)) {
             return real().unwrap_or(level);
         }
         by_frame(message, level, real)
@@ -135,7 +135,7 @@ pub(crate) unsafe fn pop(real: impl FnOnce() -> Option<i32>) -> i32 {
     // The range ends first, so that it leaves out the callbacks, as its start did.
     pop_range(level);
     let body = move || real().unwrap_or(level);
-    if has_listeners(POP) { call(POP, |_| (), body, |_, _| ()) } else { body() }
+    if has_subscribers(POP) { call(POP, |_| (), body, |_, _| ()) } else { body() }
 }
 
 pub(crate) unsafe fn start(
@@ -143,11 +143,11 @@ pub(crate) unsafe fn start(
     message: *const c_char,
     real: impl FnOnce() -> Option<u64>,
 ) -> u64 {
-    let keep = |frame: &mut Frame, id: u64| {
+    let keep = |frame: &mut ActiveCall, id: u64| {
         let (origin, tracer) = frame.start_range().zip(Tracer::started())?;
         // SAFETY: the caller vouches for the string.
-        let text = tracer.fit(START, unsafe { bytes_of(message) }).to_vec();
-        let mut notice = tracer.notice();
+        let text = tracer.truncate_text(START, unsafe { bytes_of(message) }).to_vec();
+        let mut notice = tracer.in_flight_slot();
         notice.iter_mut().for_each(|notice| origin.show_range(notice, START, &text));
         tracer
             .local::<StartedRanges>()

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use rocscope_core::clock::{Converter, Knot, Timeline, ToNanoseconds};
+use rocscope_core::clock::{Calibration, Converter, SyncPoint, ToNanoseconds};
 use rocscope_plugin::{Dispatch, HipOp, KernelDispatchOp, MarkerCoreOp, OwnedRecord, demangle};
 use rocscope_store::codec;
 
@@ -50,11 +50,11 @@ fn blocks(criterion: &mut Criterion) {
 }
 
 fn reading(criterion: &mut Criterion) {
-    let mut timeline = Timeline::default();
+    let mut timeline = Calibration::default();
     (1..=1000).for_each(|knot| {
-        _ = timeline.push(Knot { tick: knot * 20_000_000, ns: knot * 10_000_000 })
+        _ = timeline.push(SyncPoint { tick: knot * 20_000_000, ns: knot * 10_000_000 })
     });
-    let (mut clock, mut tick) = (Converter::new(|tick| timeline.line(tick)), 0);
+    let (mut clock, mut tick) = (Converter::new(|tick| timeline.interpolation(tick)), 0);
     let mut group = criterion.benchmark_group("parts");
     group.bench_function("a tick to nanoseconds", |bencher| {
         bencher.iter(|| {

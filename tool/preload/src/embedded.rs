@@ -41,7 +41,7 @@ unsafe extern "C" fn rocscope_start_plugin_1(
         };
         for hip in LoadedLibrary::all(rocscope_hip_api::LIBRARY) {
             // SAFETY: the program is running, so its libraries are initialised; the caller vouches for the rest.
-            unsafe { crate::arrivals::locate_hip(&hip) };
+            unsafe { crate::tables::locate_hip(&hip) };
         }
         tracer.start_plugin(LoadedPlugin { module, options: Options::parse(&options) })
     });
@@ -52,7 +52,7 @@ unsafe extern "C" fn rocscope_start_plugin_1(
 fn is_hsa_running() -> bool {
     const MAJOR_VERSION: u32 = 0;
     type GetInfo = extern "C" fn(attribute: u32, into: *mut u16) -> u32;
-    let function = LoadedLibrary::find(crate::arrivals::HSA_LIBRARY)
+    let function = LoadedLibrary::find(crate::tables::HSA_LIBRARY)
         .and_then(|hsa| hsa.symbol(c"hsa_system_get_info"));
     // SAFETY: that is the function's type, and this attribute has 16 bits.
     function.is_some_and(|function| unsafe { std::mem::transmute::<NonNull<c_void>, GetInfo>(function) }(MAJOR_VERSION, &mut 0) == 0)

@@ -3,15 +3,15 @@
 //!
 //! In a process that never uses ROCm it makes no file, starts no thread and prints nothing.
 
-mod arrivals;
 mod cancellation;
 mod children;
 mod direct;
-mod doors;
 mod embedded;
+mod entry_points;
 mod plugins;
 mod process;
 mod sanitizers;
+mod tables;
 mod unwinder;
 
 use rocscope_core::os::heap::Heap;

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rocscope_core::buffer::board::{self, BOARD_WORDS};
-use rocscope_core::clock::Knot;
+use rocscope_core::clock::SyncPoint;
 use rocscope_core::clock::unix_ns;
 
 use crate::damage::{Damages, Harm};
@@ -89,8 +89,8 @@ impl BoardFile {
         self.words.get(index).copied().unwrap_or(0)
     }
 
-    pub(crate) fn first_knot(&self) -> Knot {
-        Knot { tick: self.word(FIRST_TICK), ns: self.word(FIRST_NS) }
+    pub(crate) fn first_sync_point(&self) -> SyncPoint {
+        SyncPoint { tick: self.word(FIRST_TICK), ns: self.word(FIRST_NS) }
     }
 
     /// The present by the process's own clock, or its last heartbeat if it is not running.

@@ -7,7 +7,7 @@
 
 use std::path::Path;
 
-use rocscope_core::Stream;
+use rocscope_core::LogKind;
 
 use crate::board_file::{self, BoardFile, Life};
 use crate::cursor::{Cursor, Piece};
@@ -73,9 +73,9 @@ pub(crate) struct Capture {
 impl Cursors {
     pub(crate) fn new(folder: &Path) -> Self {
         Self {
-            events: Cursor::new(folder, Stream::Events),
-            definitions: Cursor::new(folder, Stream::Definitions),
-            clock: Cursor::new(folder, Stream::Clock),
+            events: Cursor::new(folder, LogKind::Events),
+            definitions: Cursor::new(folder, LogKind::Definitions),
+            clock: Cursor::new(folder, LogKind::Clock),
         }
     }
 
@@ -84,7 +84,7 @@ impl Cursors {
         folder: &Path,
         damages: &mut Damages,
     ) -> Result<Capture, Error> {
-        let generations = || files::log_numbers(folder, Stream::Events);
+        let generations = || files::log_numbers(folder, LogKind::Events);
         let mut looks = 0;
         loop {
             let newest = generations()?.last().copied().unwrap_or(0);
@@ -125,7 +125,7 @@ fn read_other_lanes_again(
     damages: &mut Damages,
 ) -> Result<(), Error> {
     let folder = local::mappings(folder);
-    for lane in lanes.iter_mut().filter(|lane| lane.stream != Stream::Events) {
+    for lane in lanes.iter_mut().filter(|lane| lane.stream != LogKind::Events) {
         if let Some(again) = LaneFile::read_all(&folder, &[lane.number], damages)?.pop() {
             *lane = again;
         }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use rocscope_core::Stream;
+use rocscope_core::LogKind;
 use rustc_hash::FxHashMap;
 
 use crate::block::{HEADER_BYTES, Header};
@@ -20,7 +20,7 @@ use crate::{Error, files};
 
 pub(crate) struct Cursor {
     folder: PathBuf,
-    pub(crate) stream: Stream,
+    pub(crate) stream: LogKind,
     /// The number of the last log that was looked at, and where its next block will be.
     pub(crate) end: Option<(u32, u64)>,
     /// The inode of that log.
@@ -61,7 +61,7 @@ enum Source {
 }
 
 impl Cursor {
-    pub(crate) fn new(folder: &Path, stream: Stream) -> Self {
+    pub(crate) fn new(folder: &Path, stream: LogKind) -> Self {
         Self {
             folder: folder.to_owned(),
             stream,
@@ -154,7 +154,7 @@ impl Cursor {
         let Some((oldest, _, earlier)) = logs.first() else { return };
         self.oldest = *oldest;
         self.gone = *earlier;
-        if self.stream == Stream::Definitions {
+        if self.stream == LogKind::Definitions {
             let most = |domain: usize| logs.iter().map(|(.., gone)| gone[domain]).max();
             self.gone = std::array::from_fn(|domain| most(domain).unwrap_or(0));
         }

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use rocscope_core::Stream;
+use rocscope_core::LogKind;
 use rocscope_core::buffer::ring::SEGMENTS;
 
 use crate::{Error, at};
@@ -18,7 +18,7 @@ const MAGIC: u64 = u64::from_le_bytes(*b"rocscope");
 pub(crate) const PREAMBLE_WORDS: usize = 3;
 /// A version beyond this is damage, and not the work of a later release.
 const LAST_VERSION: u64 = 255;
-pub(crate) const STREAMS: [Stream; 3] = [Stream::Events, Stream::Definitions, Stream::Clock];
+pub(crate) const STREAMS: [LogKind; 3] = [LogKind::Events, LogKind::Definitions, LogKind::Clock];
 
 /// No lane's part is larger, so no length in a file can make a reader allocate more.
 pub(crate) const MAX_PART_WORDS: u64 = 1 << 19;
@@ -26,11 +26,11 @@ pub(crate) const MAX_SEGMENT_WORDS: u64 = MAX_PART_WORDS / SEGMENTS;
 // A block counts its records in 16 bits.
 const _: () = assert!(MAX_SEGMENT_WORDS / 4 <= u16::MAX as u64);
 
-pub(crate) fn stream_number(stream: Stream) -> usize {
+pub(crate) fn stream_number(stream: LogKind) -> usize {
     match stream {
-        Stream::Events => 0,
-        Stream::Definitions => 1,
-        Stream::Clock => 2,
+        LogKind::Events => 0,
+        LogKind::Definitions => 1,
+        LogKind::Clock => 2,
     }
 }
 
@@ -57,13 +57,13 @@ impl Mark {
     }
 }
 
-pub(crate) fn preamble(stream: Stream, mark: Mark) -> [u64; PREAMBLE_WORDS] {
+pub(crate) fn preamble(stream: LogKind, mark: Mark) -> [u64; PREAMBLE_WORDS] {
     [MAGIC, FORMAT_VERSION, u64::from(mark.0) << 32 | stream_number(stream) as u64]
 }
 
 /// The stream of the file that begins with these words, or `None` if it is not ours or is not yet
 /// written.
-pub(crate) fn check_preamble(path: &Path, words: &[u64]) -> Result<Option<Stream>, Error> {
+pub(crate) fn check_preamble(path: &Path, words: &[u64]) -> Result<Option<LogKind>, Error> {
     match *words {
         [MAGIC, found, ..] if (FORMAT_VERSION + 1..=LAST_VERSION).contains(&found) => {
             Err(Error::TooNew { path: path.to_owned(), found })
@@ -81,11 +81,11 @@ pub(crate) fn lane_path(folder: &Path, number: u32) -> PathBuf {
     folder.join(format!("lane-{number}"))
 }
 
-pub(crate) fn log_path(folder: &Path, stream: Stream, number: u32) -> PathBuf {
+pub(crate) fn log_path(folder: &Path, stream: LogKind, number: u32) -> PathBuf {
     folder.join(format!("{}{number}", log_prefix(stream)))
 }
 
-fn log_prefix(stream: Stream) -> &'static str {
+fn log_prefix(stream: LogKind) -> &'static str {
     ["events-", "definitions-", "clock-"][stream_number(stream)]
 }
 
@@ -102,7 +102,7 @@ pub(crate) fn lane_numbers(folder: &Path) -> Result<Vec<u32>, Error> {
 }
 
 /// The numbers of a stream's logs, in order.
-pub(crate) fn log_numbers(folder: &Path, stream: Stream) -> Result<Vec<u32>, Error> {
+pub(crate) fn log_numbers(folder: &Path, stream: LogKind) -> Result<Vec<u32>, Error> {
     numbers(folder, log_prefix(stream))
 }
 

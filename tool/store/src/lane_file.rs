@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rocscope_core::Stream;
+use rocscope_core::LogKind;
 use rocscope_core::buffer::lane::{self, LANE_HEADER_WORDS, View, ring_records};
 use rocscope_core::buffer::ring::{self, Ring, SEGMENTS};
 
@@ -18,7 +18,7 @@ const MAX_PIECES: usize = 32;
 /// A lane's file, as it was at one moment.
 pub(crate) struct LaneFile {
     pub(crate) number: u32,
-    pub(crate) stream: Stream,
+    pub(crate) stream: LogKind,
     /// Its header, and its open ranges if it has any.
     pub(crate) words: Vec<u64>,
     path: PathBuf,

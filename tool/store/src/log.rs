@@ -16,7 +16,7 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use rocscope_core::Stream;
+use rocscope_core::LogKind;
 use rocscope_plugin::abi::MAX_DOMAINS;
 
 use crate::block::{HEADER_BYTES, Header, MAGIC};
@@ -41,7 +41,7 @@ pub(crate) struct LogWriter {
 impl LogWriter {
     pub(crate) fn new(
         folder: &Path,
-        stream: Stream,
+        stream: LogKind,
         mark: Mark,
         number: u32,
         gone: &Counts,

@@ -183,13 +183,13 @@ fn sorted(words: &[u64]) -> (Vec<u64>, u64) {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
-    use rocscope_core::clock::{Converter, Line};
+    use rocscope_core::clock::{Converter, Interpolation};
     use rocscope_plugin::{HipOp, OwnedRecord};
 
     use super::*;
 
     fn no_clock() -> impl ToNanoseconds {
-        Converter::new(|_| Line::default())
+        Converter::new(|_| Interpolation::default())
     }
 
     #[test]

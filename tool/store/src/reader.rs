@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use rocscope_core::Stream;
+use rocscope_core::LogKind;
 use rocscope_core::buffer::board;
-use rocscope_core::buffer::ledger::{Found, State};
+use rocscope_core::buffer::ledger::{FoundCounts, Snapshot};
 use rocscope_core::catalog::{KeySet, key_of};
-use rocscope_core::clock::{Converter, Knot, Timeline, ToNanoseconds};
+use rocscope_core::clock::{Calibration, Converter, SyncPoint, ToNanoseconds};
 use rocscope_plugin::abi::Tally;
 use rocscope_plugin::{CodeObjectOp, Domain, Reason, Record, RecordIter};
 
@@ -69,9 +69,9 @@ pub struct Reader {
     /// The kernels whose definitions have been handed over, under the flight recorder.
     kernels: KeySet,
     is_flight_recorder: bool,
-    pub(crate) timeline: Timeline,
-    pub(crate) state: State,
-    pub(crate) found: Found,
+    pub(crate) timeline: Calibration,
+    pub(crate) state: Snapshot,
+    pub(crate) found: FoundCounts,
     pub(crate) damages: Damages,
     is_alive: bool,
     is_complete: bool,
@@ -92,9 +92,9 @@ impl Reader {
             cursors: Cursors::new(folder),
             kernels: KeySet::default(),
             is_flight_recorder: false,
-            timeline: Timeline::default(),
-            state: State::default(),
-            found: Found::default(),
+            timeline: Calibration::default(),
+            state: Snapshot::default(),
+            found: FoundCounts::default(),
             damages: Damages::default(),
             is_alive: true,
             is_complete: false,
@@ -126,7 +126,7 @@ impl Reader {
     /// As [`read_part`](Self::read_part), for a caller that shows progress or keeps events.
     pub fn read_steps(&mut self, cut: &Cut, take: &mut dyn FnMut(Step<'_>)) -> Result<(), Error> {
         let Look { pieces, .. } = self.look(&mut |words| take(Step::Definitions(words)))?;
-        let mut clock = Converter::new(|tick| self.timeline.line(tick));
+        let mut clock = Converter::new(|tick| self.timeline.interpolation(tick));
         let mut wanted: Vec<(u64, Piece)> = Vec::new();
         for piece in pieces {
             let times = piece.summary().times(&mut clock);
@@ -164,8 +164,8 @@ impl Reader {
 
     /// The size of the logs of its events.
     pub fn log_bytes(&self) -> Result<u64, Error> {
-        let size = |number| files::log_path(&self.folder, Stream::Events, number).metadata().ok();
-        let numbers = files::log_numbers(&self.folder, Stream::Events)?;
+        let size = |number| files::log_path(&self.folder, LogKind::Events, number).metadata().ok();
+        let numbers = files::log_numbers(&self.folder, LogKind::Events)?;
         Ok(numbers.into_iter().filter_map(size).map(|metadata| metadata.len()).sum())
     }
 
@@ -192,7 +192,7 @@ impl Reader {
 
     /// The records of what was open or in flight at the last read, end to end.
     pub fn unfinished(&self) -> Vec<u64> {
-        self.state.unfinished(&mut Converter::new(|tick| self.timeline.line(tick)))
+        self.state.unfinished(&mut Converter::new(|tick| self.timeline.interpolation(tick)))
     }
 
     /// What has been found wrong with the files so far.
@@ -218,10 +218,10 @@ impl Reader {
             since.saturating_add(self.cursors.definitions.gone[domain])
         });
 
-        self.read_clock(board.first_knot(), clock)?;
+        self.read_clock(board.first_sync_point(), clock)?;
         self.hand_over_definitions(definitions, take)?;
         let states = lanes.iter().map(|lane| lane.words.clone()).collect();
-        self.state = State { board: board.words.clone(), lanes: states };
+        self.state = Snapshot { board: board.words.clone(), lanes: states };
         // A live process may be between two looks.
         if !self.is_alive {
             self.note_lacking_mappings(&board, &lanes)?;
@@ -246,7 +246,7 @@ impl Reader {
         self.is_flight_recorder = board.word(IS_FLIGHT_RECORDER) != 0;
     }
 
-    fn read_clock(&mut self, first: Knot, pieces: Vec<Piece>) -> Result<(), Error> {
+    fn read_clock(&mut self, first: SyncPoint, pieces: Vec<Piece>) -> Result<(), Error> {
         // The flight recorder has deleted the first knots, and a range may have begun among them.
         if self.cursors.clock.oldest > 0 {
             self.timeline.push(first);
@@ -254,7 +254,7 @@ impl Reader {
         for piece in pieces {
             let words = piece.read(&mut Counts::default(), &mut self.damages)?;
             for knot in RecordIter::new(&words) {
-                self.timeline.push(Knot { tick: knot.start_ns(), ns: knot.end_ns() });
+                self.timeline.push(SyncPoint { tick: knot.start_ns(), ns: knot.end_ns() });
             }
         }
         Ok(())
@@ -291,7 +291,7 @@ impl Reader {
         // A process makes its board before any other file. It may have made both since the look.
         if board.words.is_empty() {
             let has_others = !files::lane_numbers(&board.folder)?.is_empty()
-                || !files::log_numbers(&self.folder, Stream::Definitions)?.is_empty();
+                || !files::log_numbers(&self.folder, LogKind::Definitions)?.is_empty();
             if has_others && board_file::read_words(&board.folder, &mut self.damages)?.is_empty() {
                 let path = files::board_path(&board.folder);
                 self.damages.add(&path, harm(&path));

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rocscope_core::Stream;
+use rocscope_core::LogKind;
 
 use crate::files::{self, Mark, PREAMBLE_WORDS};
 use crate::members::{self, Oddity};
@@ -53,8 +53,8 @@ impl Run {
         let folder = run_folder(trace_folder, id)?;
 
         let now = rocscope_core::clock::unix_ns();
-        let words =
-            [files::preamble(Stream::Events, Mark::new(id.as_bytes())).as_slice(), &[now]].concat();
+        let words = [files::preamble(LogKind::Events, Mark::new(id.as_bytes())).as_slice(), &[now]]
+            .concat();
         let begin = || {
             std::fs::create_dir_all(&folder)?;
             let file = File::options()

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rocscope_core::buffer::board::{self, Board};
 use rocscope_core::buffer::lane::{self, Lane, TAIL, ring_records};
 use rocscope_core::buffer::ring::{Consumer, Memory, SEGMENTS};
-use rocscope_core::{Stream, Tracer};
+use rocscope_core::{LogKind, Tracer};
 use rocscope_plugin::Reason;
 
 use crate::block;
@@ -18,7 +18,7 @@ use crate::summary::Counts;
 
 /// The streams whose oldest logs the flight recorder deletes. Readers rely on this order: while a
 /// log of events is there, so is the clock's.
-const PASSING: [Stream; 2] = [Stream::Events, Stream::Clock];
+const PASSING: [LogKind; 2] = [LogKind::Events, LogKind::Clock];
 /// Definitions are thinned at least once in this many generations, as those take their needs with them.
 const GENERATIONS_BETWEEN_THINNINGS: u32 = 8;
 /// So many words of definitions may wait in their lane, where a full disk cannot lose them.
@@ -27,7 +27,7 @@ const WAITING_DEFINITION_WORDS: u64 = 32 * 1024;
 /// The reading end of a lane.
 pub(crate) struct Source {
     pub(crate) number: u32,
-    pub(crate) stream: Stream,
+    pub(crate) stream: LogKind,
     pub(crate) consumer: Consumer<Lane>,
     /// Its header and open ranges as they were last saved.
     pub(crate) saved: Vec<u64>,
@@ -37,7 +37,7 @@ impl Source {
     /// The position up to which it is time to seal.
     fn due(&self) -> u64 {
         let (tail, closed) = (self.consumer.tail(), self.consumer.closed_head());
-        if self.stream != Stream::Definitions {
+        if self.stream != LogKind::Definitions {
             return closed;
         }
         let capacity = self.consumer.memory().ring_at(closed).capacity;
@@ -136,7 +136,7 @@ impl<'a> Sealer<'a> {
             }
         };
         // Events are looked at first and sealed last, so that what they refer to is there before them.
-        self.sources.sort_by_key(|source| source.stream != Stream::Events);
+        self.sources.sort_by_key(|source| source.stream != LogKind::Events);
         let state = |source: &Source| lane::emptied(source.consumer.memory().snapshot());
         let states: Vec<Vec<u64>> = self.sources.iter().map(state).collect();
         for (source, words) in self.sources.iter_mut().zip(states).rev() {
@@ -169,12 +169,12 @@ impl<'a> Sealer<'a> {
     }
 
     fn thin_definitions(&mut self) {
-        let lane = self.sources.iter().find(|source| source.stream == Stream::Definitions);
+        let lane = self.sources.iter().find(|source| source.stream == LogKind::Definitions);
         let position = lane.map_or(0, |source| source.consumer.head());
-        let now = Moment { position, census: self.tracer.census() };
+        let now = Moment { position, census: self.tracer.live_keys() };
         // The board goes before the lanes, since work leaves it only when its record is in one.
         let board = self.logs.board.snapshot();
-        let unfinished = board::notices(&board).map(|(record, _)| record);
+        let unfinished = board::in_flight_work(&board).map(|(record, _)| record);
         self.logs.references.note(self.logs.generation, unfinished);
         self.seal_all();
 
@@ -201,15 +201,15 @@ impl Logs<'_> {
         let mut buffer = std::mem::take(&mut self.buffer);
         source.consumer.consume(end, |positions, words| {
             let (block, summary) = block::seal(source.number, positions, words, &mut buffer);
-            if source.stream == Stream::Clock {
+            if source.stream == LogKind::Clock {
                 block.clone_into(&mut self.last_knots);
             }
-            if source.stream == Stream::Events && self.allowance.is_limited() {
+            if source.stream == LogKind::Events && self.allowance.is_limited() {
                 self.references.note(self.generation, ring_records(words));
             }
             match (self.append(source.stream, block), source.stream) {
-                (Ok(()), Stream::Events) => summary.add_to(&mut self.written),
-                (Ok(()), _) | (Err(_), Stream::Clock) => {}
+                (Ok(()), LogKind::Events) => summary.add_to(&mut self.written),
+                (Ok(()), _) | (Err(_), LogKind::Clock) => {}
                 (Err(_), _) => {
                     let mut lost = Counts::default();
                     summary.add_to(&mut lost);
@@ -222,14 +222,14 @@ impl Logs<'_> {
         self.buffer = buffer;
     }
 
-    fn append(&mut self, stream: Stream, block: &[u8]) -> io::Result<()> {
+    fn append(&mut self, stream: LogKind, block: &[u8]) -> io::Result<()> {
         let writer = &mut self.writers[stream_number(stream)];
         let bytes =
             block.len() as u64 + if writer.length == 0 { HEAD_BYTES + FILE_OVERHEAD } else { 0 };
         self.allowance.spend(bytes, || writer.append(block))?;
         match stream {
-            Stream::Events | Stream::Clock => self.claimed += bytes,
-            Stream::Definitions => self.definitions_claimed += bytes,
+            LogKind::Events | LogKind::Clock => self.claimed += bytes,
+            LogKind::Definitions => self.definitions_claimed += bytes,
         }
         Ok(())
     }
@@ -244,8 +244,8 @@ impl Logs<'_> {
         let claimed = std::mem::take(&mut self.claimed);
         // Their heads tell a reader what has gone, so they are made before any more can go. One that
         // cannot be made now is made with its first block.
-        drop(self.append(Stream::Events, &[]));
-        drop(self.append(Stream::Clock, &self.last_knots.clone()));
+        drop(self.append(LogKind::Events, &[]));
+        drop(self.append(LogKind::Clock, &self.last_knots.clone()));
         self.allowance.close(closed, claimed);
         self.references.forget_before(self.allowance.oldest_generation());
     }
@@ -257,7 +257,7 @@ impl Logs<'_> {
         }
         let closed = (self.definitions_number, std::mem::take(&mut self.definitions_claimed));
         self.definitions_number += 1;
-        let (stream, number) = (Stream::Definitions, self.definitions_number);
+        let (stream, number) = (LogKind::Definitions, self.definitions_number);
         self.writers[stream_number(stream)] =
             LogWriter::new(self.folder, stream, self.mark, number, &Counts::default());
         Some(closed)

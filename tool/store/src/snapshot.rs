@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use rocscope_core::Stream;
+use rocscope_core::LogKind;
 
 use crate::board_file::{BEAT_NS, KIND, LANES_MADE, Life, SNAPSHOT};
 use crate::capture::{Capture, Cursors, Mappings};
@@ -61,8 +61,8 @@ fn copy_process(folder: &Path, into: &Path, damages: &mut Damages) -> Result<(),
             // What ended after its lane was looked at shows there as open, or not at all.
             let lane = lanes.binary_search_by_key(&piece.lane, |lane| lane.number);
             let head = match cursor.stream {
-                Stream::Events => lane.map_or(0, |index| lanes[index].head()),
-                Stream::Definitions | Stream::Clock => u64::MAX,
+                LogKind::Events => lane.map_or(0, |index| lanes[index].head()),
+                LogKind::Definitions | LogKind::Clock => u64::MAX,
             };
             let (lane, positions) =
                 (piece.lane, piece.positions.start..piece.positions.end.min(head));

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use rocscope_core::Stream;
+use rocscope_core::LogKind;
 use rocscope_core::buffer::board::{self, Backlog};
 use rocscope_core::buffer::lane;
 use rocscope_core::clock::Converter;
@@ -77,10 +77,10 @@ impl Reader {
     /// Hands over the definitions, and gives where the process stands. It passes over the events.
     pub fn standing(&mut self, mut definitions: impl FnMut(&[u64])) -> Result<Standing, Error> {
         let Look { board, lanes, pieces } = self.look(&mut definitions)?;
-        let mut clock = Converter::new(|tick| self.timeline.line(tick));
+        let mut clock = Converter::new(|tick| self.timeline.interpolation(tick));
         let (mut threads, mut now_ns) = (BTreeMap::<u32, ThreadStanding>::new(), board.now_ns());
 
-        let owners = lanes.iter().filter(|lane| lane.stream == Stream::Events);
+        let owners = lanes.iter().filter(|lane| lane.stream == LogKind::Events);
         let mut searches: BTreeMap<u32, Search> =
             owners.map(|lane| (lane.number, Search::new(lane.words[lane::OWNER] as u32))).collect();
         for piece in pieces.into_iter().rev() {
@@ -101,7 +101,7 @@ impl Reader {
         let mut work = Vec::new();
         let open = lanes.iter().flat_map(|lane| lane::open_records(&lane.words));
         let open = open.map(|record| (record, Backlog::default()));
-        for (record, backlog) in open.chain(board::notices(&board.words)) {
+        for (record, backlog) in open.chain(board::in_flight_work(&board.words)) {
             let mut words = record.words().to_vec();
             words[2] = 0;
             convert(&mut words, &mut clock);

@@ -29,7 +29,7 @@ pub(crate) struct Watcher {
 impl Watcher {
     /// What has to be done before the first event.
     pub(crate) fn begin(&self) {
-        let first = self.tracer.clock.first_knot();
+        let first = self.tracer.clock().first_sync_point();
         self.board[FIRST_TICK].store(first.tick, Relaxed);
         self.board[FIRST_NS].store(first.ns, Relaxed);
         self.beat();
@@ -44,7 +44,7 @@ impl Watcher {
                 next.saturating_duration_since(Instant::now()),
             );
             if Instant::now() >= next {
-                self.tracer.clock.sample();
+                self.tracer.clock().sample();
                 self.beat();
                 self.writer.wake_if_reminded();
                 period = (4 * period).min(PERIOD);

@@ -15,7 +15,7 @@ use rocscope_core::buffer::ring::Consumer;
 use rocscope_core::clock::unix_ns;
 use rocscope_core::os::{self, lock};
 use rocscope_core::settings::{Settings, Switches};
-use rocscope_core::{Sink, Stream, Tracer};
+use rocscope_core::{LogKind, Sink, Tracer};
 
 use crate::board_file::{IS_FLIGHT_RECORDER, LANES_MADE, RUN_MARK};
 use crate::files::Mark;
@@ -77,7 +77,7 @@ impl Writer {
         let mark = Mark::new(format!("{} {}", folder.display(), unix_ns()).as_bytes());
         board_words[RUN_MARK].store(crate::run::mark_of(run_folder).0.into(), Relaxed);
         board_words[IS_FLIGHT_RECORDER].store(allowance.is_limited().into(), Relaxed);
-        write_preamble(board_words, Stream::Events, mark);
+        write_preamble(board_words, LogKind::Events, mark);
         Ok(Self {
             run_folder: run_folder.to_owned(),
             folder,
@@ -148,7 +148,7 @@ impl Backing for LaneBacking {
 }
 
 /// The magic goes last, so that a reader takes the file only when its header is whole.
-fn write_preamble(words: &[AtomicU64], stream: Stream, mark: Mark) {
+fn write_preamble(words: &[AtomicU64], stream: LogKind, mark: Mark) {
     words
         .iter()
         .zip(files::preamble(stream, mark))
@@ -186,7 +186,7 @@ impl Drain for Writer {
 
 // SAFETY: each lane is a new file, which is its backing, and sealing only reads its rings.
 unsafe impl Sink for Writer {
-    fn lane(&self, stream: Stream, layout: Layout) -> io::Result<(Lane, Box<dyn Backing>)> {
+    fn lane(&self, stream: LogKind, layout: Layout) -> io::Result<(Lane, Box<dyn Backing>)> {
         let number = self.next_lane.fetch_add(1, Relaxed);
         let path = files::lane_path(self.local.as_ref().unwrap_or(&self.folder), number);
         let (memory, file) =

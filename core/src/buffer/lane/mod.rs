@@ -302,7 +302,7 @@ impl Memory for Lane {
     /// The consumer's core has read these lines, and a store would wait to get them back.
     #[inline(always)]
     fn prepare_ahead_of(&self, index: u64) {
-        os::prepare_to_write(self.ring.wrapping_add(index as usize + WORDS_AHEAD));
+        os::prefetch_for_write(self.ring.wrapping_add(index as usize + WORDS_AHEAD));
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-//! Copying what a thread has open, while that thread goes on and takes no notice.
+//! Copying what a thread has open, while that thread goes on and takes no slot.
 //!
 //! The open calls and the open ranges are two stacks, whose depths are in the published word. As
 //! soon as an entry is closed the thread may write another over it, so a plain copy can hold half of

@@ -66,7 +66,7 @@ fn begin(copy: usize, kernels: Kernels) -> Option<Vec<Key>> {
 
 fn capture() -> Option<Origin> {
     let origin = Origin::capture_launch(&OPERATIONS)?;
-    let renames = Tracer::started()?.settings.switches.contains(Switches::RENAME_KERNELS);
+    let renames = Tracer::started()?.settings().switches.contains(Switches::RENAME_KERNELS);
     Some(if renames { origin.named_after_range() } else { origin })
 }
 

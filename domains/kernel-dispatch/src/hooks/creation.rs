@@ -44,7 +44,7 @@ impl Drop for Creating {
 fn method(runtime: &Runtime, kind: hsa_queue_type32_t) -> Method {
     // The runtime cannot intercept a cooperative queue, which is shared. And an intercept queue's
     // doorbell has no memory for HIP to write to.
-    let intercepts = runtime.tracer.settings.switches.contains(Switches::INTERCEPT_QUEUES)
+    let intercepts = runtime.tracer.settings().switches.contains(Switches::INTERCEPT_QUEUES)
         && kind != HSA_QUEUE_TYPE_COOPERATIVE
         && !queues::hip_rings_in_raw_memory();
     if intercepts { Method::Intercepted } else { Method::HeldIndex }
@@ -78,7 +78,7 @@ unsafe fn known_descriptors(
 /// cross the bus. HIP reads the flag back, and then writes packets as it does on any host ring.
 fn prefer_host_ring(runtime: &Runtime, descriptor: &mut hsa_amd_queue_create_desc_t) -> Request {
     let request = Request { flags: descriptor.flags, queue: descriptor.queue };
-    let is_left_alone = runtime.tracer.settings.switches.contains(Switches::KEEP_DEVICE_RINGS)
+    let is_left_alone = runtime.tracer.settings().switches.contains(Switches::KEEP_DEVICE_RINGS)
         || u32::from(descriptor.engine_type) != HSA_AMD_QUEUE_ENGINE_COMPUTE
         || queues::hip_rings_in_raw_memory();
     if !is_left_alone && descriptor.flags & RING_IN_DEVICE_MEMORY != 0 {

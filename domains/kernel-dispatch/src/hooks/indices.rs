@@ -49,7 +49,7 @@ fn move_write_index(
     let Some((runtime, queue)) = traced(handle) else { return real() };
     let moved = guarded(|| {
         let mut origin = Origin::capture_launch(&[COMPLETE, ENQUEUE, COPY]);
-        if runtime.tracer.settings.switches.contains(Switches::RENAME_KERNELS) {
+        if runtime.tracer.settings().switches.contains(Switches::RENAME_KERNELS) {
             origin = origin.map(Origin::named_after_range);
         }
         let mut launching = queue.lock();

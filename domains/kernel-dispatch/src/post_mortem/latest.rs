@@ -6,7 +6,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocscope_core::buffer::board::{Backlog, Notice, Role};
+use rocscope_core::buffer::board::{Backlog, InFlightSlot, Role};
 use rocscope_hsa_hooks::{ProcessLocal, Runtime};
 use rocscope_plugin::QueueInfo;
 use rustc_hash::FxHashMap;
@@ -27,7 +27,7 @@ struct Shown {
     kernel_id: u64,
     /// The index of the launch's packet.
     index: u64,
-    notice: Notice,
+    notice: InFlightSlot,
 }
 
 pub(crate) struct LatestLaunches {
@@ -35,7 +35,7 @@ pub(crate) struct LatestLaunches {
     shown: Vec<Shown>,
     /// Where each kernel is in `shown`, by its id.
     places: FxHashMap<u64, usize>,
-    spare: Vec<Notice>,
+    spare: Vec<InFlightSlot>,
     /// Counts the launches that have had to take another kernel's notice.
     evictions: usize,
 }
@@ -62,7 +62,7 @@ impl LatestLaunches {
             role: Role::LATEST,
             ..Backlog::default()
         };
-        kernel.origin.launcher().show_again(
+        kernel.origin.launch_site().show_again(
             &mut shown.notice,
             COMPLETE,
             &kernel.dispatch(queue),
@@ -102,13 +102,13 @@ impl LatestLaunches {
         Some(place)
     }
 
-    fn new_notice(&self) -> Option<Notice> {
+    fn new_notice(&self) -> Option<InFlightSlot> {
         let in_use = IN_USE.of(self.runtime);
         let is_shared = self.notices() > 0;
         if is_shared && in_use.load(Relaxed) >= SHARED_NOTICES {
             return None;
         }
-        let notice = self.runtime.tracer.notice()?;
+        let notice = self.runtime.tracer.in_flight_slot()?;
         in_use.fetch_add(is_shared.into(), Relaxed);
         Some(notice)
     }

@@ -1,8 +1,8 @@
 //! What a queue shows to a post-mortem: its oldest unfinished kernel, and the barrier before that if
 //! one is holding the queue up.
 
-use rocscope_core::Launcher;
-use rocscope_core::buffer::board::{Backlog, Notice, Role};
+use rocscope_core::LaunchSite;
+use rocscope_core::buffer::board::{Backlog, InFlightSlot, Role};
 use rocscope_hsa_hooks::Runtime;
 use rocscope_plugin::{Dispatch, QueueInfo};
 
@@ -11,8 +11,8 @@ use crate::in_flight::{InFlight, Task};
 
 #[derive(Default)]
 pub(crate) struct Oldest {
-    kernel: Option<Notice>,
-    barrier: Option<Notice>,
+    kernel: Option<InFlightSlot>,
+    barrier: Option<InFlightSlot>,
 }
 
 impl Oldest {
@@ -49,7 +49,7 @@ impl Oldest {
             let kernel = packet.kernel()?;
             let backlog =
                 Backlog { launch_number: kernel.launch_number, ..backlog(packet, kernels - 1) };
-            Some((packet.index, kernel.origin.launcher(), kernel.dispatch(queue), backlog))
+            Some((packet.index, kernel.origin.launch_site(), kernel.dispatch(queue), backlog))
         });
         show(runtime, &mut self.barrier, barrier);
         show(runtime, &mut self.kernel, kernel);
@@ -63,11 +63,11 @@ impl Oldest {
 
 fn show(
     runtime: &Runtime,
-    notice: &mut Option<Notice>,
-    packet: Option<(u64, Launcher, Dispatch, Backlog)>,
+    notice: &mut Option<InFlightSlot>,
+    packet: Option<(u64, LaunchSite, Dispatch, Backlog)>,
 ) {
     if notice.is_none() && packet.is_some() {
-        *notice = runtime.tracer.notice();
+        *notice = runtime.tracer.in_flight_slot();
     }
     match (notice, packet) {
         (Some(notice), Some((index, launcher, dispatch, backlog))) => {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use rocscope_core::os::prepare_to_write;
+use rocscope_core::os::prefetch_for_write;
 use rocscope_core::read_back;
 use rocscope_core::{GraphLaunch, Origin};
 use rocscope_hsa_hooks::Runtime;
@@ -200,7 +200,7 @@ impl Submission {
         }
         // For the next launch: the lock at its ring would wait for the stores to its packet.
         // SAFETY: the queue exists while it is held.
-        prepare_to_write(unsafe { packet::slot(self.hsa, index) });
+        prefetch_for_write(unsafe { packet::slot(self.hsa, index) });
         if index > self.reserved + 1 {
             self.note_batch(self.reserved..index);
         }

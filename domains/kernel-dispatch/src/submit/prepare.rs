@@ -1,8 +1,8 @@
 //! What is done to each packet before the GPU may see it: it is matched with its launch, and is lent a
 //! signal or has its own watched.
 
-use rocscope_core::os::prepare_to_write;
-use rocscope_core::{Launcher, NodeKind, Origin};
+use rocscope_core::os::prefetch_for_write;
+use rocscope_core::{LaunchSite, NodeKind, Origin};
 use rocscope_hsa_hooks::signals::{self, Work};
 use rocscope_plugin::{GraphNode, Reason};
 
@@ -68,7 +68,7 @@ impl Submission {
 
     #[inline(never)]
     fn prepare_other(&mut self, index: u64, packet: Packet, kind: Kind) {
-        let launcher = self.take_origin(index).map(|origin| origin.launcher());
+        let launcher = self.take_origin(index).map(|origin| origin.launch_site());
         match kind {
             Kind::Unknown => self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_PACKET, 1),
             _ => self.watch_own_signal(index, packet, launcher),
@@ -78,7 +78,7 @@ impl Submission {
     /// The signal of a barrier or an untraced kernel is watched too: it may be a traced kernel's as
     /// well, and it shows that the packets before it are done.
     #[inline(never)]
-    fn watch_own_signal(&mut self, index: u64, packet: Packet, barrier: Option<Launcher>) {
+    fn watch_own_signal(&mut self, index: u64, packet: Packet, barrier: Option<LaunchSite>) {
         if let Some(evidence) = own_signal(packet) {
             self.add_in_flight(index, packet, evidence, || {
                 barrier.map_or(Task::Untraced, Task::Barrier)
@@ -118,7 +118,7 @@ impl Submission {
         let next = self.in_flight.as_ptr().wrapping_add(self.in_flight.len() + 1).cast::<u8>();
         (0..size_of::<InFlight>())
             .step_by(64)
-            .for_each(|at| prepare_to_write(next.wrapping_add(at)));
+            .for_each(|at| prefetch_for_write(next.wrapping_add(at)));
     }
 
     /// The place in its graph of the kernel with this index, whose origin has not been taken yet.

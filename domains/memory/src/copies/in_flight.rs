@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use rocscope_core::Origin;
-use rocscope_core::buffer::board::{Backlog, Notice, Role};
+use rocscope_core::buffer::board::{Backlog, InFlightSlot, Role};
 use rocscope_core::clock::now_ns;
 use rocscope_core::os::lock;
 use rocscope_hsa_hooks::poller::{self, Polled, Unreported};
@@ -78,8 +78,8 @@ struct List {
     added: u64,
     timelines: BTreeMap<Route, Timeline>,
     /// For a post-mortem: the oldest request as of the last look, and the newest.
-    oldest: Option<Notice>,
-    newest: Option<Notice>,
+    oldest: Option<InFlightSlot>,
+    newest: Option<InFlightSlot>,
 }
 
 impl InFlight {
@@ -194,16 +194,16 @@ impl List {
 
 fn show(
     runtime: &Runtime,
-    notice: &mut Option<Notice>,
+    notice: &mut Option<InFlightSlot>,
     numbered: Option<&(u64, Request)>,
     backlog: Backlog,
 ) {
     if notice.is_none() && numbered.is_some() {
-        *notice = runtime.tracer.notice();
+        *notice = runtime.tracer.in_flight_slot();
     }
     match (notice, numbered) {
         (Some(notice), Some((number, request))) => {
-            request.origin.launcher().show(notice, *number, COPY, &request.entries[0], backlog);
+            request.origin.launch_site().show(notice, *number, COPY, &request.entries[0], backlog);
         }
         (Some(notice), None) => notice.clear(),
         (None, _) => {}

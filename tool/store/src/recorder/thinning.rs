@@ -8,8 +8,8 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
-use rocscope_core::catalog::{Census, key_of};
-use rocscope_core::{Stream, Tracer};
+use rocscope_core::catalog::{LiveKeys, key_of};
+use rocscope_core::{LogKind, Tracer};
 use rocscope_plugin::RecordIter;
 use rocscope_plugin::abi::MAX_DOMAINS;
 
@@ -29,7 +29,7 @@ const MOST_FIRST_BYTES: u64 = 2 << 20;
 pub(crate) struct Moment {
     /// The head of the definitions' lane, read before the census was taken.
     pub(crate) position: u64,
-    pub(crate) census: Census,
+    pub(crate) census: LiveKeys,
 }
 
 /// A log of definitions that is no longer appended to.
@@ -137,7 +137,7 @@ impl<'a> Thinner<'a> {
         let may_go = |it: Logged<'_>| !needs.is_needed(it) || drops_idle && needs.is_idle(it);
         // A kernel may have been launched since the census, so core has the last word.
         let stays = |it: Logged<'_>| {
-            !may_go(it) || needs.is_needed(it) && !tracer.give_up_kernel(key_of(it.record))
+            !may_go(it) || needs.is_needed(it) && !tracer.evict_kernel(key_of(it.record))
         };
         let mut replacement: Option<Replacement> = None;
         let mut rewrite_all = || {
@@ -173,7 +173,7 @@ impl<'a> Thinner<'a> {
 
     fn begin_replacement(&self, number: u32) -> Replacement {
         let mut log =
-            LogWriter::new(self.folder, Stream::Definitions, self.mark, number, &self.dropped);
+            LogWriter::new(self.folder, LogKind::Definitions, self.mark, number, &self.dropped);
         log.path.set_extension("new");
         Replacement { log, replaced: Vec::new(), claimed: 0, dropped: self.dropped }
     }
@@ -211,7 +211,7 @@ impl<'a> Thinner<'a> {
     /// Puts a replacement in the place of the logs that it was made of.
     fn commit(&mut self, replacement: &mut Option<Replacement>) -> io::Result<()> {
         let Some(new) = replacement else { return Ok(()) };
-        let path = |number| files::log_path(self.folder, Stream::Definitions, number);
+        let path = |number| files::log_path(self.folder, LogKind::Definitions, number);
         let number = new.replaced[0].number;
         // Even with no block it is written, for its head counts what has been dropped.
         new.append(self.allowance, &[])?;
@@ -239,7 +239,7 @@ impl<'a> Thinner<'a> {
     ) -> io::Result<()> {
         // What is damaged is lost already, and readers find it missing from the ledger.
         let damages = &mut Damages::default();
-        let path = files::log_path(self.folder, Stream::Definitions, number);
+        let path = files::log_path(self.folder, LogKind::Definitions, number);
         let log = OpenLog::open(path, damages).map_err(io::Error::other)?;
         let log = log.ok_or(io::ErrorKind::NotFound)?;
         let mut blocks = Vec::new();

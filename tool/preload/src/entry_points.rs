@@ -7,7 +7,7 @@
 //! | located as the library is initialised | HIP's | the distributions' |
 //! | a callback registered as the library is initialised | the old ROCTx library's calls | all |
 //!
-//! [`crate::arrivals`] takes the tables from there.
+//! [`crate::tables`] takes the tables from there.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::NonNull;
@@ -18,8 +18,8 @@ use rocscope_core::os::dl::{LoadedLibrary, next_symbol};
 use rocscope_core::{RuntimeTable, guarded, guarded_cold};
 use rocscope_hip_api::{COMPILER_TABLE, RUNTIME_TABLE};
 
-use crate::arrivals::{self, attach};
 use crate::install;
+use crate::tables::{self, attach};
 
 const REGISTER_LIBRARY: &str = "librocprofiler-register";
 const REGISTER_SYMBOL: &CStr = c"rocprofiler_register_library_api_table";
@@ -154,10 +154,10 @@ unsafe fn on_initialisation(caller: usize) {
         && !hip.mentions(REGISTER_SYMBOL)
     {
         // SAFETY: the linker initialises a library after those that it needs, and before any use.
-        unsafe { arrivals::on_hip_loaded(&hip) };
+        unsafe { tables::on_hip_loaded(&hip) };
     }
-    if let Some(hsa) = calling(arrivals::HSA_LIBRARY) {
-        arrivals::on_hsa_loaded(&hsa);
+    if let Some(hsa) = calling(tables::HSA_LIBRARY) {
+        tables::on_hsa_loaded(&hsa);
     }
     if let Some(roctx) = calling(rocscope_marker::OLD_LIBRARY) {
         rocscope_marker::find_functions_in(&roctx);
