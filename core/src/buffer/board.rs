@@ -7,9 +7,10 @@
 //! 4         how many slots have ever been in use
 //! 5         1 once the process has run its exit handlers
 //! 6         1 while the stored trace is paused
+//! 7         where the slots begin; format 1 has 0 here, and its slots at 1056
 //! 8..32     the sink's own
-//! 32..1056  the ledger's reasons: 64 counts for each domain
-//! 1056..    slots of 36 words: 32 for the record of some unfinished work, or 0 in the first, and
+//! 32..2080  the ledger's reasons: 64 counts for each domain
+//! 2080..    slots of 36 words: 32 for the record of some unfinished work, or 0 in the first, and
 //!           then its backlog
 //! ```
 
@@ -31,8 +32,13 @@ const SLOTS_USED: usize = 4;
 pub const HAS_EXITED: usize = 5;
 /// Index of the word that says that the stored trace is paused.
 pub const IS_PAUSED: usize = 6;
+const SLOTS_START: usize = 7;
 const REASONS: usize = 32;
-const FIRST_SLOT: usize = REASONS + MAX_DOMAINS * MAX_REASONS;
+/// The board has a row of reasons for this many domains.
+const REASON_ROWS: usize = 32;
+const _: () = assert!(MAX_DOMAINS <= REASON_ROWS);
+const FORMAT_1_FIRST_SLOT: usize = REASONS + 16 * MAX_REASONS;
+const FIRST_SLOT: usize = REASONS + REASON_ROWS * MAX_REASONS;
 /// The most words that a slot's record can have.
 pub(crate) const SLOT_RECORD_WORDS: usize = 32;
 const SLOT_WORDS: usize = SLOT_RECORD_WORDS + size_of::<Backlog>() / 8;
@@ -81,6 +87,7 @@ pub struct Board {
 impl Board {
     /// Makes a board of zeroed words.
     pub fn new(words: &'static [AtomicU64; BOARD_WORDS]) -> Self {
+        words[SLOTS_START].store(FIRST_SLOT as u64, Relaxed);
         Self { words, free_slots: Mutex::default() }
     }
 
@@ -194,10 +201,15 @@ impl Drop for InFlightSlot {
     }
 }
 
+/// Where the slots begin on a copy of a board.
+fn first_slot(board: &[u64]) -> usize {
+    if board.get(SLOTS_START) == Some(&0) { FORMAT_1_FIRST_SLOT } else { FIRST_SLOT }
+}
+
 /// How many words of a copy of a board are in use.
 pub fn used_words(board: &[u64]) -> usize {
     let slots = board.get(SLOTS_USED).map_or(0, |used| (*used).min(MAX_SLOTS as u64));
-    (FIRST_SLOT + slots as usize * SLOT_WORDS).min(board.len())
+    (first_slot(board) + slots as usize * SLOT_WORDS).min(board.len())
 }
 
 /// The unfinished work on a copy of a board, with each queue's in the order of its launching.
@@ -205,8 +217,10 @@ pub fn used_words(board: &[u64]) -> usize {
 /// Where no work was known to be unfinished at the last look, the first that has been launched since is
 /// given as the oldest.
 pub fn in_flight_work(board: &[u64]) -> impl Iterator<Item = (Record<'_>, Backlog)> {
-    let slots =
-        board.get(FIRST_SLOT..used_words(board)).unwrap_or_default().chunks_exact(SLOT_WORDS);
+    let slots = board
+        .get(first_slot(board)..used_words(board))
+        .unwrap_or_default()
+        .chunks_exact(SLOT_WORDS);
     let shown = slots.filter(|slot| slot[0] != 0).filter_map(|slot| {
         let (record, backlog) = slot.split_at(SLOT_RECORD_WORDS);
         Some((Record::parse(record)?, bytemuck::cast_slice::<u64, Backlog>(backlog)[0]))
@@ -246,12 +260,17 @@ fn place_of(work: Record<'_>) -> (Line, u64) {
 /// Whether a copy of a board is whole up to its last slot.
 pub fn is_whole(board: &[u64]) -> bool {
     let slots = board.get(SLOTS_USED).filter(|used| **used <= MAX_SLOTS as u64);
-    slots.is_some_and(|used| board.len() >= FIRST_SLOT + *used as usize * SLOT_WORDS)
+    slots.is_some_and(|used| board.len() >= first_slot(board) + *used as usize * SLOT_WORDS)
 }
 
 /// The counts of reasons on a copy of a board.
 pub fn reasons(board: &[u64]) -> impl Iterator<Item = Tally> {
-    let counts = board.iter().skip(REASONS).take(MAX_DOMAINS * MAX_REASONS).enumerate();
+    let counts = board
+        .iter()
+        .take(first_slot(board))
+        .skip(REASONS)
+        .take(MAX_DOMAINS * MAX_REASONS)
+        .enumerate();
     counts.filter(|(_, count)| **count > 0).map(|(index, count)| Tally {
         domain: (index / MAX_REASONS) as u8,
         counter: (index % MAX_REASONS) as u32,

@@ -101,7 +101,8 @@ impl Snapshot {
     }
 
     fn sum(&self, counts: usize, domain: u8) -> u64 {
-        let each = self.lanes.iter().filter_map(|words| words.get(counts + usize::from(domain)));
+        let each =
+            self.lanes.iter().filter_map(|words| words.get(lane::count_index(counts, domain)));
         each.fold(0, |sum, count| sum.wrapping_add(*count))
     }
 }

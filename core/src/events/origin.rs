@@ -78,14 +78,15 @@ impl LaunchSite {
 pub struct Origin {
     site: LaunchSite,
     /// A bit for each domain whose record of it is to be stored.
-    stored: u16,
+    stored: u32,
     range: u64,
     extras: OriginExtras,
 }
 
 #[inline]
-fn domain_bit(operation: Operation) -> u16 {
-    1 << (operation.domain_id() % 16)
+fn domain_bit(operation: Operation) -> u32 {
+    const { assert!(rocscope_plugin::abi::MAX_DOMAINS <= u32::BITS as usize) };
+    1 << (operation.domain_id() % 32)
 }
 
 impl Origin {
@@ -163,7 +164,7 @@ impl Origin {
     }
 
     #[inline(always)]
-    fn new(thread: &Thread, stored: u16, correlation: u64, extras: OriginExtras) -> Self {
+    fn new(thread: &Thread, stored: u32, correlation: u64, extras: OriginExtras) -> Self {
         // SAFETY: the closure only reads the lane.
         let call = unsafe { thread.writer_if_open() }
             .map_or(0, |writer| writer.lane().open_operation(writer.producer.tag(), correlation));

@@ -10,9 +10,10 @@
 //! 8         published: the head << 16 | open ranges << 6 | open calls
 //! 9, 10     0, or a later ring: its first position << 16 | its start / 512 << 5 | log2 of its size
 //! 16        the tail
-//! 32..48    by domain, events seen
-//! 48..64    by domain, events begun here less events ended here, of those that change threads
+//! 32..48    for domains 0 to 15, events seen
+//! 48..64    for those, events begun here less events ended here, of those that change threads
 //! 64..316   open calls, a record of four words each
+//! 320..352  the same two lists of counts for domains 16 to 31
 //! 512..     open ranges, as records end to end; then the first ring; then the later parts
 //! ```
 //!
@@ -49,9 +50,22 @@ pub const TAIL: usize = 16;
 /// Index of the first domain's count of events seen.
 pub const SEEN: usize = 32;
 /// Index of the first domain's count of events in flight.
-pub(crate) const IN_FLIGHT: usize = SEEN + MAX_DOMAINS;
+pub(crate) const IN_FLIGHT: usize = SEEN + DOMAINS_PER_BANK;
 /// Index of the first open call.
-pub const OPEN_CALLS: usize = IN_FLIGHT + MAX_DOMAINS;
+pub const OPEN_CALLS: usize = IN_FLIGHT + DOMAINS_PER_BANK;
+/// The counts come in two banks, because format 1 had only the first.
+const DOMAINS_PER_BANK: usize = 16;
+/// Where each bank of counts begins.
+const COUNT_BANKS: [usize; 2] = [SEEN, 320];
+const _: () = assert!(MAX_DOMAINS <= COUNT_BANKS.len() * DOMAINS_PER_BANK);
+
+/// The index of a domain's word among the counts of [`SEEN`] or [`IN_FLIGHT`].
+#[inline(always)]
+pub(crate) fn count_index(counts: usize, domain: u8) -> usize {
+    let domain = usize::from(domain) % MAX_DOMAINS;
+    COUNT_BANKS[domain / DOMAINS_PER_BANK] + counts - SEEN + domain % DOMAINS_PER_BANK
+}
+
 /// Words before the open ranges.
 pub const LANE_HEADER_WORDS: usize = 512;
 
@@ -124,7 +138,7 @@ impl Lane {
     /// Adds to one of a domain's counts. Only the lane's thread does, so it needs no atomic add.
     #[inline]
     pub(crate) fn count(&self, counts: usize, domain: u8, change: i64) {
-        let count = &self.header[counts + usize::from(domain) % MAX_DOMAINS];
+        let count = &self.header[count_index(counts, domain)];
         count.store(count.load(Relaxed).wrapping_add_signed(change), Relaxed);
     }
 

@@ -22,7 +22,8 @@ use rocscope_plugin::abi::HEADER_WORDS;
 use rocscope_plugin::{Record, RecordIter};
 
 use super::{
-    LANE_HEADER_WORDS, LATER_RANGES, MAX_OPEN_CALLS, ONE_RANGE, OPEN_CALLS, PUBLISHED, SEEN, layout,
+    COUNT_BANKS, LANE_HEADER_WORDS, LATER_RANGES, MAX_OPEN_CALLS, ONE_RANGE, OPEN_CALLS, PUBLISHED,
+    SEEN, layout,
 };
 use crate::buffer::ring;
 
@@ -54,12 +55,15 @@ pub(super) fn write_header(header: [u64; HEADER_WORDS], store: impl Fn(usize, u6
 /// A file that is shorter than a header comes back as it is.
 pub fn copy_state(lane: &impl View) -> io::Result<Vec<u64>> {
     // An event is counted only after it is published, so the counts have to be read first.
-    let counts = lane.read(SEEN, OPEN_CALLS - SEEN)?;
+    let banks = COUNT_BANKS.map(|start| lane.read(start, OPEN_CALLS - SEEN));
     let (published, open) = copy_open(lane)?;
     // A ring is in the header before the head moves into it, so the rest has to be read last.
     let mut words = lane.read(0, LANE_HEADER_WORDS)?;
     if words.len() == LANE_HEADER_WORDS {
-        words[SEEN..][..counts.len()].copy_from_slice(&counts);
+        for (start, counts) in COUNT_BANKS.into_iter().zip(banks) {
+            let counts = counts?;
+            words[start..][..counts.len()].copy_from_slice(&counts);
+        }
         words[PUBLISHED] = published;
         words[OPEN_CALLS..][..open.calls.len()].copy_from_slice(&open.calls);
         words.extend(open.ranges);
