@@ -15,7 +15,7 @@ use crate::plugins::context::Subscribers;
 use crate::tracer::interest::Interest;
 use crate::tracer::reentry;
 use crate::tracer::thread::Thread;
-use crate::{Scope, count_reentry, guard, guarded};
+use crate::{Origin, Scope, count_reentry, guard, guarded};
 
 /// What a call does when it is made inside another.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -163,6 +163,19 @@ impl ActiveCall {
                 audience.deliver(thread, &mark);
             }
         });
+    }
+
+    /// Begins a range that any thread may end, with the id and the subscribers of this call.
+    pub fn start_range(&mut self) -> Option<Origin> {
+        let thread = self.take_thread()?;
+        let subscribers = self.audience.take();
+        Some(Origin::start_range(
+            thread,
+            self.operation,
+            self.correlation,
+            self.is_stored,
+            subscribers,
+        ))
     }
 
     /// The thread of a brief call that is now to be recorded, if it is traced.

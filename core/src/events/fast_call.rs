@@ -99,7 +99,7 @@ impl<const IS_STORED: bool> FastCall<IS_STORED> {
         let is_outermost = nesting == Nesting::Outermost;
         if status != 0
             || !thread.tracer.is_current()
-            || is_outermost && thread.graphs.is_launching.get()
+            || is_outermost && thread.graphs.is_launching()
         {
             return false;
         }

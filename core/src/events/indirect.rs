@@ -2,14 +2,14 @@
 //!
 //! There are two such cases. One call may launch on several agents, with a stream for each. And a
 //! runtime may leave the launching to worker threads, which are inside no call. In both cases the
-//! [`Origin`] gets a flag in the high bits of its stream's id, and is
-//! [resolved](Origin::resolve) once its packet is known. Other work pays one test of those bits.
+//! [`Origin`](crate::Origin) gets a flag in the high bits of its stream's id, and is
+//! [resolved](crate::Origin::resolve) once its packet is known. Other work pays one test of those bits.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
+use crate::Tracer;
 use crate::os::lock;
-use crate::{Origin, Tracer};
 
 /// The call named a stream for each agent.
 pub(crate) const BY_AGENT: u64 = 1 << 63;
@@ -20,27 +20,6 @@ pub(crate) const FLAGS: u64 = BY_AGENT | BY_WORKER;
 /// A packet is nearly always resolved during its call. One that waits behind another thread's
 /// unfinished packet still finds its streams, unless this many such calls come in between.
 const KEPT_CALLS: usize = 256;
-
-/// What a domain knows of a runtime's worker threads.
-pub trait Workers: Sync {
-    /// The id of the stream that the calling thread works for, or 0. It runs no plugin code.
-    fn stream_of_calling_thread(&self) -> u64;
-
-    /// The origin of the next kernel of the program's on this stream, if that is certain.
-    fn take_launch(&self, stream_id: u64, agent_id: u32) -> Option<Origin>;
-}
-
-static WORKERS: OnceLock<&'static dyn Workers> = OnceLock::new();
-
-/// Says that this process's work is launched by worker threads.
-pub fn set_workers(workers: &'static dyn Workers) {
-    WORKERS.get_or_init(|| workers);
-}
-
-#[inline(always)]
-pub(crate) fn workers() -> Option<&'static dyn Workers> {
-    WORKERS.get().copied()
-}
 
 /// A call that launches on several agents.
 struct Call {

@@ -8,3 +8,4 @@ pub(crate) mod one_callback;
 pub(crate) mod origin;
 pub(crate) mod range;
 pub mod read_back;
+pub(crate) mod scope;

@@ -1,5 +1,6 @@
 //! Work that begins on one thread and may end on another: a kernel, or a range with an id.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_plugin::abi::{HEADER_WORDS, IN_TICKS, first_word};
@@ -14,7 +15,6 @@ use crate::plugins::context::Subscribers;
 use crate::tracer::interest::Interest;
 use crate::tracer::origin_extras::OriginExtras;
 use crate::tracer::thread::Thread;
-use crate::{ActiveCall, GraphLaunch};
 
 /// Who launched some work, and when. That is all that a post-mortem needs of an [`Origin`].
 #[derive(Clone, Copy)]
@@ -129,7 +129,7 @@ impl Origin {
     #[inline(never)]
     fn of_unwanted_launch() -> Option<Self> {
         let thread = Thread::existing().filter(|thread| !thread.is_hidden())?;
-        let is_counted = thread.graphs.is_launching.get() || indirect::workers().is_some();
+        let is_counted = thread.graphs.is_launching() || workers().is_some();
         is_counted
             .then(|| Self::new(thread, 0, thread.outermost_call.get(), OriginExtras::default()))
     }
@@ -148,7 +148,7 @@ impl Origin {
         if self.site.stream & BY_AGENT != 0 {
             self.site.stream = indirect::stream_on(self.site.correlation, agent_id);
         } else if is_programs
-            && let Some(workers) = indirect::workers()
+            && let Some(workers) = workers()
             && let Some(origin) = workers.take_launch(self.stream_id(), agent_id)
         {
             *self = origin;
@@ -171,7 +171,7 @@ impl Origin {
         let thread_id = thread.id.get();
         let mut stream = thread.stream.get();
         if thread.outermost_call.get() == 0
-            && let Some(workers) = indirect::workers()
+            && let Some(workers) = workers()
         {
             stream = workers.stream_of_calling_thread() | BY_WORKER;
         }
@@ -277,7 +277,21 @@ impl Origin {
         self.finish(operation, [self.time_ns(), end_ns], payload);
     }
 
-    /// Shows a range that [`ActiveCall::start_range`] began on the board as unfinished.
+    /// Begins a range that any thread may end.
+    pub(crate) fn start_range(
+        thread: &Thread,
+        operation: Operation,
+        correlation: u64,
+        is_stored: bool,
+        subscribers: Option<Subscribers>,
+    ) -> Self {
+        let stored = if is_stored { domain_bit(operation) } else { 0 };
+        let origin = Self::new(thread, stored, correlation, OriginExtras::of(subscribers));
+        origin.begin(operation);
+        origin
+    }
+
+    /// Shows such a range on the board as unfinished.
     pub fn show_range(&self, slot: &mut InFlightSlot, operation: Operation, text: &[u8]) {
         let draft = RecordBuilder {
             text: Some(text),
@@ -323,53 +337,23 @@ fn note_no_origin(thread: &Thread, operation: Operation) {
     }
 }
 
-impl ActiveCall {
-    /// Begins a range that any thread may end, with the id and the audience of this brief call.
-    pub fn start_range(&mut self) -> Option<Origin> {
-        let thread = self.take_thread()?;
-        let stored = if self.is_stored { domain_bit(self.operation) } else { 0 };
-        let extras = OriginExtras::of(self.audience.take());
-        let origin = Origin::new(thread, stored, self.correlation, extras);
-        origin.begin(self.operation);
-        Some(origin)
-    }
+/// What a domain knows of a runtime's worker threads.
+pub trait Workers: Sync {
+    /// The id of the stream that the calling thread works for, or 0. It runs no plugin code.
+    fn stream_of_calling_thread(&self) -> u64;
+
+    /// The origin of the next kernel of the program's on this stream, if that is certain.
+    fn take_launch(&self, stream_id: u64, agent_id: u32) -> Option<Origin>;
 }
 
-/// What an [outermost](crate::Nesting::Outermost) call says of the work that is launched during it.
-#[derive(Clone, Copy)]
-pub struct Scope(&'static Thread);
+static WORKERS: OnceLock<&'static dyn Workers> = OnceLock::new();
 
-impl Scope {
-    #[inline]
-    pub(crate) fn of(thread: &'static Thread, operation: Operation) -> Option<Self> {
-        Interest::of(operation).contains(Interest::SCOPE).then_some(Self(thread))
-    }
+/// Says that this process's work is launched by worker threads.
+pub fn set_workers(workers: &'static dyn Workers) {
+    WORKERS.get_or_init(|| workers);
+}
 
-    /// That of the call that the calling thread is in, if that call is being followed.
-    pub fn current() -> Option<Self> {
-        let thread = Thread::existing().filter(|thread| !thread.is_hidden())?;
-        (thread.outermost_call.get() != 0).then_some(Self(thread))
-    }
-
-    /// The id of the stream that it goes to, or 0.
-    pub fn stream_id(self) -> u64 {
-        self.0.stream.get() & !FLAGS
-    }
-
-    /// It goes to several agents. Each pair is an agent's id and the id of its stream there.
-    pub fn set_streams(self, streams: Vec<(u32, u64)>) {
-        indirect::keep_streams(self.0.tracer, self.0.outermost_call.get(), streams);
-        self.0.stream.set(BY_AGENT);
-    }
-
-    /// It goes to the stream with this id.
-    #[inline]
-    pub fn set_stream(self, id: u64) {
-        self.0.stream.set(id);
-    }
-
-    /// It is the nodes of this launch of a graph.
-    pub fn set_graph(self, launch: GraphLaunch) {
-        self.0.graphs.begin(launch);
-    }
+#[inline(always)]
+fn workers() -> Option<&'static dyn Workers> {
+    WORKERS.get().copied()
 }

@@ -14,7 +14,6 @@ use rocscope_plugin::GraphNode;
 
 use self::sequence::{Cursor, Sequence};
 use crate::os::lock;
-use crate::tracer::thread::Thread;
 
 /// How many launches of one graph may be numbering their work at the same time.
 const WALKS: usize = 4;
@@ -158,42 +157,34 @@ impl GraphLaunch {
         let node = self.numbers.number(self.launch, work);
         GraphNode { graph_id: self.graph_id, node, launch: self.launch }
     }
-
-    /// The launch that the calling thread is making. If `spare` is that one it is taken, which is
-    /// quicker than counting another reference.
-    #[inline]
-    pub fn current(spare: &mut Option<Arc<Self>>) -> Option<Arc<Self>> {
-        Self::with_current(|launch| {
-            spare.take_if(|spare| Arc::ptr_eq(spare, launch)).unwrap_or_else(|| launch.clone())
-        })
-    }
-
-    /// The node of a copy that an engine is to make, if the calling thread is launching a graph.
-    /// `signal` is the handle of the copy's signal.
-    pub fn node_of_copy(destination: u64, signal: u64) -> GraphNode {
-        let work =
-            GraphWork { kind: NodeKind::Copy, signature: destination, part: Part::Row(signal) };
-        Self::with_current(|launch| launch.next_node(work)).unwrap_or_default()
-    }
-
-    #[inline(always)]
-    fn with_current<R>(body: impl FnOnce(&Arc<Self>) -> R) -> Option<R> {
-        let thread = Thread::existing()?;
-        let is_launching = thread.graphs.is_launching.get() && !thread.is_hidden();
-        is_launching.then(|| thread.graphs.launches.borrow().first().map(body))?
-    }
 }
 
 /// A thread's launches.
 #[derive(Default)]
 pub(crate) struct Graphs {
     /// It is inside the call that makes the first of them.
-    pub(crate) is_launching: Cell<bool>,
+    is_launching: Cell<bool>,
     /// The others are kept for their memory, so that a launch allocates nothing.
     launches: RefCell<Vec<Arc<GraphLaunch>>>,
 }
 
 impl Graphs {
+    #[inline(always)]
+    pub(crate) fn is_launching(&self) -> bool {
+        self.is_launching.get()
+    }
+
+    /// Lends out the launch that the thread is making, if it is making one.
+    #[inline(always)]
+    pub(crate) fn with_current<R>(&self, body: impl FnOnce(&Arc<GraphLaunch>) -> R) -> Option<R> {
+        if self.is_launching() { self.launches.borrow().first().map(body) } else { None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn end(&self) {
+        self.is_launching.set(false);
+    }
+
     pub(crate) fn begin(&self, launch: GraphLaunch) {
         let mut launches = self.launches.borrow_mut();
         let unshared =

@@ -191,7 +191,7 @@ impl Tracer {
     /// HIP makes in each launch of a graph, which tells the program nothing.
     pub fn collect_after_wait(&self) {
         if !Thread::existing()
-            .is_some_and(|thread| thread.is_hidden() || thread.graphs.is_launching.get())
+            .is_some_and(|thread| thread.is_hidden() || thread.graphs.is_launching())
         {
             let has_plugins = self.contexts.iter().next().is_some();
             self.collect(

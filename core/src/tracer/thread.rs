@@ -208,7 +208,7 @@ impl Thread {
         if self.outermost_call.get() == id {
             self.outermost_call.set(0);
             self.stream.set(0);
-            self.graphs.is_launching.set(false);
+            self.graphs.end();
         }
     }
 

@@ -261,7 +261,7 @@ impl Submission {
     pub(crate) fn note_taken(&mut self, indices: Range<u64>, origin: Option<Origin>) {
         self.reserved = self.reserved.max(indices.end);
         if let Some(origin) = origin.filter(|_| !indices.is_empty()) {
-            let graph = GraphLaunch::current(&mut self.spare_graph);
+            let graph = rocscope_core::current_graph_launch(&mut self.spare_graph);
             // An intercept queue's packets are edited as copies, which the program never sees.
             let reader = read_back::reader().filter(|_| self.is_held());
             let read_back = reader.map_or(ReadBack::No, ReadBack::By);

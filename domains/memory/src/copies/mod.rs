@@ -6,7 +6,7 @@ mod in_flight;
 
 use std::ffi::c_void;
 
-use rocscope_core::{GraphLaunch, Origin, guarded};
+use rocscope_core::{Origin, graph_node_of_copy, guarded};
 use rocscope_hsa_hooks::copies::{End, describe};
 use rocscope_hsa_hooks::signals::{self, Work};
 use rocscope_hsa_hooks::{Runtime, check, runtime};
@@ -32,7 +32,7 @@ unsafe fn watch(
         return None;
     }
     // It is taken in any case, so that later nodes have the same numbers whatever is traced.
-    let graph = GraphLaunch::node_of_copy(destination, signal.handle);
+    let graph = graph_node_of_copy(destination, signal.handle);
     let origin = Origin::capture(&[COPY])?;
     let mut entries = entries()?;
     // The runtime does nothing for an empty copy, and leaves its signal as it is.
