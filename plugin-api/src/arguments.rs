@@ -10,7 +10,7 @@ use bytemuck::Pod;
 
 use crate::{Operation, Value};
 
-/// The arguments of one HSA, HIP or ROCTx function, such as [`hip::Memcpy`](crate::hip::Memcpy).
+/// The arguments of one traced function, such as [`hip::Memcpy`](crate::hip::Memcpy).
 /// Only this crate implements it.
 pub trait Function: Sized {
     /// The function.
@@ -125,17 +125,13 @@ pub(crate) struct Signature {
 
 pub(crate) struct Parameter {
     name: &'static str,
-    c_type: &'static str,
+    pub(crate) c_type: &'static str,
     read: fn(&mut Reader<'_>) -> Value,
 }
 
 impl Parameter {
     pub(crate) const fn of<T: CType>(name: &'static str, c_type: &'static str) -> Self {
         Self { name, c_type, read: |from| T::read(from).into_value() }
-    }
-
-    pub(crate) fn is_status(&self) -> bool {
-        matches!(self.c_type, "hipError_t" | "hsa_status_t")
     }
 
     pub(crate) fn read(&self, from: &mut Reader<'_>) -> Argument {

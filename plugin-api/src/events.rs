@@ -103,3 +103,35 @@ pub(crate) mod memory {
         }
     }
 }
+
+pub(crate) mod collective {
+    operations! { Collective;
+        /// What RCCL's ranks do together. Each carries a [`Collective`](crate::Collective).
+        enum CollectiveOp {
+            /// `ncclAllReduce` and `ncclAllReduceWithBias`.
+            0 AllReduce "all-reduce";
+            /// `ncclAllGather`.
+            1 AllGather "all-gather";
+            /// `ncclReduceScatter`.
+            2 ReduceScatter "reduce-scatter";
+            /// `ncclBroadcast` and `ncclBcast`.
+            3 Broadcast "broadcast";
+            /// `ncclReduce`.
+            4 Reduce "reduce";
+            /// `ncclGather`.
+            5 Gather "gather";
+            /// `ncclScatter`.
+            6 Scatter "scatter";
+            /// `ncclAllToAll`.
+            7 AllToAll "all-to-all";
+            /// `ncclAllToAllv`.
+            8 AllToAllV "all-to-all-v";
+            /// `ncclSend`.
+            9 Send "send";
+            /// `ncclRecv`.
+            10 Receive "receive";
+            /// `mscclRunAlgo`, which runs an algorithm from a file.
+            11 Algorithm "msccl-algorithm";
+        }
+    }
+}

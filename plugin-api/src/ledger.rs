@@ -20,6 +20,8 @@ pub struct Reason(u8);
 
 macro_rules! reasons {
     ($( $id:literal $constant:ident $phrase:literal; )*) => {
+        $( const _: () = assert!($id < MAX_REASONS, "a board has no room for this reason"); )*
+
         impl Reason {
             $( #[doc = concat!("Counts ", $phrase, ".")] pub const $constant: Self = Self($id); )*
         }

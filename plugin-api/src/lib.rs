@@ -52,11 +52,14 @@ mod macros;
 pub mod abi;
 mod arguments;
 mod callback;
+mod collective;
 mod context;
 mod definition;
-
 #[doc(hidden)]
 pub mod demangle;
+#[doc(hidden)]
+pub mod description;
+mod domains;
 mod events;
 mod export;
 mod given_names;
@@ -82,9 +85,12 @@ pub use bytemuck;
 
 pub use arguments::{Argument, Function};
 pub use callback::{Call, Event, IdRequest, Records};
+pub use collective::{Collective, DataType, Reduction};
 pub use context::{Context, ContextBuilder, WhenFull};
 pub use definition::{Agent, CodeObject, Definition, Kernel, Queue, Stream};
+pub use domains::{Domain, Table};
 pub use events::code_object::CodeObjectOp;
+pub use events::collective::CollectiveOp;
 pub use events::correlation::CorrelationOp;
 pub use events::kernel_dispatch::KernelDispatchOp;
 pub use events::memory::MemoryOp;
@@ -95,7 +101,7 @@ pub use hip::HipOp;
 pub use host::{Host, Pending};
 pub use hsa::HsaOp;
 pub use ledger::{Account, Ledger, Reason};
-pub use operation::{Domain, Operation, Table};
+pub use operation::Operation;
 pub use operation_set::OperationSet;
 pub use payload::{
     AgentInfo, Allocation, CodeObjectInfo, CopyPath, Counter, Direction, Dispatch, GraphNode,

@@ -3,6 +3,64 @@
 //! None of what they make crosses the plugin boundary: ids and plain words do. So a release may
 //! add any number of operations without changing the ABI.
 
+/// Declares [`Domain`](crate::Domain) from the rows of the table. A row is an id, a variant, a name
+/// and the fields of a [`Description`](crate::description::Description).
+macro_rules! domains {
+    ($( $(#[$doc:meta])* $id:literal $variant:ident $name:literal { $($fields:tt)* } )*) => {
+        /// One source of events.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[repr(u8)]
+        #[non_exhaustive]
+        pub enum Domain {
+            $( $(#[$doc])* $variant = $id, )*
+            /// A domain that is newer than this library.
+            Unknown = 15,
+        }
+
+        impl Domain {
+            /// Every domain, in the order of their ids.
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            /// The domain with this number, or [`Domain::Unknown`].
+            #[inline]
+            pub fn from_id(id: u8) -> Self {
+                match id {
+                    $( $id => Self::$variant, )*
+                    _ => Self::Unknown,
+                }
+            }
+
+            /// The domain's name, such as `hip-api`.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $( Self::$variant => $name, )*
+                    Self::Unknown => "unknown",
+                }
+            }
+
+            /// The domain's row of the table.
+            #[doc(hidden)]
+            #[inline]
+            #[allow(clippy::needless_update)]
+            pub fn description(self) -> &'static Description {
+                match self {
+                    $( Self::$variant => {
+                        static ROW: Description = Description { $($fields)* ..Description::EMPTY };
+                        const _: () = assert!($id < $crate::abi::MAX_DOMAINS, "raise MAX_DOMAINS");
+                        // A domain's highest possible id is kept for the trace's own records.
+                        const _: () = assert!(
+                            ROW.names.len() < $crate::abi::MAX_OPERATIONS,
+                            "the domain has too many operations"
+                        );
+                        &ROW
+                    } )*
+                    Self::Unknown => &Description::EMPTY,
+                }
+            }
+        }
+    };
+}
+
 /// Declares a domain's operation enums and its `NAMES`. Ids are dense across the enums, from 0.
 macro_rules! operations {
     ($domain:ident; $(
@@ -11,6 +69,15 @@ macro_rules! operations {
         }
     )*) => {
         pub(crate) static NAMES: &[&str] = &[$($($name,)*)*];
+
+        const _: () = {
+            let ids = [$($($id,)*)*];
+            let mut index = 0;
+            while index < ids.len() {
+                assert!(ids[index] == index, "a domain's ids must count from 0 without a gap");
+                index += 1;
+            }
+        };
 
         $(
             $(#[$enum_doc])*
@@ -213,4 +280,24 @@ macro_rules! c_enums {
             }
         }
     )*};
+}
+
+/// Declares a number that has names, and may gain more. It prints by name.
+macro_rules! named_numbers {
+    ($(#[$doc:meta])* $type:ident { $( $(#[$each:meta])* $number:literal $constant:ident $name:literal; )* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+        #[repr(transparent)]
+        pub struct $type(u32);
+
+        impl $type {
+            $( $(#[$each])* pub const $constant: Self = Self($number); )*
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.pad(match self.0 { $( $number => $name, )* _ => "unknown" })
+            }
+        }
+    };
 }

@@ -4,76 +4,13 @@ use std::fmt::{self, Debug, Display, Formatter};
 use std::str::FromStr;
 
 use crate::arguments::Signature;
-use crate::events::{code_object, correlation, kernel_dispatch, memory, plugin, system};
-use crate::{hip, hsa, roctx};
-
-/// One source of events.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[repr(u8)]
-#[non_exhaustive]
-pub enum Domain {
-    /// The process, its agents, queues, streams and names: [`SystemOp`](crate::SystemOp).
-    System = 0,
-    /// HSA calls: [`HsaOp`](crate::HsaOp).
-    Hsa = 1,
-    /// HIP calls: [`HipOp`](crate::HipOp).
-    Hip = 2,
-    /// GPU code: [`CodeObjectOp`](crate::CodeObjectOp).
-    CodeObject = 3,
-    /// Kernel launches: [`KernelDispatchOp`](crate::KernelDispatchOp).
-    KernelDispatch = 4,
-    /// ROCTx: [`MarkerCoreOp`](crate::MarkerCoreOp), [`MarkerControlOp`](crate::MarkerControlOp)
-    /// and [`MarkerNameOp`](crate::MarkerNameOp).
-    Marker = 5,
-    /// Correlation ids: [`CorrelationOp`](crate::CorrelationOp).
-    Correlation = 6,
-    /// Plugins' own events: [`PluginOp`](crate::PluginOp).
-    Plugin = 7,
-    /// Copies and allocations: [`MemoryOp`](crate::MemoryOp).
-    Memory = 8,
-    /// A domain that is newer than this library.
-    Unknown = 15,
-}
+use crate::description::Library;
+use crate::{Domain, Table};
 
 impl Domain {
-    /// Every domain, in the order of their ids.
-    pub const ALL: &[Self] = &[
-        Self::System,
-        Self::Hsa,
-        Self::Hip,
-        Self::CodeObject,
-        Self::KernelDispatch,
-        Self::Marker,
-        Self::Correlation,
-        Self::Plugin,
-        Self::Memory,
-    ];
-
     /// The domain's number, the same in every release.
     pub const fn id(self) -> u8 {
         self as u8
-    }
-
-    /// The domain with this number, or [`Domain::Unknown`].
-    #[inline]
-    pub fn from_id(id: u8) -> Self {
-        Self::ALL.get(usize::from(id)).copied().unwrap_or(Self::Unknown)
-    }
-
-    /// The domain's name, such as `hip-api`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::System => "system",
-            Self::Hsa => "hsa-api",
-            Self::Hip => "hip-api",
-            Self::CodeObject => "code-object",
-            Self::KernelDispatch => "kernel-dispatch",
-            Self::Marker => "marker",
-            Self::Correlation => "correlation",
-            Self::Plugin => "plugin",
-            Self::Memory => "memory",
-            Self::Unknown => "unknown",
-        }
     }
 
     /// The domain with this name.
@@ -83,22 +20,14 @@ impl Domain {
 
     /// The domain's operations, in the order of their ids.
     pub fn operations(self) -> impl Iterator<Item = Operation> {
-        (0..self.names().len() as u16).map(move |id| Operation::new(self, id))
+        (0..self.description().names.len() as u16).map(move |id| Operation::new(self, id))
     }
 
-    fn names(self) -> &'static [&'static str] {
-        match self {
-            Self::System => system::NAMES,
-            Self::Hsa => hsa::NAMES,
-            Self::Hip => hip::NAMES,
-            Self::CodeObject => code_object::NAMES,
-            Self::KernelDispatch => kernel_dispatch::NAMES,
-            Self::Marker => roctx::NAMES,
-            Self::Correlation => correlation::NAMES,
-            Self::Plugin => plugin::NAMES,
-            Self::Memory => memory::NAMES,
-            Self::Unknown => &[],
-        }
+    /// The library whose functions are the domain's operations.
+    #[doc(hidden)]
+    #[inline]
+    pub fn library(self) -> Option<&'static Library> {
+        self.description().library.as_ref()
     }
 }
 
@@ -117,30 +46,6 @@ impl Display for Domain {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
         formatter.pad(self.name())
     }
-}
-
-/// One of the runtimes' tables of functions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Table {
-    /// `hsa_*`, as the HSA specification has them.
-    HsaCore,
-    /// `hsa_amd_*`.
-    HsaAmd,
-    /// `hsa_ext_image_*` and `hsa_ext_sampler_*`.
-    HsaImage,
-    /// `hsa_ext_program_*`.
-    HsaFinalizer,
-    /// `hip*`.
-    HipRuntime,
-    /// `__hip*`, which the compiler calls.
-    HipCompiler,
-    /// ROCTx's marks and ranges.
-    RoctxCore,
-    /// ROCTx's pause and resume.
-    RoctxControl,
-    /// ROCTx's names.
-    RoctxName,
 }
 
 /// An operation of any domain. It compares equal to, and converts to and from, the domains' enums.
@@ -184,19 +89,14 @@ impl Operation {
     }
 
     /// The table that holds the function, if the operation is one.
+    #[inline]
     pub fn table(self) -> Option<Table> {
-        let tables = match self.domain() {
-            Domain::Hsa => hsa::TABLES,
-            Domain::Hip => hip::TABLES,
-            Domain::Marker => roctx::TABLES,
-            _ => return None,
-        };
-        tables.get(usize::from(self.id())).copied()
+        self.domain().library()?.tables.get(usize::from(self.id())).copied()
     }
 
     #[doc(hidden)]
     pub fn known_name(self) -> Option<&'static str> {
-        self.domain().names().get(usize::from(self.id())).copied()
+        self.domain().description().names.get(usize::from(self.id())).copied()
     }
 
     /// The form in which it crosses the boundary: the domain's id, above the operation's 16 bits.
@@ -216,13 +116,13 @@ impl Operation {
     }
 
     pub(crate) fn signature(self) -> Option<&'static Signature> {
-        let signatures = match self.domain() {
-            Domain::Hsa => hsa::SIGNATURES,
-            Domain::Hip => hip::SIGNATURES,
-            Domain::Marker => roctx::SIGNATURES,
-            _ => return None,
-        };
-        signatures.get(usize::from(self.id()))
+        self.domain().library()?.signatures.get(usize::from(self.id()))
+    }
+
+    /// Whether the operation is a function that returns its library's status.
+    pub(crate) fn returns_status(self) -> bool {
+        let status_type = self.domain().library().and_then(|library| library.status_type);
+        self.signature().is_some_and(|signature| Some(signature.result.c_type) == status_type)
     }
 }
 
@@ -262,6 +162,12 @@ mod tests {
                 assert_eq!(Operation::from_name(operation.name()), Some(operation));
             }
         }
+    }
+
+    #[test]
+    fn domains_are_in_the_order_of_their_ids_and_other_ids_are_unknown() {
+        assert!(Domain::ALL.is_sorted());
+        assert_eq!([Domain::from_id(15), Domain::from_id(200)], [Domain::Unknown; 2]);
     }
 
     #[test]

@@ -71,11 +71,19 @@ impl OperationSet {
         self.0.as_flattened()
     }
 
+    /// A plugin that was built with room for fewer domains passes fewer words.
     #[doc(hidden)]
     pub fn from_words(words: &[u64]) -> Self {
         let mut set = Self::new();
         set.0.as_flattened_mut().iter_mut().zip(words).for_each(|(ours, theirs)| *ours = *theirs);
         set
+    }
+
+    fn insert(&mut self, operation: Operation) {
+        let (word, bit) = place(operation);
+        if let Some(word) = self.0.as_flattened_mut().get_mut(word) {
+            *word |= bit;
+        }
     }
 
     fn combine(mut self, other: &Self, word: impl Fn(u64, u64) -> u64) -> Self {
@@ -97,10 +105,7 @@ fn place(operation: Operation) -> (usize, u64) {
 impl From<Operation> for OperationSet {
     fn from(operation: Operation) -> Self {
         let mut set = Self::new();
-        let (word, bit) = place(operation);
-        if let Some(word) = set.0.as_flattened_mut().get_mut(word) {
-            *word |= bit;
-        }
+        set.insert(operation);
         set
     }
 }
@@ -115,8 +120,13 @@ impl From<Domain> for OperationSet {
 
 impl From<Table> for OperationSet {
     fn from(table: Table) -> Self {
-        let functions = [Domain::Hsa, Domain::Hip, Domain::Marker].map(Domain::operations);
-        functions.into_iter().flatten().filter(|function| function.table() == Some(table)).collect()
+        let mut set = Self::new();
+        for operation in Domain::ALL.iter().flat_map(|domain| domain.operations()) {
+            if operation.table() == Some(table) {
+                set.insert(operation);
+            }
+        }
+        set
     }
 }
 

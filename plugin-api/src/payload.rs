@@ -5,9 +5,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::abi::{MAX_DOMAINS, MAX_FIELDS, PAYLOAD};
 use crate::{
-    Address, CodeObjectOp, Dim3, Domain, Handle, KernelDispatchOp, MemoryOp, Operation, PluginOp,
-    SystemOp,
+    Address, CodeObjectOp, Collective, CollectiveOp, Dim3, Domain, Handle, KernelDispatchOp,
+    MemoryOp, Operation, PluginOp, SystemOp,
 };
 
 mod sealed {
@@ -31,8 +32,9 @@ pub trait Payload: Pod + sealed::Sealed {
 macro_rules! payloads {
     ($( $type:ident, $words:literal words, in $($operation:path)|+; )*) => {$(
         const _: () = assert!(size_of::<$type>() == 8 * $words && align_of::<$type>() == 8);
+        const _: () = assert!(size_of::<$type>() <= 8 * (MAX_FIELDS - PAYLOAD), "a record has no room for it");
 
-                impl sealed::Sealed for $type {}
+        impl sealed::Sealed for $type {}
 
         impl Payload for $type {
             #[inline]
@@ -56,6 +58,10 @@ payloads! {
     MemoryCopy, 15 words, in MemoryOp::Copy;
     Allocation, 4 words, in MemoryOp::Allocate | MemoryOp::Free | MemoryOp::VirtualAllocate | MemoryOp::VirtualFree;
     Scratch, 3 words, in MemoryOp::ScratchAllocate | MemoryOp::ScratchFree | MemoryOp::ScratchReclaim;
+    Collective, 14 words, in CollectiveOp::AllReduce | CollectiveOp::AllGather | CollectiveOp::ReduceScatter
+        | CollectiveOp::Broadcast | CollectiveOp::Reduce | CollectiveOp::Gather | CollectiveOp::Scatter
+        | CollectiveOp::AllToAll | CollectiveOp::AllToAllV | CollectiveOp::Send | CollectiveOp::Receive
+        | CollectiveOp::Algorithm;
 }
 
 /// A traced process. [`Process`](crate::Process) is the easier way to these.
@@ -78,6 +84,8 @@ pub struct ProcessInfo {
     /// A bit for each domain, by its id, of which some events were to be stored; 0 if not known.
     pub stored_domains: u64,
 }
+
+const _: () = assert!(MAX_DOMAINS <= 64, "`stored_domains` has a bit for each domain");
 
 impl ProcessInfo {
     /// Whether the run's flags asked for any events of this domain, if the trace says.
@@ -346,26 +354,6 @@ pub struct MemoryCopy {
     pub raw_end_ns: u64,
     /// For a rectangular copy, how many rows it has in all; else 0.
     pub rows: u64,
-}
-
-/// Declares a number that has names, and may gain more. It prints by name.
-macro_rules! named_numbers {
-    ($(#[$doc:meta])* $type:ident { $( $(#[$each:meta])* $number:literal $constant:ident $name:literal; )* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
-        #[repr(transparent)]
-        pub struct $type(u32);
-
-        impl $type {
-            $( $(#[$each])* pub const $constant: Self = Self($number); )*
-        }
-
-        impl std::fmt::Display for $type {
-            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                formatter.pad(match self.0 { $( $number => $name, )* _ => "unknown" })
-            }
-        }
-    };
 }
 
 named_numbers! {

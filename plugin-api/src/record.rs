@@ -16,8 +16,9 @@
 use std::borrow::Cow;
 use std::fmt::{self, Debug, Formatter};
 
-use crate::arguments::{CType, Reader, Texts, from_words};
-use crate::{Argument, Domain, Function, Operation, Payload, Value, hip, hsa};
+use crate::arguments::{Reader, Texts, from_words};
+use crate::description::Class;
+use crate::{Argument, Domain, Function, Operation, Payload, Value};
 
 /// Words before the fields.
 pub const HEADER_WORDS: usize = 4;
@@ -172,13 +173,9 @@ impl<'a> Record<'a> {
         if self.words.len() == HEADER_WORDS {
             return None;
         }
-        match (self.domain(), self.field(STATUS) as i32) {
-            (_, 0) => None,
-            (Domain::Hip, status) => Some(hip::Status(status).into_value()),
-            // A callback's way to end an iteration early, which then returns it.
-            (Domain::Hsa, status) if hsa::Status(status) == hsa::Status::INFO_BREAK => None,
-            (Domain::Hsa, status) => Some(hsa::Status(status).into_value()),
-            _ => None,
+        match self.field(STATUS) as i32 {
+            0 => None,
+            status => (self.domain().library()?.error)(status),
         }
     }
 
@@ -210,7 +207,7 @@ impl<'a> Record<'a> {
             .then(|| from_words(self.fields().get(PAYLOAD..).unwrap_or_default()))
     }
 
-    /// An HSA or HIP call's arguments, if it is to this function and they were kept: by `--args` in a
+    /// A call's arguments, if it is to this function and they were kept: by `--args` in a
     /// trace, and by [`with_arguments`](crate::ContextBuilder::with_arguments) live. Strings are cut
     /// to 1 KiB.
     pub fn args<F: Function>(self) -> Option<F> {
@@ -237,7 +234,7 @@ impl<'a> Record<'a> {
         let words = self
             .fields()
             .get(ARGUMENTS..)
-            .filter(|_| matches!(self.domain(), Domain::Hsa | Domain::Hip))?;
+            .filter(|_| self.domain().description().class == Class::Calls)?;
         Some(Reader { words, texts: Texts::Joined(self.text_bytes()) })
     }
 

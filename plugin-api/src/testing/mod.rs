@@ -21,6 +21,7 @@ use crate::abi::{
     RawCall, STATUS, Tally,
 };
 use crate::arguments::{CType, Writer};
+use crate::description::Class;
 use crate::{
     Address, AgentInfo, Allocation, CodeObjectInfo, CodeObjectOp, Direction, Dispatch, Domain,
     Function, KernelDispatchOp, KernelInfo, MemoryCopy, MemoryOp, OperationSet, OwnedRecord,
@@ -174,7 +175,7 @@ impl<P: Plugin> Harness<P> {
     /// Feeds any event that is not a call. Agents, queues, code objects and kernels can then be
     /// looked up.
     pub fn event(&self, record: OwnedRecord) {
-        if matches!(record.as_record().domain(), Domain::System | Domain::CodeObject) {
+        if record.as_record().domain().description().class == Class::Definitions {
             self.host.define(record.clone());
         }
         let mut subscribers = self.subscribers(&record, &record.as_record().operation().into());
@@ -237,10 +238,9 @@ impl<P: Plugin> Harness<P> {
 
         result.write(&mut packed);
         let result_word = packed.words.first().copied().unwrap_or(0);
-        let returns_status = F::OPERATION.signature().is_some_and(|known| known.result.is_status());
         let finished = entered
             .with_times(now, now + EVENT_NS)
-            .with_field(STATUS, if returns_status { result_word } else { 0 });
+            .with_field(STATUS, if F::OPERATION.returns_status() { result_word } else { 0 });
         let exited = finished.clone().with_field(PAYLOAD, result_word);
         self.each_callback(&exited, &mut subscribers, |context, record, data| {
             let is_timed = self.host.flags(context).contains(ContextFlags::TIMED_CALLBACKS);
@@ -261,7 +261,7 @@ impl<P: Plugin> Harness<P> {
         let contexts = self.host.state().contexts.clone();
         let subscribed = (0..).zip(contexts).filter(|(_, context)| {
             let wanted = context.callbacks.clone().with(context.records.clone());
-            context.is_running && operations.iter().any(|operation| wanted.contains(operation))
+            context.is_running && operations.clone().without(wanted) != *operations
         });
         let subscriber = |(id, context): (u32, TestContext)| {
             let is_asked = context.flags.contains(ContextFlags::ASK_EXTERNAL_IDS);

@@ -7,7 +7,7 @@
 //! | Option | Meaning |
 //! |---|---|
 //! | `failed` | only calls that return an error |
-//! | `domains=hip+roctx` | which of `hip`, `hsa` and `roctx` to log; all unless given |
+//! | `domains=hip+roctx` | which libraries to log, such as `hip`, `hsa` and `roctx`; all unless given |
 //! | `file=NAME` | write to `NAME.PID` in the output folder, not to standard error |
 
 #![forbid(unsafe_code)]
@@ -28,8 +28,11 @@ impl Plugin for ApiLog {
     fn start(host: &Host) -> Result<Self> {
         let only_failed = host.switch("failed")?;
         let names: Option<String> = host.option("domains")?;
-        let domains = names.as_deref().unwrap_or("hip+hsa+roctx").split('+').map(domain_named);
-        host.context().callbacks(domains.collect::<Result<OperationSet>>()?).timed().start()?;
+        let domains: OperationSet = match names {
+            Some(names) => names.split('+').map(domain_named).collect::<Result<_>>()?,
+            None => libraries().map(|(_, domain)| domain).collect(),
+        };
+        host.context().callbacks(domains).timed().start()?;
         let file = host.option::<String>("file")?.map(|name| create(host, &name)).transpose()?;
         Ok(Self { only_failed, file })
     }
@@ -49,13 +52,22 @@ impl Plugin for ApiLog {
 
 export_plugin!(ApiLog, "api-log");
 
+/// The domains whose operations are functions, each with its name in the option.
+fn libraries() -> impl Iterator<Item = (&'static str, Domain)> {
+    let has_functions = |domain: &Domain| domain.operations().any(|it| it.table().is_some());
+    Domain::ALL.iter().copied().filter(has_functions).map(|domain| match domain {
+        Domain::Marker => ("roctx", domain),
+        _ => (domain.name().trim_end_matches("-api"), domain),
+    })
+}
+
 fn domain_named(name: &str) -> Result<Domain> {
-    match name {
-        "hip" => Ok(Domain::Hip),
-        "hsa" => Ok(Domain::Hsa),
-        "roctx" => Ok(Domain::Marker),
-        _ => Err(format!("there is no domain `{name}`; choose from domains=hip+hsa+roctx").into()),
-    }
+    let found = libraries().find(|(known, _)| *known == name).map(|(_, domain)| domain);
+    found.ok_or_else(|| {
+        let mut names: Vec<&str> = libraries().map(|(name, _)| name).collect();
+        names.sort_unstable();
+        format!("there is no domain `{name}`; choose from domains={}", names.join("+")).into()
+    })
 }
 
 fn create(host: &Host, name: &str) -> Result<File> {

@@ -146,7 +146,7 @@ impl Job {
     pub(crate) fn resolved(&self) -> Value {
         let mut job = config::job_of(&self.flags, &self.matches);
         let choices = self.arguments.selection.choices();
-        job.extend(choices.map(|(key, is_chosen, _)| (key.to_owned(), is_chosen.into())));
+        job.extend(choices.map(|(flag, is_on)| (flag.replace('-', "_"), is_on.into())));
         job.into()
     }
 

@@ -1,104 +1,109 @@
 //! The flags that choose what to record. They are rocprofv3's, with its optional values.
+//!
+//! All but the two presets come from the plugin API's table of domains. Of the flags that cover an
+//! operation, the narrowest that is given decides.
 
-use clap::Args;
+use std::collections::BTreeMap;
 
-use rocscope_plugin::{Domain, KernelDispatchOp, MemoryOp, OperationSet, Table};
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use rocscope_plugin::description::{Flag, Preset};
+use rocscope_plugin::{Domain, OperationSet};
 
 use crate::flags::switch::Switch;
 
-macro_rules! switches {
-    ($( $(#[doc = $help:literal])+ $name:ident $($short:literal)?; )*) => {
-        #[derive(Args)]
-        #[command(next_help_heading = "What to record (each also takes =yes or =no)")]
-        pub(crate) struct Selection {$(
-            $(#[doc = $help])+
-            #[arg(long, $(short = $short,)? switch())]
-            $name: Option<bool>,
-        )*}
+const HEADING: &str = "What to record (each also takes =yes or =no)";
+const RUNTIME: &str = "runtime-trace";
+const SYSTEM: &str = "sys-trace";
 
-        impl Selection {
-            fn asks_for_something(&self) -> bool {
-                [$(self.$name),*].contains(&Some(true))
-            }
-        }
-    };
-}
-
-switches! {
-    /// HIP's runtime calls, kernels, memory and markers; the default
-    runtime_trace 'r';
-    /// Everything
-    sys_trace 's';
-    /// Kernel dispatches
-    kernel_trace;
-    /// Asynchronous copies, and those that HIP makes with kernels
-    memory_copy_trace;
-    /// Allocations and frees, of virtual memory too
-    memory_allocation_trace;
-    /// Queues' scratch memory
-    scratch_memory_trace;
-    /// ROCTx marks and ranges
-    marker_trace;
-    /// All HIP calls
-    hip_trace;
-    /// The hip* calls
-    hip_runtime_trace;
-    /// The __hip* calls that the compiler makes
-    hip_compiler_trace;
-    /// All HSA calls
-    hsa_trace;
-    /// The calls of the HSA specification
-    hsa_core_trace;
-    /// The hsa_amd_* calls
-    hsa_amd_trace;
-    /// HSA's image calls
-    hsa_image_trace;
-    /// HSA's finalizer calls
-    hsa_finalizer_trace;
-}
+/// The flags that were given, by name, with their values.
+pub(crate) struct Selection(BTreeMap<&'static str, bool>);
 
 impl Selection {
     /// The operations to store.
     pub(crate) fn operations(&self) -> OperationSet {
-        let chosen = self.choices().into_iter().filter(|(_, is_chosen, _)| *is_chosen);
-        chosen.map(|(.., operations)| operations).collect::<OperationSet>().with(Domain::Plugin)
+        let chosen = narrow_flags().filter(|(domain, flag)| self.is_on(*domain, flag));
+        let operations: OperationSet =
+            chosen.map(|(domain, flag)| flag.members.of(domain)).collect();
+        operations.with(Domain::Plugin)
     }
 
-    /// Each of the narrowest flags, whether it is on, and what it stands for. The narrowest that is
-    /// given decides.
-    pub(crate) fn choices(&self) -> [(&'static str, bool, OperationSet); 11] {
-        use MemoryOp::{
-            Allocate, Free, ScratchAllocate, ScratchFree, ScratchReclaim, VirtualAllocate,
-            VirtualFree,
+    /// Each of the narrowest flags, and whether it is on.
+    pub(crate) fn choices(&self) -> impl Iterator<Item = (&'static str, bool)> {
+        narrow_flags().map(|(domain, flag)| (flag.name, self.is_on(domain, flag)))
+    }
+
+    fn is_on(&self, domain: Domain, flag: &Flag) -> bool {
+        let given = |name: &str| self.0.get(name).copied();
+        let everything = given(SYSTEM).unwrap_or(false);
+        let asks_for_something = self.0.values().any(|is_on| *is_on);
+        let by_preset = match flag.preset {
+            Preset::Runtime => given(RUNTIME).unwrap_or(everything || !asks_for_something),
+            Preset::System => everything,
+            Preset::None => false,
         };
-        macro_rules! choices {
-            ($( $flag:ident or $otherwise:expr => $operations:expr; )*) => {
-                [$( (stringify!($flag), self.$flag.unwrap_or($otherwise), $operations.into()) ),*]
+        let by_wide_flag = domain.description().wide_flag.and_then(|(name, _)| given(name));
+        given(flag.name).or(by_wide_flag).unwrap_or(by_preset)
+    }
+}
+
+fn narrow_flags() -> impl Iterator<Item = (Domain, &'static Flag)> {
+    let flags_of = |domain: &Domain| std::iter::repeat(*domain).zip(domain.description().flags);
+    Domain::ALL.iter().flat_map(flags_of)
+}
+
+/// The name and the help of every flag, once each. Those of the default preset come first.
+fn all_flags() -> Vec<(&'static str, &'static str)> {
+    let mut rows = Vec::from_iter(Domain::ALL.iter().map(|domain| domain.description()));
+    rows.sort_by_key(|row| row.flags.iter().map(|flag| flag.preset).min());
+    let mut flags = vec![
+        (RUNTIME, "HIP's runtime calls, kernels, memory and markers; the default"),
+        (SYSTEM, "Everything"),
+    ];
+    for row in rows {
+        let narrow = row.flags.iter().map(|flag| (flag.name, flag.help));
+        for (name, help) in row.wide_flag.into_iter().chain(narrow) {
+            if flags.iter().all(|(known, _)| *known != name) {
+                flags.push((name, help));
+            }
+        }
+    }
+    flags
+}
+
+impl Args for Selection {
+    fn augment_args(command: Command) -> Command {
+        let flags = all_flags().into_iter().map(|(name, help)| {
+            let short = match name {
+                RUNTIME => Some('r'),
+                SYSTEM => Some('s'),
+                _ => None,
             };
-        }
-        let everything = self.sys_trace.unwrap_or(false);
-        let runtime = self.runtime_trace.unwrap_or(everything || !self.asks_for_something());
-        let hsa = self.hsa_trace.unwrap_or(everything);
-        choices! {
-            memory_copy_trace or runtime => MemoryOp::Copy;
-            memory_allocation_trace or runtime => [Allocate, Free, VirtualAllocate, VirtualFree];
-            scratch_memory_trace or runtime => [ScratchAllocate, ScratchFree, ScratchReclaim];
-            kernel_trace or runtime => KernelDispatchOp::Complete;
-            marker_trace or runtime => Domain::Marker;
-            hip_runtime_trace or self.hip_trace.unwrap_or(runtime) => Table::HipRuntime;
-            hip_compiler_trace or self.hip_trace.unwrap_or(everything) => Table::HipCompiler;
-            hsa_core_trace or hsa => Table::HsaCore;
-            hsa_amd_trace or hsa => Table::HsaAmd;
-            hsa_image_trace or hsa => Table::HsaImage;
-            hsa_finalizer_trace or hsa => Table::HsaFinalizer;
-        }
+            Arg::new(name).long(name).short(short).help(help).switch()
+        });
+        command.next_help_heading(HEADING).args(flags)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Selection {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |(name, _)| Some((name, *matches.get_one::<bool>(name)?));
+        Ok(Self(all_flags().into_iter().filter_map(given).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.0.extend(Self::from_arg_matches(matches)?.0);
+        Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use clap::Parser;
-    use rocscope_plugin::{HipOp, HsaOp, MarkerCoreOp, Operation};
+    use rocscope_plugin::{HipOp, HsaOp, KernelDispatchOp, MarkerCoreOp, Operation};
 
     use super::*;
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use rocscope_core::buffer::board::Role;
 use rocscope_core::catalog::key_of;
+use rocscope_plugin::description::Class;
 use rocscope_plugin::{CodeObjectOp, Dispatch, Domain, Process, Record, RecordIter};
 use rocscope_store::{Life, Reader, Standing};
 
@@ -57,7 +58,8 @@ impl Examined {
         let mut calls: Vec<&'static str> = threads
             .filter_map(|thread| {
                 let open = thread.open.iter().map(|open| open.as_record());
-                let mut calls = open.filter(|open| open.domain() != Domain::Marker);
+                let mut calls =
+                    open.filter(|open| open.domain().description().class == Class::Calls);
                 calls.next()?.operation().known_name()
             })
             .collect();

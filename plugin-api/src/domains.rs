@@ -1,0 +1,203 @@
+//! The table of domains: one row says all that the rest of rocscope needs to know of a domain.
+//!
+//! The command's flags, the exporters' subscriptions and file names, the report and `status` read
+//! this table. So a new library's calls need a row here, and no change in any of those. The types of
+//! the columns are in [`crate::description`].
+
+use crate::arguments::CType;
+use crate::description::{Class, Description, Flag, Kind, Library, Members, Preset, Section};
+use crate::events::{
+    code_object, collective, correlation, kernel_dispatch, memory, plugin, system,
+};
+use crate::{KernelDispatchOp, MemoryOp, hip, hsa, roctx};
+
+/// One of the runtimes' tables of functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Table {
+    /// `hsa_*`, as the HSA specification has them.
+    HsaCore,
+    /// `hsa_amd_*`.
+    HsaAmd,
+    /// `hsa_ext_image_*` and `hsa_ext_sampler_*`.
+    HsaImage,
+    /// `hsa_ext_program_*`.
+    HsaFinalizer,
+    /// `hip*`.
+    HipRuntime,
+    /// `__hip*`, which the compiler calls.
+    HipCompiler,
+    /// ROCTx's marks and ranges.
+    RoctxCore,
+    /// ROCTx's pause and resume.
+    RoctxControl,
+    /// ROCTx's names.
+    RoctxName,
+}
+
+const HSA_API: Section = Section::new(0, "HSA_API", "hsa_api");
+const HIP_API: Section = Section::new(1, "HIP_API", "hip_api");
+const MARKER_API: Section = Section::new(2, "MARKER_API", "marker_api");
+const KERNEL_DISPATCH: Section = Section::new(3, "KERNEL_DISPATCH", "kernel");
+const MEMORY_COPY: Section = Section::new(4, "MEMORY_COPY", "memory_copy");
+const MEMORY_ALLOCATION: Section = Section::new(5, "MEMORY_ALLOCATION", "memory_allocation");
+const SCRATCH_MEMORY: Section = Section::new(6, "SCRATCH_MEMORY", "scratch_memory");
+// A collective's times are the host's, which the statistics of RCCL's calls already count.
+const RCCL_COLLECTIVE: Section =
+    Section::new(14, "RCCL_COLLECTIVE", "rccl_collective").without_statistics();
+
+const COPIES: Members = Members::Listed(&[MemoryOp::Copy.operation()]);
+const ALLOCATIONS: Members = Members::Listed(&[
+    MemoryOp::Allocate.operation(),
+    MemoryOp::Free.operation(),
+    MemoryOp::VirtualAllocate.operation(),
+    MemoryOp::VirtualFree.operation(),
+]);
+const SCRATCH: Members = Members::Listed(&[
+    MemoryOp::ScratchAllocate.operation(),
+    MemoryOp::ScratchFree.operation(),
+    MemoryOp::ScratchReclaim.operation(),
+]);
+
+// Ids are in traces and in built plugins. Id 15 is `Domain::Unknown`, and no row may take it.
+domains! {
+    /// The process, its agents, queues, streams and names: [`SystemOp`](crate::SystemOp).
+    0 System "system" {
+        class: Class::Definitions,
+        names: system::NAMES,
+        kinds: &[Kind::unlisted("RECORDING")],
+    }
+
+    /// HSA calls: [`HsaOp`](crate::HsaOp).
+    1 Hsa "hsa-api" {
+        class: Class::Calls,
+        names: hsa::NAMES,
+        library: Some(Library {
+            label: "HSA",
+            tables: hsa::TABLES,
+            signatures: hsa::SIGNATURES,
+            status_type: Some("hsa_status_t"),
+            // A callback returns `INFO_BREAK` to end an iteration early, and the iteration passes it on.
+            error: |code| {
+                let status = hsa::Status(code);
+                (status != hsa::Status::INFO_BREAK).then(|| status.into_value())
+            },
+        }),
+        wide_flag: Some(("hsa-trace", "All HSA calls")),
+        flags: &[
+            Flag::new("hsa-core-trace", Preset::System, Members::Table(Table::HsaCore),
+                "The calls of the HSA specification"),
+            Flag::new("hsa-amd-trace", Preset::System, Members::Table(Table::HsaAmd),
+                "The hsa_amd_* calls"),
+            Flag::new("hsa-image-trace", Preset::System, Members::Table(Table::HsaImage),
+                "HSA's image calls"),
+            Flag::new("hsa-finalizer-trace", Preset::System, Members::Table(Table::HsaFinalizer),
+                "HSA's finalizer calls"),
+        ],
+        kinds: &[
+            Kind::new("HSA_CORE_API", Some(1), Members::Table(Table::HsaCore), HSA_API),
+            Kind::new("HSA_AMD_EXT_API", Some(2), Members::Table(Table::HsaAmd), HSA_API),
+            Kind::new("HSA_IMAGE_EXT_API", Some(3), Members::Table(Table::HsaImage), HSA_API),
+            Kind::new("HSA_FINALIZE_EXT_API", Some(4), Members::Table(Table::HsaFinalizer), HSA_API),
+        ],
+    }
+
+    /// HIP calls: [`HipOp`](crate::HipOp).
+    2 Hip "hip-api" {
+        class: Class::Calls,
+        names: hip::NAMES,
+        library: Some(Library {
+            label: "HIP",
+            tables: hip::TABLES,
+            signatures: hip::SIGNATURES,
+            status_type: Some("hipError_t"),
+            error: |code| Some(hip::Status(code).into_value()),
+        }),
+        wide_flag: Some(("hip-trace", "All HIP calls")),
+        flags: &[
+            Flag::new("hip-runtime-trace", Preset::Runtime, Members::Table(Table::HipRuntime),
+                "The hip* calls"),
+            Flag::new("hip-compiler-trace", Preset::System, Members::Table(Table::HipCompiler),
+                "The __hip* calls that the compiler makes"),
+        ],
+        kinds: &[
+            Kind::new("HIP_RUNTIME_API_EXT", Some(21), Members::Table(Table::HipRuntime), HIP_API),
+            Kind::new("HIP_COMPILER_API_EXT", Some(22), Members::Table(Table::HipCompiler), HIP_API),
+        ],
+    }
+
+    /// GPU code: [`CodeObjectOp`](crate::CodeObjectOp).
+    3 CodeObject "code-object" {
+        class: Class::Definitions,
+        names: code_object::NAMES,
+    }
+
+    /// Kernel launches: [`KernelDispatchOp`](crate::KernelDispatchOp).
+    4 KernelDispatch "kernel-dispatch" {
+        class: Class::Work,
+        names: kernel_dispatch::NAMES,
+        flags: &[
+            Flag::new("kernel-trace", Preset::Runtime,
+                Members::Listed(&[KernelDispatchOp::Complete.operation()]), "Kernel dispatches"),
+        ],
+        kinds: &[Kind::new("KERNEL_DISPATCH", Some(11), Members::All, KERNEL_DISPATCH)],
+    }
+
+    /// ROCTx: [`MarkerCoreOp`](crate::MarkerCoreOp), [`MarkerControlOp`](crate::MarkerControlOp)
+    /// and [`MarkerNameOp`](crate::MarkerNameOp).
+    5 Marker "marker" {
+        class: Class::Annotations,
+        names: roctx::NAMES,
+        library: Some(Library {
+            label: "ROCTx",
+            tables: roctx::TABLES,
+            signatures: roctx::SIGNATURES,
+            status_type: None,
+            error: |_| None,
+        }),
+        flags: &[Flag::new("marker-trace", Preset::Runtime, Members::All, "ROCTx marks and ranges")],
+        kinds: &[
+            Kind::new("MARKER_CORE_RANGE_API", Some(32), Members::Table(Table::RoctxCore), MARKER_API),
+            Kind::new("MARKER_CONTROL_API", Some(8), Members::Table(Table::RoctxControl), MARKER_API),
+            Kind::new("MARKER_NAME_API", Some(9), Members::Table(Table::RoctxName), MARKER_API),
+        ],
+    }
+
+    /// Correlation ids: [`CorrelationOp`](crate::CorrelationOp).
+    6 Correlation "correlation" {
+        class: Class::Unstored,
+        names: correlation::NAMES,
+    }
+
+    /// Plugins' own events: [`PluginOp`](crate::PluginOp).
+    7 Plugin "plugin" {
+        class: Class::Annotations,
+        names: plugin::NAMES,
+        kinds: &[Kind::unlisted("PLUGIN")],
+    }
+
+    /// Copies and allocations: [`MemoryOp`](crate::MemoryOp).
+    8 Memory "memory" {
+        class: Class::Work,
+        names: memory::NAMES,
+        flags: &[
+            Flag::new("memory-copy-trace", Preset::Runtime, COPIES,
+                "Asynchronous copies, and those that HIP makes with kernels"),
+            Flag::new("memory-allocation-trace", Preset::Runtime, ALLOCATIONS,
+                "Allocations and frees, of virtual memory too"),
+            Flag::new("scratch-memory-trace", Preset::Runtime, SCRATCH, "Queues' scratch memory"),
+        ],
+        kinds: &[
+            Kind::new("MEMORY_COPY", Some(10), COPIES, MEMORY_COPY),
+            Kind::new("MEMORY_ALLOCATION", Some(16), ALLOCATIONS, MEMORY_ALLOCATION),
+            Kind::new("SCRATCH_MEMORY", Some(12), SCRATCH, SCRATCH_MEMORY),
+        ],
+    }
+
+    /// Each rank's part in RCCL's collectives: [`CollectiveOp`](crate::CollectiveOp).
+    14 Collective "collective" {
+        class: Class::Work,
+        names: collective::NAMES,
+        kinds: &[Kind::new("RCCL_COLLECTIVE", None, Members::All, RCCL_COLLECTIVE)],
+    }
+}
