@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod csv;
+mod every_operation;
 mod files;
 mod json;
 mod parquet;

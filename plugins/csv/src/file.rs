@@ -1,7 +1,7 @@
 //! One CSV file, in rocprofv3's dialect: every text in double quotes, numbers bare, lines ending in LF.
 
-use rocscope_export_kit::{Background, Prefix, WholeFile};
-use rocscope_plugin::Result;
+use rocscope_export_kit::{Background, Prefix, WholeFile, fields};
+use rocscope_plugin::{Result, Value};
 
 use crate::decimal;
 
@@ -26,8 +26,8 @@ pub(crate) struct CsvFile {
 }
 
 impl CsvFile {
-    pub(crate) fn create(prefix: &Prefix, name: &str, columns: &[&str]) -> Result<Self> {
-        let header: Vec<String> = columns.iter().map(|column| quoted(column)).collect();
+    pub(crate) fn create(prefix: &Prefix, name: &str, columns: &[impl AsRef<str>]) -> Result<Self> {
+        let header: Vec<String> = columns.iter().map(|column| quoted(column.as_ref())).collect();
         let file = Background::new(WholeFile::create(prefix.file(&format!("{name}.csv")))?);
         Ok(Self { file, rows: (header.join(",") + "\n").into_bytes() })
     }
@@ -52,6 +52,17 @@ impl CsvFile {
     pub(crate) fn numbers<const N: usize>(&mut self, numbers: [u64; N]) -> &mut Self {
         numbers.into_iter().for_each(|number| decimal::push_cell(&mut self.rows, number));
         self
+    }
+
+    /// Adds a cell for each field. One that does not apply is an empty text.
+    pub(crate) fn fields(&mut self, fields: impl IntoIterator<Item = fields::Field>) {
+        for (_, value) in fields {
+            match value {
+                Value::Void => self.word(""),
+                Value::Unsigned(number) => self.numbers([number]),
+                other => self.cell(&quoted(&fields::as_text(other).unwrap_or_default())),
+            };
+        }
     }
 
     pub(crate) fn end_row(&mut self) -> Result<()> {

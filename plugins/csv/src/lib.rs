@@ -9,7 +9,8 @@ mod file;
 mod rows;
 mod stats;
 
-use rocscope_export_kit::{Exporter, Format, Options, StatsDomain};
+use rocscope_export_kit::{Event, Exporter, Format, Options};
+use rocscope_plugin::description::Section;
 use rocscope_plugin::prelude::*;
 
 use crate::rows::ProcessFiles;
@@ -37,11 +38,11 @@ impl Format for CsvFormat {
     }
 
     fn endings(&self) -> Vec<String> {
-        let stems = StatsDomain::ALL.map(StatsDomain::file_stem);
+        let file = |section: Section, what: &str| format!("{}_{what}.csv", section.file_stem);
         let mut endings = vec!["domain_stats.csv".to_owned()];
-        endings.extend(stems.map(|stem| format!("{stem}_stats.csv")));
+        endings.extend(Section::with_statistics().into_iter().map(|it| file(it, "stats")));
         if self.has_rows {
-            endings.extend(stems.map(|stem| format!("{stem}_trace.csv")));
+            endings.extend(Section::all().into_iter().map(|it| file(it, "trace")));
             endings.extend(["agent_info.csv", "names.csv"].map(str::to_owned));
         }
         endings
@@ -51,8 +52,9 @@ impl Format for CsvFormat {
         Ok(ProcessFiles::new(process, &self.options, self.has_rows))
     }
 
-    fn write(&mut self, files: &mut ProcessFiles, records: &Records) -> Result<()> {
-        files.write(records)
+    #[inline]
+    fn write(&mut self, files: &mut ProcessFiles, record: Record<'_>, event: &Event) -> Result<()> {
+        files.write(record, event)
     }
 
     fn end(&mut self, files: ProcessFiles) -> Result<()> {

@@ -1,10 +1,11 @@
 //! One process's records as rows of rocprofv3's files. A kind with no records gets no file.
 
 use rocscope_export_kit::{
-    AgentLabels, KernelNames, Options, Prefix, Statistics, StatsDomain, names, renamed,
+    AgentLabels, Event, KernelNames, Options, Prefix, Statistics, fields, names, renamed,
 };
+use rocscope_plugin::Dim3;
+use rocscope_plugin::description::{Kind, MAX_SECTIONS};
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{Dim3, Scratch};
 use rustc_hash::FxHashMap;
 
 use crate::file::{CsvFile, quoted};
@@ -13,40 +14,53 @@ use crate::{agents, stats};
 /// LDS is allotted in blocks of this many bytes.
 const LDS_BLOCK: u64 = 512;
 
-#[rustfmt::skip]
-fn columns(domain: StatsDomain) -> &'static [&'static str] {
-    match domain {
-        StatsDomain::HsaApi | StatsDomain::HipApi | StatsDomain::MarkerApi => &[
-            "Domain", "Function", "Process_Id", "Thread_Id", "Correlation_Id",
-            "Start_Timestamp", "End_Timestamp",
-        ],
-        StatsDomain::KernelDispatch => &[
-            "Kind", "Agent_Id", "Queue_Id", "Stream_Id", "Thread_Id", "Dispatch_Id", "Kernel_Id",
-            "Kernel_Name", "Correlation_Id", "Start_Timestamp", "End_Timestamp",
-            "LDS_Block_Size", "Scratch_Size", "VGPR_Count", "Accum_VGPR_Count", "SGPR_Count",
-            "Workgroup_Size_X", "Workgroup_Size_Y", "Workgroup_Size_Z",
-            "Grid_Size_X", "Grid_Size_Y", "Grid_Size_Z",
-        ],
-        StatsDomain::MemoryCopy => &[
-            "Kind", "Direction", "Stream_Id", "Source_Agent_Id", "Destination_Agent_Id",
-            "Correlation_Id", "Start_Timestamp", "End_Timestamp",
-        ],
-        StatsDomain::MemoryAllocation => &[
-            "Kind", "Operation", "Agent_Id", "Allocation_Size", "Address", "Correlation_Id",
-            "Start_Timestamp", "End_Timestamp",
-        ],
-        StatsDomain::ScratchMemory => &[
-            "Kind", "Operation", "Agent_Id", "Queue_Id", "Thread_Id", "Alloc_Flags",
-            "Start_Timestamp", "End_Timestamp", "Allocation_Size",
-        ],
-    }
+/// The columns of the file that takes this event.
+fn columns(event: &Event) -> Vec<String> {
+    let names = match event {
+        Event::Call
+        | Event::Marker(_)
+        | Event::Plugin(_)
+        | Event::Recording
+        | Event::Definition => {
+            "Domain Function Process_Id Thread_Id Correlation_Id Start_Timestamp End_Timestamp"
+        }
+        Event::Kernel(_) => {
+            "Kind Agent_Id Queue_Id Stream_Id Thread_Id Dispatch_Id Kernel_Id Kernel_Name \
+             Correlation_Id Start_Timestamp End_Timestamp LDS_Block_Size Scratch_Size VGPR_Count \
+             Accum_VGPR_Count SGPR_Count Workgroup_Size_X Workgroup_Size_Y Workgroup_Size_Z \
+             Grid_Size_X Grid_Size_Y Grid_Size_Z"
+        }
+        Event::Copy(_) => {
+            "Kind Direction Stream_Id Source_Agent_Id Destination_Agent_Id Correlation_Id \
+             Start_Timestamp End_Timestamp"
+        }
+        Event::Allocation(_) => {
+            "Kind Operation Agent_Id Allocation_Size Address Correlation_Id Start_Timestamp \
+             End_Timestamp"
+        }
+        Event::Scratch(_) => {
+            "Kind Operation Agent_Id Queue_Id Thread_Id Alloc_Flags Start_Timestamp End_Timestamp \
+             Allocation_Size"
+        }
+        Event::Collective(collective) => return columns_with(&fields::collective(collective)),
+    };
+    names.split(' ').map(str::to_owned).collect()
+}
+
+/// The columns of a kind that rocprofv3 lacks: a call's, and then its fields, spelt like those.
+fn columns_with(fields: &[fields::Field]) -> Vec<String> {
+    let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..];
+    let column = |name: &str| Vec::from_iter(name.split('_').map(capitalised)).join("_");
+    let first = "kind operation process_id thread_id correlation_id start_timestamp end_timestamp";
+    first.split(' ').chain(fields.iter().map(|(name, _)| *name)).map(column).collect()
 }
 
 /// One process's files.
 pub struct ProcessFiles {
     prefix: Prefix,
     has_rows: bool,
-    files: [Option<CsvFile>; StatsDomain::ALL.len()],
+    /// By the index of their section.
+    files: [Option<CsvFile>; MAX_SECTIONS],
     statistics: Option<Statistics>,
     cells: Cells,
 }
@@ -66,7 +80,7 @@ impl ProcessFiles {
         Self {
             has_rows,
             prefix: options.naming.process_prefix(process),
-            files: Default::default(),
+            files: [const { None }; MAX_SECTIONS],
             statistics: options.stats.then(|| Statistics::new(process, options.kernel_names)),
             cells: Cells {
                 process,
@@ -78,23 +92,22 @@ impl ProcessFiles {
         }
     }
 
-    pub(crate) fn write(&mut self, records: &Records) -> Result<()> {
+    #[inline]
+    pub(crate) fn write(&mut self, record: Record<'_>, event: &Event) -> Result<()> {
         if let Some(statistics) = &mut self.statistics {
-            records.iter().for_each(|record| statistics.add(record));
+            statistics.add(record, event);
         }
-        for record in records.iter().take_while(|_| self.has_rows) {
-            let Some(domain) = StatsDomain::of(record.operation()) else { continue };
-            let file = match &mut self.files[domain as usize] {
-                Some(file) => file,
-                none => {
-                    let name = format!("{}_trace", domain.file_stem());
-                    none.insert(CsvFile::create(&self.prefix, &name, columns(domain))?)
-                }
-            };
-            self.cells.add_row(file.word(names::kind(record.operation())), record);
-            file.end_row()?;
-        }
-        Ok(())
+        let kind = Kind::of(record.operation()).filter(|_| self.has_rows);
+        let Some(Kind { name: kind, section: Some(section), .. }) = kind else { return Ok(()) };
+        let file = match &mut self.files[section.index] {
+            Some(file) => file,
+            none => {
+                let name = format!("{}_trace", section.file_stem);
+                none.insert(CsvFile::create(&self.prefix, &name, &columns(event))?)
+            }
+        };
+        self.cells.add_row(file.word(kind), record, event);
+        file.end_row()
     }
 
     pub(crate) fn finish(self) -> Result<()> {
@@ -110,36 +123,44 @@ impl ProcessFiles {
 
 impl Cells {
     /// All of a record's cells but the first, which is its kind.
-    fn add_row(&mut self, file: &mut CsvFile, record: Record<'_>) {
-        let (thread, times) = (u64::from(record.thread()), [record.start_ns(), record.end_ns()]);
-        if let Some(dispatch) = record.payload::<Dispatch>() {
-            return self.add_kernel(file, record, &dispatch);
-        }
-        match names::message(record) {
-            Some(message) => file.cell(&quoted(&message)),
-            None => file.word(names::operation(record)),
-        };
-        if let Some(copy) = record.payload::<MemoryCopy>() {
-            file.numbers([copy.stream_id]).word(self.agents.label(copy.source_agent_id));
-            file.word(self.agents.label(copy.destination_agent_id));
-        } else if let Some(allocation) = record.payload::<Allocation>() {
-            // Scripts sum the sizes, so a free has none there, as it has no agent.
-            match names::is_free(record.operation()) {
-                true => file.word("").numbers([0]),
-                false => {
-                    file.word(self.agents.label(allocation.agent_id)).numbers([allocation.bytes])
+    #[inline]
+    fn add_row(&mut self, file: &mut CsvFile, record: Record<'_>, event: &Event) {
+        let thread = u64::from(record.thread());
+        let span = [record.correlation_id(), record.start_ns(), record.end_ns()];
+        match event {
+            Event::Call | Event::Plugin(_) | Event::Recording | Event::Definition => {
+                file.word(record.operation().name()).numbers([self.pid, thread]).numbers(span);
+            }
+            Event::Marker(marker) => {
+                let name = marker.message(record).unwrap_or(record.operation().name().into());
+                file.cell(&quoted(&name)).numbers([self.pid, thread]).numbers(span);
+            }
+            Event::Kernel(dispatch) => self.add_kernel(file, record, dispatch),
+            Event::Copy(copy) => {
+                file.word(names::direction(copy.direction)).numbers([copy.stream_id]);
+                file.word(self.agents.label(copy.source_agent_id));
+                file.word(self.agents.label(copy.destination_agent_id)).numbers(span);
+            }
+            Event::Allocation(allocation) => {
+                file.word(names::operation(record));
+                // Scripts sum the sizes, so a free has none there, as it has no agent.
+                if names::is_free(record.operation()) {
+                    file.word("").numbers([0]);
+                } else {
+                    file.word(self.agents.label(allocation.agent_id)).numbers([allocation.bytes]);
                 }
-            };
-            file.word(&format!("{:#018x}", allocation.address.0));
-        } else if let Some(scratch) = record.payload::<Scratch>() {
-            file.word(self.agents.label(scratch.agent_id));
-            file.numbers([scratch.queue_id.into(), thread, scratch.flags]);
-            file.numbers(times).numbers([scratch.bytes]);
-            return;
-        } else {
-            file.numbers([self.pid, thread]);
+                file.word(&format!("{:#018x}", allocation.address.0)).numbers(span);
+            }
+            Event::Scratch(scratch) => {
+                file.word(names::operation(record)).word(self.agents.label(scratch.agent_id));
+                file.numbers([scratch.queue_id.into(), thread, scratch.flags]);
+                file.numbers([record.start_ns(), record.end_ns(), scratch.bytes]);
+            }
+            Event::Collective(collective) => {
+                file.word(record.operation().name()).numbers([self.pid, thread]).numbers(span);
+                file.fields(fields::collective(collective));
+            }
         }
-        file.numbers([record.correlation_id()]).numbers(times);
     }
 
     fn add_kernel(&mut self, file: &mut CsvFile, record: Record<'_>, dispatch: &Dispatch) {

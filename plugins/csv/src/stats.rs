@@ -12,8 +12,8 @@ const COLUMNS: &[&str] =
 pub(crate) fn write(statistics: Statistics, prefix: &Prefix) -> Result<()> {
     let mut totals = Vec::new();
     for statistics in statistics.into_domains() {
-        write_table(prefix, statistics.domain.file_stem(), &statistics.rows)?;
-        totals.push((statistics.domain.name().to_owned(), statistics.total));
+        write_table(prefix, statistics.domain.file_stem, &statistics.rows)?;
+        totals.push((statistics.domain.name.to_owned(), statistics.total));
     }
     if totals.is_empty() { Ok(()) } else { write_table(prefix, "domain", &totals) }
 }

@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 
 use rocscope_plugin::{
     Agent, CodeObject, Dispatch, Domain, Kernel, KernelInfo, MarkerCoreOp, Process, Record,
-    SystemOp,
 };
 use serde_json::{Map, Value, json};
 
@@ -192,12 +191,6 @@ pub fn process(process: Process) -> Value {
 pub fn unix_offset_ns(process: Process) -> i64 {
     let start_ns = process.start_ns();
     process.wall_clock().unix_ns(start_ns).wrapping_sub(start_ns).cast_signed()
-}
-
-/// `pause` or `resume`, for the instant at which recording stopped or started.
-pub fn pause(record: Record<'_>) -> Option<&'static str> {
-    let operation = record.operation();
-    (operation == SystemOp::Pause || operation == SystemOp::Resume).then(|| operation.name())
 }
 
 /// FNV-1a, for ids that go into files. Unlike the standard library's hash it is the same in every build.

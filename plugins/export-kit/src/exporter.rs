@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rocscope_plugin::prelude::*;
 
-use crate::{Naming, Options};
+use crate::{Event, Naming, Options, warn_of_unknown_records};
 
 /// A way to write a trace down.
 pub trait Format: Sized + Send + 'static {
@@ -30,8 +30,11 @@ pub trait Format: Sized + Send + 'static {
     /// Begins a process's part.
     fn begin(&mut self, process: Process) -> Result<Self::Part>;
 
-    /// Writes some of that process's records.
-    fn write(&mut self, part: &mut Self::Part, records: &Records) -> Result<()>;
+    /// A batch of this part's records comes next.
+    fn resume(&mut self, _part: &mut Self::Part) {}
+
+    /// Writes one of that process's records. Match on the event without a catch-all arm.
+    fn write(&mut self, part: &mut Self::Part, record: Record<'_>, event: &Event) -> Result<()>;
 
     /// The process has no more records, and its ledger and unfinished work are final.
     fn end(&mut self, part: Self::Part) -> Result<()>;
@@ -52,6 +55,7 @@ struct Export<F: Format> {
     /// By the index of their process.
     parts: BTreeMap<usize, F::Part>,
     begun: Vec<bool>,
+    unknown_records: u64,
 }
 
 impl<F: Format> Export<F> {
@@ -59,8 +63,15 @@ impl<F: Format> Export<F> {
         let index = records.process().index();
         self.begin(records.process())?;
         let part = self.parts.get_mut(&index);
-        self.format
-            .write(part.ok_or("processes' records came mixed: leave `in-turn` out")?, records)
+        let part = part.ok_or("processes' records came mixed: leave `in-turn` out")?;
+        self.format.resume(part);
+        for record in records {
+            match Event::of(record) {
+                Some(event) => self.format.write(part, record, &event)?,
+                None => self.unknown_records += 1,
+            }
+        }
+        Ok(())
     }
 
     fn begin(&mut self, process: Process) -> Result<()> {
@@ -81,6 +92,7 @@ impl<F: Format> Export<F> {
     fn finish(mut self, host: &Host) -> Result<()> {
         host.processes().try_for_each(|process| self.begin(process))?;
         self.end_parts()?;
+        warn_of_unknown_records(host, self.unknown_records);
         let endings = self.format.endings();
         self.format.finish()?;
         self.naming.replace_earlier_files(&endings)
@@ -95,16 +107,18 @@ impl<F: Format> Exporter<F> {
 
 impl<F: Format> Plugin for Exporter<F> {
     fn start(host: &Host) -> Result<Self> {
-        use Domain::{Hip, Hsa, KernelDispatch, Marker, Memory, Plugin, System};
         let options = Options::read(host)?;
-        host.context()
-            .records([System, Hip, Hsa, KernelDispatch, Marker, Memory, Plugin])
-            .start()?;
-        let (in_turn, parts, begun) = (options.in_turn, BTreeMap::new(), Vec::new());
-        let naming = options.naming.clone();
-        let mut format = F::new(options);
-        format.configure(host)?;
-        Ok(Self(Mutex::new(Some(Export { format, naming, in_turn, parts, begun }))))
+        host.context().records(Event::domains()).start()?;
+        let mut export = Export {
+            naming: options.naming.clone(),
+            in_turn: options.in_turn,
+            format: F::new(options),
+            parts: BTreeMap::new(),
+            begun: Vec::new(),
+            unknown_records: 0,
+        };
+        export.format.configure(host)?;
+        Ok(Self(Mutex::new(Some(export))))
     }
 
     fn on_records(&self, records: &Records) {

@@ -1,6 +1,7 @@
 //! What kernels and copies have in common, which every format writes of both.
 
 use rocscope_plugin::{Dispatch, GraphNode, MemoryCopy, Record, Timing};
+use serde::ser::{Serialize, SerializeMap, Serializer};
 
 /// Where a kernel or a copy came from, and what became of its times. See [`Dispatch`].
 #[derive(Clone, Copy)]
@@ -49,22 +50,27 @@ impl GpuWork {
             _ => None,
         }
     }
+}
 
-    /// Appends what rocprofv3 has no field for as members of a JSON object, each after a comma. Those
-    /// that do not apply are left out.
-    pub fn write_json(&self, json: &mut String) {
+/// An object of what rocprofv3 has no field for. Members that do not apply are left out.
+impl Serialize for GpuWork {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let numbers = [
-            (",\"enqueue_ns\":", self.enqueue_ns),
-            (",\"range_id\":", self.range_id),
-            (",\"graph_id\":", self.graph.graph_id.into()),
-            (",\"graph_node\":", self.graph.node.into()),
-            (",\"graph_launch\":", self.graph.launch),
-            (",\"raw_start_ns\":", self.raw_start_ns),
-            (",\"raw_end_ns\":", self.raw_end_ns),
+            ("enqueue_ns", self.enqueue_ns),
+            ("range_id", self.range_id),
+            ("graph_id", self.graph.graph_id.into()),
+            ("graph_node", self.graph.node.into()),
+            ("graph_launch", self.graph.launch),
+            ("raw_start_ns", self.raw_start_ns),
+            ("raw_end_ns", self.raw_end_ns),
         ];
-        for (key, number) in numbers.into_iter().filter(|(_, number)| *number != 0) {
-            json.extend([key, itoa::Buffer::new().format(number)]);
+        let mut object = serializer.serialize_map(None)?;
+        for (key, number) in numbers.iter().filter(|(_, number)| *number != 0) {
+            object.serialize_entry(key, number)?;
         }
-        json.extend(self.timing_word().into_iter().flat_map(|word| [",\"timing\":\"", word, "\""]));
+        if let Some(word) = self.timing_word() {
+            object.serialize_entry("timing", word)?;
+        }
+        object.end()
     }
 }

@@ -24,7 +24,9 @@ mod claims;
 mod copy_batch;
 pub mod describe;
 mod earlier;
+mod event;
 mod exporter;
+pub mod fields;
 mod given_names;
 mod gpu_work;
 mod kernels;
@@ -42,12 +44,13 @@ use rocscope_plugin::{Host, Result};
 pub use agents::{AgentIndex, AgentLabels};
 pub use background::{Background, Sink};
 pub use copy_batch::CopyBatch;
+pub use event::{Event, Marker, PluginEvent, warn_of_unknown_records};
 pub use exporter::{Exporter, Format};
 pub use given_names::GivenNames;
 pub use gpu_work::GpuWork;
 pub use kernels::{KernelNames, renamed};
 pub use naming::{DEFAULT_PATTERN, Naming, Prefix, command_value, name_for};
-pub use statistics::{DomainStatistics, Durations, Statistics, StatsDomain, scientific};
+pub use statistics::{DomainStatistics, Durations, Statistics, scientific};
 pub use whole_file::{WholeFile, abandon_unfinished_files};
 
 /// The options that every exporter takes.

@@ -1,33 +1,12 @@
 //! rocprofv3's words for kinds of events and their operations.
 
-use std::borrow::Cow;
-
+use rocscope_plugin::description::Kind;
 use rocscope_plugin::prelude::*;
 
 /// What rocprofv3 has in the columns `Domain` and `Kind`.
+#[inline]
 pub fn kind(operation: Operation) -> &'static str {
-    match (operation.table(), operation.domain()) {
-        (Some(Table::HipRuntime), _) => "HIP_RUNTIME_API_EXT",
-        (Some(Table::HipCompiler), _) => "HIP_COMPILER_API_EXT",
-        (Some(Table::HsaCore), _) => "HSA_CORE_API",
-        (Some(Table::HsaAmd), _) => "HSA_AMD_EXT_API",
-        (Some(Table::HsaImage), _) => "HSA_IMAGE_EXT_API",
-        (Some(Table::HsaFinalizer), _) => "HSA_FINALIZE_EXT_API",
-        (Some(Table::RoctxCore), _) => "MARKER_CORE_RANGE_API",
-        (Some(Table::RoctxControl), _) => "MARKER_CONTROL_API",
-        (Some(Table::RoctxName), _) => "MARKER_NAME_API",
-        (_, Domain::KernelDispatch) => "KERNEL_DISPATCH",
-        (_, Domain::Plugin) => "PLUGIN",
-        (_, Domain::System) => "RECORDING",
-        _ => match MemoryOp::try_from(operation) {
-            Ok(MemoryOp::Copy) => "MEMORY_COPY",
-            Ok(MemoryOp::ScratchAllocate | MemoryOp::ScratchFree | MemoryOp::ScratchReclaim) => {
-                "SCRATCH_MEMORY"
-            }
-            Ok(_) => "MEMORY_ALLOCATION",
-            Err(_) => "UNKNOWN_API",
-        },
-    }
+    Kind::of(operation).map_or("UNKNOWN_API", |kind| kind.name)
 }
 
 /// A call's function, a copy's direction, or what was done with memory.
@@ -57,15 +36,6 @@ pub fn direction(direction: Direction) -> &'static str {
         Direction::DEVICE_TO_DEVICE => "MEMORY_COPY_DEVICE_TO_DEVICE",
         _ => "MEMORY_COPY_NONE",
     }
-}
-
-/// The text of a mark or a range, which rocprofv3 shows in place of the function.
-pub fn message(record: Record<'_>) -> Option<Cow<'_, str>> {
-    let has_one = matches!(
-        MarkerCoreOp::try_from(record.operation()),
-        Ok(MarkerCoreOp::MarkA | MarkerCoreOp::RangePushA | MarkerCoreOp::RangeStartA)
-    );
-    has_one.then(|| record.text())
 }
 
 /// Whether the operation gives memory back.

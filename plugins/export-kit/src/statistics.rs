@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
+use rocscope_plugin::description::{MAX_SECTIONS, Section};
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::{CopyBatch, KernelNames, names, renamed};
+use crate::{CopyBatch, Event, KernelNames, names, renamed};
 
 /// The room for one domain's names. A program may give every range a text of its own.
 const MAX_NAME_BYTES: usize = 16 << 20;
@@ -13,70 +14,6 @@ const MAX_NAME_BYTES: usize = 16 << 20;
 const ROW_BYTES: usize = 128;
 /// The row that sums the names for which there was no room.
 const OTHER_NAMES: &str = "(other names)";
-
-/// What rocprofv3 keeps statistics by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[allow(missing_docs)]
-pub enum StatsDomain {
-    HsaApi,
-    HipApi,
-    MarkerApi,
-    KernelDispatch,
-    MemoryCopy,
-    MemoryAllocation,
-    ScratchMemory,
-}
-
-impl StatsDomain {
-    /// Every one.
-    pub const ALL: [Self; 7] = [
-        Self::HsaApi,
-        Self::HipApi,
-        Self::MarkerApi,
-        Self::KernelDispatch,
-        Self::MemoryCopy,
-        Self::MemoryAllocation,
-        Self::ScratchMemory,
-    ];
-
-    /// The one that an operation counts in, if any.
-    pub fn of(operation: Operation) -> Option<Self> {
-        use MemoryOp::{Copy, ScratchAllocate, ScratchFree, ScratchReclaim};
-        Some(match operation.domain() {
-            Domain::Hsa => Self::HsaApi,
-            Domain::Hip => Self::HipApi,
-            Domain::Marker => Self::MarkerApi,
-            Domain::KernelDispatch => Self::KernelDispatch,
-            _ => match MemoryOp::try_from(operation).ok()? {
-                Copy => Self::MemoryCopy,
-                ScratchAllocate | ScratchFree | ScratchReclaim => Self::ScratchMemory,
-                _ => Self::MemoryAllocation,
-            },
-        })
-    }
-
-    /// Such as `HIP_API`.
-    pub fn name(self) -> &'static str {
-        self.words().0
-    }
-
-    /// What its files' names have before `_trace` and `_stats`.
-    pub fn file_stem(self) -> &'static str {
-        self.words().1
-    }
-
-    fn words(self) -> (&'static str, &'static str) {
-        match self {
-            Self::HsaApi => ("HSA_API", "hsa_api"),
-            Self::HipApi => ("HIP_API", "hip_api"),
-            Self::MarkerApi => ("MARKER_API", "marker_api"),
-            Self::KernelDispatch => ("KERNEL_DISPATCH", "kernel"),
-            Self::MemoryCopy => ("MEMORY_COPY", "memory_copy"),
-            Self::MemoryAllocation => ("MEMORY_ALLOCATION", "memory_allocation"),
-            Self::ScratchMemory => ("SCRATCH_MEMORY", "scratch_memory"),
-        }
-    }
-}
 
 /// What is known of some durations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -146,7 +83,7 @@ pub fn scientific(value: f64, decimals: usize) -> String {
 /// One domain's statistics.
 pub struct DomainStatistics {
     /// Which.
-    pub domain: StatsDomain,
+    pub domain: Section,
     /// All of its events.
     pub total: Durations,
     /// Its events by name, the longest total first.
@@ -159,7 +96,8 @@ pub struct Statistics {
     kernel_names: KernelNames,
     /// By id, each kernel's row.
     kernels: FxHashMap<u64, usize>,
-    domains: [Rows; StatsDomain::ALL.len()],
+    /// By the index of their section.
+    domains: [Rows; MAX_SECTIONS],
     /// Its copies are not in `domains` yet.
     batch: CopyBatch,
 }
@@ -193,7 +131,7 @@ impl Statistics {
             process,
             kernel_names,
             kernels: FxHashMap::default(),
-            domains: Default::default(),
+            domains: std::array::from_fn(|_| Rows::default()),
             batch: CopyBatch::default(),
         }
     }
@@ -204,33 +142,43 @@ impl Statistics {
     }
 
     /// Counts a record in, if it is of a domain that has statistics.
-    pub fn add(&mut self, record: Record<'_>) {
-        let Some(domain) = StatsDomain::of(record.operation()) else { return };
-        if let Some(copy) = record.payload::<MemoryCopy>().filter(CopyBatch::shares_times) {
-            if let Some(last) = self.batch.add(record, &copy) {
-                self.add_batch(&last);
+    pub fn add(&mut self, record: Record<'_>, event: &Event) {
+        let section = Section::of(record.operation()).filter(|section| section.has_statistics);
+        let Some(section) = section else { return };
+        let rows = &mut self.domains[section.index];
+        let place = match event {
+            Event::Copy(copy) if CopyBatch::shares_times(copy) => {
+                if let Some(last) = self.batch.add(record, copy) {
+                    self.add_batch(&last);
+                }
+                return;
             }
-            return;
-        }
-        let rows = &mut self.domains[domain as usize];
-        let text = renamed(record).or_else(|| names::message(record));
-        let place = match (text, record.payload::<Dispatch>()) {
-            (Some(text), _) => rows.place(&text),
-            (None, Some(dispatch)) => {
-                *self.kernels.entry(dispatch.kernel_id).or_insert_with(|| {
+            Event::Kernel(dispatch) => match renamed(record) {
+                Some(name) => rows.place(&name),
+                None => *self.kernels.entry(dispatch.kernel_id).or_insert_with(|| {
                     let kernel = self.process.kernel(dispatch.kernel_id);
-                    rows.place(
-                        &kernel.map(|kernel| self.kernel_names.of(&kernel)).unwrap_or_default(),
-                    )
-                })
+                    let name = kernel.map(|kernel| self.kernel_names.of(&kernel));
+                    rows.place(&name.unwrap_or_default())
+                }),
+            },
+            Event::Marker(marker) => {
+                rows.place(&marker.message(record).unwrap_or(record.operation().name().into()))
             }
-            (None, None) => rows.place(names::operation(record)),
+            Event::Call
+            | Event::Copy(_)
+            | Event::Allocation(_)
+            | Event::Scratch(_)
+            | Event::Collective(_)
+            | Event::Plugin(_)
+            | Event::Recording
+            | Event::Definition => rows.place(names::operation(record)),
         };
         rows.durations[place].merge(&Durations::of(record.duration_ns()));
     }
 
     fn add_batch(&mut self, batch: &CopyBatch) {
-        let rows = &mut self.domains[StatsDomain::MemoryCopy as usize];
+        let Some(copies) = Section::of(MemoryOp::Copy.into()) else { return };
+        let rows = &mut self.domains[copies.index];
         for (direction, ns) in batch.shares() {
             let place = rows.place(names::direction(direction));
             rows.durations[place].merge(&Durations::of(ns));
@@ -241,7 +189,8 @@ impl Statistics {
     pub fn into_domains(mut self) -> Vec<DomainStatistics> {
         let last = std::mem::take(&mut self.batch);
         self.add_batch(&last);
-        let summarise = |(domain, kept): (StatsDomain, &Rows)| {
+        let summarise = |domain: Section| {
+            let kept = &self.domains[domain.index];
             let named = kept.places.iter().map(|(name, at)| (name.clone(), kept.durations[*at]));
             let mut rows: Vec<(String, Durations)> = named.collect();
             rows.sort_by(|(a, one), (b, other)| other.total_ns.cmp(&one.total_ns).then(a.cmp(b)));
@@ -250,7 +199,7 @@ impl Statistics {
             (total.calls > 0).then_some(DomainStatistics { domain, total, rows })
         };
         let mut domains: Vec<DomainStatistics> =
-            StatsDomain::ALL.into_iter().zip(&self.domains).filter_map(summarise).collect();
+            Section::with_statistics().into_iter().filter_map(summarise).collect();
         domains.sort_by_key(|statistics| Reverse(statistics.total.total_ns));
         domains
     }

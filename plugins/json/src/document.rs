@@ -3,124 +3,174 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 
 use rocscope_export_kit::{
-    DomainStatistics, Durations, GivenNames, GpuWork, KernelNames, Statistics, describe,
+    DomainStatistics, Durations, GivenNames, GpuWork, KernelNames, Options, describe,
 };
 use rocscope_plugin::{OwnedRecord, Process, Result};
+use serde_json::ser::{CompactFormatter, Formatter};
 use serde_json::{Value, json};
 
+use crate::kinds::Kinds;
 use crate::records::Lists;
 use crate::spool::Spool;
-use crate::{Document, Documents};
 
-struct Output(BufWriter<File>);
+/// rocprofv3's lists of records that are there, and empty, even if no domain fills them.
+const EXPECTED_LISTS: [&str; 5] =
+    ["rccl_api", "rocdecode_api", "rocjpeg_api", "pc_sample_host_trap", "pc_sample_stochastic"];
 
-impl Output {
-    fn raw(&mut self, json: &str) -> io::Result<&mut Self> {
-        self.0.write_all(json.as_bytes()).map(|()| self)
+/// A JSON value whose long lists are on disk.
+pub(crate) enum Node {
+    Value(Value),
+    List(Spool),
+    ListOfOne(Box<Node>),
+    Object(Vec<(String, Node)>),
+}
+
+impl Node {
+    fn object<const N: usize>(members: [(&str, Self); N]) -> Self {
+        Self::Object(members.map(|(key, node)| (key.to_owned(), node)).into())
     }
 
-    fn value(&mut self, before: &str, value: &Value) -> io::Result<&mut Self> {
-        serde_json::to_writer(&mut self.raw(before)?.0, value)?;
-        Ok(self)
+    fn empty_list() -> Self {
+        Self::Value(json!([]))
     }
 
-    fn values(
-        &mut self,
-        before: &str,
-        values: impl Iterator<Item = Value>,
-    ) -> io::Result<&mut Self> {
-        self.raw(before)?.raw("[")?;
-        for (at, value) in values.enumerate() {
-            self.value(if at == 0 { "\n" } else { ",\n" }, &value)?;
+    pub(crate) fn write_file(self, file: File) -> io::Result<()> {
+        let mut output = BufWriter::new(file);
+        self.write(&mut output)?;
+        writeln!(output)?;
+        output.flush()
+    }
+
+    fn write(self, output: &mut BufWriter<File>) -> io::Result<()> {
+        let mut formatter = CompactFormatter;
+        match self {
+            Self::Value(value) => Ok(serde_json::to_writer(output, &value)?),
+            Self::List(spool) => {
+                formatter.begin_array(output)?;
+                spool.write_to(output)?;
+                formatter.end_array(output)
+            }
+            Self::ListOfOne(element) => {
+                formatter.begin_array(output)?;
+                element.write(output)?;
+                formatter.end_array(output)
+            }
+            Self::Object(members) => {
+                formatter.begin_object(output)?;
+                for (index, (key, node)) in members.into_iter().enumerate() {
+                    formatter.begin_object_key(output, index == 0)?;
+                    serde_json::to_writer(&mut *output, &key)?;
+                    formatter.begin_object_value(output)?;
+                    node.write(output)?;
+                }
+                formatter.end_object(output)
+            }
         }
-        self.raw("]")
-    }
-
-    fn list(&mut self, before: &str, list: Spool) -> io::Result<&mut Self> {
-        self.raw(before)?.0.flush()?;
-        list.write_to(self.0.get_mut()).map(|()| self)
     }
 }
 
-impl Document {
-    pub(crate) fn finish(self, shared: &Documents) -> Result<()> {
-        let Self { process, file, lists, statistics, last_ns } = self;
-        let summary = statistics.map(Statistics::into_domains).unwrap_or_default();
-        let mut output = Output(BufWriter::new(file.open()?));
-        write(&mut output, shared, process, lists, &summary, last_ns)
-            .map_err(|error| file.explain(error))?;
-        file.finish()
+/// What is known of a process once it is over.
+pub(crate) struct Facts<'a> {
+    pub(crate) options: &'a Options,
+    pub(crate) process: Process,
+    /// The path of its file.
+    pub(crate) path: &'a Path,
+    pub(crate) last_ns: u64,
+}
+
+impl Facts<'_> {
+    pub(crate) fn document(
+        &self,
+        kinds: &Kinds,
+        lists: Lists,
+        summary: &[DomainStatistics],
+    ) -> Result<Node> {
+        let process = self.process;
+        let form = self.options.kernel_names;
+        // These two lists are indexed by id, which counts from 1.
+        let objects = process.code_objects();
+        let objects = [None].into_iter().chain(objects.iter().map(Some)).map(describe::code_object);
+        let kernels = process.kernels();
+        let kernels = kernels.iter().map(|kernel| describe::kernel(kernel.id, Some(kernel), form));
+        let kernels = [describe::kernel(0, None, form)].into_iter().chain(kernels);
+
+        let sections = lists.sections.into_values();
+        let mut records: Vec<(String, Node)> =
+            sections.map(|(it, list)| (it.name.to_lowercase(), Node::List(list))).collect();
+        for name in EXPECTED_LISTS {
+            if records.iter().all(|(key, _)| key != name) {
+                records.push((name.to_owned(), Node::empty_list()));
+            }
+        }
+        let strings = Node::object([
+            ("callback_records", Node::empty_list()),
+            ("counters", Node::Value(json!({ "dimension_ids": [] }))),
+            ("pc_sample_instructions", Node::empty_list()),
+            ("pc_sample_comments", Node::empty_list()),
+            ("att_filenames", Node::empty_list()),
+            ("code_object_snapshot_filenames", Node::empty_list()),
+            ("buffer_records", Node::Value(kinds.to_json())),
+            ("marker_api", Node::List(lists.messages)),
+            ("correlation_id", Node::object([("external", Node::List(lists.renames))])),
+        ]);
+        let tool = Node::object([
+            ("metadata", Node::Value(self.metadata())),
+            ("agents", self.list(process.agents().iter().map(|it| describe::agent(process, it)))?),
+            ("counters", Node::empty_list()),
+            ("strings", strings),
+            ("code_objects", self.list(objects)?),
+            ("kernel_symbols", self.list(kernels)?),
+            ("host_functions", Node::empty_list()),
+            ("summary", self.list(summary.iter().map(domain_summary))?),
+            ("callback_records", Node::Value(json!({ "counter_collection": [] }))),
+            ("buffer_records", Node::Object(records)),
+            ("rocscope", self.additions(lists.plugin_events, lists.pauses)?),
+        ]);
+        Ok(Node::object([("rocprofiler-sdk-tool", Node::ListOfOne(Box::new(tool)))]))
     }
-}
 
-fn write(
-    output: &mut Output,
-    shared: &Documents,
-    process: Process,
-    lists: Lists,
-    summary: &[DomainStatistics],
-    last_ns: u64,
-) -> io::Result<()> {
-    let form = shared.options.kernel_names;
-    // These two lists are indexed by id, which counts from 1.
-    let (objects, kernels) = (process.code_objects(), process.kernels());
-    let objects = [None].into_iter().chain(objects.iter().map(Some)).map(describe::code_object);
-    let kernels = kernels.iter().map(|kernel| describe::kernel(kernel.id, Some(kernel), form));
-    let kernels = [describe::kernel(0, None, form)].into_iter().chain(kernels);
-    let (agents, open, names) = (process.agents(), process.unfinished(), GivenNames::of(process));
-    let names =
-        json!({ "threads": names.threads, "agents": names.agents, "streams": names.streams });
-    let ledger = describe::ledger(process).into_iter().map(|(domain, counter, events)| {
-        json!({ "domain": domain.name(), "counter": counter, "events": events })
-    });
-    output
-        .value(r#"{"rocprofiler-sdk-tool":[{"metadata":"#, &metadata(shared, process, last_ns))?
-        .values(r#","agents":"#, agents.iter().map(|agent| describe::agent(process, agent)))?
-        .raw(r#","counters":[],"strings":{"callback_records":[],"counters":{"dimension_ids":[]}"#)?
-        .raw(r#","pc_sample_instructions":[],"pc_sample_comments":[]"#)?
-        .raw(r#","att_filenames":[],"code_object_snapshot_filenames":[]"#)?
-        .value(r#","buffer_records":"#, &shared.kinds.to_json())?
-        .list(r#","marker_api":"#, lists.messages)?
-        .list(r#","correlation_id":{"external":"#, lists.renames)?
-        .values(r#"}},"code_objects":"#, objects)?
-        .values(r#","kernel_symbols":"#, kernels)?
-        .values(r#","host_functions":[],"summary":"#, summary.iter().map(domain_summary))?
-        .raw(r#","callback_records":{"counter_collection":[]}"#)?
-        .list(r#","buffer_records":{"kernel_dispatch":"#, lists.kernel_dispatch)?
-        .list(r#","hip_api":"#, lists.hip_api)?
-        .list(r#","hsa_api":"#, lists.hsa_api)?
-        .list(r#","marker_api":"#, lists.marker_api)?
-        .list(r#","memory_copy":"#, lists.memory_copy)?
-        .list(r#","memory_allocation":"#, lists.memory_allocation)?
-        .list(r#","scratch_memory":"#, lists.scratch_memory)?
-        .raw(r#","rccl_api":[],"rocdecode_api":[],"rocjpeg_api":[]"#)?
-        .raw(r#","pc_sample_host_trap":[],"pc_sample_stochastic":[]}"#)?
-        .value(r#","rocscope":{"process":"#, &describe::process(process))?
-        .value(r#","names":"#, &names)?
-        .list(r#","plugin_events":"#, lists.plugin_events)?
-        .list(r#","pauses":"#, lists.pauses)?
-        .values(r#","unfinished":"#, open.iter().map(|record| unfinished(process, record, form)))?
-        .values(r#","ledger":"#, ledger)?
-        .raw("}}]}\n")?
-        .0
-        .flush()
-}
+    /// What rocprofv3 has no place for.
+    fn additions(&self, plugin_events: Spool, pauses: Spool) -> Result<Node> {
+        let process = self.process;
+        let GivenNames { threads, agents, streams, .. } = GivenNames::of(process);
+        let names = json!({ "threads": threads, "agents": agents, "streams": streams });
+        let open = process.unfinished();
+        let open = open.iter().map(|record| unfinished(process, record, self.options.kernel_names));
+        let ledger = describe::ledger(process).into_iter().map(|(domain, counter, events)| {
+            json!({ "domain": domain.name(), "counter": counter, "events": events })
+        });
+        Ok(Node::object([
+            ("process", Node::Value(describe::process(process))),
+            ("names", Node::Value(names)),
+            ("plugin_events", Node::List(plugin_events)),
+            ("pauses", Node::List(pauses)),
+            ("unfinished", self.list(open)?),
+            ("ledger", self.list(ledger)?),
+        ]))
+    }
 
-fn metadata(shared: &Documents, process: Process, last_ns: u64) -> Value {
-    let (options, host) = (&shared.options, process.host_name());
-    json!({
-        "node": {
-            "id": 0, "hash": 0, "machine_id": host, "hostname": host, "system_name": "Linux",
-            "release": "", "version": "", "hardware_name": "x86_64", "domain_name": "",
-        },
-        "pid": process.pid(),
-        "init_time": process.start_ns(),
-        "fini_time": last_ns,
-        "command": process.command(),
-        "config": { "json_output": true, "stats": options.stats, "group_by_queue": options.group_by_queue },
-    })
+    fn list(&self, elements: impl Iterator<Item = Value>) -> Result<Node> {
+        Spool::of(self.path, elements).map(Node::List)
+    }
+
+    fn metadata(&self) -> Value {
+        let Self { options, process, last_ns, .. } = self;
+        let host = process.host_name();
+        json!({
+            "node": {
+                "id": 0, "hash": 0, "machine_id": host, "hostname": host, "system_name": "Linux",
+                "release": "", "version": "", "hardware_name": "x86_64", "domain_name": "",
+            },
+            "pid": process.pid(),
+            "init_time": process.start_ns(),
+            "fini_time": last_ns,
+            "command": process.command(),
+            "config": { "json_output": true, "stats": options.stats, "group_by_queue": options.group_by_queue },
+        })
+    }
 }
 
 fn domain_summary(statistics: &DomainStatistics) -> Value {
@@ -135,7 +185,7 @@ fn domain_summary(statistics: &DomainStatistics) -> Value {
     let mut stats = figures(&statistics.total);
     stats["operations"] =
         rows.map(|(name, it)| json!({ "key": name, "value": figures(it) })).collect();
-    json!({ "domain": statistics.domain.name(), "stats": stats })
+    json!({ "domain": statistics.domain.name, "stats": stats })
 }
 
 fn unfinished(process: Process, record: &OwnedRecord, form: KernelNames) -> Value {

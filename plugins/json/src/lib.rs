@@ -8,9 +8,12 @@ mod kinds;
 mod records;
 mod spool;
 
-use rocscope_export_kit::{Exporter, Format, Options, Statistics, WholeFile};
+use std::path::PathBuf;
+
+use rocscope_export_kit::{Event, Exporter, Format, Options, Statistics, WholeFile};
 use rocscope_plugin::prelude::*;
 
+use crate::document::Facts;
 use crate::kinds::Kinds;
 use crate::records::Lists;
 
@@ -28,6 +31,7 @@ pub struct Documents {
 /// One process's file.
 pub struct Document {
     process: Process,
+    path: PathBuf,
     file: WholeFile,
     lists: Lists,
     statistics: Option<Statistics>,
@@ -50,7 +54,8 @@ impl Format for Documents {
         Ok(Document {
             process,
             lists: Lists::new(&path),
-            file: WholeFile::create(path)?,
+            file: WholeFile::create(path.clone())?,
+            path,
             statistics: self
                 .options
                 .stats
@@ -59,15 +64,20 @@ impl Format for Documents {
         })
     }
 
-    fn write(&mut self, document: &mut Document, records: &Records) -> Result<()> {
-        records.iter().try_for_each(|record| {
-            document.last_ns = document.last_ns.max(record.end_ns());
-            document.statistics.iter_mut().for_each(|statistics| statistics.add(record));
-            document.lists.write(&mut self.kinds, record)
-        })
+    fn write(&mut self, document: &mut Document, record: Record<'_>, event: &Event) -> Result<()> {
+        document.last_ns = document.last_ns.max(record.end_ns());
+        if let Some(statistics) = &mut document.statistics {
+            statistics.add(record, event);
+        }
+        document.lists.write(&mut self.kinds, record, event)
     }
 
-    fn end(&mut self, document: Document) -> Result<()> {
-        document.finish(self)
+    fn end(&mut self, part: Document) -> Result<()> {
+        let Document { process, path, file, lists, statistics, last_ns } = part;
+        let summary = statistics.map(Statistics::into_domains).unwrap_or_default();
+        let facts = Facts { options: &self.options, process, path: &path, last_ns };
+        let document = facts.document(&self.kinds, lists, &summary)?;
+        document.write_file(file.open()?).map_err(|error| file.explain(error))?;
+        file.finish()
     }
 }

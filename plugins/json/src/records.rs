@@ -1,27 +1,108 @@
 //! Records as the objects of rocprofv3's `buffer_records`. What that has no field for comes after its
 //! fields, under names of ours.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use rocscope_export_kit::{GpuWork, describe, names, renamed};
+use rocscope_export_kit::{Event, GpuWork, fields, names, renamed};
+use rocscope_plugin::Dim3;
+use rocscope_plugin::description::Section;
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{Counter, Dim3, Scratch, Text};
 use rustc_hash::FxHashSet;
+use serde::Serialize;
+use serde_json::json;
 
 use crate::kinds::Kinds;
-use crate::spool::{Members, Spool};
+use crate::spool::Spool;
 
 /// How many ranges' texts are known to be among the new names of kernels. Past that one may be repeated.
 const REMEMBERED_RENAMES: usize = 64 * 1024;
 
+/// What every record begins with, and then what is particular to its kind.
+#[derive(Serialize)]
+struct Object<Body> {
+    /// The size of a C struct, which there is none of here.
+    size: u8,
+    kind: usize,
+    operation: usize,
+    correlation_id: Correlation,
+    thread_id: u32,
+    start_timestamp: u64,
+    end_timestamp: u64,
+    #[serde(flatten)]
+    body: Body,
+}
+
+#[derive(Serialize)]
+struct Correlation {
+    internal: u64,
+    external: u64,
+    ancestor: u64,
+}
+
+#[derive(Serialize)]
+struct Call {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    args: Option<Vec<serde_json::Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Kernel {
+    dispatch_info: DispatchInfo,
+    stream_id: Handle,
+    #[serde(flatten)]
+    work: GpuWork,
+}
+
+#[derive(Serialize)]
+struct DispatchInfo {
+    size: u8,
+    agent_id: Handle,
+    queue_id: Handle,
+    kernel_id: u64,
+    dispatch_id: u64,
+    private_segment_size: u32,
+    group_segment_size: u32,
+    workgroup_size: Sizes,
+    grid_size: Sizes,
+}
+
+#[derive(Serialize)]
+struct Copy {
+    dst_agent_id: Handle,
+    src_agent_id: Handle,
+    bytes: u64,
+    stream_id: Handle,
+    #[serde(flatten)]
+    work: GpuWork,
+}
+
+/// The form that ids have.
+#[derive(Serialize)]
+struct Handle {
+    handle: u64,
+}
+
+#[derive(Serialize)]
+struct Sizes {
+    x: u32,
+    y: u32,
+    z: u32,
+}
+
+#[derive(Serialize)]
+struct Pair<'a> {
+    key: u64,
+    value: &'a str,
+}
+
 pub(crate) struct Lists {
-    pub(crate) kernel_dispatch: Spool,
-    pub(crate) hip_api: Spool,
-    pub(crate) hsa_api: Spool,
-    pub(crate) marker_api: Spool,
-    pub(crate) memory_copy: Spool,
-    pub(crate) memory_allocation: Spool,
-    pub(crate) scratch_memory: Spool,
+    /// The lists of `buffer_records`, by the index of their section.
+    pub(crate) sections: BTreeMap<usize, (Section, Spool)>,
     /// Marks' and ranges' texts, by correlation id.
     pub(crate) messages: Spool,
     /// Kernels' new names, by external id.
@@ -33,157 +114,175 @@ pub(crate) struct Lists {
 
 impl Lists {
     pub(crate) fn new(path: &Path) -> Self {
-        let list = || Spool::new(path);
+        let list = |section: Section| (section.index, (section, Spool::new(path)));
         Self {
-            kernel_dispatch: list(),
-            hip_api: list(),
-            hsa_api: list(),
-            marker_api: list(),
-            memory_copy: list(),
-            memory_allocation: list(),
-            scratch_memory: list(),
-            messages: list(),
-            renames: list(),
-            plugin_events: list(),
-            pauses: list(),
+            sections: Section::all().into_iter().map(list).collect(),
+            messages: Spool::new(path),
+            renames: Spool::new(path),
+            plugin_events: Spool::new(path),
+            pauses: Spool::new(path),
             renaming_ranges: FxHashSet::default(),
         }
     }
 
-    pub(crate) fn write(&mut self, kinds: &mut Kinds, record: Record<'_>) -> Result<()> {
-        match record.domain() {
-            Domain::Hip => self.hip_api.add(|json| call(json, kinds, record)),
-            Domain::Hsa => self.hsa_api.add(|json| call(json, kinds, record)),
-            Domain::Marker => {
-                if let Some(message) = names::message(record) {
-                    self.messages.add(|json| pair(json, record.correlation_id(), &message))?;
+    pub(crate) fn write(
+        &mut self,
+        kinds: &mut Kinds,
+        record: Record<'_>,
+        event: &Event,
+    ) -> Result<()> {
+        match event {
+            Event::Call => self.add(kinds, record, 0, call(record)),
+            Event::Marker(marker) => {
+                if let Some(message) = marker.message(record) {
+                    self.messages.add(&Pair { key: record.correlation_id(), value: &message })?;
                 }
-                self.marker_api.add(|json| call(json, kinds, record))
+                self.add(kinds, record, 0, call(record))
             }
-            Domain::KernelDispatch => self.write_kernel(kinds, record),
-            Domain::Memory => self.write_memory(kinds, record),
-            Domain::Plugin => self.plugin_events.add(|json| {
-                json.text(r#""kind":"#, record.operation().name().trim_start_matches("plugin-"));
-                times(json.text(r#","name":"#, &record.text()), record);
-                if let Some(counter) = record.payload::<Counter>() {
-                    json.raw(r#","value":"#)
-                        .raw(&serde_json::Value::from(counter.value).to_string());
+            Event::Kernel(dispatch) => {
+                let external_id = self.rename(record, dispatch.range_id)?;
+                self.add(kinds, record, external_id, kernel(dispatch))
+            }
+            Event::Copy(copy) => {
+                let body = Copy {
+                    dst_agent_id: handle(copy.destination_agent_id),
+                    src_agent_id: handle(copy.source_agent_id),
+                    bytes: copy.bytes,
+                    stream_id: handle(copy.stream_id),
+                    work: copy.into(),
+                };
+                self.add(kinds, record, 0, body)
+            }
+            Event::Allocation(allocation) => {
+                let mut body = json!({
+                    "agent_id": handle(allocation.agent_id),
+                    "address": format!("{:#018x}", allocation.address.0),
+                    "allocation_size": allocation.bytes,
+                    "range_id": allocation.range_id,
+                });
+                // Scripts sum the sizes, so a free has its own under another name.
+                if names::is_free(record.operation()) {
+                    body["allocation_size"] = 0.into();
+                    body["freed_size"] = allocation.bytes.into();
                 }
-            }),
-            _ => describe::pause(record).map_or(Ok(()), |change| {
-                self.pauses.add(|json| times(json.text(r#""kind":"#, change), record))
-            }),
+                self.add(kinds, record, 0, body)
+            }
+            Event::Scratch(scratch) => {
+                let body = json!({
+                    "agent_id": handle(scratch.agent_id),
+                    "queue_id": handle(scratch.queue_id),
+                    "flags": scratch.flags,
+                    "allocation_size": scratch.bytes,
+                });
+                self.add(kinds, record, 0, body)
+            }
+            Event::Collective(collective) => {
+                self.add(kinds, record, 0, members(fields::collective(collective)))
+            }
+            Event::Plugin(plugin_event) => {
+                let mut object = own_object(plugin_event.word(), record);
+                object["name"] = record.text().into();
+                if let Some(value) = plugin_event.value() {
+                    object["value"] = value.into();
+                }
+                self.plugin_events.add(&object)
+            }
+            Event::Recording => self.pauses.add(&own_object(record.operation().name(), record)),
+            Event::Definition => Ok(()),
         }
     }
 
-    fn write_kernel(&mut self, kinds: &mut Kinds, record: Record<'_>) -> Result<()> {
-        let Some(dispatch) = record.payload::<Dispatch>() else { return Ok(()) };
-        let new_name = renamed(record);
-        if let Some(name) = &new_name
-            && self.renaming_ranges.insert(dispatch.range_id)
-        {
-            self.renames.add(|json| pair(json, dispatch.range_id, name))?;
-            if self.renaming_ranges.len() > REMEMBERED_RENAMES {
-                self.renaming_ranges.clear();
-            }
-        }
-        self.kernel_dispatch.add(|json| {
-            head(json, kinds, record, new_name.map_or(0, |_| dispatch.range_id));
-            json.handle(r#","dispatch_info":{"size":0,"agent_id":"#, dispatch.agent_id)
-                .handle(r#","queue_id":"#, dispatch.queue_id)
-                .number(r#","kernel_id":"#, dispatch.kernel_id)
-                .number(r#","dispatch_id":"#, dispatch.id)
-                .number(r#","private_segment_size":"#, dispatch.private_segment_bytes)
-                .number(r#","group_segment_size":"#, dispatch.group_segment_bytes);
-            sizes(json.raw(r#","workgroup_size":"#), dispatch.workgroup_work_items);
-            sizes(json.raw(r#","grid_size":"#), dispatch.grid_work_items);
-            json.handle(r#"},"stream_id":"#, dispatch.stream_id);
-            GpuWork::from(&dispatch).write_json(json.0);
+    /// Adds a record to the list of its section.
+    fn add(
+        &mut self,
+        kinds: &mut Kinds,
+        record: Record<'_>,
+        external: u64,
+        body: impl Serialize,
+    ) -> Result<()> {
+        let section = Section::of(record.operation());
+        let (_, list) = section
+            .and_then(|section| self.sections.get_mut(&section.index))
+            .ok_or_else(|| format!("{} has no list in the JSON", record.operation()))?;
+        let [kind, operation] = kinds.numbers(record);
+        let ancestor = record.parent_id().unwrap_or(0);
+        list.add(&Object {
+            size: 0,
+            kind,
+            operation,
+            correlation_id: Correlation { internal: record.correlation_id(), external, ancestor },
+            thread_id: record.thread(),
+            start_timestamp: record.start_ns(),
+            end_timestamp: record.end_ns(),
+            body,
         })
     }
 
-    fn write_memory(&mut self, kinds: &mut Kinds, record: Record<'_>) -> Result<()> {
-        if let Some(copy) = record.payload::<MemoryCopy>() {
-            self.memory_copy.add(|json| {
-                head(json, kinds, record, 0);
-                json.handle(r#","dst_agent_id":"#, copy.destination_agent_id)
-                    .handle(r#","src_agent_id":"#, copy.source_agent_id)
-                    .number(r#","bytes":"#, copy.bytes)
-                    .handle(r#","stream_id":"#, copy.stream_id);
-                GpuWork::from(&copy).write_json(json.0);
-            })
-        } else if let Some(allocation) = record.payload::<Allocation>() {
-            // Scripts sum the sizes, so a free has its own under another name.
-            let size = match names::is_free(record.operation()) {
-                true => r#","allocation_size":0,"freed_size":"#,
-                false => r#","allocation_size":"#,
-            };
-            self.memory_allocation.add(|json| {
-                head(json, kinds, record, 0);
-                json.handle(r#","agent_id":"#, allocation.agent_id)
-                    .text(r#","address":"#, &format!("{:#018x}", allocation.address.0))
-                    .number(size, allocation.bytes)
-                    .number(r#","range_id":"#, allocation.range_id);
-            })
-        } else if let Some(scratch) = record.payload::<Scratch>() {
-            self.scratch_memory.add(|json| {
-                head(json, kinds, record, 0);
-                json.handle(r#","agent_id":"#, scratch.agent_id)
-                    .handle(r#","queue_id":"#, scratch.queue_id)
-                    .number(r#","flags":"#, scratch.flags)
-                    .number(r#","allocation_size":"#, scratch.bytes);
-            })
-        } else {
-            Ok(())
+    /// Lists the name that `--kernel-rename` gave a kernel, and returns its external id, or 0.
+    fn rename(&mut self, kernel: Record<'_>, range_id: u64) -> Result<u64> {
+        let Some(name) = renamed(kernel) else { return Ok(0) };
+        if self.renaming_ranges.len() > REMEMBERED_RENAMES {
+            self.renaming_ranges.clear();
         }
+        if self.renaming_ranges.insert(range_id) {
+            self.renames.add(&Pair { key: range_id, value: &name })?;
+        }
+        Ok(range_id)
     }
 }
 
-/// What every record begins with. `size` is that of a C struct, which there is none of here.
-fn head(json: &mut Members<'_>, kinds: &mut Kinds, record: Record<'_>, external_id: u64) {
-    let [kind, operation] = kinds.numbers(record);
-    json.number(r#""size":0,"kind":"#, kind)
-        .number(r#","operation":"#, operation)
-        .number(r#","correlation_id":{"internal":"#, record.correlation_id())
-        .number(r#","external":"#, external_id)
-        .number(r#","ancestor":"#, record.parent_id().unwrap_or(0));
-    times(json.raw("}"), record);
-}
-
-fn times(json: &mut Members<'_>, record: Record<'_>) {
-    json.number(r#","thread_id":"#, record.thread())
-        .number(r#","start_timestamp":"#, record.start_ns())
-        .number(r#","end_timestamp":"#, record.end_ns());
-}
-
-fn call(json: &mut Members<'_>, kinds: &mut Kinds, record: Record<'_>) {
-    head(json, kinds, record, 0);
-    if let Some(error) = record.error() {
-        json.text(r#","error":"#, &error.to_string());
-    }
-    let Some(arguments) = record.arguments() else { return };
+fn call(record: Record<'_>) -> Call {
     let shown = |value: Value| match value {
-        Value::Text(Text(Some(text))) => text,
+        Value::Text(rocscope_plugin::Text(Some(text))) => text,
         other => other.to_string(),
     };
-    json.raw(r#","args":["#);
-    for (position, argument) in arguments.enumerate() {
-        json.raw(if position == 0 { "" } else { "," })
-            .text(r#"{"type":"#, argument.c_type)
-            .text(r#","name":"#, argument.name)
-            .text(r#","value":"#, &shown(argument.value))
-            .raw("}");
-    }
-    json.raw("]");
-    if let Some(result) = record.result().filter(|result| *result != Value::Void) {
-        json.text(r#","result":"#, &shown(result));
+    let argument = |it: rocscope_plugin::Argument| json!({ "type": it.c_type, "name": it.name, "value": shown(it.value) });
+    Call {
+        error: record.error().map(|error| error.to_string()),
+        args: record.arguments().map(|arguments| arguments.map(argument).collect()),
+        result: record.result().filter(|result| *result != Value::Void).map(shown),
     }
 }
 
-fn pair(json: &mut Members<'_>, key: u64, value: &str) {
-    json.number(r#""key":"#, key).text(r#","value":"#, value);
+fn kernel(dispatch: &Dispatch) -> Kernel {
+    let sizes = |Dim3 { x, y, z }| Sizes { x, y, z };
+    Kernel {
+        dispatch_info: DispatchInfo {
+            size: 0,
+            agent_id: handle(dispatch.agent_id),
+            queue_id: handle(dispatch.queue_id),
+            kernel_id: dispatch.kernel_id,
+            dispatch_id: dispatch.id,
+            private_segment_size: dispatch.private_segment_bytes,
+            group_segment_size: dispatch.group_segment_bytes,
+            workgroup_size: sizes(dispatch.workgroup_work_items),
+            grid_size: sizes(dispatch.grid_work_items),
+        },
+        stream_id: handle(dispatch.stream_id),
+        work: dispatch.into(),
+    }
 }
 
-fn sizes(json: &mut Members<'_>, size: Dim3) {
-    json.number(r#"{"x":"#, size.x).number(r#","y":"#, size.y).number(r#","z":"#, size.z).raw("}");
+/// The fields that apply, as the members of an object.
+fn members(fields: impl IntoIterator<Item = fields::Field>) -> serde_json::Value {
+    let member = |(name, value): fields::Field| match value {
+        Value::Void => None,
+        Value::Unsigned(number) => Some((name, json!(number))),
+        other => Some((name, json!(fields::as_text(other)))),
+    };
+    fields.into_iter().filter_map(member).collect()
+}
+
+/// A record for one of the lists under `rocscope`, where kinds are words.
+fn own_object(kind: &str, record: Record<'_>) -> serde_json::Value {
+    json!({
+        "kind": kind,
+        "thread_id": record.thread(),
+        "start_timestamp": record.start_ns(),
+        "end_timestamp": record.end_ns(),
+    })
+}
+
+fn handle(id: impl Into<u64>) -> Handle {
+    Handle { handle: id.into() }
 }

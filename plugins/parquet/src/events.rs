@@ -1,9 +1,9 @@
 //! A process's records as rows, with the values in the order of [`crate::schema`].
 
-use rocscope_export_kit::describe::{self, UNKNOWN_KERNEL};
-use rocscope_export_kit::{GivenNames, GpuWork, KernelNames, renamed};
+use rocscope_export_kit::describe::UNKNOWN_KERNEL;
+use rocscope_export_kit::{Event, GivenNames, GpuWork, KernelNames, Marker, fields, renamed};
+use rocscope_plugin::Dim3;
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{Counter, Dim3, Scratch, Text};
 use rustc_hash::FxHashMap;
 
 use crate::files::Closed;
@@ -19,6 +19,7 @@ pub(crate) struct EventTables {
     kernels: Table,
     copies: Table,
     allocations: Table,
+    collectives: Table,
     plugin_events: Table,
 }
 
@@ -42,30 +43,57 @@ impl EventTables {
             kernels: table(schema::KERNELS),
             copies: table(schema::COPIES),
             allocations: table(schema::ALLOCATIONS),
+            collectives: table(schema::COLLECTIVES),
             plugin_events: table(schema::PLUGIN_EVENTS),
         }
     }
 
-    pub(crate) fn write(&mut self, records: &Records) -> Result<()> {
+    pub(crate) fn refresh_names(&mut self) {
         self.names.given.refresh(self.names.process);
-        records.iter().try_for_each(|record| match record.domain() {
-            Domain::Hip | Domain::Hsa => self.write_call(record),
-            Domain::Marker => self.write_marker(record),
-            Domain::KernelDispatch => self.write_kernel(record),
-            Domain::Memory => match record.payload::<MemoryCopy>() {
-                Some(copy) => self.write_copy(record, &copy),
-                None => self.write_allocation(record),
-            },
-            Domain::Plugin => self.write_plugin_event(record),
-            _ if describe::pause(record).is_some() => self.write_marker(record),
-            _ => Ok(()),
-        })
+    }
+
+    #[inline]
+    pub(crate) fn write(&mut self, record: Record<'_>, event: &Event) -> Result<()> {
+        match event {
+            Event::Call => self.write_call(record),
+            Event::Marker(Marker::Mark) => self.write_marker(record, "mark"),
+            Event::Marker(Marker::PushedRange) => self.write_marker(record, "range"),
+            Event::Marker(Marker::StartedRange) => self.write_marker(record, "started range"),
+            Event::Marker(Marker::OtherCall) | Event::Recording => {
+                self.write_marker(record, record.operation().name())
+            }
+            Event::Kernel(dispatch) => self.write_kernel(record, dispatch),
+            Event::Copy(copy) => self.write_copy(record, copy),
+            Event::Allocation(it) => {
+                self.write_allocation(record, it.agent_id, it.bytes, [it.address.0, it.range_id, 0])
+            }
+            Event::Scratch(it) => {
+                self.write_allocation(record, it.agent_id, it.bytes, [0, 0, it.queue_id.into()])
+            }
+            Event::Collective(collective) => self.collectives.add(|row| {
+                self.names.event(row, record);
+                row.text(record.operation().name()).fields(fields::collective(collective));
+            }),
+            Event::Plugin(plugin_event) => self.plugin_events.add(|row| {
+                self.names.event(row, record);
+                row.text(plugin_event.word()).text(&record.text());
+                row.optional(plugin_event.value().map(f64::to_bits));
+            }),
+            Event::Definition => Ok(()),
+        }
     }
 
     pub(crate) fn close(self) -> Result<Vec<Closed>> {
-        let Self { calls, arguments, markers, kernels, copies, allocations, plugin_events, .. } =
-            self;
-        let tables = [calls, arguments, markers, kernels, copies, allocations, plugin_events];
+        let tables = [
+            self.calls,
+            self.arguments,
+            self.markers,
+            self.kernels,
+            self.copies,
+            self.allocations,
+            self.collectives,
+            self.plugin_events,
+        ];
         tables.into_iter().map(Table::close).collect()
     }
 
@@ -89,36 +117,25 @@ impl EventTables {
                     .optional(position)
                     .text(name)
                     .maybe_text(c_type);
-                row.maybe_text(match value {
-                    Value::Text(Text(text)) => text,
-                    other => Some(other.to_string()),
-                });
+                row.maybe_text(fields::as_text(value));
             })
         })
     }
 
-    fn write_marker(&mut self, record: Record<'_>) -> Result<()> {
-        let operation = record.operation();
-        let kind = || match MarkerCoreOp::try_from(operation) {
-            Ok(MarkerCoreOp::MarkA) => "mark",
-            Ok(MarkerCoreOp::RangePushA) => "range",
-            Ok(MarkerCoreOp::RangeStartA) => "started range",
-            _ => operation.name(),
-        };
+    fn write_marker(&mut self, record: Record<'_>, kind: &str) -> Result<()> {
         self.markers.add(|row| {
             self.names.event(row, record);
-            row.text_by(number(operation), || Some(kind())).text(&record.text());
+            row.text_by(number(record.operation()), || Some(kind)).text(&record.text());
             row.optional(record.parent_id());
         })
     }
 
-    fn write_kernel(&mut self, record: Record<'_>) -> Result<()> {
-        let Some(dispatch) = record.payload::<Dispatch>() else { return Ok(()) };
+    fn write_kernel(&mut self, record: Record<'_>, dispatch: &Dispatch) -> Result<()> {
         let (names, id) = (&mut self.names, dispatch.kernel_id);
         let sizes = |size: Dim3| [size.x, size.y, size.z].map(u64::from);
         self.kernels.add(|row| {
             names.event(row, record);
-            names.gpu_work(row, &GpuWork::from(&dispatch));
+            names.gpu_work(row, &GpuWork::from(dispatch));
             match renamed(record) {
                 Some(name) => row.text(&name),
                 None => row.text_by(id, || Some(names.kernel(id))),
@@ -146,26 +163,20 @@ impl EventTables {
         })
     }
 
-    fn write_allocation(&mut self, record: Record<'_>) -> Result<()> {
-        let (agent, bytes, ids) =
-            match (record.payload::<Allocation>(), record.payload::<Scratch>()) {
-                (Some(it), _) => (u64::from(it.agent_id), it.bytes, [it.address.0, it.range_id, 0]),
-                (None, Some(it)) => (it.agent_id.into(), it.bytes, [0, 0, it.queue_id.into()]),
-                (None, None) => return Ok(()),
-            };
+    /// `ids` are the address, the range and the queue.
+    fn write_allocation(
+        &mut self,
+        record: Record<'_>,
+        agent: u32,
+        bytes: u64,
+        ids: [u64; 3],
+    ) -> Result<()> {
+        let agent = u64::from(agent);
         self.allocations.add(|row| {
             self.names.event(row, record);
             row.text(record.operation().name().trim_start_matches("memory-"));
             self.names.agent(row, agent);
             row.numbers([agent, bytes]).ids(ids);
-        })
-    }
-
-    fn write_plugin_event(&mut self, record: Record<'_>) -> Result<()> {
-        self.plugin_events.add(|row| {
-            self.names.event(row, record);
-            row.text(record.operation().name().trim_start_matches("plugin-")).text(&record.text());
-            row.optional(record.payload::<Counter>().map(|counter| counter.value.to_bits()));
         })
     }
 }

@@ -14,7 +14,7 @@ mod texts;
 
 use std::collections::BTreeSet;
 
-use rocscope_export_kit::{Exporter, Format, Options};
+use rocscope_export_kit::{Event, Exporter, Format, Options};
 use rocscope_plugin::prelude::*;
 
 use crate::events::EventTables;
@@ -57,8 +57,13 @@ impl Format for Dataset {
         Ok(ProcessTables { process, owner, events })
     }
 
-    fn write(&mut self, part: &mut ProcessTables, records: &Records) -> Result<()> {
-        part.events.write(records)
+    fn resume(&mut self, part: &mut ProcessTables) {
+        part.events.refresh_names();
+    }
+
+    #[inline]
+    fn write(&mut self, part: &mut ProcessTables, record: Record<'_>, event: &Event) -> Result<()> {
+        part.events.write(record, event)
     }
 
     fn end(&mut self, part: ProcessTables) -> Result<()> {

@@ -65,6 +65,15 @@ tables! {
         Number: agent_id bytes;
         Optional: address range_id queue_id;
     }];
+    COLLECTIVES "collectives" [EVENT, columns! {
+        Text: name communicator;
+        Number: sequence comm_rank comm_size hip_device bytes count;
+        Text: data_type reduction;
+        Optional: peer;
+        Number: stream_id;
+        Optional: range_id group_id captured_id launch_id last_launch_id;
+        Number: first_kernel kernels;
+    }];
     PLUGIN_EVENTS "plugin_events" [EVENT, columns! { Text: kind name; Real: value; }];
     UNFINISHED "unfinished" [columns! {
         Text: domain name;

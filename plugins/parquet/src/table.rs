@@ -1,7 +1,7 @@
 //! One process's rows of one table, gathered into row groups that another thread encodes.
 
-use rocscope_export_kit::Background;
-use rocscope_plugin::Result;
+use rocscope_export_kit::{Background, fields};
+use rocscope_plugin::{Result, Value};
 
 use crate::files::{Closed, Files};
 use crate::folder::Owner;
@@ -72,6 +72,17 @@ impl Row<'_> {
         let index =
             text.map(|text| self.dictionaries[self.at].index(text.as_ref(), self.text_bytes));
         self.optional(index.map(u64::from))
+    }
+
+    /// Takes each field for a column, which the schema lists in the same order.
+    pub(crate) fn fields(&mut self, fields: impl IntoIterator<Item = fields::Field>) {
+        for (_, value) in fields {
+            match value {
+                Value::Void => self.optional(None),
+                Value::Unsigned(number) => self.numbers([number]),
+                other => self.maybe_text(fields::as_text(other)),
+            };
+        }
     }
 
     /// A text that depends on nothing but this id.

@@ -5,11 +5,12 @@ use rocscope_export_kit::{GpuWork, KernelNames, Options, names, renamed};
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 
+use crate::group::{Group, with_given};
 use crate::launches::Launches;
-use crate::layout::{Lanes, Span};
+use crate::layout::Lanes;
 use crate::packets::{Category, Interned, Key, Packets};
-use crate::process::{Group, with_given};
 use crate::projection::Projection;
+use crate::span::Span;
 use crate::wire::Wire;
 
 /// LDS is allotted in blocks of this many bytes.
@@ -37,6 +38,7 @@ struct Tracks {
 }
 
 struct KnownKernel {
+    category: Category,
     name_iid: u64,
     /// The annotations that are the same in each of its dispatches.
     says: Wire,
@@ -67,16 +69,16 @@ impl GpuTracks {
         packets: &mut Packets,
         group: &mut Group,
         record: Record<'_>,
+        dispatch: &Dispatch,
     ) {
-        let Some(dispatch) = record.payload::<Dispatch>() else { return };
         let kernel = self
             .kernels
             .entry((dispatch.kernel_id, dispatch.agent_id))
-            .or_insert_with(|| KnownKernel::new(packets, group, self.kernel_names, &dispatch));
+            .or_insert_with(|| KnownKernel::new(packets, group, self.kernel_names, dispatch));
         let says = &mut self.says;
         match renamed(record) {
-            Some(name) => says.named(Category::Kernel, &name),
-            None => says.named_by(Category::Kernel, kernel.name_iid),
+            Some(name) => says.named(kernel.category, &name),
+            None => says.named_by(kernel.category, kernel.name_iid),
         }
         says.append(&kernel.says);
         says.note(Key::Dispatch, dispatch.id);
@@ -85,7 +87,7 @@ impl GpuTracks {
         says.note(Key::Workgroup, dispatch.workgroup_work_items.volume());
         says.note(Key::Grid, dispatch.grid_work_items.volume());
         let place = (dispatch.agent_id, Place::Queue(dispatch.queue_id));
-        self.write_work(packets, group, record, place, &GpuWork::from(&dispatch));
+        self.write_work(packets, group, record, place, &GpuWork::from(dispatch));
     }
 
     pub(crate) fn write_copy(
@@ -96,7 +98,7 @@ impl GpuTracks {
         copy: &MemoryCopy,
     ) {
         let says = &mut self.says;
-        says.named(Category::Copy, names::direction(copy.direction));
+        says.named(Category::of(record.operation()), names::direction(copy.direction));
         says.note(Key::CopyBytes, copy.bytes);
         says.note_text(Key::SourceAgent, group.agents.label(copy.source_agent_id));
         says.note_text(Key::DestinationAgent, group.agents.label(copy.destination_agent_id));
@@ -195,6 +197,7 @@ impl KnownKernel {
             says.note(Key::Sgprs, kernel.sgprs);
         }
         let name = kernel.map_or(UNKNOWN_KERNEL.to_owned(), |kernel| form.of(&kernel));
-        Self { name_iid: packets.intern(Interned::EventName, &name), says }
+        let category = Category::of(KernelDispatchOp::Complete.into());
+        Self { category, name_iid: packets.intern(Interned::EventName, &name), says }
     }
 }

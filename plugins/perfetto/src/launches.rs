@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use rocscope_plugin::{Domain, Operation};
 use rustc_hash::FxHashMap;
 
-use crate::layout::Span;
 use crate::packets::{Flow, Packets, Track};
+use crate::span::Span;
 use crate::wire::Wire;
 
 const MAX_WAITING: usize = 16 * 1024;

@@ -7,36 +7,11 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use rocscope_plugin::Record;
-
 use crate::packets::{Packets, Track};
+use crate::span::Span;
 
 /// How many of its latest outermost slices a [`Nest`] keeps.
 const REMEMBERED: usize = 1024;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Span {
-    pub(crate) start: u64,
-    pub(crate) end: u64,
-}
-
-impl Span {
-    /// The end of unfinished work.
-    pub(crate) const NEVER: u64 = u64::MAX;
-
-    #[inline]
-    pub(crate) fn of(record: Record<'_>) -> Self {
-        let start = record.start_ns();
-        Self {
-            start,
-            end: if record.end_ns() == 0 { Self::NEVER } else { record.end_ns().max(start) },
-        }
-    }
-
-    pub(crate) fn cover(&mut self, other: Self) {
-        *self = Self { start: self.start.min(other.start), end: self.end.max(other.end) };
-    }
-}
 
 /// As many tracks of one name as it takes for no two slices on one to overlap.
 pub(crate) struct Lanes {

@@ -4,26 +4,27 @@
 #![forbid(unsafe_code)]
 
 mod gpu;
+mod group;
 mod launches;
 mod layout;
 mod memory;
 mod packets;
 mod process;
 mod projection;
+mod span;
 mod threads;
 mod wire;
 
-use rocscope_export_kit::{Background, Exporter, Format, Options, WholeFile, describe};
+use rocscope_export_kit::{Background, Event, Exporter, Format, Options, WholeFile, describe};
 use rocscope_plugin::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use crate::group::SystemIds;
 use crate::packets::{Packets, Sequence};
 use crate::process::ProcessTracks;
 
 /// Packets are written when there are this many bytes of them.
 const BUFFER_BYTES: usize = 1024 * 1024;
-/// Linux gives out no id this high.
-const FIRST_MADE_UP_ID: u32 = 1 << 22;
 /// Two processes whose boot clocks seem to differ by less, under one host name, share one clock.
 const SAME_CLOCK_NS: u64 = 1_000_000_000;
 
@@ -42,24 +43,6 @@ pub struct Trace {
     boots_ns: FxHashMap<String, i64>,
     /// The earliest of those. The trace runs on that host's clock, so no time is negative.
     origin_ns: Option<i64>,
-}
-
-/// Perfetto knows one machine, and takes a second process or thread with some id for the first one's
-/// successor. So an id that another host, container or program has used is replaced.
-#[derive(Default)]
-struct SystemIds {
-    taken: FxHashSet<u32>,
-    made_up: u32,
-}
-
-impl SystemIds {
-    fn take(&mut self, id: u32) -> u32 {
-        if (1..FIRST_MADE_UP_ID).contains(&id) && self.taken.insert(id) {
-            return id;
-        }
-        self.made_up += 1;
-        FIRST_MADE_UP_ID + self.made_up
-    }
 }
 
 impl Trace {
@@ -105,13 +88,14 @@ impl Format for Trace {
         Ok(ProcessTracks::new(&mut self.packets, &mut self.ids, process, &self.options))
     }
 
-    fn write(&mut self, part: &mut ProcessTracks, records: &Records) -> Result<()> {
+    fn resume(&mut self, part: &mut ProcessTracks) {
         part.resume(&mut self.packets);
-        for record in records {
-            part.write(&mut self.packets, &mut self.ids, record);
-            self.write_if_full()?;
-        }
-        Ok(())
+    }
+
+    #[inline]
+    fn write(&mut self, part: &mut ProcessTracks, record: Record<'_>, event: &Event) -> Result<()> {
+        part.write(&mut self.packets, &mut self.ids, record, event);
+        self.write_if_full()
     }
 
     fn end(&mut self, part: ProcessTracks) -> Result<()> {

@@ -5,12 +5,22 @@ use rocscope_plugin::Scratch;
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::layout::{Lanes, Span};
+use crate::group::Group;
+use crate::layout::Lanes;
 use crate::packets::{Category, Key, Packets, Track};
-use crate::process::Group;
+use crate::span::Span;
+use crate::wire::Wire;
 
 /// The bit of [`Scratch::flags`] that tells a queue's two areas apart.
 const ALTERNATE: u64 = 2;
+
+/// What one event does to one of an agent's counters.
+struct Change {
+    agent: u32,
+    counter: &'static str,
+    taken: u64,
+    given_back: u64,
+}
 
 pub(crate) struct MemoryTracks {
     changes: Lanes,
@@ -26,37 +36,63 @@ impl MemoryTracks {
         Self { changes: Lanes::new(process, "Allocations"), counters, scratch_bytes }
     }
 
-    pub(crate) fn write(&mut self, packets: &mut Packets, group: &mut Group, record: Record<'_>) {
-        let (allocation, scratch) = (record.payload::<Allocation>(), record.payload::<Scratch>());
-        let (category, what, agent, taken, given_back) = match (allocation, scratch) {
-            (Some(it), _) if names::is_free(record.operation()) => {
-                (Category::Allocation, "allocated", it.agent_id, 0, it.bytes)
-            }
-            (Some(it), _) => (Category::Allocation, "allocated", it.agent_id, it.bytes, 0),
-            (None, Some(it)) => {
-                let area = (it.agent_id, it.queue_id, it.flags & ALTERNATE);
-                let before = self.scratch_bytes.insert(area, it.bytes).unwrap_or(0);
-                (Category::Scratch, "scratch", it.agent_id, it.bytes, before)
-            }
-            (None, None) => return,
+    pub(crate) fn write_allocation(
+        &mut self,
+        packets: &mut Packets,
+        group: &mut Group,
+        record: Record<'_>,
+        allocation: &Allocation,
+    ) {
+        let is_free = names::is_free(record.operation());
+        let (taken, given_back) =
+            if is_free { (0, allocation.bytes) } else { (allocation.bytes, 0) };
+        let change = Change { agent: allocation.agent_id, counter: "allocated", taken, given_back };
+        self.write(packets, group, record, change, |says| {
+            says.note_value("address", &Value::Address(allocation.address));
+            says.note_id(Key::Range, allocation.range_id);
+        });
+    }
+
+    pub(crate) fn write_scratch(
+        &mut self,
+        packets: &mut Packets,
+        group: &mut Group,
+        record: Record<'_>,
+        scratch: &Scratch,
+    ) {
+        let area = (scratch.agent_id, scratch.queue_id, scratch.flags & ALTERNATE);
+        let given_back = self.scratch_bytes.insert(area, scratch.bytes).unwrap_or(0);
+        let change = Change {
+            agent: scratch.agent_id,
+            counter: "scratch",
+            taken: scratch.bytes,
+            given_back,
         };
+        self.write(packets, group, record, change, |says| says.note(Key::Queue, scratch.queue_id));
+    }
+
+    fn write(
+        &mut self,
+        packets: &mut Packets,
+        group: &mut Group,
+        record: Record<'_>,
+        change: Change,
+        annotate: impl FnOnce(&mut Wire),
+    ) {
+        let Change { agent, counter, taken, given_back } = change;
         let span = Span::of(record);
         let track = self.changes.place(packets, span);
         packets.slice(track, span, |says| {
-            says.named(category, names::operation(record));
+            says.named(Category::of(record.operation()), names::operation(record));
             says.note(Key::Correlation, record.correlation_id());
             says.note(Key::Thread, record.thread());
             says.note_text(Key::Agent, group.agents.label(agent));
             says.note(Key::Bytes, if taken == 0 { given_back } else { taken });
-            scratch.inspect(|scratch| says.note(Key::Queue, scratch.queue_id));
-            if let Some(allocation) = allocation {
-                says.note_value("address", &Value::Address(allocation.address));
-                says.note_id(Key::Range, allocation.range_id);
-            }
+            annotate(says);
         });
         if taken != given_back {
-            let (track, bytes) = self.counters.entry((agent, what)).or_insert_with(|| {
-                let name = format!("{} {what} bytes", group.agent_name(agent.into()));
+            let (track, bytes) = self.counters.entry((agent, counter)).or_insert_with(|| {
+                let name = format!("{} {counter} bytes", group.agent_name(agent.into()));
                 (packets.counter_track(group.track, &name, true), 0)
             });
             // What is freed may have been allocated before the part of the trace that is exported.

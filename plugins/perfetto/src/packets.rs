@@ -3,9 +3,10 @@
 //! Each process is a *sequence*, with interned names of its own. Perfetto sorts events by time when it
 //! loads them, and keeps the file's order among those of one time.
 
-use rocscope_plugin::{Text, Value};
+use rocscope_plugin::description::{MAX_SECTIONS, Section};
+use rocscope_plugin::{Operation, Text, Value};
 
-use crate::layout::Span;
+use crate::span::Span;
 use crate::wire::{Varint, Wire, message_key, number_key};
 
 const TRACE_PACKET: u64 = 1;
@@ -93,12 +94,36 @@ pub(crate) enum Flow {
     Out = 2,
 }
 
+/// A category's interned id. Each section of the table of domains is a category, and ours follow.
+#[derive(Clone, Copy)]
+pub(crate) struct Category(u64);
+
+impl Category {
+    const OWN_NAMES: [&str; 4] = ["gpu_range", "plugin", "ledger", "recording"];
+    pub(crate) const PROJECTION: Self = Self::at(MAX_SECTIONS);
+    pub(crate) const PLUGIN: Self = Self::at(MAX_SECTIONS + 1);
+    pub(crate) const LEDGER: Self = Self::at(MAX_SECTIONS + 2);
+    pub(crate) const RECORDING: Self = Self::at(MAX_SECTIONS + 3);
+
+    /// The category of an operation's section.
+    #[inline]
+    pub(crate) fn of(operation: Operation) -> Self {
+        Section::of(operation).map_or(Self::RECORDING, |section| Self::at(section.index))
+    }
+
+    const fn at(index: usize) -> Self {
+        Self(index as u64 + 1)
+    }
+}
+
 /// Declares names that every sequence interns when it begins.
 macro_rules! names {
     ($(#[$doc:meta])* $type:ident { $( $variant:ident $name:literal, )* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq)]
         pub(crate) enum $type { $( $variant, )* }
+
+        const _: () = assert!($type::NAMES.len() < 0x80, "`Wire::note` writes an id as one byte");
 
         impl $type {
             const NAMES: &[&str] = &[$( $name, )*];
@@ -108,23 +133,6 @@ macro_rules! names {
             }
         }
     };
-}
-
-names! {
-    /// The first seven are rocprofv3's.
-    Category {
-        Hip "hip_api",
-        Hsa "hsa_api",
-        Marker "marker_api",
-        Kernel "kernel_dispatch",
-        Copy "memory_copy",
-        Allocation "memory_allocation",
-        Scratch "scratch_memory",
-        Projection "gpu_range",
-        Plugin "plugin",
-        Ledger "ledger",
-        Recording "recording",
-    }
 }
 
 names! {
@@ -186,13 +194,13 @@ impl Sequence {
 impl Wire {
     #[inline]
     pub(crate) fn named(&mut self, category: Category, name: &str) {
-        self.number(event::CATEGORY_IID, category.iid());
+        self.number(event::CATEGORY_IID, category.0);
         self.text(event::NAME, name);
     }
 
     #[inline(always)]
     pub(crate) fn named_by(&mut self, category: Category, name_iid: u64) {
-        self.number(event::CATEGORY_IID, category.iid());
+        self.number(event::CATEGORY_IID, category.0);
         self.number(event::NAME_IID, name_iid);
     }
 
@@ -276,9 +284,15 @@ impl Packets {
     pub(crate) fn begin_sequence(&mut self, sequence: Sequence) {
         self.sequence = sequence;
         self.packet(|fields| fields.number(packet::SEQUENCE_FLAGS, packet::STATE_IS_CLEARED));
-        let lists = [(Interned::Category, Category::NAMES), (Interned::AnnotationName, Key::NAMES)];
-        for (list, names) in lists {
-            (1..).zip(names).for_each(|(iid, name)| self.intern_as(list, iid, name));
+        for section in Section::all() {
+            let name = section.name.to_lowercase();
+            self.intern_as(Interned::Category, Category::at(section.index).0, &name);
+        }
+        for (iid, name) in (Category::PROJECTION.0..).zip(Category::OWN_NAMES) {
+            self.intern_as(Interned::Category, iid, name);
+        }
+        for (iid, name) in (1..).zip(Key::NAMES) {
+            self.intern_as(Interned::AnnotationName, iid, name);
         }
     }
 

@@ -2,38 +2,18 @@
 
 use std::cmp::Reverse;
 
-use rocscope_export_kit::{AgentLabels, GivenNames, Options, describe};
+use rocscope_export_kit::{AgentLabels, Event, GivenNames, Marker, Options, PluginEvent, fields};
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{Counter, OwnedRecord};
+use rocscope_plugin::{Collective, OwnedRecord};
 use rustc_hash::FxHashMap;
 
-use crate::SystemIds;
 use crate::gpu::GpuTracks;
-use crate::layout::{Lanes, Span};
+use crate::group::{Group, SystemIds};
+use crate::layout::Lanes;
 use crate::memory::MemoryTracks;
 use crate::packets::{Category, Key, Packets, Sequence, Track};
+use crate::span::Span;
 use crate::threads::ThreadTracks;
-
-/// What a process's tracks hang from, and are named with.
-pub(crate) struct Group {
-    pub(crate) process: Process,
-    pub(crate) track: Track,
-    /// The process id that Perfetto is told.
-    pub(crate) pid: u32,
-    pub(crate) names: GivenNames,
-    pub(crate) agents: AgentLabels,
-}
-
-impl Group {
-    /// Such as `Agent 2 (left)`.
-    pub(crate) fn agent_name(&mut self, id: u64) -> String {
-        with_given(self.agents.label(id), self.names.agents.get(&id))
-    }
-}
-
-pub(crate) fn with_given(label: &str, given: Option<&String>) -> String {
-    given.map_or_else(|| label.to_owned(), |given| format!("{label} ({given})"))
-}
 
 /// One process's part of the trace.
 pub struct ProcessTracks {
@@ -43,6 +23,7 @@ pub struct ProcessTracks {
     gpus: GpuTracks,
     memory: MemoryTracks,
     started_ranges: Lanes,
+    collectives: Lanes,
     plugin_events: Lanes,
     plugin_counters: FxHashMap<Box<[u8]>, Track>,
     notes: Lanes,
@@ -69,6 +50,7 @@ impl ProcessTracks {
             gpus: GpuTracks::new(options),
             memory: MemoryTracks::new(track),
             started_ranges: Lanes::new(track, "Started ranges"),
+            collectives: Lanes::new(track, "Collectives"),
             plugin_events: Lanes::new(track, "Plugin events"),
             plugin_counters: FxHashMap::default(),
             notes: Lanes::new(track, "rocscope"),
@@ -83,39 +65,54 @@ impl ProcessTracks {
     }
 
     #[inline]
-    pub(crate) fn write(&mut self, packets: &mut Packets, ids: &mut SystemIds, record: Record<'_>) {
-        let Self { group, threads, gpus, .. } = self;
+    pub(crate) fn write(
+        &mut self,
+        packets: &mut Packets,
+        ids: &mut SystemIds,
+        record: Record<'_>,
+        event: &Event,
+    ) {
+        let Self { group, threads, gpus, memory, .. } = self;
         self.last_ns = self.last_ns.max(record.end_ns());
-        match record.domain() {
-            Domain::Marker if record.operation() == MarkerCoreOp::RangeStartA => {
-                let span = Span::of(record);
+        let span = Span::of(record);
+        match event {
+            Event::Call => threads.write(packets, ids, group, &mut gpus.launches, record, None),
+            Event::Marker(Marker::StartedRange) => {
                 let track = self.started_ranges.place(packets, span);
                 packets.slice(track, span, |says| {
-                    says.named(Category::Marker, &record.text());
+                    says.named(Category::of(record.operation()), &record.text());
                     says.note(Key::Correlation, record.correlation_id());
                     says.note(Key::Thread, record.thread());
                 });
             }
-            Domain::Hip | Domain::Hsa | Domain::Marker => {
-                threads.write(packets, ids, group, &mut gpus.launches, record);
-                if record.operation() == MarkerCoreOp::RangePushA {
+            Event::Marker(marker @ (Marker::Mark | Marker::PushedRange | Marker::OtherCall)) => {
+                let message = marker.message(record);
+                threads.write(packets, ids, group, &mut gpus.launches, record, message.as_deref());
+                if *marker == Marker::PushedRange {
                     gpus.projection.add_range(packets, record);
                 }
             }
-            Domain::KernelDispatch => gpus.write_kernel(packets, group, record),
-            Domain::Memory => match record.payload::<MemoryCopy>() {
-                Some(copy) => gpus.write_copy(packets, group, record, &copy),
-                None => self.memory.write(packets, group, record),
-            },
-            Domain::Plugin => self.write_plugin_event(packets, record),
-            _ => {
-                if let Some(change) = describe::pause(record) {
-                    let track = self.notes.place(packets, Span::of(record));
-                    packets.slice(track, Span::of(record), |says| {
-                        says.named(Category::Recording, change)
-                    });
-                }
+            Event::Kernel(dispatch) => gpus.write_kernel(packets, group, record, dispatch),
+            Event::Copy(copy) => gpus.write_copy(packets, group, record, copy),
+            Event::Allocation(it) => memory.write_allocation(packets, group, record, it),
+            Event::Scratch(scratch) => memory.write_scratch(packets, group, record, scratch),
+            Event::Collective(collective) => self.write_collective(packets, record, collective),
+            Event::Plugin(PluginEvent::Counter(value)) => {
+                self.write_counter(packets, record, *value)
             }
+            Event::Plugin(PluginEvent::Instant | PluginEvent::Range) => {
+                let track = self.plugin_events.place(packets, span);
+                packets.slice(track, span, |says| {
+                    says.named(Category::PLUGIN, &record.text());
+                    says.note(Key::Thread, record.thread());
+                });
+            }
+            Event::Recording => {
+                let track = self.notes.place(packets, span);
+                let name = record.operation().name();
+                packets.slice(track, span, |says| says.named(Category::RECORDING, name));
+            }
+            Event::Definition => {}
         }
     }
 
@@ -126,27 +123,43 @@ impl ProcessTracks {
             unfinished.iter().map(OwnedRecord::as_record).collect();
         // As they would have ended: the innermost first.
         unfinished.sort_by_key(|record| Reverse((record.start_ns(), record.correlation_id())));
-        unfinished.into_iter().for_each(|record| self.write(packets, ids, record));
+        for record in unfinished {
+            // The ledger counts all unfinished work, whether or not this library knows its kind.
+            if let Some(event) = Event::of(record) {
+                self.write(packets, ids, record, &event);
+            }
+        }
         self.gpus.launches.drain(packets);
         self.gpus.projection.drain(packets);
         self.write_ledger(packets);
     }
 
-    fn write_plugin_event(&mut self, packets: &mut Packets, record: Record<'_>) {
-        if let Some(counter) = record.payload::<Counter>() {
-            let track =
-                self.plugin_counters.get(record.text_bytes()).copied().unwrap_or_else(|| {
-                    let track = packets.counter_track(self.group.track, &record.text(), false);
-                    *self.plugin_counters.entry(record.text_bytes().into()).or_insert(track)
-                });
-            return packets.count(track, record.start_ns(), counter.value);
-        }
+    fn write_collective(
+        &mut self,
+        packets: &mut Packets,
+        record: Record<'_>,
+        collective: &Collective,
+    ) {
         let span = Span::of(record);
-        let track = self.plugin_events.place(packets, span);
+        let track = self.collectives.place(packets, span);
         packets.slice(track, span, |says| {
-            says.named(Category::Plugin, &record.text());
+            says.named(Category::of(record.operation()), record.operation().name());
+            says.note(Key::Correlation, record.correlation_id());
             says.note(Key::Thread, record.thread());
+            for (name, value) in fields::collective(collective) {
+                if value != Value::Void {
+                    says.note_value(name, &value);
+                }
+            }
         });
+    }
+
+    fn write_counter(&mut self, packets: &mut Packets, record: Record<'_>, value: f64) {
+        let track = self.plugin_counters.get(record.text_bytes()).copied().unwrap_or_else(|| {
+            let track = packets.counter_track(self.group.track, &record.text(), false);
+            *self.plugin_counters.entry(record.text_bytes().into()).or_insert(track)
+        });
+        packets.count(track, record.start_ns(), value);
     }
 
     /// An instant for each domain, at the process's last event.
@@ -155,7 +168,7 @@ impl ProcessTracks {
         for account in self.group.process.ledger().accounts {
             let track = self.notes.place(packets, span);
             packets.slice(track, span, |says| {
-                says.named(Category::Ledger, &format!("ledger: {}", account.domain));
+                says.named(Category::LEDGER, &format!("ledger: {}", account.domain));
                 let counts = [
                     ("seen", account.seen),
                     ("recorded", account.recorded),

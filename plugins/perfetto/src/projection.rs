@@ -10,8 +10,9 @@ use std::collections::VecDeque;
 use rocscope_plugin::Record;
 use rustc_hash::FxHashMap;
 
-use crate::layout::{Lanes, Nest, Span, Start};
+use crate::layout::{Lanes, Nest, Start};
 use crate::packets::{Category, Key, Packets, Track};
+use crate::span::Span;
 use crate::wire::Wire;
 
 const MAX_WAITING_RANGES: usize = 128 * 1024;
@@ -114,7 +115,7 @@ impl Projection {
         for shadow in shadows {
             let mut says = Wire(Vec::with_capacity(range.text_bytes + 48));
             says.named(
-                Category::Projection,
+                Category::PROJECTION,
                 &String::from_utf8_lossy(&self.texts.as_slices().0[..range.text_bytes]),
             );
             says.note(Key::Range, range.id);

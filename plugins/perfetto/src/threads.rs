@@ -1,14 +1,13 @@
 //! Each thread's track: its calls, marks and pushed ranges, nested as they were.
 
-use rocscope_export_kit::names;
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::SystemIds;
+use crate::group::{Group, SystemIds};
 use crate::launches::{self, Launches};
-use crate::layout::{Lanes, Nest, Span, Start};
+use crate::layout::{Lanes, Nest, Start};
 use crate::packets::{Category, Flow, Interned, Key, Packets, Track};
-use crate::process::Group;
+use crate::span::Span;
 
 struct Thread {
     track: Track,
@@ -39,21 +38,19 @@ impl ThreadTracks {
         group: &Group,
         launches: &mut Launches,
         record: Record<'_>,
+        message: Option<&str>,
     ) {
         let (id, operation, span) = (record.thread(), record.operation(), Span::of(record));
         let thread = self.threads.entry(id).or_insert_with(|| Thread::new(packets, ids, group, id));
-        let track = match thread.nest.admit(span, Start::OnStack) {
-            true => thread.track,
-            false => thread.overlapping.place(packets, span),
-        };
+        let nests = thread.nest.admit(span, Start::OnStack);
+        let track = if nests { thread.track } else { thread.overlapping.place(packets, span) };
         let function =
             *self.functions.entry(operation).or_insert_with(|| Function::new(packets, operation));
         let correlation = record.correlation_id();
         let arrow = function.may_launch.then(|| launches.add_call(packets, correlation));
         packets.slice(track, span, |says| {
-            match (function.category == Category::Marker).then(|| names::message(record)).flatten()
-            {
-                Some(message) => says.named(function.category, &message),
+            match message {
+                Some(message) => says.named(function.category, message),
                 None => says.named_by(function.category, function.name_iid),
             }
             says.note(Key::Correlation, correlation);
@@ -63,8 +60,9 @@ impl ThreadTracks {
             }
             if let Some(arguments) = record.arguments() {
                 arguments.for_each(|argument| says.note_value(argument.name, &argument.value));
-                let result = record.result().filter(|result| *result != Value::Void);
-                result.inspect(|result| says.note_value("retval", result));
+                if let Some(result) = record.result().filter(|result| *result != Value::Void) {
+                    says.note_value("retval", &result);
+                }
             }
             arrow.into_iter().for_each(|id| says.flow(Flow::Out, id));
         });
@@ -89,11 +87,7 @@ impl Function {
     #[cold]
     fn new(packets: &mut Packets, operation: Operation) -> Self {
         Self {
-            category: match operation.domain() {
-                Domain::Hip => Category::Hip,
-                Domain::Hsa => Category::Hsa,
-                _ => Category::Marker,
-            },
+            category: Category::of(operation),
             name_iid: packets.intern(Interned::EventName, operation.name()),
             may_launch: launches::may_launch(operation),
         }

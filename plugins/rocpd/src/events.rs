@@ -1,12 +1,14 @@
 //! Records as rows. Each has one in `rocpd_event`, and one in the table of its kind.
 
-use rocscope_export_kit::{GpuWork, describe, names, renamed};
+use rocscope_export_kit::{Event, GpuWork, Marker, PluginEvent, describe, fields, names, renamed};
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{Counter, Dim3, Scratch, Text};
+use rocscope_plugin::{Dim3, StreamInfo};
 use rusqlite::{Connection, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
+use serde_json::json;
 
-use crate::inserter::{Cells, Inserter};
+use crate::inserter::Inserter;
 use crate::schema::Identity;
 use crate::strings::Strings;
 
@@ -28,6 +30,22 @@ pub(crate) struct Used {
     pub(crate) counters: FxHashMap<String, u64>,
     pub(crate) lacks_range_texts: bool,
     pub(crate) last_ns: u64,
+}
+
+/// The `extdata` of a marker's event.
+#[derive(Serialize)]
+struct Message<'a> {
+    message: &'a str,
+}
+
+/// What an allocation and a change of scratch memory have in their one table.
+struct MemoryChange {
+    agent: Option<u64>,
+    level: &'static str,
+    address: u64,
+    size: u64,
+    queue: u64,
+    extdata: serde_json::Value,
 }
 
 pub(crate) struct Events {
@@ -78,31 +96,55 @@ impl Events {
         }
     }
 
-    pub(crate) fn write(&mut self, database: &Connection, record: Record<'_>) -> Result<()> {
-        if let Some(stream) = record.payload::<rocscope_plugin::StreamInfo>() {
-            let made = (record.start_ns(), record.thread(), stream.id);
-            self.streams.entry(stream.address).or_default().push(made);
-        }
-        match record.domain() {
-            Domain::Hip | Domain::Hsa => self.write_call(database, record),
-            Domain::Marker => {
-                let message = names::message(record);
-                if record.operation() == MarkerCoreOp::RangePushA {
-                    self.strings
-                        .add_range(record.correlation_id(), message.as_deref().unwrap_or_default());
+    pub(crate) fn write(
+        &mut self,
+        database: &Connection,
+        record: Record<'_>,
+        event: &Event,
+    ) -> Result<()> {
+        match event {
+            Event::Call => self.write_call(database, record),
+            Event::Marker(Marker::Mark) | Event::Plugin(PluginEvent::Instant) => {
+                self.write_instant(database, record, &record.text())
+            }
+            Event::Marker(Marker::PushedRange) => {
+                self.strings.add_range(record.correlation_id(), &record.text());
+                self.write_region(database, record, Some(&record.text()))
+            }
+            Event::Marker(Marker::StartedRange) | Event::Plugin(PluginEvent::Range) => {
+                self.write_region(database, record, Some(&record.text()))
+            }
+            Event::Marker(Marker::OtherCall) => self.write_region(database, record, None),
+            Event::Plugin(PluginEvent::Counter(value)) => {
+                self.write_counter(database, record, *value)
+            }
+            Event::Kernel(dispatch) => self.write_kernel(database, record, dispatch),
+            Event::Copy(copy) => self.write_copy(database, record, copy),
+            Event::Allocation(allocation) => {
+                self.write_memory(database, record, &allocation_change(record, allocation))
+            }
+            Event::Scratch(scratch) => {
+                let change = MemoryChange {
+                    agent: Some(scratch.agent_id.into()),
+                    level: "SCRATCH",
+                    address: 0,
+                    size: scratch.bytes,
+                    queue: scratch.queue_id.into(),
+                    extdata: json!({ "flags": scratch.flags.to_string() }),
+                };
+                self.write_memory(database, record, &change)
+            }
+            Event::Collective(collective) => {
+                self.write_fields(database, record, fields::collective(collective))
+            }
+            Event::Recording => self.write_instant(database, record, record.operation().name()),
+            Event::Definition => {
+                if let Some(stream) = record.payload::<StreamInfo>() {
+                    let made = (record.start_ns(), record.thread(), stream.id);
+                    self.streams.entry(stream.address).or_default().push(made);
                 }
-                self.write_text(database, record, message.as_deref())
+                Ok(())
             }
-            Domain::Plugin => self.write_text(database, record, Some(&record.text())),
-            Domain::KernelDispatch => self.write_kernel(database, record),
-            Domain::Memory => match record.payload::<MemoryCopy>() {
-                Some(copy) => self.write_copy(database, record, &copy),
-                None => self.write_allocation(database, record),
-            },
-            _ if describe::pause(record).is_some() => {
-                self.write_text(database, record, describe::pause(record))
-            }
-            _ => Ok(()),
         }
     }
 
@@ -131,13 +173,15 @@ impl Events {
             }
         };
         // GPU work has its launch's id, and is also that launch's child.
-        let is_gpu_work = record.domain() == Domain::KernelDispatch || operation == MemoryOp::Copy;
+        let is_gpu_work = matches!(record.domain(), Domain::KernelDispatch | Domain::Collective)
+            || operation == MemoryOp::Copy;
         let parent = if is_gpu_work { correlation } else { record.parent_id().unwrap_or(0) };
         self.event.add(database, |row| {
-            row.numbers([words[0], correlation, parent]).text_with(|json| match message {
-                Some(message) => json.extend([r#"{"message":"#, &quoted(message), "}"]),
-                None => json.push_str("{}"),
-            });
+            row.numbers([words[0], correlation, parent]);
+            match message {
+                Some(message) => row.json(&Message { message }),
+                None => row.text("{}"),
+            };
         })?;
         // SQLite numbers the rows alike.
         self.last_event += 1;
@@ -146,9 +190,35 @@ impl Events {
         Ok((words, [record.thread().into(), record.start_ns(), record.end_ns(), self.last_event]))
     }
 
+    #[inline]
+    fn write_region(
+        &mut self,
+        database: &Connection,
+        record: Record<'_>,
+        message: Option<&str>,
+    ) -> Result<()> {
+        let ([_, name], span) = self.write_event(database, record, message)?;
+        self.region.add(database, |row| _ = row.numbers(span).numbers([name]))
+    }
+
+    /// Writes a kind that rocpd has no table for as a region, with its fields as arguments.
+    fn write_fields(
+        &mut self,
+        database: &Connection,
+        record: Record<'_>,
+        fields: impl IntoIterator<Item = fields::Field>,
+    ) -> Result<()> {
+        self.write_region(database, record, None)?;
+        for (position, (name, value)) in (0..).zip(fields) {
+            if value != Value::Void {
+                self.write_argument(database, record, (position, "", name), value)?;
+            }
+        }
+        Ok(())
+    }
+
     fn write_call(&mut self, database: &Connection, record: Record<'_>) -> Result<()> {
-        let ([_, name], span) = self.write_event(database, record, None)?;
-        self.region.add(database, |row| _ = row.numbers(span).numbers([name]))?;
+        self.write_region(database, record, None)?;
         let result = record.result().or_else(|| record.error()).filter(|it| *it != Value::Void);
         for (position, argument) in (0..).zip(record.arguments().into_iter().flatten()) {
             let declared = (position, argument.c_type, argument.name);
@@ -171,11 +241,11 @@ impl Events {
         };
         self.arg.add(database, |row| {
             row.numbers([self.last_event, position.cast_unsigned()]).text(c_type).text(name);
-            match value {
-                Value::Text(Text(text)) => row.maybe_text(text.as_deref()),
-                other => row.text(&other.to_string()),
+            row.maybe_text(fields::as_text(value).as_deref());
+            match stream {
+                Some(id) => row.json(&json!({ "stream_id": id })),
+                None => row.text("{}"),
             };
-            row.text(&stream.map_or("{}".to_owned(), |id| format!(r#"{{"stream_id":{id}}}"#)));
         })
     }
 
@@ -189,43 +259,60 @@ impl Events {
         made.iter().rfind(|(_, thread, _)| is_own(*thread)).map(|(.., id)| *id)
     }
 
-    /// A marker's or a plugin's event, or a pause: a sample if it is an instant by nature, and else a region.
-    fn write_text(
+    fn write_instant(
         &mut self,
         database: &Connection,
         record: Record<'_>,
-        text: Option<&str>,
+        text: &str,
     ) -> Result<()> {
-        let ([mut track_name, name], span) = self.write_event(database, record, text)?;
-        let operation = record.operation();
-        let is_instant = operation == MarkerCoreOp::MarkA
-            || operation == PluginOp::Instant
-            || record.domain() == Domain::System;
-        if let Some(counter) = record.payload::<Counter>() {
-            let (name, next) = (text.unwrap_or_default(), self.used.counters.len() as u64 + 1);
-            let id = *self.used.counters.entry(name.to_owned()).or_insert(next);
-            self.pmc_event
-                .add(database, |row| _ = row.numbers([self.last_event, id]).real(counter.value))?;
-            track_name = self.strings.id(database, name)?;
-        } else if !is_instant {
-            return self.region.add(database, |row| _ = row.numbers(span).numbers([name]));
-        }
+        let ([category, _], _) = self.write_event(database, record, Some(text))?;
+        self.write_sample(database, record, category)
+    }
+
+    fn write_counter(
+        &mut self,
+        database: &Connection,
+        record: Record<'_>,
+        value: f64,
+    ) -> Result<()> {
+        let name = record.text();
+        self.write_event(database, record, Some(&name))?;
+        let next = self.used.counters.len() as u64 + 1;
+        let id = *self.used.counters.entry(name.to_string()).or_insert(next);
+        self.pmc_event.add(database, |row| _ = row.numbers([self.last_event, id]).real(value))?;
+        let track_name = self.strings.id(database, &name)?;
+        self.write_sample(database, record, track_name)
+    }
+
+    /// Puts the last event on its thread's track whose name is the string with this id.
+    fn write_sample(
+        &mut self,
+        database: &Connection,
+        record: Record<'_>,
+        track_name: u64,
+    ) -> Result<()> {
         let next = self.used.tracks.len() as u64 + 1;
         let track = *self.used.tracks.entry((record.thread(), track_name)).or_insert(next);
         self.sample
             .add(database, |row| _ = row.numbers([track, record.start_ns(), self.last_event]))
     }
 
-    fn write_kernel(&mut self, database: &Connection, record: Record<'_>) -> Result<()> {
-        let Some(dispatch) = record.payload::<Dispatch>() else { return Ok(()) };
+    fn write_kernel(
+        &mut self,
+        database: &Connection,
+        record: Record<'_>,
+        dispatch: &Dispatch,
+    ) -> Result<()> {
         let (_, span) = self.write_event(database, record, None)?;
-        let work = GpuWork::from(&dispatch);
+        let work = GpuWork::from(dispatch);
         let region = self.region_name(database, record, &work)?;
         self.used.kernels.insert(dispatch.kernel_id);
         self.used.queues.insert(dispatch.queue_id.into());
         let sizes = |size: Dim3| [size.x, size.y, size.z].map(u64::from);
         self.kernel.add(database, |row| {
-            gpu_work(row.numbers(span), &work, region)
+            row.numbers(span)
+                .numbers([work.stream_id, region])
+                .json(&work)
                 .numbers([dispatch.agent_id.into(), dispatch.kernel_id, dispatch.id])
                 .numbers([dispatch.queue_id, dispatch.private_segment_bytes].map(u64::from))
                 .numbers([dispatch.group_segment_bytes.into()])
@@ -245,7 +332,9 @@ impl Events {
         let region = self.region_name(database, record, &work)?;
         let name = self.strings.id(database, names::direction(copy.direction))?;
         self.copy.add(database, |row| {
-            gpu_work(row.numbers(span), &work, region)
+            row.numbers(span)
+                .numbers([work.stream_id, region])
+                .json(&work)
                 .numbers([name, copy.destination_agent_id.into(), copy.destination.0])
                 .numbers([copy.source_agent_id.into(), copy.source.0, copy.bytes]);
         })
@@ -271,55 +360,38 @@ impl Events {
         }
     }
 
-    fn write_allocation(&mut self, database: &Connection, record: Record<'_>) -> Result<()> {
-        let operation = record.operation();
-        let is_free = names::is_free(operation);
-        let is_virtual =
-            operation == MemoryOp::VirtualAllocate || operation == MemoryOp::VirtualFree;
-        let (agent, level, [address, size, queue], extra) =
-            match (record.payload::<Allocation>(), record.payload::<Scratch>()) {
-                (Some(it), _) => {
-                    // Queries sum the sizes, so a free has its own under another name.
-                    let (size, freed) = if is_free { (0, it.bytes) } else { (it.bytes, 0) };
-                    let extra = format!(r#"{{"range_id":{},"freed_size":{freed}}}"#, it.range_id);
-                    let level = if is_virtual { "VIRTUAL" } else { "REAL" };
-                    (
-                        (!is_free).then_some(u64::from(it.agent_id)),
-                        level,
-                        [it.address.0, size, 0],
-                        extra,
-                    )
-                }
-                (None, Some(it)) => {
-                    let extra = format!(r#"{{"flags":"{}"}}"#, it.flags);
-                    (Some(it.agent_id.into()), "SCRATCH", [0, it.bytes, it.queue_id.into()], extra)
-                }
-                (None, None) => return Ok(()),
-            };
-        let change = match is_free {
-            true if operation == MemoryOp::ScratchReclaim => "RECLAIM",
-            true => "FREE",
-            false => "ALLOC",
+    fn write_memory(
+        &mut self,
+        database: &Connection,
+        record: Record<'_>,
+        change: &MemoryChange,
+    ) -> Result<()> {
+        let kind = match record.operation() {
+            operation if operation == MemoryOp::ScratchReclaim => "RECLAIM",
+            operation if names::is_free(operation) => "FREE",
+            _ => "ALLOC",
         };
         let (_, span) = self.write_event(database, record, None)?;
-        self.used.queues.insert(queue);
+        self.used.queues.insert(change.queue);
         self.allocation.add(database, |row| {
-            row.numbers(span).optional(agent).text(change).text(level);
-            row.numbers([address, size, queue, 0]).text(&extra);
+            row.numbers(span).optional(change.agent).text(kind).text(change.level);
+            row.numbers([change.address, change.size, change.queue, 0]).json(&change.extdata);
         })
     }
 }
 
-fn gpu_work<'a>(row: &'a mut Cells, work: &GpuWork, region: u64) -> &'a mut Cells {
-    row.numbers([work.stream_id, region]).text_with(|json| {
-        let start = json.len();
-        work.write_json(json);
-        // In place of the first member's comma.
-        json.replace_range(start..json.len().min(start + 1), "{");
-        json.push('}');
-    })
-}
-
-fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+fn allocation_change(record: Record<'_>, allocation: &Allocation) -> MemoryChange {
+    let operation = record.operation();
+    let is_free = names::is_free(operation);
+    let is_virtual = operation == MemoryOp::VirtualAllocate || operation == MemoryOp::VirtualFree;
+    // Queries sum the sizes, so a free has its own under another name.
+    let (size, freed_size) = if is_free { (0, allocation.bytes) } else { (allocation.bytes, 0) };
+    MemoryChange {
+        agent: (!is_free).then_some(allocation.agent_id.into()),
+        level: if is_virtual { "VIRTUAL" } else { "REAL" },
+        address: allocation.address.0,
+        size,
+        queue: 0,
+        extdata: json!({ "range_id": allocation.range_id, "freed_size": freed_size }),
+    }
 }

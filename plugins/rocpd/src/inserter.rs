@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Result};
+use serde::Serialize;
 
 const BATCH_ROWS: usize = 64;
 
@@ -20,7 +21,8 @@ enum Cell {
 #[derive(Default)]
 pub(crate) struct Cells {
     cells: Vec<Cell>,
-    texts: String,
+    /// UTF-8.
+    texts: Vec<u8>,
 }
 
 impl Cells {
@@ -43,7 +45,7 @@ impl Cells {
 
     #[inline]
     pub(crate) fn text(&mut self, text: &str) -> &mut Self {
-        self.text_with(|texts| texts.push_str(text))
+        self.text_with(|texts| texts.extend_from_slice(text.as_bytes()))
     }
 
     pub(crate) fn maybe_text(&mut self, text: Option<&str>) -> &mut Self {
@@ -53,9 +55,15 @@ impl Cells {
         }
     }
 
+    pub(crate) fn json(&mut self, value: &impl Serialize) -> &mut Self {
+        self.text_with(|texts| {
+            serde_json::to_writer(texts, value).expect("the objects' keys are all strings");
+        })
+    }
+
     /// The text that `write` appends.
     #[inline]
-    pub(crate) fn text_with(&mut self, write: impl FnOnce(&mut String)) -> &mut Self {
+    fn text_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> &mut Self {
         let start = self.texts.len();
         write(&mut self.texts);
         self.cells.push(Cell::Text(start..self.texts.len()));
@@ -106,7 +114,7 @@ impl Inserter {
                     Cell::Null => ValueRef::Null,
                     Cell::Integer(number) => ValueRef::Integer(*number),
                     Cell::Real(number) => ValueRef::Real(*number),
-                    Cell::Text(part) => ValueRef::Text(&texts.as_bytes()[part.clone()]),
+                    Cell::Text(part) => ValueRef::Text(&texts[part.clone()]),
                 };
                 statement.raw_bind_parameter(number, value)?;
             }

@@ -11,7 +11,7 @@ mod strings;
 #[cfg(test)]
 mod tests;
 
-use rocscope_export_kit::{Exporter, Format, KernelNames, Options, WholeFile};
+use rocscope_export_kit::{Event, Exporter, Format, KernelNames, Options, WholeFile};
 use rocscope_plugin::prelude::*;
 use rusqlite::{Connection, OpenFlags};
 
@@ -68,10 +68,9 @@ impl Format for Databases {
         Ok(Database { process, events: Events::new(&identity), identity, connection, file })
     }
 
-    fn write(&mut self, database: &mut Database, records: &Records) -> Result<()> {
+    fn write(&mut self, database: &mut Database, record: Record<'_>, event: &Event) -> Result<()> {
         let Database { events, connection, file, .. } = database;
-        let written = records.iter().try_for_each(|record| events.write(connection, record));
-        written.map_err(|error| file.explain(error))
+        events.write(connection, record, event).map_err(|error| file.explain(error))
     }
 
     fn end(&mut self, mut database: Database) -> Result<()> {

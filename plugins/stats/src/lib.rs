@@ -16,8 +16,9 @@ mod table;
 use std::io::{self, Write};
 
 use rocscope_export_kit::{
-    DomainStatistics, Exporter, Format, Options, Statistics, StatsDomain, WholeFile, pattern,
+    DomainStatistics, Event, Exporter, Format, Options, Statistics, WholeFile, pattern,
 };
+use rocscope_plugin::description::Section;
 use rocscope_plugin::prelude::*;
 
 use crate::table::{Table, Unit};
@@ -32,7 +33,7 @@ pub type Stats = Exporter<Tables>;
 pub struct Tables {
     options: Options,
     /// The sets of domains that get a table which is named after them.
-    groups: Vec<Vec<StatsDomain>>,
+    groups: Vec<Vec<Section>>,
     is_overall: bool,
     unit: Unit,
     destination: String,
@@ -48,7 +49,7 @@ impl Format for Tables {
 
     fn configure(&mut self, host: &Host) -> Result<()> {
         if host.switch("per-domain")? {
-            self.groups.extend(StatsDomain::ALL.map(|domain| vec![domain]));
+            self.groups.extend(Section::with_statistics().into_iter().map(|domain| vec![domain]));
         }
         for group in host.option::<String>("groups")?.unwrap_or_default().split_terminator(';') {
             self.groups.push(group.split('+').map(read_domain).collect::<Result<_>>()?);
@@ -69,8 +70,13 @@ impl Format for Tables {
         Ok(Statistics::new(process, self.options.kernel_names))
     }
 
-    fn write(&mut self, statistics: &mut Statistics, records: &Records) -> Result<()> {
-        records.iter().for_each(|record| statistics.add(record));
+    fn write(
+        &mut self,
+        statistics: &mut Statistics,
+        record: Record<'_>,
+        event: &Event,
+    ) -> Result<()> {
+        statistics.add(record, event);
         Ok(())
     }
 
@@ -112,12 +118,12 @@ impl Tables {
     }
 
     fn tables(&self, domains: &[DomainStatistics], indent: &str) -> String {
-        let table = |wanted: &[StatsDomain], is_named: bool| {
+        let table = |wanted: &[Section], is_named: bool| {
             let is_wanted = |statistics: &&DomainStatistics| wanted.contains(&statistics.domain);
             let domains = domains.iter().filter(is_wanted).collect();
             Table { domains, is_named, unit: self.unit, indent }.to_string()
         };
-        let overall = self.is_overall.then(|| table(&StatsDomain::ALL, false));
+        let overall = self.is_overall.then(|| table(&Section::with_statistics(), false));
         self.groups.iter().map(|wanted| table(wanted, true)).chain(overall).collect()
     }
 }
@@ -126,8 +132,9 @@ fn ending_for(name: &str) -> String {
     format!("{}.txt", name.strip_suffix(".txt").unwrap_or(name))
 }
 
-fn read_domain(name: &str) -> Result<StatsDomain> {
-    let names = || StatsDomain::ALL.map(StatsDomain::name).join(", ");
-    let found = StatsDomain::ALL.into_iter().find(|domain| domain.name() == name);
+fn read_domain(name: &str) -> Result<Section> {
+    let sections = Section::with_statistics();
+    let names = || Vec::from_iter(sections.iter().map(|section| section.name)).join(", ");
+    let found = sections.iter().copied().find(|section| section.name == name);
     Ok(found.ok_or_else(|| format!("{name:?} is no domain; they are {}", names()))?)
 }

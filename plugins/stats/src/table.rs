@@ -47,14 +47,14 @@ impl Display for Table<'_> {
         let (indent, Unit(unit, unit_ns)) = (self.indent, self.unit);
         let mut rows = Vec::new();
         for DomainStatistics { domain, rows: named, .. } in &self.domains {
-            rows.extend(named.iter().map(|(name, row)| (printable(name), domain.name(), row)));
+            rows.extend(named.iter().map(|(name, row)| (printable(name), domain.name, row)));
         }
         if rows.is_empty() {
             return Ok(());
         }
         rows.sort_by_key(|(.., row)| Reverse(row.total_ns));
         let total_ns = rows.iter().fold(0_u64, |sum, (.., row)| sum.saturating_add(row.total_ns));
-        let names: Vec<&str> = self.domains.iter().map(|each| each.domain.name()).collect();
+        let names: Vec<&str> = self.domains.iter().map(|each| each.domain.name).collect();
         let longest = rows.iter().map(|(name, ..)| name.chars().count()).max().unwrap_or(0);
         let name_width = longest.clamp(NAME_WIDTHS.0, NAME_WIDTHS.1);
         let domain_width = names.iter().map(|name| name.len()).fold(LEAST_DOMAIN_WIDTH, usize::max);

@@ -29,6 +29,8 @@ mod untraced;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use rocscope_export_kit::Event;
+use rocscope_plugin::description::Class;
 use rocscope_plugin::prelude::*;
 
 pub use crate::diff::{Diff, Kind, Saved};
@@ -53,16 +55,7 @@ impl Plugin for Summary {
         let length = Length { top, is_brief: host.switch("brief")? };
         let (as_json, output) = (host.switch("json")?, host.option("output")?);
         let page: Option<PathBuf> = host.option("html")?;
-        let domains = [
-            Domain::Hip,
-            Domain::Hsa,
-            Domain::KernelDispatch,
-            Domain::Marker,
-            Domain::Memory,
-            Domain::Plugin,
-        ];
-        let context = host.context().records(domains).records(CodeObjectOp::Load);
-        context.records([SystemOp::Pause, SystemOp::Resume]).start()?;
+        host.context().records(Event::domains()).records(CodeObjectOp::Load).start()?;
         let pass = Mutex::new(Pass::new(page.is_some()));
         Ok(Self { length, as_json, page, output, part_of: host.option("part-of")?, pass })
     }
@@ -97,6 +90,15 @@ impl Summary {
         }
         Ok(())
     }
+}
+
+/// The domains of calls, HIP's first, each with its library's name. In lower case that is a row's `api`.
+fn libraries() -> Vec<(Domain, &'static str)> {
+    let of_calls = Domain::ALL.iter().filter(|domain| domain.description().class == Class::Calls);
+    let mut libraries: Vec<(Domain, &str)> =
+        of_calls.filter_map(|domain| Some((*domain, domain.library()?.label))).collect();
+    libraries.sort_by_key(|(domain, _)| *domain != Domain::Hip);
+    libraries
 }
 
 fn write(path: &Path, contents: &str) -> Result<()> {

@@ -32,7 +32,7 @@ struct Data {
     /// The most rows that a table has kept, if any has lost some.
     row_limit: Option<usize>,
     /// For shares, the time of all the rows of each table.
-    whole_ns: BTreeMap<&'static str, u64>,
+    whole_ns: BTreeMap<String, u64>,
     causes: Vec<(Cause, &'static str)>,
     drawing: Drawing,
 }
@@ -43,14 +43,17 @@ pub(crate) fn render(report: &Report, conclusion: &mut Conclusion<'_>) -> Result
         crate::report::sum(calls.map(|call| call.times.total_ns))
     };
     let kernel_ns = crate::report::sum(report.kernels.iter().map(|kernel| kernel.times.total_ns));
+    let mut whole_ns = BTreeMap::from([("kernels".to_owned(), kernel_ns)]);
+    for api in crate::libraries().into_iter().map(|(_, label)| label.to_lowercase()) {
+        whole_ns.insert(api.clone(), of_api(&api));
+    }
     let mut rows = MAX_ROWS;
     loop {
         let mut value = serde_json::to_value(report)?;
         let data = Data {
             row_limit: trim(&mut value, rows).then_some(rows),
             report: value,
-            whole_ns: [("kernels", kernel_ns), ("hip", of_api("hip")), ("hsa", of_api("hsa"))]
-                .into(),
+            whole_ns: whole_ns.clone(),
             causes: Cause::ALL.map(|cause| (cause, cause.label())).into(),
             drawing: conclusion.drawing(),
         };

@@ -207,7 +207,8 @@ function main() {
     ], { isTree: true }),
     titled("By name, with shares of all processes' time", timed("Range", REPORT.ranges,
       ofAll([], total(REPORT.processes, (each) => each.end_ns - each.start_ns)), column("GPU time", "gpu_ns", duration))));
-  fill("calls", ...["hip", "hsa"].map((api) => timed(`${api.toUpperCase()} call`,
+  const apis = Object.keys(DATA.whole_ns).filter((table) => table !== "kernels");
+  fill("calls", ...apis.map((api) => timed(`${api.toUpperCase()} call`,
     REPORT.calls.filter((call) => call.api === api), () => DATA.whole_ns[api], column("Failed", "failed", integer))));
   fill("copies", timed("Direction", REPORT.copies, ofAll(REPORT.copies),
     column("Size", "bytes", size), { title: "Bandwidth", value: (row) => row.bytes_per_second ?? 0, show: bandwidth }));

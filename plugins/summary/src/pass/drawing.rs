@@ -87,10 +87,11 @@ impl Conclusion<'_> {
                     (thread(id), 1, "range", "started ranges".into())
                 }
                 Track::Marks { thread: id } => (thread(id), 2, "mark", "marks".into()),
-                Track::Calls { thread: id, domain: rocscope_plugin::Domain::Hip } => {
-                    (thread(id), 3, "call", "HIP".into())
+                Track::Calls { thread: id, domain } => {
+                    let order = if domain == rocscope_plugin::Domain::Hip { 3 } else { 4 };
+                    let label = domain.library().map_or(domain.name(), |library| library.label);
+                    (thread(id), order, "call", label.into())
                 }
-                Track::Calls { thread: id, .. } => (thread(id), 4, "call", "HSA".into()),
             };
             if let Some(holder) = holder {
                 let lanes = holders.entry((self.processes[index].0.rank(), index, holder));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use rocscope_export_kit::CopyBatch;
+use rocscope_plugin::abi::MAX_DOMAINS;
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -117,9 +118,11 @@ impl Samples {
 #[derive(Default)]
 pub(super) struct Totals {
     pub(super) events: u64,
+    /// How many records were of operations that are newer than this code.
+    pub(super) unknown_records: u64,
     pub(super) names: Names,
-    pub(super) hip_calls: CallSums,
-    pub(super) hsa_calls: CallSums,
+    /// By the id of their domain.
+    pub(super) calls: [CallSums; MAX_DOMAINS],
     pub(super) kernels: Vec<KernelSum>,
     by_symbol: FxHashMap<Box<[u8]>, u32>,
     renamed: FxHashMap<Name, u32>,
@@ -136,7 +139,13 @@ pub(super) struct Totals {
 impl Totals {
     #[inline]
     pub(super) fn calls(&mut self, domain: Domain) -> &mut CallSums {
-        if domain == Domain::Hip { &mut self.hip_calls } else { &mut self.hsa_calls }
+        &mut self.calls[usize::from(domain.id())]
+    }
+
+    pub(super) fn add_memory(&mut self, record: Record<'_>, bytes: u64) {
+        let sum = self.memory.entry(record.operation()).or_default();
+        sum.durations.add(record.duration_ns());
+        sum.bytes = sum.bytes.saturating_add(bytes);
     }
 
     #[inline]

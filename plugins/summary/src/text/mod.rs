@@ -82,8 +82,7 @@ impl Text<'_> {
             detail(self.idle()),
             self.kernels(),
             self.copies(),
-            self.calls("HIP calls", "hip"),
-            self.calls("HSA calls", "hsa"),
+            self.all_calls(),
             self.ranges(),
             self.memory(),
             self.report.ranks.as_ref().map(|ranks| self.ranks(ranks)).unwrap_or_default(),
@@ -209,6 +208,14 @@ impl Text<'_> {
             table.row(&copy.name, cells).remark(remarks(0, copy.untimed));
         }
         table.render()
+    }
+
+    /// A table for each library that has calls.
+    fn all_calls(&self) -> String {
+        let table =
+            |(_, label): (_, &str)| self.calls(&format!("{label} calls"), &label.to_lowercase());
+        let tables = crate::libraries().into_iter().map(table).filter(|table| !table.is_empty());
+        Vec::from_iter(tables).join(if self.is_dense { "" } else { "\n" })
     }
 
     fn calls(&self, title: &str, api: &str) -> String {

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use regex_lite::Regex;
-use rocscope_export_kit::StatsDomain;
+use rocscope_plugin::description::Section;
 
 use crate::flags::placeholders::Launch;
 use crate::flags::switch::{Switch, is_on};
@@ -59,8 +59,8 @@ fn matching_domains(pattern: &str) -> Result<String, String> {
     // rocprofv3's help gives `*._API` as an example, meaning `.*_API`.
     let pattern = pattern.strip_prefix("*.").map_or(pattern.to_owned(), |rest| format!(".*{rest}"));
     let regex = Regex::new(&format!("^(?:{pattern})$")).map_err(|error| error.to_string())?;
-    let names = StatsDomain::ALL.map(StatsDomain::name);
-    let matching: Vec<&str> = names.into_iter().filter(|name| regex.is_match(name)).collect();
+    let names: Vec<&str> = Section::with_statistics().iter().map(|section| section.name).collect();
+    let matching: Vec<&str> = names.iter().copied().filter(|name| regex.is_match(name)).collect();
     match matching.is_empty() {
         true => Err(format!("it matches no domain's whole name; they are {}", names.join(", "))),
         false => Ok(matching.join("+")),

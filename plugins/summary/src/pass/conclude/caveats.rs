@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rocscope_export_kit::Event;
 use rocscope_plugin::Reason;
 use rocscope_plugin::prelude::*;
 
@@ -142,14 +143,17 @@ pub(super) fn still_open(process: &Process) -> impl Iterator<Item = StillOpen> {
     process.unfinished().into_iter().map(|open| {
         let record = open.as_record();
         let dispatch = record.payload::<Dispatch>();
-        let (kind, name) = match (dispatch, record.domain()) {
-            (Some(dispatch), _) => {
+        let (kind, name) = match Event::of(record) {
+            Some(Event::Kernel(dispatch)) => {
                 let kernel = process.kernel(dispatch.kernel_id);
                 ("kernel", kernel.map(|kernel| kernel.short_name()).unwrap_or_default())
             }
-            (_, Domain::Marker) => ("range", record.text().into_owned()),
-            (_, Domain::Memory) => ("copy", String::new()),
-            _ => ("call", record.operation().to_string()),
+            Some(Event::Marker(_) | Event::Plugin(_)) => ("range", record.text().into_owned()),
+            Some(Event::Copy(_)) => ("copy", String::new()),
+            Some(Event::Collective(_)) => ("collective", record.operation().to_string()),
+            Some(Event::Call | Event::Allocation(_) | Event::Scratch(_))
+            | Some(Event::Recording | Event::Definition)
+            | None => ("call", record.operation().to_string()),
         };
         let (thread, queue) = (record.thread(), dispatch.map(|dispatch| dispatch.queue_id));
         StillOpen { process: process.index(), thread, kind: kind.to_owned(), name, queue }

@@ -40,6 +40,7 @@ impl Pass {
     pub(crate) fn conclude(&mut self, host: &Host, part_of: Option<u64>) -> Conclusion<'_> {
         self.know_processes(host.processes().count());
         let totals = &mut self.totals;
+        rocscope_export_kit::warn_of_unknown_records(host, totals.unknown_records);
         for (process, state) in host.processes().zip(&mut self.processes) {
             let mut open = process.unfinished();
             open.retain(|record| record.as_record().domain() == Domain::Marker);
@@ -140,11 +141,13 @@ impl Conclusion<'_> {
     pub(crate) fn report(&self) -> Report {
         let totals = &*self.totals;
         let processes = self.processes.iter().map(|(process, _)| process);
-        let calls =
-            [(Domain::Hip, "hip", &totals.hip_calls), (Domain::Hsa, "hsa", &totals.hsa_calls)];
-        let calls = calls.into_iter().flat_map(|(domain, api, sums)| {
+        let calls = crate::libraries().into_iter().flat_map(|(domain, label)| {
+            let sums = &totals.calls[usize::from(domain.id())];
             (0..=u16::MAX).zip(sums).filter_map(move |(id, call)| {
-                Some(Row { api: api.to_owned(), ..call.as_ref()?.row(Operation::new(domain, id)) })
+                Some(Row {
+                    api: label.to_lowercase(),
+                    ..call.as_ref()?.row(Operation::new(domain, id))
+                })
             })
         });
         let mut report = Report {

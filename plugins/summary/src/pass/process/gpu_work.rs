@@ -25,8 +25,13 @@ struct Launch {
 
 impl ProcessState {
     #[inline(never)]
-    pub(super) fn add_kernel(&mut self, record: Record<'_>, process: Process, totals: &mut Totals) {
-        let Some(dispatch) = record.payload::<Dispatch>() else { return };
+    pub(super) fn add_kernel(
+        &mut self,
+        record: Record<'_>,
+        dispatch: Dispatch,
+        process: Process,
+        totals: &mut Totals,
+    ) {
         let original = *self
             .kernel_places
             .entry(dispatch.kernel_id)
@@ -75,31 +80,35 @@ impl ProcessState {
         is_new
     }
 
-    pub(super) fn add_memory(&mut self, record: Record<'_>, process: Process, totals: &mut Totals) {
-        if let Some(copy) = record.payload::<MemoryCopy>() {
-            return self.add_copy(record, &copy, process, totals);
-        }
+    pub(super) fn add_allocation(
+        &mut self,
+        record: Record<'_>,
+        allocation: &Allocation,
+        totals: &mut Totals,
+    ) {
         let time = record.start_ns()..record.end_ns().max(record.start_ns());
-        let mut bytes = 0;
-        if let Some(allocation) = record.payload::<Allocation>() {
-            bytes = allocation.bytes;
-            self.memory.add(record, &allocation);
-            let place = self.thread_place(record.thread(), totals);
-            self.threads[place].allocating_call = record.correlation_id();
-            self.note_call(place, time, record.operation(), Activity::Allocation, totals);
-        } else if let Some(scratch) = record.payload::<Scratch>() {
-            bytes = scratch.bytes;
-            if record.operation() == MemoryOp::ScratchAllocate {
-                let gpu = self.gpu_place(scratch.agent_id);
-                remember(&mut self.gpus[gpu].scratch, time);
-            }
-        }
-        let sum = totals.memory.entry(record.operation()).or_default();
-        sum.durations.add(record.duration_ns());
-        sum.bytes = sum.bytes.saturating_add(bytes);
+        self.memory.add(record, allocation);
+        let place = self.thread_place(record.thread(), totals);
+        self.threads[place].allocating_call = record.correlation_id();
+        self.note_call(place, time, record.operation(), Activity::Allocation, totals);
+        totals.add_memory(record, allocation.bytes);
     }
 
-    fn add_copy(
+    pub(super) fn add_scratch(
+        &mut self,
+        record: Record<'_>,
+        scratch: &Scratch,
+        totals: &mut Totals,
+    ) {
+        if record.operation() == MemoryOp::ScratchAllocate {
+            let time = record.start_ns()..record.end_ns().max(record.start_ns());
+            let gpu = self.gpu_place(scratch.agent_id);
+            remember(&mut self.gpus[gpu].scratch, time);
+        }
+        totals.add_memory(record, scratch.bytes);
+    }
+
+    pub(super) fn add_copy(
         &mut self,
         record: Record<'_>,
         copy: &MemoryCopy,

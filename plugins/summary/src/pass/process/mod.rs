@@ -6,7 +6,7 @@ mod markers;
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use rocscope_export_kit::CopyBatch;
+use rocscope_export_kit::{CopyBatch, Event};
 use rocscope_plugin::RecordIter;
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
@@ -95,26 +95,37 @@ impl ProcessState {
         let (process, mut rest) = (records.process(), records.iter());
         while let (mut from_here, Some(record)) = (rest.clone(), rest.next()) {
             let (mut count, mut last_end) = (1, record.end_ns());
-            match record.domain() {
-                domain @ (Domain::Hip | Domain::Hsa) => {
+            let Some(event) = Event::of(record) else {
+                totals.unknown_records += 1;
+                continue;
+            };
+            match event {
+                Event::Call => {
+                    let domain = record.domain();
                     match self.add_plain_calls(&mut from_here, record.thread(), domain, totals) {
                         (0, _) => self.add_call(record, domain, totals),
                         taken => ((count, last_end), rest) = (taken, from_here),
                     }
                 }
-                Domain::KernelDispatch => self.add_kernel(record, process, totals),
-                Domain::Memory => self.add_memory(record, process, totals),
-                // Definitions come apart from the events, and out of their order.
-                Domain::CodeObject => {
-                    let thread = self.thread_place(record.thread(), totals);
-                    self.threads[thread].loads.push_back(record.start_ns());
-                    continue;
-                }
-                Domain::System => {
+                Event::Marker(_) | Event::Plugin(_) => self.add_marker(record, None, totals),
+                Event::Kernel(dispatch) => self.add_kernel(record, dispatch, process, totals),
+                Event::Copy(copy) => self.add_copy(record, &copy, process, totals),
+                Event::Allocation(allocation) => self.add_allocation(record, &allocation, totals),
+                Event::Scratch(scratch) => self.add_scratch(record, &scratch, totals),
+                // Its time is already counted, in RCCL's call and in its kernel.
+                Event::Collective(_) => {}
+                Event::Recording => {
                     self.add_pause(record);
                     continue;
                 }
-                _ => self.add_marker(record, None, totals),
+                // Definitions come apart from the events, and out of their order.
+                Event::Definition => {
+                    if record.operation() == CodeObjectOp::Load {
+                        let thread = self.thread_place(record.thread(), totals);
+                        self.threads[thread].loads.push_back(record.start_ns());
+                    }
+                    continue;
+                }
             }
             totals.events += count;
             first_start = first_start.min(record.start_ns());

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rocscope_export_kit::{Exporter, Format, Options, WholeFile};
+use rocscope_export_kit::{Event, Exporter, Format, Options, WholeFile};
 use rocscope_plugin::prelude::*;
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ impl Format for Config {
         Ok((process, self.options.naming.process_prefix(process).file(ENDING)))
     }
 
-    fn write(&mut self, _part: &mut Self::Part, _records: &Records) -> Result<()> {
+    fn write(&mut self, _part: &mut Self::Part, _record: Record<'_>, _event: &Event) -> Result<()> {
         Ok(())
     }
 
