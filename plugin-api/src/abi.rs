@@ -19,11 +19,12 @@ pub use crate::ledger::{MAX_REASONS, RECORDED, SEEN, UNFINISHED};
 pub use crate::operation_set::{MAX_DOMAINS, MAX_OPERATIONS};
 pub use crate::record::{
     ARGUMENTS, DATA, EXTERNAL_ID, FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, IN_TICKS, MAX_FIELDS,
-    MAX_TEXT_BYTES, PARENT, PAYLOAD, STATUS, field_count, first_word, text_words, write_text,
+    MAX_TEXT_BYTES, PARENT, PAYLOAD, STACK_SHIFT, STATUS, field_count, first_word, text_words,
+    write_text,
 };
 
 /// A host loads the plugins of its own version and of every earlier one.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 pub type HostObject = HostAbi_TO<'static, RBox<()>>;
 pub type PluginObject = PluginAbi_TO<'static, RBox<()>>;
@@ -77,6 +78,7 @@ bitflags::bitflags! {
         const TIMED_CALLBACKS = 2;
         const ASK_EXTERNAL_IDS = 4;
         const ARGUMENTS_IN_RECORDS = 8;
+        const STACKS = 16;
     }
 }
 
@@ -142,4 +144,13 @@ pub trait HostAbi: Send + Sync {
     fn ledger(&self, process: u32) -> RVec<Tally>;
     #[sabi(last_prefix_field)]
     fn unfinished(&self, process: u32) -> RVec<u64>;
+
+    /// The id of the calling thread's stack, or 0. The frames below the address are left out.
+    fn capture_stack(&self, _skip_below: u64) -> u32 {
+        0
+    }
+    /// A stack's frames, or only its site, as a record for each.
+    fn stack_frames(&self, _process: u32, _stack: u32, _only_site: bool) -> RVec<u64> {
+        RVec::new()
+    }
 }

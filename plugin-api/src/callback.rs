@@ -3,7 +3,7 @@
 use crate::abi::{PAYLOAD, RawCall};
 use crate::arguments::{CType, Reader, Texts};
 use crate::record::RecordIter;
-use crate::{Argument, Context, Function, Host, Operation, Process, Record, Value};
+use crate::{Argument, Context, Function, Host, Operation, Process, Record, StackId, Value};
 
 /// An HSA, HIP or ROCTx call, about to run or just returned.
 pub struct Call<'a> {
@@ -60,6 +60,15 @@ impl<'a> Call<'a> {
     /// The context's external id for this call, or 0.
     pub fn external_id(&self) -> u64 {
         self.record.external_id()
+    }
+
+    /// Where the call was made. It is captured now if it has not been, which takes under a
+    /// microsecond for a stack that has been seen before. It is `None` if the process may not read
+    /// its own memory map.
+    pub fn stack(&self) -> Option<StackId> {
+        // The host keeps the raw call on the stack, above the plugin's frames and below the program's.
+        let skip_below = std::ptr::from_ref(self.raw).addr() as u64;
+        self.record.stack().or_else(|| StackId::new(self.host().abi.capture_stack(skip_below)))
     }
 
     /// When the function began to run: at exit, in a context that is

@@ -83,6 +83,13 @@ impl ContextBuilder {
         self
     }
 
+    /// Gives a [stack](crate::Record::stack) to each call, kernel, copy and allocation that the
+    /// context subscribes to. A replay has only those that the trace kept.
+    pub fn with_stacks(mut self) -> Self {
+        self.flags |= ContextFlags::STACKS;
+        self
+    }
+
     /// Has [`Plugin::external_id`](crate::Plugin::external_id) called for each subscribed call,
     /// range and launch.
     pub fn ask_external_ids(mut self) -> Self {

@@ -7,7 +7,7 @@
 use crate::arguments::CType;
 use crate::description::{Class, Description, Flag, Kind, Library, Members, Preset, Section};
 use crate::events::{
-    code_object, collective, correlation, kernel_dispatch, memory, plugin, system,
+    code_object, collective, correlation, kernel_dispatch, memory, plugin, stack, system,
 };
 use crate::{KernelDispatchOp, MemoryOp, hip, hsa, roctx};
 
@@ -192,6 +192,12 @@ domains! {
             Kind::new("MEMORY_ALLOCATION", Some(16), ALLOCATIONS, MEMORY_ALLOCATION),
             Kind::new("SCRATCH_MEMORY", Some(12), SCRATCH, SCRATCH_MEMORY),
         ],
+    }
+
+    /// Call stacks: [`StackOp`](crate::StackOp).
+    12 Stack "stack" {
+        class: Class::Definitions,
+        names: stack::NAMES,
     }
 
     /// Each rank's part in RCCL's collectives: [`CollectiveOp`](crate::CollectiveOp).

@@ -135,3 +135,18 @@ pub(crate) mod collective {
         }
     }
 }
+
+pub(crate) mod stack {
+    operations! { Stack;
+        /// The definitions in which a trace keeps call stacks. They have no callbacks. Read them with
+        /// [`Process::frames`](crate::Process::frames).
+        enum StackOp {
+            /// A stack, as addresses in modules and lines in Python functions.
+            0 Stack "stack";
+            /// A program or library that stacks pass through.
+            1 Module "stack-module";
+            /// A Python function that stacks pass through.
+            2 PythonFunction "stack-python-function";
+        }
+    }
+}

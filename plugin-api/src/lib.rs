@@ -77,6 +77,8 @@ mod process;
 mod record;
 pub mod roctx;
 pub mod secrets;
+#[doc(hidden)]
+pub mod stack;
 pub mod testing;
 mod value;
 
@@ -95,6 +97,7 @@ pub use events::correlation::CorrelationOp;
 pub use events::kernel_dispatch::KernelDispatchOp;
 pub use events::memory::MemoryOp;
 pub use events::plugin::PluginOp;
+pub use events::stack::StackOp;
 pub use events::system::SystemOp;
 pub use given_names::Named;
 pub use hip::HipOp;
@@ -112,6 +115,7 @@ pub use printable::{is_terminal_control, printable};
 pub use process::{Process, WallClock};
 pub use record::{OwnedRecord, Record, RecordIter};
 pub use roctx::{MarkerControlOp, MarkerCoreOp, MarkerNameOp};
+pub use stack::{Frame, Owner, StackId};
 pub use value::{Address, Bytes, Dim3, Extent, Handle, Text, Value};
 
 /// What most plugins use.
@@ -121,6 +125,6 @@ pub mod prelude {
         CorrelationOp, Direction, Dispatch, Domain, Error, Event, HipOp, Host, HsaOp, IdRequest,
         Kernel, KernelDispatchOp, KernelInfo, MarkerControlOp, MarkerCoreOp, MarkerNameOp,
         MemoryCopy, MemoryOp, Operation, OperationSet, Plugin, PluginOp, Process, Record, Records,
-        Result, SystemOp, Table, Value, WhenFull, export_plugin, hip, hsa, roctx,
+        Result, StackId, SystemOp, Table, Value, WhenFull, export_plugin, hip, hsa, roctx,
     };
 }

@@ -3,7 +3,7 @@
 //! ```text
 //! word 0    operation: u16 | domain: u8 | layout: u8 | thread: u32
 //! word 1-3  start, end, correlation id
-//! fields    parent, status, external id, subscriber's data, then the payload
+//! fields    parent, status and stack, external id, subscriber's data, then the payload
 //! text      length: u32, bytes, zeros up to a whole word
 //!
 //! layout    bits 0-5: how many fields; bit 6: has a text; bit 7: the times are still clock ticks
@@ -18,14 +18,16 @@ use std::fmt::{self, Debug, Formatter};
 
 use crate::arguments::{Reader, Texts, from_words};
 use crate::description::Class;
-use crate::{Argument, Domain, Function, Operation, Payload, Value};
+use crate::{Argument, Domain, Function, Operation, Payload, StackId, Value};
 
 /// Words before the fields.
 pub const HEADER_WORDS: usize = 4;
 /// Index among the fields of the parent's correlation id.
 pub const PARENT: usize = 0;
-/// Index of a call's status.
+/// Index of a call's status, which is the field's lower half.
 pub const STATUS: usize = 1;
+/// Where the id of any record's stack sits in that field.
+pub const STACK_SHIFT: u32 = 32;
 /// Index of the context's external id.
 pub const EXTERNAL_ID: usize = 2;
 /// Index of the subscriber's data.
@@ -177,6 +179,16 @@ impl<'a> Record<'a> {
             0 => None,
             status => (self.domain().library()?.error)(status),
         }
+    }
+
+    /// Where the call was made, or the kernel, copy or allocation was asked for, if that was kept.
+    /// A graph's kernel has the stack of the call that captured or added its node.
+    ///
+    /// Live, a context gets one for every record by
+    /// [`with_stacks`](crate::ContextBuilder::with_stacks). A trace has what `--stacks` chose.
+    #[inline]
+    pub fn stack(self) -> Option<StackId> {
+        StackId::new((self.field(STATUS) >> STACK_SHIFT) as u32)
     }
 
     /// The context's external id when the call was made or the kernel launched, or 0.
@@ -333,6 +345,14 @@ impl OwnedRecord {
     pub fn with_correlation_id(mut self, id: u64) -> Self {
         self.words[3] = id;
         self
+    }
+
+    /// Sets the stack.
+    #[must_use]
+    pub fn with_stack(self, stack: Option<StackId>) -> Self {
+        let status = self.as_record().field(STATUS) as u32;
+        let stack = u64::from(stack.map_or(0, StackId::get));
+        self.with_field(STATUS, stack << STACK_SHIFT | u64::from(status))
     }
 
     /// Sets the payload.

@@ -22,6 +22,8 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("domains/kernel-dispatch", &[DOMAINS_NEED, "domains/code-object"]),
     ("domains/", &[DOMAINS_NEED]),
     ("plugins/", &["plugin-api plugins/export-kit"]),
+    ("tool/symbols", &["plugin-api"]),
+    ("tool/unwind", &[]),
     ("tool/store", &["plugin-api core"]),
     ("tool/preload", &["plugin-api core tool/store domains/"]),
     ("tool/gpu-sim/interface", &[]),

@@ -8,7 +8,7 @@ use abi_stable::std_types::{ROption, RResult, RSlice, RSliceMut, RStr, RString, 
 
 use super::{EVENT_NS, Subscriber};
 use crate::abi::{ContextFlags, HostAbi, PAYLOAD, RawContext, RawPending, Tally};
-use crate::{Operation, OperationSet, OwnedRecord, Record, Result};
+use crate::{Frame, Operation, OperationSet, OwnedRecord, Record, Result, StackId};
 
 #[derive(Clone, Default)]
 pub(super) struct TestHost(Arc<Mutex<State>>);
@@ -30,6 +30,10 @@ pub(super) struct State {
     pub(super) code: Vec<Vec<u8>>,
     /// By the upper halves of their addresses, less 1.
     pub(super) memory: Vec<Vec<u8>>,
+    /// By their ids, less 1.
+    pub(super) stacks: Vec<Vec<Frame>>,
+    /// The stack that events have now.
+    pub(super) stack: Option<StackId>,
 }
 
 #[derive(Clone)]
@@ -195,6 +199,20 @@ impl HostAbi for TestHost {
 
     fn ledger(&self, _process: u32) -> RVec<Tally> {
         self.state().ledger.as_slice().into()
+    }
+
+    fn capture_stack(&self, _skip_below: u64) -> u32 {
+        self.state().stack.map_or(0, StackId::get)
+    }
+
+    fn stack_frames(&self, _process: u32, stack: u32, only_site: bool) -> RVec<u64> {
+        let state = self.state();
+        let frames = state.stacks.get((stack as usize).wrapping_sub(1)).into_iter().flatten();
+        let mut words = Vec::new();
+        for frame in frames.take(if only_site { 1 } else { usize::MAX }) {
+            frame.append_to(&mut words);
+        }
+        words.into()
     }
 
     fn unfinished(&self, _process: u32) -> RVec<u64> {

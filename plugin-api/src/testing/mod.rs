@@ -24,8 +24,8 @@ use crate::arguments::{CType, Writer};
 use crate::description::Class;
 use crate::{
     Address, AgentInfo, Allocation, CodeObjectInfo, CodeObjectOp, Direction, Dispatch, Domain,
-    Function, KernelDispatchOp, KernelInfo, MemoryCopy, MemoryOp, OperationSet, OwnedRecord,
-    Payload, Plugin, ProcessInfo, Reason, Record, Result, SystemOp, Text, roctx,
+    Frame, Function, KernelDispatchOp, KernelInfo, MemoryCopy, MemoryOp, OperationSet, OwnedRecord,
+    Payload, Plugin, ProcessInfo, Reason, Record, Result, StackId, SystemOp, Text, roctx,
 };
 
 const THREAD: u32 = 1;
@@ -43,6 +43,7 @@ struct Subscriber {
     context: u32,
     external_id: u64,
     data: u64,
+    stack: Option<StackId>,
 }
 
 impl<P: Plugin> Harness<P> {
@@ -90,6 +91,28 @@ impl<P: Plugin> Harness<P> {
         let (pop, _) = self.call_back(&roctx::RangePop {}, &0);
         let times = (range.as_record().start_ns(), pop.as_record().end_ns());
         self.deliver(&range.with_times(times.0, times.1), &subscribers);
+    }
+
+    /// Runs `body`, and gives its events a stack. Each frame is a function, a file and a line of the
+    /// user's own code, innermost first.
+    pub fn with_stack<R>(&self, frames: &[(&str, &str, u32)], body: impl FnOnce() -> R) -> R {
+        let to_frame = |&(function, file, line): &(&str, &str, u32)| Frame {
+            function: Some(function.to_owned()),
+            file: Some(file.to_owned()),
+            line: Some(line),
+            ..Frame::default()
+        };
+        let frames: Vec<Frame> = frames.iter().map(to_frame).collect();
+        let mut state = self.host.state();
+        let index = state.stacks.iter().position(|known| *known == frames).unwrap_or_else(|| {
+            state.stacks.push(frames);
+            state.stacks.len() - 1
+        });
+        let outer = std::mem::replace(&mut state.stack, StackId::new(index as u32 + 1));
+        drop(state);
+        let result = body();
+        self.host.state().stack = outer;
+        result
     }
 
     /// Loads a code object with these bytes, and registers kernels with these symbols in it.
@@ -268,7 +291,8 @@ impl<P: Plugin> Harness<P> {
             let words = record.as_record().words().into();
             let supplied = is_asked.then(|| self.plugin.external_id(id, words).into_option());
             let external_id = supplied.flatten().or(context.external_ids.last().copied());
-            Subscriber { context: id, external_id: external_id.unwrap_or(0), data: 0 }
+            let stack = record.as_record().stack().or(self.host.state().stack);
+            Subscriber { context: id, external_id: external_id.unwrap_or(0), data: 0, stack }
         };
         subscribed.map(subscriber).collect()
     }
@@ -311,7 +335,8 @@ impl<P> std::fmt::Debug for Harness<P> {
 
 impl Subscriber {
     fn view_of(&self, record: &OwnedRecord) -> OwnedRecord {
-        record.clone().with_field(EXTERNAL_ID, self.external_id).with_field(DATA, self.data)
+        let record = record.clone().with_stack(self.stack);
+        record.with_field(EXTERNAL_ID, self.external_id).with_field(DATA, self.data)
     }
 }
 

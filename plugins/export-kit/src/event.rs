@@ -94,6 +94,7 @@ impl Event {
                 _ => None,
             },
             Domain::CodeObject => CodeObjectOp::try_from(operation).ok().map(|_| Self::Definition),
+            Domain::Stack => Some(Self::Definition),
             Domain::Correlation => (operation == CorrelationOp::Retire).then_some(Self::Definition),
             domain => (domain.description().class == Class::Calls).then_some(Self::Call),
         }
