@@ -6,73 +6,61 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use rocscope_plugin::{ProcessInfo, RecordIter};
-use rocscope_store::{Reader, Run};
-use rocscope_tests::{CommandExt, Running, set_up};
-
-use rocscope_tests::user::{User, script};
+use rocscope_plugin::{ProcessInfo, SystemOp};
+use rocscope_tests::scenarios::script;
+use rocscope_tests::{CommandExt, Running, Sandbox, Trace, set_up};
 
 const MPI_FLAGS: &str = "--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 \
                          --mca btl self,vader --mca btl_vader_single_copy_mechanism none \
                          --mca oob_tcp_if_include lo";
 const STEP: &str = "gpu=$KERNELS launch=quick sync mpi";
 
-fn mpirun(user: &User, flags: &str) -> Command {
-    let mut command = user.command(set_up("mpirun"), &format!("{MPI_FLAGS} {flags}"));
+fn mpirun(sandbox: &Sandbox, flags: &str) -> Command {
+    let mut command = sandbox.command(set_up("mpirun"), &format!("{MPI_FLAGS} {flags}"));
     // Two that start at once would race to make the one folder in /tmp.
-    command.env("OMPI_MCA_orte_tmpdir_base", user.path(""));
+    command.env("OMPI_MCA_orte_tmpdir_base", sandbox.path(""));
     command
 }
 
-/// The outer command with the inner one after it.
-fn around(mut outer: Command, inner: &Command) -> Command {
-    outer.arg(inner.get_program()).args(inner.get_args());
-    outer.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    outer
-}
-
-/// Each process's own record: what it says, and its time.
-fn processes(user: &User, folder: &str) -> Vec<(ProcessInfo, u64)> {
+/// Each process's own record, by rank: what it says, and its time.
+fn processes(sandbox: &Sandbox, folder: &str) -> Vec<(ProcessInfo, u64)> {
     let mut found = Vec::new();
-    for folder in Run::find(&user.path(folder)).unwrap()[0].processes().unwrap() {
-        let note = |words: &[u64]| {
-            let records = RecordIter::new(words);
-            found.extend(
-                records.filter_map(|own| Some((own.payload::<ProcessInfo>()?, own.start_ns()))),
-            );
-        };
-        Reader::new(&folder).read_definitions(note).unwrap();
+    for process in sandbox.processes_in(folder) {
+        let trace = Trace::read(&process);
+        found.push((trace.info(), trace.records_of(SystemOp::Process).next().unwrap().start_ns()));
     }
     found.sort_by_key(|(info, _)| info.rank_plus_one);
     found
 }
 
 #[track_caller]
-fn assert_files_of_eight_ranks(user: &User, folder: &str) {
+fn assert_files_of_eight_ranks(sandbox: &Sandbox, folder: &str) {
     for rank in 0..8 {
         let prefix = format!("{folder}/x_{rank}");
-        assert_eq!(user.marks(&prefix), [format!("before {rank}"), format!("after {rank}")]);
-        assert_eq!(user.column(&format!("{prefix}_kernel_trace.csv"), "Kernel_Name"), ["quick"]);
+        assert_eq!(sandbox.marks(&prefix), [format!("before {rank}"), format!("after {rank}")]);
+        assert_eq!(sandbox.column(&format!("{prefix}_kernel_trace.csv"), "Kernel_Name"), ["quick"]);
     }
-    assert_eq!(user.files(folder).iter().filter(|name| name.contains("marker")).count(), 8);
+    assert_eq!(sandbox.files(folder).iter().filter(|name| name.contains("marker")).count(), 8);
 }
 
 #[test]
 fn mpirun_in_front_gives_one_run_that_its_ranks_can_export_in_parallel() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos() as u64;
-    let (began, launch) = (now(), user.launch("", "--simulate -d out -o x -f csv pftrace", STEP));
-    let run = around(mpirun(&user, "-n 8"), &launch).run().success();
-    assert_eq!(user.runs("out"), [8]);
-    assert_files_of_eight_ranks(&user, "out");
-    assert!((0..8).all(|rank| user.path(&format!("out/x_{rank}_results.pftrace")).exists()));
+    let (began, launch) =
+        (now(), sandbox.launch_script("", "--simulate -d out -o x -f csv pftrace", STEP));
+    let run = mpirun(&sandbox, "-n 8").wrapping(&launch).run().success();
+    assert_eq!(sandbox.runs("out"), [8]);
+    assert_files_of_eight_ranks(&sandbox, "out");
+    assert!((0..8).all(|rank| sandbox.path(format!("out/x_{rank}_results.pftrace")).exists()));
     assert_eq!(run.stderr.matches("The trace is in out").count(), 1, "{run}");
 
     // On the wall clock, no rank leaves the barrier before all have come to it.
     let (mut before, mut after) = (Vec::new(), Vec::new());
-    for (rank, (info, start_ns)) in (0..).zip(processes(&user, "out")) {
+    for (rank, (info, start_ns)) in (0..).zip(processes(&sandbox, "out")) {
         assert_eq!((info.rank_plus_one, info.job_size), (rank + 1, 8));
-        let times = user.column(&format!("out/x_{rank}_marker_api_trace.csv"), "Start_Timestamp");
+        let times =
+            sandbox.column(&format!("out/x_{rank}_marker_api_trace.csv"), "Start_Timestamp");
         let unix_ns = |time: &String| time.parse::<u64>().unwrap() - start_ns + info.unix_time_ns;
         before.push(unix_ns(&times[0]));
         after.push(unix_ns(&times[1]));
@@ -80,50 +68,53 @@ fn mpirun_in_front_gives_one_run_that_its_ranks_can_export_in_parallel() {
     assert!(before.iter().max() < after.iter().min());
     assert!(before.iter().chain(&after).all(|time| (began..now()).contains(time)));
 
-    let export = user.rocscope("export out -d shares -o x -f csv");
-    around(mpirun(&user, "-n 3"), &export).run().success();
-    assert_files_of_eight_ranks(&user, "shares");
-    let mut one_task = user.rocscope("export out -d third -o x -f csv");
+    let export = sandbox.rocscope("export out -d shares -o x -f csv");
+    mpirun(&sandbox, "-n 3").wrapping(&export).run().success();
+    assert_files_of_eight_ranks(&sandbox, "shares");
+    let mut one_task = sandbox.rocscope("export out -d third -o x -f csv");
     one_task.envs([("PMI_RANK", "2"), ("PMI_SIZE", "3")]).run().success();
-    let mut marked = user.files("third");
+    let mut marked = sandbox.files("third");
     marked.retain(|name| name.contains("marker"));
     assert_eq!(marked, ["x_2_marker_api_trace.csv", "x_5_marker_api_trace.csv"]);
 
-    around(mpirun(&user, "-n 8"), &user.launch("", "-d out", "mark=again")).run().success();
-    assert_eq!(user.runs("out"), [8, 8]);
+    mpirun(&sandbox, "-n 8")
+        .wrapping(&sandbox.launch_script("", "-d out", "mark=again"))
+        .run()
+        .success();
+    assert_eq!(sandbox.runs("out"), [8, 8]);
 }
 
 #[test]
 fn mpirun_behind_gives_one_run_and_one_timeline() {
-    let user = User::new();
-    let mut command = user.rocscope("run --simulate -d out -o x -f csv pftrace");
-    command.launching(&around(mpirun(&user, "-n 8"), &script(STEP))).run().success();
-    assert_eq!(user.runs("out"), [8]);
-    assert_files_of_eight_ranks(&user, "out");
-    let mut timelines = user.files("out");
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.rocscope("run --simulate -d out -o x -f csv pftrace");
+    command.launching(mpirun(&sandbox, "-n 8").wrapping(&script(STEP))).run().success();
+    assert_eq!(sandbox.runs("out"), [8]);
+    assert_files_of_eight_ranks(&sandbox, "out");
+    let mut timelines = sandbox.files("out");
     timelines.retain(|name| name.ends_with(".pftrace"));
     assert_eq!(timelines, ["x_results.pftrace"]);
 }
 
 #[test]
 fn mpirun_behind_carries_the_tracer_to_a_machine_that_inherits_nothing() {
-    let user = User::new();
-    let agent = user.path("remote-shell");
+    let sandbox = Sandbox::new();
+    let agent = sandbox.path("remote-shell");
     fs::write(&agent, "#!/bin/sh\nshift\nexec env -i PATH=\"$PATH\" sh -c \"$*\"\n").unwrap();
     fs::set_permissions(&agent, fs::Permissions::from_mode(0o755)).unwrap();
     let hosts = "--mca if_base_do_not_resolve 1 -H localhost,127.0.0.2 -n 2 -x ASKED_FOR";
-    let mut job = mpirun(&user, hosts);
+    let mut job = mpirun(&sandbox, hosts);
     job.args(["--mca", "plm_rsh_agent"])
         .arg(&agent)
         .envs([("ASKED_FOR", "yes"), ("OTHER", "here")]);
-    let job = around(job, &script("mark=$ASKED_FOR mark=$OTHER"));
-    user.rocscope("run -d out -o r%rank% -f csv").launching(&job).run().success();
-    assert_eq!([user.marks("out/r0"), user.marks("out/r1")], [["yes", "here"], ["yes", ""]]);
+    job.wrapping(&script("mark=$ASKED_FOR mark=$OTHER"));
+    sandbox.rocscope("run -d out -o r%rank% -f csv").launching(&job).run().success();
+    assert_eq!([sandbox.marks("out/r0"), sandbox.marks("out/r1")], [["yes", "here"], ["yes", ""]]);
 }
 
 #[test]
 fn a_job_is_one_run_and_a_restart_or_the_next_job_is_another() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     let slurm = "SLURM_JOB_ID=7 SLURM_NTASKS=2 SLURM_STEP_ID=0 SLURM_PROCID=#";
     let torch = "TORCHELASTIC_RUN_ID=none MASTER_PORT=29500 WORLD_SIZE=2 RANK=#";
     let jobs = [
@@ -141,42 +132,43 @@ fn a_job_is_one_run_and_a_restart_or_the_next_job_is_another() {
     ];
     for (count, job) in (1..).zip(jobs) {
         for rank in ["1", "0"] {
-            user.launch(&job.replace('#', rank), "-q -d out", &format!("mark=job{count}"))
+            sandbox
+                .launch_script(&job.replace('#', rank), "-q -d out", &format!("mark=job{count}"))
                 .run()
                 .success();
         }
-        assert_eq!(user.runs("out"), vec![2; count], "{job}");
+        assert_eq!(sandbox.runs("out"), vec![2; count], "{job}");
     }
-    user.rocscope("export out -f csv -d last -o x").run().success();
-    assert_eq!([user.marks("last/x_0"), user.marks("last/x_1")], [["job11"]; 2]);
+    sandbox.rocscope("export out -f csv -d last -o x").run().success();
+    assert_eq!([sandbox.marks("last/x_0"), sandbox.marks("last/x_1")], [["job11"]; 2]);
 
     for variables in ["", "RANK=0", "RANK=0 SLURM_JOB_ID=8"] {
-        user.launch(variables, "-d named --run-id mine", "mark=a").run().success();
+        sandbox.launch_script(variables, "-d named --run-id mine", "mark=a").run().success();
     }
-    user.rocscope("export named/mine.rocscope -f csv").run().success();
-    assert_eq!((user.runs("named/mine.rocscope"), user.files("named").len()), (vec![3], 3));
+    sandbox.rocscope("export named/mine.rocscope -f csv").run().success();
+    assert_eq!((sandbox.runs("named/mine.rocscope"), sandbox.files("named").len()), (vec![3], 3));
 }
 
 #[test]
 fn a_job_with_no_id_does_not_take_the_places_that_an_earlier_one_left_free() {
-    let launch = |user: &User, flags: &str, ranks: &[u32]| {
+    let launch = |sandbox: &Sandbox, flags: &str, ranks: &[u32]| {
         for rank in ranks {
             let variables = format!("PMI_SIZE=3 PMI_RANK={rank}");
             // A rank that is left out has no ROCTx to call.
             let words = if flags.is_empty() || *rank == 0 { "mark=a" } else { "say=a" };
-            user.launch(&variables, &format!("-q -d out {flags}"), words).run().success();
+            sandbox.launch_script(&variables, &format!("-q -d out {flags}"), words).run().success();
         }
     };
-    let user = User::new();
-    launch(&user, "--profile-mpi-ranks 0", &[0, 1, 2]);
-    launch(&user, "", &[2, 1, 0]);
-    assert_eq!(user.runs("out"), [1, 3]);
+    let sandbox = Sandbox::new();
+    launch(&sandbox, "--profile-mpi-ranks 0", &[0, 1, 2]);
+    launch(&sandbox, "", &[2, 1, 0]);
+    assert_eq!(sandbox.runs("out"), [1, 3]);
 
     // Only one of the first job's ranks was ever started.
-    let user = User::new();
-    launch(&user, "", &[0]);
-    launch(&user, "", &[0, 1, 2]);
-    assert_eq!(user.runs("out"), [1, 3]);
+    let sandbox = Sandbox::new();
+    launch(&sandbox, "", &[0]);
+    launch(&sandbox, "", &[0, 1, 2]);
+    assert_eq!(sandbox.runs("out"), [1, 3]);
 }
 
 /// A stand-in for MPICH's server on one machine: it gives each rank a socket of its own making.
@@ -192,46 +184,46 @@ for line in sys.stdin:
 
 #[test]
 fn two_jobs_of_mpich_whose_ranks_take_turns_are_two_runs() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     let mut servers = ["first", "second"].map(|job| {
-        let mut python = user.command("python3", "-c");
+        let mut python = sandbox.command("python3", "-c");
         python.arg(PMI_SERVER);
-        around(python, &user.launch("", "-q -d out", &format!("mark={job}"))).start()
+        python.wrapping(&sandbox.launch_script("", "-q -d out", &format!("mark={job}"))).start()
     });
     for (job, rank) in [(0, 0), (1, 1), (1, 0), (0, 2), (0, 1), (1, 2)] {
         servers[job].send(&format!("{rank}\n"));
         servers[job].wait_for_output(&format!("ran {rank}"));
     }
     servers.into_iter().for_each(|server| drop(server.wait().success()));
-    assert_eq!(user.runs("out"), [3, 3]);
-    user.rocscope("export out -f csv -d last -o x").run().success();
-    assert_eq!([0, 1, 2].map(|rank| user.marks(&format!("last/x_{rank}"))), [["second"]; 3]);
+    assert_eq!(sandbox.runs("out"), [3, 3]);
+    sandbox.rocscope("export out -f csv -d last -o x").run().success();
+    assert_eq!([0, 1, 2].map(|rank| sandbox.marks(&format!("last/x_{rank}"))), [["second"]; 3]);
 }
 
 #[test]
 fn names_that_the_ranks_scripts_made_different_stay_as_they_are() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     for rank in 0..4 {
         let flags = format!("-f csv -d . -o own{rank} --profile-mpi-ranks 0,2-3");
         let words = if rank == 1 { "say=$LD_PRELOAD" } else { "mark=a" };
-        let run = user.launch(&format!("RANK={rank}"), &flags, words).run().success();
+        let run = sandbox.launch_script(&format!("RANK={rank}"), &flags, words).run().success();
         assert!(!run.stdout.contains("rocscope"), "{run}");
     }
-    assert_eq!(user.files(""), [0, 2, 3].map(|rank| format!("own{rank}_marker_api_trace.csv")));
-    assert_eq!(user.runs(""), [3]);
+    assert_eq!(sandbox.files(""), [0, 2, 3].map(|rank| format!("own{rank}_marker_api_trace.csv")));
+    assert_eq!(sandbox.runs(""), [3]);
 }
 
 #[test]
 fn process_sync_holds_a_rank_until_the_others_have_written() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     let flags = "-f csv -d . -o r%r --process-sync";
-    let mut slow = user.launch("RANK=0", flags, "mark=a say=ready wait").start();
+    let mut slow = sandbox.launch_script("RANK=0", flags, "mark=a say=ready wait").start();
     slow.wait_for_output("ready");
-    let mut quick = user.launch("RANK=1", flags, "mark=a").start();
+    let mut quick = sandbox.launch_script("RANK=1", flags, "mark=a").start();
     quick.wait_for_message("The trace is in");
     slow.send("\n");
     quick.wait().success();
-    assert_eq!(user.marks("r0"), ["a"]);
+    assert_eq!(sandbox.marks("r0"), ["a"]);
     slow.wait().success();
 }
 
@@ -239,25 +231,27 @@ fn process_sync_holds_a_rank_until_the_others_have_written() {
 #[test]
 fn sixty_four_processes_with_one_new_folder_and_one_name_give_as_many_traces() {
     for (variables, runs) in [("SLURM_JOB_ID=7 SLURM_PROCID=#", vec![64]), ("", vec![2; 32])] {
-        let user = User::new();
+        let sandbox = Sandbox::new();
         let start = |n: usize| {
             let words = format!("mark={} say=ready wait exec mark={}", 2 * n, 2 * n + 1);
-            user.launch(
-                &variables.replace('#', &n.to_string()),
-                "-q -f csv -d new/folder -o same",
-                &words,
-            )
-            .start()
+            sandbox
+                .launch_script(
+                    &variables.replace('#', &n.to_string()),
+                    "-q -f csv -d new/folder -o same",
+                    &words,
+                )
+                .start()
         };
         let mut launches: Vec<Running> = (0..32).map(start).collect();
         launches.iter_mut().for_each(|launch| drop(launch.wait_for_output("ready")));
         launches.iter_mut().for_each(|launch| launch.send("\n"));
         launches.into_iter().for_each(|launch| drop(launch.wait().success()));
 
-        assert_eq!(user.runs("new/folder"), runs);
-        let files = user.files("new/folder");
-        let rows =
-            Vec::from_iter(files.iter().flat_map(|name| user.rows(&format!("new/folder/{name}"))));
+        assert_eq!(sandbox.runs("new/folder"), runs);
+        let files = sandbox.files("new/folder");
+        let rows = Vec::from_iter(
+            files.iter().flat_map(|name| sandbox.rows(&format!("new/folder/{name}"))),
+        );
         let distinct =
             |column: &str| rows.iter().map(|row| &row[column]).collect::<BTreeSet<_>>().len();
         assert_eq!((files.len(), distinct("Function"), distinct("Process_Id")), (64, 64, 32));

@@ -4,14 +4,13 @@ use std::fs;
 use std::process::Command;
 
 use rocscope_tests::{
-    CommandExt, Finished, Program, current_rocr, libroctx64, rocm, rocscope, workspace_library,
+    CommandExt, Finished, Program, Sandbox, as_under_wsl, current_rocr, libroctx64, rocm, rocscope,
+    workspace_library,
 };
 
-use rocscope_tests::user::User;
-
-fn doctor(user: &User, flags: &str) -> Command {
+fn doctor(sandbox: &Sandbox, flags: &str) -> Command {
     let mut command = rocm().command(rocscope());
-    command.arg("doctor").args(flags.split_whitespace()).env("TMPDIR", user.path(""));
+    command.arg("doctor").args(flags.split_whitespace()).env("TMPDIR", sandbox.path(""));
     command
 }
 
@@ -26,8 +25,8 @@ fn finding(run: &Finished, grade: &str, topic: &str) -> String {
 
 #[test]
 fn the_self_test_passes_on_a_sound_gpu_and_leaves_nothing() {
-    let user = User::new();
-    let run = doctor(&user, "--self-test --simulate").run().success();
+    let sandbox = Sandbox::new();
+    let run = doctor(&sandbox, "--self-test --simulate").run().success();
     assert!(run.stdout.ends_with("Nothing failed.\n") && run.stderr.is_empty(), "{run}");
     for (topic, file) in [("HSA", "libhsa-runtime64.so.1"), ("HIP", "libamdhip64.so.")] {
         let path = rocm().lib.canonicalize().unwrap().join(file);
@@ -39,13 +38,13 @@ fn the_self_test_passes_on_a_sound_gpu_and_leaves_nothing() {
     assert!(finding(&run, "pass", "kernels").contains("20000 of 20000"), "{run}");
     assert!(finding(&run, "pass", "threads").contains("8000 of 8000"), "{run}");
     assert!(run.stdout.contains("gfx90a") && run.stdout.contains("fw_version"), "{run}");
-    assert_eq!(user.path("").read_dir().unwrap().count(), 0);
+    assert_eq!(sandbox.path("").read_dir().unwrap().count(), 0);
 }
 
 #[test]
 fn the_self_test_tells_of_each_thing_that_the_gpu_does_wrong_and_keeps_the_trace() {
-    let user = User::new();
-    let mut command = doctor(&user, "--self-test --simulate");
+    let sandbox = Sandbox::new();
+    let mut command = doctor(&sandbox, "--self-test --simulate");
     command.env("ROCSCOPE_SIM_FAULTS", "remap,reversed,offset");
     let run = command.run().exit_code(1);
     assert!(finding(&run, "FAIL", "clock").contains("Next: "), "{run}");
@@ -53,13 +52,13 @@ fn the_self_test_tells_of_each_thing_that_the_gpu_does_wrong_and_keeps_the_trace
     assert!(finding(&run, "WARN", "order").contains("4000 kernels end before"), "{run}");
     finding(&run, "pass", "kernels");
     let kept = finding(&run, "note", "trace");
-    user.rocscope("report").arg(kept.split_once("kept in ").unwrap().1).run().success();
+    sandbox.rocscope("report").arg(kept.split_once("kept in ").unwrap().1).run().success();
 }
 
 #[test]
 fn the_self_test_outlives_a_compiler_that_ends_the_process() {
-    let user = User::new();
-    let mut command = doctor(&user, "--self-test --simulate");
+    let sandbox = Sandbox::new();
+    let mut command = doctor(&sandbox, "--self-test --simulate");
     // LLVM exits on an option that it does not know.
     let run =
         command.env("HIPRTC_COMPILE_OPTIONS_APPEND", "-mllvm -no-such-option").run().success();
@@ -69,23 +68,23 @@ fn the_self_test_outlives_a_compiler_that_ends_the_process() {
         "{run}"
     );
     assert!(finding(&run, "pass", "kernels").contains("20000 of 20000"), "{run}");
-    assert_eq!(user.path("").read_dir().unwrap().count(), 0);
+    assert_eq!(sandbox.path("").read_dir().unwrap().count(), 0);
 }
 
 #[test]
 fn with_no_gpu_it_points_to_the_simulator_and_still_examines_the_rest() {
-    let user = User::new();
-    fs::create_dir_all(user.path("rocm/lib")).unwrap();
-    fs::copy(libroctx64(), user.path("rocm/lib/libroctx64.so.4")).unwrap();
-    fs::create_dir(user.path("plugins")).unwrap();
-    fs::copy(workspace_library("api-log"), user.path("plugins/good.so")).unwrap();
-    fs::write(user.path("plugins/bad.so"), "text").unwrap();
-    let mut inner = doctor(&user, "--self-test --plugin-dir plugins");
-    inner.env("ROCM_PATH", user.path("rocm"));
+    let sandbox = Sandbox::new();
+    fs::create_dir_all(sandbox.path("rocm/lib")).unwrap();
+    fs::copy(libroctx64(), sandbox.path("rocm/lib/libroctx64.so.4")).unwrap();
+    fs::create_dir(sandbox.path("plugins")).unwrap();
+    fs::copy(workspace_library("api-log"), sandbox.path("plugins/good.so")).unwrap();
+    fs::write(sandbox.path("plugins/bad.so"), "text").unwrap();
+    let mut inner = doctor(&sandbox, "--self-test --plugin-dir plugins");
+    inner.env("ROCM_PATH", sandbox.path("rocm"));
     // An empty /dev hides the GPU of a machine that has one.
     let hide = "touch null && mount --bind /dev/null null && mount -t tmpfs none /dev && \
                 touch /dev/null && mount --bind null /dev/null && shift && exec \"$@\"";
-    let run = user.command("unshare", "-rm sh -c").args([hide, "sh"]).launching(&inner).run();
+    let run = sandbox.command("unshare", "-rm sh -c").args([hide, "sh"]).launching(&inner).run();
     let run = run.exit_code(1);
     assert!(finding(&run, "FAIL", "GPU").contains("add --simulate"), "{run}");
     assert!(finding(&run, "FAIL", "self-test").contains("--simulate"), "{run}");
@@ -100,17 +99,17 @@ fn with_no_gpu_it_points_to_the_simulator_and_still_examines_the_rest() {
 
 #[test]
 fn under_wsl_it_passes() {
-    let user = User::new();
-    let run = rocscope_tests::as_under_wsl(&doctor(&user, ""), 0);
-    let run = user.command("env", "").on_simulator(1).launching(&run).run().success();
+    let sandbox = Sandbox::new();
+    let run = as_under_wsl(&doctor(&sandbox, ""), 0);
+    let run = sandbox.command("env", "").on_simulator(1).launching(&run).run().success();
     assert!(finding(&run, "pass", "GPU").contains("/dev/dxg"), "{run}");
     assert!(run.stdout.ends_with("Nothing failed.\n"), "{run}");
 }
 
 #[test]
 fn a_wheels_rocr_has_its_version_and_its_way_in_named() {
-    let user = User::new();
-    let mut command = doctor(&user, "--simulate");
+    let sandbox = Sandbox::new();
+    let mut command = doctor(&sandbox, "--simulate");
     command.env("LD_PRELOAD", current_rocr().join("libhsa-runtime64.so.1"));
     let hsa = finding(&command.run(), "pass", "HSA");
     let version = regex_lite::Regex::new(r"HSA +1\.[0-9]+ in ").unwrap();
@@ -123,9 +122,10 @@ fn a_library_that_will_not_do_is_a_finding_with_a_next_step() {
     for (contents, cause) in
         [(fs::read(other).unwrap(), "hipGetDeviceCount"), (vec![], "cannot load")]
     {
-        let user = User::new();
-        fs::write(user.path("libamdhip64.so.7"), contents).unwrap();
-        let run = user.rocscope("doctor --simulate").env("LD_LIBRARY_PATH", user.path("")).run();
+        let sandbox = Sandbox::new();
+        fs::write(sandbox.path("libamdhip64.so.7"), contents).unwrap();
+        let run =
+            sandbox.rocscope("doctor --simulate").env("LD_LIBRARY_PATH", sandbox.path("")).run();
         let hip = finding(&run.exit_code(1), "FAIL", "HIP");
         assert!(hip.contains(cause) && hip.contains("Next: "), "{hip}");
     }

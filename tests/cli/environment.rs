@@ -3,9 +3,8 @@
 use std::fs;
 use std::process::Command;
 
-use rocscope_tests::{CommandExt, rocscope, workspace_library};
-
-use rocscope_tests::user::{User, script};
+use rocscope_tests::scenarios::script;
+use rocscope_tests::{CommandExt, Sandbox, rocscope, workspace_library};
 
 /// All that a shell, or a reader of quotes, could take for more than text.
 const AWKWARD: &str = "it's \"$(touch planted)\" `touch planted` \\n #größe; ";
@@ -13,40 +12,40 @@ const WORDS: &str = "mark=first gpu=$KERNELS launch=slow sync";
 
 /// Has `rocscope export` show that the script's mark and kernel are in the trace.
 #[track_caller]
-fn assert_traced(user: &User, folder: &str) {
-    user.rocscope("export -f csv -d tables -o it").arg(folder).run().success();
-    assert_eq!(user.marks("tables/it"), ["first"]);
-    assert_eq!(user.column("tables/it_kernel_trace.csv", "Kernel_Name"), ["slow"]);
-    assert!(!user.path("planted").exists());
+fn assert_traced(sandbox: &Sandbox, folder: &str) {
+    sandbox.rocscope("export -f csv -d tables -o it").arg(folder).run().success();
+    assert_eq!(sandbox.marks("tables/it"), ["first"]);
+    assert_eq!(sandbox.column("tables/it_kernel_trace.csv", "Kernel_Name"), ["slow"]);
+    assert!(!sandbox.path("planted").exists());
 }
 
 /// A shell that has the command as `$0`, and another command as `$@`.
-fn shell(user: &User, name: &str, text: &str, inner: &Command) -> Command {
-    let mut shell = user.command(name, "-c");
-    shell.arg(text).arg(rocscope()).arg(inner.get_program()).args(inner.get_args());
-    shell.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+fn shell(sandbox: &Sandbox, name: &str, text: &str, inner: &Command) -> Command {
+    let mut shell = sandbox.command(name, "-c");
+    shell.arg(text).arg(rocscope()).wrapping(inner);
     shell
 }
 
 #[test]
 fn a_shell_traces_its_programs_and_takes_none_of_the_users_text_for_code() {
     for name in ["sh", "bash"] {
-        let (user, folder) = (User::new(), format!("{AWKWARD}\nmore"));
+        let (sandbox, folder) = (Sandbox::new(), format!("{AWKWARD}\nmore"));
         let text = r#"eval "$("$0" env --simulate -d "$OUT")" && "$@""#;
-        let run = shell(&user, name, text, &script(WORDS)).env("OUT", &folder).run().success();
+        let run = shell(&sandbox, name, text, &script(WORDS)).env("OUT", &folder).run().success();
         assert!(
             run.stderr.contains("under the same paths") && run.stderr.contains(AWKWARD),
             "{run}"
         );
-        assert_traced(&user, &folder);
+        assert_traced(&sandbox, &folder);
     }
 }
 
 #[test]
 fn a_second_eval_replaces_the_first_and_keeps_the_users_library() {
     let text = r#"eval "$("$0" env -q --simulate)"; eval "$("$0" env -q)"; echo "$LD_PRELOAD""#;
-    let user = User::new();
-    let run = shell(&user, "sh", text, &script("")).env("LD_PRELOAD", "libm.so.6").run().success();
+    let sandbox = Sandbox::new();
+    let run =
+        shell(&sandbox, "sh", text, &script("")).env("LD_PRELOAD", "libm.so.6").run().success();
     let names = run.stdout.trim().split(':').filter_map(|path| path.rsplit('/').next());
     assert_eq!(Vec::from_iter(names), ["libm.so.6", "librocscope_preload.so"]);
     assert_eq!(run.stderr, "");
@@ -67,8 +66,8 @@ fn unquote(value: &str) -> String {
 fn files_for_docker_and_systemd_carry_awkward_text_and_several_plugins() {
     let readers = [("docker", str::to_owned as fn(&str) -> String), ("systemd", unquote)];
     for (reader, read) in readers {
-        let user = User::new();
-        let mut env = user.rocscope(&format!("env --simulate --for {reader} -d"));
+        let sandbox = Sandbox::new();
+        let mut env = sandbox.rocscope(&format!("env --simulate --for {reader} -d"));
         env.arg(AWKWARD).env("LD_PRELOAD", "libm.so.6").env("ROCSCOPE_SIM_FAULTS", "remap");
         for plugin in ["sync-lint", "api-log"] {
             env.arg("--plugin").arg(workspace_library(plugin));
@@ -84,14 +83,14 @@ fn files_for_docker_and_systemd_carry_awkward_text_and_several_plugins() {
             run.stderr.contains("sync-lint") && run.stderr.contains("hsa_queue_create"),
             "{run}"
         );
-        assert_traced(&user, AWKWARD);
+        assert_traced(&sandbox, AWKWARD);
     }
 }
 
 #[test]
 fn what_cannot_be_said_in_variables_is_refused_or_noted() {
-    let user = User::new();
-    fs::write(user.path("two.yaml"), "jobs: [{kernel_trace: true}, {hip_trace: true}]").unwrap();
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("two.yaml"), "jobs: [{kernel_trace: true}, {hip_trace: true}]").unwrap();
     for (words, cause) in [
         (&["--", "./program"][..], "env runs nothing"),
         (&["-i", "two.yaml"], "one job only"),
@@ -99,12 +98,12 @@ fn what_cannot_be_said_in_variables_is_refused_or_noted() {
         (&["--for", "docker", "--kernel-include-regex", "a\nLD_PRELOAD=b"], "no line break"),
         (&["--for", "systemd", "--kernel-include-regex", "a\rb"], "no line break"),
     ] {
-        let refused = user.rocscope("env").args(words).run().exit_code(2);
+        let refused = sandbox.rocscope("env").args(words).run().exit_code(2);
         assert!(refused.stdout.is_empty() && refused.stderr.contains(cause), "{refused}");
     }
-    assert_eq!(user.path("rocscope-out").read_dir().unwrap().count(), 0, "a run was left");
+    assert_eq!(sandbox.path("rocscope-out").read_dir().unwrap().count(), 0, "a run was left");
 
-    let noted = user.rocscope("env -f csv --stats").run().success();
+    let noted = sandbox.rocscope("env -f csv --stats").run().success();
     for flag in ["--output-format", "--stats"] {
         assert!(noted.stderr.contains(&format!("{flag} has no effect")), "{noted}");
     }

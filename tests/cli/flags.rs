@@ -1,12 +1,10 @@
 //! Each of rocprofv3's flags does something, or says why not.
 
-use rocscope_tests::{CommandExt, Program};
-
-use rocscope_tests::user::User;
+use rocscope_tests::{CommandExt, Program, Sandbox};
 
 #[test]
 fn what_we_do_not_do_is_refused_by_name_and_the_program_does_not_run() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     for (flags, what, instead) in [
         ("--pmc SQ_WAVES GRBM_COUNT", "hardware counters", "rocprofv3"),
         ("--pmc=SQ_WAVES --pmc GRBM_COUNT", "hardware counters", "rocprofv3"),
@@ -33,32 +31,35 @@ fn what_we_do_not_do_is_refused_by_name_and_the_program_does_not_run() {
         ("--no-record --stats", "no trace", "leave it out"),
         ("--no-record -o x", "no trace", "leave it out"),
     ] {
-        let run = user.launch("", flags, "say=ran").run().exit_code(2);
+        let run = sandbox.launch_script("", flags, "say=ran").run().exit_code(2);
         assert!(run.stderr.contains(what) && run.stderr.contains(instead), "{run}");
         assert_eq!(run.stdout, "");
     }
     for (flags, what) in [("-L", "hardware counters"), ("-p 1", "attaching"), ("-S", "PROGRAM")] {
-        let run = user.rocscope(&format!("run {flags}")).run().exit_code(2);
+        let run = sandbox.rocscope(&format!("run {flags}")).run().exit_code(2);
         assert!(run.stderr.contains(what), "{run}");
     }
-    assert!(!user.path("rocscope-out").exists());
+    assert!(!sandbox.path("rocscope-out").exists());
 }
 
 #[test]
 fn aggregates_and_flags_that_are_off_say_nothing_and_needless_ones_get_a_note() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     let off = "--rccl-trace=no --att 0 --kokkos-trace False --ompt-trace=no --stats off -S n";
-    assert_eq!(user.run(&format!("-q -r -s -s {off}"), "mark=a").stderr, "");
-    assert!(user.files("").is_empty());
+    assert_eq!(sandbox.run_script(&format!("-q -r -s -s {off}"), "mark=a").stderr, "");
+    assert!(sandbox.files("").is_empty());
 
     let needless =
         ["--perfetto-buffer-size=9", "--disable-signal-handlers", "--rocm-root=/opt/rocm"];
-    let run = user.run(&format!("-q --group-by-queue {}", needless.join(" ")), "mark=a");
+    let run = sandbox.run_script(&format!("-q --group-by-queue {}", needless.join(" ")), "mark=a");
     for flag in needless.map(|flag| flag.split('=').next().unwrap()) {
         assert!(run.stderr.contains(&format!("{flag} is not needed: ")), "{run}");
     }
     assert!(run.stderr.contains("--group-by-queue changes only"), "{run}");
-    assert_eq!(user.run("-q --log-level ERROR --rocm-root /opt/rocm", "mark=a").stderr, "");
+    assert_eq!(
+        sandbox.run_script("-q --log-level ERROR --rocm-root /opt/rocm", "mark=a").stderr,
+        ""
+    );
 }
 
 #[test]
@@ -75,19 +76,21 @@ fn flags_that_shape_an_export_ask_for_one() {
         ),
         ("-o x --summary-output-file sums", &["x_sums.txt"]),
     ] {
-        let user = User::new();
-        user.run(flags, "mark=a");
-        assert_eq!(user.files("rocscope-out"), files, "{flags}");
+        let sandbox = Sandbox::new();
+        sandbox.run_script(flags, "mark=a");
+        assert_eq!(sandbox.files("rocscope-out"), files, "{flags}");
     }
 }
 
 #[test]
 fn summary_tables_have_their_domains_units_and_places() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     let words = "gpu=$KERNELS push=outer launch=quick launch=quick sync pop";
     let flags = "--simulate -q -d . -o x -f csv --stats -u usec";
-    let run = user
-        .run(&format!("{flags} -S -D --summary-groups KERNEL_DISPATCH|MARKER_API *._API"), words);
+    let run = sandbox.run_script(
+        &format!("{flags} -S -D --summary-groups KERNEL_DISPATCH|MARKER_API *._API"),
+        words,
+    );
     let titles = |text: &str| -> Vec<String> {
         let lines = text.lines().filter_map(|line| line.trim().strip_prefix("ROCPROFV3 "));
         lines.map(str::to_owned).collect()
@@ -104,7 +107,7 @@ fn summary_tables_have_their_domains_units_and_places() {
     shown.retain(|title| *title != expected[2]);
     assert_eq!(shown, [&expected[..2], &expected[3..]].concat(), "{run}");
 
-    let kernel = user.rows("x_kernel_stats.csv").remove(0);
+    let kernel = sandbox.rows("x_kernel_stats.csv").remove(0);
     let microseconds = kernel["TotalDurationNs"].parse::<f64>().unwrap() / 1000.0;
     let line = run.stderr.lines().find(|line| line.contains("| quick")).unwrap();
     let cells: Vec<&str> = line.split('|').map(str::trim).collect();
@@ -112,37 +115,64 @@ fn summary_tables_have_their_domains_units_and_places() {
     assert_eq!(cells[6], "100.000000");
     assert!(run.stderr.contains("DURATION (usec)") && run.stdout.is_empty(), "{run}");
 
-    let printed = user.rocscope("export . -S --summary-output-file STDOUT").run().success();
+    let printed = sandbox.rocscope("export . -S --summary-output-file STDOUT").run().success();
     assert_eq!((titles(&printed.stdout), &*printed.stderr), (vec!["SUMMARY:".to_owned()], ""));
-    user.rocscope("export . -o y -S --summary-output-file sums-%rank%").run().success();
-    assert_eq!(user.text("y_sums-0.txt"), printed.stdout.replace("\n    ", "\n"));
+    sandbox.rocscope("export . -o y -S --summary-output-file sums-%rank%").run().success();
+    assert_eq!(sandbox.text("y_sums-0.txt"), printed.stdout.replace("\n    ", "\n"));
 }
 
 #[test]
 fn small_processes_get_no_files_under_a_minimum() {
-    let user = User::new();
-    let run = user.run("-f csv -o x --minimum-output-data 8", "mark=small exec many=500");
-    let files = user.files("rocscope-out");
+    let sandbox = Sandbox::new();
+    let run = sandbox.run_script("-f csv -o x --minimum-output-data 8", "mark=small exec many=500");
+    let files = sandbox.files("rocscope-out");
     assert_eq!(files.len(), 1, "{files:?}");
-    assert_eq!(user.rows(&format!("rocscope-out/{}", files[0])).len(), 500);
+    assert_eq!(sandbox.rows(&format!("rocscope-out/{}", files[0])).len(), 500);
     assert!(run.stderr.contains("2 processes"), "the summary is of all\n{run}");
 }
 
 #[test]
 fn preloads_go_first_and_echo_runs_nothing() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     let library = Program::new("tracing/plain.c").shared_library().build().display().to_string();
-    let mut command =
-        user.launch("LD_PRELOAD=libm.so.6", &format!("--preload {library}"), "say=$LD_PRELOAD");
+    let mut command = sandbox.launch_script(
+        "LD_PRELOAD=libm.so.6",
+        &format!("--preload {library}"),
+        "say=$LD_PRELOAD",
+    );
     let run = command.run().success();
     assert!(run.stdout.starts_with(&format!("{library}:libm.so.6:")), "{run}");
 
-    let run = user.run("--echo --log-level info --kernel-trace -d none", "say=ran");
+    let run = sandbox.run_script("--echo --log-level info --kernel-trace -d none", "say=ran");
     assert!(run.stdout.starts_with("command: [") && run.stdout.lines().count() == 1, "{run}");
     assert!(
         run.stderr.contains("\"kernel_trace\": true") && run.stderr.contains("LD_PRELOAD="),
         "{run}"
     );
-    assert!(!user.path("none").exists());
-    assert!(user.rocscope("run -v").run().success().stdout.contains(env!("CARGO_PKG_VERSION")));
+    assert!(!sandbox.path("none").exists());
+    assert!(sandbox.rocscope("run -v").run().success().stdout.contains(env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn a_bad_value_is_explained_and_the_program_does_not_start() {
+    let cases = [
+        ("--kernel-include-regex (", "--kernel-include-regex"),
+        ("--kernel-exclude-regex [a", "--kernel-exclude-regex"),
+        ("--selected-regions=perhaps", "--selected-regions"),
+        ("--kernel-rename=perhaps", "--kernel-rename"),
+        ("-P 1:2", "DELAY:DURATION:REPEATS"),
+        ("-P 1:2:3 soon:2:3", "soon:2:3"),
+        ("--collection-period=-1:2:3", "DELAY:DURATION:REPEATS"),
+        ("-P 1:0:1", "records for less than"),
+        ("-P 1:1:1 --collection-period-unit nsec", "--collection-period-unit"),
+        ("-P 1:1:1 --collection-period-unit days", "msec"),
+        ("--keep-last lots", "write it as 512M"),
+        ("--keep-last 1M", "8M at the least"),
+    ];
+    for (flags, explanation) in cases {
+        let sandbox = Sandbox::new();
+        let run = sandbox.rocscope(&format!("run {flags} -- echo started")).run().exit_code(2);
+        assert!(run.stderr.contains(explanation) && run.stdout.is_empty(), "{run}");
+        assert_eq!(sandbox.root().read_dir().unwrap().count(), 0, "{flags}");
+    }
 }

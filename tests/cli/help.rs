@@ -6,27 +6,25 @@ use std::fs::File;
 use std::io::read_to_string;
 use std::process::{Command, Stdio};
 
-use rocscope_tests::{CommandExt, workspace_binary};
-
-use rocscope_tests::user::User;
+use rocscope_tests::{CommandExt, Sandbox, rocscope, workspace_binary};
 
 /// `run` and `env` take all of rocprofv3's tracing flags.
 const MOST_LINES: [(&str, usize); 4] = [("run", 120), ("env", 100), ("export", 45), ("", 30)];
 
 /// Every command's words, with its `--help`.
-fn commands(user: &User, words: &str) -> Vec<(String, String)> {
-    let help = user.rocscope(words).arg("--help").run().success();
+fn commands(sandbox: &Sandbox, words: &str) -> Vec<(String, String)> {
+    let help = sandbox.rocscope(words).arg("--help").run().success();
     assert_eq!(help.stderr, "");
     let listed = help.stdout.lines().skip_while(|line| *line != "Commands:").skip(1);
     let names = listed.map_while(|line| line.split_whitespace().next());
     let inner = names.filter(|name| *name != "help");
-    let inner = inner.flat_map(|name| commands(user, format!("{words} {name}").trim()));
+    let inner = inner.flat_map(|name| commands(sandbox, format!("{words} {name}").trim()));
     inner.chain([(words.to_owned(), help.stdout.clone())]).collect()
 }
 
 #[test]
 fn every_command_has_short_help_and_examples_whose_flags_it_lists() {
-    let commands = commands(&User::new(), "");
+    let commands = commands(&Sandbox::new(), "");
     assert!(commands.len() >= 13, "{commands:?}");
     for (words, help) in &commands {
         let most = MOST_LINES.iter().find(|(start, _)| words.starts_with(start)).unwrap().1;
@@ -44,13 +42,13 @@ fn every_command_has_short_help_and_examples_whose_flags_it_lists() {
 
 #[test]
 fn misuse_of_any_command_is_a_message_and_status_2() {
-    let user = User::new();
-    for (words, _) in commands(&user, "") {
-        let run = user.rocscope(&words).arg("--no-such-flag").run().exit_code(2);
+    let sandbox = Sandbox::new();
+    for (words, _) in commands(&sandbox, "") {
+        let run = sandbox.rocscope(&words).arg("--no-such-flag").run().exit_code(2);
         assert!(run.stdout.is_empty() && run.stderr.contains("--no-such-flag"), "{run}");
     }
     for words in ["report absent", "status absent", "export absent -f csv", "ctl absent pause"] {
-        let run = user.rocscope(words).run().exit_code(2);
+        let run = sandbox.rocscope(words).run().exit_code(2);
         assert!(run.stdout.is_empty() && run.stderr.starts_with("rocscope: \"absent\""), "{run}");
     }
 }
@@ -77,21 +75,21 @@ fn uses() -> Vec<String> {
     others.into_iter().map(str::to_owned).chain([replay]).collect()
 }
 
-fn with_trace() -> User {
-    let user = User::new();
+fn with_trace() -> Sandbox {
+    let sandbox = Sandbox::new();
     // With two runs, every reader has a message to give.
-    (0..2).for_each(|_| drop(user.run("-d out", "mark=one")));
-    user
+    (0..2).for_each(|_| drop(sandbox.run_script("-d out", "mark=one")));
+    sandbox
 }
 
 #[test]
 fn results_go_to_standard_output_and_messages_to_standard_error() {
-    let (user, uses) = (with_trace(), uses());
-    for (words, _) in commands(&user, "") {
+    let (sandbox, uses) = (with_trace(), uses());
+    for (words, _) in commands(&sandbox, "") {
         assert!(uses.iter().any(|one| one.starts_with(&words)), "{words} has no use here");
     }
     for words in uses {
-        let run = user.rocscope(&words).run();
+        let run = sandbox.rocscope(&words).run();
         assert!(!run.stdout.is_empty() && !run.stdout.contains("rocscope: "), "{run}");
         assert!(run.stderr.is_empty() || run.stderr.starts_with("rocscope: "), "{run}");
         assert_eq!(run.stderr.contains("newest of"), words.contains(" out"), "{run}");
@@ -107,12 +105,12 @@ fn printing_to(mut command: Command, output: impl Into<Stdio>) -> (Option<i32>, 
 
 #[test]
 fn a_closed_pipe_is_no_error_and_a_full_disk_is_one() {
-    let user = with_trace();
+    let sandbox = with_trace();
     let closed = || std::io::pipe().unwrap().1;
     // What `simulate` prints is its program's own.
     let is_exempt = |words: &str| words.starts_with("doctor") || words.starts_with("simulate");
     for words in uses().into_iter().filter(|words| !is_exempt(words)) {
-        let command = |name| user.rocscope(&words.replace("NAME", name));
+        let command = |name| sandbox.rocscope(&words.replace("NAME", name));
         let (status, messages) = printing_to(command("a"), closed());
         assert_eq!(status, Some(0), "{words}: {messages}");
         assert!(messages.lines().all(|line| !line.contains("pipe")), "{words}: {messages}");
@@ -123,18 +121,18 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is_one() {
         let is_told = status != Some(0) && messages.contains("No space left");
         assert!(is_told || words == "--help", "{words}: {status:?}, {messages}");
     }
-    let (status, messages) = printing_to(user.rocscope("doctor --simulate"), closed());
+    let (status, messages) = printing_to(sandbox.rocscope("doctor --simulate"), closed());
     assert!(matches!(status, Some(0 | 1)) && messages.is_empty(), "{status:?}, {messages}");
 }
 
 #[test]
 fn a_terminal_gets_no_colour_under_no_color() {
-    let user = with_trace();
+    let sandbox = with_trace();
     let coloured = |lines: &[String], no_color: &str| {
         let has_colour = |words: &&String| {
             let line = format!("\"$ROCSCOPE\" {words}");
-            let mut terminal = user.command("script", "-qc");
-            terminal.arg(line).arg("/dev/null").env("ROCSCOPE", rocscope_tests::rocscope());
+            let mut terminal = sandbox.command("script", "-qc");
+            terminal.arg(line).arg("/dev/null").env("ROCSCOPE", rocscope());
             terminal.env("TERM", "xterm").env("NO_COLOR", no_color).env_remove("CLICOLOR_FORCE");
             let shown = terminal.run().stdout;
             assert!(!shown.is_empty(), "{words}");
@@ -142,7 +140,8 @@ fn a_terminal_gets_no_colour_under_no_color() {
         };
         BTreeSet::from_iter(lines.iter().filter(has_colour).cloned())
     };
-    let helps = Vec::from_iter(commands(&user, "").into_iter().map(|(words, _)| words + " --help"));
+    let helps =
+        Vec::from_iter(commands(&sandbox, "").into_iter().map(|(words, _)| words + " --help"));
     assert_eq!(coloured(&helps, "").len(), helps.len());
     let all = [helps, uses(), vec!["--no-such-flag".to_owned()]].concat();
     assert_eq!(coloured(&all, "1"), BTreeSet::new());

@@ -2,9 +2,7 @@
 
 use std::fs;
 
-use rocscope_tests::CommandExt;
-
-use rocscope_tests::user::User;
+use rocscope_tests::{CommandExt, Sandbox};
 
 const WORDS: &str = "gpu=$KERNELS push=outer launch=quick sync pop";
 
@@ -23,25 +21,29 @@ fn json_and_yaml_from_any_editor_give_what_the_flags_give() {
         ("in.yml", yaml.into()),
         ("in.yaml", utf16(&yaml.replace('\n', "\r\n"))),
     ] {
-        let user = User::new();
-        fs::write(user.path(name), bytes).unwrap();
-        user.launch("PLACE=there", &format!("--simulate -i {name}"), WORDS).run().success();
+        let sandbox = Sandbox::new();
+        fs::write(sandbox.path(name), bytes).unwrap();
+        sandbox
+            .launch_script("PLACE=there", &format!("--simulate -i {name}"), WORDS)
+            .run()
+            .success();
         assert_eq!(
-            user.files("there"),
+            sandbox.files("there"),
             ["größe_agent_info.csv", "größe_kernel_trace.csv"],
             "{name}"
         );
-        assert_eq!(user.column("there/größe_kernel_trace.csv", "Kernel_Name"), ["outer"]);
+        assert_eq!(sandbox.column("there/größe_kernel_trace.csv", "Kernel_Name"), ["outer"]);
     }
 }
 
 #[test]
 fn each_job_is_a_pass_and_the_command_line_goes_first() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     let jobs = "jobs:\n- {marker_trace: true, output_file: lost}\n- {kernel_trace: true}\n";
-    fs::write(user.path("in.yaml"), jobs).unwrap();
-    let run = user.run("--simulate -i in.yaml -d out -o x -f csv", &format!("{WORDS} say=ran"));
-    let mut traces = user.files("out");
+    fs::write(sandbox.path("in.yaml"), jobs).unwrap();
+    let run =
+        sandbox.run_script("--simulate -i in.yaml -d out -o x -f csv", &format!("{WORDS} say=ran"));
+    let mut traces = sandbox.files("out");
     traces.retain(|name| name.contains("trace"));
     assert_eq!(traces, ["pass_1/x_marker_api_trace.csv", "pass_2/x_kernel_trace.csv"]);
     assert!(
@@ -49,13 +51,13 @@ fn each_job_is_a_pass_and_the_command_line_goes_first() {
         "{run}"
     );
 
-    let failed = user.launch("", "-i in.yaml", "say=ran exit=3").run().exit_code(3);
+    let failed = sandbox.launch_script("", "-i in.yaml", "say=ran exit=3").run().exit_code(3);
     assert_eq!(failed.stdout, "ran\n");
 }
 
 #[test]
 fn a_bad_file_is_refused_before_any_job_runs() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     for (name, text, cause) in [
         ("a.json", r#"{"jobs": [{"stats": true}, {"pmc": ["SQ_WAVES"]}]}"#, "hardware counters"),
         ("a.yml", "jobs:\n- pmc_groups: [[A, B], [C]]\n", "hardware counters"),
@@ -73,27 +75,27 @@ fn a_bad_file_is_refused_before_any_job_runs() {
         ("a.yml", &format!("jobs: [{}]", "{},".repeat(1001)), "has 1001 jobs; give at most 1000"),
         ("a.json", &" ".repeat(2 << 20), "larger than 1 MiB"),
     ] {
-        fs::write(user.path(name), text).unwrap();
-        let run = user.launch("", &format!("-i {name}"), "say=ran").run().exit_code(2);
+        fs::write(sandbox.path(name), text).unwrap();
+        let run = sandbox.launch_script("", &format!("-i {name}"), "say=ran").run().exit_code(2);
         assert!(
             run.stderr.contains(cause) && run.stderr.contains(name) && run.stdout.is_empty(),
             "{run}"
         );
     }
-    let run = user.launch("", "-i absent.json", "say=ran").run().exit_code(2);
+    let run = sandbox.launch_script("", "-i absent.json", "say=ran").run().exit_code(2);
     assert!(run.stderr.contains("cannot be read"), "{run}");
 }
 
 #[test]
 fn the_written_configuration_gives_the_same_run_again() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     let flags = "--simulate -s --hsa-trace=no -M -f csv -o x --output-config -P 0:1:1 --collection-period-unit hour";
-    user.run(&format!("{flags} -d first"), WORDS);
-    user.run("-i first/x_config.json -d second", WORDS);
-    assert_eq!(user.files("first"), user.files("second"));
+    sandbox.run_script(&format!("{flags} -d first"), WORDS);
+    sandbox.run_script("-i first/x_config.json -d second", WORDS);
+    assert_eq!(sandbox.files("first"), sandbox.files("second"));
     let job = |folder: &str| {
         let config: serde_json::Value =
-            user.text(&format!("{folder}/x_config.json")).parse().unwrap();
+            sandbox.text(&format!("{folder}/x_config.json")).parse().unwrap();
         let mut job = config["jobs"][0].clone();
         assert_eq!(job["output_directory"].take(), folder);
         job
@@ -104,7 +106,7 @@ fn the_written_configuration_gives_the_same_run_again() {
         (&true.into(), &false.into())
     );
     assert_eq!(first, job("second"));
-    assert_eq!(user.column("second/x_kernel_trace.csv", "Kernel_Name"), ["quick.kd"]);
+    assert_eq!(sandbox.column("second/x_kernel_trace.csv", "Kernel_Name"), ["quick.kd"]);
 }
 
 #[test]
@@ -119,9 +121,9 @@ fn names_that_look_like_numbers_stay_as_they_were_typed() {
             r#"{"jobs": [{"output_directory": "007", "output_file": 6.10, "output_format": "csv", "simulate": 1}]}"#,
         ),
     ] {
-        let user = User::new();
-        fs::write(user.path(name), text).unwrap();
-        user.run(&format!("-i {name}"), "mark=a");
-        assert_eq!(user.files("007"), ["6.10_marker_api_trace.csv"], "{name}");
+        let sandbox = Sandbox::new();
+        fs::write(sandbox.path(name), text).unwrap();
+        sandbox.run_script(&format!("-i {name}"), "mark=a");
+        assert_eq!(sandbox.files("007"), ["6.10_marker_api_trace.csv"], "{name}");
     }
 }

@@ -4,30 +4,28 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use rocscope_tests::{CommandExt, TIME_LIMIT, rocscope, set_up};
-
-use rocscope_tests::user::User;
+use rocscope_tests::{CommandExt, Sandbox, TIME_LIMIT, rocscope, set_up};
 
 const EXPORT: &str = "export . -d out -o x -f csv json pftrace rocpd parquet";
 
-fn traced(marks: u32) -> User {
-    let user = User::new();
-    user.run("-q -d .", &format!("many={marks}"));
-    user
+fn traced(marks: u32) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.run_script("-q -d .", &format!("many={marks}"));
+    sandbox
 }
 
 #[test]
 fn a_signal_leaves_no_half_file_and_if_it_can_be_caught_no_file_at_all() {
-    let user = traced(2_000_000);
+    let sandbox = traced(2_000_000);
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
-        let (running, began) = (user.rocscope(EXPORT).start(), Instant::now());
-        while user.files("out").is_empty() {
+        let (running, began) = (sandbox.rocscope(EXPORT).start(), Instant::now());
+        while sandbox.files("out").is_empty() {
             assert!(began.elapsed() < TIME_LIMIT);
             std::thread::sleep(Duration::from_millis(1));
         }
         running.signal(signal);
         assert_eq!(running.wait().status.signal(), Some(signal));
-        let mut files = user.files("out");
+        let mut files = sandbox.files("out");
         files.retain(|name| signal != libc::SIGKILL || !name.ends_with(".partial"));
         assert_eq!(files, [""; 0]);
     }
@@ -35,23 +33,23 @@ fn a_signal_leaves_no_half_file_and_if_it_can_be_caught_no_file_at_all() {
 
 #[test]
 fn a_file_that_cannot_be_finished_leaves_the_earlier_one_as_it_was() {
-    let user = traced(20_000);
-    user.rocscope("export . -d out -o x -f csv").run().success();
-    let whole = user.text("out/x_marker_api_trace.csv");
-    let mut limited = user.command("sh", "-c");
+    let sandbox = traced(20_000);
+    sandbox.rocscope("export . -d out -o x -f csv").run().success();
+    let whole = sandbox.text("out/x_marker_api_trace.csv");
+    let mut limited = sandbox.command("sh", "-c");
     limited.arg("ulimit -f 64; exec \"$0\" export . -d out -o x -f csv").arg(rocscope());
     let run = limited.run().exit_code(1);
     assert!(run.stderr.contains("cannot write") && run.stderr.contains("too large"), "{run}");
-    assert_eq!(user.files("out"), ["x_marker_api_trace.csv"]);
-    assert!(user.text("out/x_marker_api_trace.csv") == whole);
+    assert_eq!(sandbox.files("out"), ["x_marker_api_trace.csv"]);
+    assert!(sandbox.text("out/x_marker_api_trace.csv") == whole);
 }
 
 #[test]
 fn only_a_terminal_gets_a_progress_bar() {
-    let user = traced(50_000);
-    assert_eq!(user.rocscope("export . -f csv").run().success().stderr, "");
+    let sandbox = traced(50_000);
+    assert_eq!(sandbox.rocscope("export . -f csv").run().success().stderr, "");
     let mut python = Command::new(set_up("python"));
-    python.current_dir(user.path("")).env("TERM", "xterm");
+    python.current_dir(sandbox.path("")).env("TERM", "xterm");
     python.args(["-c", "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)"]).arg(rocscope());
     let run = python.args(["export", ".", "-f", "csv"]).run().success();
     assert!(run.stdout.contains("reading") && run.stdout.contains('%'), "{run}");

@@ -3,47 +3,44 @@
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
-use rocscope_store::Run;
-use rocscope_tests::{CommandExt, Program, program};
-
-use rocscope_tests::traced::{Traced, rocscope_in};
+use rocscope_tests::{CommandExt, Program, Sandbox, Scenario, program};
 
 #[test]
 fn a_program_that_cannot_run_is_refused_before_anything_is_made() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("notes"), "not a program").unwrap();
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("notes"), "not a program").unwrap();
     let cases = [
         ("./absent", 127, "does not exist"),
         ("absent-from-the-path", 127, "does not exist on the PATH"),
         ("./notes", 126, "is not executable"),
     ];
     for (name, status, cause) in cases {
-        let run = rocscope_in(&folder, "run --simulate --").arg(name).run().exit_code(status);
+        let run = sandbox.rocscope("run --simulate --").arg(name).run().exit_code(status);
         assert!(run.stderr.contains(name) && run.stderr.contains(cause), "{run}");
-        assert_eq!(folder.path().read_dir().unwrap().count(), 1, "{run}");
+        assert_eq!(sandbox.root().read_dir().unwrap().count(), 1, "{run}");
     }
 }
 
 #[test]
 fn a_folder_that_cannot_be_written_is_refused_before_the_program_starts() {
-    let folder = tempfile::tempdir().unwrap();
+    let sandbox = Sandbox::new();
     // Permissions would not stop root, but a file where a folder is needed does.
-    fs::write(folder.path().join("a-file"), "kept").unwrap();
+    fs::write(sandbox.path("a-file"), "kept").unwrap();
     for unwritable in ["a-file", "a-file/trace"] {
         let arguments = format!("run --simulate -d {unwritable} -- touch started");
-        let run = rocscope_in(&folder, &arguments).run().exit_code(2);
+        let run = sandbox.rocscope(&arguments).run().exit_code(2);
         for part in ["cannot write", unwritable, "-d"] {
             assert!(run.stderr.contains(part), "{run}");
         }
-        assert!(!folder.path().join("started").exists(), "{run}");
+        assert!(!sandbox.path("started").exists(), "{run}");
     }
-    assert_eq!(fs::read_to_string(folder.path().join("a-file")).unwrap(), "kept");
+    assert_eq!(fs::read_to_string(sandbox.path("a-file")).unwrap(), "kept");
 }
 
 /// Runs `plain.c` with arguments and input, and expects this reason for its empty trace.
 fn assert_runs_as_usual(plain: std::path::PathBuf, reason: &str) {
-    let folder = tempfile::tempdir().unwrap();
-    let mut command = rocscope_in(&folder, "run --simulate -f csv --");
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.rocscope("run --simulate -f csv --");
     let mut running = command.arg(plain).args(["-d", "two words", ""]).start();
     running.send("its input\n");
     let run = running.wait().exit_code(7);
@@ -51,9 +48,8 @@ fn assert_runs_as_usual(plain: std::path::PathBuf, reason: &str) {
     let summary = run.stderr.strip_prefix("its own complaint\n").expect("the program comes first");
     assert!(summary.contains("nothing was traced") && summary.contains(reason), "{run}");
 
-    let runs = Run::find(&folder.path().join("rocscope-out")).unwrap();
-    assert!(runs[0].processes().unwrap().is_empty());
-    let report = rocscope_in(&folder, "report rocscope-out").run().success();
+    assert!(sandbox.processes().is_empty());
+    let report = sandbox.rocscope("report rocscope-out").run().success();
     assert!(report.stderr.contains("nothing was traced"), "{report}");
 }
 
@@ -69,35 +65,25 @@ fn a_static_program_runs_as_usual_and_the_summary_says_that_it_is_static() {
 }
 
 /// A shell that runs a traced program and then a script.
-fn after_tracing(script: &str) -> Traced {
-    let shell = Traced::new("sh").args(["-c", &format!("\"$0\" one_mark && {script}")]);
-    shell.args([program("tracing/markers.c")])
+fn after_tracing(script: &str) -> Scenario {
+    let shell = Scenario::new("sh").args(["-c", &format!("\"$0\" one_mark && {script}")]);
+    shell.args([program("tracing/markers.c")]).flags("-f csv -o it")
 }
 
 #[test]
 fn the_exit_status_is_the_programs_and_the_trace_is_still_exported() {
     let ended = after_tracing("exit 42").finish();
-    assert_eq!(ended.run.status.code(), Some(42), "{}", ended.run);
-    assert_eq!(ended.trace().marker_texts(), ["a mark"]);
+    assert_eq!(ended.status.code(), Some(42), "{ended}");
+    assert_eq!(ended.sandbox.marks("rocscope-out/it"), ["a mark"]);
 }
 
 #[test]
 fn the_launcher_dies_by_the_programs_signal_and_the_trace_is_still_exported() {
     for signal in [libc::SIGSEGV, libc::SIGTERM] {
         let ended = after_tracing(&format!("ulimit -c 0 && kill -{signal} $$")).finish();
-        assert_eq!(ended.run.status.signal(), Some(signal), "{}", ended.run);
-        assert_eq!(ended.trace().marker_texts(), ["a mark"]);
+        assert_eq!(ended.status.signal(), Some(signal), "{ended}");
+        assert_eq!(ended.sandbox.marks("rocscope-out/it"), ["a mark"]);
     }
-}
-
-#[test]
-fn a_signal_to_the_launcher_reaches_the_program() {
-    let folder = tempfile::tempdir().unwrap();
-    let script = "trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done";
-    let mut running = rocscope_in(&folder, "run --simulate -- sh -c").arg(script).start();
-    running.wait_for_output("ready");
-    running.signal(libc::SIGTERM);
-    running.wait().exit_code(9);
 }
 
 #[test]

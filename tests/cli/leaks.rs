@@ -3,11 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use rocscope_plugin::RecordIter;
-use rocscope_store::{Reader, Run};
-use rocscope_tests::{CommandExt, program};
-
-use rocscope_tests::user::User;
+use rocscope_store::Run;
+use rocscope_tests::{CommandExt, Sandbox, Trace, program};
 
 const SECRET: &str = "hunter2SECRET";
 const EXPORTS: &str = "-f csv json pftrace rocpd parquet";
@@ -24,69 +21,67 @@ fn assert_no_secret_in(folder: &Path) {
     }
 }
 
-fn write_reports(user: &User, trace: &str, folder: &str) -> String {
+fn write_reports(sandbox: &Sandbox, trace: &str, folder: &str) -> String {
     let report = format!("report {trace} --json --html {folder}/page.html");
-    let json = user.rocscope(&report).run().success().stdout;
-    fs::write(user.path(folder).join("base.json"), &json).unwrap();
+    let json = sandbox.rocscope(&report).run().success().stdout;
+    fs::write(sandbox.path(folder).join("base.json"), &json).unwrap();
     json
 }
 
-/// The definitions of a trace's first process, which its files hold in compressed form.
-fn definitions(trace: &Path) -> String {
-    let process = Run::find(trace).unwrap()[0].processes().unwrap().remove(0);
-    let mut texts = String::new();
-    let add = |words: &[u64]| texts.extend(RecordIter::new(words).map(|record| record.text()));
-    Reader::new(&process).read_definitions(add).unwrap();
-    texts
+/// The texts of a trace's first process, which its files hold in compressed form.
+fn stored_texts(sandbox: &Sandbox, trace_folder: &str) -> String {
+    let trace = Trace::read(&sandbox.processes_in(trace_folder)[0]);
+    trace.records().map(|record| record.text()).collect()
 }
 
 #[test]
 fn a_key_on_the_command_line_reaches_the_program_and_no_file_or_name() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     let flags =
         format!("{EXPORTS} --output-config -d out/%arg4% -o %env{{HF_TOKEN}}%-%env{{DB}}%-%args%");
     let variables = format!("HF_TOKEN={SECRET} DB=db://me:{SECRET}@host");
     let words = format!("mark=a say=token={SECRET} exit=0 --api-key={SECRET} --max-tokens 4096");
-    let run = user.launch(&variables, &flags, &words).run().success();
+    let run = sandbox.launch_script(&variables, &flags, &words).run().success();
     assert_eq!(run.stdout, format!("token={SECRET}\n"));
     assert!(!run.stderr.contains(SECRET), "{run}");
 
     let trace = "out/--api-key=REDACTED";
-    let json = write_reports(&user, trace, "out");
+    let json = write_reports(&sandbox, trace, "out");
     assert!(json.contains("--api-key=REDACTED --max-tokens 4096"), "{json}");
-    let stored = definitions(&user.path(trace));
+    let stored = stored_texts(&sandbox, trace);
     assert!(stored.contains("--api-key=REDACTED") && !stored.contains(SECRET), "{stored}");
-    assert_no_secret_in(&user.path(""));
+    assert_no_secret_in(&sandbox.path(""));
 }
 
 /// The stored trace has the command `./serve --api-key hunter2SECRET` as it was typed.
 #[test]
 fn a_key_in_an_older_trace_is_masked_as_that_is_read() {
-    let user = User::new();
-    fs::create_dir(user.path("old")).unwrap();
+    let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.path("old")).unwrap();
     let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/traces/format-1-with-key.tar.gz");
-    user.command("tar", "-C old -xf").arg(archive).run().success();
-    assert!(definitions(&user.path("old")).contains(SECRET));
+    sandbox.command("tar", "-C old -xf").arg(archive).run().success();
+    assert!(stored_texts(&sandbox, "old").contains(SECRET));
 
-    user.rocscope(&format!("export old {EXPORTS} -d out -o %args%")).run().success();
-    assert!(write_reports(&user, "old", "out").contains("--api-key REDACTED"));
-    assert_no_secret_in(&user.path("out"));
+    sandbox.rocscope(&format!("export old {EXPORTS} -d out -o %args%")).run().success();
+    assert!(write_reports(&sandbox, "old", "out").contains("--api-key REDACTED"));
+    assert_no_secret_in(&sandbox.path("out"));
 }
 
 #[test]
 fn names_from_markers_folders_and_input_files_stay_text_on_a_terminal() {
     const NAME: &str = "x\x1b[2J\u{9b}\u{202e}\u{200f}\rx";
-    let user = User::new();
-    let mut run = user.rocscope("run -S -d out --");
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.rocscope("run -S -d out --");
     run.arg(program("cli/script.c")).args([format!("mark={NAME}"), format!("push={NAME}")]);
     let mut finished = vec![run.run().success()];
 
-    let folder = Run::find(&user.path("out")).unwrap()[0].folder().to_owned();
-    let process = Run::find(&folder).unwrap()[0].processes().unwrap().remove(0);
+    let folder = Run::find(&sandbox.path("out")).unwrap()[0].folder().to_owned();
+    let process = sandbox.processes_in(&folder).remove(0);
     fs::write(process.join("board"), "damaged").unwrap();
     fs::rename(&process, folder.join(NAME)).unwrap();
-    fs::rename(&folder, user.path(&format!("out/{NAME}.rocscope"))).unwrap();
-    fs::write(user.path("in.json"), serde_json::json!({"agent_index": NAME}).to_string()).unwrap();
+    fs::rename(&folder, sandbox.path(format!("out/{NAME}.rocscope"))).unwrap();
+    fs::write(sandbox.path("in.json"), serde_json::json!({"agent_index": NAME}).to_string())
+        .unwrap();
     for command in [
         "report out",
         "report out --json",
@@ -96,7 +91,7 @@ fn names_from_markers_folders_and_input_files_stay_text_on_a_terminal() {
         "ctl out pause",
         "run -i in.json -- true",
     ] {
-        finished.push(user.rocscope(command).run());
+        finished.push(sandbox.rocscope(command).run());
     }
     for run in finished {
         let printed = format!("{}{}", run.stdout, run.stderr);

@@ -1,23 +1,22 @@
-//! The first run on a machine, which unpacks the carried libraries. Wherever that is, the program
+//! The first run on a machine, which unpacks the bundled libraries. Wherever that is, the program
 //! is traced, or it does not start and the user is told what to do.
 
 use std::fs;
 use std::process::Command;
 
-use rocscope_tests::{CommandExt, Finished, rocscope};
-
-use rocscope_tests::user::{User, script};
+use rocscope_tests::scenarios::script;
+use rocscope_tests::{CommandExt, Finished, Sandbox, rocscope};
 
 /// A run by a user whose home and temporary folders are new, after a shell has run `set_up` as root
 /// of a mount namespace.
-fn first_run(user: &User, set_up: &str) -> Command {
-    ["home", "tmp"].iter().for_each(|name| fs::create_dir_all(user.path(name)).unwrap());
-    let mut command = user.command("unshare", "-rm sh -c");
+fn first_run(sandbox: &Sandbox, set_up: &str) -> Command {
+    ["home", "tmp"].iter().for_each(|name| fs::create_dir_all(sandbox.path(name)).unwrap());
+    let mut command = sandbox.command("unshare", "-rm sh -c");
     command.arg(format!("{set_up} && exec \"$ROCSCOPE\" run \"$@\"")).arg("sh");
     command
         .env("ROCSCOPE", rocscope())
-        .env("HOME", user.path("home"))
-        .env("TMPDIR", user.path("tmp"));
+        .env("HOME", sandbox.path("home"))
+        .env("TMPDIR", sandbox.path("tmp"));
     command.env_remove("XDG_CACHE_HOME").env_remove("ROCSCOPE_CACHE");
     command.launching(&script("mark=first-run say=started"));
     command
@@ -39,20 +38,20 @@ fn a_cache_that_will_not_do_gives_way_to_the_temporary_folder() {
         "unset HOME",
         "HOME=",
     ] {
-        let user = User::new();
-        assert_traced(first_run(&user, set_up).run());
-        assert!(user.files("tmp")[0].ends_with("/librocscope_preload.so"), "{set_up}");
+        let sandbox = Sandbox::new();
+        assert_traced(first_run(&sandbox, set_up).run());
+        assert!(sandbox.files("tmp")[0].ends_with("/librocscope_preload.so"), "{set_up}");
     }
 }
 
 #[test]
 fn libraries_that_are_there_already_serve_from_a_read_only_cache() {
-    let user = User::new();
-    assert_traced(first_run(&user, "true").run());
+    let sandbox = Sandbox::new();
+    assert_traced(first_run(&sandbox, "true").run());
     assert_traced(
-        first_run(&user, "mount --bind home home && mount -o remount,bind,ro home").run(),
+        first_run(&sandbox, "mount --bind home home && mount -o remount,bind,ro home").run(),
     );
-    assert!(user.files("tmp").is_empty());
+    assert!(sandbox.files("tmp").is_empty());
 }
 
 #[test]
@@ -62,29 +61,29 @@ fn with_no_folder_that_will_do_nothing_starts_and_the_remedy_works() {
         ("unset HOME && mount -t tmpfs -o ro none tmp", "Read-only file system"),
         ("export ROCSCOPE_CACHE=$PWD/'my cache'", "a path with a space"),
     ] {
-        let user = User::new();
-        let refused = first_run(&user, set_up).run().exit_code(1);
-        assert!(refused.stdout.is_empty() && !user.path("rocscope-out").exists(), "{refused}");
+        let sandbox = Sandbox::new();
+        let refused = first_run(&sandbox, set_up).run().exit_code(1);
+        assert!(refused.stdout.is_empty() && !sandbox.path("rocscope-out").exists(), "{refused}");
         for part in [cause, "set ROCSCOPE_CACHE to a folder"] {
             assert!(refused.stderr.contains(part), "{refused}");
         }
         assert_traced(
-            first_run(&user, &format!("{set_up} && export ROCSCOPE_CACHE=$PWD/ok")).run(),
+            first_run(&sandbox, &format!("{set_up} && export ROCSCOPE_CACHE=$PWD/ok")).run(),
         );
     }
 }
 
 #[test]
 fn sixty_four_first_runs_at_once_are_all_traced() {
-    let user = User::new();
+    let sandbox = Sandbox::new();
     let start = |_| {
-        let mut waiting = first_run(&user, "echo ready >&2 && read go").start();
+        let mut waiting = first_run(&sandbox, "echo ready >&2 && read go").start();
         waiting.wait_for_message("ready");
         waiting
     };
     let mut runs = Vec::from_iter((0..64).map(start));
     runs.iter_mut().for_each(|run| run.send("\n"));
     runs.into_iter().for_each(|run| assert_traced(run.wait()));
-    assert_eq!(user.runs("rocscope-out"), [1; 64]);
-    assert_eq!(user.files("home").len(), 1, "{:?}", user.files("home"));
+    assert_eq!(sandbox.runs("rocscope-out"), [1; 64]);
+    assert_eq!(sandbox.files("home").len(), 1, "{:?}", sandbox.files("home"));
 }

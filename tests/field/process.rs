@@ -6,12 +6,9 @@ use std::path::Path;
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
 use rocscope_plugin::{
     AgentInfo, CodeObjectInfo, CodeObjectOp, CopyPath, Dim3, Direction, Dispatch, Domain,
-    KernelInfo, Ledger, MemoryCopy, OwnedRecord, Payload, ProcessInfo, Record, RecordIter,
+    KernelInfo, Ledger, MemoryCopy, Payload, Record,
 };
-use rocscope_store::{Batch, Reader};
-
-/// How far a traced time may be from the hardware's own.
-const TOLERANCE_NS: u64 = 1000;
+use rocscope_tests::{TOLERANCE_NS, Trace};
 
 pub(crate) struct Process {
     pub(crate) pid: u32,
@@ -63,29 +60,21 @@ impl Times {
 }
 
 impl Process {
-    /// Reads a process's folder, which must be undamaged.
+    /// Reads a process's folder, which must pass the checks of [`Trace::read`].
     pub(crate) fn read(folder: &Path) -> Self {
-        let mut reader = Reader::new(folder);
-        let mut records = Vec::new();
-        let keep = |batch: Batch<'_>| {
-            let (Batch::Definitions(words) | Batch::Events(words)) = batch;
-            records.extend(RecordIter::new(words).map(Record::to_owned));
-        };
-        reader.read(keep).unwrap();
-        assert_eq!(reader.damage(), [], "{}", folder.display());
-
-        let (_, info) = carrying::<ProcessInfo>(&records).next().expect("a process defines itself");
-        let copies = carrying::<MemoryCopy>(&records)
+        let trace = Trace::read(folder);
+        let info = trace.info();
+        let copies = carrying::<MemoryCopy>(&trace)
             .map(|(record, payload)| Transfer { payload, times: Times::of(record) });
-        let loads = carrying::<CodeObjectInfo>(&records)
+        let loads = carrying::<CodeObjectInfo>(&trace)
             .filter(|(record, _)| record.operation() == CodeObjectOp::Load);
         Self {
             pid: info.pid as u32,
             rank: info.rank(),
-            kernels: kernels_in(&records),
+            kernels: kernels_in(&trace),
             copies: copies.collect(),
             code_object_sizes: loads.map(|(_, load)| load.load_bytes).collect(),
-            ledger: Ledger::from_tallies(reader.ledger()),
+            ledger: trace.ledger.clone(),
         }
     }
 
@@ -173,18 +162,17 @@ fn copies_by_size(journal: &[Row]) -> HashMap<u64, Vec<&Row>> {
     by_size
 }
 
-fn kernels_in(records: &[OwnedRecord]) -> Vec<Kernel> {
-    let agents = carrying::<AgentInfo>(records).map(|(_, agent)| agent);
+fn kernels_in(trace: &Trace) -> Vec<Kernel> {
+    let agents = carrying::<AgentInfo>(trace).map(|(_, agent)| agent);
     let mut gpu_ids: Vec<u32> = agents.filter(AgentInfo::is_gpu).map(|agent| agent.id).collect();
     gpu_ids.sort_unstable();
     gpu_ids.dedup();
 
-    let definitions: HashMap<u64, _> = carrying::<KernelInfo>(records)
+    let definitions: HashMap<u64, _> = carrying::<KernelInfo>(trace)
         .filter(|(record, _)| record.operation() == CodeObjectOp::KernelRegister)
         .map(|(record, info)| (info.id, (record, info)))
         .collect();
-    let markers = records.iter().map(OwnedRecord::as_record);
-    let markers = markers.filter(|record| record.domain() == Domain::Marker);
+    let markers = trace.records().filter(|record| record.domain() == Domain::Marker);
     let ranges: HashMap<u64, _> = markers.map(|range| (range.correlation_id(), range)).collect();
 
     let resolve = |(record, payload): (Record<'_>, Dispatch)| {
@@ -201,15 +189,14 @@ fn kernels_in(records: &[OwnedRecord]) -> Vec<Kernel> {
             times: Times::of(record),
         }
     };
-    let mut kernels: Vec<Kernel> = carrying::<Dispatch>(records).map(resolve).collect();
+    let mut kernels: Vec<Kernel> = carrying::<Dispatch>(trace).map(resolve).collect();
     kernels.sort_by_key(|kernel| kernel.times.start_ns);
     kernels
 }
 
 /// The records that carry a `P`, each with it.
-fn carrying<P: Payload>(records: &[OwnedRecord]) -> impl Iterator<Item = (Record<'_>, P)> {
-    let records = records.iter().map(OwnedRecord::as_record);
-    records.filter_map(|record| Some((record, record.payload()?)))
+fn carrying<P: Payload>(trace: &Trace) -> impl Iterator<Item = (Record<'_>, P)> {
+    trace.records().filter_map(|record| Some((record, record.payload()?)))
 }
 
 fn extent(size: Dim3) -> [u32; 3] {

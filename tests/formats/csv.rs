@@ -6,14 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use regex_lite::Regex;
-use rocscope_tests::{CommandExt, program, set_up};
+use rocscope_tests::{CommandExt, Sandbox, program, set_up};
 use serde_json::{Map, Value};
 
-use rocscope_tests::user::User;
-
-fn strict_rows(user: &User, file: &str) -> Vec<Map<String, Value>> {
+fn strict_rows(sandbox: &Sandbox, file: &str) -> Vec<Map<String, Value>> {
     let mut python = Command::new(set_up("python"));
-    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/readers/strict_csv.py")).arg(user.path(file));
+    python
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/readers/strict_csv.py"))
+        .arg(sandbox.path(file));
     serde_json::from_str(&python.run().success().stdout).unwrap()
 }
 
@@ -22,8 +22,8 @@ fn texts(rows: &[Map<String, Value>], column: &str) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_statistics(user: &User, file: &str, durations: &BTreeMap<String, Vec<f64>>) {
-    let rows = strict_rows(user, file);
+fn assert_statistics(sandbox: &Sandbox, file: &str, durations: &BTreeMap<String, Vec<f64>>) {
+    let rows = strict_rows(sandbox, file);
     let all: f64 = durations.values().flatten().sum();
     assert_eq!(rows.len(), durations.len(), "{file}");
     assert!(rows.is_sorted_by_key(|row| -row["TotalDurationNs"].as_f64().unwrap()), "{file}");
@@ -50,7 +50,8 @@ fn assert_statistics(user: &User, file: &str, durations: &BTreeMap<String, Vec<f
     let time = r"(\d+\.\d{6}|0\.0{8}e\+00)";
     let share = r"([1-9]\d*\.\d\d|[01]\.\d{4}|\d\.\d{3}e[-+]\d\d)";
     let layout = Regex::new(&format!(r#"^".*",\d+,\d+,{time},{share},\d+,\d+,{time}$"#)).unwrap();
-    user.text(file)
+    sandbox
+        .text(file)
         .lines()
         .skip(1)
         .for_each(|line| assert!(layout.is_match(line), "{file}: {line}"));
@@ -58,8 +59,8 @@ fn assert_statistics(user: &User, file: &str, durations: &BTreeMap<String, Vec<f
 
 #[test]
 fn statistics_names_and_agents_follow_from_the_rows_and_the_flags() {
-    let user = User::new();
-    let mut command = user.rocscope("run --simulate=2 --sys-trace --stats -f csv -d . -o x");
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.rocscope("run --simulate=2 --sys-trace --stats -f csv -d . -o x");
     command.arg("--").arg(program("cli/kinds.hip")).run().success();
     let mut domains = BTreeMap::new();
     for (stem, domain, name_column) in [
@@ -71,16 +72,16 @@ fn statistics_names_and_agents_follow_from_the_rows_and_the_flags() {
         ("memory_allocation", "MEMORY_ALLOCATION", "Operation"),
     ] {
         let mut durations = BTreeMap::<String, Vec<f64>>::new();
-        for row in strict_rows(&user, &format!("x_{stem}_trace.csv")) {
+        for row in strict_rows(&sandbox, &format!("x_{stem}_trace.csv")) {
             let ns =
                 row["End_Timestamp"].as_f64().unwrap() - row["Start_Timestamp"].as_f64().unwrap();
             durations.entry(row[name_column].as_str().unwrap().to_owned()).or_default().push(ns);
         }
-        assert_statistics(&user, &format!("x_{stem}_stats.csv"), &durations);
+        assert_statistics(&sandbox, &format!("x_{stem}_stats.csv"), &durations);
         domains.insert(domain.to_owned(), durations.into_values().flatten().collect());
     }
-    assert_statistics(&user, "x_domain_stats.csv", &domains);
-    let agents = strict_rows(&user, "x_agent_info.csv");
+    assert_statistics(&sandbox, "x_domain_stats.csv", &domains);
+    let agents = strict_rows(&sandbox, "x_agent_info.csv");
     assert_eq!(
         (texts(&agents, "Agent_Type"), agents[0].len()),
         (["CPU", "GPU", "GPU"].map(String::from).into(), 53)
@@ -91,12 +92,12 @@ fn statistics_names_and_agents_follow_from_the_rows_and_the_flags() {
         ("-M -A absolute", "_ZN2nn5scaleIDF16_EEvPT_S1_.kd", "Agent 2", "Agent 0", 2),
         ("-M -T -A type-relative", "scale", "GPU 1", "CPU 0", 1),
     ] {
-        user.rocscope(&format!("export . -o y --stats {flags}")).run().success();
-        let kernel = user.rows("y_kernel_trace.csv").pop().unwrap();
+        sandbox.rocscope(&format!("export . -o y --stats {flags}")).run().success();
+        let kernel = sandbox.rows("y_kernel_trace.csv").pop().unwrap();
         assert_eq!([&kernel["Kernel_Name"], &kernel["Agent_Id"]], [last_kernel, gpu]);
-        let copy = user.rows("y_memory_copy_trace.csv").pop().unwrap();
+        let copy = sandbox.rows("y_memory_copy_trace.csv").pop().unwrap();
         assert_eq!([&copy["Source_Agent_Id"], &copy["Destination_Agent_Id"]], [cpu, gpu]);
-        let names = user.column("y_kernel_stats.csv", "Name");
+        let names = sandbox.column("y_kernel_stats.csv", "Name");
         assert_eq!(names.iter().filter(|name| name.contains("scale")).count(), rows_of_statistics);
     }
 }
@@ -116,9 +117,12 @@ fn hostile_texts_come_through_as_text() {
         (b"\t@SUM(A1)", "'\t@SUM(A1)"),
         (b"12", "12"),
     ];
-    let user = User::new();
-    let mut command =
-        user.launch("", "--simulate --kernel-rename --stats -S -d . -o x", "gpu=$KERNELS");
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.launch_script(
+        "",
+        "--simulate --kernel-rename --stats -S -d . -o x",
+        "gpu=$KERNELS",
+    );
     for (text, _) in cases {
         command.arg(OsStr::from_bytes(&[b"push=", text].concat())).args([
             "launch=quick",
@@ -129,10 +133,10 @@ fn hostile_texts_come_through_as_text() {
     let run = command.arg("null").run().success();
 
     let mut expected = Vec::from(cases.map(|(_, text)| text.to_owned()));
-    assert_eq!(texts(&strict_rows(&user, "x_kernel_trace.csv"), "Kernel_Name"), expected);
+    assert_eq!(texts(&strict_rows(&sandbox, "x_kernel_trace.csv"), "Kernel_Name"), expected);
     expected.push(String::new());
-    assert_eq!(texts(&strict_rows(&user, "x_marker_api_trace.csv"), "Function"), expected);
-    let mut names = texts(&strict_rows(&user, "x_marker_api_stats.csv"), "Name");
+    assert_eq!(texts(&strict_rows(&sandbox, "x_marker_api_trace.csv"), "Function"), expected);
+    let mut names = texts(&strict_rows(&sandbox, "x_marker_api_stats.csv"), "Name");
     names.sort();
     expected.sort();
     assert_eq!(names, expected);

@@ -90,7 +90,7 @@ fn all_that_tracelens_reads_is_there_and_right() {
     assert!(rows.iter().all(|row| life.contains(&row[5].as_u64())), "{life:?}");
     assert_rows(rows, TOUR.calls());
 
-    assert_eq!(metadata["pid"], TOUR.processes[0].info.pid);
+    assert_eq!(metadata["pid"], TOUR.processes[0].info().pid);
     assert_eq!(metadata["command"][1], "it's \"an\"\nargument");
     assert_eq!(
         metadata["node"]["hostname"],

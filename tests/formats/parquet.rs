@@ -75,7 +75,7 @@ fn columns_are_typed_and_names_resolved() {
             [1, "size_t", "3145728"], [1, "size_t", "3149824"], [null, null, "hipSuccess"]),
         check!("select kind, label, given_name, hip_ordinal from agents", ["CPU", "Agent 0", "the 'host'", null], ["GPU", "Agent 1", GPU_NAME, 0]),
         check!("select name, kernarg_bytes >= 12, code_object like 'file://%/tour#%' from kernel_symbols where symbol like '_ZN2nn%'", [SCALE, true, true]),
-        check!("select pid, simulated_gpus from processes", [TOUR.processes[0].info.pid, 1]),
+        check!("select pid, simulated_gpus from processes", [TOUR.processes[0].info().pid, 1]),
     ]);
 }
 
@@ -91,7 +91,7 @@ fn ranks_are_partitions_and_the_manuals_query_finds_the_slowest() {
     let mut steps = BTreeMap::<_, Vec<(u64, u64)>>::new();
     for process in &JOB.processes {
         for step in process.records().filter(|it| it.text_bytes().starts_with(b"step ")) {
-            let rank = process.info.rank_plus_one - 1;
+            let rank = process.info().rank_plus_one - 1;
             steps.entry(step.text()).or_default().push((step.duration_ns(), rank));
         }
     }

@@ -174,7 +174,7 @@ fn all_ranks_are_in_one_file_and_bad_times_cost_no_slice() {
     let kernels = JOB.rows(|process, record| {
         let it = record.payload::<Dispatch>()?;
         let raw = it.timing.contains(Timing::REPAIRED).then_some(it.raw_start_ns);
-        let rank = format!("rank {}", process.info.rank_plus_one - 1);
+        let rank = format!("rank {}", process.info().rank_plus_one - 1);
         Some(json!([
             rank,
             format!("Agent 1 queue {}", it.queue_id),

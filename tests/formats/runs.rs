@@ -1,15 +1,12 @@
 //! The few traced runs that all the tests share, and their records.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use rocscope_gpu_sim_interface::{FAULTS_VARIABLE, KERNEL_TIMES_VARIABLE};
+use rocscope_plugin::GraphNode;
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{GraphNode, Ledger, OwnedRecord, ProcessInfo, RecordIter};
-use rocscope_store::{Batch, Reader, Run};
-use rocscope_tests::{CommandExt, Program, program, rocscope, workspace_library};
+use rocscope_tests::{CommandExt, Program, Sandbox, Trace, probe_flag, program};
 use serde_json::json;
 
 use crate::readers::Rows;
@@ -44,15 +41,13 @@ pub(crate) fn texts() -> Vec<String> {
 
 /// `tour.hip`, exported by `run` itself.
 pub(crate) static TOUR: LazyLock<Traced> = LazyLock::new(|| {
-    let folder = new_folder("tour");
-    std::fs::write(folder.join("texts"), hostile_texts().join(&0)).unwrap();
-    let mut run =
-        rocscope_in(&folder, &format!("run --simulate --sys-trace --args {FORMATS} -o all"));
-    let probe = workspace_library("rocscope-probe");
-    run.arg("--plugin").arg(format!("{}:scenario=own-events", probe.display()));
+    let sandbox = Sandbox::new();
+    sandbox.write("texts", hostile_texts().join(&0));
+    let mut run = sandbox.rocscope(&format!("run --simulate --sys-trace --args {FORMATS} -o all"));
+    run.arg(probe_flag("own-events"));
     run.env("TEXTS", "texts").env(KERNEL_TIMES_VARIABLE, "endless=forever,*=20us");
     run.arg("--").arg(program("formats/tour.hip")).arg("it's \"an\"\nargument").run().success();
-    Traced::read(folder)
+    Traced::read(sandbox)
 });
 
 /// Three ranks of `steps.c`, on GPUs that give bad times. Rank 0 drifts, and becomes a second program
@@ -64,28 +59,27 @@ pub(crate) static JOB: LazyLock<Traced> = LazyLock::new(|| {
         RANK=1 OTHER_HOST=1 "$@" {JOB_STEPS} 0 &
         RANK=2 "$@" {JOB_STEPS} 0 && wait"#
     );
-    let folder = new_folder("job");
-    let mut run = rocscope_in(&folder, "run --simulate --sys-trace -- sh -c");
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.rocscope("run --simulate --sys-trace -- sh -c");
     run.args([&script, "sh"]).args(steps()).env(FAULTS_VARIABLE, "reversed,overlapping");
     run.env(KERNEL_TIMES_VARIABLE, "slow=50ms,*=20us").run().success();
-    Traced::read(folder)
+    Traced::read(sandbox)
 });
 
 /// Two steps, with their kernels renamed, and then many ranges.
 pub(crate) static LONG: LazyLock<Traced> = LazyLock::new(|| {
-    let folder = new_folder("long");
-    let mut run =
-        rocscope_in(&folder, &format!("run --simulate --kernel-rename {FORMATS} -o all --"));
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.rocscope(&format!("run --simulate --kernel-rename {FORMATS} -o all --"));
     run.args(steps()).args(["2", &IDLE_RANGES.to_string()]).run().success();
-    Traced::read(folder)
+    Traced::read(sandbox)
 });
 
 pub(crate) static SCRATCH: LazyLock<Traced> = LazyLock::new(|| {
-    let folder = new_folder("scratch");
-    let mut run = rocscope_in(&folder, &format!("run --simulate {FORMATS} -o all --"));
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.rocscope(&format!("run --simulate {FORMATS} -o all --"));
     run.arg(program("simulator/scenarios.c")).arg("scratch").arg(program("simulator/kernels.cl"));
     run.run().success();
-    Traced::read(folder)
+    Traced::read(sandbox)
 });
 
 /// `steps.c` and its first argument.
@@ -93,30 +87,10 @@ pub(crate) fn steps() -> [PathBuf; 2] {
     [Program::new("formats/steps.c").flag("-rdynamic").build(), program("simulator/kernels.cl")]
 }
 
-pub(crate) fn rocscope_in(folder: &Path, arguments: &str) -> Command {
-    let mut command = Command::new(rocscope());
-    command.current_dir(folder).args(arguments.split_whitespace());
-    command
-}
-
-/// A static is never dropped, so its folder is emptied by the next run of the tests.
-pub(crate) fn new_folder(name: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("formats").join(name);
-    let _ = std::fs::remove_dir_all(&folder);
-    std::fs::create_dir_all(&folder).unwrap();
-    folder
-}
-
+/// A run, and the rows that its exports must have.
 pub(crate) struct Traced {
-    pub(crate) folder: PathBuf,
-    pub(crate) processes: Vec<Stored>,
-}
-
-pub(crate) struct Stored {
-    pub(crate) info: ProcessInfo,
-    records: Vec<OwnedRecord>,
-    pub(crate) ledger: Ledger,
-    symbols: HashMap<u64, String>,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) processes: Vec<Trace>,
 }
 
 /// Where a kernel or a copy came from.
@@ -135,29 +109,26 @@ impl Origin {
 }
 
 impl Traced {
-    fn read(folder: PathBuf) -> Self {
-        let processes = Run::find(&folder.join("rocscope-out")).unwrap()[0].processes().unwrap();
-        Self { processes: processes.iter().map(|process| Stored::read(process)).collect(), folder }
+    fn read(sandbox: Sandbox) -> Self {
+        Self { processes: sandbox.traces(), sandbox }
     }
 
     /// What `run` wrote.
     pub(crate) fn file(&self, extension: &str) -> PathBuf {
-        self.folder.join(format!("rocscope-out/all_results.{extension}"))
+        self.sandbox.path(format!("rocscope-out/all_results.{extension}"))
     }
 
     /// Exports it anew into a folder of this name.
     pub(crate) fn export(&self, name: &str, flags: &str) -> PathBuf {
-        rocscope_in(&self.folder, &format!("export rocscope-out -d {name} {flags}"))
-            .run()
-            .success();
-        self.folder.join(name)
+        self.sandbox.rocscope(&format!("export rocscope-out -d {name} {flags}")).run().success();
+        self.sandbox.path(name)
     }
 
     /// A row for each record, of any process, for which there is one. There must be some.
     #[track_caller]
     pub(crate) fn rows(
         &self,
-        row: impl Fn(&Stored, Record<'_>) -> Option<serde_json::Value>,
+        row: impl Fn(&Trace, Record<'_>) -> Option<serde_json::Value>,
     ) -> Rows {
         let all = self.processes.iter().flat_map(|it| it.records().map(move |record| (it, record)));
         let rows: Rows = all.filter_map(|(process, record)| row(process, record)).collect();
@@ -189,7 +160,10 @@ impl Traced {
     pub(crate) fn kernels(&self) -> Rows {
         self.rows(|process, record| {
             let it = record.payload::<Dispatch>()?;
-            let symbol = &process.symbols[&it.kernel_id];
+            let mut registered = process.records_of(CodeObjectOp::KernelRegister);
+            let is_its =
+                |kernel: &Record<'_>| kernel.payload::<KernelInfo>().unwrap().id == it.kernel_id;
+            let symbol = registered.find(is_its).unwrap().text();
             gpu_row(record, json!([symbol, it.id, it.queue_id, it.grid_work_items.volume()]))
         })
     }
@@ -218,28 +192,6 @@ fn gpu_row(record: Record<'_>, mut row: serde_json::Value) -> Option<serde_json:
     row.as_array_mut()?.extend(numbers.map(Into::into));
     row.as_array_mut()?.extend(ids.map(|id| json!((id != 0).then_some(id))));
     Some(row)
-}
-
-impl Stored {
-    fn read(folder: &Path) -> Self {
-        let (mut reader, mut records) = (Reader::new(folder), Vec::new());
-        let keep = |batch: Batch<'_>| {
-            let (Batch::Definitions(words) | Batch::Events(words)) = batch;
-            records.extend(RecordIter::new(words).map(Record::to_owned));
-        };
-        reader.read(keep).unwrap();
-        let all = || records.iter().map(OwnedRecord::as_record);
-        let registered = all().filter(|it| it.operation() == CodeObjectOp::KernelRegister);
-        let symbol =
-            |it: Record<'_>| Some((it.payload::<KernelInfo>()?.id, it.text().into_owned()));
-        let (info, symbols) =
-            (all().find_map(Record::payload).unwrap(), registered.filter_map(symbol).collect());
-        Self { info, symbols, records, ledger: Ledger::from_tallies(reader.ledger()) }
-    }
-
-    pub(crate) fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        self.records.iter().map(OwnedRecord::as_record)
-    }
 }
 
 /// The tour's texts as arguments, of which 1 KiB is kept, with this for the null pointer.

@@ -10,16 +10,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rocscope_gpu_sim_interface::JOURNAL_VARIABLE;
-use rocscope_gpu_sim_interface::journal::{self, Kind, Row};
-use rocscope_plugin::{Dispatch, Domain, HsaOp, MemoryCopy, ProcessInfo, Record};
-use rocscope_tests::{Program, program, rocscope};
+use rocscope_gpu_sim_interface::journal::{Kind, Row};
+use rocscope_plugin::{Dispatch, Domain, HsaOp, MemoryCopy, Reason, Record};
+use rocscope_tests::{Outcome, Program, TOLERANCE_NS, Trace, program, rocscope};
 
-use crate::run::{Run, Trace, probe};
+use crate::quietly;
 
 const QUICK_RUN: Duration = Duration::from_secs(15);
-/// How far a traced time may be from the hardware's own.
-const TOLERANCE_NS: u64 = 1000;
 
 // These are as `stress.c` and `constructor.c` have them.
 const CALLS_IN_A_STEP: u64 = 3;
@@ -62,7 +59,7 @@ fn run_seed(seed: u32) -> usize {
     }));
     outcome.unwrap_or_else(|panic| {
         if let Some(run) = kept {
-            eprintln!("{}\nits files are in {}", run.finished, run.folder.keep().display());
+            eprintln!("{}\nits files are in {}", run.run, run.sandbox.keep().display());
         }
         eprintln!("seed {seed} failed; run it again with ROCSCOPE_STRESS_SEED={seed}");
         resume_unwind(panic)
@@ -70,7 +67,7 @@ fn run_seed(seed: u32) -> usize {
 }
 
 /// Returns the run, and whether it had a plugin.
-fn launch(seed: u32) -> (Run, bool) {
+fn launch(seed: u32) -> (Outcome, bool) {
     let mut random = fastrand::Rng::with_seed(seed.into());
     let library = Program::new("harmless/constructor.c").with_roctx().flag("-DLIBRARY");
     let stress = Program::new("harmless/stress.c").with_roctx().flag("-rdynamic");
@@ -78,17 +75,23 @@ fn launch(seed: u32) -> (Run, bool) {
     command.arg(seed.to_string());
     command.args(["simulator/kernels.cl", "simulator/other_kernels.cl"].map(program));
     command.arg(library.shared_library().build()).arg(rocscope());
-    command.env(JOURNAL_VARIABLE, "journal");
 
-    let plugin = probe("blocking");
-    let mut flags = vec!["--simulate", "--sys-trace"];
-    flags
-        .extend(["--args", "--kernel-rename", &plugin].into_iter().filter(|_| random.u8(..3) == 0));
-    (Run::to_its_end(&flags, &command), flags.contains(&&plugin[..]))
+    let mut scenario = quietly(command).gpus(1).flag("--sys-trace");
+    let mut one_in_three = || random.u8(..3) == 0;
+    for flag in ["--args", "--kernel-rename"] {
+        if one_in_three() {
+            scenario = scenario.flag(flag);
+        }
+    }
+    let has_plugin = one_in_three();
+    if has_plugin {
+        scenario = scenario.probe("blocking");
+    }
+    (scenario.finish(), has_plugin)
 }
 
-fn check(run: &Run, has_plugin: bool) -> usize {
-    let has_died = run.finished.stdout.contains("dies: ");
+fn check(run: &Outcome, has_plugin: bool) -> usize {
+    let has_died = run.stdout.contains("dies: ");
     let signal = match run.number(if has_died { "dies" } else { "lives" }) {
         0 => libc::SIGKILL,
         1 => libc::SIGABRT,
@@ -96,21 +99,18 @@ fn check(run: &Run, has_plugin: bool) -> usize {
         _ => 0,
     };
     // The launcher ends as the program did, or as a shell reports that.
-    let status = run.finished.status;
+    let status = run.status;
     let ended_by = status.signal().or(status.code().map(|code| code % 128));
     assert_eq!(ended_by, Some(signal));
 
-    let tally = Tally::read(run.folder.path());
+    let tally = Tally::read(run.sandbox.root());
     let (parents, children): (Vec<Trace>, Vec<Trace>) =
         run.traces().into_iter().partition(|trace| trace.ledger.account(Domain::Hsa).is_some());
     let [trace] = &parents[..] else { panic!("{} processes used HSA", parents.len()) };
-    let process = trace.records().find_map(Record::payload::<ProcessInfo>).unwrap();
-    let journal = journal::path(&run.folder.path().join("journal"), process.pid as u32);
-    let journal = journal::read(&journal).unwrap();
 
     check_markers(trace, &tally);
     check_ticks(trace, &tally, has_plugin);
-    check_gpu_work(trace, &tally, &journal);
+    check_gpu_work(trace, &tally, &trace.journal().rows);
     check_children(&children, &tally);
     if !has_died {
         // Only a cancelled step leaves anything open, which is its range.
@@ -126,7 +126,7 @@ fn check(run: &Run, has_plugin: bool) -> usize {
 fn check_markers(trace: &Trace, tally: &Tally) {
     let mut of_steps = BTreeMap::new();
     let mut of_loads = 0;
-    for (text, count) in trace.markers() {
+    for (text, count) in trace.marker_counts() {
         match text.split_once(' ') {
             Some((kind @ ("range" | "started" | "mark"), step)) => {
                 of_steps.insert((kind, step.trim().parse::<u64>().unwrap()), count);
@@ -149,14 +149,18 @@ fn check_markers(trace: &Trace, tally: &Tally) {
 
 /// Each tick makes a mark and a call, and those are the only events that may be lost.
 fn check_ticks(trace: &Trace, tally: &Tally, has_plugin: bool) {
-    let marks = trace.markers().get("tick").copied().unwrap_or(0);
+    let marks = trace.marker_counts().get("tick").copied().unwrap_or(0);
     // A mark that a plugin misses is counted during a pause too.
     let left_out = if has_plugin { 0 } else { tally.ticks.left_out };
-    let counted_marks = marks + trace.reentered(Domain::Marker);
+    let counted_marks = marks + trace.noted_in(Domain::Marker, Reason::REENTERED);
     Count { left_out, ..tally.ticks }.assert_allows(counted_marks, 1, "ticks' marks");
-    let calls = trace.count(HsaOp::SystemGetInfo) + trace.reentered(Domain::Hsa);
+    let calls = trace.count(HsaOp::SystemGetInfo) + trace.noted_in(Domain::Hsa, Reason::REENTERED);
     tally.ticks.assert_allows(calls, 1, "ticks' calls");
-    assert_eq!(trace.reentered(Domain::KernelDispatch) + trace.reentered(Domain::Memory), 0);
+    assert_eq!(
+        trace.noted_in(Domain::KernelDispatch, Reason::REENTERED)
+            + trace.noted_in(Domain::Memory, Reason::REENTERED),
+        0
+    );
 }
 
 /// A step's copy has height 0, and its kernels the heights from 1.
@@ -203,7 +207,7 @@ fn check_children(children: &[Trace], tally: &Tally) {
     assert_eq!(children.len() as u64, tally.children);
     let whole = BTreeMap::from([("child", MARKS_OF_A_CHILD)]);
     let recorded: Vec<_> =
-        children.iter().map(Trace::markers).filter(|it| !it.is_empty()).collect();
+        children.iter().map(Trace::marker_counts).filter(|it| !it.is_empty()).collect();
     assert_eq!(recorded, vec![whole; tally.recorded_children as usize]);
 }
 

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use rocscope_tests::{CommandExt, Finished, rocm, workspace_binary};
 
-use crate::probe::{Probed, values};
+use crate::probe::{probed, stored};
 
 fn example() -> Command {
     rocm().command(workspace_binary("examples/embedded"))
@@ -16,7 +16,7 @@ fn assert_it_profiled_the_even_steps(run: &Finished) {
     let counts: Vec<&str> = steps.iter().map(|(count, _)| *count).collect();
     assert_eq!(counts, ["step 2: 2 kernels", "step 4: 4 kernels"], "{run}");
     assert!(steps.iter().all(|(_, time)| *time != "0 ns"), "{run}");
-    assert_eq!(values(&run.stderr, "steps profiled"), ["2"], "{run}");
+    assert_eq!(run.values("steps profiled"), ["2"], "{run}");
 }
 
 #[test]
@@ -29,10 +29,10 @@ fn it_needs_no_launcher_and_leaves_no_files() {
 
 #[test]
 fn under_the_launcher_it_shares_one_tracer_with_the_trace_and_other_plugins() {
-    let run = Probed::run(&example(), &["dump"]);
-    assert_it_profiled_the_even_steps(&run.finished);
-    let stored = run.stored();
-    for records in [run.all("record"), stored.iter().map(String::as_str).collect()] {
+    let run = probed(example().into(), &["dump"]);
+    assert_it_profiled_the_even_steps(&run);
+    let kept = stored(&run);
+    for records in [run.values("record"), kept.iter().map(String::as_str).collect()] {
         let count = |start: &str| records.iter().filter(|line| line.starts_with(start)).count();
         assert_eq!(["process", "hipMemsetAsync", "kernel-complete"].map(count), [1, 15, 15]);
     }

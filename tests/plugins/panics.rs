@@ -2,7 +2,7 @@
 
 use rocscope_tests::CommandExt;
 
-use crate::probe::{Probed, markers, replayer, values};
+use crate::probe::{markers, probed, replayer, stored, with_probes};
 
 const REPORT: &str = "rocscope: plugin probe";
 
@@ -10,12 +10,12 @@ const REPORT: &str = "rocscope: plugin probe";
 #[track_caller]
 fn reports(options: &str) -> Vec<String> {
     let scenarios = ["life-cycle", &format!("panics,{options}"), "life-cycle"];
-    let run = Probed::run_to(0, &markers("few"), &scenarios);
-    assert_eq!(run.finished.stdout, "the program reached its end\n");
-    assert_eq!(run.all("finished with"), ["process=1, range=1, roctxRangePop=1"; 2], "{run}");
-    assert_eq!(run.all("called after its panic"), [""; 0]);
-    assert_eq!(run.stored().iter().filter(|record| record.starts_with("roctx")).count(), 4);
-    run.all(REPORT).into_iter().map(str::to_owned).collect()
+    let run = with_probes(markers("few"), &scenarios).succeed();
+    assert_eq!(run.stdout, "the program reached its end\n");
+    assert_eq!(run.values("finished with"), ["process=1, range=1, roctxRangePop=1"; 2], "{run}");
+    assert_eq!(run.values("called after its panic"), [""; 0]);
+    assert_eq!(stored(&run).iter().filter(|record| record.starts_with("roctx")).count(), 4);
+    run.values(REPORT).into_iter().map(str::to_owned).collect()
 }
 
 #[test]
@@ -38,19 +38,19 @@ fn an_error_from_start_switches_it_off() {
 fn a_plugin_is_never_dropped() {
     assert_eq!(reports("in=drop"), [""; 0]);
     assert_eq!(reports("in=drop,give-up"), ["gave up; it is switched off"]);
-    let run = Probed::run(&markers("few"), &[]);
-    let replay = replayer(run.trace.path(), &["panics,in=drop"]).run().success();
+    let run = probed(markers("few"), &[]);
+    let replay = replayer(&run.sandbox, &["panics,in=drop"]).run().success();
     assert!(!replay.stderr.contains("panicked"), "{replay}");
 }
 
 #[test]
 fn a_panic_in_a_replay_fails_the_command_after_the_other_plugins_have_finished() {
-    let run = Probed::run(&markers("few"), &[]);
+    let run = probed(markers("few"), &[]);
     for method in ["start", "on_records", "finish"] {
         let scenarios = [&format!("panics,in={method}"), "dump"];
-        let replay = replayer(run.trace.path(), &scenarios).run().exit_code(1);
+        let replay = replayer(&run.sandbox, &scenarios).run().exit_code(1);
         let expected = format!("panicked in {method}: on purpose; it is switched off");
-        assert!(values(&replay.stderr, REPORT).contains(&&*expected), "{replay}");
-        assert_eq!(values(&replay.stdout, "record"), run.stored());
+        assert!(replay.values(REPORT).contains(&&*expected), "{replay}");
+        assert_eq!(replay.values("record"), stored(&run));
     }
 }

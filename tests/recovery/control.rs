@@ -4,25 +4,22 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use rocscope_plugin::{KernelDispatchOp, ProcessInfo, SystemOp};
-use rocscope_tests::{CommandExt, Running};
-use tempfile::TempDir;
+use rocscope_plugin::{KernelDispatchOp, SystemOp};
+use rocscope_tests::{CommandExt, Running, Sandbox, Trace, eventually};
 
 use crate::status::status_with;
-use crate::{Stored, eventually, on_queues, processes, with_markers};
-use rocscope_tests::traced::rocscope_in;
+use crate::{numbered_marks, on_queues, with_markers};
 
 struct Echo {
-    folder: TempDir,
+    sandbox: Sandbox,
     running: Running,
     lines: usize,
 }
 
 impl Echo {
     fn start(flags: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let mut launcher = rocscope_in(&folder, &format!("run {flags}"));
-        Self { running: launcher.launching(&with_markers("echoes")).start(), folder, lines: 0 }
+        let sandbox = Sandbox::new();
+        Self { running: sandbox.launch(flags, &with_markers("echoes")).start(), sandbox, lines: 0 }
     }
 
     fn tell(&mut self, lines: &str) {
@@ -35,13 +32,13 @@ impl Echo {
     }
 
     fn control(&self, action: &str) {
-        rocscope_in(&self.folder, &format!("ctl rocscope-out {action}")).run().success();
+        self.sandbox.rocscope(&format!("ctl rocscope-out {action}")).run().success();
     }
 
-    fn finish(self) -> (TempDir, Vec<Stored>) {
+    fn finish(self) -> (Sandbox, Vec<Trace>) {
         self.running.wait().success();
-        let stored = processes(&self.folder).iter().map(|process| Stored::read(process)).collect();
-        (self.folder, stored)
+        let traces = self.sandbox.traces();
+        (self.sandbox, traces)
     }
 }
 
@@ -49,33 +46,34 @@ impl Echo {
 fn a_hundred_resumes_and_pauses_each_hold_by_the_time_that_ctl_returns() {
     let mut echo = Echo::start("--start-paused");
     echo.tell("before");
-    status_with(&echo.folder, "", &["running, with its trace paused"]);
+    status_with(&echo.sandbox, "", &["running, with its trace paused"]);
     for number in 1..=100 {
         echo.control("resume");
         echo.tell(&number.to_string());
         echo.control("pause");
         echo.tell("hidden");
     }
-    let (folder, stored) = echo.finish();
-    assert_eq!(stored[0].numbered_marks(), Vec::from_iter(1..=100));
-    let changes = [SystemOp::Pause, SystemOp::Resume].map(|change| stored[0].of(change).count());
+    let (sandbox, trace) = echo.finish();
+    assert_eq!(numbered_marks(&trace[0]), Vec::from_iter(1..=100));
+    let changes =
+        [SystemOp::Pause, SystemOp::Resume].map(|change| trace[0].records_of(change).count());
     assert_eq!(changes, [101, 100]);
 
-    let late = rocscope_in(&folder, "ctl rocscope-out resume").run().exit_code(1);
+    let late = sandbox.rocscope("ctl rocscope-out resume").run().exit_code(1);
     assert!(late.stderr.contains("is alive") && late.stderr.contains("rocscope report"), "{late}");
 }
 
 #[test]
 fn a_request_holds_for_processes_that_start_later() {
     let mut echo = Echo::start("--start-paused");
-    status_with(&echo.folder, "", &["has called HSA, HIP or ROCTx yet"]);
+    status_with(&echo.sandbox, "", &["has called HSA, HIP or ROCTx yet"]);
     echo.control("resume");
     echo.tell("first");
     echo.control("pause");
     echo.tell("fork");
     echo.control("resume");
     echo.tell("fork");
-    let mut marks = Vec::from_iter(echo.finish().1.iter().map(Stored::marks));
+    let mut marks = Vec::from_iter(echo.finish().1.iter().map(Trace::marks));
     marks.sort();
     assert_eq!(marks, [vec![], vec!["first"], vec!["fork"]]);
 }
@@ -113,13 +111,12 @@ fn turns(pid: u64) -> BTreeMap<String, u64> {
 
 #[test]
 fn with_nothing_in_flight_our_threads_sleep_but_for_one_look_a_second() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut launcher = rocscope_in(&folder, "run --simulate");
-    let mut running = launcher.launching(&on_queues("serves", "5000")).start();
+    let sandbox = Sandbox::new();
+    let mut running = sandbox.launch("--simulate", &on_queues("serves", "5000")).start();
     running.wait_for_output("made");
-    let stored = Stored::only(&folder);
-    assert_eq!(stored.of(KernelDispatchOp::Complete).count(), 5);
-    let pid = stored.records().find_map(|record| record.payload::<ProcessInfo>()).unwrap().pid;
+    let trace = sandbox.trace();
+    assert_eq!(trace.records_of(KernelDispatchOp::Complete).count(), 5);
+    let pid = trace.info().pid;
     eventually(|| {
         let (began, before) = (Instant::now(), turns(pid));
         std::thread::sleep(Duration::from_secs(1));

@@ -3,40 +3,43 @@
 use std::os::unix::process::ExitStatusExt;
 
 use rocscope_plugin::{Dispatch, Domain, HsaOp, KernelDispatchOp, MarkerCoreOp};
-use rocscope_tests::{CommandExt, Finished};
+use rocscope_tests::{CommandExt, Finished, Sandbox, Trace, eventually};
 
-use crate::{Stored, eventually, on_queues, processes, with_markers};
-use rocscope_tests::traced::rocscope_in;
+use crate::{on_queues, with_markers};
 
 /// Returns the run, and whether any ring had gone round.
 fn die(flags: &str, steps: u64, ending: &str) -> (Finished, bool) {
-    let folder = tempfile::tempdir().unwrap();
-    let mut launcher = rocscope_in(&folder, &format!("run --simulate --sys-trace {flags}"));
-    let run = launcher.launching(&on_queues("dies", &format!("reports {steps} {ending}"))).run();
+    let sandbox = Sandbox::new();
+    let run = sandbox
+        .launch(
+            &format!("--simulate --sys-trace {flags}"),
+            &on_queues("dies", &format!("reports {steps} {ending}")),
+        )
+        .run();
     // With its launcher dead, nobody has waited for it.
-    let process = &processes(&folder)[0];
+    let process = &sandbox.processes()[0];
     eventually(|| match rocscope_store::life(process).unwrap() {
         rocscope_store::Life::Died => Ok(()),
         life => Err(format!("{life:?}")),
     });
-    let stored = Stored::read(process);
-    for account in &stored.ledger.accounts {
+    let trace = Trace::read(process);
+    for account in &trace.ledger.accounts {
         assert_eq!(account.reasons, [], "{account:?}\n{run}");
     }
 
-    let reports = std::fs::read(folder.path().join("reports")).unwrap();
+    let reports = std::fs::read(sandbox.path("reports")).unwrap();
     let reports =
         Vec::from_iter(reports.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)));
     let (mut all_steps, mut has_gone_round) = (0, false);
     for &[thread, calls, steps, waited_for] in reports.as_chunks().0 {
         let own = |record: &rocscope_plugin::Record<'_>| u64::from(record.thread()) == thread;
         // A thread may have died between an event's end and its own count of that.
-        let recorded = stored.of(HsaOp::StatusString).filter(own).count() as u64;
+        let recorded = trace.records_of(HsaOp::StatusString).filter(own).count() as u64;
         assert!((calls..=calls + 1).contains(&recorded), "{recorded} of {calls} calls\n{run}");
 
-        let ranges = Vec::from_iter(stored.of(MarkerCoreOp::RangePushA).filter(own));
+        let ranges = Vec::from_iter(trace.records_of(MarkerCoreOp::RangePushA).filter(own));
         assert!((steps..=steps + 1).contains(&(ranges.len() as u64)), "{steps} steps\n{run}");
-        let open = stored.unfinished.iter().map(|open| open.as_record()).filter(own);
+        let open = trace.unfinished.iter().map(|open| open.as_record()).filter(own);
         let open = open.filter(|open| open.domain() == Domain::Marker);
         for (step, range) in (1_usize..).zip(ranges.iter().copied().chain(open)) {
             let padding =
@@ -44,7 +47,7 @@ fn die(flags: &str, steps: u64, ending: &str) -> (Finished, bool) {
             assert!(range.text() == format!("{padding}{step}"), "step {step}: {range:?}\n{run}");
         }
 
-        let kernels = stored.of(KernelDispatchOp::Complete).filter(own);
+        let kernels = trace.records_of(KernelDispatchOp::Complete).filter(own);
         let width = |kernel: rocscope_plugin::Record<'_>| {
             kernel.payload::<Dispatch>().unwrap().grid_work_items.x
         };
@@ -110,11 +113,10 @@ fn every_other_death_is_as_harmless_and_the_launcher_shows_where_the_threads_sto
 
 #[test]
 fn gpu_work_reaches_the_trace_though_the_program_never_waits_for_it() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut running =
-        rocscope_in(&folder, "run --simulate").launching(&on_queues("never_waits", "")).start();
+    let sandbox = Sandbox::new();
+    let mut running = sandbox.launch("--simulate", &on_queues("never_waits", "")).start();
     running.wait_for_output("launched");
-    let kernels = || Stored::only(&folder).of(KernelDispatchOp::Complete).count();
+    let kernels = || sandbox.trace().records_of(KernelDispatchOp::Complete).count();
     eventually(|| (kernels() == 50).then_some(()).ok_or_else(|| kernels().to_string()));
     running.signal_group(libc::SIGKILL);
     running.wait();
@@ -123,15 +125,15 @@ fn gpu_work_reaches_the_trace_though_the_program_never_waits_for_it() {
 
 #[test]
 fn five_million_events_outlast_sigterm_and_then_sigkill() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut running = rocscope_in(&folder, "run").launching(&with_markers("slow_to_stop")).start();
+    let sandbox = Sandbox::new();
+    let mut running = sandbox.launch("", &with_markers("slow_to_stop")).start();
     running.wait_for_output("ready");
     running.signal(libc::SIGTERM);
     running.wait_for_output("signal 15");
     running.signal_group(libc::SIGKILL);
     running.wait();
 
-    let (mut reader, mut marks) = (rocscope_store::Reader::new(&processes(&folder)[0]), 0);
+    let (mut reader, mut marks) = (rocscope_store::Reader::new(&sandbox.processes()[0]), 0);
     let count = |batch: rocscope_store::Batch<'_>| {
         if let rocscope_store::Batch::Events(words) = batch {
             marks += rocscope_plugin::RecordIter::new(words).count();

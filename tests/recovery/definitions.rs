@@ -1,19 +1,17 @@
 //! Programs that keep making and ending modules, streams, threads and names.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
 use std::process::Command;
 
 use rocscope_plugin::{
     CodeObjectInfo, CodeObjectOp, Dispatch, Domain, KernelDispatchOp, KernelInfo, Ledger,
     MarkerNameOp, NameInfo, Operation, QueueInfo, Reason, Record, RecordIter, StreamInfo, SystemOp,
 };
-use rocscope_store::{Batch, Reader, Run};
-use rocscope_tests::{CommandExt, Finished, program, workspace_library};
+use rocscope_store::{Batch, Reader};
+use rocscope_tests::{CommandExt, Finished, Sandbox, Trace, probe_flag, program};
 
 use crate::flight_recorder::{KEPT_BYTES, disk_used};
-use crate::{Stored, number, processes};
-use rocscope_tests::traced::rocscope_in;
+use crate::number;
 
 /// Each kind of thing in `grows` has over 5 MiB of definitions.
 const MOST_GROWTH_KIB: i64 = 2048;
@@ -33,22 +31,24 @@ fn assert_did_not_grow(run: &Finished) {
 
 #[test]
 fn memory_follows_what_is_alive_and_the_trace_has_it_all() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut launcher = rocscope_in(&folder, "run -q --simulate --kernel-exclude-regex 01$");
-    assert_did_not_grow(&launcher.launching(&churn("grows")).run().success());
-    let stored = Stored::only(&folder);
-    assert_eq!(stored.of(SystemOp::Name).count(), 125_000 + 7500 + 250);
+    let sandbox = Sandbox::new();
+    assert_did_not_grow(
+        &sandbox
+            .launch("-q --simulate --kernel-exclude-regex 01$", &churn("grows"))
+            .run()
+            .success(),
+    );
+    let trace = sandbox.trace();
+    assert_eq!(trace.records_of(SystemOp::Name).count(), 125_000 + 7500 + 250);
     // Each reload gives the same addresses to new kernels, and the filter is asked anew.
-    assert_eq!(checked_launches(&stored.words, false).len(), 75 - 2);
+    assert_eq!(checked_launches(trace.records(), false).len(), 75 - 2);
 }
 
 #[test]
 fn so_it_does_under_a_plugin_which_can_still_look_up_what_is_long_gone() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut plugin = OsString::from(workspace_library("rocscope-probe"));
-    plugin.push(":scenario=look-ups");
-    let mut launcher = rocscope_in(&folder, "run -q --simulate --plugin");
-    let run = launcher.arg(plugin).launching(&churn("grows")).run().success();
+    let sandbox = Sandbox::new();
+    let mut launcher = sandbox.rocscope("run -q --simulate");
+    let run = launcher.arg(probe_flag("look-ups")).launching(&churn("grows")).run().success();
     assert_did_not_grow(&run);
     assert!(run.stderr.contains("from_module.kd of 257, loaded false"), "{run}");
 }
@@ -56,9 +56,11 @@ fn so_it_does_under_a_plugin_which_can_still_look_up_what_is_long_gone() {
 /// Asserts that each launch of `churn.hip` has all the definitions that it refers to, and the right
 /// ones. Returns the launches' widths.
 #[track_caller]
-fn checked_launches(words: &[u64], is_named: bool) -> Vec<u32> {
-    let of =
-        |operation: Operation| RecordIter::new(words).filter(move |it| it.operation() == operation);
+fn checked_launches(records: RecordIter<'_>, is_named: bool) -> Vec<u32> {
+    let records = Vec::from_iter(records);
+    let of = |operation: Operation| {
+        records.iter().copied().filter(move |it| it.operation() == operation)
+    };
     let by_id = |operation: Operation| {
         let mut all = BTreeMap::new();
         for record in of(operation) {
@@ -106,13 +108,13 @@ fn checked_launches(words: &[u64], is_named: bool) -> Vec<u32> {
 
 #[test]
 fn kernels_that_no_event_refers_to_make_way_whether_they_are_unloaded_or_not() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut launcher = rocscope_in(&folder, "run -q --simulate --kernel-trace --keep-last 8M");
+    let sandbox = Sandbox::new();
+    let mut launcher = sandbox.rocscope("run -q --simulate --kernel-trace --keep-last 8M");
     launcher.launching(&churn("crowds_out")).run().success();
-    let stored = Stored::only(&folder);
-    assert!(checked_launches(&stored.words, false).into_iter().eq((1..=256).chain([8])));
-    assert!(disk_used(&processes(&folder)[0]) <= KEPT_BYTES);
-    let reasons = Vec::from_iter(stored.ledger.accounts.iter().flat_map(|it| &it.reasons));
+    let trace = sandbox.trace();
+    assert!(checked_launches(trace.records(), false).into_iter().eq((1..=256).chain([8])));
+    assert!(disk_used(&sandbox.processes()[0]) <= KEPT_BYTES);
+    let reasons = Vec::from_iter(trace.ledger.accounts.iter().flat_map(|it| &it.reasons));
     assert!(matches!(reasons[..], [(Reason::OVERWRITTEN, 50_000..)]), "{reasons:?}");
 }
 
@@ -132,11 +134,10 @@ fn read_live(reader: &mut Reader, words: &mut Vec<u64>) {
 
 #[test]
 fn readers_of_a_live_flight_recorder_stay_right_while_its_files_are_replaced() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut launcher = rocscope_in(&folder, "run -q --simulate --keep-last 8M");
-    let mut running = launcher.launching(&churn("serves")).start();
+    let sandbox = Sandbox::new();
+    let mut running = sandbox.launch("-q --simulate --keep-last 8M", &churn("serves")).start();
     running.wait_for_output("round 50");
-    let process = &processes(&folder)[0];
+    let process = &sandbox.processes()[0];
     let (mut follower, mut followed) = (Reader::new(process), Vec::new());
 
     let mut looks = 0;
@@ -144,7 +145,7 @@ fn readers_of_a_live_flight_recorder_stay_right_while_its_files_are_replaced() {
         looks += 1;
         let (mut reader, mut words) = (Reader::new(process), Vec::new());
         read_live(&mut reader, &mut words);
-        assert!(checked_launches(&words, true).len() >= 2);
+        assert!(checked_launches(RecordIter::new(&words), true).len() >= 2);
         let marks = RecordIter::new(&words).filter(|it| it.text_bytes().len() == 1000).map(number);
         let marks = Vec::from_iter(marks);
         assert!(marks.windows(2).all(|pair| pair[0] + 1 == pair[1]));
@@ -157,20 +158,20 @@ fn readers_of_a_live_flight_recorder_stay_right_while_its_files_are_replaced() {
         let kept = RecordIter::new(&new).filter(|record| record.domain() != Domain::Marker);
         followed.extend(kept.flat_map(Record::words));
 
-        let run = rocscope_in(&folder, "report rocscope-out --json").run().success();
-        let report: serde_json::Value = serde_json::from_str(&run.stdout).unwrap();
+        let run = sandbox.rocscope("report rocscope-out --json").run().success();
+        let report = run.json();
         let kernels = report["kernels"].as_array().unwrap();
         let is_named =
             |row: &serde_json::Value| row["name"].as_str().unwrap().starts_with("a_name");
         assert!(!kernels.is_empty() && kernels.iter().all(is_named), "{kernels:?}");
         assert_eq!(run.stderr, "");
     }
-    assert!(checked_launches(&followed, true).len() >= 10);
-    let snapshot = rocscope_in(&folder, "ctl rocscope-out snapshot").run().success().stdout;
-    let saved = Run::find(&folder.path().join(snapshot.trim())).unwrap()[0].processes().unwrap();
-    assert!(checked_launches(&Stored::read(&saved[0]).words, true).len() >= 2);
+    assert!(checked_launches(RecordIter::new(&followed), true).len() >= 10);
+    let snapshot = sandbox.rocscope("ctl rocscope-out snapshot").run().success().stdout;
+    let saved = sandbox.processes_in(snapshot.trim());
+    assert!(checked_launches(Trace::read(&saved[0]).records(), true).len() >= 2);
 
     running.wait().success();
-    assert!(checked_launches(&Stored::read(process).words, true).len() >= 2);
+    assert!(checked_launches(Trace::read(process).records(), true).len() >= 2);
     assert!(disk_used(process) <= KEPT_BYTES);
 }

@@ -3,15 +3,15 @@
 use std::os::unix::process::ExitStatusExt;
 
 use rocscope_plugin::Domain;
-
+use rocscope_tests::Scenario;
 use rocscope_tests::queue_method::Method;
-use rocscope_tests::traced::{Traced, hip, hsa};
+use rocscope_tests::scenarios::{hip, hsa};
 
 #[track_caller]
-fn assert_loses_no_kernel(program: Traced, launched: u32) {
+fn assert_loses_no_kernel(program: Scenario, launched: u32) {
     let (_, trace) = program.pass();
     assert_eq!(trace.unfinished_in(Domain::KernelDispatch), 0);
-    assert!(trace.widths().into_iter().eq(1..=launched), "{} kernels", trace.kernels.len());
+    assert!(trace.widths().into_iter().eq(1..=launched), "{} kernels", trace.kernels().len());
     trace.assert_matches_journal();
 }
 
@@ -40,19 +40,18 @@ fn that_holds_too_when_no_calls_are_traced() {
 
 fn kill(victim: &str) {
     let ended = hip(&format!("killed counts {victim}")).finish();
-    assert_eq!(ended.run.status.signal(), Some(libc::SIGKILL), "{}", ended.run);
+    assert_eq!(ended.status.signal(), Some(libc::SIGKILL), "{ended}");
     if victim == "group" {
-        assert_eq!(ended.run.stderr, "", "the launcher was to die too");
-        ended.export();
+        assert_eq!(ended.stderr, "", "the launcher was to die too");
     }
     let trace = ended.trace();
     assert_eq!(trace.assert_matches_journal().len(), 100);
 
-    let counts = std::fs::read(ended.folder.path().join("counts")).unwrap();
+    let counts = std::fs::read(ended.sandbox.path("counts")).unwrap();
     let words = Vec::from_iter(counts.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)));
     assert_eq!(words.len(), 6);
     for &[thread, finished] in words.as_chunks().0 {
-        let traced = trace.hip.iter().filter(|call| u64::from(call.thread) == thread).count();
+        let traced = trace.hip().iter().filter(|call| u64::from(call.thread) == thread).count();
         // A thread may have died between a call's return and its own count of it.
         assert!((finished..=finished + 1).contains(&(traced as u64)), "{traced} of {finished}");
     }

@@ -4,10 +4,9 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rocscope_tests::CommandExt;
+use rocscope_tests::{CommandExt, Sandbox, in_shell};
 
-use crate::{around, on_queues};
-use rocscope_tests::traced::rocscope_in;
+use crate::on_queues;
 
 fn everything_in(path: &Path) -> Vec<PathBuf> {
     let entries = path.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
@@ -18,14 +17,14 @@ fn everything_in(path: &Path) -> Vec<PathBuf> {
 fn every_file_follows_the_umask_and_none_has_the_environment() {
     const SECRET: &str = "hunter2-is-in-the-environment";
     for umask in [0o077, 0o027, 0o002] {
-        let folder = tempfile::tempdir().unwrap();
-        let mut run = rocscope_in(&folder, "run --simulate --sys-trace --args -f csv");
+        let sandbox = Sandbox::new();
+        let mut run = sandbox.rocscope("run --simulate --sys-trace --args -f csv");
         run.launching(&on_queues("serves", "2000"));
-        for command in [run, rocscope_in(&folder, "ctl rocscope-out snapshot")] {
-            let mut masked = around(&format!("umask {umask:o} && exec \"$@\""), &command);
-            masked.current_dir(&folder).env("API_TOKEN", SECRET).run().success();
+        for command in [run, sandbox.rocscope("ctl rocscope-out snapshot")] {
+            let mut masked = in_shell(&format!("umask {umask:o} && exec \"$@\""), &command);
+            masked.current_dir(&sandbox).env("API_TOKEN", SECRET).run().success();
         }
-        let paths = everything_in(&folder.path().join("rocscope-out"));
+        let paths = everything_in(&sandbox.path("rocscope-out"));
         assert!(paths.len() > 20, "{paths:?}");
         // A link has no permissions of its own.
         for path in paths.into_iter().filter(|path| !path.is_symlink()) {
@@ -39,9 +38,9 @@ fn every_file_follows_the_umask_and_none_has_the_environment() {
 
 #[test]
 fn libraries_are_private_are_mended_if_changed_and_are_not_put_where_others_can_swap_them() {
-    let folder = tempfile::tempdir().unwrap();
-    let cache = folder.path().join("cache");
-    let run = || rocscope_in(&folder, "run -- touch started").env("ROCSCOPE_CACHE", &cache).run();
+    let sandbox = Sandbox::new();
+    let cache = sandbox.path("cache");
+    let run = || sandbox.rocscope("run -- touch started").env("ROCSCOPE_CACHE", &cache).run();
     run().success();
     let library = everything_in(&cache).remove(0);
     let bytes = fs::read(&library).unwrap();
@@ -50,9 +49,9 @@ fn libraries_are_private_are_mended_if_changed_and_are_not_put_where_others_can_
     run().success();
     assert!(fs::read(&library).unwrap() == bytes);
 
-    fs::remove_file(folder.path().join("started")).unwrap();
+    fs::remove_file(sandbox.path("started")).unwrap();
     for (open, mode) in
-        [(library.parent().unwrap(), 0o1777), (&cache, 0o777), (folder.path(), 0o777)]
+        [(library.parent().unwrap(), 0o1777), (&cache, 0o777), (sandbox.root(), 0o777)]
     {
         fs::set_permissions(open, Permissions::from_mode(mode)).unwrap();
         let refused = run().exit_code(1);
@@ -62,5 +61,5 @@ fn libraries_are_private_are_mended_if_changed_and_are_not_put_where_others_can_
         );
         fs::set_permissions(open, Permissions::from_mode(0o700)).unwrap();
     }
-    assert!(!folder.path().join("started").exists());
+    assert!(!sandbox.path("started").exists());
 }

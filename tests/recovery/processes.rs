@@ -2,37 +2,35 @@
 
 use std::collections::BTreeMap;
 
-use rocscope_plugin::{MarkerCoreOp, ProcessInfo};
+use rocscope_plugin::{Domain, MarkerCoreOp};
 use rocscope_store::Life;
-use rocscope_tests::CommandExt;
+use rocscope_tests::{CommandExt, Sandbox, Trace, eventually};
 
-use crate::{Stored, eventually, number, processes, with_markers};
-use rocscope_tests::traced::{numbers, rocscope_in};
+use crate::{number, numbered_marks, with_markers};
 
 #[track_caller]
-fn assert_has_marks(stored: &Stored, count: u64) {
-    assert!(stored.numbered_marks().into_iter().eq(1..=count), "{:?}", stored.ledger);
-    assert_eq!(stored.markers().seen, count);
+fn assert_has_marks(trace: &Trace, count: u64) {
+    assert!(numbered_marks(trace).into_iter().eq(1..=count), "{:?}", trace.ledger);
+    assert_eq!(trace.account(Domain::Marker).seen, count);
 }
 
 #[test]
 fn children_that_exit_exec_or_are_killed_under_load_each_have_their_own_marks_once() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut launcher = rocscope_in(&folder, "run -q");
-    let run = launcher.launching(&with_markers("forks_under_load")).run().success();
+    let sandbox = Sandbox::new();
+    let run = sandbox.launch("-q", &with_markers("forks_under_load")).run().success();
     let mut found = Vec::new();
-    for stored in processes(&folder).iter().map(|process| Stored::read(process)) {
-        let pid = stored.records().find_map(|record| record.payload::<ProcessInfo>()).unwrap().pid;
+    for trace in sandbox.traces() {
+        let pid = trace.info().pid;
         let mut counts = BTreeMap::<u32, u64>::new();
-        for mark in stored.of(MarkerCoreOp::MarkA) {
+        for mark in trace.records_of(MarkerCoreOp::MarkA) {
             let count = counts.entry(mark.thread()).or_default();
             *count += 1;
             assert_eq!(number(mark), *count);
         }
-        assert_eq!(stored.markers().reasons, []);
+        assert_eq!(trace.account(Domain::Marker).reasons, []);
         found.extend(counts.into_iter().map(|(thread, count)| [pid, thread.into(), count]));
     }
-    let mut expected = numbers::<3>(&run.stdout);
+    let mut expected = run.numbers::<3>();
     expected.sort();
     found.sort();
     assert_eq!((expected.len(), found), (45, expected));
@@ -40,26 +38,22 @@ fn children_that_exit_exec_or_are_killed_under_load_each_have_their_own_marks_on
 
 #[test]
 fn a_child_forked_while_another_thread_starts_the_tracer_is_traced() {
-    let folder = tempfile::tempdir().unwrap();
-    rocscope_in(&folder, "run -q")
-        .launching(&with_markers("forks_at_the_start 40"))
-        .run()
-        .success();
-    assert_eq!(processes(&folder).len(), 3 * 40);
-    processes(&folder).iter().for_each(|process| assert_has_marks(&Stored::read(process), 1));
+    let sandbox = Sandbox::new();
+    sandbox.launch("-q", &with_markers("forks_at_the_start 40")).run().success();
+    assert_eq!(sandbox.processes().len(), 3 * 40);
+    sandbox.processes().iter().for_each(|process| assert_has_marks(&Trace::read(process), 1));
 }
 
 #[test]
 fn eight_workers_are_readable_while_they_run_and_after_their_parent_kills_them() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut launcher = rocscope_in(&folder, "run -q");
-    let mut running = launcher.launching(&with_markers("kills_its_workers")).start();
+    let sandbox = Sandbox::new();
+    let mut running = sandbox.launch("-q", &with_markers("kills_its_workers")).start();
     running.wait_for_output("ready");
     let check = |life: Life| {
-        assert_eq!(processes(&folder).len(), 8);
-        for process in processes(&folder) {
+        assert_eq!(sandbox.processes().len(), 8);
+        for process in sandbox.processes() {
             assert_eq!(rocscope_store::life(&process).unwrap(), life);
-            assert_has_marks(&Stored::read(&process), 1500);
+            assert_has_marks(&Trace::read(&process), 1500);
         }
     };
     check(Life::Running);
@@ -69,33 +63,33 @@ fn eight_workers_are_readable_while_they_run_and_after_their_parent_kills_them()
 
 #[test]
 fn a_daemon_outlives_the_launcher_which_returns_at_once_and_its_trace_goes_on() {
-    let folder = tempfile::tempdir().unwrap();
-    let (mut daemon, go) = (with_markers("leaves_a_daemon"), folder.path().join("go"));
-    let run = rocscope_in(&folder, "run").launching(daemon.arg(&go)).run().success();
+    let sandbox = Sandbox::new();
+    let mut daemon = with_markers("leaves_a_daemon");
+    let go = sandbox.path("go");
+    let run = sandbox.launch("", daemon.arg(&go)).run().success();
     assert!(run.stderr.contains("1 process is still running"), "{run}");
     let life = |process: &std::path::PathBuf| rocscope_store::life(process).unwrap();
-    let mut both = processes(&folder);
+    let mut both = sandbox.processes();
     both.sort_by_key(life);
     // The child has its parent's mappings, and must not keep the parent looking alive by them.
     assert_eq!(Vec::from_iter(both.iter().map(life)), [Life::Running, Life::Died]);
-    assert_has_marks(&Stored::read(&both[0]), 10);
+    assert_has_marks(&Trace::read(&both[0]), 10);
 
     std::fs::write(go, "").unwrap();
     eventually(|| (life(&both[0]) == Life::Exited).then_some(()).ok_or(String::new()));
-    assert_has_marks(&Stored::read(&both[0]), 2000);
+    assert_has_marks(&Trace::read(&both[0]), 2000);
 }
 
 #[test]
 fn a_program_that_keeps_closing_descriptors_loses_nothing_and_has_its_own_left_alone() {
-    let folder = tempfile::tempdir().unwrap();
-    rocscope_in(&folder, "run -q").launching(&with_markers("closes_everything")).run().success();
-    assert_has_marks(&Stored::only(&folder), 20_000);
+    let sandbox = Sandbox::new();
+    sandbox.launch("-q", &with_markers("closes_everything")).run().success();
+    assert_has_marks(&sandbox.trace(), 20_000);
 }
 
 #[test]
 fn a_profiling_timer_that_interrupts_everything_loses_nothing_and_never_lands_on_our_threads() {
-    let folder = tempfile::tempdir().unwrap();
-    let run =
-        rocscope_in(&folder, "run -q").launching(&with_markers("interrupted")).run().success();
-    assert_has_marks(&Stored::only(&folder), numbers::<1>(&run.stdout)[0][0]);
+    let sandbox = Sandbox::new();
+    let run = sandbox.launch("-q", &with_markers("interrupted")).run().success();
+    assert_has_marks(&sandbox.trace(), run.numbers::<1>()[0][0]);
 }

@@ -2,15 +2,14 @@
 
 use std::process::Command;
 
-use rocscope_tests::{CommandExt, Running, rocscope};
+use rocscope_tests::{CommandExt, Running, Sandbox, eventually, in_shell, rocscope};
 
-use crate::{around, eventually, with_markers};
-use rocscope_tests::traced::rocscope_in;
+use crate::with_markers;
 
 /// What the program prints when `send` has signalled its job. It is given the launcher's children.
 fn received(scenario: &str, send: impl FnOnce(&Running, &str)) -> String {
-    let folder = tempfile::tempdir().unwrap();
-    let mut running = rocscope_in(&folder, "run -q").launching(&with_markers(scenario)).start();
+    let sandbox = Sandbox::new();
+    let mut running = sandbox.launch("-q", &with_markers(scenario)).start();
     running.wait_for_output("ready");
     let children = eventually(|| {
         let id = running.id();
@@ -42,23 +41,25 @@ fn a_signal_arrives_once_whether_it_is_for_the_launcher_the_group_or_each_proces
 
 #[test]
 fn the_terminal_is_the_programs_and_ctrl_c_arrives_once() {
-    let folder = tempfile::tempdir().unwrap();
+    let sandbox = Sandbox::new();
     let mut terminal = Command::new("python3");
     terminal.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/programs/survival/terminal.py"));
     terminal.arg(rocscope()).arg("run").launching(&with_markers("counts_signals"));
-    let run = terminal.current_dir(&folder).run().success();
+    let run = terminal.current_dir(&sandbox).run().success();
     assert!(run.stdout.contains("foreground 1, typed x"), "{run}");
     assert_eq!(run.stdout.matches("signal 2").count(), 1, "{run}");
 }
 
 #[test]
 fn the_program_has_the_masks_and_actions_that_it_has_untraced() {
-    let (folder, program) = (tempfile::tempdir().unwrap(), with_markers("shows_its_signals"));
-    let mut launcher = rocscope_in(&folder, "run -q");
+    let sandbox = Sandbox::new();
+    let program = with_markers("shows_its_signals");
+    let mut launcher = sandbox.rocscope("run -q");
     launcher.launching(&program);
     let outputs = ["", "trap '' PIPE HUP XFSZ;"].map(|traps| {
         let script = format!("{traps} exec \"$@\"");
-        let output = |command| around(&script, command).current_dir(&folder).run().success().stdout;
+        let output =
+            |command| in_shell(&script, command).current_dir(&sandbox).run().success().stdout;
         assert_eq!(output(&launcher), output(&program));
         output(&program)
     });

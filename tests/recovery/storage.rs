@@ -3,13 +3,9 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
-use rocscope_plugin::{Account, Domain, Ledger, Reason};
-use rocscope_store::{Reader, Run};
-use rocscope_tests::{CommandExt, TIME_LIMIT, program};
-
-use rocscope_tests::traced::rocscope_in;
+use rocscope_plugin::Domain;
+use rocscope_tests::{CommandExt, Sandbox, Trace, eventually, program};
 
 fn steps(count: u64, kind: &str) -> Command {
     let mut command = Command::new(program("tracing/steps.c"));
@@ -17,71 +13,45 @@ fn steps(count: u64, kind: &str) -> Command {
     command
 }
 
-fn process_folder(folder: &Path) -> std::path::PathBuf {
-    Run::find(&folder.join("rocscope-out")).unwrap()[0].processes().unwrap().remove(0)
-}
-
-fn markers(process: &Path) -> Option<Account> {
-    let mut reader = Reader::new(process);
-    reader.read(|_| ()).unwrap();
-    assert_eq!(reader.damage(), []);
-    Ledger::from_tallies(reader.ledger()).account(Domain::Marker).cloned()
-}
-
+/// How many markers were seen, were recorded and are unfinished.
 fn counts(process: &Path) -> [u64; 3] {
-    markers(process).map_or([0; 3], |account| [account.seen, account.recorded, account.unfinished])
+    let trace = Trace::read_unchecked(process);
+    assert_eq!(trace.damage, []);
+    let account = trace.ledger.account(Domain::Marker);
+    account.map_or([0; 3], |account| [account.seen, account.recorded, account.unfinished])
 }
 
 #[test]
 fn buffers_kept_elsewhere_read_the_same_from_near_and_far() {
-    let (folder, local) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let mut run = rocscope_in(&folder, "run");
+    let sandbox = Sandbox::new();
+    let local = Sandbox::new();
+    let mut run = sandbox.rocscope("run");
     let mut running =
-        run.env("ROCSCOPE_BUFFER_FOLDER", local.path()).launching(&steps(10_000, "same")).start();
+        run.env("ROCSCOPE_BUFFER_FOLDER", local.root()).launching(&steps(10_000, "same")).start();
     running.wait_for_output("ready");
-    let process = process_folder(folder.path());
-    assert_eq!(local.path().read_dir().unwrap().count(), 1);
+    let process = sandbox.processes().remove(0);
+    assert_eq!(local.root().read_dir().unwrap().count(), 1);
     assert_eq!(counts(&process), [10_001, 10_000, 1]);
 
     // On another machine the link leads nowhere.
-    let (link, aside) = (process.join("buffers"), folder.path().join("aside"));
+    let (link, aside) = (process.join("buffers"), sandbox.path("aside"));
     std::fs::rename(&link, &aside).unwrap();
-    let deadline = Instant::now() + TIME_LIMIT;
-    while counts(&process) != [10_001, 10_000, 1] {
-        assert!(Instant::now() < deadline, "{:?}", markers(&process));
-        std::thread::sleep(Duration::from_millis(20));
-    }
+    eventually(|| match counts(&process) {
+        [10_001, 10_000, 1] => Ok(()),
+        other => Err(format!("{other:?}")),
+    });
     std::fs::rename(&aside, &link).unwrap();
 
     running.wait().success();
     assert_eq!(counts(&process), [10_001, 10_001, 0]);
-    assert_eq!(local.path().read_dir().unwrap().count(), 0);
-}
-
-#[test]
-fn past_the_file_size_limit_the_program_goes_on_and_the_loss_is_counted() {
-    // In blocks of 512 bytes: room for a full lane but not for the log, and for a small lane alone.
-    let (board, reason) =
-        (rocscope_core::buffer::board::BOARD_WORDS.div_ceil(64), Reason::WRITE_FAILED);
-    for blocks in [4096, board] {
-        let (folder, steps) = (tempfile::tempdir().unwrap(), steps(100_000, "distinct"));
-        let mut limited = Command::new("sh");
-        limited.args(["-c", &format!("ulimit -f {blocks} && exec \"$@\""), "sh"]);
-        limited.arg(steps.get_program()).args(steps.get_args());
-        let run = rocscope_in(&folder, "run").launching(&limited).run().success();
-
-        let account = markers(&process_folder(folder.path())).unwrap();
-        assert_eq!(account.reasons, [(reason, 100_001 - account.recorded)], "{run}");
-        assert_eq!(account.seen, 100_001);
-        assert!(run.stderr.contains(&reason.to_string()), "{run}");
-    }
+    assert_eq!(local.root().read_dir().unwrap().count(), 0);
 }
 
 #[test]
 fn threads_that_come_and_go_share_a_lane() {
-    let folder = tempfile::tempdir().unwrap();
-    rocscope_in(&folder, "run -q").launching(&steps(100_000, "threads")).run().success();
-    let process = process_folder(folder.path());
+    let sandbox = Sandbox::new();
+    sandbox.launch("-q", &steps(100_000, "threads")).run().success();
+    let process = sandbox.processes().remove(0);
     assert_eq!(counts(&process), [100_001, 100_001, 0]);
     let is_lane =
         |entry: &std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with("lane-");
@@ -92,13 +62,13 @@ fn threads_that_come_and_go_share_a_lane() {
 #[test]
 fn a_quiet_thread_takes_at_most_64_kib_of_memory_and_of_disk() {
     let taken_by = |threads: u64| {
-        let folder = tempfile::tempdir().unwrap();
+        let sandbox = Sandbox::new();
         let mut crowd = Command::new(program("survival/processes.c"));
         crowd.args(["crowd", &threads.to_string()]);
-        let mut running = rocscope_in(&folder, "run -q").launching(&crowd).start();
+        let mut running = sandbox.launch("-q", &crowd).start();
         let said = running.wait_for_output("all marked");
         let kibibytes = said.split(' ').filter_map(|word| word.parse::<u64>().ok());
-        let process = process_folder(folder.path());
+        let process = sandbox.processes().remove(0);
         let files = process.read_dir().unwrap().map(|entry| entry.unwrap().metadata().unwrap());
         let disk: u64 = files.map(|file| file.len().max(512 * file.blocks())).sum();
         running.wait().success();

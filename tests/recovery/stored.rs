@@ -9,11 +9,10 @@ use rocscope_fuzz::{STORED_TRACE, Sample};
 use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
 use rocscope_plugin::Record;
 use rocscope_store::Run;
-use rocscope_tests::{CommandExt, program, rocscope};
+use rocscope_tests::{CommandExt, Sandbox, Trace, program, rocscope};
 
-use crate::Stored;
+use crate::numbered_marks;
 use crate::status::status_with;
-use rocscope_tests::traced::rocscope_in;
 
 /// Records the newest format's trace anew. That is for a format which has not been released.
 const RENEW_VARIABLE: &str = "ROCSCOPE_RENEW_TRACE";
@@ -21,31 +20,31 @@ const RENEW_VARIABLE: &str = "ROCSCOPE_RENEW_TRACE";
 /// A run of three processes: one that exited and was settled, one that was killed as it hung, and one
 /// that was killed with records in all the parts that a lane can grow.
 fn renew() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::copy(program("survival/hangs.hip"), folder.path().join("hangs")).unwrap();
-    fs::copy(program("survival/processes.c"), folder.path().join("processes")).unwrap();
+    let sandbox = Sandbox::new();
+    fs::copy(program("survival/hangs.hip"), sandbox.path("hangs")).unwrap();
+    fs::copy(program("survival/processes.c"), sandbox.path("processes")).unwrap();
     let script = "hostname node && run=\"$0 run -q --run-id stored\" &&
         $run --simulate=2 --args -- ./hangs finishes &&
         $run --simulate=2 --args -- sh -c './processes outgrows_its_lane; exec ./hangs'";
     let mut job = Command::new("unshare");
     job.args(["--map-root-user", "--uts", "sh", "-c", script]).arg(rocscope());
     let running =
-        job.current_dir(&folder).env(KERNEL_TIMES_VARIABLE, "endless=forever,*=2us").start();
-    status_with(&folder, "", &["2 kernels behind it", "in call hipStreamSynchronize"]);
+        job.current_dir(&sandbox).env(KERNEL_TIMES_VARIABLE, "endless=forever,*=2us").start();
+    status_with(&sandbox, "", &["2 kernels behind it", "in call hipStreamSynchronize"]);
     running.signal_group(libc::SIGKILL);
     running.wait();
-    status_with(&folder, "", &["died"]);
+    status_with(&sandbox, "", &["died"]);
     let mut tar = Command::new("tar");
     tar.args(["--sparse", "--owner=0", "--group=0", "--numeric-owner", "-czf", STORED_TRACE, "."]);
-    tar.current_dir(folder.path().join("rocscope-out")).run().success();
+    tar.current_dir(sandbox.path("rocscope-out")).run().success();
 }
 
 fn listing(trace: &Path) -> String {
     let mut text = String::new();
     for process in Run::find(trace).unwrap()[0].processes().unwrap() {
-        let stored = Stored::read(&process);
-        let unfinished = stored.unfinished.iter().map(|open| open.as_record());
-        for record in stored.records().chain(unfinished) {
+        let trace = Trace::read(&process);
+        let unfinished = trace.unfinished.iter().map(|open| open.as_record());
+        for record in trace.records().chain(unfinished) {
             let numbers = &Record::words(record)[1..4];
             let texts = record.text_bytes()[..record.text_bytes().len().min(60)].escape_ascii();
             writeln!(
@@ -57,7 +56,7 @@ fn listing(trace: &Path) -> String {
             )
             .unwrap();
         }
-        for account in &stored.ledger.accounts {
+        for account in &trace.ledger.accounts {
             let counts = [account.seen, account.recorded, account.dropped(), account.unfinished];
             writeln!(text, "ledger {} {counts:?}", account.domain).unwrap();
         }
@@ -79,8 +78,8 @@ fn the_stored_trace_of_format_2_reads_whole() {
     }
     let sample = assert_reads_whole(2);
     let processes = Run::find(sample.folder()).unwrap()[0].processes().unwrap();
-    let grown = Stored::read(&processes[2]);
-    assert_eq!(grown.numbered_marks(), [1, 2, 3, 4, 5]);
+    let grown = Trace::read(&processes[2]);
+    assert_eq!(numbered_marks(&grown), [1, 2, 3, 4, 5]);
     let open = grown.unfinished.iter().map(|open| open.as_record().text_bytes().len());
     assert_eq!(Vec::from_iter(open), [5, 5000]);
 }
@@ -92,7 +91,7 @@ fn assert_reads_whole(format: u32) -> Sample {
     found.lines().zip(expected.lines()).for_each(|(found, expected)| assert_eq!(found, expected));
     assert_eq!(found.len(), expected.len());
 
-    let run = rocscope_in(sample.folder(), "status --all .").run().success();
+    let run = Sandbox::new().rocscope("status --all").arg(sample.folder()).run().success();
     assert_eq!(run.stderr, "");
     let status = run.stdout;
     for part in

@@ -4,20 +4,19 @@
 //! was planted, and the simulator's journal when the GPU had nothing to do.
 
 use std::ops::Range;
-use std::process::Command;
 
 use rocscope_gpu_sim_interface::journal::Kind;
 use rocscope_plugin::MemoryOp;
-use rocscope_tests::{CommandExt, program};
+use rocscope_tests::{Outcome, Scenario, program};
 use serde_json::Value;
 
-use crate::traced::{MS, Traced, number, planted, row, rows};
+use crate::planted::{MS, number, planted, row, rows};
 
 /// The runtime's translation of a GPU's times can differ from the journal's by this much.
 const TOLERANCE_NS: u64 = 100;
 
 struct Case {
-    traced: Traced,
+    traced: Outcome,
     report: Value,
     /// From the program's first kernel on.
     gaps: Vec<Range<u64>>,
@@ -29,12 +28,12 @@ fn length(time: &Range<u64>) -> u64 {
 
 impl Case {
     fn of(scenario: &str) -> Self {
-        Self::run("", &planted(scenario))
+        Self::run(planted(scenario))
     }
 
-    fn run(flags: &str, program: &Command) -> Self {
-        let traced = Traced::run(flags, program);
-        let mut work = traced.journal();
+    fn run(scenario: Scenario) -> Self {
+        let traced = scenario.succeed();
+        let mut work = traced.trace().journal().rows.clone();
         // A copy with an index is part of a kernel, which may be one of ROCr's that no tool sees.
         work.retain(|row| {
             row.kind == Kind::Kernel || row.kind == Kind::Copy && row.index.is_none()
@@ -46,11 +45,16 @@ impl Case {
             gaps.extend(end.filter(|end| *end < row.start).map(|end| end..row.start));
             end = end.max(row.end);
         }
-        let case = Self { report: traced.report(), traced, gaps };
+        let case = Self { report: traced.sandbox.report_json(), traced, gaps };
         let reported_ns = number(&case.report["gpus"][0]["idle_ns"]) - case.charged(&["start_up"]);
         let tolerance = TOLERANCE_NS * work.len() as u64;
         assert!(reported_ns.abs_diff(case.idle_ns()) <= tolerance, "{}", case.explained());
         case
+    }
+
+    /// When the program did what was planted.
+    fn stretches(&self) -> Vec<Range<u64>> {
+        self.traced.numbers().into_iter().map(|[start, end]| start..end).collect()
     }
 
     fn idle_ns(&self) -> u64 {
@@ -76,7 +80,7 @@ impl Case {
     }
 
     fn explained(&self) -> String {
-        let (idle_ns, planted_ns) = (self.idle_ns(), self.idle_in(&self.traced.stretches()));
+        let (idle_ns, planted_ns) = (self.idle_ns(), self.idle_in(&self.stretches()));
         format!(
             "{idle_ns} ns idle, {planted_ns} planted, but {:#}\n{}",
             self.report["idle"], self.traced.run
@@ -89,7 +93,7 @@ impl Case {
         let finding = row(&self.report["findings"], "cause", cause);
         assert!(names.is_empty() || names.iter().any(|name| finding["name"] == *name), "{finding}");
         let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
-        let text = words(&self.traced.rocscope("report trace").run().success().stdout);
+        let text = words(&self.traced.sandbox.report());
         for part in ["text", "remedy"] {
             assert!(text.contains(finding[part].as_str().unwrap()), "{finding}\n{text}");
         }
@@ -99,7 +103,7 @@ impl Case {
     /// For a fault that takes long: the cost is what was planted, and at most the restarts besides.
     #[track_caller]
     fn assert_planted_size(&self, cost_ns: u64) {
-        let planted_ns = self.idle_in(&self.traced.stretches());
+        let planted_ns = self.idle_in(&self.stretches());
         assert!(planted_ns >= 150 * MS, "{}", self.explained());
         let size = planted_ns / 10 * 9..=self.idle_ns() + TOLERANCE_NS * self.gaps.len() as u64;
         assert!(size.contains(&cost_ns), "{cost_ns}: {}", self.explained());
@@ -109,7 +113,7 @@ impl Case {
     /// program saw itself held up between two steps, or the simulator was very late.
     #[track_caller]
     fn assert_nearly_all(&self, cost_ns: u64) {
-        let stretches = self.traced.stretches();
+        let stretches = self.stretches();
         let mut held_up = Vec::from_iter(stretches.windows(2).map(|two| two[0].end..two[1].start));
         held_up.retain(|between| length(between) >= 50_000);
         let touches = |gap: &Range<u64>| {
@@ -129,9 +133,9 @@ impl Case {
 #[test]
 fn a_clean_program_gets_no_finding() {
     for flags in ["", "--kernel-trace", "--sys-trace"] {
-        let case = Case::run(flags, &planted("clean"));
+        let case = Case::run(planted("clean").flags(flags));
         assert_eq!(rows(&case.report["findings"]).len(), 0, "{}", case.explained());
-        assert!(case.traced.run.stderr.contains("No findings"), "{}", case.traced.run);
+        assert!(case.traced.stderr.contains("No findings"), "{}", case.traced.run);
         let busy_ns = number(&case.report["gpus"][0]["busy_ns"]);
         assert!(busy_ns.abs_diff(580 * MS) < MS, "{busy_ns}");
     }
@@ -140,7 +144,7 @@ fn a_clean_program_gets_no_finding() {
 #[test]
 fn a_synchronize_after_every_kernel() {
     for flags in ["", "--sys-trace"] {
-        let case = Case::run(flags, &planted("synchronize"));
+        let case = Case::run(planted("synchronize").flags(flags));
         case.assert_nearly_all(case.finding("synchronize", &["hipStreamSynchronize"]));
     }
 }
@@ -165,7 +169,7 @@ fn allocating_in_the_loop() {
 
 #[test]
 fn loading_code_in_the_loop() {
-    let case = Case::run("", planted("code_loading").arg(program("simulator/kernels.cl")));
+    let case = Case::run(planted("code_loading").args([program("simulator/kernels.cl")]));
     case.assert_planted_size(case.finding("code_loading", &["hipModuleLoad", "hipModuleUnload"]));
 }
 
@@ -186,9 +190,9 @@ fn own_code_in_a_named_range() {
 
 #[test]
 fn with_kernels_alone_the_finding_has_the_size_and_says_what_to_add() {
-    let case = Case::run("--kernel-trace", &planted("own_code"));
+    let case = Case::run(planted("own_code").flags("--kernel-trace"));
     case.assert_planted_size(case.finding("untraced", &[]));
-    assert!(case.traced.run.stderr.contains("add --hip-runtime-trace"), "{}", case.traced.run);
+    assert!(case.traced.stderr.contains("add --hip-runtime-trace"), "{}", case.traced.run);
 }
 
 #[test]
@@ -203,7 +207,9 @@ fn scratch_memory_for_every_launch() {
     let granting = row(&case.report["memory_operations"], "name", "scratch-allocate");
     assert_eq!(number(&granting["count"]), 20);
     // A grant's record may end after its kernel has begun, and only idle time is charged.
-    let idle_ns = case.idle_in(&case.traced.times_of(MemoryOp::ScratchAllocate.into()));
+    let grants = case.traced.trace().records_of(MemoryOp::ScratchAllocate);
+    let idle_ns =
+        case.idle_in(&Vec::from_iter(grants.map(|grant| grant.start_ns()..grant.end_ns())));
     let difference = case.charged(&["scratch"]).abs_diff(idle_ns);
     assert!(idle_ns > 0 && difference <= 20 * TOLERANCE_NS, "{idle_ns}: {}", case.explained());
 }

@@ -1,13 +1,11 @@
 //! The text, the JSON and `diff`, from the outside.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 
-use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
-use rocscope_tests::CommandExt;
+use rocscope_tests::{CommandExt, Outcome, Scenario};
 use serde_json::Value;
 
-use crate::traced::{JOB, MS, Traced, number, planted, row, rows};
+use crate::planted::{JOB, MS, number, planted, row, rows};
 
 const MANUAL: &str = include_str!("../../docs/report.md");
 
@@ -32,7 +30,7 @@ fn assert_documented(json: &Value) {
 
 #[test]
 fn ranks_have_their_spread_and_the_slowest_is_named() {
-    let report = JOB.report();
+    let report = JOB.sandbox.report_json();
     let ranks = &report["ranks"];
     let name = |place: &Value| ranks["each"][number(place) as usize]["name"].clone();
     assert_eq!(name(&ranks["slowest"]), "rank 1", "{ranks:#}");
@@ -41,12 +39,12 @@ fn ranks_have_their_spread_and_the_slowest_is_named() {
     let times = ["min_ns", "median_ns", "max_ns"].map(|field| (number(&work[field]) + MS / 2) / MS);
     assert_eq!(times, [18 * 2, 18 * 2, 18 * 9]);
     assert!(number(&row(&ranks["ranges"], "name", "step")["max_ns"]) > 18 * 9 * MS);
-    assert!(JOB.run.stderr.contains("The slowest is rank 1"), "{}", JOB.run);
+    assert!(JOB.stderr.contains("The slowest is rank 1"), "{}", JOB.run);
 }
 
 #[test]
 fn memory_that_was_never_freed_is_found_on_each_rank() {
-    let report = JOB.report();
+    let report = JOB.sandbox.report_json();
     let of_gpus =
         Vec::from_iter(rows(&report["memory"]).iter().filter(|row| row["is_gpu"] == true));
     assert_eq!(of_gpus.len(), 3);
@@ -65,20 +63,19 @@ fn memory_that_was_never_freed_is_found_on_each_rank() {
 
 #[test]
 fn the_text_fits_a_screen_and_every_field_of_the_json_is_documented() {
-    let text = JOB.rocscope("report trace").run().success().stdout;
+    let text = JOB.sandbox.report();
     assert!(
         text.lines().count() <= 60 && text.lines().all(|line| line.chars().count() <= 120),
         "{text}"
     );
     assert!(text.lines().last().unwrap().ends_with("none dropped, none unfinished."), "{text}");
-    assert_documented(&JOB.report());
+    assert_documented(&JOB.sandbox.report_json());
 }
 
 #[test]
 fn a_part_of_the_run_has_its_own_report_on_the_same_clock() {
     let report = |flags: &str| -> Value {
-        let run = JOB.rocscope(&format!("report trace --json {flags}")).run().success();
-        serde_json::from_str(&run.stdout).unwrap()
+        JOB.sandbox.rocscope(&format!("report rocscope-out --json {flags}")).run().success().json()
     };
     let launches = |report: &Value| number(&row(&report["kernels"], "name", "work")["count"]);
     let (whole, last) = (report(""), report("--rank 2"));
@@ -90,35 +87,43 @@ fn a_part_of_the_run_has_its_own_report_on_the_same_clock() {
 
 #[test]
 fn a_run_that_traced_nothing_still_has_json_but_cannot_be_compared() {
-    let nothing = Traced::run("", &Command::new("true"));
-    assert_eq!(nothing.report()["events"], 0);
-    let refused = nothing.rocscope("diff trace trace --fail-over 5%").run().exit_code(2);
+    let nothing = Scenario::new("true").succeed();
+    assert_eq!(nothing.sandbox.report_json()["events"], 0);
+    let refused = nothing
+        .sandbox
+        .rocscope("diff rocscope-out rocscope-out --fail-over 5%")
+        .run()
+        .exit_code(2);
     assert!(refused.stderr.contains("nothing was traced"), "{refused}");
 }
 
 #[test]
 fn diff_fails_a_slower_run_and_passes_an_equal_one() {
-    let run =
-        |scenario, times| Traced::run("-q", planted(scenario).env(KERNEL_TIMES_VARIABLE, times));
+    let run = |scenario, times| planted(scenario).kernel_times(times).flags("-q").succeed();
     let before = run("clean", "opening=1ms,work=2ms");
     let (again, after) =
         (run("clean", "opening=1ms,work=2ms"), run("clean more", "opening=500us,work=2300us"));
-    let diff = |a: &str, b: &Traced, flags: &str| {
-        before.rocscope(&format!("diff {a} {flags}")).arg(b.path("trace")).run()
+    let diff = |a: &str, b: &Outcome, flags: &str| {
+        before
+            .sandbox
+            .rocscope(&format!("diff {a} {flags}"))
+            .arg(b.sandbox.path("rocscope-out"))
+            .run()
     };
     // What the host does is left out, as a loaded machine really does slow that down.
-    let passed = diff("trace", &again, "--fail-over 1% --only kernels").success();
+    let passed = diff("rocscope-out", &again, "--fail-over 1% --only kernels").success();
     assert!(passed.stdout.contains("Passed") && passed.stdout.contains("0 slower"), "{passed}");
 
-    let failed = diff("trace", &after, "--fail-over 10%").exit_code(1);
+    let failed = diff("rocscope-out", &after, "--fail-over 10%").exit_code(1);
     let line = failed.stdout.lines().find(|line| line.starts_with("  work ")).unwrap_or_default();
     let words = Vec::from_iter(line.split_whitespace()).join(" ");
     assert_eq!(words, "work 40 40 2.00 ms 2.30 ms +15.0% ±2.0% slower, over the limit", "{failed}");
-    diff("trace", &after, "").success();
+    diff("rocscope-out", &after, "").success();
 
-    std::fs::write(before.path("saved.json"), before.report().to_string()).unwrap();
+    std::fs::write(before.sandbox.path("saved.json"), before.sandbox.report_json().to_string())
+        .unwrap();
     let lenient = diff("saved.json", &after, "--fail-over 20 --only kernel --json").success();
-    let json: Value = serde_json::from_str(&lenient.stdout).unwrap();
+    let json = lenient.json();
     let verdicts =
         ["work", "opening", "extra"].map(|name| &row(&json["rows"], "name", name)["verdict"]);
     assert_eq!(verdicts, ["slower", "faster", "new"]);
@@ -127,24 +132,24 @@ fn diff_fails_a_slower_run_and_passes_an_equal_one() {
 
 #[test]
 fn misuse_is_explained_and_never_looks_like_a_slower_run() {
-    std::fs::write(JOB.path("other.json"), "[1, 2]").unwrap();
-    std::fs::create_dir(JOB.path("empty")).unwrap();
+    std::fs::write(JOB.sandbox.path("other.json"), "[1, 2]").unwrap();
+    std::fs::create_dir(JOB.sandbox.path("empty")).unwrap();
     let cases = [
-        ("diff trace nowhere", "there is no \"nowhere\""),
-        ("diff other.json trace", "report --json"),
-        ("diff empty trace", "there is no trace in empty"),
-        ("diff trace trace --fail-over -5%", "such as 10%"),
-        ("diff trace trace --only kernal", "the kinds are total, kernel"),
-        ("report trace --html nowhere/page.html", "there is no folder \"nowhere\""),
-        ("report trace --rank 7", "no process has such a --rank"),
-        ("report trace --range step", "--occurrence"),
-        ("report trace --html empty", "is a folder"),
+        ("diff rocscope-out nowhere", "there is no \"nowhere\""),
+        ("diff other.json rocscope-out", "report --json"),
+        ("diff empty rocscope-out", "there is no trace in empty"),
+        ("diff rocscope-out rocscope-out --fail-over -5%", "such as 10%"),
+        ("diff rocscope-out rocscope-out --only kernal", "the kinds are total, kernel"),
+        ("report rocscope-out --html nowhere/page.html", "there is no folder \"nowhere\""),
+        ("report rocscope-out --rank 7", "no process has such a --rank"),
+        ("report rocscope-out --range step", "--occurrence"),
+        ("report rocscope-out --html empty", "is a folder"),
     ];
     for (arguments, explanation) in cases {
-        let run = JOB.rocscope(arguments).run().exit_code(2);
+        let run = JOB.sandbox.rocscope(arguments).run().exit_code(2);
         assert!(run.stderr.contains(explanation) && run.stdout.is_empty(), "{run}");
     }
-    let full = JOB.rocscope("report trace --html /dev/full").run().exit_code(1);
+    let full = JOB.sandbox.rocscope("report rocscope-out --html /dev/full").run().exit_code(1);
     assert!(
         full.stderr.contains("cannot write /dev/full") && !full.stderr.contains("wrote"),
         "{full}"

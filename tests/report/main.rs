@@ -3,5 +3,5 @@
 mod causes;
 mod commands;
 mod page;
-mod traced;
+mod planted;
 mod untraced;

@@ -2,20 +2,20 @@
 
 use std::path::PathBuf;
 
-use rocscope_tests::CommandExt;
 use rocscope_tests::browser::{Browser, CONTROL, SHIFT};
+use rocscope_tests::{CommandExt, Outcome};
 
-use crate::traced::{JOB, Traced, number, planted};
+use crate::planted::{JOB, number, planted};
 use crate::untraced::RAW_QUEUE;
 
 const AWKWARD: &str = "</script><!--<img src=x onerror=\"document.title='run'\">";
 /// The width of the timeline's row names.
 const GUTTER: f64 = 150.0;
 
-fn page_of(traced: &Traced) -> PathBuf {
-    let run = traced.rocscope("report trace --html page.html").run().success();
+fn page_of(traced: &Outcome) -> PathBuf {
+    let run = traced.sandbox.rocscope("report rocscope-out --html page.html").run().success();
     assert!(run.stdout.is_empty() && run.stderr.contains("wrote page.html"), "{run}");
-    traced.path("page.html")
+    traced.sandbox.path("page.html")
 }
 
 /// The start and the length of the time that the timeline shows.
@@ -45,7 +45,7 @@ fn what_went_untraced_comes_first(browser: &mut Browser) {
     browser.load(&page_of(&RAW_QUEUE));
     let text = browser.evaluate("document.querySelector('main').innerText");
     let text = text.as_str().unwrap().trim_start();
-    assert_eq!(text.lines().next(), RAW_QUEUE.run.stderr.lines().next(), "{text}");
+    assert_eq!(text.lines().next(), RAW_QUEUE.stderr.lines().next(), "{text}");
     assert!(text.starts_with("Not traced:") && !text.contains("No findings"), "{text}");
 }
 
@@ -64,7 +64,7 @@ fn the_page_works_by_mouse_and_keyboard_with_a_quiet_console() {
     assert_eq!(browser.texts("#untraced p"), [] as [&str; 0]);
     what_went_untraced_comes_first(browser);
 
-    let many = Traced::run("-q", planted("many 400000").env("ROCSCOPE_SIM_KERNEL_TIMES", "*=1us"));
+    let many = planted("many 400000").kernel_times("*=1us").flags("-q").succeed();
     let page = page_of(&many);
     assert!(page.metadata().unwrap().len() < 10_000_000);
     browser.load(&page);
@@ -76,7 +76,7 @@ fn the_page_works_by_mouse_and_keyboard_with_a_quiet_console() {
     );
     the_timeline_zooms_and_pans(browser);
 
-    browser.load(&page_of(&Traced::run("-q --marker-trace", &planted("numbered_ranges 100"))));
+    browser.load(&page_of(&planted("numbered_ranges 100").flags("-q --marker-trace").succeed()));
     assert_eq!(browser.texts("nav a"), ["Timeline", "Ranges", "Ledger"]);
     browser.assert_quiet();
     browser.evaluate("setTimeout(() => { throw 1; })");
@@ -95,7 +95,7 @@ fn names_stay_text(browser: &mut Browser) {
 }
 
 fn a_finding_leads_to_its_gap(browser: &mut Browser) {
-    let gap = JOB.report()["findings"][0]["largest"].take();
+    let gap = JOB.sandbox.report_json()["findings"][0]["largest"].take();
     let [start, end] = ["start_ns", "end_ns"].map(|field| number(&gap[field]) as f64);
     let whole = browser.evaluate("RUN_NS").as_f64().unwrap();
     browser.click(".finding button");

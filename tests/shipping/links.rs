@@ -30,7 +30,7 @@ fn anchors(page: &Path) -> Vec<String> {
 #[track_caller]
 fn assert_all(pattern: &str, is_there: impl Fn(&Path, &str) -> bool) {
     let (pattern, mut count, mut missing) = (Regex::new(pattern).unwrap(), 0, Vec::new());
-    for page in [pages_in("."), pages_in("docs")].concat() {
+    for page in [pages_in("."), pages_in("docs"), pages_in("tests")].concat() {
         for found in pattern.captures_iter(&prose(&page)) {
             count += 1;
             if !is_there(&page, &found[1]) {

@@ -3,7 +3,7 @@
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
 use rocscope_gpu_sim_interface::{DRIFT_LAG_NS, Fault, OFFSET_LAG_NS};
 
-use crate::scenario::{Scenario, numbers};
+use crate::scenario::{hip, hsa};
 
 const KERNEL_NS: u64 = 100_000;
 /// What a translation may be off by when the counter's ticks are not whole nanoseconds apart.
@@ -24,10 +24,9 @@ impl Seen {
 }
 
 fn kernels_under(faults: &str) -> Vec<Seen> {
-    let mut scenario =
-        Scenario::hsa("false_times").faults(faults).times(&format!("*={KERNEL_NS}ns"));
-    let (output, journal) = scenario.pass();
-    let (lines, rows) = (numbers(&output), journal.kernels());
+    let scenario = hsa("false_times").faults(faults).kernel_times(&format!("*={KERNEL_NS}ns"));
+    let (run, journal) = scenario.pass_untraced();
+    let (lines, rows) = (run.numbers(), journal.kernels());
     assert_eq!([lines.len(), rows.len()], [60; 2]);
     let check = |([launched, start, end, end_ticks], row): ([u64; 4], &Row)| {
         assert!(launched <= row.start && row.duration() == Some(KERNEL_NS), "{row}");
@@ -42,7 +41,7 @@ fn kernels_under(faults: &str) -> Vec<Seen> {
 
 #[test]
 fn a_remap_fetches_again_up_to_the_write_index_and_needs_no_doorbell() {
-    let (_, journal) = Scenario::hsa("remapped").faults("remap").pass();
+    let (_, journal) = hsa("remapped").faults("remap").pass_untraced();
     assert_eq!(journal.kernel_names(), ["quick", "quick", "quick", "slow"]);
     let mut remaps = journal.of(Kind::QueueRemapped);
     remaps.retain(|row| row.queue == journal.kernels()[0].queue);
@@ -51,7 +50,7 @@ fn a_remap_fetches_again_up_to_the_write_index_and_needs_no_doorbell() {
 
 #[test]
 fn hip_runs_each_kernel_once_under_every_fault() {
-    let (_, journal) = Scenario::hip("flood").faults("remap,reversed,overlapping,drift").pass();
+    let (_, journal) = hip("flood").faults("remap,reversed,overlapping,drift").pass_untraced();
     assert_eq!(journal.kernels().len(), 16000);
     assert!(journal.of(Kind::QueueRemapped).len() >= 16000 / 5);
 }
@@ -104,22 +103,22 @@ fn timestamps_from_another_epoch_keep_their_distance() {
 
 #[test]
 fn a_lagging_read_index_stays_behind_kernels_that_have_ended() {
-    let (indices, _) = Scenario::hsa("read_indices").faults("lagging-index").pass();
-    assert_eq!(indices, "0 0 0 0 0 0 0 8 8 8 ");
+    let (run, _) = hsa("read_indices").faults("lagging-index").pass_untraced();
+    assert_eq!(run.stdout, "0 0 0 0 0 0 0 8 8 8 ");
 }
 
 #[test]
 fn a_literal_doorbell_runs_nothing_past_its_value() {
-    let (_, journal) = Scenario::hsa("short_doorbell").faults("literal-doorbell").pass();
+    let (_, journal) = hsa("short_doorbell").faults("literal-doorbell").pass_untraced();
     assert_eq!(journal.kernels().len(), 2);
 }
 
 #[test]
 fn copies_drift_too() {
-    let (output, journal) = Scenario::hsa("timed_copies").gpus(2).faults("drift").pass();
+    let (run, journal) = hsa("timed_copies").gpus(2).faults("drift").pass_untraced();
     let rows: Vec<_> = journal.of(Kind::Copy).into_iter().filter(|row| row.timed).collect();
     assert_eq!(rows.len(), 4);
-    for ([_, start, _], row) in numbers(&output).into_iter().zip(rows) {
+    for ([_, start, _], row) in run.numbers().into_iter().zip(rows) {
         assert!(row.falsified.contains(Fault::Drift));
         assert!(start.abs_diff(row.start - DRIFT_LAG_NS) <= ROUNDING_NS, "{start}: {row}");
     }

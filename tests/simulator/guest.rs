@@ -5,7 +5,7 @@ use std::fs;
 use object::{Object, ObjectSection};
 use rocscope_tests::{Program, simulator};
 
-use crate::scenario::Scenario;
+use crate::scenario::{hsa, hsa_built};
 
 #[test]
 fn an_allocator_may_stand_before_it_or_behind_it() {
@@ -14,7 +14,7 @@ fn an_allocator_may_stand_before_it_or_behind_it() {
     let simulator = simulator.display();
     for preload in [format!("{allocator}:{simulator}"), format!("{simulator}:{allocator}")] {
         for name in ["tour", "virtual_memory"] {
-            Scenario::hsa(name).env("LD_PRELOAD", &preload).pass();
+            hsa(name).env("LD_PRELOAD", &preload).pass_untraced();
         }
     }
 }
@@ -33,10 +33,10 @@ fn check_under(sanitizer: &str, scenarios: &[&str]) {
     for name in scenarios {
         let sanitized = |program: Program| program.flag(format!("-fsanitize={sanitizer}"));
         // Any report makes the exit status other than 0.
-        Scenario::hsa_built(name, sanitized)
-            .env("LSAN_OPTIONS", &format!("{leaks}:malloc_context_size=2"))
-            .env("TSAN_OPTIONS", &format!("{races}:report_thread_leaks=0"))
-            .pass();
+        hsa_built(name, sanitized)
+            .env("LSAN_OPTIONS", format!("{leaks}:malloc_context_size=2"))
+            .env("TSAN_OPTIONS", format!("{races}:report_thread_leaks=0"))
+            .pass_untraced();
     }
 }
 
@@ -57,9 +57,8 @@ fn a_clean_program_passes_the_thread_sanitizer() {
 
 #[test]
 fn the_process_ends_with_the_programs_last_thread() {
-    let (output, journal) =
-        Scenario::hsa_built("main_thread_exits", Program::on_current_rocr).pass();
-    assert_eq!((output.as_str(), journal.kernel_names()), ("exit handlers ran", vec!["quick"]));
+    let (run, journal) = hsa_built("main_thread_exits", Program::on_current_rocr).pass_untraced();
+    assert_eq!((run.stdout.as_str(), journal.kernel_names()), ("exit handlers ran", vec!["quick"]));
 }
 
 #[test]

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use rocscope_gpu_sim_interface::journal::Kind;
 
-use crate::scenario::Scenario;
+use crate::scenario::hip;
 
 #[test]
 fn copies_and_fills_move_real_bytes() {
-    let (_, journal) = Scenario::hip("transfers").pass();
+    let (_, journal) = hip("transfers").pass_untraced();
     assert!(journal.has_transfer(Kind::Copy, 70001) && journal.has_transfer(Kind::Fill, 21 * 3));
 
     let (hips, rocrs) = (journal.of(Kind::Kernel), journal.of(Kind::RocrBlit));
@@ -18,29 +18,29 @@ fn copies_and_fills_move_real_bytes() {
 
 #[test]
 fn streams_write_and_wait_for_values() {
-    let (_, journal) = Scenario::hip("stream_values").pass();
+    let (_, journal) = hip("stream_values").pass_untraced();
     assert!(journal.has_transfer(Kind::Fill, 4) && journal.has_transfer(Kind::Fill, 8));
 }
 
 #[test]
 fn an_event_orders_two_streams_and_times_a_kernel() {
-    let (milliseconds, journal) = Scenario::hip("streams").times("producer=30ms").pass();
+    let (run, journal) = hip("streams").kernel_times("producer=30ms").pass_untraced();
     assert_eq!(journal.kernel_names(), ["producer", "consumer"]);
     let [producer, consumer] = journal.kernels()[..] else { unreachable!() };
     assert_eq!((producer.grid, producer.workgroup), ([64, 6, 2], [16, 2, 1]));
     assert_ne!(producer.queue, consumer.queue);
     assert!(producer.end.unwrap() <= consumer.start);
-    assert!(milliseconds.parse::<f64>().unwrap() >= 30.0, "{milliseconds}");
+    assert!(run.stdout.parse::<f64>().unwrap() >= 30.0, "{run}");
 }
 
 #[test]
 fn a_graph_runs_at_each_launch() {
-    let (_, journal) = Scenario::hip("graphs").pass();
+    let (_, journal) = hip("graphs").pass_untraced();
     assert_eq!(journal.kernel_names(), ["producer", "consumer"].repeat(3));
 }
 
 fn check_every_gpu_works(count: u32) {
-    let (_, journal) = Scenario::hip("every_gpu").gpus(count).pass();
+    let (_, journal) = hip("every_gpu").gpus(count).pass_untraced();
     let ran: Vec<_> = journal.kernels().iter().map(|row| (row.gpu, row.grid[0])).collect();
     assert_eq!(ran, (0..count).map(|gpu| (gpu, gpu + 1)).collect::<Vec<_>>());
 }
@@ -57,7 +57,7 @@ fn eight_gpus_work() {
 
 #[test]
 fn threads_that_share_queues_run_each_kernel_once() {
-    let (_, journal) = Scenario::hip("flood").pass();
+    let (_, journal) = hip("flood").pass_untraced();
     let mut by_thread = BTreeMap::new();
     for kernel in journal.kernels() {
         *by_thread.entry(kernel.grid[0]).or_insert(0) += 1;

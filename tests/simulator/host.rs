@@ -1,17 +1,16 @@
 //! The machine that the simulator shows, its settings, and its manners as a guest in a process.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use rocscope_gpu_sim_interface::journal::{self, Kind};
 use rocscope_gpu_sim_interface::{
     FAULTS_VARIABLE, GFX_VARIABLE, GPUS_VARIABLE, JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE,
 };
-use rocscope_tests::{CommandExt, Finished, TIME_LIMIT, rocminfo};
+use rocscope_tests::{CommandExt, Finished, Journal, Sandbox, eventually, rocminfo};
 
-use crate::scenario::Scenario;
+use crate::scenario::hsa;
 
 const FIRST_GPUS_NAME: &str = "/sys/class/kfd/kfd/topology/nodes/1/name";
 
@@ -58,9 +57,9 @@ fn it_is_off_unless_asked_for() {
 
 #[test]
 fn it_tells_the_tracer_how_many_gpus_it_simulates() {
-    let mut scenario = Scenario::hsa("count_gpus").gpus(3);
-    assert_eq!(scenario.command.run().success().stdout, "3");
-    assert_eq!(scenario.command.env_remove(GPUS_VARIABLE).run().success().stdout, "0");
+    let mut command = hsa("count_gpus").command;
+    assert_eq!(command.on_simulator(3).run().success().stdout, "3");
+    assert_eq!(command.env_remove(GPUS_VARIABLE).run().success().stdout, "0");
 }
 
 #[test]
@@ -84,7 +83,7 @@ fn a_bad_setting_is_explained_and_leaves_no_gpu() {
         (FAULTS_VARIABLE, "drift,late", "remap, reversed, overlapping, drift"),
         (JOURNAL_VARIABLE, "/dev/null/journals", "a folder that you can write"),
     ] {
-        let run = Scenario::hsa("overtaking").env(variable, value).command.run().exit_code(1);
+        let run = hsa("overtaking").env(variable, value).finish_untraced().0.exit_code(1);
         for expected in [variable, value, advice, "hsa_init"] {
             assert!(run.stderr.contains(expected), "no {expected:?} in\n{run}");
         }
@@ -93,30 +92,30 @@ fn a_bad_setting_is_explained_and_leaves_no_gpu() {
 
 #[test]
 fn errno_changes_only_on_failure() {
-    Scenario::hsa("keeps_errno").command.run().success();
+    hsa("keeps_errno").pass_untraced();
 }
 
 #[test]
 fn a_refused_request_is_in_the_journal() {
-    let (_, journal) = Scenario::hsa("refused_request").pass();
+    let (_, journal) = hsa("refused_request").pass_untraced();
     assert_eq!(journal.of(Kind::NotPerformed)[0].symbol, "kfd ioctl 0x7e");
 }
 
 #[test]
 fn a_forked_child_neither_disturbs_nor_repeats_its_parents_work() {
-    let mut scenario = Scenario::hsa("forked").times("slow=50ms");
-    let (_, parent) = scenario.pass();
-    assert_eq!(parent.kernel_names(), ["slow", "quick"]);
-    let journals = journal::read_folder(scenario.journals.path()).unwrap();
-    let mut lengths: Vec<usize> = journals.values().map(Vec::len).collect();
-    lengths.sort();
-    assert_eq!(lengths, [0, parent.0.len()]);
+    let sandbox = Sandbox::new();
+    let forking = hsa("forked").kernel_times("slow=50ms").env(JOURNAL_VARIABLE, sandbox.root());
+    forking.pass_untraced();
+    let mut journals = Vec::from_iter(journal::read_folder(sandbox.root()).unwrap().into_values());
+    journals.sort_by_key(Vec::len);
+    let [child, parent] = journals.try_into().unwrap();
+    assert_eq!(Journal { rows: parent }.kernel_names(), ["slow", "quick"]);
+    assert_eq!(child, []);
 }
 
 #[test]
 fn the_hardware_thread_blocks_signals_and_sleeps_while_a_kernel_runs() {
-    let mut scenario = Scenario::hsa("linger").times("endless=1000s");
-    let mut running = scenario.command.start();
+    let mut running = hsa("linger").kernel_times("endless=1000s").command.on_simulator(1).start();
     running.wait_for_output("running");
     let tasks = fs::read_dir(format!("/proc/{}/task", running.id())).unwrap();
     let mut statuses = tasks.map(|task| task.unwrap().path().join("status"));
@@ -128,11 +127,10 @@ fn the_hardware_thread_blocks_signals_and_sleeps_while_a_kernel_runs() {
     }
 
     let naps = || field(&status, "voluntary_ctxt_switches").parse::<u64>().unwrap();
-    let (before, started) = (naps(), Instant::now());
-    while naps() < before + 50 {
-        assert!(started.elapsed() < TIME_LIMIT, "the thread never sleeps");
-        thread::sleep(Duration::from_millis(5));
-    }
+    let before = naps();
+    eventually(
+        || if naps() >= before + 50 { Ok(()) } else { Err("the thread never sleeps".into()) },
+    );
     running.wait().success();
 }
 

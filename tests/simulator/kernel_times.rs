@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use rocscope_gpu_sim_interface::SEED_VARIABLE;
 
-use crate::scenario::Scenario;
+use crate::scenario::hsa;
 
 /// The times of 100 kernels of 512 workgroups of 64, and of one that is twice as wide.
 fn durations(times: &str, seed: &str) -> Vec<u64> {
-    let (_, journal) = Scenario::hsa("grids").times(times).env(SEED_VARIABLE, seed).pass();
+    let (_, journal) = hsa("grids").kernel_times(times).env(SEED_VARIABLE, seed).pass_untraced();
     journal.kernels().iter().map(|row| row.end.unwrap() - row.start).collect()
 }
 

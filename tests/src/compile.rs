@@ -4,13 +4,13 @@
 //! ROCm gives a new one. A file lock lets one test compile while the others wait, and the result
 //! gets its name only when it is whole.
 
-use std::fs::{self, File};
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use crate::paths::{current_rocr, libroctx64, rocm, set_up, target_folder};
+use crate::paths::{current_rocr, libroctx64, lock, rocm, set_up, target_folder};
 use crate::process::CommandExt;
 
 /// The simulated GPUs' architecture.
@@ -105,9 +105,7 @@ impl Program {
         let steps = self.steps();
         let name = self.result_name();
         let folder = target_folder().join("test-programs").join(self.fingerprint(&steps));
-        fs::create_dir_all(&folder).expect("the target folder is writable");
-        let lock = File::create(folder.join("lock")).expect("the target folder is writable");
-        lock.lock().expect("the target folder supports file locks");
+        let _lock = lock(&folder);
 
         let result = folder.join(name);
         if !result.exists() {

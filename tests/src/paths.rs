@@ -4,7 +4,8 @@
 //! as `name=path` lines. The workspace's products are beside the running test.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -97,6 +98,24 @@ pub fn workspace_binary(name: &str) -> PathBuf {
 /// A `cdylib` of the workspace, by its package's or library's name.
 pub fn workspace_library(name: &str) -> PathBuf {
     workspace_binary(&format!("lib{}.so", name.replace('-', "_")))
+}
+
+/// The flag that loads `tests/probe-plugin` with `SCENARIO[,KEY=VALUE...]`.
+pub fn probe_flag(scenario: &str) -> OsString {
+    let mut flag = OsString::from("--plugin=");
+    flag.push(workspace_library("rocscope-probe"));
+    flag.push(format!(":scenario={scenario}"));
+    flag
+}
+
+/// Makes a folder that tests share, and locks it until the result is dropped. The lock holds
+/// against other threads and against other processes, which is how nextest runs tests.
+#[must_use]
+pub fn lock(folder: &Path) -> File {
+    fs::create_dir_all(folder).expect("the target folder is writable");
+    let file = File::create(folder.join("lock")).expect("the target folder is writable");
+    file.lock().expect("the target folder supports file locks");
+    file
 }
 
 /// One path that the set-up recorded.

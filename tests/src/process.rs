@@ -3,29 +3,53 @@
 //! Each command leads its own process group, which is killed when the command ends or the test
 //! gives up. Output goes to files rather than pipes: nobody has to drain them, and a straggling
 //! child cannot hold them open.
+//!
+//! A command starts alike however the tests were started. It inherits no ignored or blocked signal,
+//! no place in a job, and none of the user's plugins.
 
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt as _;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
-use std::{fmt, fs, mem, thread};
+use std::{env, fs, mem, ptr, thread};
 
 use tempfile::NamedTempFile;
 
+use crate::Finished;
 use crate::paths::{simulator, target_folder};
 
 /// How long a command may take unless a test says otherwise. It catches hangs, not slowness.
 pub const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
-const SHOWN_LINES: usize = 100;
+
+/// The beginnings of the variables by which a job's launcher, or the user, would steer `rocscope`.
+const STEERING_VARIABLES: [&str; 11] = [
+    "SLURM_",
+    "PMI",
+    "OMPI_",
+    "FLUX_",
+    "TORCHELASTIC_",
+    "RANK",
+    "LOCAL_RANK",
+    "WORLD_SIZE",
+    "ROCPROF_",
+    "ROCSCOPE_SIM_",
+    "ROCSCOPE_PLUGIN_PATH",
+];
 
 /// What tests do with a [`Command`].
 pub trait CommandExt {
     /// Preloads the simulated driver with this many GPUs, for a program run without `rocscope`.
     fn on_simulator(&mut self, gpus: u32) -> &mut Self;
 
-    /// Appends `--` and another command's program and arguments, and takes over its environment.
+    /// Takes over the variables that another command sets or removes.
+    fn envs_of(&mut self, other: &Command) -> &mut Self;
+
+    /// Appends another command's program and arguments, and takes over its variables.
+    fn wrapping(&mut self, inner: &Command) -> &mut Self;
+
+    /// The same, after `--`.
     fn launching(&mut self, inner: &Command) -> &mut Self;
 
     /// Starts the command, with a pipe for its input. It must end within `limit`.
@@ -52,18 +76,27 @@ impl CommandExt for Command {
         self.env("LD_PRELOAD", simulator()).env("ROCSCOPE_SIM_GPUS", gpus.to_string())
     }
 
-    fn launching(&mut self, inner: &Command) -> &mut Self {
-        for (name, value) in inner.get_envs() {
+    fn envs_of(&mut self, other: &Command) -> &mut Self {
+        for (name, value) in other.get_envs() {
             match value {
                 Some(value) => self.env(name, value),
                 None => self.env_remove(name),
             };
         }
-        self.arg("--").arg(inner.get_program()).args(inner.get_args())
+        self
+    }
+
+    fn wrapping(&mut self, inner: &Command) -> &mut Self {
+        self.envs_of(inner).arg(inner.get_program()).args(inner.get_args())
+    }
+
+    fn launching(&mut self, inner: &Command) -> &mut Self {
+        self.arg("--").wrapping(inner)
     }
 
     fn start_within(&mut self, limit: Duration) -> Running {
-        hide_installed_plugins(self);
+        isolate_environment(self);
+        reset_signals(self);
         let command = format!("{self:?}");
         let (stdout, stderr) = (Capture::new(), Capture::new());
         self.process_group(0).stdin(Stdio::piped()).stdout(stdout.sink()).stderr(stderr.sink());
@@ -72,16 +105,55 @@ impl CommandExt for Command {
     }
 }
 
-/// Keeps `rocscope` from finding the plugins of whoever runs the tests, but leaves alone a variable
-/// that the test has set or removed.
-fn hide_installed_plugins(command: &mut Command) {
-    let is_chosen =
-        |command: &Command, variable: &str| command.get_envs().any(|(name, _)| name == variable);
-    if !is_chosen(command, "XDG_DATA_HOME") {
+/// Hides the job and the plugins of whoever runs the tests. A variable that the test has set or
+/// removed is left alone.
+fn isolate_environment(command: &mut Command) {
+    let chosen = Vec::from_iter(command.get_envs().map(|(name, _)| name.to_owned()));
+    if !chosen.iter().any(|name| name == "XDG_DATA_HOME") {
         command.env("XDG_DATA_HOME", target_folder().join("no-user-data"));
     }
-    if !is_chosen(command, "ROCSCOPE_PLUGIN_PATH") {
-        command.env_remove("ROCSCOPE_PLUGIN_PATH");
+    for (name, _) in env::vars_os().filter(|(name, _)| !chosen.contains(name)) {
+        if STEERING_VARIABLES.iter().any(|start| name.to_string_lossy().starts_with(start)) {
+            command.env_remove(name);
+        }
+    }
+}
+
+/// A shell ignores SIGINT and SIGQUIT in a background job, and `nohup` ignores SIGHUP. A command
+/// would inherit that, and then outlive the signal that a test sends it.
+fn reset_signals(command: &mut Command) {
+    let last_signal = libc::SIGRTMAX();
+    let reset = move || {
+        // SAFETY: the default action needs no handler, and all zeroes is an empty signal set.
+        unsafe {
+            for signal in 1..=last_signal {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut());
+        }
+        Ok(())
+    };
+    // SAFETY: `signal` and `sigprocmask` are async-signal-safe, so a forked child may call them.
+    unsafe { command.pre_exec(reset) };
+}
+
+/// A shell that runs a script, in which `"$@"` is the inner command.
+pub fn in_shell(script: &str, inner: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, "sh"]).wrapping(inner);
+    shell
+}
+
+/// Tries until it gets a value. After [`TIME_LIMIT`] it panics with the last attempt's error.
+#[track_caller]
+pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + TIME_LIMIT;
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(state) => assert!(Instant::now() < deadline, "{state}"),
+        }
+        thread::sleep(POLL_INTERVAL);
     }
 }
 
@@ -213,54 +285,6 @@ fn kill(target: i32, signal: i32) -> io::Result<()> {
     }
 }
 
-/// A command that has ended. Displayed, it is a failure message: `assert!(..., "{run}")`.
-#[derive(Debug)]
-pub struct Finished {
-    command: String,
-    /// How it ended.
-    pub status: ExitStatus,
-    /// Its standard output.
-    pub stdout: String,
-    /// Its standard error.
-    pub stderr: String,
-}
-
-impl Finished {
-    /// The lines of standard error, but for a warning that Debian's ROCr 7.2 gives untraced too.
-    pub fn messages(&self) -> Vec<&str> {
-        let leak_warning = "Warning: Resource leak detected by SharedSignalPool";
-        self.stderr.lines().filter(|line| !line.starts_with(leak_warning)).collect()
-    }
-
-    /// Asserts that the command exited with 0.
-    #[track_caller]
-    pub fn success(self) -> Self {
-        self.exit_code(0)
-    }
-
-    /// Asserts that the command exited with `code`.
-    #[track_caller]
-    pub fn exit_code(self, code: i32) -> Self {
-        assert!(self.status.code() == Some(code), "expected exit status {code}\n{self}");
-        self
-    }
-}
-
-impl fmt::Display for Finished {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "command: {}\nended with {}", self.command, self.status)?;
-        for (name, text) in [("output", &self.stdout), ("error", &self.stderr)] {
-            let skipped = text.lines().count().saturating_sub(SHOWN_LINES);
-            writeln!(f, "--- standard {name}")?;
-            if skipped > 0 {
-                writeln!(f, "({skipped} earlier lines)")?;
-            }
-            text.lines().skip(skipped).try_for_each(|line| writeln!(f, "{line}"))?;
-        }
-        Ok(())
-    }
-}
-
 #[derive(Debug)]
 struct Capture(NamedTempFile);
 
@@ -282,6 +306,8 @@ impl Capture {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
     use super::*;
 
     fn shell(script: &str) -> Command {
@@ -317,6 +343,16 @@ mod tests {
         assert!(folder(&mut print()).ends_with("/no-user-data"));
         assert_eq!(folder(print().env("XDG_DATA_HOME", "chosen")), "chosen");
         assert_eq!(folder(print().env_remove("XDG_DATA_HOME")), "");
+    }
+
+    #[test]
+    fn a_command_does_not_inherit_an_ignored_signal() {
+        // SAFETY: ignoring needs no handler.
+        let inherited = unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
+        let run = shell("kill -INT $$; echo survived").run();
+        // SAFETY: this is the action that was there.
+        unsafe { libc::signal(libc::SIGINT, inherited) };
+        assert_eq!(run.status.signal(), Some(libc::SIGINT), "{run}");
     }
 
     #[test]

@@ -1,19 +1,21 @@
 //! The two ways to reach a queue's packets, so that one test can be run by each.
 
-use crate::{Finished, rocm};
+use crate::{Finished, Scenario, Trace, rocm};
 
-use crate::trace::Trace;
-use crate::traced::Traced;
-
+/// A part of what the user is told where the intercept method is faulty.
 pub const WARNING: &str = "intercept queue corrupts the heap";
 
+/// A value of `--queue-method`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Method {
+    /// The default, which edits packets in the program's own ring.
     InPlace,
+    /// ROCr's intercept queue.
     Intercept,
 }
 
 impl Method {
+    /// The flag that chooses it.
     pub fn flag(self) -> &'static str {
         match self {
             Self::InPlace => "--queue-method in-place",
@@ -32,10 +34,10 @@ impl Method {
         self == Self::InPlace || !self.is_faulty() && !rocm().links_current_rocr()
     }
 
-    /// As [`Traced::pass`]. The user is warned exactly where the method is faulty.
+    /// As [`Scenario::pass`]. The user is warned exactly where the method is faulty.
     #[track_caller]
-    pub fn pass(self, traced: Traced) -> (Finished, Trace) {
-        let (run, trace) = traced.flags(self.flag()).pass();
+    pub fn pass(self, scenario: Scenario) -> (Finished, Trace) {
+        let (run, trace) = scenario.flags(self.flag()).pass();
         assert_eq!(run.stderr.matches(WARNING).count(), usize::from(self.is_faulty()), "{run}");
         assert!(!run.stderr.contains("traced in place"), "{run}");
         (run, trace)

@@ -1,116 +1,115 @@
-//! One process's trace from three sides: its records, its CSV rows and the simulator's journal.
+//! The trace reader: one process's records and ledger, its CSV rows, and the simulator's journal.
+//!
+//! The records are read at once. The rows and the journal are read when a test first asks for them.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use rocscope_gpu_sim_interface::journal::{self, Kind, Row};
+use rocscope_gpu_sim_interface::journal::{Kind, Row};
 use rocscope_plugin::{
-    Dispatch, Domain, Ledger, Operation, OwnedRecord, Payload, ProcessInfo, Reason, Record,
-    RecordIter, SystemOp, Timing,
+    Account, Dispatch, Domain, Ledger, MarkerCoreOp, MemoryCopy, Operation, OwnedRecord, Payload,
+    ProcessInfo, Reason, Record, RecordIter, StreamInfo, SystemOp, Timing,
 };
-use rocscope_store::{Batch, Reader};
+use rocscope_store::{Batch, Damage, Reader};
 
-use crate::rows::{self, CallRow, KernelRow};
+use crate::tables::{self, Tables};
+use crate::{CallRow, CsvRow, Journal, KernelRow, Sandbox};
 
 /// How far a traced time may be from the hardware's own.
 pub const TOLERANCE_NS: u64 = 1000;
 
+/// What one process left.
 pub struct Trace {
-    pub process: ProcessInfo,
-    /// The definitions, and then each thread's events in the order in which they ended.
-    records: Vec<OwnedRecord>,
+    /// The calls, ranges and GPU work that had begun and not ended.
     pub unfinished: Vec<OwnedRecord>,
-    ledger: Ledger,
-    pub hip: Vec<CallRow>,
-    pub hsa: Vec<CallRow>,
-    pub markers: Vec<CallRow>,
-    /// In the order of their dispatch ids.
-    pub kernels: Vec<KernelRow>,
-    /// The journal's kernels that ran to their end, in the order in which they did.
-    pub executed: Vec<Row>,
-    /// The journal's other rows.
-    pub other_rows: Vec<Row>,
+    /// The account of every event.
+    pub ledger: Ledger,
+    /// What the reader found wrong with the files.
+    pub damage: Vec<Damage>,
+    words: Vec<u64>,
+    folder: PathBuf,
+    /// It has the journal, and keeps the files from being removed.
+    sandbox: Option<Sandbox>,
+    tables: OnceLock<Tables>,
+    journal: OnceLock<Journal>,
 }
 
 impl Trace {
-    /// Reads a process's files, and checks what holds of every trace: nothing is damaged or
-    /// missing, the ledger balances, it counts what the CSV files hold, and no id is given twice.
-    pub fn read(folder: &Path, csv_folder: &Path, journal_folder: &Path) -> Self {
-        let (mut reader, mut records) = (Reader::new(folder), Vec::new());
-        let keep = |batch: Batch<'_>| {
-            let (Batch::Definitions(words) | Batch::Events(words)) = batch;
-            records.extend(RecordIter::new(words).map(Record::to_owned));
-        };
-        reader.read(keep).unwrap();
-        assert_eq!(reader.damage(), []);
-
-        let process = records.iter().find_map(|record| record.as_record().payload::<ProcessInfo>());
-        let process = process.expect("a process defines itself");
-        let csv = |name: &str| csv_folder.join(format!("{}_{name}_trace.csv", process.pid));
-        let journal = journal::path(journal_folder, process.pid as u32);
-        let journal = if journal.exists() { journal::read(&journal).unwrap() } else { Vec::new() };
-        let has_run = |row: &Row| row.kind == Kind::Kernel && row.end.is_some();
-        let (executed, other_rows) = journal.into_iter().partition(has_run);
-        let mut trace = Self {
-            process,
-            records,
-            unfinished: RecordIter::new(&reader.unfinished()).map(Record::to_owned).collect(),
-            ledger: Ledger::from_tallies(reader.ledger()),
-            hip: rows::read(&csv("hip_api")),
-            hsa: rows::read(&csv("hsa_api")),
-            markers: rows::read(&csv("marker_api")),
-            kernels: rows::read(&csv("kernel")),
-            executed,
-            other_rows,
-        };
-        trace.kernels.sort_by_key(|kernel| kernel.dispatch);
-        trace.check_ledger();
-        trace.check_rows();
+    /// Reads a process's folder, and checks what holds of every sound trace: nothing is damaged,
+    /// the ledger accounts for every event, and the tracer met no internal error.
+    #[track_caller]
+    pub fn read(folder: &Path) -> Self {
+        let trace = Self::read_unchecked(folder);
+        assert_eq!(trace.damage, [], "{}", folder.display());
+        assert_eq!(trace.noted(Reason::INTERNAL_ERROR), 0, "{:?}", trace.ledger);
+        for account in &trace.ledger.accounts {
+            let found = trace.records().filter(|record| record.domain() == account.domain).count();
+            let accounted_for = found as u64 + account.dropped() + account.unfinished;
+            assert_eq!(account.seen, accounted_for, "{found} records for {account:?}");
+        }
         trace
     }
 
-    fn check_ledger(&self) {
-        assert_eq!(self.records_of(SystemOp::Process).count(), 1);
-        for account in &self.ledger.accounts {
-            assert_eq!(account.dropped(), 0, "{account:?}");
-            assert_eq!(account.seen, account.recorded + account.unfinished, "{account:?}");
-        }
-        assert_eq!(self.noted(Reason::INTERNAL_ERROR), 0, "{:?}", self.ledger);
-        let rows = [
-            (Domain::Hip, self.hip.len()),
-            (Domain::Hsa, self.hsa.len()),
-            (Domain::Marker, self.markers.len()),
-            (Domain::KernelDispatch, self.kernels.len()),
-        ];
-        for (domain, rows) in rows {
-            let recorded = self.ledger.account(domain).map_or(0, |account| account.recorded);
-            assert_eq!(recorded, rows as u64, "{domain}: the ledger's count, and the rows");
-        }
-    }
-
-    fn check_rows(&self) {
-        let mut ids = HashSet::new();
-        for call in self.hip.iter().chain(&self.hsa).chain(&self.markers) {
-            assert!(call.correlation != 0 && ids.insert(call.correlation), "id reused: {call:?}");
-            assert!(u64::from(call.process) == self.process.pid, "{call:?}");
-            assert!(call.start <= call.end, "{call:?}");
-        }
-        for pair in self.kernels.windows(2) {
-            assert!(pair[0].dispatch < pair[1].dispatch, "id reused: {pair:?}");
+    /// Reads a process's folder that may be damaged. Only the order of the events is checked.
+    #[track_caller]
+    pub fn read_unchecked(folder: &Path) -> Self {
+        let mut reader = Reader::new(folder);
+        let mut words = Vec::new();
+        let mut last_end_ns = 0;
+        let keep = |batch: Batch<'_>| match batch {
+            Batch::Definitions(definitions) => words.extend_from_slice(definitions),
+            Batch::Events(events) => {
+                for event in RecordIter::new(events) {
+                    assert!(last_end_ns <= event.end_ns(), "{event:?} is out of order");
+                    last_end_ns = event.end_ns();
+                }
+                words.extend_from_slice(events);
+            }
+        };
+        reader.read(keep).unwrap();
+        Self {
+            unfinished: RecordIter::new(&reader.unfinished()).map(Record::to_owned).collect(),
+            ledger: Ledger::from_tallies(reader.ledger()),
+            damage: reader.damage(),
+            words,
+            folder: folder.to_owned(),
+            sandbox: None,
+            tables: OnceLock::new(),
+            journal: OnceLock::new(),
         }
     }
 
-    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        self.records.iter().map(OwnedRecord::as_record)
+    pub(crate) fn in_sandbox(self, sandbox: &Sandbox) -> Self {
+        Self { sandbox: Some(sandbox.clone()), ..self }
     }
 
+    // The records.
+
+    /// The events in the order of their ends, each after the definitions that it refers to.
+    pub fn records(&self) -> RecordIter<'_> {
+        RecordIter::new(&self.words)
+    }
+
+    /// The records of one operation.
     pub fn records_of(&self, operation: impl Into<Operation>) -> impl Iterator<Item = Record<'_>> {
         let operation = operation.into();
         self.records().filter(move |record| record.operation() == operation)
     }
 
+    /// How many records an operation has.
+    pub fn count(&self, operation: impl Into<Operation>) -> u64 {
+        self.records_of(operation).count() as u64
+    }
+
+    /// The payloads of an operation's records.
     pub fn payloads<P: Payload>(&self, operation: impl Into<Operation>) -> Vec<P> {
         self.records_of(operation).map(|record| record.payload().unwrap()).collect()
+    }
+
+    /// The process's definition of itself.
+    pub fn info(&self) -> ProcessInfo {
+        self.records().find_map(Record::payload).expect("a process defines itself")
     }
 
     /// Each dispatch's payload, by its id.
@@ -119,10 +118,53 @@ impl Trace {
         all.map(|dispatch| (dispatch.id, dispatch)).collect()
     }
 
-    /// The ledger's count for a reason, over all domains.
-    pub fn noted(&self, reason: Reason) -> u64 {
-        let all = self.ledger.accounts.iter().flat_map(|account| &account.reasons);
-        all.filter(|(each, _)| *each == reason).map(|(_, count)| count).sum()
+    /// The copies, in the order in which they were asked for.
+    pub fn copies(&self) -> Vec<(Record<'_>, MemoryCopy)> {
+        let all = self.records().filter_map(|record| Some((record, record.payload()?)));
+        let mut copies: Vec<(_, MemoryCopy)> = all.collect();
+        copies.sort_by_key(|(_, copy)| copy.enqueue_ns);
+        copies
+    }
+
+    /// The texts of the marks.
+    pub fn marks(&self) -> Vec<String> {
+        self.records_of(MarkerCoreOp::MarkA).map(|mark| mark.text().into_owned()).collect()
+    }
+
+    /// How many marks and ranges have each text.
+    pub fn marker_counts(&self) -> BTreeMap<&str, u64> {
+        let mut counts = BTreeMap::new();
+        for marker in self.records().filter(|record| record.domain() == Domain::Marker) {
+            *counts.entry(str::from_utf8(marker.text_bytes()).unwrap()).or_default() += 1;
+        }
+        counts
+    }
+
+    /// The text of the range with this id. It is empty for the id 0.
+    pub fn range(&self, id: u64) -> &str {
+        if id == 0 {
+            return "";
+        }
+        let mut markers = self.records().filter(|record| record.domain() == Domain::Marker);
+        let range = markers.find(|range| range.correlation_id() == id);
+        str::from_utf8(range.expect("the range is in the trace").text_bytes()).unwrap()
+    }
+
+    /// The program's `hipStream_t` for the stream with this id.
+    pub fn stream_address(&self, id: u64) -> u64 {
+        if id == 0 {
+            return 0;
+        }
+        let streams = self.payloads::<StreamInfo>(SystemOp::Stream);
+        streams.iter().find(|stream| stream.id == id).expect("the stream is defined").address.0
+    }
+
+    // The ledger.
+
+    /// The account of a domain, which must have had an event.
+    #[track_caller]
+    pub fn account(&self, domain: Domain) -> &Account {
+        self.ledger.account(domain).unwrap_or_else(|| panic!("{domain} is not in the ledger"))
     }
 
     /// Every reason in the ledger, with its count.
@@ -130,17 +172,88 @@ impl Trace {
         self.ledger.accounts.iter().flat_map(|account| account.reasons.clone()).collect()
     }
 
+    /// The count for a reason, over all domains.
+    pub fn noted(&self, reason: Reason) -> u64 {
+        self.ledger.accounts.iter().map(|account| self.noted_in(account.domain, reason)).sum()
+    }
+
+    /// The count for a reason in one domain.
+    pub fn noted_in(&self, domain: Domain, reason: Reason) -> u64 {
+        let reasons = self.ledger.account(domain).into_iter().flat_map(|account| &account.reasons);
+        reasons.filter(|(each, _)| *each == reason).map(|(_, count)| count).sum()
+    }
+
+    /// How many of a domain's events are unfinished.
     pub fn unfinished_in(&self, domain: Domain) -> u64 {
         self.ledger.account(domain).map_or(0, |account| account.unfinished)
     }
 
-    /// The grid widths, in the order of the dispatch ids.
-    pub fn widths(&self) -> Vec<u32> {
-        self.kernels.iter().map(|kernel| kernel.width).collect()
+    pub(crate) fn assert_lost_only_to_reentry(&self) {
+        for account in &self.ledger.accounts {
+            let reentered = self.noted_in(account.domain, Reason::REENTERED);
+            assert_eq!(account.dropped(), reentered, "{account:?}");
+        }
     }
 
+    // The CSV export, which needs a process that has ended and has dropped nothing.
+
+    fn tables(&self) -> &Tables {
+        self.tables.get_or_init(|| Tables::export(&self.folder, self.info().pid, &self.ledger))
+    }
+
+    /// The rows of the HIP calls.
+    pub fn hip(&self) -> &[CallRow] {
+        &self.tables().hip
+    }
+
+    /// The rows of the HSA calls.
+    pub fn hsa(&self) -> &[CallRow] {
+        &self.tables().hsa
+    }
+
+    /// The rows of the marks, the ranges and ROCTx's other calls.
+    pub fn markers(&self) -> &[CallRow] {
+        &self.tables().markers
+    }
+
+    /// The rows of the kernels, in the order of their dispatch ids.
+    pub fn kernels(&self) -> &[KernelRow] {
+        &self.tables().kernels
+    }
+
+    /// The grid widths of those kernels.
+    pub fn widths(&self) -> Vec<u32> {
+        self.kernels().iter().map(|kernel| kernel.width).collect()
+    }
+
+    /// The texts of the markers' rows.
     pub fn marker_texts(&self) -> Vec<&str> {
-        self.markers.iter().map(|marker| marker.function.as_str()).collect()
+        self.markers().iter().map(|marker| marker.function.as_str()).collect()
+    }
+
+    /// The rows of any file of the export, such as `agent_info`.
+    pub fn csv(&self, name: &str) -> Vec<CsvRow> {
+        tables::parse(&self.tables().text(name))
+    }
+
+    /// The lines of such a file as they are written, header first.
+    pub fn csv_lines(&self, name: &str) -> Vec<String> {
+        self.tables().text(name).lines().map(str::to_owned).collect()
+    }
+
+    // The journal, which only the run of a `Scenario` has.
+
+    /// What the simulated hardware did for the process.
+    pub fn journal(&self) -> &Journal {
+        let sandbox = self.sandbox.as_ref().expect("the trace is of a scenario");
+        self.journal.get_or_init(|| Journal::read(sandbox, self.info().pid as u32))
+    }
+
+    /// The journal's kernels that ran to their end, in the order in which they did.
+    pub fn executed(&self) -> Vec<&Row> {
+        let mut kernels = self.journal().of(Kind::Kernel);
+        kernels.retain(|row| row.end.is_some());
+        kernels
     }
 
     /// Asserts that the trace has each kernel that the hardware ran, once, with its name, sizes
@@ -156,9 +269,9 @@ impl Trace {
         &self,
         is_chosen: impl Fn(u32) -> bool,
     ) -> Vec<(&KernelRow, &Row)> {
-        let mut traced: Vec<_> = self.kernels.iter().filter(|row| is_chosen(row.width)).collect();
+        let mut traced: Vec<_> = self.kernels().iter().filter(|row| is_chosen(row.width)).collect();
         let mut executed: Vec<_> =
-            self.executed.iter().filter(|row| is_chosen(row.grid[0])).collect();
+            self.executed().into_iter().filter(|row| is_chosen(row.grid[0])).collect();
         assert!(!executed.is_empty(), "the journal has no kernel");
         assert_eq!(traced.len(), executed.len(), "traced and executed\n{:?}", self.ledger);
         traced.sort_by_key(|row| (row.symbol(), row.grid(), row.start));

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 
 use rocscope_plugin::{Domain, HipOp, HsaOp, Record};
-use rocscope_tests::program;
+use rocscope_tests::scenarios::{hip, hsa};
+use rocscope_tests::{Scenario, Trace, program};
 
 use crate::kernels::WORKLOAD;
-use rocscope_tests::trace::Trace;
-use rocscope_tests::traced::{Traced, hip, hsa, numbers};
 
 fn errors<'a>(calls: impl Iterator<Item = Record<'a>>) -> Vec<String> {
     calls.filter_map(|call| Some(format!("{} {}", call.operation(), call.error()?))).collect()
@@ -53,7 +52,7 @@ fn hip_calls_keep_errno() {
 fn hsa_calls_and_marks_keep_errno_and_a_failure_has_its_own() {
     let (_, trace) = hsa("keeps_errno").flags("--sys-trace").pass();
     assert_eq!(trace.records_of(HsaOp::StatusString).count(), 20_000);
-    assert_eq!(trace.markers.len(), 20_000);
+    assert_eq!(trace.markers().len(), 20_000);
     assert_eq!(
         errors(trace.records()),
         ["hsa_code_object_reader_create_from_file HSA_STATUS_ERROR_INVALID_FILE"]
@@ -63,51 +62,50 @@ fn hsa_calls_and_marks_keep_errno_and_a_failure_has_its_own() {
 /// What `open_hip.c` is to leave.
 #[track_caller]
 pub(crate) fn assert_opened_hip_is_traced(trace: &Trace) {
-    let calls = Vec::from_iter(trace.hip.iter().map(|call| &call.function));
+    let calls = Vec::from_iter(trace.hip().iter().map(|call| &call.function));
     assert_eq!(calls, ["hipGetDeviceCount", "hipMalloc", "hipMemset", "hipDeviceSynchronize"]);
     for (kernel, _) in trace.assert_matches_journal() {
-        assert_eq!(kernel.correlation, trace.hip[2].correlation);
+        assert_eq!(kernel.correlation, trace.hip()[2].correlation);
     }
 }
 
 #[test]
 fn hip_that_is_opened_at_run_time_is_traced_from_its_first_call() {
-    assert_opened_hip_is_traced(&Traced::new(program("tracing/open_hip.c")).pass().1);
+    assert_opened_hip_is_traced(&Scenario::new(program("tracing/open_hip.c")).pass().1);
 }
 
 #[test]
 fn children_that_use_rocm_have_traces_of_their_own_and_the_others_have_none() {
-    let ended = hsa("family").flags("--sys-trace").finish();
-    assert!(ended.run.status.success(), "{}", ended.run);
-    let (pids, traces) = (numbers::<3>(&ended.run.stdout)[0], ended.traces());
-    assert_eq!(traces.len(), 3, "{:?}", ended.process_folders());
+    let ended = hsa("family").flags("--sys-trace").succeed();
+    let (pids, traces) = (ended.numbers::<3>()[0], ended.traces());
+    assert_eq!(traces.len(), 3, "{:?}", ended.sandbox.processes());
     let [parent, forked, executed] =
-        pids.map(|pid| traces.iter().find(|trace| trace.process.pid == pid).unwrap());
+        pids.map(|pid| traces.iter().find(|trace| trace.info().pid == pid).unwrap());
 
     assert_eq!(parent.marker_texts(), ["before the children", "after the children"]);
     assert_eq!(parent.records_of(HsaOp::StatusString).count(), 0);
     assert_eq!(parent.assert_matches_journal().len(), 2);
 
     assert_eq!(forked.marker_texts(), ["in the forked child"]);
-    assert_eq!(Vec::from_iter(forked.hsa.iter().map(|call| &call.function)), ["hsa_status_string"]);
-    assert_eq!(u64::from(forked.hsa[0].thread), forked.process.pid);
-    assert!(forked.kernels.is_empty() && forked.unfinished.is_empty());
+    assert_eq!(
+        Vec::from_iter(forked.hsa().iter().map(|call| &call.function)),
+        ["hsa_status_string"]
+    );
+    assert_eq!(u64::from(forked.hsa()[0].thread), forked.info().pid);
+    assert!(forked.kernels().is_empty() && forked.unfinished.is_empty());
 
-    assert!(executed.markers.is_empty());
+    assert!(executed.markers().is_empty());
     assert_eq!(executed.assert_matches_journal().len(), 1);
     for child in [forked, executed] {
-        assert_eq!(u64::from(child.process.parent_pid), parent.process.pid);
+        assert_eq!(u64::from(child.info().parent_pid), parent.info().pid);
     }
 }
 
 #[test]
 fn once_warm_no_call_range_or_dispatch_allocates() {
-    let counting =
-        rocscope_tests::traced::Traced::new(rocscope_tests::program("tracing/counts_mallocs.hip"));
+    let counting = Scenario::new(program("tracing/counts_mallocs.hip"));
     let (run, trace) = counting.flags("--runtime-trace --hsa-amd-trace").pass();
-    let [[warming_up], [warm]] = rocscope_tests::traced::numbers(&run.stdout)[..] else {
-        panic!("{run}")
-    };
-    assert!(warming_up > 0 && trace.kernels.len() >= 2 * 600 * 16, "{run}");
+    let [[warming_up], [warm]] = run.numbers()[..] else { panic!("{run}") };
+    assert!(warming_up > 0 && trace.kernels().len() >= 2 * 600 * 16, "{run}");
     assert_eq!(warm, 0);
 }

@@ -4,16 +4,14 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use rocscope_plugin::{CodeObjectInfo, CodeObjectOp, Domain, KernelInfo};
-use rocscope_tests::{Program, program};
-
-use rocscope_tests::trace::Trace;
-use rocscope_tests::traced::{Traced, hsa};
+use rocscope_tests::scenarios::hsa;
+use rocscope_tests::{Program, Scenario, Trace, program};
 
 const SOURCE: &str = "tracing/resources.cl";
 
 /// Loads the code object, runs its kernel `heavy`, and unloads it.
 static RESOURCES: LazyLock<Trace> = LazyLock::new(|| {
-    let scenario = Traced::new(program("tracing/hsa_scenarios.c")).args(["resources"]);
+    let scenario = Scenario::new(program("tracing/hsa_scenarios.c")).args(["resources"]);
     scenario.args([program(SOURCE)]).pass().1
 });
 
@@ -44,7 +42,7 @@ fn a_code_object_is_loaded_before_its_kernels_and_unloaded_after_them() {
         Vec::from_iter(records.iter().map(|record| record.operation())),
         [Load, KernelRegister, KernelRegister, KernelUnregister, KernelUnregister, Unload]
     );
-    let (load, unload, run) = (records[0], records[5], &trace.kernels[0]);
+    let (load, unload, run) = (records[0], records[5], &trace.kernels()[0]);
     assert!(load.start_ns() <= run.start && run.end <= unload.start_ns(), "{records:?}\n{run:?}");
     assert!(load.text().starts_with("file://") && load.text().contains("resources.hsaco"));
 
@@ -77,7 +75,7 @@ fn registers_and_segment_sizes_are_the_compilers_in_the_hardwares_granules() {
         assert_eq!(kernel.vgprs + kernel.accum_vgprs, both.next_multiple_of(8));
     }
 
-    let (row, heavy) = (&RESOURCES.kernels[0], &kernels[1].1);
+    let (row, heavy) = (&RESOURCES.kernels()[0], &kernels[1].1);
     assert_eq!((row.kernel, row.lds_bytes), (heavy.id, 1536), "300 ints, in blocks of 512 bytes");
     assert!(row.scratch_bytes >= 200 && row.accum_vgprs >= 10, "{row:?}");
     assert_eq!(
@@ -90,7 +88,7 @@ fn registers_and_segment_sizes_are_the_compilers_in_the_hardwares_granules() {
 fn a_kernel_at_an_unloaded_kernels_address_has_its_own_name() {
     let (_, trace) = hsa("reload").pass();
     trace.assert_matches_journal();
-    let [.., before, after] = &trace.kernels[..] else { panic!("{:?}", trace.kernels) };
+    let [.., before, after] = trace.kernels() else { panic!("{:?}", trace.kernels()) };
     assert!(before.name != after.name && before.kernel != after.kernel, "{before:?}\n{after:?}");
 
     let kernels = trace.payloads::<KernelInfo>(CodeObjectOp::KernelRegister);

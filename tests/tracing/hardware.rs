@@ -1,26 +1,13 @@
 //! What real GPUs and machines do, by the runtimes' source, that a plain simulation does not.
 
-use rocscope_gpu_sim_interface::FAULTS_VARIABLE;
-use rocscope_plugin::{AgentInfo, MemoryCopy, MemoryOp, Reason, SystemOp, Timing};
+use rocscope_plugin::{AgentInfo, MemoryCopy, MemoryOp, SystemOp, Timing};
 use rocscope_tests::Program;
-
-use rocscope_tests::trace::TOLERANCE_NS;
-use rocscope_tests::traced::{hsa, numbers};
-
-#[test]
-fn kernels_keep_their_durations_when_timestamps_count_from_another_epoch() {
-    let (_, trace) = hsa("hasty_exit").env(FAULTS_VARIABLE, "offset").pass();
-    assert_eq!((trace.kernels.len(), trace.noted(Reason::TIME_REPAIRED)), (1000, 1000));
-    for (kernel, executed) in trace.kernels.iter().zip(&trace.executed) {
-        let error = (kernel.end - kernel.start).abs_diff(executed.duration().unwrap());
-        assert!(error < TOLERANCE_NS, "{kernel:?}\n{executed:?}");
-    }
-}
+use rocscope_tests::scenarios::hsa;
 
 #[test]
 fn a_lagging_read_index_and_a_literal_doorbell_change_nothing() {
     for (scenario, kernels) in [("hasty_exit", 1000), ("first_index_doorbell", 100)] {
-        let traced = hsa(scenario).env(FAULTS_VARIABLE, "lagging-index,literal-doorbell");
+        let traced = hsa(scenario).faults("lagging-index,literal-doorbell");
         assert_eq!(traced.pass().1.assert_matches_journal().len(), kernels);
     }
 }
@@ -29,7 +16,7 @@ fn a_lagging_read_index_and_a_literal_doorbell_change_nothing() {
 fn the_runtimes_own_queues_are_profiled_from_the_start_and_another_tool_still_hears_of_them() {
     let tool = Program::new("ways_in/queue_listener.c").shared_library().build();
     let (run, trace) = hsa("copy_by_the_runtimes_kernel").env("LD_PRELOAD", tool).pass();
-    let are_profiled = numbers(&run.stdout);
+    let are_profiled = run.numbers();
     assert!(!are_profiled.is_empty() && are_profiled.iter().all(|each| *each == [1]), "{run}");
     let copies = trace.payloads::<MemoryCopy>(MemoryOp::Copy);
     assert_eq!(Vec::from_iter(copies.iter().map(|copy| copy.timing)), [Timing::empty()]);

@@ -5,13 +5,11 @@ use std::sync::LazyLock;
 
 use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
 use rocscope_plugin::{AgentInfo, Domain, QueueInfo, SystemOp};
-use rocscope_tests::Finished;
-
-use rocscope_tests::by_both_methods;
 use rocscope_tests::queue_method::Method;
-use rocscope_tests::rows::{CallRow, KernelRow};
-use rocscope_tests::trace::{TOLERANCE_NS, Trace, assert_same_queues};
-use rocscope_tests::traced::{hip, numbers};
+use rocscope_tests::scenarios::hip;
+use rocscope_tests::{
+    CallRow, Finished, KernelRow, TOLERANCE_NS, Trace, assert_same_queues, by_both_methods,
+};
 
 const PRODUCER_NS: u64 = 3_000_000;
 
@@ -23,8 +21,8 @@ pub(crate) static WORKLOAD: LazyLock<(Finished, Trace)> = LazyLock::new(|| {
 
 /// The kernels whose names contain `part`, each with the HIP call that launched it.
 fn launches<'a>(trace: &'a Trace, part: &str) -> Vec<(&'a KernelRow, &'a CallRow)> {
-    let calls: HashMap<_, _> = trace.hip.iter().map(|call| (call.correlation, call)).collect();
-    let named = trace.kernels.iter().filter(|kernel| kernel.name.contains(part));
+    let calls: HashMap<_, _> = trace.hip().iter().map(|call| (call.correlation, call)).collect();
+    let named = trace.kernels().iter().filter(|kernel| kernel.name.contains(part));
     let call = |kernel: &KernelRow| {
         *calls.get(&kernel.correlation).unwrap_or_else(|| panic!("no HIP call for {kernel:?}"))
     };
@@ -49,7 +47,9 @@ fn rows_have_the_launchs_sizes_queue_and_place_in_order() {
     pairs.retain(|(kernel, _)| kernel.name.contains("scale"));
     assert_eq!(assert_same_queues(&pairs), 3);
 
-    assert!(trace.kernels.iter().map(|kernel| kernel.dispatch).eq(1..=trace.kernels.len() as u64));
+    assert!(
+        trace.kernels().iter().map(|kernel| kernel.dispatch).eq(1..=trace.kernels().len() as u64)
+    );
     let widths = launches(trace, "scale").into_iter().map(|(kernel, _)| kernel.width);
     assert!(widths.eq((1..=300).map(|blocks| 32 * blocks)));
 }
@@ -102,7 +102,7 @@ fn each_kernel_names_the_gpu_that_ran_it() {
         let (_, trace) = hip("every_gpu").gpus(count).pass();
         let mut gpus = trace.payloads::<AgentInfo>(SystemOp::Agent);
         gpus.retain(AgentInfo::is_gpu);
-        assert_eq!((gpus.len(), trace.process.simulated_gpus), (count as usize, count));
+        assert_eq!((gpus.len(), trace.info().simulated_gpus), (count as usize, count));
         let queues = trace.payloads::<QueueInfo>(SystemOp::QueueCreate);
 
         let pairs = trace.assert_matches_journal();
@@ -119,9 +119,9 @@ fn each_kernel_names_the_gpu_that_ran_it() {
 /// A kernel's width says which launch of which thread it was, and the program prints who that is.
 fn assert_tied_to_their_launches(run: &Finished, trace: &Trace, threads: usize, each: usize) {
     let thread_ids: HashMap<u64, u64> =
-        numbers(&run.stdout).into_iter().map(|[number, id]| (number, id)).collect();
+        run.numbers().into_iter().map(|[number, id]| (number, id)).collect();
     let mut calls = HashMap::<u64, Vec<u64>>::new();
-    for call in trace.hip.iter().filter(|call| call.function == "hipLaunchKernel") {
+    for call in trace.hip().iter().filter(|call| call.function == "hipLaunchKernel") {
         calls.entry(call.thread.into()).or_default().push(call.correlation);
     }
     assert_eq!(Vec::from_iter(calls.values().map(Vec::len)), vec![each; threads]);

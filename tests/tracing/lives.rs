@@ -1,20 +1,14 @@
 //! The runtime's starts and shut-downs, on several threads and across a fork.
 
-use std::process::Command;
-use std::time::{Duration, Instant};
-
-use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
-use rocscope_plugin::{Domain, Ledger, SystemOp};
-use rocscope_store::{Reader, Run};
-use rocscope_tests::{CommandExt, Program, TIME_LIMIT, program};
+use rocscope_plugin::{KernelDispatchOp, SystemOp};
+use rocscope_tests::{CommandExt, Program, Sandbox, Scenario, Trace, eventually, program};
 
 use crate::register::sdk_tool;
-use rocscope_tests::traced::{Traced, rocscope_in};
 
-fn lives(build: Program, scenario: &str) -> Traced {
+fn lives(build: Program, scenario: &str) -> Scenario {
     let traced =
-        Traced::new(build.build()).args([scenario]).args([program("simulator/kernels.cl")]);
-    traced.env(KERNEL_TIMES_VARIABLE, "*=2us")
+        Scenario::new(build.build()).args([scenario]).args([program("simulator/kernels.cl")]);
+    traced.kernel_times("*=2us")
 }
 
 #[test]
@@ -33,24 +27,14 @@ fn only_the_last_shut_down_ends_the_tracing_though_some_starts_were_never_seen()
 
 #[test]
 fn a_child_that_is_forked_after_a_shut_down_has_its_kernels_collected_without_a_wait() {
-    let folder = tempfile::tempdir().unwrap();
-    let forking: Command = lives(Program::new("tracing/lives.c"), "fork_after_shut_down").program;
-    let mut running = rocscope_in(&folder, "run --simulate").launching(&forking).start();
+    let sandbox = Sandbox::new();
+    let forking = lives(Program::new("tracing/lives.c"), "fork_after_shut_down").command;
+    let mut running = sandbox.launch("--simulate", &forking).start();
     running.wait_for_output("launched");
-
-    let recorded_kernels = || {
-        let processes = Run::find(&folder.path().join("rocscope-out")).unwrap()[0].processes();
-        Vec::from_iter(processes.unwrap().iter().map(|process| {
-            let mut reader = Reader::new(process);
-            reader.read(|_| ()).unwrap();
-            let ledger = Ledger::from_tallies(reader.ledger());
-            ledger.account(Domain::KernelDispatch).map_or(0, |account| account.recorded)
-        }))
-    };
-    let deadline = Instant::now() + TIME_LIMIT;
-    while recorded_kernels() != [10, 10] {
-        assert!(Instant::now() < deadline, "{:?}", recorded_kernels());
-        std::thread::sleep(Duration::from_millis(10));
-    }
+    eventually(|| {
+        let traces = sandbox.processes().into_iter().map(|process| Trace::read_unchecked(&process));
+        let kernels = Vec::from_iter(traces.map(|trace| trace.count(KernelDispatchOp::Complete)));
+        if kernels == [10, 10] { Ok(()) } else { Err(format!("{kernels:?}")) }
+    });
     running.wait().success();
 }

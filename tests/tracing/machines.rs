@@ -1,19 +1,18 @@
 //! Each GPU that can be simulated, a partitioned node, and WSL.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fs;
 
 use rocscope_gpu_sim_interface::GFX_VARIABLE;
 use rocscope_plugin::{AgentInfo, MemoryCopy, MemoryOp, SystemOp};
-use rocscope_tests::{Program, as_under_wsl, program};
-
-use rocscope_tests::traced::{Ended, Traced, hsa};
+use rocscope_tests::scenarios::hsa;
+use rocscope_tests::{CsvRow, Outcome, Program, Scenario, Trace, as_under_wsl, program};
 
 /// Traces a scenario of the simulator's tests on the current ROCr, which knows every architecture.
 ///
 /// The tests' compiler may know few of them. Kernels do not execute, so a code object for another
 /// with the same wavefront size will do, once its header names the `machine`.
-fn on_current_rocr(scenario: &str, gfx: &str, machine: u8, gpus: u32) -> Ended {
+fn on_current_rocr(scenario: &str, gfx: &str, machine: u8, gpus: u32) -> Outcome {
     const MACHINE_OFFSET: usize = 48;
 
     let mut kernels = Program::new("simulator/kernels.cl");
@@ -25,29 +24,25 @@ fn on_current_rocr(scenario: &str, gfx: &str, machine: u8, gpus: u32) -> Ended {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, code).unwrap();
 
-    let traced = Traced::new(Program::new("simulator/scenarios.c").on_current_rocr().build());
-    let ended =
-        traced.args([scenario]).args([file.path()]).env(GFX_VARIABLE, gfx).gpus(gpus).finish();
-    assert!(ended.run.status.success(), "{}", ended.run);
-    ended
+    let traced = Scenario::new(Program::new("simulator/scenarios.c").on_current_rocr().build());
+    traced.args([scenario]).args([file.path()]).env(GFX_VARIABLE, gfx).gpus(gpus).succeed()
 }
 
 /// The last GPU's row of `agent_info.csv`.
-fn last_agent(ended: &Ended, pid: u64) -> HashMap<String, String> {
-    let path = ended.trace_folder().join(format!("{pid}_agent_info.csv"));
-    csv::Reader::from_path(path).unwrap().deserialize().last().unwrap().unwrap()
+fn last_agent(trace: &Trace) -> CsvRow {
+    trace.csv("agent_info").pop().unwrap()
 }
 
 /// `shape` is the compute units, the wavefront size, the LDS in KiB and the XCCs.
 fn check_architecture(gfx: &str, machine: u8, shape: [u32; 4], memory: &str) {
     let ended = on_current_rocr("tour", gfx, machine, 2);
     let trace = ended.trace();
-    assert_eq!(ended.run.stdout, memory);
+    assert_eq!(ended.stdout, memory);
     assert_eq!(trace.assert_matches_journal().len(), 4);
 
     let gpu = trace.payloads::<AgentInfo>(SystemOp::Agent).pop().unwrap();
     assert_eq!([gpu.compute_units, gpu.wavefront_size], shape[..2]);
-    let row = last_agent(&ended, trace.process.pid);
+    let row = last_agent(trace);
     let columns = ["Cu_Count", "Wave_Front_Size", "Lds_Size_In_Kb", "Num_Xcc"];
     assert_eq!(columns.map(|column| row[column].parse::<u32>().unwrap()), shape);
     assert_eq!(row["Name"], gfx);
@@ -70,7 +65,7 @@ fn radeon_gpus_have_their_shapes_and_their_kernels_are_traced() {
 
 #[test]
 fn hip_runs_and_is_traced_on_a_radeon() {
-    let traced = Traced::new(program("simulator/hip_transfers.c")).env(GFX_VARIABLE, "gfx1100");
+    let traced = Scenario::new(program("simulator/hip_transfers.c")).env(GFX_VARIABLE, "gfx1100");
     let (_, trace) = traced.pass();
     let pairs = trace.assert_matches_journal();
     assert!(pairs.iter().any(|(_, executed)| executed.symbol.contains("fillBuffer")));
@@ -78,7 +73,8 @@ fn hip_runs_and_is_traced_on_a_radeon() {
 
 #[test]
 fn each_of_64_partitions_is_an_agent_with_its_own_kernel() {
-    let trace = on_current_rocr("every_gpu", "gfx942", 0x4c, 64).trace();
+    let outcome = on_current_rocr("every_gpu", "gfx942", 0x4c, 64);
+    let trace = outcome.trace();
     let mut gpus = trace.payloads::<AgentInfo>(SystemOp::Agent);
     gpus.retain(AgentInfo::is_gpu);
     assert!(gpus.iter().all(|gpu| gpu.compute_units == 38));
@@ -107,16 +103,16 @@ fn copy_engines_broadcast_swap_and_follow_pointers() {
 fn under_wsl_agents_have_their_numbers_and_shapes() {
     let columns = "Node_Id Logical_Node_Id Agent_Type Name Cu_Count Simd_Count Simd_Per_Cu \
         Wave_Front_Size Max_Waves_Per_Cu Lds_Size_In_Kb Gfx_Target_Version Device_Id Num_Xcc";
-    let describe = |traced: Traced| {
+    let describe = |traced: Scenario| {
         let ended = traced.gpus(2).finish();
         let trace = ended.trace();
-        assert_eq!(trace.kernels[0].agent, "Agent 2", "{}", ended.run);
-        let row = last_agent(&ended, trace.process.pid);
+        assert_eq!(trace.kernels()[0].agent, "Agent 2", "{ended}");
+        let row = last_agent(trace);
         let values = Vec::from_iter(columns.split_whitespace().map(|column| row[column].clone()));
         (values, row["Drm_Render_Minor"].clone())
     };
     let mut under_wsl = hsa("one_kernel");
-    under_wsl.program = as_under_wsl(&under_wsl.program, 0);
+    under_wsl.command = as_under_wsl(&under_wsl.command, 0);
     let (expected, render_node) = describe(hsa("one_kernel"));
     assert_ne!(render_node, "0");
     assert_eq!(describe(under_wsl), (expected, "0".to_owned()));
@@ -126,7 +122,7 @@ fn under_wsl_agents_have_their_numbers_and_shapes() {
 fn under_wsl_times_are_right_after_the_machine_has_slept() {
     for scenario in ["hasty_exit", "copy_by_the_runtimes_kernel"] {
         let mut traced = hsa(scenario);
-        traced.program = as_under_wsl(&traced.program, 3600);
+        traced.command = as_under_wsl(&traced.command, 3600);
         let (_, trace) = traced.pass();
         assert_eq!(trace.reasons(), []);
         if trace.payloads::<MemoryCopy>(MemoryOp::Copy).is_empty() {

@@ -3,20 +3,13 @@
 use std::collections::BTreeSet;
 
 use rocscope_plugin::{Domain, MarkerCoreOp, Reason, SystemOp};
-use rocscope_tests::{Program, program};
-
-use rocscope_tests::trace::Trace;
-use rocscope_tests::traced::{Traced, hip};
-
-/// A scenario of `markers.c`, with no ROCTx library at all.
-pub(crate) fn markers(scenario: &str) -> Traced {
-    Traced::new(program("tracing/markers.c")).args([scenario])
-}
+use rocscope_tests::scenarios::{hip, markers};
+use rocscope_tests::{Program, Scenario, Trace};
 
 /// A scenario's traces: with no ROCTx library, and linked to AMD's `libroctx64`.
 fn both_ways(scenario: &str) -> [Trace; 2] {
     let linked = Program::new("tracing/markers.c").flag("-DLINKED").with_roctx().build();
-    [markers(scenario), Traced::new(linked).args([scenario])].map(|traced| traced.pass().1)
+    [markers(scenario), Scenario::new(linked).args([scenario])].map(|traced| traced.pass().1)
 }
 
 fn sorted(mut texts: Vec<&str>) -> Vec<&str> {
@@ -28,7 +21,7 @@ fn sorted(mut texts: Vec<&str>) -> Vec<&str> {
 #[track_caller]
 pub(crate) fn assert_every_function_is_recorded(trace: &Trace) {
     let of_table = |table: &str| {
-        let rows = trace.markers.iter().filter(|row| row.table == table);
+        let rows = trace.markers().iter().filter(|row| row.table == table);
         sorted(rows.map(|row| row.function.as_str()).collect())
     };
     let texts = ["outer", "inner", "mark", "first", "second", "other thread", "", "", ""];
@@ -48,7 +41,7 @@ pub(crate) fn assert_every_function_is_recorded(trace: &Trace) {
     );
     assert_eq!(trace.unfinished_in(Domain::Marker), 0);
 
-    let row = |text: &str| trace.markers.iter().find(|row| row.function == text).unwrap();
+    let row = |text: &str| trace.markers().iter().find(|row| row.function == text).unwrap();
     let [outer, inner, mark, first, second] =
         ["outer", "inner", "mark", "first", "second"].map(row);
     assert!(outer.encloses(inner) && inner.encloses(mark) && mark.start == mark.end);
@@ -56,7 +49,7 @@ pub(crate) fn assert_every_function_is_recorded(trace: &Trace) {
     assert!(first.encloses(row("other thread")) && outer.encloses(first), "{first:?}");
     assert!(second.encloses(row("after the unknown ids")), "{second:?}");
     let threads = BTreeSet::from([outer, first, second].map(|row| u64::from(row.thread)));
-    assert_eq!(threads, [trace.process.pid].into(), "a range is its starter's");
+    assert_eq!(threads, [trace.info().pid].into(), "a range is its starter's");
     assert_ne!(row("other thread").thread, outer.thread);
 
     let parent = |text: &str| trace.records().find(|each| each.text() == text).unwrap().parent_id();
@@ -92,9 +85,9 @@ fn pausing_one_thread_hides_only_that_thread() {
 #[test]
 fn a_pause_hides_the_calls_and_kernels_that_begin_in_it() {
     let (_, trace) = hip("paused").pass();
-    assert_eq!((trace.executed.len(), trace.widths()), (3, vec![1, 3]));
+    assert_eq!((trace.executed().len(), trace.widths()), (3, vec![1, 3]));
     trace.assert_matches_journal_where(|width| width != 2);
-    let calls = Vec::from_iter(trace.hip.iter().map(|call| &call.function));
+    let calls = Vec::from_iter(trace.hip().iter().map(|call| &call.function));
     assert_eq!(calls, ["hipLaunchKernel", "hipLaunchKernel", "hipStreamSynchronize"]);
 }
 
@@ -103,7 +96,7 @@ fn a_range_pushed_in_a_pause_does_not_cut_its_parent_short() {
     for trace in both_ways("push_while_paused") {
         let expected = ["roctxProfilerPause", "roctxProfilerResume", "still inside", "parent"];
         assert_eq!(trace.marker_texts(), expected);
-        assert!(trace.markers[3].encloses(&trace.markers[2]), "{:?}", trace.markers);
+        assert!(trace.markers()[3].encloses(&trace.markers()[2]), "{:?}", trace.markers());
     }
 }
 
@@ -138,8 +131,8 @@ fn awkward_texts_survive_in_the_records_and_in_the_csv() {
     let expected = Vec::from_iter(texts.iter().flat_map(|text| [*text; 3]));
     let records = trace.records().filter(|record| record.domain() == Domain::Marker);
     assert!(records.map(|record| record.text_bytes()).eq(expected.iter().copied()));
-    assert_eq!(trace.markers.len(), expected.len());
-    for (row, text) in trace.markers.iter().zip(expected) {
+    assert_eq!(trace.markers().len(), expected.len());
+    for (row, text) in trace.markers().iter().zip(expected) {
         assert_eq!(row.function, String::from_utf8_lossy(text));
     }
     assert_eq!(trace.noted(Reason::TEXT_CUT), 0);

@@ -4,11 +4,9 @@
 use std::collections::HashMap;
 
 use rocscope_plugin::{Dispatch, Domain, QueueInfo, Reason, SystemOp, Timing};
-
-use rocscope_tests::by_both_methods;
 use rocscope_tests::queue_method::Method;
-use rocscope_tests::trace::{TOLERANCE_NS, Trace, assert_same_queues};
-use rocscope_tests::traced::{hsa, numbers};
+use rocscope_tests::scenarios::hsa;
+use rocscope_tests::{TOLERANCE_NS, Trace, assert_same_queues, by_both_methods};
 
 by_both_methods![
     packets_with_their_own_signals_are_timed_for_the_trace_and_for_the_program,
@@ -40,9 +38,9 @@ fn assert_all_timed(trace: &Trace, count: u32) {
 fn packets_with_their_own_signals_are_timed_for_the_trace_and_for_the_program(method: Method) {
     let (run, trace) = method.pass(hsa("own_signals"));
     assert_all_timed(&trace, 100);
-    let seen_by_program = numbers(&run.stdout);
+    let seen_by_program = run.numbers();
     assert_eq!(seen_by_program.len(), 100);
-    for ([start, end], executed) in seen_by_program.into_iter().zip(&trace.executed) {
+    for ([start, end], executed) in seen_by_program.into_iter().zip(trace.executed()) {
         let error = start.abs_diff(executed.start).max(end.abs_diff(executed.end.unwrap()));
         assert!(error <= TOLERANCE_NS, "{start} {end}\n{executed:?}");
     }
@@ -60,7 +58,7 @@ fn kernels_that_share_a_signal_are_recorded_and_counted_as_untimed(method: Metho
     let (run, trace) = method.pass(hsa("shared_signal"));
     assert_eq!(trace.widths(), Vec::from_iter(1..=51));
     let dispatches = trace.dispatches();
-    for kernel in &trace.kernels[..50] {
+    for kernel in &trace.kernels()[..50] {
         let dispatch = &dispatches[&kernel.dispatch];
         assert_eq!(dispatch.timing, Timing::UNKNOWN, "{kernel:?}");
         assert_eq!([kernel.start, kernel.end], [dispatch.enqueue_ns; 2]);
@@ -72,7 +70,7 @@ fn kernels_that_share_a_signal_are_recorded_and_counted_as_untimed(method: Metho
 
 fn kernels_that_overtake_one_that_never_ends_are_recorded_and_it_shows_as_open(method: Method) {
     let (run, trace) = method.pass(hsa("out_of_order"));
-    assert_eq!(trace.executed.last().unwrap().symbol, "slow", "nothing overtook it");
+    assert_eq!(trace.executed().last().unwrap().symbol, "slow", "nothing overtook it");
     assert_eq!(trace.widths(), Vec::from_iter(2..=22));
     trace.assert_matches_journal();
     assert_eq!(trace.unfinished_in(Domain::KernelDispatch), 1);
@@ -90,8 +88,8 @@ fn every_way_to_take_a_slot_ties_the_kernel_to_that_call(method: Method) {
     let swaps = orders.map(|order| name("cas", order));
     // Of two swaps of one name, it is the last that succeeded.
     let last_calls: HashMap<_, _> =
-        trace.hsa.iter().map(|call| (&call.function, call.correlation)).collect();
-    for (kernel, function) in trace.kernels.iter().zip(adds.iter().chain(&stores).chain(&swaps)) {
+        trace.hsa().iter().map(|call| (&call.function, call.correlation)).collect();
+    for (kernel, function) in trace.kernels().iter().zip(adds.iter().chain(&stores).chain(&swaps)) {
         assert_eq!(kernel.correlation, last_calls[function], "{function}");
     }
 }
@@ -109,7 +107,7 @@ fn a_doorbell_rung_with_a_batchs_first_index_launches_the_whole_batch(method: Me
 
 fn a_queue_whose_index_is_moved_in_raw_memory_runs_untraced_and_the_ledger_says_so(method: Method) {
     let (run, trace) = method.pass(hsa("raw_index"));
-    assert_eq!((trace.executed.len(), trace.widths()), (102, vec![1, 102]));
+    assert_eq!((trace.executed().len(), trace.widths()), (102, vec![1, 102]));
     trace.assert_matches_journal_where(|width| [1, 102].contains(&width));
     assert_eq!(trace.noted(Reason::QUEUE_UNTRACED), 1);
     assert!(run.stderr.contains(&format!("{}: 1", Reason::QUEUE_UNTRACED)), "{run}");
@@ -119,7 +117,7 @@ fn a_queue_whose_index_is_moved_in_raw_memory_runs_untraced_and_the_ledger_says_
 #[test]
 fn a_queue_that_is_rung_in_raw_memory_does_not_hang_and_the_ledger_says_so() {
     let (_, trace) = hsa("raw_doorbell").pass();
-    assert_eq!((trace.executed.len(), trace.noted(Reason::QUEUE_UNTRACED)), (101, 1));
+    assert_eq!((trace.executed().len(), trace.noted(Reason::QUEUE_UNTRACED)), (101, 1));
     let traced = trace.widths();
     assert_eq!(traced.last(), Some(&101), "the other queue is still traced");
     trace.assert_matches_journal_where(|width| traced.contains(&width));
@@ -127,7 +125,7 @@ fn a_queue_that_is_rung_in_raw_memory_does_not_hang_and_the_ledger_says_so() {
 
 fn no_queue_is_held_back_when_hip_is_told_to_ring_in_raw_memory(method: Method) {
     let (_, trace) = method.pass(hsa("raw_doorbell").env("DEBUG_CLR_DIRECT_DOORBELL", "1"));
-    assert_eq!((trace.executed.len(), trace.kernels.len()), (101, 0));
+    assert_eq!((trace.executed().len(), trace.kernels().len()), (101, 0));
     assert_eq!(trace.noted(Reason::QUEUE_UNTRACED), 2);
 }
 
@@ -148,7 +146,7 @@ fn a_queue_destroyed_with_work_in_flight_leaves_that_work_unfinished(method: Met
     let destroyed = trace.payloads::<QueueInfo>(SystemOp::QueueDestroy);
     assert_eq!(
         Vec::from_iter(destroyed.iter().map(|queue| u64::from(queue.id))),
-        [trace.kernels[0].queue]
+        [trace.kernels()[0].queue]
     );
 }
 
@@ -159,7 +157,7 @@ fn a_program_that_disables_profiling_is_still_timed(method: Method) {
 fn tracing_goes_on_when_hsa_starts_again_after_a_shut_down(method: Method) {
     let (_, trace) = method.pass(hsa("restart").flags("--sys-trace"));
     assert_all_timed(&trace, 6);
-    let count = |name: &str| trace.hsa.iter().filter(|call| call.function == name).count();
+    let count = |name: &str| trace.hsa().iter().filter(|call| call.function == name).count();
     assert_eq!((count("hsa_queue_create"), count("hsa_shut_down")), (3, 6));
     // The call that starts the runtime is over before there is a table to wrap.
     assert_eq!(count("hsa_init"), 3);

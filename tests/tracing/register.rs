@@ -6,11 +6,11 @@
 use std::path::PathBuf;
 
 use rocscope_plugin::HsaOp;
-use rocscope_tests::Program;
+use rocscope_tests::scenarios::{hsa_on_current_rocr, markers};
+use rocscope_tests::{Program, Scenario};
 
 use crate::calls::assert_opened_hip_is_traced;
-use crate::markers::{assert_every_function_is_recorded, markers};
-use rocscope_tests::traced::{Traced, hsa_on_current_rocr};
+use crate::markers::assert_every_function_is_recorded;
 
 /// A library that is linked to rocprofiler-register.
 pub(crate) fn registering(source: &str) -> PathBuf {
@@ -19,9 +19,9 @@ pub(crate) fn registering(source: &str) -> PathBuf {
 
 /// A program that opens HIP by name. rocprofiler-register would bring in the system's C++ library,
 /// which may be too old for that HIP, so the program links the right one.
-pub(crate) fn opening_hip() -> Traced {
+pub(crate) fn opening_hip() -> Scenario {
     let flags = ["-Wl,--no-as-needed", "-l:libstdc++.so.6", "-Wl,--as-needed"];
-    Traced::new(flags.into_iter().fold(Program::new("tracing/open_hip.c"), Program::flag).build())
+    Scenario::new(flags.into_iter().fold(Program::new("tracing/open_hip.c"), Program::flag).build())
 }
 
 /// With this preloaded, rocprofiler-register finds a tool, and ROCr then calls no `OnLoad`.
@@ -55,10 +55,10 @@ fn hips_tables_are_wrapped_once_and_from_the_first_call() {
 }
 
 #[test]
-fn the_new_roctx_librarys_calls_are_recorded_once_by_either_door() {
+fn the_new_roctx_librarys_calls_are_recorded_once_by_either_entry_point() {
     let library = registering("tracing/rocprofiler-sdk-roctx.c");
-    for door in [None, Some("direct")] {
-        let traced = markers("every_function").args([&library]).args(door);
+    for entry_point in [None, Some("direct")] {
+        let traced = markers("every_function").args([&library]).args(entry_point);
         let (run, trace) = traced.env("LD_PRELOAD", sdk_tool()).pass();
         assert_eq!(
             run.stdout,

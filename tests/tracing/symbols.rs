@@ -1,15 +1,13 @@
 //! Every function that HSA and HIP export reaches the operation of its own name.
 //!
 //! Probes in the tables' slots let each be called without running it. An untraced survey shows which
-//! slot an export uses, if any. Traced, it must then reach that same slot and give one record.
+//! slot an export uses, if any. Scenario, it must then reach that same slot and give one record.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use object::{Object, ObjectSymbol, SymbolKind};
 use rocscope_plugin::{Domain, MarkerCoreOp, Operation, Reason, Record};
-use rocscope_tests::{CommandExt, Program, program, rocm, simulator};
-
-use rocscope_tests::traced::Traced;
+use rocscope_tests::{CommandExt, Program, Scenario, program, rocm, simulator};
 
 struct Runtime {
     library: &'static str,
@@ -96,9 +94,9 @@ impl Runtime {
         self.old_endings.iter().find_map(renamed).unwrap_or_else(|| name.to_owned())
     }
 
-    fn calling<'a>(&self, mode: &str, exports: impl Iterator<Item = &'a String>) -> Traced {
+    fn calling<'a>(&self, mode: &str, exports: impl Iterator<Item = &'a String>) -> Scenario {
         let probes = Program::new("tracing/probes.c").shared_library().build();
-        let caller = Traced::new(program("tracing/call_exports.c"));
+        let caller = Scenario::new(program("tracing/call_exports.c"));
         let caller = caller.args([mode, self.library]).args(exports).env("LD_PRELOAD", &probes);
         // Through rocprofiler-register the tracer would get HSA's table first, and be under the probes.
         let caller = caller.env("HSA_TOOLS_DISABLE_REGISTER", "1");
@@ -109,7 +107,7 @@ impl Runtime {
     /// With no tracer: the probe that each export reaches, for those that have a slot.
     fn survey(&self) -> BTreeMap<String, String> {
         let exports = self.exports();
-        let mut command = self.calling("survey", exports.iter()).program;
+        let mut command = self.calling("survey", exports.iter()).command;
         let probes = Program::new("tracing/probes.c").shared_library().build();
         let preloads = std::env::join_paths([probes, simulator()]).unwrap();
         let run = command.on_simulator(1).env("LD_PRELOAD", preloads).run().success();
@@ -175,6 +173,6 @@ fn the_image_flag_chooses_the_image_calls_alone() {
     let exports =
         ["hsa_signal_create", "hsa_ext_image_clear", "hsa_amd_memory_fill"].map(String::from);
     let (_, trace) = HSA.calling("marked", exports.iter()).flags("--hsa-image-trace").pass();
-    let rows = Vec::from_iter(trace.hsa.iter().map(|row| (&*row.table, &*row.function)));
+    let rows = Vec::from_iter(trace.hsa().iter().map(|row| (&*row.table, &*row.function)));
     assert_eq!(rows, [("HSA_IMAGE_EXT_API", "hsa_ext_image_clear")]);
 }

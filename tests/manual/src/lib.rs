@@ -13,3 +13,7 @@ struct Contributing;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/plugins.md")]
 struct PluginManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct TestsMap;

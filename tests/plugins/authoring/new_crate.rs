@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use rocscope_tests::{CommandExt, Finished, plugin_build_folder};
+use rocscope_tests::{CommandExt, Finished, Sandbox, plugin_build_folder};
 
-use super::user::{User, line_with, workload};
+use super::workload;
 
 const BUILD_LIMIT: Duration = Duration::from_secs(900);
 const TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/new-plugin");
@@ -28,11 +28,11 @@ fn checksums(lock_file: &str) -> BTreeSet<&str> {
 
 #[test]
 fn a_new_crate_builds_passes_its_test_and_runs_and_so_do_the_manuals_plugins() {
-    let user = User::new();
-    user.write("Cargo.toml", "[workspace]\nmembers = []\n");
+    let sandbox = Sandbox::as_home();
+    sandbox.write("Cargo.toml", "[workspace]\nmembers = []\n");
     // Optimizing the dependencies would take half of the test's time, and show nothing of ours.
-    user.write(".cargo/config.toml", "[profile.release.package.\"*\"]\nopt-level = 0\n");
-    let made = user.rocscope("plugin new my-plugin").run().success();
+    sandbox.write(".cargo/config.toml", "[profile.release.package.\"*\"]\nopt-level = 0\n");
+    let made = sandbox.rocscope("plugin new my-plugin").run().success();
     let next = "\
   cd my-plugin
   cargo build --release
@@ -41,7 +41,7 @@ fn a_new_crate_builds_passes_its_test_and_runs_and_so_do_the_manuals_plugins() {
 ";
     assert!(made.stdout.contains(next), "{made}");
 
-    let folder = user.home.join("my-plugin");
+    let folder = sandbox.path("my-plugin");
     let built = cargo(&folder, "build --release");
     assert!(!built.stderr.contains("warning"), "{built}");
     let tested = cargo(&folder, "test --release");
@@ -56,8 +56,8 @@ fn a_new_crate_builds_passes_its_test_and_runs_and_so_do_the_manuals_plugins() {
     assert!(!theirs.is_empty() && theirs.is_subset(&ours), "{:?}", &theirs - &ours);
 
     let run = |scenario| {
-        user.install(&Path::new(TARGET).join("release/libmy_plugin.so"), "mine.so");
-        let mut command = user.rocscope("run --simulate -q --plugin mine.so");
+        sandbox.install(&Path::new(TARGET).join("release/libmy_plugin.so"), "mine.so");
+        let mut command = sandbox.rocscope("run --simulate -q --plugin mine.so");
         command.launching(&workload(scenario)).run().success()
     };
     assert_eq!(run("calls").messages(), ["my-plugin: 7 HIP calls, 3 kernels"]);
@@ -68,7 +68,7 @@ fn a_new_crate_builds_passes_its_test_and_runs_and_so_do_the_manuals_plugins() {
         cargo(&folder, "build --release");
     };
     build_example(include_str!("../../../docs/plugins.md"), "```rust,test_harness\n");
-    assert_eq!(line_with(&run("wasteful"), "copied"), "copied 48 bytes");
+    assert_eq!(run("wasteful").line_with("copied"), "copied 48 bytes");
 
     build_example(include_str!("../../../README.md"), "```rust\n");
     let timed = run("calls");
@@ -78,7 +78,7 @@ fn a_new_crate_builds_passes_its_test_and_runs_and_so_do_the_manuals_plugins() {
 
 #[test]
 fn a_bad_name_is_refused_and_nothing_is_written() {
-    let user = User::new();
+    let sandbox = Sandbox::as_home();
     let cases = [
         ("", "begin with a letter"),
         ("3d", "begin with a letter"),
@@ -90,18 +90,18 @@ fn a_bad_name_is_refused_and_nothing_is_written() {
         ("rocscope-plugin", "choose another"),
     ];
     for (name, cure) in cases {
-        let run = user.rocscope("plugin new").arg(name).run().exit_code(2);
-        assert!(line_with(&run, &format!("{name:?} cannot be")).contains(cure), "{run}");
+        let run = sandbox.rocscope("plugin new").arg(name).run().exit_code(2);
+        assert!(run.line_with(&format!("{name:?} cannot be")).contains(cure), "{run}");
     }
-    assert_eq!(user.home.read_dir().unwrap().count(), 0);
+    assert_eq!(sandbox.root().read_dir().unwrap().count(), 0);
 }
 
 #[test]
 fn an_existing_folder_is_left_alone() {
-    let user = User::new();
-    let source = user.write("mine/src/lib.rs", "my work");
-    let run = user.rocscope("plugin new mine").run().exit_code(2);
-    line_with(&run, "\"mine\" exists already; remove it, or choose another name");
+    let sandbox = Sandbox::as_home();
+    let source = sandbox.write("mine/src/lib.rs", "my work");
+    let run = sandbox.rocscope("plugin new mine").run().exit_code(2);
+    run.line_with("\"mine\" exists already; remove it, or choose another name");
     assert_eq!(fs::read_to_string(source).unwrap(), "my work");
-    assert_eq!(user.home.join("mine").read_dir().unwrap().count(), 1);
+    assert_eq!(sandbox.path("mine").read_dir().unwrap().count(), 1);
 }

@@ -8,18 +8,17 @@ use std::process::Command;
 use rocscope_tests::{CommandExt, Finished};
 
 use self::releases::{grown_host, plugin};
-use crate::probe::{launcher, markers, values, workload};
+use crate::probe::{markers, with_probes, workload};
 
 #[test]
 fn the_frozen_plugin_and_an_older_one_work_in_the_real_host() {
-    let trace = tempfile::tempdir().unwrap();
-    let mut run = launcher(trace.path());
     let names = ["older-plugin", "frozen-plugin"];
+    let mut tour = with_probes(workload("tour"), &[]);
     for name in names {
-        run.arg("--plugin").arg(plugin(name));
+        tour = tour.flag("--plugin").flag(plugin(name));
     }
-    let run = run.launching(&workload("tour")).run().success();
-    let [older, frozen] = names.map(|name| values(&run.stderr, name));
+    let run = tour.succeed();
+    let [older, frozen] = names.map(|name| run.values(name));
     // The older one has neither hipGetDevice in its list, nor most of a dispatch's fields.
     for line in ["11 hipGetDevice", "6 kernel node with id 7 and data 9", "1 range 20 with data 8"]
     {
@@ -52,7 +51,7 @@ fn older_plugins_work_in_a_host_that_has_grown_in_any_order_beside_current_ones(
                 "2 kernel first with id 7 and data 9",
                 "1 range outer with data 8",
             ];
-            assert_eq!(values(&run.stdout, name), expected, "{run}");
+            assert_eq!(run.values(name), expected, "{run}");
         }
     }
 }
@@ -60,9 +59,7 @@ fn older_plugins_work_in_a_host_that_has_grown_in_any_order_beside_current_ones(
 /// Launches with a plugin that stops the launch, and returns the one line that says why.
 #[track_caller]
 fn refusal(name: &str) -> String {
-    let trace = tempfile::tempdir().unwrap();
-    let mut run = launcher(trace.path());
-    let run = run.arg("--plugin").arg(plugin(name)).launching(&markers("few")).run();
+    let run = markers("few").flag("--plugin").flag(plugin(name)).finish().run;
     let Finished { stdout, stderr, .. } = run.exit_code(2);
     assert_eq!((&*stdout, stderr.lines().count()), ("", 1), "{stderr}");
     assert!(stderr.contains(plugin(name).file_name().unwrap().to_str().unwrap()), "{stderr}");
@@ -82,7 +79,7 @@ fn a_real_mismatch_is_refused_and_spoils_no_other_plugin() {
 
     let plugins = ["altered-plugin", "frozen-plugin", "altered-plugin"].map(plugin);
     let run = Command::new(grown_host()).args(plugins).run().success();
-    let refusals = values(&run.stdout, "refused");
+    let refusals = run.values("refused");
     assert!(refusals.len() == 2 && refusals[1].contains("layout differs"), "{run}");
-    assert_eq!(values(&run.stdout, "frozen-plugin").len(), 4, "{run}");
+    assert_eq!(run.values("frozen-plugin").len(), 4, "{run}");
 }

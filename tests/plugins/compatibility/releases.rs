@@ -17,7 +17,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use rocscope_tests::{CommandExt, plugin_build_folder};
+use rocscope_tests::{CommandExt, lock, plugin_build_folder};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compatibility");
@@ -95,6 +95,7 @@ fn shrink_lists(api: &mut Files) {
 
 fn build() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compatibility");
+    let _lock = lock(&folder);
     let today = tempfile::tempdir().unwrap();
     Command::new(format!("{SAMPLE}/freeze")).arg(today.path()).run().success();
 

@@ -5,11 +5,9 @@ use std::fs;
 use std::path::Path;
 
 use rocscope_plugin::{Domain, Reason};
-use rocscope_tests::{Finished, libroctx64, program, rocm};
+use rocscope_tests::{Finished, Scenario, Trace, libroctx64, program, rocm};
 
-use super::traced;
 use crate::register::registering;
-use rocscope_tests::trace::Trace;
 
 /// Runs the program on a library and on further copies of it, which are named as in a wheel.
 fn on_copies(runtime: &str, library: &Path, count: usize) -> (Finished, Trace) {
@@ -21,7 +19,7 @@ fn on_copies(runtime: &str, library: &Path, count: usize) -> (Finished, Trace) {
         fs::copy(library, &paths[copy]).unwrap();
     }
     let command = rocm().command(program("ways_in/several_copies.c"));
-    traced(command).args([runtime]).args(paths).pass()
+    Scenario::from(command).args([runtime]).args(paths).pass()
 }
 
 fn on_hip(count: usize) -> Trace {
@@ -37,13 +35,13 @@ fn each_copy_of_hip_has_its_calls_streams_and_kernels_also_once_opened_again() {
         let errors = ["hipSetDevice", "hipPeekAtLastError", "hipPeekAtLastError"];
         let names = vec!["hipGetErrorName"; count];
         let expected = [&names[..], &FILL, &FILL, &errors, &["hipDeviceSynchronize"]].concat();
-        assert_eq!(Vec::from_iter(trace.hip.iter().map(|call| &call.function)), expected);
+        assert_eq!(Vec::from_iter(trace.hip().iter().map(|call| &call.function)), expected);
 
         trace.assert_matches_journal();
         let dispatches = trace.dispatches();
-        let fills = trace.hip.iter().filter(|call| call.function == "hipMemsetAsync");
+        let fills = trace.hip().iter().filter(|call| call.function == "hipMemsetAsync");
         let expected = BTreeSet::from_iter(fills.map(|call| call.correlation).zip([1, 2]));
-        let kernels = trace.kernels.iter();
+        let kernels = trace.kernels().iter();
         let origins = kernels.map(|row| (row.correlation, dispatches[&row.dispatch].stream_id));
         assert_eq!(BTreeSet::from_iter(origins), expected);
         assert_eq!(
@@ -57,7 +55,7 @@ fn each_copy_of_hip_has_its_calls_streams_and_kernels_also_once_opened_again() {
 fn a_fifth_copy_of_hip_is_in_the_ledger_and_its_kernels_are_still_traced() {
     let trace = on_hip(5);
     assert_eq!(trace.noted(Reason::UNTRACED_COPY_OF_RUNTIME), 1);
-    assert_eq!(trace.hip.iter().filter(|call| call.function == "hipMalloc").count(), 1);
+    assert_eq!(trace.hip().iter().filter(|call| call.function == "hipMalloc").count(), 1);
     assert_eq!(trace.assert_matches_journal().len(), 2);
 }
 
@@ -65,9 +63,13 @@ fn a_fifth_copy_of_hip_is_in_the_ledger_and_its_kernels_are_still_traced() {
 fn each_copy_of_either_roctx_has_its_own_ranges_also_once_opened_again() {
     for library in [libroctx64(), &registering("tracing/rocprofiler-sdk-roctx.c")] {
         let (_, trace) = on_copies("roctx", library, 3);
-        assert_eq!((trace.markers.len(), trace.unfinished_in(Domain::Marker)), (4, 0));
-        let row = |text: &str| trace.markers.iter().find(|row| row.function == text).unwrap();
-        assert!(row("a").encloses(row("b")) && row("b").encloses(row("c")), "{:?}", trace.markers);
+        assert_eq!((trace.markers().len(), trace.unfinished_in(Domain::Marker)), (4, 0));
+        let row = |text: &str| trace.markers().iter().find(|row| row.function == text).unwrap();
+        assert!(
+            row("a").encloses(row("b")) && row("b").encloses(row("c")),
+            "{:?}",
+            trace.markers()
+        );
         assert!(row("opened again").start >= row("a").end);
     }
 }

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use rocscope_plugin::{Address, Handle, HsaOp, Operation, Reason, Record, Value, hip};
-use rocscope_tests::{CommandExt, Program};
-
-use rocscope_tests::traced::Traced;
+use rocscope_tests::{CommandExt, Program, Scenario};
 
 /// A call's arguments as the words that the program passed.
 fn argument_words(call: Record<'_>) -> Vec<u64> {
@@ -26,7 +24,7 @@ fn argument_words(call: Record<'_>) -> Vec<u64> {
 #[test]
 fn each_new_function_of_the_current_rocr_has_its_name_arguments_and_status() {
     let program = Program::new("ways_in/later_functions.c").on_current_rocr().build();
-    let traced = Traced::new(&program).flags("--hsa-amd-trace --args");
+    let traced = Scenario::new(&program).flags("--hsa-amd-trace --args");
     let untraced = std::process::Command::new(&program).on_simulator(1).run().success();
     let (run, trace) = traced.pass();
     assert_eq!(trace.noted(Reason::UNKNOWN_FUNCTION), 0);
@@ -55,11 +53,12 @@ fn each_new_function_of_the_current_rocr_has_its_name_arguments_and_status() {
 #[test]
 fn a_stream_of_an_execution_context_is_defined_and_its_synchronize_collects() {
     let program = Program::new("ways_in/later_hip.c").flag("-rdynamic").build();
-    let (_, trace) = Traced::new(program).flags("--hip-runtime-trace --kernel-trace --args").pass();
+    let (_, trace) =
+        Scenario::new(program).flags("--hip-runtime-trace --kernel-trace --args").pass();
     let created = trace.records().filter_map(|call| call.args::<hip::ExecutionCtxStreamCreate>());
     let created = Vec::from_iter(created.map(|call| (call.greenctx, call.flags, call.priority)));
     assert_eq!(created, [(Address(0x1234), 1, 0), (Address(0x1234), 1, -1)]);
-    assert_eq!(trace.hip.last().unwrap().function, "hipExecutionCtxSynchronize");
+    assert_eq!(trace.hip().last().unwrap().function, "hipExecutionCtxSynchronize");
 
     trace.assert_matches_journal();
     // A stream that was first seen in use would be the first.

@@ -7,13 +7,3 @@ mod foreign;
 mod later_functions;
 mod other_tools;
 mod releases;
-
-use std::process::Command;
-
-use rocscope_tests::traced::Traced;
-
-fn traced(command: Command) -> Traced {
-    let mut traced = Traced::new(command.get_program());
-    traced.program = command;
-    traced
-}

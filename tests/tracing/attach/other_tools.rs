@@ -2,9 +2,8 @@
 
 use rocscope_plugin::HsaOp;
 use rocscope_tests::Program;
-
 use rocscope_tests::queue_method::Method;
-use rocscope_tests::traced::{hsa, numbers};
+use rocscope_tests::scenarios::hsa;
 
 /// Runs 200 kernels, each rung for alone, beside the tool, in each order and by each method.
 fn beside_tool(intercepts: bool) {
@@ -27,14 +26,14 @@ fn beside_tool(intercepts: bool) {
             let behind = if is_in_front { "in front of a tool" } else { "in front of ROCr" };
             assert!(run.stderr.contains(behind), "{run}");
 
-            let [queues, freezes, rings, kernels] = numbers(&run.stdout)[0];
+            let [queues, freezes, rings, kernels] = run.numbers()[0];
             assert_eq!(
                 [queues, freezes, kernels],
                 [1, 1, if intercepts { 200 } else { 0 }],
                 "{run}"
             );
             assert_eq!(rings, 200, "{run}");
-            assert_eq!(trace.kernels.len(), 200, "{run}");
+            assert_eq!(trace.kernels().len(), 200, "{run}");
             trace.assert_matches_journal();
             assert_eq!(trace.records_of(HsaOp::ExecutableFreeze).count(), 1);
 

@@ -5,14 +5,12 @@ use std::path::Path;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use rocscope_plugin::{Domain, Reason};
-use rocscope_tests::{Finished, program, rocm};
+use rocscope_tests::queue_method::{Method, WARNING};
+use rocscope_tests::scenarios::hsa;
+use rocscope_tests::{Finished, Scenario, Trace, program, rocm};
 
-use super::traced;
 use crate::calls::assert_opened_hip_is_traced;
 use crate::register::{opening_hip, registering};
-use rocscope_tests::queue_method::{Method, WARNING};
-use rocscope_tests::trace::Trace;
-use rocscope_tests::traced::hsa;
 
 const HIP: &str = "libamdhip64.so";
 
@@ -27,7 +25,7 @@ fn on_hsa(release: &str, scenario: &str, flags: &str) -> (Finished, Trace) {
 fn a_shorter_hsa_table_is_traced_as_far_as_it_goes() {
     let (_, trace) = on_hsa("shorter", "one_kernel", "--sys-trace");
     trace.assert_matches_journal();
-    assert!(trace.hsa.iter().any(|call| call.function == "hsa_queue_create"));
+    assert!(trace.hsa().iter().any(|call| call.function == "hsa_queue_create"));
     assert_eq!(trace.noted(Reason::UNKNOWN_FUNCTION), 0);
 }
 
@@ -49,7 +47,7 @@ fn new_hsa_functions_are_named_when_only_copies_are_traced() {
 #[test]
 fn an_hsa_table_of_another_major_version_is_left_alone_and_named_once() {
     let (run, trace) = on_hsa("major", "one_kernel", "--sys-trace");
-    assert_eq!((trace.executed.len(), trace.kernels.len(), trace.hsa.len()), (1, 0, 0));
+    assert_eq!((trace.executed().len(), trace.kernels().len(), trace.hsa().len()), (1, 0, 0));
     assert!(run.stderr.contains(&format!("{}: 1", Reason::NO_TABLE)), "{run}");
 }
 
@@ -94,11 +92,11 @@ fn new_hip_functions_are_counted() {
 }
 
 fn calls(trace: &Trace) -> Vec<&str> {
-    trace.hip.iter().map(|call| call.function.as_str()).collect()
+    trace.hip().iter().map(|call| call.function.as_str()).collect()
 }
 
 fn on_hip(library: &Path) -> (Finished, Trace) {
-    traced(rocm().command(program("ways_in/hip_by_name.c"))).args([library]).pass()
+    Scenario::from(rocm().command(program("ways_in/hip_by_name.c"))).args([library]).pass()
 }
 
 #[test]
@@ -110,9 +108,9 @@ fn the_real_hip_is_in_no_doubt_and_is_traced_across_a_reset_and_by_hip_get_proc_
     assert_eq!(calls(&trace), [&fill, &between, find, &fill].concat());
 
     trace.assert_matches_journal();
-    let fills = trace.hip.iter().filter(|call| call.function == "hipMemset");
+    let fills = trace.hip().iter().filter(|call| call.function == "hipMemset");
     for fill in fills {
-        assert!(trace.kernels.iter().any(|kernel| kernel.correlation == fill.correlation));
+        assert!(trace.kernels().iter().any(|kernel| kernel.correlation == fill.correlation));
     }
     assert_eq!(trace.unfinished_in(Domain::KernelDispatch), 0);
     assert_eq!(trace.noted(Reason::DOUBTFUL_FUNCTION) + trace.noted(Reason::NO_TABLE), 0);
@@ -153,6 +151,6 @@ fn with_no_hip_table_all_the_rest_is_traced_and_the_summary_says_so() {
     let (run, trace) = on_redirected_hip(&[("hipApiName", "hipGetCmdName")]);
     assert!(run.stderr.contains(&format!("{}: 1", Reason::NO_TABLE)), "{run}");
     // In 7.2, `hipGetProcAddress` opens the installed HIP as a second copy, whose fill is traced.
-    assert!(matches!(calls(&trace)[..], [] | ["hipMemset"]), "{:?}", trace.hip);
+    assert!(matches!(calls(&trace)[..], [] | ["hipMemset"]), "{:?}", trace.hip());
     assert!(trace.assert_matches_journal().len() >= 2);
 }

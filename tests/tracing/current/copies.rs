@@ -2,9 +2,9 @@
 
 use rocscope_gpu_sim_interface::GFX_VARIABLE;
 use rocscope_plugin::{CopyPath, Direction, MemoryCopy, MemoryOp, Reason, Timing};
+use rocscope_tests::TOLERANCE_NS;
 
 use super::current;
-use rocscope_tests::trace::TOLERANCE_NS;
 
 #[test]
 fn each_copy_of_a_batch_has_a_record_and_those_of_one_operation_share_its_times() {
@@ -34,11 +34,11 @@ fn each_copy_of_a_batch_has_a_record_and_those_of_one_operation_share_its_times(
     for (copy, record) in &copies {
         assert_eq!(copy.path, CopyPath::BATCH);
         let times = record.start_ns() - TOLERANCE_NS..record.end_ns() + TOLERANCE_NS;
-        let mut performed = trace.other_rows.iter().filter(|row| row.bytes >= copy.bytes);
+        let mut performed = trace.journal().rows.iter().filter(|row| row.bytes >= copy.bytes);
         assert!(
             performed.any(|row| times.contains(&row.start) && times.contains(&row.end.unwrap())),
             "{copy:?} at {times:?}\n{:#?}",
-            trace.other_rows
+            trace.journal().rows
         );
     }
 }

@@ -2,10 +2,10 @@
 
 use rocscope_gpu_sim_interface::journal::{RING_IN_DEVICE_MEMORY, RING_IN_HOST_MEMORY, Row};
 use rocscope_plugin::{Reason, SystemOp};
+use rocscope_tests::scenarios::hsa_on_current_rocr;
+use rocscope_tests::{Trace, assert_same_queues};
 
 use super::current;
-use rocscope_tests::trace::{Trace, assert_same_queues};
-use rocscope_tests::traced::hsa_on_current_rocr;
 
 /// Expects kernels 1 to `count` with the journal's times, and these reasons alone in the ledger.
 /// Returns how many queues they ran on.
@@ -22,10 +22,10 @@ fn assert_exact(trace: &Trace, count: u32, reasons: &[(Reason, u64)]) -> usize {
 /// Where the ring of the queue that ran the kernels was.
 fn ring(trace: &Trace) -> &str {
     let is_its_creation = |row: &&Row| {
-        row.queue == trace.executed[0].queue
+        row.queue == trace.executed()[0].queue
             && [RING_IN_DEVICE_MEMORY, RING_IN_HOST_MEMORY].contains(&row.symbol.as_str())
     };
-    &trace.other_rows.iter().find(is_its_creation).unwrap().symbol
+    &trace.journal().rows.iter().find(is_its_creation).unwrap().symbol
 }
 
 #[test]

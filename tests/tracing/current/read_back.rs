@@ -5,13 +5,11 @@ use std::collections::BTreeSet;
 
 use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
 use rocscope_plugin::{Reason, Timing};
-use rocscope_tests::{Program, program};
+use rocscope_tests::{Program, Scenario, Trace, program};
 
 use crate::register::registering;
-use rocscope_tests::trace::Trace;
-use rocscope_tests::traced::Traced;
 
-fn on_later_hip(traced: Traced) -> Trace {
+fn on_later_hip(traced: Scenario) -> Trace {
     traced.preload(&registering("current/longer_hip_table.c")).pass().1
 }
 
@@ -19,7 +17,7 @@ fn reading_back(scenario: &str) -> Trace {
     let reader =
         Program::new("current/read_back.c").flag("-Wl,--export-dynamic-symbol=launch_graph");
     let traced =
-        Traced::new(reader.build()).args([scenario]).args([program("simulator/kernels.cl")]);
+        Scenario::new(reader.build()).args([scenario]).args([program("simulator/kernels.cl")]);
     on_later_hip(traced.env(KERNEL_TIMES_VARIABLE, "*=2us"))
 }
 
@@ -44,13 +42,13 @@ fn another_threads_doorbell_leaves_the_packet_alone_and_both_kernels_are_timed()
 fn a_thread_that_waits_unseen_for_its_last_kernel_gets_it_untimed_and_does_not_hang() {
     let trace = reading_back("unseen_wait");
     trace.assert_matches_journal_where(|width| width < 20);
-    let last = trace.dispatches()[&trace.kernels[19].dispatch];
+    let last = trace.dispatches()[&trace.kernels()[19].dispatch];
     assert_eq!((last.timing, trace.reasons()), (Timing::UNKNOWN, vec![(Reason::NO_SIGNAL, 1)]));
 }
 
 #[test]
 fn the_real_hips_graphs_are_whole_and_numbered_alike_while_their_packets_are_held() {
-    let graphs = || Traced::new(program("events/hip_events.hip")).args(["graphs"]);
+    let graphs = || Scenario::new(program("events/hip_events.hip")).args(["graphs"]);
     let nodes = |trace: Trace| {
         trace.assert_matches_journal();
         let dispatches = trace.dispatches();

@@ -3,7 +3,7 @@
 use rocscope_plugin::{AgentInfo, SystemOp};
 use rocscope_tests::rocm;
 
-use super::outcome::{HSA_MEMORY, Outcome, header, scenario};
+use super::{HSA_MEMORY, completed, header, scenario};
 
 /// rocprofv3's columns, each with its cell for the second of two simulated GPUs.
 const SECOND_GPU: &str = r#"Node_Id=2, Logical_Node_Id=2, Agent_Type="GPU", Cpu_Cores_Count=0,
@@ -25,7 +25,8 @@ fn agent_info_has_all_of_rocprofv3s_columns_with_the_drivers_values() {
     let pairs = SECOND_GPU.split(',').map(|pair| pair.trim().split_once('=').unwrap());
     let (columns, cells): (Vec<&str>, Vec<&str>) = pairs.unzip();
     assert_eq!(columns.len(), 53);
-    let (lines, rows) = (HSA_MEMORY.csv_lines("agent_info"), HSA_MEMORY.csv("agent_info"));
+    let (lines, rows) =
+        (HSA_MEMORY.trace().csv_lines("agent_info"), HSA_MEMORY.trace().csv("agent_info"));
     assert_eq!((&lines[0], rows.len()), (&header(&columns.join(" ")), 3));
 
     // The product's name comes from whichever list of them libdrm finds.
@@ -47,13 +48,13 @@ fn agent_info_has_all_of_rocprofv3s_columns_with_the_drivers_values() {
 fn assert_agrees_with_the_program(variables: &[(&str, &str)], shown: &[u32]) {
     let traced = scenario("devices").gpus(4);
     let set = variables.iter().fold(traced, |traced, (name, value)| traced.env(name, value));
-    let outcome = Outcome::of(set);
-    let agents = outcome.trace.payloads::<AgentInfo>(SystemOp::Agent);
-    let (addresses, rows) = (outcome.printed("pci"), outcome.csv("agent_info"));
+    let outcome = completed(set);
+    let agents = outcome.trace().payloads::<AgentInfo>(SystemOp::Agent);
+    let (addresses, rows) = (outcome.printed("pci"), outcome.trace().csv("agent_info"));
     assert_eq!(agents.iter().filter_map(AgentInfo::hip_ordinal).count(), shown.len());
     assert_eq!(addresses.len(), shown.len());
 
-    let pairs = outcome.trace.assert_matches_journal();
+    let pairs = outcome.trace().assert_matches_journal();
     for (ordinal, (gpu, [domain, bus, device, function])) in (0..).zip(shown.iter().zip(addresses))
     {
         let agent = agents.iter().find(|agent| agent.hip_ordinal() == Some(ordinal)).unwrap();
@@ -85,8 +86,8 @@ fn hips_variable_chooses_among_what_rocrs_leaves() {
 #[test]
 fn given_names_reach_the_report_and_the_csv_even_when_markers_are_not_traced() {
     let traced = scenario("names").gpus(2).env("HIP_VISIBLE_DEVICES", "1,0");
-    let outcome = Outcome::of(traced.flags("--kernel-trace"));
-    let (pid, [worker]) = (outcome.trace.process.pid, outcome.printed("worker")[0]);
+    let outcome = completed(traced.flags("--kernel-trace"));
+    let (pid, [worker]) = (outcome.trace().info().pid, outcome.printed("worker")[0]);
     let mut expected = [
         (format!("thread {pid}"), "the \"main\" one"),
         (format!("thread {worker}"), "worker"),
@@ -96,12 +97,12 @@ fn given_names_reach_the_report_and_the_csv_even_when_markers_are_not_traced() {
         ("stream 2".into(), "uploads"),
         ("stream 3".into(), "the worker's own"),
     ];
-    let rows = outcome.csv("names");
+    let rows = outcome.trace().csv("names");
     let mut names = Vec::from_iter(rows.iter().map(|row| (row["Object"].clone(), &*row["Name"])));
     names.sort();
     expected.sort();
     assert_eq!(names, expected);
-    let report = outcome.report();
+    let report = outcome.sandbox.report();
     for (what, name) in expected {
         assert!(report.contains(&format!("{what} of process {pid} is {name}\n")), "{report}");
     }

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use rocscope_plugin::{Dispatch, GraphNode, Record, RecordIter};
-use rocscope_store::{Batch, Reader, Run};
-use rocscope_tests::CommandExt;
+use rocscope_plugin::{Dispatch, GraphNode, Record};
+use rocscope_tests::{CommandExt, Outcome, Sandbox};
 
-use super::outcome::{Outcome, count_in, scenario};
-use rocscope_tests::traced::rocscope_in;
+use super::{completed, count_in, scenario};
 
 /// `hipStreamPerThread`.
 const PER_THREAD: u64 = 2;
@@ -18,13 +16,13 @@ static GRAPHS: LazyLock<[Outcome; 2]> = LazyLock::new(|| both_ways("graphs"));
 
 /// A scenario with the default flags, and with kernels only.
 fn both_ways(name: &str) -> [Outcome; 2] {
-    ["", "--kernel-trace"].map(|flags| Outcome::of(scenario(name).flags(flags)))
+    ["", "--kernel-trace"].map(|flags| completed(scenario(name).flags(flags)))
 }
 
 /// The program's own kernels of this width, in the order in which they were launched.
 fn launches(outcome: &Outcome, width: u32) -> Vec<Dispatch> {
-    let dispatches = outcome.trace.dispatches();
-    let rows = outcome.trace.kernels.iter();
+    let dispatches = outcome.trace().dispatches();
+    let rows = outcome.trace().kernels().iter();
     let rows = rows.filter(|row| row.symbol() == "numbered" && row.width == width);
     rows.map(|row| dispatches[&row.dispatch]).collect()
 }
@@ -39,10 +37,10 @@ fn a_kernel_has_its_stream_whether_created_default_or_per_thread() {
         let ids = Vec::from_iter((1..=10).map(|width| launches(outcome, width)[0].stream_id));
         assert_eq!(ids, [0, 1, 2, 3, 4, 4, 5, 5, 1, 0]);
         let [first, second, third] = outcome.printed("created")[0];
-        let addresses = [1, 2, 3, 4, 5].map(|id| outcome.stream_address(id));
+        let addresses = [1, 2, 3, 4, 5].map(|id| outcome.trace().stream_address(id));
         assert_eq!(addresses, [first, second, third, PER_THREAD, PER_THREAD]);
-        let dispatches = outcome.trace.dispatches();
-        for row in outcome.csv("kernel_trace") {
+        let dispatches = outcome.trace().dispatches();
+        for row in outcome.trace().csv("kernel_trace") {
             let dispatch = dispatches[&row["Dispatch_Id"].parse().unwrap()];
             assert_eq!(row["Stream_Id"], dispatch.stream_id.to_string());
         }
@@ -56,9 +54,9 @@ fn a_stream_at_a_reused_address_has_a_new_id_and_not_the_old_name() {
         assert_eq!(BTreeSet::from_iter(&addresses).len(), addresses.len() - 1);
         for (turn, [address]) in (0..).zip(&addresses) {
             let id = launches(outcome, 100 + turn)[0].stream_id;
-            assert_eq!((id, outcome.stream_address(id)), (6 + u64::from(turn), *address));
+            assert_eq!((id, outcome.trace().stream_address(id)), (6 + u64::from(turn), *address));
         }
-        let named = outcome.csv("names").into_iter().map(|row| row["Object"].clone());
+        let named = outcome.trace().csv("names").into_iter().map(|row| row["Object"].clone());
         let expected = (6..).take(addresses.len() - 1).map(|id| format!("stream {id}"));
         assert_eq!(Vec::from_iter(named), Vec::from_iter(expected));
     }
@@ -68,7 +66,7 @@ fn a_stream_at_a_reused_address_has_a_new_id_and_not_the_old_name() {
 fn a_kernel_has_the_innermost_range_that_its_thread_pushed() {
     let [everything, kernels_only] = &*STREAMS;
     let ranges = |outcome| [1, 2, 3, 4, 5, 7].map(|width| launches(outcome, width)[0].range_id);
-    let texts = ranges(everything).map(|id| everything.range(id));
+    let texts = ranges(everything).map(|id| everything.trace().range(id));
     assert_eq!(texts, ["", "outer", "inner", "outer", "", ""]);
 
     let ids = ranges(kernels_only);
@@ -80,7 +78,7 @@ fn a_kernel_has_the_innermost_range_that_its_thread_pushed() {
 #[test]
 fn one_kernel_twice_in_a_graph_keeps_two_node_numbers_over_three_launches() {
     for outcome in &*GRAPHS {
-        outcome.trace.assert_matches_journal();
+        outcome.trace().assert_matches_journal();
         let places = Vec::from_iter(launches(outcome, 1).iter().map(|each| place(each.graph)));
         assert_eq!(places, [(1, 1, 1), (1, 1, 2), (1, 2, 1), (1, 2, 2), (1, 3, 1), (1, 3, 2)]);
         assert!(launches(outcome, 31).iter().map(|each| place(each.graph)).eq([(0, 0, 0); 3]));
@@ -104,14 +102,14 @@ fn a_branched_graphs_nodes_keep_their_numbers_and_a_new_graph_gets_a_new_id() {
 #[test]
 fn a_graphs_work_has_the_stream_and_range_of_its_launch() {
     let outcome = &GRAPHS[0];
-    let kernels = outcome.trace.dispatches().into_values();
+    let kernels = outcome.trace().dispatches().into_values();
     let kernels = kernels.map(|kernel| (kernel.graph, kernel.stream_id, kernel.range_id));
-    let copies = outcome.copies().into_iter();
+    let copies = outcome.trace().copies().into_iter();
     let copies = copies.map(|(_, copy)| (copy.graph, copy.stream_id, copy.range_id));
     let mut ranges = BTreeSet::new();
     for (graph, stream, range) in kernels.chain(copies) {
         if (1..=3).contains(&graph.graph_id) {
-            assert_eq!((stream, outcome.range(range)), (2, "round"), "{graph:?}");
+            assert_eq!((stream, outcome.trace().range(range)), (2, "round"), "{graph:?}");
             ranges.insert((graph.launch, range));
         }
     }
@@ -122,7 +120,7 @@ fn a_graphs_work_has_the_stream_and_range_of_its_launch() {
 fn copies_are_nodes_too_and_the_numbers_do_not_depend_on_the_flags() {
     let expected = |node: u32| [1, 2, 3].map(|launch| (3, launch, node));
     for (bytes, node) in [(1_000_001, 2), (70_002, 3)] {
-        let copies = GRAPHS[0].copies().into_iter().filter(|(_, copy)| copy.bytes == bytes);
+        let copies = GRAPHS[0].trace().copies().into_iter().filter(|(_, copy)| copy.bytes == bytes);
         assert_eq!(Vec::from_iter(copies.map(|(_, copy)| place(copy.graph))), expected(node));
     }
     for outcome in &*GRAPHS {
@@ -133,26 +131,21 @@ fn copies_are_nodes_too_and_the_numbers_do_not_depend_on_the_flags() {
     }
 }
 
-/// Read straight from the store, as CSV files and a journal of this size take long to parse.
+/// It runs with no journal, which would be slow at this size.
 #[test]
 fn a_thousand_nodes_launched_three_hundred_times_give_each_record_once() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut command = rocscope_in(&folder, "run --simulate --kernel-trace -d out");
-    let run = command.launching(&scenario("large_graph").program).run().success();
+    let sandbox = Sandbox::new();
+    let program = scenario("large_graph").command;
+    let run = sandbox.launch("--simulate --kernel-trace", &program).run().success();
     assert_eq!(count_in(&run.stderr, "numbered"), 300_000);
 
-    let processes = Run::find(&folder.path().join("out")).unwrap()[0].processes().unwrap();
     let mut nodes_by_launch = BTreeMap::<u64, Vec<u32>>::new();
-    let note = |batch: Batch<'_>| {
-        let (Batch::Definitions(words) | Batch::Events(words)) = batch;
-        for kernel in RecordIter::new(words).filter_map(Record::payload::<Dispatch>) {
-            let (graph, launch, node) = place(kernel.graph);
-            assert!(graph == 1 && node == kernel.grid_work_items.x, "{kernel:?}");
-            assert!(kernel.timing.is_empty(), "{kernel:?}");
-            nodes_by_launch.entry(launch).or_default().push(node);
-        }
-    };
-    Reader::new(&processes[0]).read(note).unwrap();
+    for kernel in sandbox.trace().records().filter_map(Record::payload::<Dispatch>) {
+        let (graph, launch, node) = place(kernel.graph);
+        assert!(graph == 1 && node == kernel.grid_work_items.x, "{kernel:?}");
+        assert!(kernel.timing.is_empty(), "{kernel:?}");
+        nodes_by_launch.entry(launch).or_default().push(node);
+    }
     assert!(nodes_by_launch.keys().copied().eq(1..=300));
     for (launch, mut nodes) in nodes_by_launch {
         nodes.sort_unstable();

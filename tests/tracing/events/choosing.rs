@@ -1,28 +1,31 @@
 //! The flags that choose when to record, which kernels to keep, and what to call them.
 
 use rocscope_plugin::{CopyPath, MarkerCoreOp, SystemOp};
-use rocscope_tests::{CommandExt, program};
+use rocscope_tests::scenarios::hsa;
+use rocscope_tests::{Scenario, program};
 
-use super::outcome::{Outcome, count_in, scenario};
-use rocscope_tests::traced::{Traced, hsa, rocscope_in};
+use super::{completed, count_in, scenario};
 
 #[test]
 fn selected_regions_keep_only_what_begins_between_a_resume_and_a_pause() {
-    let outcome = Outcome::of(scenario("regions").flags("--selected-regions"));
-    assert_eq!(outcome.trace.widths(), [2, 12, 4, 14]);
-    outcome.trace.assert_matches_journal_where(|width| width % 2 == 0);
-    let bytes = Vec::from_iter(outcome.copies().iter().map(|(_, copy)| copy.bytes));
+    let outcome = completed(scenario("regions").flags("--selected-regions"));
+    assert_eq!(outcome.trace().widths(), [2, 12, 4, 14]);
+    outcome.trace().assert_matches_journal_where(|width| width % 2 == 0);
+    let bytes = Vec::from_iter(outcome.trace().copies().iter().map(|(_, copy)| copy.bytes));
     assert_eq!(bytes, [1_000_002, 1_000_004]);
-    let marks = outcome.trace.records_of(MarkerCoreOp::MarkA).map(|mark| mark.text());
+    let marks = outcome.trace().records_of(MarkerCoreOp::MarkA).map(|mark| mark.text());
     assert_eq!(Vec::from_iter(marks), ["2", "4"]);
-    let calls = Vec::from_iter(outcome.trace.hip.iter().map(|call| &call.function));
+    let calls = Vec::from_iter(outcome.trace().hip().iter().map(|call| &call.function));
     assert_eq!(calls, ["hipLaunchKernel", "hipLaunchKernel", "hipMemcpy"].repeat(2));
 }
 
 #[test]
 fn selected_regions_need_no_marker_trace() {
-    let outcome = Outcome::of(scenario("regions").flags("--selected-regions --kernel-trace"));
-    assert_eq!((outcome.trace.widths(), outcome.trace.markers.len()), (vec![2, 12, 4, 14], 0));
+    let outcome = completed(scenario("regions").flags("--selected-regions --kernel-trace"));
+    assert_eq!(
+        (outcome.trace().widths(), outcome.trace().markers().len()),
+        (vec![2, 12, 4, 14], 0)
+    );
 }
 
 /// An unbroken series of recorded marks.
@@ -34,11 +37,11 @@ struct Window {
 }
 
 fn windows(periods: &str, lasting_ms: u32) -> Vec<Window> {
-    let traced = Traced::new(program("events/ticking.c")).args([lasting_ms.to_string()]);
-    let outcome = Outcome::of(traced.flags(&format!("-P {periods} --collection-period-unit msec")));
+    let traced = Scenario::new(program("events/ticking.c")).args([lasting_ms.to_string()]);
+    let outcome = completed(traced.flags(&format!("-P {periods} --collection-period-unit msec")));
     let [count] = outcome.printed("marks")[0];
-    let began = outcome.trace.records_of(SystemOp::Process).next().unwrap().start_ns();
-    let marks = outcome.trace.markers.iter();
+    let began = outcome.trace().records_of(SystemOp::Process).next().unwrap().start_ns();
+    let marks = outcome.trace().markers().iter();
     let marks: Vec<(u64, u64)> =
         marks.map(|row| (row.function.parse().unwrap(), row.start)).collect();
     let window = |marks: &[(u64, u64)]| Window {
@@ -68,16 +71,16 @@ fn kernels_are_kept_only_inside_a_period() {
     for (period, kept) in [("0:1:1", 1), ("1:1:1", 0)] {
         let flags = format!("-P {period} --collection-period-unit hour");
         let (_, trace) = hsa("one_kernel").flags(&flags).pass();
-        assert_eq!((trace.executed.len(), trace.kernels.len()), (1, kept), "{period}");
+        assert_eq!((trace.executed().len(), trace.kernels().len()), (1, kept), "{period}");
     }
 }
 
 #[test]
 fn a_renamed_kernel_takes_the_innermost_pushed_range_and_never_a_mark() {
-    let outcome = Outcome::of(scenario("streams").flags("--kernel-trace --kernel-rename"));
-    let names = Vec::from_iter(outcome.trace.kernels.iter().take(5).map(|row| row.symbol()));
+    let outcome = completed(scenario("streams").flags("--kernel-trace --kernel-rename"));
+    let names = Vec::from_iter(outcome.trace().kernels().iter().take(5).map(|row| row.symbol()));
     assert_eq!(names, ["numbered", "outer", "inner", "outer", "numbered"]);
-    let report = outcome.report();
+    let report = outcome.sandbox.report();
     assert_eq!(["outer", "inner"].map(|name| count_in(&report, name)), [2, 1]);
 }
 
@@ -89,37 +92,16 @@ fn patterns_choose_kernels_by_name_or_symbol_and_leave_copies_alone() {
         ("--kernel-include-regex scale --kernel-exclude-regex float", &[3]),
     ];
     for (flags, kept) in cases {
-        let outcome = Outcome::of(scenario("three_kernels").flags(flags));
+        let outcome = completed(scenario("three_kernels").flags(flags));
         assert_eq!(
-            (&outcome.trace.widths()[..], outcome.trace.executed.len()),
+            (&outcome.trace().widths()[..], outcome.trace().executed().len()),
             (kept, 4),
             "{flags}"
         );
-        outcome.trace.assert_matches_journal_where(|width| kept.contains(&width));
-        let copies =
-            Vec::from_iter(outcome.copies().iter().map(|(_, copy)| (copy.path, copy.bytes)));
+        outcome.trace().assert_matches_journal_where(|width| kept.contains(&width));
+        let copies = Vec::from_iter(
+            outcome.trace().copies().iter().map(|(_, copy)| (copy.path, copy.bytes)),
+        );
         assert_eq!(copies, [(CopyPath::BLIT_KERNEL, 70_001)], "{flags}");
-    }
-}
-
-#[test]
-fn a_bad_value_is_explained_and_the_program_does_not_start() {
-    let cases = [
-        ("--kernel-include-regex (", "--kernel-include-regex"),
-        ("--kernel-exclude-regex [a", "--kernel-exclude-regex"),
-        ("--selected-regions=perhaps", "--selected-regions"),
-        ("--kernel-rename=perhaps", "--kernel-rename"),
-        ("-P 1:2", "DELAY:DURATION:REPEATS"),
-        ("-P 1:2:3 soon:2:3", "soon:2:3"),
-        ("--collection-period=-1:2:3", "DELAY:DURATION:REPEATS"),
-        ("-P 1:0:1", "records for less than"),
-        ("-P 1:1:1 --collection-period-unit nsec", "--collection-period-unit"),
-        ("-P 1:1:1 --collection-period-unit days", "msec"),
-    ];
-    for (flags, explanation) in cases {
-        let folder = tempfile::tempdir().unwrap();
-        let run = rocscope_in(&folder, &format!("run {flags} -- echo started")).run().exit_code(2);
-        assert!(run.stderr.contains(explanation) && run.stdout.is_empty(), "{run}");
-        assert_eq!(folder.path().read_dir().unwrap().count(), 0, "{flags}");
     }
 }

@@ -5,18 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use rocscope_plugin::{Dispatch, Reason};
-use rocscope_tests::program;
+use rocscope_tests::{KernelRow, Outcome, Scenario, program};
 
-use super::outcome::Outcome;
-use rocscope_tests::rows::KernelRow;
-use rocscope_tests::traced::Traced;
+use super::completed;
 
 static CHANGING: LazyLock<[Outcome; 2]> = LazyLock::new(|| {
-    ["", "--kernel-trace"].map(|flags| Outcome::of(scenario("changing_graphs").flags(flags)))
+    ["", "--kernel-trace"].map(|flags| completed(scenario("changing_graphs").flags(flags)))
 });
 
-fn scenario(name: &str) -> Traced {
-    Traced::new(program("events/hip_launches.hip")).args([name]).gpus(2)
+fn scenario(name: &str) -> Scenario {
+    Scenario::new(program("events/hip_launches.hip")).args([name]).gpus(2)
 }
 
 fn is_hips_own(kernel: &KernelRow) -> bool {
@@ -25,8 +23,8 @@ fn is_hips_own(kernel: &KernelRow) -> bool {
 
 /// Each kernel's row and payload, in the order of launching.
 fn kernels(outcome: &Outcome) -> Vec<(&KernelRow, Dispatch)> {
-    let dispatches = outcome.trace.dispatches();
-    outcome.trace.kernels.iter().map(|row| (row, dispatches[&row.dispatch])).collect()
+    let dispatches = outcome.trace().dispatches();
+    outcome.trace().kernels().iter().map(|row| (row, dispatches[&row.dispatch])).collect()
 }
 
 /// The program's one kernel of this width on the GPU with this ordinal.
@@ -44,22 +42,22 @@ fn kernel(outcome: &Outcome, width: u64, gpu: u64) -> (&KernelRow, Dispatch) {
 
 /// The function of the HIP call that a kernel has, if it has one.
 fn call_of<'a>(outcome: &'a Outcome, kernel: &KernelRow) -> Option<&'a str> {
-    let call = outcome.trace.hip.iter().find(|call| call.correlation == kernel.correlation);
+    let call = outcome.trace().hip().iter().find(|call| call.correlation == kernel.correlation);
     call.map(|call| call.function.as_str())
 }
 
-fn every_way() -> Traced {
+fn every_way() -> Scenario {
     scenario("every_way").args([program("simulator/kernels.cl")])
 }
 
 #[test]
 fn each_way_to_launch_gives_a_kernel_with_its_call_and_its_stream() {
-    let outcome = Outcome::of(every_way());
-    outcome.trace.assert_matches_journal();
-    assert!(outcome.lines::<3>().len() >= 15, "{}", outcome.ended.run);
+    let outcome = completed(every_way());
+    outcome.trace().assert_matches_journal();
+    assert!(outcome.lines::<3>().len() >= 15, "{}", outcome.run);
     for (function, [width, gpu, stream]) in outcome.lines() {
         let (row, dispatch) = kernel(&outcome, width, gpu);
-        assert_eq!(outcome.stream_address(dispatch.stream_id), stream, "{function}");
+        assert_eq!(outcome.trace().stream_address(dispatch.stream_id), stream, "{function}");
         assert_eq!(call_of(&outcome, row), Some(function));
     }
     // A cooperative launch begins with a kernel of HIP's own.
@@ -70,10 +68,10 @@ fn each_way_to_launch_gives_a_kernel_with_its_call_and_its_stream() {
 
 #[test]
 fn each_way_to_launch_has_its_stream_when_only_kernels_are_traced() {
-    let outcome = Outcome::of(every_way().flags("--kernel-trace"));
+    let outcome = completed(every_way().flags("--kernel-trace"));
     for (function, [width, gpu, stream]) in outcome.lines() {
         let stream_id = kernel(&outcome, width, gpu).1.stream_id;
-        assert_eq!(outcome.stream_address(stream_id), stream, "{function}");
+        assert_eq!(outcome.trace().stream_address(stream_id), stream, "{function}");
     }
 }
 
@@ -91,7 +89,7 @@ fn nodes_by_launch(outcome: &Outcome, graph_id: u32) -> Vec<Vec<u32>> {
 #[test]
 fn a_disabled_node_of_a_chain_leaves_a_gap_though_all_the_nodes_are_alike() {
     for outcome in &*CHANGING {
-        outcome.trace.assert_matches_journal();
+        outcome.trace().assert_matches_journal();
         let expected: [&[u32]; 6] = [&[1, 2, 3], &[2, 3], &[1, 3], &[3], &[1, 2], &[1, 2, 3]];
         assert_eq!(nodes_by_launch(outcome, 1), expected);
     }
@@ -117,14 +115,14 @@ fn a_fill_or_a_copy_in_several_parts_is_one_node() {
         let all: &[u32] = &[1, 2, 3, 5, 6];
         assert_eq!(launches, [all, &[1, 3, 5, 6], &[1, 2, 5, 6], all]);
     }
-    let copies = CHANGING[0].copies().into_iter();
+    let copies = CHANGING[0].trace().copies().into_iter();
     let copies = BTreeSet::from_iter(copies.map(|(_, copy)| (copy.graph.node, copy.bytes)));
     assert_eq!(copies, BTreeSet::from([(4, 99), (5, 70_001)]));
 }
 
 #[test]
 fn under_a_storm_of_pauses_each_recorded_kernel_has_its_stream_and_its_node() {
-    let outcome = Outcome::of(scenario("storm").flags("--kernel-trace"));
+    let outcome = completed(scenario("storm").flags("--kernel-trace"));
     let kernels = kernels(&outcome);
     for (row, dispatch) in &kernels {
         let expected = if row.width == 100 { (0, 0) } else { (1, row.width) };
@@ -137,15 +135,15 @@ fn under_a_storm_of_pauses_each_recorded_kernel_has_its_stream_and_its_node() {
 
 #[test]
 fn without_direct_dispatch_launches_keep_their_origins_and_the_ledger_counts_the_rest() {
-    let outcome = Outcome::of(scenario("through_workers").env("AMD_DIRECT_DISPATCH", "0"));
-    outcome.trace.assert_matches_journal();
-    let launches = outcome.trace.hip.iter().filter(|call| call.function == "hipLaunchKernel");
+    let outcome = completed(scenario("through_workers").env("AMD_DIRECT_DISPATCH", "0"));
+    outcome.trace().assert_matches_journal();
+    let launches = outcome.trace().hip().iter().filter(|call| call.function == "hipLaunchKernel");
     let calls = BTreeMap::from_iter(launches.map(|call| (call.correlation, call)));
     let mut last_start = 0;
     assert_eq!(outcome.lines::<3>().len(), 19);
     for (_, [width, gpu, stream]) in outcome.lines() {
         let (row, dispatch) = kernel(&outcome, width, gpu);
-        assert_eq!(outcome.stream_address(dispatch.stream_id), stream, "{width}");
+        assert_eq!(outcome.trace().stream_address(dispatch.stream_id), stream, "{width}");
         if width > 100 {
             assert_eq!((call_of(&outcome, row), dispatch.range_id), (None, 0), "it is in doubt");
             continue;
@@ -153,7 +151,7 @@ fn without_direct_dispatch_launches_keep_their_origins_and_the_ledger_counts_the
         let call = calls[&row.correlation];
         assert!(call.start > last_start, "the kernel of width {width} has another's call");
         last_start = call.start;
-        assert_eq!(outcome.range(dispatch.range_id), "step");
+        assert_eq!(outcome.trace().range(dispatch.range_id), "step");
     }
 
     let kernels = kernels(&outcome);
@@ -162,5 +160,5 @@ fn without_direct_dispatch_launches_keep_their_origins_and_the_ledger_counts_the
     fill_streams.sort_unstable();
     assert_eq!(fill_streams, [[0; 5], [1; 5], [2; 5]].concat());
     let without_call = kernels.iter().filter(|(row, _)| call_of(&outcome, row).is_none());
-    assert_eq!(outcome.trace.noted(Reason::NO_ORIGIN), without_call.count() as u64);
+    assert_eq!(outcome.trace().noted(Reason::NO_ORIGIN), without_call.count() as u64);
 }
