@@ -19,7 +19,7 @@ use crate::gpu::{Gpu, VRAM_BYTES};
 #[error("memory access fault at {address:#x} ({bytes} bytes)")]
 pub(crate) struct PageFault {
     pub(crate) address: u64,
-    bytes: u64,
+    pub(crate) bytes: u64,
 }
 
 #[derive(Clone, Copy)]

@@ -5,16 +5,18 @@
 
 #![forbid(unsafe_code)]
 
+mod crash;
 mod faults;
 mod gfx;
 pub mod journal;
 mod kernel_times;
 mod settings;
 
+pub use crash::{Crash, CrashKind};
 pub use faults::{DRIFT_LAG_NS, Fault, Faults, OFFSET_LAG_NS};
 pub use gfx::Gfx;
 pub use kernel_times::{Cost, KernelTime, KernelTimes};
 pub use settings::{
-    FAULTS_VARIABLE, GFX_VARIABLE, GPUS_VARIABLE, JOURNAL_VARIABLE, KERNEL_TIMES_VARIABLE,
-    MAX_GPUS, SEED_VARIABLE, Settings, SettingsError, VARIABLES,
+    CRASH_VARIABLE, FAULTS_VARIABLE, GFX_VARIABLE, GPUS_VARIABLE, JOURNAL_VARIABLE,
+    KERNEL_TIMES_VARIABLE, MAX_GPUS, SEED_VARIABLE, Settings, SettingsError, VARIABLES,
 };

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::{Faults, Gfx, KernelTimes};
+use crate::{Crash, Faults, Gfx, KernelTimes};
 
 /// The number of GPUs. Without it the simulator does nothing.
 pub const GPUS_VARIABLE: &str = "ROCSCOPE_SIM_GPUS";
@@ -17,14 +17,17 @@ pub const SEED_VARIABLE: &str = "ROCSCOPE_SIM_SEED";
 pub const JOURNAL_VARIABLE: &str = "ROCSCOPE_SIM_JOURNAL";
 /// The faults to inject: see [`Faults`].
 pub const FAULTS_VARIABLE: &str = "ROCSCOPE_SIM_FAULTS";
+/// The kernel that is to crash: see [`Crash`].
+pub const CRASH_VARIABLE: &str = "ROCSCOPE_SIM_CRASH";
 /// Every variable that the simulator reads.
-pub const VARIABLES: [&str; 6] = [
+pub const VARIABLES: [&str; 7] = [
     GPUS_VARIABLE,
     GFX_VARIABLE,
     KERNEL_TIMES_VARIABLE,
     SEED_VARIABLE,
     JOURNAL_VARIABLE,
     FAULTS_VARIABLE,
+    CRASH_VARIABLE,
 ];
 
 /// The most GPUs that can be simulated.
@@ -45,6 +48,8 @@ pub struct Settings {
     pub journal: Option<PathBuf>,
     /// How the hardware misbehaves.
     pub faults: Faults,
+    /// The kernel that crashes, if one does.
+    pub crash: Option<Crash>,
 }
 
 /// A variable holds a value that makes no sense.
@@ -76,6 +81,7 @@ impl Settings {
             seed: parse(SEED_VARIABLE, lookup, parse_seed)?,
             journal: lookup(JOURNAL_VARIABLE).map(PathBuf::from),
             faults: parse(FAULTS_VARIABLE, lookup, str::parse)?,
+            crash: parse(CRASH_VARIABLE, lookup, |text| text.parse().map(Some))?,
         })
     }
 }
@@ -124,6 +130,8 @@ mod tests {
                 (SEED_VARIABLE, "-1"),
                 (FAULTS_VARIABLE, "remap,late"),
                 (FAULTS_VARIABLE, ","),
+                (CRASH_VARIABLE, "=trap"),
+                (CRASH_VARIABLE, "gemm=fault+x"),
             ])
             .chain(times.map(|value| (KERNEL_TIMES_VARIABLE, value)));
         for (variable, value) in cases {

@@ -24,6 +24,7 @@ use rocscope_gpu_sim_interface::journal::{Kind, Row};
 use rocscope_gpu_sim_interface::{Fault, KernelTime, Settings};
 
 use super::blit::{self, Effect};
+use super::crash;
 use super::descriptor::{Property, QueueDescriptor};
 use super::kernels::Kernel;
 use super::packet::{Command, Dispatch, INVALID, PACKET_BYTES, Packet};
@@ -284,6 +285,9 @@ impl AqlProcessor {
         let is_rocr_blit = kernel.is_none() && matches!(effect, Effect::Transfer(_));
         launched.kind = if is_rocr_blit { Kind::RocrBlit } else { Kind::Kernel };
         launched.kernel = kernel;
+        if crash::inject(pass, self.ring, launched.kernel.as_deref(), dispatch)? {
+            return Ok(Ending::At(NEVER));
+        }
 
         let mut earliest_end = 0;
         match effect {

@@ -5,6 +5,7 @@
 
 mod aql;
 mod blit;
+mod crash;
 mod descriptor;
 mod kernels;
 mod packet;

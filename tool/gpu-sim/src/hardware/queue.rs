@@ -36,6 +36,8 @@ pub(crate) struct Ring {
     pub(crate) bytes: u64,
     pub(crate) read_index: u64,
     pub(crate) write_index: u64,
+    /// Where an AQL queue's waves are saved when it is taken off the hardware.
+    pub(crate) save_area: u64,
 }
 
 /// Something that real hardware would not get past either.

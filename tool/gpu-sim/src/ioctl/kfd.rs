@@ -324,6 +324,8 @@ struct CreateQueue {
     percentage: u32,
     priority: u32,
     id: u32,
+    end_of_pipe_buffer: [u64; 2],
+    save_area_address: u64,
 }
 
 fn create_queue(driver: &'static Driver, request: &mut CreateQueue) -> Result<(), Errno> {
@@ -343,6 +345,7 @@ fn create_queue(driver: &'static Driver, request: &mut CreateQueue) -> Result<()
         bytes: request.ring_bytes.into(),
         read_index: request.read_index_address,
         write_index: request.write_index_address,
+        save_area: request.save_area_address,
     };
     (request.id, request.doorbell_offset) =
         driver.hardware.create_queue(driver, driver.gpu(request.gpu_id)?, engine, ring)?;
