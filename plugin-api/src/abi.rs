@@ -9,18 +9,23 @@
 
 use abi_stable::library::RootModule;
 use abi_stable::sabi_types::VersionStrings;
-use abi_stable::std_types::{RBox, ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec};
+use abi_stable::std_types::{
+    RBox, ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec, Tuple2,
+};
 use abi_stable::{StableAbi, sabi_trait};
 
 pub use abi_stable;
 
 pub use crate::export::{module_of, start};
+pub use crate::kernel_metadata::metadata_record;
 pub use crate::ledger::{MAX_REASONS, RECORDED, SEEN, UNFINISHED};
 pub use crate::operation_set::{MAX_DOMAINS, MAX_OPERATIONS};
+pub use crate::outputs::capture_outputs;
+pub use crate::reachable::dead_subscriptions;
 pub use crate::record::{
-    ARGUMENTS, DATA, EXTERNAL_ID, FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, IN_TICKS, MAX_FIELDS,
-    MAX_TEXT_BYTES, PARENT, PAYLOAD, STACK_SHIFT, STATUS, field_count, first_word, text_words,
-    write_text,
+    ARGUMENTS, DATA, EXTERNAL_ID, FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, IN_TICKS, INJECTED,
+    MAX_FIELDS, MAX_TEXT_BYTES, PARENT, PAYLOAD, STACK_SHIFT, STATUS, field_count, first_word,
+    text_words, write_text,
 };
 
 /// A host loads the plugins of its own version and of every earlier one.
@@ -41,6 +46,8 @@ pub struct Module {
     /// Gives nothing if the plugin failed, which it has then told the host.
     #[sabi(last_prefix_field)]
     pub start: extern "C" fn(HostObject) -> ROption<PluginObject>,
+    /// Each option's spelling, with its meaning.
+    pub options: RSlice<'static, Tuple2<RStr<'static>, RStr<'static>>>,
 }
 
 impl RootModule for ModuleRef {
@@ -109,6 +116,8 @@ pub trait PluginAbi: Send + Sync {
     fn external_id(&self, context: u32, record: RSlice<'_, u64>) -> ROption<u64>;
     #[sabi(last_prefix_field)]
     fn finish(&self);
+
+    fn tick(&self, _context: u32, _time_ns: u64) {}
 }
 
 /// The host, as one plugin sees it. Processes are numbered from 0.
@@ -152,5 +161,19 @@ pub trait HostAbi: Send + Sync {
     /// A stack's frames, or only its site, as a record for each.
     fn stack_frames(&self, _process: u32, _stack: u32, _only_site: bool) -> RVec<u64> {
         RVec::new()
+    }
+    /// Gives a context that has just been made a tick.
+    fn set_tick(&self, _context: u32, _period_ns: u64) -> RResult<(), RString> {
+        RResult::RErr("this host has no ticks".into())
+    }
+    /// Has the call whose enter callback is running on this thread return this status, unmade.
+    fn fail_call(&self, _status: u32) {}
+    fn report(&self, _finding: RStr<'_>) {}
+    fn has_exited(&self, _process: u32) -> bool {
+        false
+    }
+    /// A kernel's [`metadata_record`], read from its code object.
+    fn kernel_metadata(&self, _process: u32, _kernel: u64) -> RResult<RVec<u64>, RString> {
+        RResult::RErr("this host cannot read a kernel's metadata".into())
     }
 }

@@ -24,7 +24,7 @@ pub trait Function: Sized {
     fn write(&self, to: &mut Writer);
 }
 
-/// One argument of a call. It prints as `name=value`.
+/// One argument of a call. It prints as `name=value`, or as `name=value -> written`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Argument {
@@ -34,11 +34,15 @@ pub struct Argument {
     pub c_type: &'static str,
     /// What the program passed.
     pub value: Value,
+    /// What the call wrote where this points, once it has succeeded. Numbers, handles, pointers and
+    /// devices' names are kept; arrays, large structs and what a `void*` points to are not.
+    pub written: Option<Value>,
 }
 
 impl Display for Argument {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}={}", self.name, self.value)
+        write!(formatter, "{}={}", self.name, self.value)?;
+        self.written.iter().try_for_each(|written| write!(formatter, " -> {written}"))
     }
 }
 
@@ -95,13 +99,10 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The name, type and value of each argument of this function.
-    pub(crate) fn into_arguments(
-        mut self,
-        function: Operation,
-    ) -> impl Iterator<Item = Argument> + use<'a> {
+    /// Takes the name, type and value of each argument of this function.
+    pub(crate) fn arguments(&mut self, function: Operation) -> Vec<Argument> {
         let parameters = function.signature().map_or(&[][..], |known| known.parameters);
-        parameters.iter().map(move |parameter| parameter.read(&mut self))
+        parameters.iter().map(|parameter| parameter.read(self)).collect()
     }
 }
 
@@ -135,7 +136,7 @@ impl Parameter {
     }
 
     pub(crate) fn read(&self, from: &mut Reader<'_>) -> Argument {
-        Argument { name: self.name, c_type: self.c_type, value: (self.read)(from) }
+        Argument { name: self.name, c_type: self.c_type, value: (self.read)(from), written: None }
     }
 }
 

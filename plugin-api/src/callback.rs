@@ -1,9 +1,12 @@
 //! What a plugin's methods are given.
 
 use crate::abi::{PAYLOAD, RawCall};
-use crate::arguments::{CType, Reader, Texts};
+use crate::arguments::{CType, Reader, Texts, Writer};
 use crate::record::RecordIter;
-use crate::{Argument, Context, Function, Host, Operation, Process, Record, StackId, Value};
+use crate::{
+    Action, Argument, Context, Function, Host, Operation, Process, Record, Result, StackId, Value,
+    classes, outputs,
+};
 
 /// An HSA, HIP or ROCTx call, about to run or just returned.
 pub struct Call<'a> {
@@ -112,9 +115,62 @@ impl<'a> Call<'a> {
         (self.operation() == F::OPERATION).then(|| F::read(&mut self.argument_reader()))
     }
 
-    /// The name, type and value of each argument. A function newer than this library shows none.
+    /// The name, type and value of each argument, and at exit what the call has
+    /// [written](Argument::written) through it. A function newer than this library shows none.
     pub fn arguments(&self) -> impl Iterator<Item = Argument> + '_ {
-        self.argument_reader().into_arguments(self.operation())
+        let function = self.operation();
+        let mut arguments = self.argument_reader().arguments(function);
+        if self.has_returned && self.error().is_none() {
+            let mut words = Vec::new();
+            let mut text = Vec::new();
+            let read = |address, into: &mut [u8]| self.host().read_bytes(address, into);
+            outputs::capture_outputs(function, &self.raw.arguments, read, &mut words, &mut text);
+            let captured = Reader { words: &words, texts: Texts::Joined(&text) };
+            outputs::attach(function, captured, &mut arguments);
+        }
+        arguments.into_iter()
+    }
+
+    /// What the call does, if it is in a [class](crate::CallClass).
+    ///
+    /// ```
+    /// # use rocscope_plugin::prelude::*;
+    /// # fn on_exit(call: &Call) {
+    /// if let Some(Action::Allocate { address: Some(address), bytes, .. }) = call.action() {
+    ///     println!("{bytes:?} bytes at {address}");
+    /// }
+    /// # }
+    /// ```
+    pub fn action(&self) -> Option<Action> {
+        self.operation().class()?;
+        classes::decode(self.operation(), self.arguments(), Some(self.host()))
+    }
+
+    /// Makes the call fail on purpose. The function does not run, and the program gets this status,
+    /// such as [`hip::Status::ERROR_OUT_OF_MEMORY`](crate::hip::Status). Exit callbacks run as
+    /// usual, and the record is [marked](Record::is_injected_failure).
+    ///
+    /// It is an error to ask at exit, or for a status that the function cannot fail with.
+    pub fn fail(&mut self, status: impl CType) -> Result<()> {
+        let function = self.operation();
+        let mut packed = Writer::default();
+        status.write(&mut packed);
+        let code = packed.words.first().copied().unwrap_or(0) as u32;
+        let library = function.domain().library().filter(|_| function.returns_status());
+        let as_error = library.filter(|_| code != 0).and_then(|it| (it.error)(code.cast_signed()));
+        let status = status.into_value();
+        if self.has_returned {
+            return Err(format!("{function} has returned already; fail it in on_enter").into());
+        } else if as_error.as_ref() != Some(&status) {
+            return Err(format!("{function} cannot fail with {status}").into());
+        }
+        self.host().abi.fail_call(code);
+        Ok(())
+    }
+
+    /// At exit, whether the call was never made, because a plugin [failed it](Self::fail).
+    pub fn is_injected_failure(&self) -> bool {
+        self.record.is_injected_failure()
     }
 
     /// The first string argument, such as a marker's message, without a copy.
@@ -263,5 +319,28 @@ impl IdRequest<'_> {
     /// The context that asks.
     pub fn context(&self) -> Context {
         self.context
+    }
+}
+
+/// A context's [period](crate::ContextBuilder::tick) has passed.
+pub struct Tick {
+    pub(crate) context: Context,
+    pub(crate) time_ns: u64,
+}
+
+impl Tick {
+    /// The time, in the records' clock. Live it is the present.
+    pub fn time_ns(&self) -> u64 {
+        self.time_ns
+    }
+
+    /// The context whose tick it is.
+    pub fn context(&self) -> Context {
+        self.context
+    }
+
+    /// The host.
+    pub fn host(&self) -> Host {
+        self.context.host
     }
 }

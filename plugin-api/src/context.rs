@@ -1,5 +1,7 @@
 //! Contexts: sets of subscriptions that start and stop as one.
 
+use std::time::Duration;
+
 use crate::abi::{ContextFlags, RawContext};
 use crate::{Host, OperationSet, Result};
 
@@ -35,12 +37,19 @@ pub struct ContextBuilder {
     records: OperationSet,
     buffer_bytes: usize,
     flags: ContextFlags,
+    tick: Option<Duration>,
 }
 
 impl ContextBuilder {
     pub(crate) fn new(host: Host) -> Self {
-        let (callbacks, records) = Default::default();
-        Self { host, callbacks, records, buffer_bytes: 1 << 20, flags: ContextFlags::empty() }
+        Self {
+            host,
+            callbacks: OperationSet::new(),
+            records: OperationSet::new(),
+            buffer_bytes: 1 << 20,
+            flags: ContextFlags::empty(),
+            tick: None,
+        }
     }
 
     /// Adds operations for which [`on_enter`](crate::Plugin::on_enter) and
@@ -97,15 +106,32 @@ impl ContextBuilder {
         self
     }
 
+    /// Has [`Plugin::on_tick`](crate::Plugin::on_tick) called with this period, of 1 ms or more,
+    /// while the context runs. A tick comes on the context's thread, after the records that were
+    /// written before it. In a replay it goes by the records' times. Ticks that could not come in
+    /// time, or that have no record between them in a replay, are left out.
+    pub fn tick(mut self, period: Duration) -> Self {
+        self.tick = Some(period);
+        self
+    }
+
     /// Makes the context, stopped. It lasts as long as the process, so keep it and use it again.
     pub fn build(self) -> Result<Context> {
+        if let Some(period) = self.tick.filter(|period| *period < Duration::from_millis(1)) {
+            return Err(format!("a tick every {period:?} is too often; give 1 ms or more").into());
+        }
         let id = self.host.abi.create_context(RawContext {
             callbacks: self.callbacks.as_words().into(),
             records: self.records.as_words().into(),
             buffer_bytes: self.buffer_bytes as u64,
             flags: self.flags.bits(),
         });
-        Ok(Context { host: self.host, id: id.into_result().map_err(String::from)? })
+        let id = id.into_result().map_err(String::from)?;
+        if let Some(period) = self.tick {
+            let period_ns = period.as_nanos().try_into().unwrap_or(u64::MAX);
+            self.host.abi.set_tick(id, period_ns).into_result().map_err(String::from)?;
+        }
+        Ok(Context { host: self.host, id })
     }
 
     /// Makes the context and starts it.

@@ -7,7 +7,8 @@
 use crate::arguments::CType;
 use crate::description::{Class, Description, Flag, Kind, Library, Members, Preset, Section};
 use crate::events::{
-    code_object, collective, correlation, kernel_dispatch, memory, plugin, stack, system,
+    code_object, collective, correlation, kernel_arguments, kernel_dispatch, memory, plugin, stack,
+    system,
 };
 use crate::{KernelDispatchOp, MemoryOp, hip, hsa, roctx};
 
@@ -42,6 +43,8 @@ const KERNEL_DISPATCH: Section = Section::new(3, "KERNEL_DISPATCH", "kernel");
 const MEMORY_COPY: Section = Section::new(4, "MEMORY_COPY", "memory_copy");
 const MEMORY_ALLOCATION: Section = Section::new(5, "MEMORY_ALLOCATION", "memory_allocation");
 const SCRATCH_MEMORY: Section = Section::new(6, "SCRATCH_MEMORY", "scratch_memory");
+const KERNEL_ARGUMENTS: Section =
+    Section::new(17, "KERNEL_ARGUMENTS", "kernel_arguments").without_statistics();
 // A collective's times are the host's, which the statistics of RCCL's calls already count.
 const RCCL_COLLECTIVE: Section =
     Section::new(14, "RCCL_COLLECTIVE", "rccl_collective").without_statistics();
@@ -198,6 +201,13 @@ domains! {
     12 Stack "stack" {
         class: Class::Definitions,
         names: stack::NAMES,
+    }
+
+    /// What kernels were given: [`KernelArgumentsOp`](crate::KernelArgumentsOp).
+    13 KernelArguments "kernel-arguments" {
+        class: Class::Work,
+        names: kernel_arguments::NAMES,
+        kinds: &[Kind::new("KERNEL_ARGUMENTS", None, Members::All, KERNEL_ARGUMENTS)],
     }
 
     /// Each rank's part in RCCL's collectives: [`CollectiveOp`](crate::CollectiveOp).

@@ -23,6 +23,8 @@ pub(crate) mod system {
             6 Pause "pause";
             /// It began to take them again.
             7 Resume "resume";
+            /// A GPU has faulted, and the runtime is about to be told: [`Fault`](crate::Fault).
+            8 Fault "gpu-fault";
         }
     }
 }
@@ -39,6 +41,9 @@ pub(crate) mod code_object {
             2 KernelRegister "kernel-register";
             /// The kernel is about to be unloaded: [`KernelInfo`](crate::KernelInfo).
             3 KernelUnregister "kernel-unregister";
+            /// What the compiler says of a kernel: [`KernelMetadata`](crate::KernelMetadata). It is
+            /// only defined while kernels' arguments are wanted.
+            4 KernelMetadata "kernel-metadata";
         }
     }
 }
@@ -51,6 +56,17 @@ pub(crate) mod kernel_dispatch {
             0 Enqueue "kernel-enqueue";
             /// The kernel has finished. The record's times are the GPU's.
             1 Complete "kernel-complete";
+        }
+    }
+}
+
+pub(crate) mod kernel_arguments {
+    operations! { KernelArguments;
+        /// The arguments of kernels. Reading them can be slow, so they are a domain of their own.
+        enum KernelArgumentsOp {
+            /// A kernel was handed to the GPU with these [bytes](crate::Record::argument_bytes):
+            /// [`KernelArguments`](crate::KernelArguments).
+            0 Capture "kernel-arguments";
         }
     }
 }
@@ -76,6 +92,8 @@ pub(crate) mod plugin {
             1 Range "plugin-range";
             /// From [`Host::counter`](crate::Host::counter): [`Counter`](crate::Counter).
             2 Counter "plugin-counter";
+            /// From [`Host::report`](crate::Host::report). Its text begins with the plugin's name.
+            3 Finding "plugin-finding";
         }
     }
 }

@@ -6,10 +6,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use abi_stable::prefix_type::PrefixTypeTrait;
 use abi_stable::sabi_trait::TD_Opaque;
-use abi_stable::std_types::{ROption, RSlice};
+use abi_stable::std_types::{ROption, RSlice, Tuple2};
 
 use crate::abi::{self, HostObject, Module, ModuleRef, PluginAbi, PluginObject, RawCall};
-use crate::{Call, Context, Event, Host, IdRequest, Plugin, Process, Record, Records};
+use crate::{Call, Context, Event, Host, IdRequest, Plugin, Process, Record, Records, Tick};
 
 /// Makes this library a plugin, named after its package unless a name follows the type.
 ///
@@ -59,11 +59,15 @@ macro_rules! export_plugin {
 
 /// Describes a plugin to a host, whether it is in a library of its own or linked in.
 pub fn module_of<P: Plugin>(name: &'static str, version: &'static str) -> ModuleRef {
+    let options =
+        P::OPTIONS.iter().map(|&(spelling, meaning)| Tuple2(spelling.into(), meaning.into()));
+    let options: &'static [_] = Vec::from_iter(options).leak();
     Module {
         abi_version: abi::VERSION,
         name: name.into(),
         version: version.into(),
         start: start::<P>,
+        options: options.into(),
     }
     .leak_into_prefix()
 }
@@ -124,6 +128,11 @@ impl<P: Plugin> PluginAbi for Guarded<P> {
 
     fn finish(&self) {
         guard(self.host, "finish", || self.plugin.finish(&self.host));
+    }
+
+    fn tick(&self, context: u32, time_ns: u64) {
+        let tick = Tick { context: self.context(context), time_ns };
+        guard(self.host, "on_tick", || self.plugin.on_tick(&tick));
     }
 }
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 use bytemuck::Pod;
 
 use crate::abi::HostObject;
+use crate::outputs::read_c_string;
 use crate::{Address, ContextBuilder, Counter, Operation, OwnedRecord, PluginOp, Process, Result};
 
 /// Any host will do to name operations that are newer than this library.
@@ -114,6 +115,12 @@ impl Host {
         self.abi.warn(line.to_string().as_str().into());
     }
 
+    /// Reports something that is wrong with the program, in one line or several. It is printed under
+    /// the plugin's name and kept in the trace, and `--error-exitcode` makes it fail the run.
+    pub fn report(&self, finding: impl Display) {
+        self.abi.report(finding.to_string().as_str().into());
+    }
+
     /// Reports that the plugin cannot go on, and switches it off. A replay then exits with 1.
     pub fn fail(&self, cause: impl Display) {
         self.abi.fail(cause.to_string().as_str().into());
@@ -168,6 +175,37 @@ impl Host {
     pub fn read<T: Pod>(&self, address: Address) -> Option<T> {
         let mut value = T::zeroed();
         self.abi.read_memory(address.0, bytemuck::bytes_of_mut(&mut value).into()).then_some(value)
+    }
+
+    /// Reads an array of `count` values, on the same terms as [`read`](Self::read). It takes no more
+    /// memory than it can read, so `count` may be whatever the program passed.
+    pub fn read_slice<T: Pod>(&self, address: Address, count: usize) -> Option<Vec<T>> {
+        const PIECE_BYTES: usize = 1 << 20;
+
+        address.0.checked_add(count.checked_mul(size_of::<T>())? as u64)?;
+        let mut values: Vec<T> = Vec::new();
+        while values.len() < count {
+            let start = values.len();
+            let piece = (count - start).min(PIECE_BYTES.div_ceil(size_of::<T>().max(1)));
+            values.resize(start + piece, T::zeroed());
+            let from = address.0 + (start * size_of::<T>()) as u64;
+            let into: &mut [u8] = bytemuck::cast_slice_mut(&mut values[start..]);
+            if !self.abi.read_memory(from, into.into()) {
+                return None;
+            }
+        }
+        Some(values)
+    }
+
+    /// Reads a C string, or its first `max_bytes`, on the same terms as [`read`](Self::read). Bytes
+    /// that are not UTF-8 become U+FFFD.
+    pub fn read_string(&self, address: Address, max_bytes: usize) -> Option<String> {
+        let bytes = read_c_string(address.0, max_bytes, |from, into| self.read_bytes(from, into))?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub(crate) fn read_bytes(&self, address: u64, into: &mut [u8]) -> bool {
+        self.abi.read_memory(address, into.into())
     }
 
     /// Runs `body` with the calling thread's HSA, HIP and ROCTx calls hidden, as they are inside the

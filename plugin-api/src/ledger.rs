@@ -69,6 +69,8 @@ reasons! {
     36 NO_ORIGIN "kernels or copies whose call, stream or range is not known because of AMD_DIRECT_DISPATCH=0";
     37 NEWER_RUNTIME "runtimes that are newer than any that this release knows";
     38 UNTRACED_COPY_OF_RUNTIME "further copies of a runtime left untraced: a second running ROCr, or a fifth HIP or ROCTx";
+    56 INJECTED_FAILURE "calls that a plugin made fail on purpose";
+    57 UNREADABLE_ARGUMENTS "kernels whose arguments could not be read";
     60 NO_STACK "call stacks that were not kept because the process may not read its own memory or /proc";
     61 UNKNOWN_PYTHON "interpreters whose stacks have only native frames, as they are not CPython 3.10 to 3.14 with a GIL";
 }

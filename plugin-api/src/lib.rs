@@ -52,6 +52,7 @@ mod macros;
 pub mod abi;
 mod arguments;
 mod callback;
+mod classes;
 mod collective;
 mod context;
 mod definition;
@@ -62,18 +63,22 @@ pub mod description;
 mod domains;
 mod events;
 mod export;
+mod fault;
 mod given_names;
 
 pub mod hip;
 mod host;
 pub mod hsa;
+mod kernel_metadata;
 mod ledger;
 mod operation;
 mod operation_set;
+mod outputs;
 mod payload;
 mod plugin;
 mod printable;
 mod process;
+mod reachable;
 mod record;
 pub mod roctx;
 pub mod secrets;
@@ -86,7 +91,8 @@ mod value;
 pub use bytemuck;
 
 pub use arguments::{Argument, Function};
-pub use callback::{Call, Event, IdRequest, Records};
+pub use callback::{Call, Event, IdRequest, Records, Tick};
+pub use classes::{Action, CallClass, MemoryKind, Region};
 pub use collective::{Collective, DataType, Reduction};
 pub use context::{Context, ContextBuilder, WhenFull};
 pub use definition::{Agent, CodeObject, Definition, Kernel, Queue, Stream};
@@ -94,21 +100,25 @@ pub use domains::{Domain, Table};
 pub use events::code_object::CodeObjectOp;
 pub use events::collective::CollectiveOp;
 pub use events::correlation::CorrelationOp;
+pub use events::kernel_arguments::KernelArgumentsOp;
 pub use events::kernel_dispatch::KernelDispatchOp;
 pub use events::memory::MemoryOp;
 pub use events::plugin::PluginOp;
 pub use events::stack::StackOp;
 pub use events::system::SystemOp;
+pub use fault::{Fault, FaultKind, KernelInFlight};
 pub use given_names::Named;
 pub use hip::HipOp;
 pub use host::{Host, Pending};
 pub use hsa::HsaOp;
+pub use kernel_metadata::KernelParameter;
 pub use ledger::{Account, Ledger, Reason};
 pub use operation::Operation;
 pub use operation_set::OperationSet;
 pub use payload::{
     AgentInfo, Allocation, CodeObjectInfo, CopyPath, Counter, Direction, Dispatch, GraphNode,
-    KernelInfo, MemoryCopy, NameInfo, Payload, ProcessInfo, QueueInfo, Scratch, StreamInfo, Timing,
+    KernelArguments, KernelInfo, KernelMetadata, MemoryCopy, NameInfo, Payload, ProcessInfo,
+    QueueInfo, Scratch, StreamInfo, Timing,
 };
 pub use plugin::{Error, Plugin, Result};
 pub use printable::{is_terminal_control, printable};
@@ -121,10 +131,11 @@ pub use value::{Address, Bytes, Dim3, Extent, Handle, Text, Value};
 /// What most plugins use.
 pub mod prelude {
     pub use crate::{
-        Address, Allocation, Call, CodeObject, CodeObjectInfo, CodeObjectOp, Context,
-        CorrelationOp, Direction, Dispatch, Domain, Error, Event, HipOp, Host, HsaOp, IdRequest,
-        Kernel, KernelDispatchOp, KernelInfo, MarkerControlOp, MarkerCoreOp, MarkerNameOp,
-        MemoryCopy, MemoryOp, Operation, OperationSet, Plugin, PluginOp, Process, Record, Records,
-        Result, StackId, SystemOp, Table, Value, WhenFull, export_plugin, hip, hsa, roctx,
+        Action, Address, Allocation, Call, CallClass, CodeObject, CodeObjectInfo, CodeObjectOp,
+        Context, CorrelationOp, Direction, Dispatch, Domain, Error, Event, HipOp, Host, HsaOp,
+        IdRequest, Kernel, KernelArguments, KernelArgumentsOp, KernelDispatchOp, KernelInfo,
+        MarkerControlOp, MarkerCoreOp, MarkerNameOp, MemoryCopy, MemoryOp, Operation, OperationSet,
+        Plugin, PluginOp, Process, Record, Records, Result, StackId, SystemOp, Table, Tick, Value,
+        WhenFull, export_plugin, hip, hsa, roctx,
     };
 }

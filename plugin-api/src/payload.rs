@@ -7,8 +7,8 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::abi::{MAX_DOMAINS, MAX_FIELDS, PAYLOAD};
 use crate::{
-    Address, CodeObjectOp, Collective, CollectiveOp, Dim3, Domain, Handle, KernelDispatchOp,
-    MemoryOp, Operation, PluginOp, SystemOp,
+    Address, CodeObjectOp, Collective, CollectiveOp, Dim3, Domain, Fault, Handle,
+    KernelArgumentsOp, KernelDispatchOp, MemoryOp, Operation, PluginOp, SystemOp,
 };
 
 mod sealed {
@@ -52,6 +52,9 @@ payloads! {
     CodeObjectInfo, 6 words, in CodeObjectOp::Load | CodeObjectOp::Unload;
     KernelInfo, 7 words, in CodeObjectOp::KernelRegister | CodeObjectOp::KernelUnregister;
     Dispatch, 15 words, in KernelDispatchOp::Enqueue | KernelDispatchOp::Complete;
+    KernelMetadata, 5 words, in CodeObjectOp::KernelMetadata;
+    KernelArguments, 6 words, in KernelArgumentsOp::Capture;
+    Fault, 53 words, in SystemOp::Fault;
     Counter, 1 words, in PluginOp::Counter;
     StreamInfo, 2 words, in SystemOp::Stream;
     NameInfo, 3 words, in SystemOp::Name;
@@ -216,6 +219,50 @@ pub struct KernelInfo {
     pub vgprs: u32,
     /// Accumulation registers for each work-item, on GPUs that have them.
     pub accum_vgprs: u32,
+}
+
+/// What the compiler says that a kernel uses. The hardware allots registers in granules, so
+/// [`KernelInfo`] may have more. The record's text has its [parameters](crate::Kernel::parameters).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+#[non_exhaustive]
+pub struct KernelMetadata {
+    /// The kernel's id.
+    pub id: u64,
+    /// Vector registers for each work-item.
+    pub vgprs: u32,
+    /// Accumulation registers for each work-item.
+    pub accum_vgprs: u32,
+    /// Scalar registers for each wavefront.
+    pub sgprs: u32,
+    /// Vector registers that did not fit, and are kept elsewhere.
+    pub vgpr_spills: u32,
+    /// Scalar registers that did not fit.
+    pub sgpr_spills: u32,
+    /// Static scratch memory for each work-item.
+    pub private_segment_bytes: u32,
+    /// Static LDS for each workgroup.
+    pub group_segment_bytes: u32,
+    unused: u32,
+}
+
+/// Whose arguments a record [has](crate::Record::argument_bytes). It is an instant at the launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+#[non_exhaustive]
+pub struct KernelArguments {
+    /// The launch's [`Dispatch::id`].
+    pub dispatch_id: u64,
+    /// For [`Process::kernel`](crate::Process::kernel).
+    pub kernel_id: u64,
+    /// For [`Process::queue`](crate::Process::queue).
+    pub queue_id: u32,
+    /// For [`Process::agent`](crate::Process::agent).
+    pub agent_id: u32,
+    /// For [`Process::stream`](crate::Process::stream); 0 is HIP's default stream, or none.
+    pub stream_id: u64,
+    /// Its place in a HIP graph.
+    pub graph: GraphNode,
 }
 
 /// One launch of a kernel. Under `--kernel-rename` the record's text is that of its range.

@@ -1,6 +1,6 @@
 //! The trait that a plugin implements.
 
-use crate::{Call, Event, Host, IdRequest, Records};
+use crate::{Call, Event, Host, IdRequest, Records, Tick};
 
 /// Any error. `?` and `.into()` make one from other errors and from strings.
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -24,6 +24,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///   again there, and `finish` at its exit.
 /// - After a panic in any method, or [`Host::fail`], the plugin is switched off and reported.
 pub trait Plugin: Sized + Send + Sync + 'static {
+    /// The options that [`start`](Self::start) reads, each as it is written and with its meaning,
+    /// such as `("top=N", "lists N kernels")`. `rocscope plugin list` shows them.
+    const OPTIONS: &'static [(&'static str, &'static str)] = &[];
+
     /// Reads options and makes contexts. It may run inside `hsa_init`, so it must not call HSA or
     /// HIP. An error switches the plugin off.
     fn start(host: &Host) -> Result<Self>;
@@ -32,6 +36,7 @@ pub trait Plugin: Sized + Send + Sync + 'static {
     fn on_enter(&self, _call: &mut Call) {}
 
     /// It has returned. This follows each `on_enter`, even if the context has stopped in between.
+    /// Contexts get it in the reverse order of their enters.
     fn on_exit(&self, _call: &mut Call) {}
 
     /// Something subscribed has happened that is not a call: a kernel was enqueued or completed,
@@ -40,6 +45,9 @@ pub trait Plugin: Sized + Send + Sync + 'static {
 
     /// A batch of subscribed records is ready.
     fn on_records(&self, _records: &Records) {}
+
+    /// A context's [period](crate::ContextBuilder::tick) has passed.
+    fn on_tick(&self, _tick: &Tick) {}
 
     /// Supplies an external id, for contexts that [ask for
     /// them](crate::ContextBuilder::ask_external_ids). `None` leaves the pushed one.

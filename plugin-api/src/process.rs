@@ -136,6 +136,12 @@ impl Process {
         self.all(CodeObjectOp::KernelRegister)
     }
 
+    /// Whether it has ended by `exit` or by returning from `main`, as against running still or
+    /// having been killed. Only a replay can know that.
+    pub fn has_exited(&self) -> bool {
+        self.host.abi.has_exited(self.index)
+    }
+
     /// What became of its events on their way to the stored trace, so far.
     pub fn ledger(&self) -> Ledger {
         Ledger::from_tallies(self.host.abi.ledger(self.index))

@@ -18,7 +18,10 @@ use std::fmt::{self, Debug, Formatter};
 
 use crate::arguments::{Reader, Texts, from_words};
 use crate::description::Class;
-use crate::{Argument, Domain, Function, Operation, Payload, StackId, Value};
+use crate::{
+    Action, Argument, Domain, Function, KernelArgumentsOp, Operation, Payload, StackId, Value,
+    classes, outputs,
+};
 
 /// Words before the fields.
 pub const HEADER_WORDS: usize = 4;
@@ -34,6 +37,8 @@ pub const EXTERNAL_ID: usize = 2;
 pub const DATA: usize = 3;
 /// Index of the payload's first word.
 pub const PAYLOAD: usize = 4;
+/// Index of the field that is 1 if a plugin made the call fail. A status leaves it free.
+pub const INJECTED: usize = PAYLOAD + 1;
 /// Index of a call's first argument, where those are kept. The result is the payload before them:
 /// the largest, a channel's format, has 20 bytes.
 pub const ARGUMENTS: usize = PAYLOAD + 3;
@@ -181,6 +186,12 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// Whether the call was never made, because a plugin [failed it](crate::Call::fail) on purpose.
+    #[inline]
+    pub fn is_injected_failure(self) -> bool {
+        self.field(INJECTED) == 1 && self.error().is_some()
+    }
+
     /// Where the call was made, or the kernel, copy or allocation was asked for, if that was kept.
     /// A graph's kernel has the stack of the call that captured or added its node.
     ///
@@ -230,7 +241,23 @@ impl<'a> Record<'a> {
 
     /// The name, type and value of each argument, on the same terms as [`args`](Self::args).
     pub fn arguments(self) -> Option<impl Iterator<Item = Argument> + use<'a>> {
-        self.argument_reader().map(|reader| reader.into_arguments(self.operation()))
+        let mut reader = self.argument_reader()?;
+        let mut arguments = reader.arguments(self.operation());
+        outputs::attach(self.operation(), reader, &mut arguments);
+        Some(arguments.into_iter())
+    }
+
+    /// What the call did, if it is in a [class](crate::CallClass), on the same terms as
+    /// [`args`](Self::args).
+    pub fn action(self) -> Option<Action> {
+        self.operation().class()?;
+        classes::decode(self.operation(), self.arguments()?, None)
+    }
+
+    /// The bytes that a kernel was given, if this is a record of
+    /// [`KernelArgumentsOp::Capture`]. [`Kernel::parameters`](crate::Kernel::parameters) divides them.
+    pub fn argument_bytes(self) -> Option<&'a [u8]> {
+        (self.operation() == KernelArgumentsOp::Capture).then(|| self.text_bytes())
     }
 
     /// What the call returned, on the same terms as [`args`](Self::args).

@@ -131,7 +131,10 @@ fn the_report_counts_every_operation_and_names_every_call() {
         let records = records.iter().map(OwnedRecord::as_record);
         records.filter(move |record| is_wanted(Event::of(*record).unwrap()))
     };
-    assert_eq!(report["events"], of_kind(|event| event != Event::Recording).count());
+    assert_eq!(
+        report["events"],
+        of_kind(|event| !matches!(event, Event::Recording | Event::Fault)).count()
+    );
 
     let rows = report["calls"].as_array().unwrap().iter();
     let named: BTreeSet<&str> = rows.map(|row| row["name"].as_str().unwrap()).collect();

@@ -7,8 +7,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use abi_stable::std_types::{ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec};
 
 use super::{EVENT_NS, Subscriber};
-use crate::abi::{ContextFlags, HostAbi, PAYLOAD, RawContext, RawPending, Tally};
-use crate::{Frame, Operation, OperationSet, OwnedRecord, Record, Result, StackId};
+use crate::abi::{
+    ContextFlags, HostAbi, PAYLOAD, RawContext, RawPending, Tally, dead_subscriptions,
+};
+use crate::{Frame, Operation, OperationSet, OwnedRecord, Record, Result, StackId, SystemOp};
 
 #[derive(Clone, Default)]
 pub(super) struct TestHost(Arc<Mutex<State>>);
@@ -34,6 +36,13 @@ pub(super) struct State {
     pub(super) stacks: Vec<Vec<Frame>>,
     /// The stack that events have now.
     pub(super) stack: Option<StackId>,
+    pub(super) findings: Vec<String>,
+    /// The correlation ids of the calls that a test is inside, outermost first.
+    pub(super) open_calls: Vec<u64>,
+    /// The status that the plugin has just asked a call to fail with.
+    pub(super) injected: Option<u32>,
+    /// The time that has passed besides the events' own.
+    pub(super) waited_ns: u64,
 }
 
 #[derive(Clone)]
@@ -43,6 +52,7 @@ pub(super) struct TestContext {
     pub(super) flags: ContextFlags,
     pub(super) is_running: bool,
     pub(super) external_ids: Vec<u64>,
+    pub(super) tick_period_ns: Option<u64>,
 }
 
 impl TestHost {
@@ -58,7 +68,7 @@ impl TestHost {
     pub(super) fn advance(&self) -> (u64, u64) {
         let mut state = self.state();
         state.events += 1;
-        (state.events, state.events * EVENT_NS)
+        (state.events, state.events * EVENT_NS + state.waited_ns)
     }
 
     pub(super) fn define(&self, record: OwnedRecord) {
@@ -114,7 +124,8 @@ impl HostAbi for TestHost {
     }
 
     fn now_ns(&self) -> u64 {
-        (self.state().events + 1) * EVENT_NS
+        let state = self.state();
+        (state.events + 1) * EVENT_NS + state.waited_ns
     }
 
     fn operation_name(&self, _operation: u32) -> ROption<RStr<'static>> {
@@ -122,13 +133,21 @@ impl HostAbi for TestHost {
     }
 
     fn create_context(&self, context: RawContext<'_>) -> RResult<u32, RString> {
+        let callbacks = OperationSet::from_words(&context.callbacks);
+        let records = OperationSet::from_words(&context.records);
+        // A test may feed what only a replay has, so pauses are not warned of.
+        let live_records = records.clone().without([SystemOp::Pause, SystemOp::Resume]);
+        for warning in dead_subscriptions(&callbacks, &live_records, true) {
+            self.warn(warning.as_str().into());
+        }
         let mut state = self.state();
         state.contexts.push(TestContext {
-            callbacks: OperationSet::from_words(&context.callbacks),
-            records: OperationSet::from_words(&context.records),
+            callbacks,
+            records,
             flags: ContextFlags::from_bits_truncate(context.flags),
             is_running: false,
             external_ids: Vec::new(),
+            tick_period_ns: None,
         });
         RResult::ROk(state.contexts.len() as u32 - 1)
     }
@@ -167,11 +186,16 @@ impl HostAbi for TestHost {
 
     fn read_memory(&self, address: u64, mut into: RSliceMut<'_, u8>) -> bool {
         let state = self.state();
-        let value = state.memory.get(((address >> 32) as usize).wrapping_sub(1));
-        value
-            .and_then(|value| value.get(address as u32 as usize..)?.get(..into.len()))
-            .inspect(|bytes| into.copy_from_slice(bytes))
-            .is_some()
+        let Some(value) = state.memory.get(((address >> 32) as usize).wrapping_sub(1)) else {
+            return false;
+        };
+        // As in a real process, the rest of a value's last page can be read too.
+        let mut pages = value.clone();
+        pages.resize(value.len().next_multiple_of(4096), 0);
+        let start = address as u32 as usize;
+        let Some(bytes) = pages.get(start..start + into.len()) else { return false };
+        into.copy_from_slice(bytes);
+        true
     }
 
     fn process_count(&self) -> u32 {
@@ -199,6 +223,24 @@ impl HostAbi for TestHost {
 
     fn ledger(&self, _process: u32) -> RVec<Tally> {
         self.state().ledger.as_slice().into()
+    }
+
+    fn set_tick(&self, context: u32, period_ns: u64) -> RResult<(), RString> {
+        self.state().contexts[context as usize].tick_period_ns = Some(period_ns);
+        RResult::ROk(())
+    }
+
+    fn fail_call(&self, status: u32) {
+        self.state().injected.get_or_insert(status);
+    }
+
+    fn report(&self, finding: RStr<'_>) {
+        self.state().findings.push(finding.into());
+        self.print(finding);
+    }
+
+    fn kernel_metadata(&self, _process: u32, _kernel: u64) -> RResult<RVec<u64>, RString> {
+        RResult::RErr("the harness was given no metadata for it".into())
     }
 
     fn capture_stack(&self, _skip_below: u64) -> u32 {

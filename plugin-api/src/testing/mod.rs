@@ -5,11 +5,14 @@
 //! record at once, on the test's thread. Every event takes one microsecond of its clock.
 
 mod host;
+#[cfg(test)]
+mod tests;
 
 use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::RSlice;
@@ -17,15 +20,16 @@ use bytemuck::Pod;
 
 use self::host::{TestContext, TestHost};
 use crate::abi::{
-    self, ContextFlags, DATA, EXTERNAL_ID, HostAbi, HostObject, PARENT, PAYLOAD, PluginObject,
-    RawCall, STATUS, Tally,
+    self, ContextFlags, DATA, EXTERNAL_ID, HostAbi, HostObject, INJECTED, PARENT, PAYLOAD,
+    PluginObject, RawCall, STATUS, Tally,
 };
-use crate::arguments::{CType, Writer};
+use crate::arguments::{CType, Reader, Texts, Writer};
 use crate::description::Class;
 use crate::{
     Address, AgentInfo, Allocation, CodeObjectInfo, CodeObjectOp, Direction, Dispatch, Domain,
-    Frame, Function, KernelDispatchOp, KernelInfo, MemoryCopy, MemoryOp, OperationSet, OwnedRecord,
-    Payload, Plugin, ProcessInfo, Reason, Record, Result, StackId, SystemOp, Text, roctx,
+    Frame, Function, KernelArguments, KernelArgumentsOp, KernelDispatchOp, KernelInfo,
+    KernelMetadata, KernelParameter, MemoryCopy, MemoryOp, OperationSet, OwnedRecord, Payload,
+    Plugin, ProcessInfo, Reason, Record, Result, StackId, SystemOp, Text, roctx,
 };
 
 const THREAD: u32 = 1;
@@ -73,14 +77,27 @@ impl<P: Plugin> Harness<P> {
 
     /// Makes a call, with its callbacks and its record.
     pub fn call<F: Function>(&self, arguments: F, result: F::Result) {
-        let (record, subscribers) = self.call_back(&arguments, &result);
+        self.call_around(arguments, result, || ());
+    }
+
+    /// Makes a call, and runs `body` inside it. Kernels, copies and allocations in `body` bear the
+    /// call's correlation id, and calls have it as their parent. Returns what the program would get:
+    /// if the plugin fails the call, that is its status, and `body` does not run.
+    pub fn call_around<F: Function>(
+        &self,
+        arguments: F,
+        result: F::Result,
+        body: impl FnOnce(),
+    ) -> F::Result {
+        let (record, subscribers, result) = self.call_back(&arguments, result, body);
         self.deliver(&record, &subscribers);
+        result
     }
 
     /// Runs `body` inside a ROCTx range.
     pub fn range(&self, message: &str, body: impl FnOnce()) {
         let push = roctx::RangePushA { message: Text::from(message) };
-        let (push, subscribers) = self.call_back(&push, &0);
+        let (push, subscribers, _) = self.call_back(&push, 0, || ());
         let range = push.with_field(PARENT, self.host.range_id()).with_text(message);
         self.host
             .state()
@@ -88,7 +105,7 @@ impl<P: Plugin> Harness<P> {
             .push(range.clone().with_times(range.as_record().start_ns(), 0));
         body();
         self.host.state().open_ranges.pop();
-        let (pop, _) = self.call_back(&roctx::RangePop {}, &0);
+        let (pop, ..) = self.call_back(&roctx::RangePop {}, 0, || ());
         let times = (range.as_record().start_ns(), pop.as_record().end_ns());
         self.deliver(&range.with_times(times.0, times.1), &subscribers);
     }
@@ -138,8 +155,14 @@ impl<P: Plugin> Harness<P> {
 
     /// Launches the kernel with this symbol, loading it first if it is new, and completes it.
     pub fn kernel(&self, symbol: &str, duration_ns: u64) {
+        self.kernel_with_arguments(symbol, duration_ns, &[]);
+    }
+
+    /// As [`kernel`](Self::kernel), for a plugin that subscribes to kernels' arguments.
+    pub fn kernel_with_arguments(&self, symbol: &str, duration_ns: u64, arguments: &[u8]) {
         let kernel_id = self.kernel_id(symbol, 0);
         let (id, now) = self.host.advance();
+        let correlation_id = self.correlation_of_work(id);
         let dispatch = Dispatch {
             id,
             kernel_id,
@@ -148,15 +171,59 @@ impl<P: Plugin> Harness<P> {
             ..Default::default()
         };
         let record = |operation: KernelDispatchOp, end_ns| {
-            let record = OwnedRecord::new(operation).with_thread(THREAD).with_correlation_id(id);
-            record.with_times(now, end_ns).with_payload(&dispatch)
+            let record = OwnedRecord::new(operation).with_thread(THREAD);
+            record
+                .with_correlation_id(correlation_id)
+                .with_times(now, end_ns)
+                .with_payload(&dispatch)
         };
         let enqueue = record(KernelDispatchOp::Enqueue, now);
         let mut subscribers = self.subscribers(&enqueue, &Domain::KernelDispatch.into());
         self.announce(&enqueue, &mut subscribers);
+        if !arguments.is_empty() {
+            let whose = KernelArguments { dispatch_id: id, kernel_id, ..Default::default() };
+            let capture = OwnedRecord::new(KernelArgumentsOp::Capture).with_thread(THREAD);
+            let capture = capture.with_correlation_id(correlation_id).with_times(now, now);
+            self.event(capture.with_payload(&whose).with_text(arguments));
+        }
         let complete = record(KernelDispatchOp::Complete, now + duration_ns);
         self.announce(&complete, &mut subscribers);
         self.deliver(&complete, &subscribers);
+    }
+
+    /// Gives the kernel with this symbol its metadata and its parameters, loading it first if it is
+    /// new.
+    pub fn describe_kernel(
+        &self,
+        symbol: &str,
+        mut metadata: KernelMetadata,
+        parameters: &[KernelParameter],
+    ) {
+        metadata.id = self.kernel_id(symbol, 0);
+        self.event(abi::metadata_record(&metadata, parameters));
+    }
+
+    /// Lets time pass. Each running context gets the ticks that fall within it.
+    pub fn wait(&self, time: Duration) {
+        let start = self.host.state().waited_ns;
+        let end = start + time.as_nanos() as u64;
+        loop {
+            let mut state = self.host.state();
+            let next_tick = |context: &TestContext| {
+                let period = context.tick_period_ns.filter(|_| context.is_running)?;
+                Some((state.waited_ns + 1).next_multiple_of(period))
+            };
+            let ticks = Vec::from_iter(state.contexts.iter().map(next_tick));
+            let next = ticks.iter().flatten().copied().min().filter(|next| *next <= end);
+            state.waited_ns = next.unwrap_or(end);
+            if next.is_none() || state.failure.is_some() {
+                return;
+            }
+            drop(state);
+            for (context, _) in (0..).zip(ticks).filter(|(_, tick)| *tick == next) {
+                self.plugin.tick(context, self.host.now_ns());
+            }
+        }
     }
 
     /// Adds a GPU, and returns its agent's id. The CPU's is 0.
@@ -217,6 +284,11 @@ impl<P: Plugin> Harness<P> {
         self.host.state().emitted.clone()
     }
 
+    /// What the plugin has [reported](crate::Host::report).
+    pub fn findings(&self) -> Vec<String> {
+        self.host.state().findings.clone()
+    }
+
     /// Finishes the plugin, and returns all that it printed and warned, or why it failed.
     pub fn finish(&self) -> Result<String> {
         self.host.check()?;
@@ -227,8 +299,14 @@ impl<P: Plugin> Harness<P> {
 
     fn memory_event(&self, operation: MemoryOp, payload: &impl Payload) {
         let (id, now) = self.host.advance();
-        let record = OwnedRecord::new(operation).with_thread(THREAD).with_correlation_id(id);
+        let record = OwnedRecord::new(operation).with_thread(THREAD);
+        let record = record.with_correlation_id(self.correlation_of_work(id));
         self.event(record.with_times(now, now + EVENT_NS).with_payload(payload));
+    }
+
+    /// Work bears the id of the outermost call around it, or else its own.
+    fn correlation_of_work(&self, own_id: u64) -> u64 {
+        self.host.state().open_calls.first().copied().unwrap_or(own_id)
     }
 
     fn kernel_id(&self, symbol: &str, code_object_id: u64) -> u64 {
@@ -247,10 +325,13 @@ impl<P: Plugin> Harness<P> {
     fn call_back<F: Function>(
         &self,
         arguments: &F,
-        result: &F::Result,
-    ) -> (OwnedRecord, Vec<Subscriber>) {
-        let (id, now) = self.host.advance();
+        mut result: F::Result,
+        body: impl FnOnce(),
+    ) -> (OwnedRecord, Vec<Subscriber>, F::Result) {
+        let (id, start_ns) = self.host.advance();
+        let parent = self.host.state().open_calls.last().copied().unwrap_or(0);
         let entered = OwnedRecord::new(F::OPERATION).with_thread(THREAD).with_correlation_id(id);
+        let entered = entered.with_field(PARENT, parent);
         let mut subscribers = self.subscribers(&entered, &F::OPERATION.into());
         let mut packed = Writer::default();
         arguments.write(&mut packed);
@@ -259,18 +340,31 @@ impl<P: Plugin> Harness<P> {
             with_raw_call(record, &words, &packed, |call| self.plugin.enter(context, call, data));
         });
 
+        let injected = self.host.state().injected.take();
+        if let Some(status) = injected {
+            result =
+                CType::read(&mut Reader { words: &[status.into()], texts: Texts::Joined(&[]) });
+        } else {
+            self.host.state().open_calls.push(id);
+            body();
+            self.host.state().open_calls.pop();
+        }
+
         result.write(&mut packed);
         let result_word = packed.words.first().copied().unwrap_or(0);
         let finished = entered
-            .with_times(now, now + EVENT_NS)
-            .with_field(STATUS, if F::OPERATION.returns_status() { result_word } else { 0 });
+            .with_times(start_ns, self.host.now_ns())
+            .with_field(STATUS, if F::OPERATION.returns_status() { result_word } else { 0 })
+            .with_field(INJECTED, injected.is_some().into());
         let exited = finished.clone().with_field(PAYLOAD, result_word);
+        subscribers.reverse();
         self.each_callback(&exited, &mut subscribers, |context, record, data| {
             let is_timed = self.host.flags(context).contains(ContextFlags::TIMED_CALLBACKS);
             let record = if is_timed { record } else { record.with_times(0, 0) };
             with_raw_call(record, &words, &packed, |call| self.plugin.exit(context, call, data));
         });
-        (finished.with_text(packed.texts.first().map_or("", String::as_str)), subscribers)
+        subscribers.reverse();
+        (finished.with_text(packed.texts.first().map_or("", String::as_str)), subscribers, result)
     }
 
     fn announce(&self, record: &OwnedRecord, subscribers: &mut [Subscriber]) {

@@ -16,7 +16,6 @@ use std::fs::File;
 use std::io::Write;
 use std::time::Duration;
 
-use rocscope_plugin::Argument;
 use rocscope_plugin::prelude::*;
 
 struct ApiLog {
@@ -76,22 +75,11 @@ fn create(host: &Host, name: &str) -> Result<File> {
 }
 
 fn describe(call: &Call) -> String {
-    let arguments: Vec<String> = call.arguments().map(|each| with_target(call, &each)).collect();
+    let arguments: Vec<String> = call.arguments().map(|each| each.to_string()).collect();
     let result = call.result().unwrap_or(Value::Void);
     let time = Duration::from_nanos(call.duration_ns().unwrap_or(0));
     let (thread, function) = (call.thread(), call.operation());
     format!("[{thread}] {function}({}) = {result} <{time:.1?}>", arguments.join(", "))
-}
-
-/// Allocators return their pointer through a `void**`, and later calls know the memory by it.
-fn with_target(call: &Call, argument: &Argument) -> String {
-    if let (Value::Address(address), "void**") = (&argument.value, argument.c_type)
-        && call.error().is_none()
-        && let Some(target) = call.host().read::<Address>(*address)
-    {
-        return format!("{argument} -> {target}");
-    }
-    argument.to_string()
 }
 
 #[cfg(test)]

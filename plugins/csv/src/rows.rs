@@ -15,11 +15,12 @@ use crate::{agents, stats};
 const LDS_BLOCK: u64 = 512;
 
 /// The columns of the file that takes this event.
-fn columns(event: &Event) -> Vec<String> {
+fn columns(process: Process, record: Record<'_>, event: &Event) -> Vec<String> {
     let names = match event {
         Event::Call
         | Event::Marker(_)
         | Event::Plugin(_)
+        | Event::Fault
         | Event::Recording
         | Event::Definition => {
             "Domain Function Process_Id Thread_Id Correlation_Id Start_Timestamp End_Timestamp"
@@ -41,6 +42,9 @@ fn columns(event: &Event) -> Vec<String> {
         Event::Scratch(_) => {
             "Kind Operation Agent_Id Queue_Id Thread_Id Alloc_Flags Start_Timestamp End_Timestamp \
              Allocation_Size"
+        }
+        Event::KernelArguments(whose) => {
+            return columns_with(&fields::kernel_arguments(process, record, whose));
         }
         Event::Collective(collective) => return columns_with(&fields::collective(collective)),
     };
@@ -103,7 +107,11 @@ impl ProcessFiles {
             Some(file) => file,
             none => {
                 let name = format!("{}_trace", section.file_stem);
-                none.insert(CsvFile::create(&self.prefix, &name, &columns(event))?)
+                none.insert(CsvFile::create(
+                    &self.prefix,
+                    &name,
+                    &columns(self.cells.process, record, event),
+                )?)
             }
         };
         self.cells.add_row(file.word(kind), record, event);
@@ -128,7 +136,11 @@ impl Cells {
         let thread = u64::from(record.thread());
         let span = [record.correlation_id(), record.start_ns(), record.end_ns()];
         match event {
-            Event::Call | Event::Plugin(_) | Event::Recording | Event::Definition => {
+            Event::Call
+            | Event::Plugin(_)
+            | Event::Fault
+            | Event::Recording
+            | Event::Definition => {
                 file.word(record.operation().name()).numbers([self.pid, thread]).numbers(span);
             }
             Event::Marker(marker) => {
@@ -155,6 +167,10 @@ impl Cells {
                 file.word(names::operation(record)).word(self.agents.label(scratch.agent_id));
                 file.numbers([scratch.queue_id.into(), thread, scratch.flags]);
                 file.numbers([record.start_ns(), record.end_ns(), scratch.bytes]);
+            }
+            Event::KernelArguments(whose) => {
+                file.word(record.operation().name()).numbers([self.pid, thread]).numbers(span);
+                file.fields(fields::kernel_arguments(self.process, record, whose));
             }
             Event::Collective(collective) => {
                 file.word(record.operation().name()).numbers([self.pid, thread]).numbers(span);

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use rocscope_plugin::description::Class;
 use rocscope_plugin::{
     Allocation, CodeObjectOp, Collective, CorrelationOp, Counter, Dispatch, Domain, Host,
-    MarkerCoreOp, MemoryCopy, PluginOp, Record, Scratch, SystemOp,
+    KernelArguments, MarkerCoreOp, MemoryCopy, PluginOp, Record, Scratch, SystemOp,
 };
 
 /// What a record is, with its payload.
@@ -21,6 +21,8 @@ pub enum Event {
     Marker(Marker),
     /// A kernel.
     Kernel(Dispatch),
+    /// What a kernel was given. It is an instant at the launch.
+    KernelArguments(KernelArguments),
     /// A copy.
     Copy(MemoryCopy),
     /// An allocation or a free.
@@ -31,6 +33,8 @@ pub enum Event {
     Collective(Collective),
     /// Something that a plugin added. The record's text is its name.
     Plugin(PluginEvent),
+    /// The instant at which a GPU faulted. The record's text says how.
+    Fault,
     /// The instant at which recording paused or resumed.
     Recording,
     /// Something that other records refer to by id, or the end of such an id. Formats look
@@ -60,6 +64,8 @@ pub enum PluginEvent {
     Range,
     /// A counter's value.
     Counter(f64),
+    /// An instant at which it found something wrong.
+    Finding,
 }
 
 impl Event {
@@ -69,6 +75,7 @@ impl Event {
         let operation = record.operation();
         match record.domain() {
             Domain::KernelDispatch => record.payload().map(Self::Kernel),
+            Domain::KernelArguments => record.payload().map(Self::KernelArguments),
             Domain::Marker => Some(Self::Marker(Marker::of(record))),
             Domain::Memory => (record.payload().map(Self::Copy))
                 .or_else(|| record.payload().map(Self::Allocation))
@@ -77,6 +84,7 @@ impl Event {
             Domain::Plugin => match PluginOp::try_from(operation).ok()? {
                 PluginOp::Instant => Some(Self::Plugin(PluginEvent::Instant)),
                 PluginOp::Range => Some(Self::Plugin(PluginEvent::Range)),
+                PluginOp::Finding => Some(Self::Plugin(PluginEvent::Finding)),
                 PluginOp::Counter => {
                     let counter: Counter = record.payload()?;
                     Some(Self::Plugin(PluginEvent::Counter(counter.value)))
@@ -85,6 +93,7 @@ impl Event {
             },
             Domain::System => match SystemOp::try_from(operation).ok()? {
                 SystemOp::Pause | SystemOp::Resume => Some(Self::Recording),
+                SystemOp::Fault => Some(Self::Fault),
                 SystemOp::Process
                 | SystemOp::Agent
                 | SystemOp::QueueCreate
@@ -127,12 +136,13 @@ impl Marker {
 }
 
 impl PluginEvent {
-    /// `instant`, `range` or `counter`.
+    /// `instant`, `range`, `counter` or `finding`.
     pub fn word(self) -> &'static str {
         match self {
             Self::Instant => "instant",
             Self::Range => "range",
             Self::Counter(_) => "counter",
+            Self::Finding => "finding",
         }
     }
 
@@ -140,7 +150,7 @@ impl PluginEvent {
     pub fn value(self) -> Option<f64> {
         match self {
             Self::Counter(value) => Some(value),
-            Self::Instant | Self::Range => None,
+            Self::Instant | Self::Range | Self::Finding => None,
         }
     }
 }

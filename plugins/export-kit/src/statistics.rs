@@ -169,6 +169,8 @@ impl Statistics {
             | Event::Allocation(_)
             | Event::Scratch(_)
             | Event::Collective(_)
+            | Event::KernelArguments(_)
+            | Event::Fault
             | Event::Plugin(_)
             | Event::Recording
             | Event::Definition => rows.place(names::operation(record)),

@@ -127,13 +127,13 @@ impl Facts<'_> {
             ("summary", self.list(summary.iter().map(domain_summary))?),
             ("callback_records", Node::Value(json!({ "counter_collection": [] }))),
             ("buffer_records", Node::Object(records)),
-            ("rocscope", self.additions(lists.plugin_events, lists.pauses)?),
+            ("rocscope", self.additions(lists.plugin_events, lists.pauses, lists.faults)?),
         ]);
         Ok(Node::object([("rocprofiler-sdk-tool", Node::ListOfOne(Box::new(tool)))]))
     }
 
     /// What rocprofv3 has no place for.
-    fn additions(&self, plugin_events: Spool, pauses: Spool) -> Result<Node> {
+    fn additions(&self, plugin_events: Spool, pauses: Spool, faults: Spool) -> Result<Node> {
         let process = self.process;
         let GivenNames { threads, agents, streams, .. } = GivenNames::of(process);
         let names = json!({ "threads": threads, "agents": agents, "streams": streams });
@@ -147,6 +147,7 @@ impl Facts<'_> {
             ("names", Node::Value(names)),
             ("plugin_events", Node::List(plugin_events)),
             ("pauses", Node::List(pauses)),
+            ("faults", Node::List(faults)),
             ("unfinished", self.list(open)?),
             ("ledger", self.list(ledger)?),
         ]))

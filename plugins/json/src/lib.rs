@@ -53,7 +53,7 @@ impl Format for Documents {
         let path = self.options.naming.process_prefix(process).file(ENDING);
         Ok(Document {
             process,
-            lists: Lists::new(&path),
+            lists: Lists::new(process, &path),
             file: WholeFile::create(path.clone())?,
             path,
             statistics: self

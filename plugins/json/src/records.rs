@@ -42,6 +42,8 @@ struct Correlation {
 
 #[derive(Serialize)]
 struct Call {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    injected: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -109,11 +111,13 @@ pub(crate) struct Lists {
     pub(crate) renames: Spool,
     pub(crate) plugin_events: Spool,
     pub(crate) pauses: Spool,
+    pub(crate) faults: Spool,
+    process: Process,
     renaming_ranges: FxHashSet<u64>,
 }
 
 impl Lists {
-    pub(crate) fn new(path: &Path) -> Self {
+    pub(crate) fn new(process: Process, path: &Path) -> Self {
         let list = |section: Section| (section.index, (section, Spool::new(path)));
         Self {
             sections: Section::all().into_iter().map(list).collect(),
@@ -121,6 +125,8 @@ impl Lists {
             renames: Spool::new(path),
             plugin_events: Spool::new(path),
             pauses: Spool::new(path),
+            faults: Spool::new(path),
+            process,
             renaming_ranges: FxHashSet::default(),
         }
     }
@@ -179,6 +185,15 @@ impl Lists {
             Event::Collective(collective) => {
                 self.add(kinds, record, 0, members(fields::collective(collective)))
             }
+            Event::KernelArguments(whose) => {
+                let fields = fields::kernel_arguments(self.process, record, whose);
+                self.add(kinds, record, 0, members(fields))
+            }
+            Event::Fault => {
+                let mut object = own_object(record.operation().name(), record);
+                object["description"] = record.text().into();
+                self.faults.add(&object)
+            }
             Event::Plugin(plugin_event) => {
                 let mut object = own_object(plugin_event.word(), record);
                 object["name"] = record.text().into();
@@ -236,8 +251,15 @@ fn call(record: Record<'_>) -> Call {
         Value::Text(rocscope_plugin::Text(Some(text))) => text,
         other => other.to_string(),
     };
-    let argument = |it: rocscope_plugin::Argument| json!({ "type": it.c_type, "name": it.name, "value": shown(it.value) });
+    let argument = |it: rocscope_plugin::Argument| {
+        let mut object = json!({ "type": it.c_type, "name": it.name, "value": shown(it.value) });
+        if let Some(written) = it.written {
+            object["written"] = shown(written).into();
+        }
+        object
+    };
     Call {
+        injected: record.is_injected_failure(),
         error: record.error().map(|error| error.to_string()),
         args: record.arguments().map(|arguments| arguments.map(argument).collect()),
         result: record.result().filter(|result| *result != Value::Void).map(shown),

@@ -20,6 +20,7 @@ pub(crate) struct EventTables {
     copies: Table,
     allocations: Table,
     collectives: Table,
+    kernel_arguments: Table,
     plugin_events: Table,
 }
 
@@ -44,6 +45,7 @@ impl EventTables {
             copies: table(schema::COPIES),
             allocations: table(schema::ALLOCATIONS),
             collectives: table(schema::COLLECTIVES),
+            kernel_arguments: table(schema::KERNEL_ARGUMENTS),
             plugin_events: table(schema::PLUGIN_EVENTS),
         }
     }
@@ -59,7 +61,7 @@ impl EventTables {
             Event::Marker(Marker::Mark) => self.write_marker(record, "mark"),
             Event::Marker(Marker::PushedRange) => self.write_marker(record, "range"),
             Event::Marker(Marker::StartedRange) => self.write_marker(record, "started range"),
-            Event::Marker(Marker::OtherCall) | Event::Recording => {
+            Event::Marker(Marker::OtherCall) | Event::Fault | Event::Recording => {
                 self.write_marker(record, record.operation().name())
             }
             Event::Kernel(dispatch) => self.write_kernel(record, dispatch),
@@ -73,6 +75,10 @@ impl EventTables {
             Event::Collective(collective) => self.collectives.add(|row| {
                 self.names.event(row, record);
                 row.text(record.operation().name()).fields(fields::collective(collective));
+            }),
+            Event::KernelArguments(whose) => self.kernel_arguments.add(|row| {
+                self.names.event(row, record);
+                row.fields(fields::kernel_arguments(self.names.process, record, whose));
             }),
             Event::Plugin(plugin_event) => self.plugin_events.add(|row| {
                 self.names.event(row, record);
@@ -92,6 +98,7 @@ impl EventTables {
             self.copies,
             self.allocations,
             self.collectives,
+            self.kernel_arguments,
             self.plugin_events,
         ];
         tables.into_iter().map(Table::close).collect()
@@ -106,6 +113,12 @@ impl EventTables {
                 .maybe_text(record.error().map(|error| error.to_string()))
                 .optional(record.parent_id());
         })?;
+        for (name, value) in fields::call_effects(record) {
+            self.arguments.add(|row| {
+                row.numbers([record.correlation_id()]).optional(None).text(&name);
+                row.maybe_text(None::<&str>).maybe_text(fields::as_text(value));
+            })?;
+        }
         let Some(arguments) = record.arguments() else { return Ok(()) };
         let arguments =
             (0..).zip(arguments).map(|(at, it)| (Some(at), it.name, Some(it.c_type), it.value));

@@ -74,6 +74,10 @@ tables! {
         Optional: range_id group_id captured_id launch_id last_launch_id;
         Number: first_kernel kernels;
     }];
+    KERNEL_ARGUMENTS "kernel_arguments" [EVENT, columns! {
+        Number: dispatch_id kernel_id;
+        Text: arguments argument_bytes;
+    }];
     PLUGIN_EVENTS "plugin_events" [EVENT, columns! { Text: kind name; Real: value; }];
     UNFINISHED "unfinished" [columns! {
         Text: domain name;

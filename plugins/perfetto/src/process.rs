@@ -24,6 +24,7 @@ pub struct ProcessTracks {
     memory: MemoryTracks,
     started_ranges: Lanes,
     collectives: Lanes,
+    kernel_arguments: Lanes,
     plugin_events: Lanes,
     plugin_counters: FxHashMap<Box<[u8]>, Track>,
     notes: Lanes,
@@ -51,6 +52,7 @@ impl ProcessTracks {
             memory: MemoryTracks::new(track),
             started_ranges: Lanes::new(track, "Started ranges"),
             collectives: Lanes::new(track, "Collectives"),
+            kernel_arguments: Lanes::new(track, "Kernel arguments"),
             plugin_events: Lanes::new(track, "Plugin events"),
             plugin_counters: FxHashMap::default(),
             notes: Lanes::new(track, "rocscope"),
@@ -97,10 +99,15 @@ impl ProcessTracks {
             Event::Allocation(it) => memory.write_allocation(packets, group, record, it),
             Event::Scratch(scratch) => memory.write_scratch(packets, group, record, scratch),
             Event::Collective(collective) => self.write_collective(packets, record, collective),
+            Event::KernelArguments(whose) => self.write_kernel_arguments(packets, record, whose),
+            Event::Fault => {
+                let track = self.notes.place(packets, span);
+                packets.slice(track, span, |says| says.named(Category::RECORDING, &record.text()));
+            }
             Event::Plugin(PluginEvent::Counter(value)) => {
                 self.write_counter(packets, record, *value)
             }
-            Event::Plugin(PluginEvent::Instant | PluginEvent::Range) => {
+            Event::Plugin(PluginEvent::Instant | PluginEvent::Range | PluginEvent::Finding) => {
                 let track = self.plugin_events.place(packets, span);
                 packets.slice(track, span, |says| {
                     says.named(Category::PLUGIN, &record.text());
@@ -150,6 +157,24 @@ impl ProcessTracks {
                 if value != Value::Void {
                     says.note_value(name, &value);
                 }
+            }
+        });
+    }
+
+    fn write_kernel_arguments(
+        &mut self,
+        packets: &mut Packets,
+        record: Record<'_>,
+        whose: &KernelArguments,
+    ) {
+        let span = Span::of(record);
+        let track = self.kernel_arguments.place(packets, span);
+        let name = self.group.process.kernel(whose.kernel_id).map(|kernel| kernel.short_name());
+        packets.slice(track, span, |says| {
+            says.named(Category::of(record.operation()), name.as_deref().unwrap_or("kernel"));
+            says.note(Key::Correlation, record.correlation_id());
+            for (name, value) in fields::kernel_arguments(self.group.process, record, whose) {
+                says.note_value(name, &value);
             }
         });
     }

@@ -1,5 +1,6 @@
 //! Each thread's track: its calls, marks and pushed ranges, nested as they were.
 
+use rocscope_export_kit::fields;
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -63,6 +64,9 @@ impl ThreadTracks {
                 if let Some(result) = record.result().filter(|result| *result != Value::Void) {
                     says.note_value("retval", &result);
                 }
+            }
+            for (name, value) in fields::call_effects(record) {
+                says.note_value(&name, &value);
             }
             arrow.into_iter().for_each(|id| says.flow(Flow::Out, id));
         });

@@ -49,6 +49,7 @@ struct MemoryChange {
 }
 
 pub(crate) struct Events {
+    process: Process,
     pub(crate) used: Used,
     pub(crate) strings: Strings,
     last_event: u64,
@@ -65,10 +66,11 @@ pub(crate) struct Events {
 }
 
 impl Events {
-    pub(crate) fn new(identity: &Identity) -> Self {
+    pub(crate) fn new(process: Process, identity: &Identity) -> Self {
         let table = |name, columns: &str| Inserter::new(&identity.table(name), columns);
         let spanned = |name, rest| table(name, &format!("tid, start, end, event_id, {rest}"));
         Self {
+            process,
             used: Used::default(),
             strings: Strings::new(identity),
             last_event: 0,
@@ -104,9 +106,9 @@ impl Events {
     ) -> Result<()> {
         match event {
             Event::Call => self.write_call(database, record),
-            Event::Marker(Marker::Mark) | Event::Plugin(PluginEvent::Instant) => {
-                self.write_instant(database, record, &record.text())
-            }
+            Event::Marker(Marker::Mark)
+            | Event::Plugin(PluginEvent::Instant | PluginEvent::Finding)
+            | Event::Fault => self.write_instant(database, record, &record.text()),
             Event::Marker(Marker::PushedRange) => {
                 self.strings.add_range(record.correlation_id(), &record.text());
                 self.write_region(database, record, Some(&record.text()))
@@ -136,6 +138,10 @@ impl Events {
             }
             Event::Collective(collective) => {
                 self.write_fields(database, record, fields::collective(collective))
+            }
+            Event::KernelArguments(whose) => {
+                let fields = fields::kernel_arguments(self.process, record, whose);
+                self.write_fields(database, record, fields)
             }
             Event::Recording => self.write_instant(database, record, record.operation().name()),
             Event::Definition => {
@@ -223,6 +229,9 @@ impl Events {
         for (position, argument) in (0..).zip(record.arguments().into_iter().flatten()) {
             let declared = (position, argument.c_type, argument.name);
             self.write_argument(database, record, declared, argument.value)?;
+        }
+        for (name, value) in fields::call_effects(record) {
+            self.write_argument(database, record, (RESULT, "", &name), value)?;
         }
         result
             .map_or(Ok(()), |it| self.write_argument(database, record, (RESULT, "", "retval"), it))

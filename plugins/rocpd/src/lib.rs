@@ -65,7 +65,13 @@ impl Format for Databases {
         let file = WholeFile::create(self.0.naming.process_prefix(process).file(ENDING))?;
         let identity = Identity::of(process);
         let connection = open(&file, &identity).map_err(|error| file.explain(error))?;
-        Ok(Database { process, events: Events::new(&identity), identity, connection, file })
+        Ok(Database {
+            process,
+            events: Events::new(process, &identity),
+            identity,
+            connection,
+            file,
+        })
     }
 
     fn write(&mut self, database: &mut Database, record: Record<'_>, event: &Event) -> Result<()> {

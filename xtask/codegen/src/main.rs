@@ -6,13 +6,14 @@
 //!
 //! tidy -+-> {hsa,hip}-sys/src/generated/types.rs
 //!       +-> headers -> functions -+-> sys    -> lists.rs, slots.rs
-//!                          |      +-> plugin -> plugin-api/src/generated
+//!                          |      +-> plugin, classes -> plugin-api/src/generated
 //!       operations/*.txt <-> pinned
 //! ```
 
 #![forbid(unsafe_code)]
 
 mod bindings;
+mod classes;
 mod ctype;
 mod functions;
 mod headers;
@@ -91,6 +92,10 @@ fn generate(runtime: &Runtime, include: &[PathBuf], workspace: &Path) -> Result<
         File::rust(
             format!("plugin-api/src/generated/{name}.rs"),
             &plugin::list(runtime, &headers, &functions)?,
+        ),
+        File::rust(
+            format!("plugin-api/src/generated/{name}_classes.rs"),
+            &classes::list(runtime, &headers, &functions)?,
         ),
     ])
 }

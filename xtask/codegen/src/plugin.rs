@@ -18,7 +18,7 @@ const IN_SCOPE: &[&str] =
     &["Address", "Bytes", "Dim3", "Extent", "Handle", "Option", "Result", "Text", "Value"];
 
 pub(crate) fn list(runtime: &Runtime, headers: &Headers, functions: &[Function]) -> Result<String> {
-    let mut types = Types { runtime, headers, enums: BTreeMap::new() };
+    let mut types = Types::new(runtime, headers);
     let mut scope = Scope::default();
     for name in IN_SCOPE {
         scope.claim(name, "a type of plugin-api")?;
@@ -46,12 +46,10 @@ pub(crate) fn list(runtime: &Runtime, headers: &Headers, functions: &[Function])
         );
     }
 
-    text += "    }\n}\n\nc_enums! {\n";
-    for (c_name, Enum { name, constants }) in &types.enums {
+    for (c_name, Enum { name, .. }) in &types.enums {
         scope.claim(name, c_name)?;
-        text += &format!("    {name} \"{c_name}\" {{\n{}    }}\n", constant_lines(constants)?);
     }
-    Ok(text + "}\n")
+    Ok(text + "    }\n}\n" + &types.enums()?)
 }
 
 fn constant_lines(constants: &[(String, i64)]) -> Result<String> {
@@ -72,7 +70,7 @@ fn constant_lines(constants: &[(String, i64)]) -> Result<String> {
 }
 
 /// Maps C types to plugin-api's, and collects the enums that it meets, by their C names.
-struct Types<'a> {
+pub(crate) struct Types<'a> {
     runtime: &'a Runtime,
     headers: &'a Headers,
     enums: BTreeMap<String, Enum>,
@@ -83,14 +81,31 @@ struct Enum {
     constants: Vec<(String, i64)>,
 }
 
-impl Types<'_> {
+impl<'a> Types<'a> {
+    pub(crate) fn new(runtime: &'a Runtime, headers: &'a Headers) -> Self {
+        Self { runtime, headers, enums: BTreeMap::new() }
+    }
+
+    /// The name of plugin-api's type for this one.
+    pub(crate) fn rust(&mut self, ty: &CType) -> Result<String> {
+        match self.newtype(ty)? {
+            Some(name) => Ok(name),
+            None => self.plain(ty),
+        }
+    }
+
+    /// Declares the enums that have been met.
+    pub(crate) fn enums(&self) -> Result<String> {
+        let mut text = "\nc_enums! {\n".to_owned();
+        for (c_name, Enum { name, constants }) in &self.enums {
+            text += &format!("    {name} \"{c_name}\" {{\n{}    }}\n", constant_lines(constants)?);
+        }
+        Ok(text + "}\n")
+    }
+
     /// `Address = "void*"`.
     fn typed(&mut self, ty: &CType) -> Result<String> {
-        let rust = match self.newtype(ty)? {
-            Some(name) => name,
-            None => self.plain(ty)?,
-        };
-        Ok(format!("{rust} = \"{}\"", ty.spell_in_c()))
+        Ok(format!("{} = \"{}\"", self.rust(ty)?, ty.spell_in_c()))
     }
 
     fn newtype(&mut self, ty: &CType) -> Result<Option<String>> {

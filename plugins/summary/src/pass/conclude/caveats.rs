@@ -152,7 +152,9 @@ pub(super) fn still_open(process: &Process) -> impl Iterator<Item = StillOpen> {
             Some(Event::Copy(_)) => ("copy", String::new()),
             Some(Event::Collective(_)) => ("collective", record.operation().to_string()),
             Some(Event::Call | Event::Allocation(_) | Event::Scratch(_))
-            | Some(Event::Recording | Event::Definition)
+            | Some(
+                Event::KernelArguments(_) | Event::Fault | Event::Recording | Event::Definition,
+            )
             | None => ("call", record.operation().to_string()),
         };
         let (thread, queue) = (record.thread(), dispatch.map(|dispatch| dispatch.queue_id));

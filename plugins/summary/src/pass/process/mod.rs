@@ -114,6 +114,9 @@ impl ProcessState {
                 Event::Scratch(scratch) => self.add_scratch(record, &scratch, totals),
                 // Its time is already counted, in RCCL's call and in its kernel.
                 Event::Collective(_) => {}
+                // These take no time, and a fault is read from the process's definitions.
+                Event::KernelArguments(_) => {}
+                Event::Fault => continue,
                 Event::Recording => {
                     self.add_pause(record);
                     continue;
