@@ -13,51 +13,32 @@
 
 #![deny(unsafe_code)]
 
-mod block;
-mod board_file;
-mod capture;
-#[doc(hidden)]
-pub mod codec;
-mod control;
-mod cursor;
-mod damage;
-mod files;
-mod job;
-mod lane_file;
-mod local;
-mod log;
-#[allow(unsafe_code)]
-mod mapping;
-mod members;
-mod merge;
-mod reader;
-mod recorder;
+mod compact;
+mod format;
+mod read;
 mod run;
-mod sealer;
-mod settle;
 mod snapshot;
-mod standing;
-mod summary;
-mod watcher;
 #[allow(unsafe_code)]
-mod writer;
+mod write;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use board_file::{Life, life};
-pub use control::Request;
-pub use damage::Damage;
-pub use files::FORMAT_VERSION;
-pub use job::{JobLauncher, Place, RANK_VARIABLES};
-pub use members::Oddity;
-pub use merge::Events;
-pub use reader::{Batch, Cut, Reader, Step};
+pub use compact::settle;
+pub use format::board_file::{Life, life};
+#[doc(hidden)]
+pub use format::codec;
+pub use format::damage::Damage;
+pub use format::files::FORMAT_VERSION;
+pub use read::merge::Events;
+pub use read::status::{Standing, ThreadStanding};
+pub use read::{Batch, Cut, Reader, Step};
+pub use run::control::Request;
+pub use run::job::{JobLauncher, Place, RANK_VARIABLES};
+pub use run::members::Oddity;
 pub use run::{LAUNCHER_VARIABLE, Rank, Run};
-pub use settle::settle;
 pub use snapshot::snapshot;
-pub use standing::{Standing, ThreadStanding};
-pub use writer::Writer;
+pub use write::Writer;
 
 /// Why a trace cannot be written or read.
 #[derive(Debug, thiserror::Error)]

@@ -5,14 +5,15 @@ use std::path::Path;
 
 use rocscope_core::LogKind;
 
-use crate::board_file::{BEAT_NS, KIND, LANES_MADE, Life, SNAPSHOT};
-use crate::capture::{Capture, Cursors, Mappings};
-use crate::damage::{Damage, Damages};
-use crate::files::{self, Mark};
-use crate::log::LogWriter;
+use crate::format::block;
+use crate::format::block_stats::Counts;
+use crate::format::board_file::{BEAT_NS, KIND, LANES_MADE, Life, SNAPSHOT};
+use crate::format::damage::{Damage, Damages};
+use crate::format::files::{self, Mark};
+use crate::format::log::LogWriter;
+use crate::read::capture::{Capture, Cursors, Mappings};
 use crate::run::RUN_FILE;
-use crate::summary::Counts;
-use crate::{Error, Run, at, block};
+use crate::{Error, Run, at};
 
 /// Copies a run into a trace folder that does not have it yet. It gets its name there only when it
 /// is whole. Returns the damage that kept anything out of it.

@@ -9,8 +9,8 @@ use rocscope_core::buffer::lane;
 use rocscope_core::clock::Converter;
 use rocscope_plugin::{Domain, MarkerCoreOp, OwnedRecord, Record, RecordIter};
 
-use crate::board_file::Life;
-use crate::reader::{Look, convert};
+use crate::format::board_file::Life;
+use crate::read::{Look, convert};
 use crate::{Error, Reader};
 
 const CALLS: [Domain; 2] = [Domain::Hip, Domain::Hsa];

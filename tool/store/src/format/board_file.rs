@@ -20,8 +20,10 @@ use rocscope_core::buffer::board::{self, BOARD_WORDS};
 use rocscope_core::clock::SyncPoint;
 use rocscope_core::clock::unix_ns;
 
-use crate::damage::{Damages, Harm};
-use crate::{Error, files, local};
+use crate::Error;
+use crate::format::damage::{Damages, Harm};
+use crate::format::files;
+use crate::format::local_folder as local;
 
 pub(crate) const FIRST_TICK: usize = 8;
 pub(crate) const FIRST_NS: usize = 9;

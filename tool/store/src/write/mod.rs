@@ -2,6 +2,11 @@
 //!
 //! It needs nothing at exit. What it has not sealed stays in the lanes, where readers find it.
 
+pub(crate) mod quota;
+pub(crate) mod recorder;
+pub(crate) mod sealer;
+pub(crate) mod watcher;
+
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -17,13 +22,17 @@ use rocscope_core::os::{self, lock};
 use rocscope_core::settings::{Settings, Switches};
 use rocscope_core::{LogKind, Sink, Tracer};
 
-use crate::board_file::{IS_FLIGHT_RECORDER, LANES_MADE, RUN_MARK};
-use crate::files::Mark;
-use crate::mapping::MappedFile;
-use crate::recorder::{Allowance, FILE_OVERHEAD};
-use crate::sealer::{Sealer, Source};
-use crate::watcher::Watcher;
-use crate::{Error, at, control, files, local, mapping};
+use crate::format::board_file::{IS_FLIGHT_RECORDER, LANES_MADE, RUN_MARK};
+use crate::format::files;
+use crate::format::files::Mark;
+use crate::format::local_folder as local;
+use crate::format::mapped_file as mapping;
+use crate::format::mapped_file::MappedFile;
+use crate::run::control;
+use crate::write::recorder::{Allowance, FILE_OVERHEAD};
+use crate::write::sealer::{Sealer, Source};
+use crate::write::watcher::Watcher;
+use crate::{Error, at};
 
 /// How often mappings that lie elsewhere are saved to the trace folder.
 const SAVE_PERIOD: Duration = Duration::from_millis(250);

@@ -10,13 +10,14 @@ use std::rc::Rc;
 use rocscope_core::LogKind;
 use rustc_hash::FxHashMap;
 
-use crate::block::{HEADER_BYTES, Header};
-use crate::capture::Mappings;
-use crate::damage::{Damages, Harm};
-use crate::lane_file::LaneFile;
-use crate::log::{HEAD_BYTES, OpenLog};
-use crate::summary::{Counts, Summary};
-use crate::{Error, files};
+use crate::Error;
+use crate::format::block::{HEADER_BYTES, Header};
+use crate::format::block_stats::{Counts, Summary};
+use crate::format::damage::{Damages, Harm};
+use crate::format::files;
+use crate::format::lane_file::LaneFile;
+use crate::format::log::{HEAD_BYTES, OpenLog};
+use crate::read::capture::Mappings;
 
 pub(crate) struct Cursor {
     folder: PathBuf,

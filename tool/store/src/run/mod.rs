@@ -1,5 +1,9 @@
 //! Runs: the processes of one launch. A trace folder may hold many.
 
+pub(crate) mod control;
+pub(crate) mod job;
+pub(crate) mod members;
+
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -8,8 +12,8 @@ use std::time::Duration;
 
 use rocscope_core::LogKind;
 
-use crate::files::{self, Mark, PREAMBLE_WORDS};
-use crate::members::{self, Oddity};
+use crate::format::files::{self, Mark, PREAMBLE_WORDS};
+use crate::run::members::{self, Oddity};
 use crate::{Error, at};
 
 const EXTENSION: &str = "rocscope";

@@ -9,9 +9,11 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::board_file::{BoardFile, Life, NUDGE, OBEYED};
-use crate::damage::Damages;
-use crate::{Error, Run, at, files, mapping};
+use crate::format::board_file::{BoardFile, Life, NUDGE, OBEYED};
+use crate::format::damage::Damages;
+use crate::format::files;
+use crate::format::mapped_file as mapping;
+use crate::{Error, Run, at};
 
 /// A request that has been made of a run.
 #[derive(Clone, Copy)]

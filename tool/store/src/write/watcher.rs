@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 use rocscope_core::Tracer;
 use rocscope_core::clock::now_ns;
 
-use crate::board_file::{BEAT_NS, BEAT_UNIX_NS, FIRST_NS, FIRST_TICK, NUDGE, OBEYED};
-use crate::control::Request;
-use crate::{Writer, mapping};
+use crate::Writer;
+use crate::format::board_file::{BEAT_NS, BEAT_UNIX_NS, FIRST_NS, FIRST_TICK, NUDGE, OBEYED};
+use crate::format::mapped_file as mapping;
+use crate::run::control::Request;
 
 /// The clock is sampled at intervals that grow fourfold between these, so that a process which dies
 /// at any moment leaves knots that cover much of its life.

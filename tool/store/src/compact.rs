@@ -3,14 +3,16 @@
 
 use std::path::Path;
 
-use crate::board_file::{KIND, Life, SAVED_COPY};
-use crate::capture::Mappings;
-use crate::cursor::Cursor;
-use crate::damage::Damages;
-use crate::files::{self, Mark, STREAMS};
-use crate::log::{HEAD_BYTES, LogWriter};
-use crate::summary::Counts;
-use crate::{Error, at, block, local};
+use crate::format::block;
+use crate::format::block_stats::Counts;
+use crate::format::board_file::{KIND, Life, SAVED_COPY};
+use crate::format::damage::Damages;
+use crate::format::files::{self, Mark, STREAMS};
+use crate::format::local_folder as local;
+use crate::format::log::{HEAD_BYTES, LogWriter};
+use crate::read::capture::Mappings;
+use crate::read::cursor::Cursor;
+use crate::{Error, at};
 
 /// Seals what a process left in its lanes and drops their rings, unless the process is alive or on
 /// another machine, or its files are damaged. Stopping at any point leaves a trace that reads the same.

@@ -9,12 +9,12 @@ use rocscope_core::buffer::ring::{Consumer, Memory, SEGMENTS};
 use rocscope_core::{LogKind, Tracer};
 use rocscope_plugin::Reason;
 
-use crate::block;
-use crate::board_file::{KIND, LANES_MADE, SAVED_COPY};
-use crate::files::{self, Mark, STREAMS, stream_number};
-use crate::log::{HEAD_BYTES, LogWriter};
-use crate::recorder::{Allowance, FILE_OVERHEAD, Moment, References, Thinner};
-use crate::summary::Counts;
+use crate::format::block;
+use crate::format::block_stats::Counts;
+use crate::format::board_file::{KIND, LANES_MADE, SAVED_COPY};
+use crate::format::files::{self, Mark, STREAMS, stream_number};
+use crate::format::log::{HEAD_BYTES, LogWriter};
+use crate::write::recorder::{Allowance, FILE_OVERHEAD, Moment, References, Thinner};
 
 /// The streams whose oldest logs the flight recorder deletes. Readers rely on this order: while a
 /// log of events is there, so is the clock's.

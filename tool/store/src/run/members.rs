@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 use std::path::{Path, PathBuf};
 
-use crate::board_file::{FIRST_NS, FIRST_TICK, RUN_MARK};
-use crate::files::{self, Mark};
-use crate::local;
+use crate::format::board_file::{FIRST_NS, FIRST_TICK, RUN_MARK};
+use crate::format::files::{self, Mark};
+use crate::format::local_folder;
 
 /// A folder in a run that is not simply one of its processes. It prints as a sentence with no full stop.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -20,9 +20,9 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::codec::{self, MAX_BYTES_PER_WORD};
-use crate::files::MAX_SEGMENT_WORDS;
-use crate::summary::Summary;
+use crate::format::block_stats::Summary;
+use crate::format::codec::{self, MAX_BYTES_PER_WORD};
+use crate::format::files::MAX_SEGMENT_WORDS;
 
 pub(crate) const MAGIC: [u8; 4] = *b"BLK1";
 pub(crate) const HEADER_BYTES: usize = size_of::<Header>();

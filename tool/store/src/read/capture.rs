@@ -9,12 +9,13 @@ use std::path::Path;
 
 use rocscope_core::LogKind;
 
-use crate::board_file::{self, BoardFile, Life};
-use crate::cursor::{Cursor, Piece};
-use crate::damage::{Damages, Harm};
-use crate::files::{self, Mark};
-use crate::lane_file::LaneFile;
-use crate::{Error, local};
+use crate::Error;
+use crate::format::board_file::{self, BoardFile, Life};
+use crate::format::damage::{Damages, Harm};
+use crate::format::files::{self, Mark};
+use crate::format::lane_file::LaneFile;
+use crate::format::local_folder as local;
+use crate::read::cursor::{Cursor, Piece};
 
 /// How often a process is looked at, at most, while the flight recorder keeps overtaking the look.
 const MAX_LOOKS: u32 = 16;

@@ -10,7 +10,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use crate::files;
+use crate::format::files;
 
 /// Names a local folder to use whatever the trace's file system is.
 const FOLDER_VARIABLE: &str = "ROCSCOPE_BUFFER_FOLDER";

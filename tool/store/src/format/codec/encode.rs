@@ -10,7 +10,7 @@ use super::{
     END_SHIFT, FAR_SHAPE, FRONT_BYTES, HEAD_BYTES, SHAPE_SHIFT, WITH_MASK, WITH_TEXT, set_bits,
     unit,
 };
-use crate::summary::Summary;
+use crate::format::block_stats::Summary;
 
 /// Encodes the records in some words of a ring into `bytes`, which has
 /// [`MAX_BYTES_PER_WORD`](super::MAX_BYTES_PER_WORD) for each. Returns how many bytes they took.

@@ -19,10 +19,10 @@ use std::path::{Path, PathBuf};
 use rocscope_core::LogKind;
 use rocscope_plugin::abi::MAX_DOMAINS;
 
-use crate::block::{HEADER_BYTES, Header, MAGIC};
-use crate::damage::{Damages, Harm};
-use crate::files::{self, Mark, PREAMBLE_WORDS};
-use crate::summary::Counts;
+use crate::format::block::{HEADER_BYTES, Header, MAGIC};
+use crate::format::block_stats::Counts;
+use crate::format::damage::{Damages, Harm};
+use crate::format::files::{self, Mark, PREAMBLE_WORDS};
 use crate::{Error, at};
 
 const HEAD_WORDS: usize = PREAMBLE_WORDS + MAX_DOMAINS + 1;

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::references::{References, key, thread_key};
 use super::thinning::Moment;
-use crate::block::HEADER_BYTES;
+use crate::format::block::HEADER_BYTES;
 
 /// About what a code object's two records take. Those come before it is known that they are needed.
 const CODE_OBJECT_BYTES: u64 = 512;

@@ -9,8 +9,8 @@ use rocscope_core::buffer::lane::{self, LANE_HEADER_WORDS, View, ring_records};
 use rocscope_core::buffer::ring::{self, Ring, SEGMENTS};
 
 use crate::Error;
-use crate::damage::{Damages, Harm};
-use crate::files::{self, MAX_PART_WORDS, read_words};
+use crate::format::damage::{Damages, Harm};
+use crate::format::files::{self, MAX_PART_WORDS, read_words};
 
 /// Three rings have fewer segments than this, whatever a damaged header says.
 const MAX_PIECES: usize = 32;

@@ -1,5 +1,10 @@
 //! Streaming one process's records, in memory that does not grow with their number.
 
+pub(crate) mod capture;
+pub(crate) mod cursor;
+pub(crate) mod merge;
+pub(crate) mod status;
+
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -11,14 +16,15 @@ use rocscope_core::clock::{Calibration, Converter, SyncPoint, ToNanoseconds};
 use rocscope_plugin::abi::Tally;
 use rocscope_plugin::{CodeObjectOp, Domain, Reason, Record, RecordIter};
 
-use crate::board_file::{self, BoardFile, IS_FLIGHT_RECORDER, LANES_MADE, Life};
-use crate::capture::{Capture, Cursors, Mappings};
-use crate::cursor::Piece;
-use crate::damage::{Damage, Damages, Harm};
-use crate::lane_file::LaneFile;
-use crate::merge::{Events, Merger};
-use crate::summary::Counts;
-use crate::{Error, files};
+use crate::Error;
+use crate::format::block_stats::Counts;
+use crate::format::board_file::{self, BoardFile, IS_FLIGHT_RECORDER, LANES_MADE, Life};
+use crate::format::damage::{Damage, Damages, Harm};
+use crate::format::files;
+use crate::format::lane_file::LaneFile;
+use crate::read::capture::{Capture, Cursors, Mappings};
+use crate::read::cursor::Piece;
+use crate::read::merge::{Events, Merger};
 
 /// No more lanes than this are named as lacking, whatever a damaged board says.
 const MAX_LACKING_LANES: u64 = 64;

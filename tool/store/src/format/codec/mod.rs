@@ -61,7 +61,7 @@ mod tests {
     use rocscope_plugin::{Domain, HipOp, Operation, OwnedRecord, RecordIter};
 
     use super::*;
-    use crate::summary::Summary;
+    use crate::format::block_stats::Summary;
 
     fn encoded(words: &[u64]) -> Vec<u8> {
         let mut bytes = vec![0; words.len() * MAX_BYTES_PER_WORD];

@@ -5,11 +5,10 @@
 //! logs are *thinned* instead: rewritten without those that are dead and that no event which is still
 //! there refers to.
 
-mod allowance;
-mod needs;
 mod references;
+mod retention;
 mod thinning;
 
-pub(crate) use self::allowance::{Allowance, FILE_OVERHEAD};
 pub(crate) use self::references::References;
 pub(crate) use self::thinning::{Moment, Thinner};
+pub(crate) use super::quota::{Allowance, FILE_OVERHEAD};

@@ -1,4 +1,4 @@
-//! Rewriting the closed logs of definitions without those that are not [needed](super::needs).
+//! Rewriting the closed logs of definitions without those that are not [needed](super::retention).
 //!
 //! Each run of records that stays becomes a block, with the positions that it had. A new log takes
 //! the name of the first of those that it replaces, and only then are the others deleted. So a reader
@@ -13,13 +13,13 @@ use rocscope_core::{LogKind, Tracer};
 use rocscope_plugin::RecordIter;
 use rocscope_plugin::abi::MAX_DOMAINS;
 
-use super::needs::{Logged, Needs};
+use super::retention::{Logged, Needs};
 use super::{Allowance, FILE_OVERHEAD, References};
-use crate::block::{self, HEADER_BYTES, Header};
-use crate::damage::Damages;
-use crate::files::{self, Mark};
-use crate::log::{HEAD_BYTES, LogWriter, OpenLog};
-use crate::summary::Counts;
+use crate::format::block::{self, HEADER_BYTES, Header};
+use crate::format::block_stats::Counts;
+use crate::format::damage::Damages;
+use crate::format::files::{self, Mark};
+use crate::format::log::{HEAD_BYTES, LogWriter, OpenLog};
 
 /// Logs are first thinned at this size at the latest. Events wait meanwhile, so each round is short.
 const MOST_FIRST_BYTES: u64 = 2 << 20;
