@@ -1,7 +1,7 @@
 //! A process ends when and how it would untraced, whatever our threads and the plugins are doing.
 
 use rocscope_plugin::ProcessInfo;
-use rocscope_store::Life;
+use rocscope_store::Liveness;
 
 use crate::scenario;
 
@@ -29,7 +29,10 @@ fn a_signal_handler_may_call_exit_in_the_middle_of_an_event() {
     for _ in 0..10 {
         let run = scenario("threads.c", "exits_in_a_handler").finish();
         assert_eq!(run.status.code(), Some(7), "{run}");
-        assert_eq!(rocscope_store::life(&run.sandbox.processes()[0]).unwrap(), Life::Exited);
+        assert_eq!(
+            rocscope_store::liveness(&run.sandbox.processes()[0]).unwrap(),
+            Liveness::Exited
+        );
         assert_eq!(run.trace().marker_counts()["starts the tracer"], 1);
     }
 }

@@ -18,9 +18,9 @@ fn die(flags: &str, steps: u64, ending: &str) -> (Finished, bool) {
         .run();
     // With its launcher dead, nobody has waited for it.
     let process = &sandbox.processes()[0];
-    eventually(|| match rocscope_store::life(process).unwrap() {
-        rocscope_store::Life::Died => Ok(()),
-        life => Err(format!("{life:?}")),
+    eventually(|| match rocscope_store::liveness(process).unwrap() {
+        rocscope_store::Liveness::Died => Ok(()),
+        liveness => Err(format!("{liveness:?}")),
     });
     let trace = Trace::read(process);
     for account in &trace.ledger.accounts {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rocscope_plugin::{Domain, MarkerCoreOp};
-use rocscope_store::Life;
+use rocscope_store::Liveness;
 use rocscope_tests::{CommandExt, Sandbox, Trace, eventually};
 
 use crate::{number, numbered_marks, with_markers};
@@ -49,16 +49,16 @@ fn eight_workers_are_readable_while_they_run_and_after_their_parent_kills_them()
     let sandbox = Sandbox::new();
     let mut running = sandbox.launch("-q", &with_markers("kills_its_workers")).start();
     running.wait_for_output("ready");
-    let check = |life: Life| {
+    let check = |liveness: Liveness| {
         assert_eq!(sandbox.processes().len(), 8);
         for process in sandbox.processes() {
-            assert_eq!(rocscope_store::life(&process).unwrap(), life);
+            assert_eq!(rocscope_store::liveness(&process).unwrap(), liveness);
             assert_has_marks(&Trace::read(&process), 1500);
         }
     };
-    check(Life::Running);
+    check(Liveness::Running);
     running.wait().success();
-    check(Life::Died);
+    check(Liveness::Died);
 }
 
 #[test]
@@ -68,15 +68,15 @@ fn a_daemon_outlives_the_launcher_which_returns_at_once_and_its_trace_goes_on() 
     let go = sandbox.path("go");
     let run = sandbox.launch("", daemon.arg(&go)).run().success();
     assert!(run.stderr.contains("1 process is still running"), "{run}");
-    let life = |process: &std::path::PathBuf| rocscope_store::life(process).unwrap();
+    let liveness = |process: &std::path::PathBuf| rocscope_store::liveness(process).unwrap();
     let mut both = sandbox.processes();
-    both.sort_by_key(life);
+    both.sort_by_key(liveness);
     // The child has its parent's mappings, and must not keep the parent looking alive by them.
-    assert_eq!(Vec::from_iter(both.iter().map(life)), [Life::Running, Life::Died]);
+    assert_eq!(Vec::from_iter(both.iter().map(liveness)), [Liveness::Running, Liveness::Died]);
     assert_has_marks(&Trace::read(&both[0]), 10);
 
     std::fs::write(go, "").unwrap();
-    eventually(|| (life(&both[0]) == Life::Exited).then_some(()).ok_or(String::new()));
+    eventually(|| (liveness(&both[0]) == Liveness::Exited).then_some(()).ok_or(String::new()));
     assert_has_marks(&Trace::read(&both[0]), 2000);
 }
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rocscope_plugin::{Ledger, RecordIter};
-use rocscope_store::{Batch, Cut, Damage, Error, Reader, Run};
+use rocscope_store::{Batch, Damage, Error, EventFilter, Reader, Run};
 use tempfile::TempDir;
 
 pub use edit::Edit;
@@ -129,9 +129,12 @@ fn read_process(process: &Path, saved: &mut Saved) -> Result<(), Error> {
     RecordIter::new(&reader.unfinished()).for_each(|open| assert_eq!(open.end_ns(), 0));
     saved.damage.extend(reader.damage());
 
-    let cut = Cut { window: middle_ns..middle_ns.saturating_add(1_000_000), ..Cut::default() };
+    let cut = EventFilter {
+        window: middle_ns..middle_ns.saturating_add(1_000_000),
+        ..EventFilter::default()
+    };
     Reader::new(process).read_part(&cut, |_| ())?;
-    Reader::new(process).standing(|_| ()).map(drop)
+    Reader::new(process).status(|_| ()).map(drop)
 }
 
 #[cfg(test)]

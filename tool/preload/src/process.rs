@@ -7,7 +7,7 @@ use rocscope_core::settings::Settings;
 use rocscope_core::weak_function;
 use rocscope_plugin::secrets::mask_process_text;
 use rocscope_plugin::{OwnedRecord, ProcessInfo, SystemOp};
-use rocscope_store::Place;
+use rocscope_store::JobRank;
 
 /// Of this many readings of both clocks, the quickest is kept.
 const CLOCK_READINGS: usize = 4;
@@ -21,7 +21,7 @@ pub(crate) fn host_name() -> String {
 
 /// Its text is the host's name and then each word of the command, with a NUL between each two.
 pub(crate) fn definition(host_name: &str, settings: &Settings) -> OwnedRecord {
-    let place = Place::of_this_process();
+    let place = JobRank::of_this_process();
     let mut info = ProcessInfo::default();
     info.pid = std::process::id().into();
     info.parent_pid = std::os::unix::process::parent_id();

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::format::block;
 use crate::format::block_stats::Counts;
-use crate::format::board_file::{KIND, Life, SAVED_COPY};
+use crate::format::board_file::{KIND, Liveness, SAVED_COPY};
 use crate::format::damage::Damages;
 use crate::format::files::{self, Mark, STREAMS};
 use crate::format::local_folder as local;
@@ -16,11 +16,14 @@ use crate::{Error, at};
 
 /// Seals what a process left in its lanes and drops their rings, unless the process is alive or on
 /// another machine, or its files are damaged. Stopping at any point leaves a trace that reads the same.
-pub fn settle(folder: &Path) -> Result<(), Error> {
+pub fn compact(folder: &Path) -> Result<(), Error> {
     let damages = &mut Damages::default();
     let mappings = Mappings::read(folder, damages)?;
     let Mappings { board, lanes, mark } = &mappings;
-    if board.words.is_empty() || board.life == Life::Running || board.word(KIND) == SAVED_COPY {
+    if board.words.is_empty()
+        || board.liveness == Liveness::Running
+        || board.word(KIND) == SAVED_COPY
+    {
         return Ok(());
     }
     let numbers = files::lane_numbers(&board.folder)?;

@@ -24,19 +24,19 @@ mod write;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use compact::settle;
-pub use format::board_file::{Life, life};
+pub use compact::compact;
+pub use format::board_file::{Liveness, liveness};
 #[doc(hidden)]
 pub use format::codec;
 pub use format::damage::Damage;
 pub use format::files::FORMAT_VERSION;
 pub use read::merge::Events;
-pub use read::status::{Standing, ThreadStanding};
-pub use read::{Batch, Cut, Reader, Step};
+pub use read::status::{ProcessStatus, ThreadStatus};
+pub use read::{Batch, EventFilter, Reader, Step};
 pub use run::control::Request;
-pub use run::job::{JobLauncher, Place, RANK_VARIABLES};
-pub use run::members::Oddity;
-pub use run::{LAUNCHER_VARIABLE, Rank, Run};
+pub use run::job::{JobLauncher, JobRank, RANK_VARIABLES};
+pub use run::members::FolderWarning;
+pub use run::{LAUNCHER_VARIABLE, RankClaim, Run};
 pub use snapshot::snapshot;
 pub use write::Writer;
 

@@ -7,7 +7,7 @@ use rocscope_core::LogKind;
 
 use crate::format::block;
 use crate::format::block_stats::Counts;
-use crate::format::board_file::{BEAT_NS, KIND, LANES_MADE, Life, SNAPSHOT};
+use crate::format::board_file::{BEAT_NS, KIND, LANES_MADE, Liveness, SNAPSHOT};
 use crate::format::damage::{Damage, Damages};
 use crate::format::files::{self, Mark};
 use crate::format::log::LogWriter;
@@ -43,7 +43,7 @@ fn copy_process(folder: &Path, into: &Path, damages: &mut Damages) -> Result<(),
     let Mappings { board, lanes, mark } = mappings;
     let mut words = board.words.clone();
     if words.len() > LANES_MADE {
-        if board.life == Life::Running {
+        if board.liveness == Liveness::Running {
             words[KIND] = SNAPSHOT;
             words[LANES_MADE] = lanes.len() as u64;
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
-use rocscope_store::{Life, Request, Run};
+use rocscope_store::{Liveness, Request, Run};
 use rocscope_summary::counted;
 
 use crate::error::Misuse;
@@ -74,7 +74,7 @@ fn switch(run: &Run, is_pause: bool) -> Result<ExitCode> {
     let mut nap = Duration::from_micros(200);
     loop {
         // One whose files have gone meanwhile cannot answer.
-        waiting.retain(|process| !request.is_done_with(process).unwrap_or(true));
+        waiting.retain(|process| !request.is_acknowledged_by(process).unwrap_or(true));
         match waiting.first() {
             None => break,
             Some(first) if waited > PATIENCE => bail!(
@@ -98,7 +98,7 @@ fn switch(run: &Run, is_pause: bool) -> Result<ExitCode> {
 pub(crate) fn live_processes(run: &Run) -> Result<Vec<PathBuf>> {
     let mut live = Vec::new();
     for process in run.processes()? {
-        if rocscope_store::life(&process)? == Life::Running {
+        if rocscope_store::liveness(&process)? == Liveness::Running {
             live.push(process);
         }
     }

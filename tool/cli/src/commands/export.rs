@@ -11,7 +11,7 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_plugin::Record;
-use rocscope_store::{Cut, Place};
+use rocscope_store::{EventFilter, JobRank};
 
 use crate::error::Misuse;
 use crate::flags::exports::{Exports, untraced_warning};
@@ -91,7 +91,7 @@ impl Export {
             let outcome = write(&replay, self.exports.plugins(&launch, &options), sources)?;
             return Ok(outcome.exit_code());
         }
-        let share = Place::of_this_process().and_then(|place| Some((place.rank, place.size?)));
+        let share = JobRank::of_this_process().and_then(|place| Some((place.rank, place.size?)));
         let share = share.filter(|(_, tasks)| *tasks > 1 && self.rank.is_none());
         let part = self.choose_ranks(&mut sources, share)?;
         if self.window.is_given() {
@@ -170,11 +170,11 @@ pub(crate) fn write(
     plugins: Vec<LoadedPlugin>,
     sources: Vec<Source>,
 ) -> Result<Outcome> {
-    let cuts: BTreeMap<&Path, &Cut> =
+    let cuts: BTreeMap<&Path, &EventFilter> =
         sources.iter().map(|source| (&*source.folder, &source.cut)).collect();
     let is_cut = sources
         .iter()
-        .any(|source| source.has_spans() || source.cut.window != Cut::default().window);
+        .any(|source| source.has_spans() || source.cut.window != EventFilter::default().window);
     let events = Cell::new(0);
     let keep = |process: usize, record: Record<'_>| {
         let is_kept = sources[process].keeps(record);

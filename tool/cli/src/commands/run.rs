@@ -222,7 +222,7 @@ impl Pass {
         }
         for process in &processes {
             // It only saves space, and the trace reads the same if it fails.
-            let _ = rocscope_store::settle(process);
+            let _ = rocscope_store::compact(process);
         }
         let is_speaker = !arguments.quiet && member.is_speaker();
         let mut summary =

@@ -10,7 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use rocscope_export_kit::pattern::{self, LaunchKey, Placeholder, ProcessKey};
 use rocscope_export_kit::{DEFAULT_PATTERN, command_value};
 use rocscope_plugin::secrets::{self, MASK};
-use rocscope_store::Place;
+use rocscope_store::JobRank;
 
 const DEFAULT_FOLDER: &str = "rocscope-out";
 
@@ -27,7 +27,7 @@ impl Destination {
     pub(crate) fn name_if_empty(
         &self,
         command: &[String],
-        place: Option<Place>,
+        place: Option<JobRank>,
     ) -> Option<(&'static str, String)> {
         let rank = place.map(|place| place.rank);
         let filled = pattern::fill(self.pattern.as_ref()?, |placeholder| match placeholder {
@@ -56,11 +56,13 @@ impl Launch {
     pub(crate) fn fill(&self, pattern: &str) -> String {
         // Where the job's launcher comes after ours, only the processes have these variables.
         let for_processes = |piece: pattern::Piece<'_>| match piece.placeholder {
-            Some(Placeholder::Variable(name)) if !self.is_rank && Place::is_rank_variable(name) => {
+            Some(Placeholder::Variable(name))
+                if !self.is_rank && JobRank::is_rank_variable(name) =>
+            {
                 "%rank%".to_owned()
             }
             Some(Placeholder::Variable(name))
-                if Place::is_size_variable(name) && std::env::var_os(name).is_none() =>
+                if JobRank::is_size_variable(name) && std::env::var_os(name).is_none() =>
             {
                 "%size%".to_owned()
             }

@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use clap::Args;
 use rocscope_export_kit::DEFAULT_PATTERN;
-use rocscope_store::{JobLauncher, LAUNCHER_VARIABLE, Place, RANK_VARIABLES, Rank, Run};
+use rocscope_store::{JobLauncher, JobRank, LAUNCHER_VARIABLE, RANK_VARIABLES, RankClaim, Run};
 
 use crate::flags::placeholders::{Destination, host_name};
 use crate::flags::switch::Switch;
@@ -60,8 +60,8 @@ pub(crate) struct JobFlags {
 
 impl JobFlags {
     /// This launcher's place in a job.
-    pub(crate) fn place(&self) -> Option<Place> {
-        Place::from_variables(|name| match name {
+    pub(crate) fn place(&self) -> Option<JobRank> {
+        JobRank::from_variables(|name| match name {
             RANK_VARIABLES => self.rank_variables(),
             _ => std::env::var(name).ok(),
         })
@@ -217,11 +217,12 @@ impl Member {
 }
 
 /// Takes this launcher's place in its job's run, and returns the run's id.
-fn claim(trace_folder: &Path, place: Place) -> Result<String, rocscope_store::Error> {
+fn claim(trace_folder: &Path, place: JobRank) -> Result<String, rocscope_store::Error> {
     let job = job_id(place, |name| std::env::var(name).ok());
     let host = host_name();
     let server = pmi_server().filter(|_| place.launcher == JobLauncher::Mpi);
-    let rank = Rank { job: &job, rank: place.rank, server: server.map(|id| (host.as_str(), id)) };
+    let rank =
+        RankClaim { job: &job, rank: place.rank, server: server.map(|id| (host.as_str(), id)) };
     Run::claim(trace_folder, &rank)
 }
 
@@ -241,7 +242,7 @@ fn pmi_server() -> Option<u32> {
 
 /// An id that all of a job's ranks arrive at. Two jobs that get the same one after another are told
 /// apart by [`Run::claim`].
-fn job_id(place: Place, variable: impl Fn(&str) -> Option<String>) -> String {
+fn job_id(place: JobRank, variable: impl Fn(&str) -> Option<String>) -> String {
     let number = |name: &str| variable(name)?.parse::<u64>().ok();
     let values = |names: &[&str]| names.iter().map(|name| variable(name)).collect::<Vec<_>>();
     let mut parts: Vec<String> = Vec::new();
@@ -322,7 +323,7 @@ mod tests {
             let pairs = environment.split(' ').filter_map(|pair| pair.split_once('='));
             pairs.rev().find(|(known, _)| *known == name).map(|(_, value)| value.to_owned())
         };
-        job_id(Place::from_variables(variable).unwrap(), variable)
+        job_id(JobRank::from_variables(variable).unwrap(), variable)
     }
 
     #[test]

@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::Args;
 use rocscope_plugin::prelude::*;
 use rocscope_plugin::{ProcessInfo, RecordIter};
-use rocscope_store::{Batch, Cut, Reader};
+use rocscope_store::{Batch, EventFilter, Reader};
 
 use crate::error::Misuse;
 use crate::replay::{Candidate, Part, Replay};
@@ -50,7 +50,7 @@ pub(crate) struct Source {
     pub(crate) folder: PathBuf,
     info: ProcessInfo,
     start_ns: u64,
-    pub(crate) cut: Cut,
+    pub(crate) cut: EventFilter,
     /// Under `--range`, the ranges' times: in order, and apart from each other.
     spans: Option<Vec<Range<u64>>>,
 }
@@ -59,7 +59,7 @@ pub(crate) struct Source {
 pub(crate) fn sources(replay: &Replay<'_>) -> Result<Vec<Source>> {
     let found = std::cell::RefCell::new(Vec::new());
     let note = |&Candidate { folder, info, start_ns }: &Candidate<'_>| {
-        let (folder, cut) = (folder.to_owned(), Cut::default());
+        let (folder, cut) = (folder.to_owned(), EventFilter::default());
         found.borrow_mut().push(Source { folder, info, start_ns, cut, spans: None });
         None
     };
@@ -97,7 +97,7 @@ impl Source {
     /// Whether its events take at least this many bytes as records.
     pub(crate) fn has_data(&self, least: u64) -> Result<bool> {
         // They take less on disk, so only a small trace has to be read.
-        let mut bytes = match self.cut.window == Cut::default().window {
+        let mut bytes = match self.cut.window == EventFilter::default().window {
             true => Reader::new(&self.folder).log_bytes()?,
             false => 0,
         };
@@ -108,7 +108,7 @@ impl Source {
         Ok(bytes >= least)
     }
 
-    fn read(&self, cut: &Cut, mut take: impl FnMut(Record<'_>)) -> Result<Reader> {
+    fn read(&self, cut: &EventFilter, mut take: impl FnMut(Record<'_>)) -> Result<Reader> {
         let mut reader = Reader::new(&self.folder);
         let take_events = |batch: Batch<'_>| {
             if let Batch::Events(words) = batch {
@@ -146,7 +146,7 @@ impl Source {
                 }
             }
         };
-        let cut = Cut { window: self.cut.window.clone(), domains: vec![Domain::Marker] };
+        let cut = EventFilter { window: self.cut.window.clone(), domains: vec![Domain::Marker] };
         let reader = self.read(&cut, |record| take(record, record.end_ns()))?;
         RecordIter::new(&reader.unfinished()).for_each(|open| take(open, u64::MAX));
         if found.len() > MAX_OCCURRENCES || wanted > Some(MAX_OCCURRENCES as u64) {
@@ -170,11 +170,14 @@ impl Source {
         loop {
             let from = until;
             let domains = vec![Domain::KernelDispatch, Domain::Memory];
-            self.read(&Cut { window: from..from.saturating_add(look_ns), domains }, |record| {
-                if enqueue_ns(record).is_some_and(|enqueued| enqueued < queued_ns) {
-                    until = until.max(record.end_ns().saturating_add(1));
-                }
-            })?;
+            self.read(
+                &EventFilter { window: from..from.saturating_add(look_ns), domains },
+                |record| {
+                    if enqueue_ns(record).is_some_and(|enqueued| enqueued < queued_ns) {
+                        until = until.max(record.end_ns().saturating_add(1));
+                    }
+                },
+            )?;
             if until == from {
                 return Ok(until);
             }

@@ -18,7 +18,7 @@ use anyhow::Result;
 use rocscope_core::os::lock;
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_plugin::{ProcessInfo, Record, RecordIter, printable};
-use rocscope_store::{Cut, Damage, Events, Reader, Run, Step};
+use rocscope_store::{Damage, EventFilter, Events, Reader, Run, Step};
 
 use self::definitions::Processes;
 use self::host::ReplayedPlugin;
@@ -46,7 +46,7 @@ pub(crate) struct Replay<'a> {
 /// Which part of a run to replay.
 pub(crate) struct Part<'a> {
     /// Which events of a process. With none, the plugins do not hear of the process at all.
-    pub(crate) cut: &'a dyn Fn(&Candidate<'_>) -> Option<Cut>,
+    pub(crate) cut: &'a dyn Fn(&Candidate<'_>) -> Option<EventFilter>,
     /// Which of those events, given the index of their process among those that are not left out.
     pub(crate) keep: Option<&'a Keep<'a>>,
     /// Is told how many bytes of the trace are done with, and of how many.
@@ -68,7 +68,7 @@ struct Sources {
     /// Those that are left out too.
     folders: BTreeSet<PathBuf>,
     /// Those that have more to read, each with its index.
-    unread: Vec<(usize, Reader, Cut)>,
+    unread: Vec<(usize, Reader, EventFilter)>,
     bytes: u64,
 }
 
@@ -84,7 +84,7 @@ impl Replay<'_> {
     pub(crate) fn run(&self, plugins: Vec<LoadedPlugin>) -> Result<bool> {
         self.run_part(
             plugins,
-            &Part { cut: &|_| Some(Cut::default()), keep: None, progress: &|_, _| () },
+            &Part { cut: &|_| Some(EventFilter::default()), keep: None, progress: &|_, _| () },
         )
     }
 
@@ -169,7 +169,7 @@ fn read(
     trace: &Trace,
     index: usize,
     reader: &mut Reader,
-    (cut, keep): (&Cut, Option<&Keep<'_>>),
+    (cut, keep): (&EventFilter, Option<&Keep<'_>>),
     plugins: &[ReplayedPlugin],
     mut progress: impl FnMut(u64),
 ) -> Result<()> {

@@ -12,7 +12,7 @@ pub(crate) const NOTHING_TRACED: &str = "\
 nothing was traced in this run, because no process called HSA, HIP or ROCTx. If one did, its \
 environment may have been emptied, or it ran as another user";
 
-const MAX_SHOWN_ODDITIES: usize = 20;
+const MAX_SHOWN_WARNINGS: usize = 20;
 
 /// The run to read in a trace folder. It tells the user if there are others, or odd folders in it.
 pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
@@ -31,12 +31,12 @@ pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
             older + 1
         ));
     }
-    let oddities = run.oddities()?;
-    for oddity in oddities.iter().take(MAX_SHOWN_ODDITIES) {
-        print_line(format_args!("rocscope: {oddity}"));
+    let folder_warnings = run.folder_warnings()?;
+    for warning in folder_warnings.iter().take(MAX_SHOWN_WARNINGS) {
+        print_line(format_args!("rocscope: {warning}"));
     }
-    if oddities.len() > MAX_SHOWN_ODDITIES {
-        let more = oddities.len() - MAX_SHOWN_ODDITIES;
+    if folder_warnings.len() > MAX_SHOWN_WARNINGS {
+        let more = folder_warnings.len() - MAX_SHOWN_WARNINGS;
         print_line(format_args!("rocscope: {more} more of the run's folders have such faults"));
     }
     Ok(run)

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{channel, sync_channel};
 
 use anyhow::Result;
-use rocscope_store::{Cut, Events, Reader, Step};
+use rocscope_store::{EventFilter, Events, Reader, Step};
 
 /// More would only push them out of the processor's cache before their turn.
 const BATCHES_AHEAD: usize = 3;
@@ -17,7 +17,7 @@ enum Sent {
 /// As [`Reader::read_steps`]. `take` runs on the calling thread.
 pub(super) fn read_ahead(
     reader: &mut Reader,
-    cut: &Cut,
+    cut: &EventFilter,
     take: &mut dyn FnMut(Step<'_>),
 ) -> Result<()> {
     let ((sender, receiver), (give_back, given_back)) = (sync_channel(BATCHES_AHEAD), channel());

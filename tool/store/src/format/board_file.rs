@@ -45,7 +45,7 @@ const SILENCE: Duration = Duration::from_secs(15);
 /// Whether a process is alive. It is never judged by its id, which means another process or none
 /// outside its container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Life {
+pub enum Liveness {
     /// It holds the lock on its board, or on another machine its heart has beaten lately.
     Running,
     /// It is on another machine, and has stopped saving: it is dead, stopped or cut off.
@@ -63,7 +63,7 @@ pub(crate) struct BoardFile {
     pub(crate) folder: PathBuf,
     /// Those that are in use: none if there is no board.
     pub(crate) words: Vec<u64>,
-    pub(crate) life: Life,
+    pub(crate) liveness: Liveness,
 }
 
 impl BoardFile {
@@ -74,15 +74,16 @@ impl BoardFile {
         let was_whole = !read_words(&folder, &mut Damages::default())?.is_empty();
         let is_locked = files::open(&files::board_path(&folder))
             .is_ok_and(|board| matches!(board.try_lock_shared(), Err(TryLockError::WouldBlock)));
-        let mut board = Self { words: read_words(&folder, damages)?, folder, life: Life::Running };
+        let mut board =
+            Self { words: read_words(&folder, damages)?, folder, liveness: Liveness::Running };
         let has_exited = board.word(board::HAS_EXITED) != 0;
-        board.life = match board.word(KIND) {
-            _ if is_locked || !was_whole && !board.words.is_empty() => Life::Running,
-            SNAPSHOT => Life::Snapshot,
-            _ if has_exited => Life::Exited,
-            SAVED_COPY if board.since_beat() < SILENCE => Life::Running,
-            SAVED_COPY => Life::Silent,
-            _ => Life::Died,
+        board.liveness = match board.word(KIND) {
+            _ if is_locked || !was_whole && !board.words.is_empty() => Liveness::Running,
+            SNAPSHOT => Liveness::Snapshot,
+            _ if has_exited => Liveness::Exited,
+            SAVED_COPY if board.since_beat() < SILENCE => Liveness::Running,
+            SAVED_COPY => Liveness::Silent,
+            _ => Liveness::Died,
         };
         Ok(board)
     }
@@ -97,7 +98,8 @@ impl BoardFile {
 
     /// The present by the process's own clock, or its last heartbeat if it is not running.
     pub(crate) fn now_ns(&self) -> u64 {
-        let since = if self.life == Life::Running { self.since_beat() } else { Duration::ZERO };
+        let since =
+            if self.liveness == Liveness::Running { self.since_beat() } else { Duration::ZERO };
         self.word(BEAT_NS).saturating_add(since.as_nanos() as u64)
     }
 
@@ -127,6 +129,6 @@ pub(crate) fn read_words(folder: &Path, damages: &mut Damages) -> Result<Vec<u64
 }
 
 /// Whether the process with this folder is alive.
-pub fn life(process_folder: &Path) -> Result<Life, Error> {
-    BoardFile::read(process_folder, &mut Damages::default()).map(|board| board.life)
+pub fn liveness(process_folder: &Path) -> Result<Liveness, Error> {
+    BoardFile::read(process_folder, &mut Damages::default()).map(|board| board.liveness)
 }

@@ -10,7 +10,7 @@ use std::path::Path;
 use rocscope_core::LogKind;
 
 use crate::Error;
-use crate::format::board_file::{self, BoardFile, Life};
+use crate::format::board_file::{self, BoardFile, Liveness};
 use crate::format::damage::{Damages, Harm};
 use crate::format::files::{self, Mark};
 use crate::format::lane_file::LaneFile;
@@ -50,7 +50,7 @@ impl Mappings {
         if !board.words.is_empty() && Mark::of(&board.words) != mark {
             damages.add(&files::board_path(&board.folder), Harm::Foreign);
             board.words.clear();
-            board.life = Life::Died;
+            board.liveness = Liveness::Died;
         }
         Ok(Self { board, lanes, mark })
     }
@@ -90,7 +90,7 @@ impl Cursors {
         loop {
             let newest = generations()?.last().copied().unwrap_or(0);
             let mut mappings = Mappings::read(folder, damages)?;
-            let is_alive = mappings.board.life == Life::Running;
+            let is_alive = mappings.board.liveness == Liveness::Running;
             let mut events = self.events.open(&mappings, damages)?;
             if is_alive {
                 read_other_lanes_again(folder, &mut mappings.lanes, damages)?;

@@ -18,7 +18,7 @@ use rocscope_plugin::{CodeObjectOp, Domain, Reason, Record, RecordIter};
 
 use crate::Error;
 use crate::format::block_stats::Counts;
-use crate::format::board_file::{self, BoardFile, IS_FLIGHT_RECORDER, LANES_MADE, Life};
+use crate::format::board_file::{self, BoardFile, IS_FLIGHT_RECORDER, LANES_MADE, Liveness};
 use crate::format::damage::{Damage, Damages, Harm};
 use crate::format::files;
 use crate::format::lane_file::LaneFile;
@@ -49,20 +49,20 @@ pub enum Step<'a> {
 
 /// Which events to read. The blocks that have none of them are not decoded.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cut {
+pub struct EventFilter {
     /// Only those that overlap these times of the process's clock.
     pub window: Range<u64>,
     /// Those of these domains, and others that share a block with them. With none, all.
     pub domains: Vec<Domain>,
 }
 
-impl Default for Cut {
+impl Default for EventFilter {
     fn default() -> Self {
         Self { window: 0..u64::MAX, domains: Vec::new() }
     }
 }
 
-impl Cut {
+impl EventFilter {
     fn overlaps(&self, start: u64, end: u64) -> bool {
         end >= self.window.start && (start < self.window.end || self.window.end == u64::MAX)
     }
@@ -117,11 +117,15 @@ impl Reader {
 
     /// Hands over all that has not been read. Of a live process, later calls give what is new.
     pub fn read(&mut self, take: impl FnMut(Batch<'_>)) -> Result<(), Error> {
-        self.read_part(&Cut::default(), take)
+        self.read_part(&EventFilter::default(), take)
     }
 
     /// As [`read`](Self::read), for some of the events. The ledger still counts them all.
-    pub fn read_part(&mut self, cut: &Cut, mut take: impl FnMut(Batch<'_>)) -> Result<(), Error> {
+    pub fn read_part(
+        &mut self,
+        cut: &EventFilter,
+        mut take: impl FnMut(Batch<'_>),
+    ) -> Result<(), Error> {
         self.read_steps(cut, &mut |step| match step {
             Step::Definitions(words) => take(Batch::Definitions(words)),
             Step::Events(events) => take(Batch::Events(events.words())),
@@ -130,7 +134,11 @@ impl Reader {
     }
 
     /// As [`read_part`](Self::read_part), for a caller that shows progress or keeps events.
-    pub fn read_steps(&mut self, cut: &Cut, take: &mut dyn FnMut(Step<'_>)) -> Result<(), Error> {
+    pub fn read_steps(
+        &mut self,
+        cut: &EventFilter,
+        take: &mut dyn FnMut(Step<'_>),
+    ) -> Result<(), Error> {
         let Look { pieces, .. } = self.look(&mut |words| take(Step::Definitions(words)))?;
         let mut clock = Converter::new(|tick| self.timeline.interpolation(tick));
         let mut wanted: Vec<(u64, Piece)> = Vec::new();
@@ -153,7 +161,7 @@ impl Reader {
             take(Step::Progress(piece.log_bytes()));
             let place = (piece.lane, piece.positions.start);
             let mut words = piece.read(&mut self.found.recorded, &mut self.damages)?;
-            if cut.window != Cut::default().window {
+            if cut.window != EventFilter::default().window {
                 convert(&mut words, &mut clock);
                 let inside = RecordIter::new(&words)
                     .filter(|record| cut.overlaps(record.start_ns(), record.end_ns()));
@@ -248,7 +256,7 @@ impl Reader {
     }
 
     fn note_life(&mut self, board: &BoardFile) {
-        self.is_alive = board.life == Life::Running;
+        self.is_alive = board.liveness == Liveness::Running;
         self.is_flight_recorder = board.word(IS_FLIGHT_RECORDER) != 0;
     }
 

@@ -9,7 +9,7 @@ use rocscope_core::buffer::lane;
 use rocscope_core::clock::Converter;
 use rocscope_plugin::{Domain, MarkerCoreOp, OwnedRecord, Record, RecordIter};
 
-use crate::format::board_file::Life;
+use crate::format::board_file::Liveness;
 use crate::read::{Look, convert};
 use crate::{Error, Reader};
 
@@ -17,22 +17,22 @@ const CALLS: [Domain; 2] = [Domain::Hip, Domain::Hsa];
 const MARKERS: [Domain; 1] = [Domain::Marker];
 
 /// A process at one moment. Unfinished records have their starts, and no ends to go by.
-pub struct Standing {
+pub struct ProcessStatus {
     /// Whether it is alive.
-    pub life: Life,
+    pub liveness: Liveness,
     /// Whether its trace is paused, so that it may have more open than is known.
     pub is_paused: bool,
     /// The present by its clock, or its last sign of life.
     pub now_ns: u64,
     /// By id, the threads that are alive or have left a range open.
-    pub threads: BTreeMap<u32, ThreadStanding>,
+    pub threads: BTreeMap<u32, ThreadStatus>,
     /// The oldest unfinished packets of each queue, the oldest copy, and what was launched after those.
     pub work: Vec<(OwnedRecord, Backlog)>,
 }
 
 /// One thread at that moment.
 #[derive(Default)]
-pub struct ThreadStanding {
+pub struct ThreadStatus {
     /// Its open ranges and calls, oldest first.
     pub open: Vec<OwnedRecord>,
     /// Its last finished HIP or HSA call.
@@ -54,7 +54,7 @@ impl Search {
         Self { thread, seeks_call: thread != 0, seeks_marker: thread != 0 }
     }
 
-    fn look_through(&mut self, records: &[u64], found: &mut ThreadStanding) {
+    fn look_through(&mut self, records: &[u64], found: &mut ThreadStatus) {
         let last = |is_wanted: fn(&Record<'_>) -> bool| {
             let own = RecordIter::new(records).filter(|record| record.thread() == self.thread);
             own.filter(is_wanted).last().map(Record::to_owned)
@@ -75,10 +75,10 @@ impl Search {
 
 impl Reader {
     /// Hands over the definitions, and gives where the process stands. It passes over the events.
-    pub fn standing(&mut self, mut definitions: impl FnMut(&[u64])) -> Result<Standing, Error> {
+    pub fn status(&mut self, mut definitions: impl FnMut(&[u64])) -> Result<ProcessStatus, Error> {
         let Look { board, lanes, pieces } = self.look(&mut definitions)?;
         let mut clock = Converter::new(|tick| self.timeline.interpolation(tick));
-        let (mut threads, mut now_ns) = (BTreeMap::<u32, ThreadStanding>::new(), board.now_ns());
+        let (mut threads, mut now_ns) = (BTreeMap::<u32, ThreadStatus>::new(), board.now_ns());
 
         let owners = lanes.iter().filter(|lane| lane.stream == LogKind::Events);
         let mut searches: BTreeMap<u32, Search> =
@@ -117,7 +117,7 @@ impl Reader {
         threads.values_mut().for_each(|thread| thread.open.sort_by_key(start));
         self.conclude();
         let is_paused = board.word(board::IS_PAUSED) != 0;
-        Ok(Standing { life: board.life, is_paused, now_ns, threads, work })
+        Ok(ProcessStatus { liveness: board.liveness, is_paused, now_ns, threads, work })
     }
 }
 

@@ -9,7 +9,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::format::board_file::{BoardFile, Life, NUDGE, OBEYED};
+use crate::format::board_file::{BoardFile, Liveness, NUDGE, OBEYED};
 use crate::format::damage::Damages;
 use crate::format::files;
 use crate::format::mapped_file as mapping;
@@ -34,9 +34,9 @@ impl Request {
     }
 
     /// Whether a process has obeyed it or a later one, or is past obeying. If not, it is nudged.
-    pub fn is_done_with(self, process_folder: &Path) -> Result<bool, Error> {
+    pub fn is_acknowledged_by(self, process_folder: &Path) -> Result<bool, Error> {
         let board = BoardFile::read(process_folder, &mut Damages::default())?;
-        let is_done = board.life != Life::Running || board.word(OBEYED) >= self.0;
+        let is_done = board.liveness != Liveness::Running || board.word(OBEYED) >= self.0;
         if !is_done {
             // It also looks by itself.
             let _ = mapping::nudge(&files::board_path(&board.folder), NUDGE);

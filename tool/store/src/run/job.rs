@@ -40,7 +40,7 @@ const CONVENTIONS: [(JobLauncher, &str, &[&str]); 11] = [
 
 /// Where a process stands in its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct JobRank {
     /// Who says so.
     pub launcher: JobLauncher,
     /// Its rank, from 0.
@@ -49,7 +49,7 @@ pub struct Place {
     pub size: Option<u32>,
 }
 
-impl Place {
+impl JobRank {
     /// The calling process's, if it is part of a job.
     pub fn of_this_process() -> Option<Self> {
         Self::from_variables(|name| std::env::var(name).ok())
@@ -89,7 +89,7 @@ impl Place {
 
 #[cfg(test)]
 mod tests {
-    use super::Place;
+    use super::JobRank;
 
     #[test]
     fn the_innermost_launcher_gives_the_rank_and_the_size() {
@@ -113,7 +113,7 @@ mod tests {
                 let mut pairs = environment.split(' ').filter_map(|pair| pair.split_once('='));
                 pairs.find(|(known, _)| *known == name).map(|(_, value)| value.to_owned())
             };
-            let place = Place::from_variables(variable).map(|place| (place.rank, place.size));
+            let place = JobRank::from_variables(variable).map(|place| (place.rank, place.size));
             assert_eq!(place, expected, "{environment}");
         }
     }

@@ -10,7 +10,7 @@ use crate::format::local_folder;
 
 /// A folder in a run that is not simply one of its processes. It prints as a sentence with no full stop.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Oddity {
+pub struct FolderWarning {
     /// The folder.
     pub path: PathBuf,
     kind: Kind,
@@ -24,7 +24,7 @@ enum Kind {
     Copy,
 }
 
-impl Display for Oddity {
+impl Display for FolderWarning {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
         let phrase = match self.kind {
             Kind::Stray => "has no trace files, and is left out; move it out of the run's folder",
@@ -59,7 +59,11 @@ pub(crate) fn is_process(folder: &Path) -> bool {
 }
 
 /// What is odd about a run's folders. While the run is under way, a process may be making its files.
-pub(crate) fn oddities(folders: Vec<PathBuf>, run: Mark, is_under_way: bool) -> Vec<Oddity> {
+pub(crate) fn folder_warnings(
+    folders: Vec<PathBuf>,
+    run: Mark,
+    is_under_way: bool,
+) -> Vec<FolderWarning> {
     let mut seen = BTreeSet::new();
     let mut kind_of = |folder: &Path| {
         if !is_process(folder) {
@@ -80,8 +84,8 @@ pub(crate) fn oddities(folders: Vec<PathBuf>, run: Mark, is_under_way: bool) -> 
         }
         (board[FIRST_NS] != 0 && !seen.insert(identity)).then_some(Kind::Copy)
     };
-    let oddity = |path: PathBuf| kind_of(&path).map(|kind| Oddity { path, kind });
-    folders.into_iter().filter_map(oddity).collect()
+    let warning = |path: PathBuf| kind_of(&path).map(|kind| FolderWarning { path, kind });
+    folders.into_iter().filter_map(warning).collect()
 }
 
 fn own_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use rocscope_core::LogKind;
 
 use crate::format::files::{self, Mark, PREAMBLE_WORDS};
-use crate::run::members::{self, Oddity};
+use crate::run::members::{self, FolderWarning};
 use crate::{Error, at};
 
 const EXTENSION: &str = "rocscope";
@@ -32,7 +32,7 @@ const NOTE_READS: u32 = 100;
 
 /// A launcher's place in a job whose id may be used again: by a restart, by a script that launches
 /// twice, or because the job has none of its own.
-pub struct Rank<'a> {
+pub struct RankClaim<'a> {
     /// The id that all of the job's ranks arrive at.
     pub job: &'a str,
     /// Its rank.
@@ -77,7 +77,7 @@ impl Run {
     /// Takes a rank's place in its job's run, and returns that run's id: the job's, or `ID-2` and so on
     /// if earlier jobs have had that. A rank that is not traced does so too, or the same rank of the
     /// next job would find the place free.
-    pub fn claim(trace_folder: &Path, rank: &Rank<'_>) -> Result<String, Error> {
+    pub fn claim(trace_folder: &Path, rank: &RankClaim<'_>) -> Result<String, Error> {
         let (mut id, mut number) = (rank.job.to_owned(), 1_u64);
         loop {
             number += 1;
@@ -94,7 +94,7 @@ impl Run {
     }
 
     /// Takes the rank's place, if it is free and the run can be of the rank's job.
-    fn admits(&self, rank: &Rank<'_>, is_superseded: bool) -> io::Result<bool> {
+    fn admits(&self, rank: &RankClaim<'_>, is_superseded: bool) -> io::Result<bool> {
         let take_place = || self.note(&format!("rank-{}", rank.rank));
         let Some((host, server)) = rank.server else { return Ok(!is_superseded && take_place()?) };
         let path = self.folder.join(format!("server-{}", host.replace('/', "_")));
@@ -204,8 +204,8 @@ impl Run {
     }
 
     /// The folders in it that are not processes, or that do not belong, for the user to be told of.
-    pub fn oddities(&self) -> Result<Vec<Oddity>, Error> {
-        Ok(members::oddities(self.folders()?, mark_of(&self.folder), self.is_launching()))
+    pub fn folder_warnings(&self) -> Result<Vec<FolderWarning>, Error> {
+        Ok(members::folder_warnings(self.folders()?, mark_of(&self.folder), self.is_launching()))
     }
 
     fn folders(&self) -> Result<Vec<PathBuf>, Error> {

@@ -7,19 +7,19 @@ use rocscope_core::buffer::board::Role;
 use rocscope_core::catalog::key_of;
 use rocscope_plugin::description::Class;
 use rocscope_plugin::{CodeObjectOp, Dispatch, Domain, Process, Record, RecordIter};
-use rocscope_store::{Life, Reader, Standing};
+use rocscope_store::{Liveness, ProcessStatus, Reader};
 
 use crate::replay;
 
 pub(super) struct Examined {
     pub(super) process: Process,
-    pub(super) standing: Standing,
+    pub(super) status: ProcessStatus,
 }
 
 /// What processes in the same state have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct State {
-    pub(super) life: Life,
+    pub(super) liveness: Liveness,
     /// The oldest unfinished kernel of each queue: its symbol, and which launch of it that is.
     pub(super) kernels: Vec<(String, u64)>,
     /// With no such kernel, the outermost calls that its threads are in.
@@ -30,10 +30,10 @@ impl Examined {
     /// There is none if the process has only begun to make its files.
     pub(super) fn read(folder: &Path) -> Result<Option<Self>> {
         let (mut reader, mut words) = (Reader::new(folder), Vec::new());
-        let standing = reader.standing(|definitions| words.extend(definitions))?;
+        let status = reader.status(|definitions| words.extend(definitions))?;
         replay::tell_of_damage(&reader.damage());
         // A framework defines tens of thousands of kernels, and there may be thousands of ranks.
-        let stuck = standing.work.iter().filter_map(|(work, _)| work.as_record().payload());
+        let stuck = status.work.iter().filter_map(|(work, _)| work.as_record().payload());
         let stuck: Vec<u64> = stuck.map(|dispatch: Dispatch| dispatch.kernel_id).collect();
         let is_needed = |definition: &Record<'_>| {
             definition.domain() == Domain::System
@@ -41,11 +41,11 @@ impl Examined {
                     && stuck.contains(&key_of(*definition).1)
         };
         let process = replay::process_defined_by(RecordIter::new(&words).filter(is_needed));
-        Ok((!words.is_empty()).then_some(Self { process, standing }))
+        Ok((!words.is_empty()).then_some(Self { process, status }))
     }
 
     pub(super) fn state(&self) -> State {
-        let work = self.standing.work.iter().filter(|(_, backlog)| backlog.role == Role::OLDEST);
+        let work = self.status.work.iter().filter(|(_, backlog)| backlog.role == Role::OLDEST);
         let mut kernels: Vec<(String, u64)> = work
             .filter_map(|(work, backlog)| {
                 let kernel = self.process.kernel(work.as_record().payload::<Dispatch>()?.kernel_id);
@@ -54,7 +54,7 @@ impl Examined {
             })
             .collect();
         kernels.sort();
-        let threads = self.standing.threads.values().filter(|_| kernels.is_empty());
+        let threads = self.status.threads.values().filter(|_| kernels.is_empty());
         let mut calls: Vec<&'static str> = threads
             .filter_map(|thread| {
                 let open = thread.open.iter().map(|open| open.as_record());
@@ -65,15 +65,15 @@ impl Examined {
             .collect();
         calls.sort_unstable();
         calls.dedup();
-        State { life: self.standing.life, kernels, calls }
+        State { liveness: self.status.liveness, kernels, calls }
     }
 
     /// Whether `later` is this process after an `exec`.
     pub(super) fn has_become(&self, later: &Self) -> bool {
-        self.standing.life == Life::Died
+        self.status.liveness == Liveness::Died
             && self.process.pid() == later.process.pid()
             && self.process.rank() == later.process.rank()
-            && self.standing.now_ns < later.process.start_ns()
+            && self.status.now_ns < later.process.start_ns()
             && self.process.host_name() == later.process.host_name()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use rocscope_store::Life;
+use rocscope_store::Liveness;
 
 use super::examined::{Examined, State};
 
@@ -61,7 +61,7 @@ impl<'a> Overview<'a> {
 
 /// A rank's own process is one that has used a GPU, and of those one that has not exited.
 fn weight(examined: &Examined) -> (bool, bool) {
-    (!examined.process.queues().is_empty(), examined.standing.life != Life::Exited)
+    (!examined.process.queues().is_empty(), examined.status.liveness != Liveness::Exited)
 }
 
 /// The numbers below `size`, or below the last of `present`, that are not present. Those are in order.

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use rocscope_store::{Life, Run};
+use rocscope_store::{Liveness, Run};
 
 use self::examined::Examined;
 use self::groups::Overview;
@@ -50,7 +50,12 @@ pub(crate) fn tell_of_end(run: &Run, has_failed: bool) -> Result<()> {
         let processes = examine(run)?;
         // Other launchers may have the other ranks, so none is called missing.
         let overview = Overview::of(&processes, false);
-        if overview.groups.iter().flatten().any(|process| process.standing.life != Life::Exited) {
+        if overview
+            .groups
+            .iter()
+            .flatten()
+            .any(|process| process.status.liveness != Liveness::Exited)
+        {
             let status = text::render(&overview, false);
             print_line(format_args!("\nWhere the program stood at its end:\n{status}"));
         }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use rocscope_core::buffer::board::{Backlog, Role};
 use rocscope_plugin::demangle::short_name;
 use rocscope_plugin::{Dispatch, MarkerCoreOp, MemoryCopy, Operation, Record};
-use rocscope_store::{Life, ThreadStanding};
+use rocscope_store::{Liveness, ThreadStatus};
 use rocscope_summary::{counted, duration, name};
 
 use super::examined::{Examined, State};
@@ -70,10 +70,10 @@ fn numbered(one: &str, many: &str, runs: &[RangeInclusive<u32>]) -> String {
     format!("{noun} {}", runs.iter().map(run).collect::<Vec<String>>().join(", "))
 }
 
-fn state(State { life, kernels, calls }: &State) -> String {
+fn state(State { liveness, kernels, calls }: &State) -> String {
     let kernel =
         |(symbol, launch): &(String, u64)| format!("launch {launch} of {}", kernel_name(symbol));
-    let mut words = life_words(*life).to_owned();
+    let mut words = liveness_words(*liveness).to_owned();
     match kernels.iter().map(kernel).collect::<Vec<String>>() {
         kernels if kernels.is_empty() => words += ", with no kernel in flight",
         kernels => words += &format!(", at {}", kernels.join(" and ")),
@@ -88,13 +88,13 @@ fn kernel_name(symbol: &str) -> String {
     if symbol.is_empty() { "an unknown kernel".to_owned() } else { name(&short_name(symbol)) }
 }
 
-fn life_words(life: Life) -> &'static str {
-    match life {
-        Life::Running => "running",
-        Life::Silent => "silent on another machine",
-        Life::Died => "died",
-        Life::Exited => "exited",
-        Life::Snapshot => "running at the snapshot",
+fn liveness_words(liveness: Liveness) -> &'static str {
+    match liveness {
+        Liveness::Running => "running",
+        Liveness::Silent => "silent on another machine",
+        Liveness::Died => "died",
+        Liveness::Exited => "exited",
+        Liveness::Snapshot => "running at the snapshot",
     }
 }
 
@@ -106,7 +106,7 @@ struct Details<'a> {
 
 impl Details<'_> {
     fn process(&mut self, shows_all: bool) {
-        let Examined { process, standing } = self.examined;
+        let Examined { process, status } = self.examined;
         let rank = process.rank().map(|rank| format!("Rank {rank}, process "));
         let program = process.command().into_iter().next().unwrap_or_default();
         self.lines.push(format!(
@@ -115,17 +115,17 @@ impl Details<'_> {
             process.pid(),
             name(program.rsplit('/').next().unwrap_or_default()),
             name(&process.host_name()),
-            life_words(standing.life),
-            if standing.is_paused { ", with its trace paused" } else { "" },
+            liveness_words(status.liveness),
+            if status.is_paused { ", with its trace paused" } else { "" },
         ));
-        if standing.life != Life::Running {
-            let age = duration(standing.now_ns.saturating_sub(process.start_ns()));
+        if status.liveness != Liveness::Running {
+            let age = duration(status.now_ns.saturating_sub(process.start_ns()));
             self.lines
                 .push(format!("  Times are as of its last sign of life, {age} into its trace."));
         }
         let before = self.lines.len();
         let (busy, idle): (Vec<_>, Vec<_>) =
-            standing.threads.iter().partition(|(_, thread)| !thread.open.is_empty());
+            status.threads.iter().partition(|(_, thread)| !thread.open.is_empty());
         let shown = if shows_all { idle.len() } else { idle.len().min(SHOWN_IDLE_THREADS) };
         busy.iter().chain(&idle[..shown]).for_each(|(id, thread)| self.thread(**id, thread));
         if shown < idle.len() {
@@ -133,7 +133,7 @@ impl Details<'_> {
             self.lines.push(format!("  {more} with nothing open; --all shows them"));
         }
         let (later, mut first): (Vec<_>, Vec<_>) =
-            standing.work.iter().partition(|(_, backlog)| backlog.role == Role::LATEST);
+            status.work.iter().partition(|(_, backlog)| backlog.role == Role::LATEST);
         first.sort_by_key(|(work, backlog)| {
             (queue_of(work.as_record()).unwrap_or(u32::MAX), backlog.role == Role::OLDEST)
         });
@@ -143,7 +143,7 @@ impl Details<'_> {
                 let queue = queue_of(work.as_record());
                 let later = later.iter().filter(|(other, _)| queue_of(other.as_record()) == queue);
                 let later = later.map(|(other, backlog)| self.what(other.as_record(), backlog));
-                self.later_work(later.collect(), shows_all || standing.life == Life::Died);
+                self.later_work(later.collect(), shows_all || status.liveness == Liveness::Died);
             }
         }
         if self.lines.len() == before {
@@ -151,7 +151,7 @@ impl Details<'_> {
         }
     }
 
-    fn thread(&mut self, id: u32, thread: &ThreadStanding) {
+    fn thread(&mut self, id: u32, thread: &ThreadStatus) {
         self.lines.push(format!("  Thread {id}{}", given(self.examined.process.thread_name(id))));
         for open in thread.open.iter().map(|open| open.as_record()) {
             let time = match open.start_ns() {
@@ -236,7 +236,7 @@ impl Details<'_> {
     }
 
     fn since(&self, time_ns: u64) -> String {
-        duration(self.examined.standing.now_ns.saturating_sub(time_ns))
+        duration(self.examined.status.now_ns.saturating_sub(time_ns))
     }
 }
 

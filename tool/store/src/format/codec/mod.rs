@@ -114,9 +114,9 @@ mod tests {
             steps in prop::collection::vec((0..3_usize, word(), word(), 0..8), 0..60),
         ) {
             let (mut words, mut time, mut id) = (Vec::new(), 0_u64, first_id);
-            for (kind, gap, duration, oddity) in steps {
+            for (kind, gap, duration, warning) in steps {
                 let mut record = kinds[kind].clone();
-                id = id.wrapping_add(1 + u64::from(oddity == 0));
+                id = id.wrapping_add(1 + u64::from(warning == 0));
                 let start = time.wrapping_add(gap);
                 time = start.wrapping_add(duration);
                 record[1..4].copy_from_slice(&[start, time, id]);
