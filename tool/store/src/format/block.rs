@@ -1,93 +1,111 @@
-//! A block: records from one segment of one lane, encoded, behind a header of 120 bytes.
+//! A block: the encoded records of one segment of one lane, behind a header.
 //!
 //! ```text
-//! 0    magic "BLK1"          4   CRC-32 of the rest of the header
-//! 8    lane: u32             12  payload's bytes: u32
-//! 16   payload's CRC-32      20  zero: u32
-//! 24   the position in the lane of its first record: u64
-//! 32   the position after its last, and after any unused words: u64
-//! 40   of its records in nanoseconds, the first start, the first end and the last end: u64 each
-//! 64   the same of its records in ticks
-//! 88   by domain, how many records: 16 of u16
+//! 0    magic "BLK1"                 4   CRC-32 of the rest of the header
+//! 8    lane: u32                    12  the payload's size in bytes: u32
+//! 16   CRC-32 of the payload        20  zero: u32
+//! 24   the lane position of the first record: u64
+//! 32   the lane position after the last record and any unused words: u64
+//! 40   the first start, first end and last end of the records in nanoseconds: u64 each
+//! 64   the same of the records in ticks
+//! 88   the number of records of each domain: 16 of u16
 //! 120  payload
 //! ```
 //!
-//! The positions are what make a record count once when it is both here and still in its lane. The
-//! header has a checksum of its own, so that a reader can pass over a payload, and can find the next
-//! block after damage.
+//! A record may be both in a block and still in its lane, and the positions let a reader count it
+//! once. The header has a checksum of its own, so that a reader can skip a payload without reading
+//! it, and can find the next block after damage.
 
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::format::block_stats::Summary;
-use crate::format::codec::{self, MAX_BYTES_PER_WORD};
-use crate::format::files::MAX_SEGMENT_WORDS;
+use super::block_stats::BlockStats;
+use super::codec::{self, MAX_BYTES_PER_WORD};
+use super::files::{LaneId, MAX_SEGMENT_WORDS};
 
-pub(crate) const MAGIC: [u8; 4] = *b"BLK1";
-pub(crate) const HEADER_BYTES: usize = size_of::<Header>();
-/// The header's checksum covers what follows it.
-const CHECKED_FROM: usize = 8;
+const MAGIC: [u8; 4] = *b"BLK1";
+pub(crate) const HEADER_BYTES: usize = size_of::<BlockHeader>();
+const _: () = assert!(HEADER_BYTES == 120, "another size needs another magic");
+/// The header's checksum covers the bytes from this offset on.
+const CHECKED_FROM: usize = std::mem::offset_of!(BlockHeader, lane);
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Header {
+pub(crate) struct BlockHeader {
     magic: [u8; 4],
     checksum: u32,
-    pub(crate) lane: u32,
-    pub(crate) payload_bytes: u32,
+    lane: LaneId,
+    payload_bytes: u32,
     payload_checksum: u32,
     zero: u32,
     start: u64,
     end: u64,
-    pub(crate) summary: Summary,
+    stats: BlockStats,
 }
 
-const _: () = assert!(HEADER_BYTES == 120);
-
-impl Header {
-    /// The header that these bytes begin with, if it is sound and its lengths are within the limits.
+impl BlockHeader {
+    /// Returns the header that `bytes` begins with, if it is intact and within the size limits.
     pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
-        let bytes = bytes.get(..HEADER_BYTES).filter(|bytes| bytes.starts_with(&MAGIC))?;
+        if !bytes.starts_with(&MAGIC) {
+            return None;
+        }
+        let bytes = bytes.get(..HEADER_BYTES)?;
         let header: Self = bytemuck::pod_read_unaligned(bytes);
         let words = header.end.checked_sub(header.start)?;
-        let is_sound = words <= MAX_SEGMENT_WORDS
+        let is_valid = words <= MAX_SEGMENT_WORDS
             && u64::from(header.payload_bytes) <= words * MAX_BYTES_PER_WORD as u64
-            && is_intact(&bytes[CHECKED_FROM..], header.checksum);
-        is_sound.then_some(header)
+            && has_checksum(&bytes[CHECKED_FROM..], header.checksum);
+        is_valid.then_some(header)
+    }
+
+    pub(crate) fn lane(&self) -> LaneId {
+        self.lane
     }
 
     pub(crate) fn positions(&self) -> Range<u64> {
         self.start..self.end
     }
 
-    /// The block's records, unless its payload is damaged.
-    pub(crate) fn open(&self, payload: &[u8]) -> Option<Vec<u64>> {
-        is_intact(payload, self.payload_checksum)
-            .then(|| codec::decode(payload, (self.end - self.start) as usize))?
+    pub(crate) fn stats(&self) -> &BlockStats {
+        &self.stats
+    }
+
+    /// The size of the whole block, with this header.
+    pub(crate) fn block_bytes(&self) -> u64 {
+        HEADER_BYTES as u64 + u64::from(self.payload_bytes)
+    }
+
+    /// Decodes the whole block that has this header. Returns `None` if its payload is damaged.
+    pub(crate) fn decode(&self, block: &[u8]) -> Option<Vec<u64>> {
+        let payload = block.get(HEADER_BYTES..)?;
+        if !has_checksum(payload, self.payload_checksum) {
+            return None;
+        }
+        codec::decode(payload, (self.end - self.start) as usize)
     }
 }
 
-/// A fuzzer would never get past a checksum, and a file that is made to do harm has the right ones.
-fn is_intact(bytes: &[u8], checksum: u32) -> bool {
+/// The fuzzer skips checksums. It would never guess one, but a hostile file has the right ones.
+fn has_checksum(bytes: &[u8], checksum: u32) -> bool {
     cfg!(fuzzing) || crc32fast::hash(bytes) == checksum
 }
 
-/// Makes a block of some of a lane's words, in `buffer`.
-pub(crate) fn seal<'a>(
-    lane: u32,
+/// Encodes the words at these positions of a lane as a block, which it builds in `buffer`.
+pub(crate) fn encode<'a>(
+    lane: LaneId,
     positions: Range<u64>,
     words: &[u64],
     buffer: &'a mut Vec<u8>,
-) -> (&'a [u8], Summary) {
-    let room = HEADER_BYTES + words.len() * MAX_BYTES_PER_WORD;
-    if buffer.len() < room {
-        // New zeros take no memory until they are touched, and most never are.
-        *buffer = vec![0; room];
+) -> (&'a [u8], BlockStats) {
+    let worst_case = HEADER_BYTES + words.len() * MAX_BYTES_PER_WORD;
+    if buffer.len() < worst_case {
+        // Unlike `resize`, a new zeroed vector takes no memory until it is touched.
+        *buffer = vec![0; worst_case];
     }
-    let (front, payload) = buffer.split_at_mut(HEADER_BYTES);
-    let (payload_bytes, summary) = codec::encode(words, payload);
-    let mut header = Header {
+    let (header_place, payload) = buffer.split_at_mut(HEADER_BYTES);
+    let (payload_bytes, stats) = codec::encode(words, payload);
+    let mut header = BlockHeader {
         magic: MAGIC,
         checksum: 0,
         lane,
@@ -96,9 +114,9 @@ pub(crate) fn seal<'a>(
         zero: 0,
         start: positions.start,
         end: positions.end,
-        summary,
+        stats,
     };
     header.checksum = crc32fast::hash(&bytemuck::bytes_of(&header)[CHECKED_FROM..]);
-    front.copy_from_slice(bytemuck::bytes_of(&header));
-    (&buffer[..HEADER_BYTES + payload_bytes], summary)
+    header_place.copy_from_slice(bytemuck::bytes_of(&header));
+    (&buffer[..HEADER_BYTES + payload_bytes], stats)
 }

@@ -1,87 +1,101 @@
-//! What is known of some records without decoding them: when they lie, and how many each domain has.
-
-use std::ops::RangeInclusive;
+//! A block's statistics: the times that its records cover, and how many each domain has.
+//!
+//! They let a reader skip a block that a filter rules out, and still count its records in the ledger.
 
 use bytemuck::{Pod, Zeroable};
 use rocscope_core::clock::ToNanoseconds;
 use rocscope_plugin::abi::{IN_TICKS, MAX_DOMAINS};
-use rocscope_plugin::{Domain, Operation, RecordIter};
+use rocscope_plugin::{Domain, Operation, Record, RecordIter};
 
-/// Counts of records, by domain.
-pub(crate) type Counts = [u64; MAX_DOMAINS];
+/// A number of records for each domain, indexed by the domain's id.
+pub(crate) type DomainCounts = [u64; MAX_DOMAINS];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
-struct Span {
-    first_start: u64,
-    first_end: u64,
-    last_end: u64,
+/// The index of an operation's domain in [`DomainCounts`]. A damaged id still gives a valid index.
+#[inline]
+pub(crate) fn domain_index(operation: Operation) -> usize {
+    usize::from(operation.domain_id()) % MAX_DOMAINS
 }
 
-const NO_SPAN: Span = Span { first_start: u64::MAX, first_end: u64::MAX, last_end: 0 };
-
+/// The times that some records cover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Summary {
-    /// Of the records in nanoseconds, and of those in ticks.
-    spans: [Span; 2],
+pub(crate) struct TimeBounds {
+    pub(crate) first_start: u64,
+    pub(crate) first_end: u64,
+    pub(crate) last_end: u64,
+}
+
+impl TimeBounds {
+    const EMPTY: Self = Self { first_start: u64::MAX, first_end: u64::MAX, last_end: 0 };
+
+    #[inline]
+    fn include(&mut self, start: u64, end: u64) {
+        self.first_start = self.first_start.min(start);
+        self.first_end = self.first_end.min(end);
+        self.last_end = self.last_end.max(end);
+    }
+}
+
+/// The statistics of one block. The writer cannot convert ticks, so each unit has its own bounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct BlockStats {
+    in_ns: TimeBounds,
+    in_ticks: TimeBounds,
     counts: [u16; MAX_DOMAINS],
 }
 
-/// A summary's times, in nanoseconds.
-pub(crate) struct Times {
-    pub(crate) first_start: u64,
-    pub(crate) ends: RangeInclusive<u64>,
-}
+impl BlockStats {
+    pub(crate) const EMPTY: Self =
+        Self { in_ns: TimeBounds::EMPTY, in_ticks: TimeBounds::EMPTY, counts: [0; MAX_DOMAINS] };
 
-impl Summary {
-    pub(crate) const EMPTY: Self = Self { spans: [NO_SPAN; 2], counts: [0; MAX_DOMAINS] };
-
-    pub(crate) fn of(words: &[u64]) -> Self {
-        let mut summary = Self::EMPTY;
-        for record in RecordIter::new(words) {
-            summary.add(record.words()[0], record.start_ns(), record.end_ns());
+    pub(crate) fn of(records: &[u64]) -> Self {
+        let mut stats = Self::EMPTY;
+        for record in RecordIter::new(records) {
+            stats.add(record);
         }
-        summary
+        stats
     }
 
     #[inline]
-    pub(crate) fn add(&mut self, first_word: u64, start: u64, end: u64) {
-        self.cover(first_word, start, end);
-        self.count(first_word);
+    pub(crate) fn add(&mut self, record: Record<'_>) {
+        let is_in_ticks = record.words()[0] & IN_TICKS != 0;
+        let bounds = if is_in_ticks { &mut self.in_ticks } else { &mut self.in_ns };
+        bounds.include(record.start_ns(), record.end_ns());
+        self.count(record.operation());
     }
 
+    /// Widens the bounds of the records in ticks, without counting a record.
     #[inline]
-    pub(crate) fn cover(&mut self, first_word: u64, start: u64, end: u64) {
-        let span = &mut self.spans[usize::from(first_word & IN_TICKS != 0)];
-        span.first_start = span.first_start.min(start);
-        span.first_end = span.first_end.min(end);
-        span.last_end = span.last_end.max(end);
+    pub(crate) fn include_ticks(&mut self, start: u64, end: u64) {
+        self.in_ticks.include(start, end);
     }
 
+    /// Counts a record, without widening the bounds.
     #[inline]
-    pub(crate) fn count(&mut self, first_word: u64) {
-        let domain = usize::from(Operation::from_code(first_word as u32).domain_id()) % MAX_DOMAINS;
-        self.counts[domain] = self.counts[domain].wrapping_add(1);
+    pub(crate) fn count(&mut self, operation: Operation) {
+        let count = &mut self.counts[domain_index(operation)];
+        *count = count.wrapping_add(1);
     }
 
-    pub(crate) fn add_to(&self, counts: &mut Counts) {
-        counts.iter_mut().zip(self.counts).for_each(|(sum, count)| *sum += u64::from(count));
+    pub(crate) fn add_counts_to(&self, totals: &mut DomainCounts) {
+        for (total, count) in totals.iter_mut().zip(self.counts) {
+            *total += u64::from(count);
+        }
     }
 
     pub(crate) fn has_any_of(&self, domains: &[Domain]) -> bool {
         domains.iter().any(|domain| self.counts[usize::from(domain.id()) % MAX_DOMAINS] > 0)
     }
 
-    pub(crate) fn times(&self, clock: &mut impl ToNanoseconds) -> Times {
-        let [plain, mut ticked] = self.spans;
-        if ticked != NO_SPAN {
-            ticked =
-                bytemuck::cast(bytemuck::cast::<_, [u64; 3]>(ticked).map(|at| clock.to_ns(at)));
+    /// The bounds of all the records, in nanoseconds.
+    pub(crate) fn bounds_ns(&self, clock: &mut impl ToNanoseconds) -> TimeBounds {
+        let mut bounds = self.in_ns;
+        if self.in_ticks != TimeBounds::EMPTY {
+            let first_start = clock.to_ns(self.in_ticks.first_start);
+            bounds.include(first_start, clock.to_ns(self.in_ticks.first_end));
+            bounds.include(first_start, clock.to_ns(self.in_ticks.last_end));
         }
-        Times {
-            first_start: plain.first_start.min(ticked.first_start),
-            ends: plain.first_end.min(ticked.first_end)..=plain.last_end.max(ticked.last_end),
-        }
+        bounds
     }
 }

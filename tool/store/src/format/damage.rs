@@ -1,77 +1,71 @@
-//! What is wrong with a process's files. A reader notes it, and goes on with all that it can save.
+//! What is wrong with a process's files. A reader notes the damage, and goes on with the rest.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display, Formatter};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, at};
+use crate::{Error, with_path};
 
-/// The first thing that was found wrong with one file. It prints as a sentence with no full stop.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The first fault that was found in one file. It prints as a sentence with no full stop.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{} {kind}", path.display())]
 pub struct Damage {
-    /// The file, or the process's folder if it is not known which.
+    /// The file, or the process's folder if the file is not known.
     pub path: PathBuf,
-    harm: Harm,
+    kind: DamageKind,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Harm {
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum DamageKind {
+    #[error("is damaged at byte {offset}")]
     Corrupt { offset: u64 },
-    CutShort,
-    Gone,
+    #[error("is cut short")]
+    Truncated,
+    #[error("is missing")]
+    Missing,
+    #[error("is empty, or begins with zeros")]
     Blank,
+    #[error("is another process's file, and is left out")]
     Foreign,
+    #[error("cannot be read ({0})")]
     Unreadable(String),
+    #[error("has fewer events than its process counted")]
     Incomplete,
 }
 
-impl Display for Damage {
-    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} ", self.path.display())?;
-        match &self.harm {
-            Harm::Corrupt { offset } => write!(formatter, "is damaged at byte {offset}"),
-            Harm::CutShort => formatter.write_str("is cut short"),
-            Harm::Gone => formatter.write_str("is missing"),
-            Harm::Blank => formatter.write_str("is empty, or begins with zeros"),
-            Harm::Foreign => formatter.write_str("is another process's file, and is left out"),
-            Harm::Unreadable(cause) => write!(formatter, "cannot be read ({cause})"),
-            Harm::Incomplete => formatter.write_str("has fewer events than its process counted"),
-        }
-    }
-}
-
+/// The damage that has been found so far, with at most one entry for each file.
 #[derive(Default)]
-pub(crate) struct Damages(BTreeMap<PathBuf, Harm>);
+pub(crate) struct DamageList(BTreeMap<PathBuf, DamageKind>);
 
-impl Damages {
-    pub(crate) fn add(&mut self, path: &Path, harm: Harm) {
+impl DamageList {
+    pub(crate) fn add(&mut self, path: &Path, kind: DamageKind) {
         if !self.0.contains_key(path) {
-            self.0.insert(path.to_owned(), harm);
+            self.0.insert(path.to_owned(), kind);
         }
     }
 
-    /// Takes a failure to read as damage. A file that is not there may rightly have gone, and one
-    /// that the user may not read is an error, since all the others will be the same.
-    pub(crate) fn excuse<T>(
+    /// Notes a failed read as damage, and returns `None` for it. There are two exceptions. A file
+    /// that is not found is no damage, since the flight recorder deletes files. A file that the user
+    /// may not read is an error, since every other file would fail in the same way.
+    pub(crate) fn tolerate<T>(
         &mut self,
         path: &Path,
-        outcome: io::Result<T>,
+        result: io::Result<T>,
     ) -> Result<Option<T>, Error> {
-        match outcome {
+        match result {
             Ok(value) => return Ok(Some(value)),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                return Err(at(path)(error));
+                return Err(with_path(path)(error));
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => self.add(path, Harm::Unreadable(error.to_string())),
+            Err(error) => self.add(path, DamageKind::Unreadable(error.to_string())),
         }
         Ok(None)
     }
 
-    /// Whether the system has failed to read a file, which it may do better another time.
+    /// Whether a read has failed with an I/O error. Unlike corruption, such an error may pass.
     pub(crate) fn has_failed_reads(&self) -> bool {
-        self.0.values().any(|harm| matches!(harm, Harm::Unreadable(_)))
+        self.0.values().any(|kind| matches!(kind, DamageKind::Unreadable(_)))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -79,7 +73,6 @@ impl Damages {
     }
 
     pub(crate) fn to_vec(&self) -> Vec<Damage> {
-        let all = self.0.iter();
-        all.map(|(path, harm)| Damage { path: path.clone(), harm: harm.clone() }).collect()
+        self.0.clone().into_iter().map(|(path, kind)| Damage { path, kind }).collect()
     }
 }

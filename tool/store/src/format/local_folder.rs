@@ -1,65 +1,70 @@
-//! Keeping a process's mappings off a network file system, where a store to one can stall the
-//! program for as long as the server takes.
+//! Keeping a process's mappings off a network file system.
 //!
-//! The board and the lanes then lie in a folder on local tmpfs, to which the process's folder has a
-//! link. Readers on the same machine follow it, and lose nothing. For all others the writer saves
-//! what the lanes hold several times a second.
+//! A store to a mapped file there can stall the program for as long as the server takes. So the
+//! board and the lanes go into a folder on local tmpfs, and the process's folder gets a link to it.
+//! A reader on the same machine follows the link, and loses nothing. For readers on other machines,
+//! the writer saves the lanes' contents to the process's folder several times a second.
 
-use std::fs::DirBuilder;
+use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use crate::format::files;
+use super::files::{self, LaneId};
 
-/// Names a local folder to use whatever the trace's file system is.
+/// Names a local folder to use, whatever the trace's file system is.
 const FOLDER_VARIABLE: &str = "ROCSCOPE_BUFFER_FOLDER";
 const TMPFS: &str = "/dev/shm";
 const LINK: &str = "buffers";
 
-/// As `statfs` numbers them: NFS, Lustre, GPFS, BeeGFS, Ceph, CIFS, SMB2, PanFS, Weka and FUSE.
+/// The values of `f_type` that `statfs` gives for network file systems.
 const NETWORK_FILE_SYSTEMS: [u32; 10] = [
-    0x6969,
-    0x0bd0_0bd0,
-    0x4750_4653,
-    0x1983_0326,
-    0x00c3_6400,
-    0xff53_4d42,
-    0xfe53_4d42,
-    0xaad7_aaea,
-    0x1803_1977,
-    0x6573_5546,
+    0x6969,      // NFS
+    0x0bd0_0bd0, // Lustre
+    0x4750_4653, // GPFS
+    0x1983_0326, // BeeGFS
+    0x00c3_6400, // Ceph
+    0xff53_4d42, // CIFS
+    0xfe53_4d42, // SMB2
+    0xaad7_aaea, // PanFS
+    0x1803_1977, // Weka
+    0x6573_5546, // FUSE
 ];
 
-/// Makes a local folder for the mappings, if the process's own will not do for them.
-pub(crate) fn create(folder: &Path) -> io::Result<Option<PathBuf>> {
+/// Makes a local folder for the mappings, unless they can stay in the process's folder.
+pub(crate) fn create(process_folder: &Path) -> io::Result<Option<PathBuf>> {
     let parent = match std::env::var_os(FOLDER_VARIABLE).filter(|chosen| !chosen.is_empty()) {
         Some(chosen) => std::path::absolute(chosen)?,
-        None if NETWORK_FILE_SYSTEMS.contains(&(rustix::fs::statfs(folder)?.f_type as u32)) => {
-            TMPFS.into()
-        }
+        None if is_on_network(process_folder)? => TMPFS.into(),
         None => return Ok(None),
     };
-    // No other machine will have a folder of this name.
+    // The time makes the name unique, so that the link leads nowhere on other machines.
     let now = rocscope_core::clock::unix_ns();
     let local = parent.join(format!("rocscope-{}-{now}", std::process::id()));
     DirBuilder::new().mode(0o700).create(&local)?;
-    // Some of those file systems have no links, and readers then make do with what is saved.
-    let _ = std::os::unix::fs::symlink(&local, folder.join(LINK));
+    // Some network file systems have no links. All readers then use the saved copies.
+    let _ = std::os::unix::fs::symlink(&local, process_folder.join(LINK));
     Ok(Some(local))
 }
 
-/// Where the freshest board and lanes of the process with this folder are.
-pub(crate) fn mappings(folder: &Path) -> PathBuf {
-    let local = folder.join(LINK);
-    if files::board_path(&local).exists() { local } else { folder.to_owned() }
+fn is_on_network(folder: &Path) -> io::Result<bool> {
+    Ok(NETWORK_FILE_SYSTEMS.contains(&(rustix::fs::statfs(folder)?.f_type as u32)))
 }
 
-/// Removes the local folder, if there is one, once the process's own has all that was in it.
-pub(crate) fn remove(folder: &Path, lanes: &[u32]) -> io::Result<()> {
-    let Ok(local) = folder.join(LINK).canonicalize() else { return Ok(()) };
-    std::fs::remove_file(folder.join(LINK))?;
-    lanes.iter().try_for_each(|number| std::fs::remove_file(files::lane_path(&local, *number)))?;
-    std::fs::remove_file(files::board_path(&local))?;
-    std::fs::remove_dir(local)
+/// The folder that holds the freshest board and lanes of a process.
+pub(crate) fn find_mappings(process_folder: &Path) -> PathBuf {
+    let local = process_folder.join(LINK);
+    if files::board_path(&local).exists() { local } else { process_folder.to_owned() }
+}
+
+/// Removes the local folder, if there is one. The caller has saved its contents.
+pub(crate) fn remove(process_folder: &Path, lanes: &[LaneId]) -> io::Result<()> {
+    let link = process_folder.join(LINK);
+    let Ok(local) = link.canonicalize() else { return Ok(()) };
+    fs::remove_file(link)?;
+    for lane in lanes {
+        fs::remove_file(files::lane_path(&local, *lane))?;
+    }
+    fs::remove_file(files::board_path(&local))?;
+    fs::remove_dir(local)
 }

@@ -1,17 +1,19 @@
-//! Logs: the files that blocks are appended to, and finding those again.
+//! A log: a file that blocks are appended to.
 //!
 //! ```text
 //! 0    the preamble
-//! 24   by domain, how many of the stream's records may be gone: 16 of u64
-//! 152  the CRC-32 of all before it, or in format 1 of the counts alone: u64
+//! 24   how many records of each domain the flight recorder may have deleted: 16 of u64
+//! 152  the CRC-32 of all the bytes before it: u64
 //! 160  blocks, end to end
 //! ```
 //!
-//! A stream has one log, numbered 0, unless the flight recorder begins new ones and deletes the old.
-//! A log of events counts the records of all earlier logs. A log of definitions that the flight
-//! recorder has rewritten counts all that it had dropped by then, from any log.
+//! Format 1's checksum covers only the counts.
+//!
+//! A process has one log of each kind, numbered 0, unless the flight recorder begins new logs and
+//! deletes old ones. A log of events counts the records of all earlier logs. A log of definitions
+//! that the flight recorder has rewritten counts all that had been dropped by then, from any log.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -19,175 +21,213 @@ use std::path::{Path, PathBuf};
 use rocscope_core::LogKind;
 use rocscope_plugin::abi::MAX_DOMAINS;
 
-use crate::format::block::{HEADER_BYTES, Header, MAGIC};
-use crate::format::block_stats::Counts;
-use crate::format::damage::{Damages, Harm};
-use crate::format::files::{self, Mark, PREAMBLE_WORDS};
-use crate::{Error, at};
+use super::block::{self, BlockHeader};
+use super::block_stats::DomainCounts;
+use super::damage::{DamageKind, DamageList};
+use super::files::{self, OwnerId, PREAMBLE_WORDS, Preamble};
+use crate::{Error, with_path};
 
-const HEAD_WORDS: usize = PREAMBLE_WORDS + MAX_DOMAINS + 1;
-pub(crate) const HEAD_BYTES: u64 = 8 * HEAD_WORDS as u64;
-/// How much is read at a time in the search for a block.
-const SEARCH_BYTES: usize = 64 * 1024;
-
-/// Appends to a log.
-pub(crate) struct LogWriter {
-    pub(crate) path: PathBuf,
-    head: Vec<u64>,
-    /// Where its last whole block ends, or 0 while there is no file.
-    pub(crate) length: u64,
-}
-
-impl LogWriter {
-    pub(crate) fn new(
-        folder: &Path,
-        stream: LogKind,
-        mark: Mark,
-        number: u32,
-        gone: &Counts,
-    ) -> Self {
-        let head = head(&files::preamble(stream, mark), gone);
-        Self { path: files::log_path(folder, stream, number), head, length: 0 }
-    }
-
-    /// Changes the counts of a log that no reader can know of yet.
-    pub(crate) fn rewrite_head(&mut self, gone: &Counts) -> io::Result<()> {
-        self.head = head(&self.head[..PREAMBLE_WORDS], gone);
-        let file = File::options().write(true).open(&self.path)?;
-        file.write_all_at(bytemuck::cast_slice(&self.head), 0)
-    }
-
-    pub(crate) fn append(&mut self, block: &[u8]) -> io::Result<()> {
-        // Opened each time, so that a file which is deleted takes no more of the disk.
-        let is_new = self.length == 0;
-        let file = File::options().write(true).create(is_new).truncate(false).open(&self.path)?;
-        if is_new {
-            file.write_all_at(bytemuck::cast_slice(&self.head), 0)?;
-            self.length = HEAD_BYTES;
-        }
-        // Half a block would otherwise stick out from behind the next, and pass for damage.
-        file.write_all_at(block, self.length).inspect_err(|_| drop(file.set_len(self.length)))?;
-        self.length += block.len() as u64;
-        Ok(())
-    }
-}
-
-fn head(preamble: &[u64], gone: &Counts) -> Vec<u64> {
-    let mut words = [preamble, gone].concat();
-    words.push(checksum(&words));
-    words
-}
+const HEADER_WORDS: usize = PREAMBLE_WORDS + MAX_DOMAINS + 1;
+pub(crate) const HEADER_BYTES: u64 = 8 * HEADER_WORDS as u64;
+/// The most that one read takes in the search for a block after damage.
+const MAX_SEARCH_BYTES: usize = 64 * 1024;
 
 fn checksum(words: &[u64]) -> u64 {
     crc32fast::hash(bytemuck::cast_slice(words)).into()
 }
 
-/// What a log's head says.
-#[derive(Clone, Copy)]
-pub(crate) struct Head {
-    pub(crate) mark: Mark,
-    pub(crate) gone: Counts,
-}
-
-/// A log that is being read. It stays readable if the flight recorder deletes it.
-pub(crate) struct OpenLog {
-    pub(crate) path: PathBuf,
-    file: File,
+/// Appends to a log. The file is made by the first append.
+pub(crate) struct LogWriter {
+    path: PathBuf,
+    preamble: [u64; PREAMBLE_WORDS],
+    deleted: DomainCounts,
+    /// Where the last whole block ends, or 0 while there is no file.
     length: u64,
-    /// It changes when the flight recorder puts a new log in this one's place.
-    pub(crate) inode: u64,
 }
 
-impl OpenLog {
-    /// There is none if it has been deleted, or cannot be read.
-    pub(crate) fn open(path: PathBuf, damages: &mut Damages) -> Result<Option<Self>, Error> {
-        let opened = files::open(&path).and_then(|file| Ok((file.metadata()?, file)));
-        let opened = damages.excuse(&path, opened)?;
-        Ok(opened.map(|(facts, file)| Self { path, file, length: facts.len(), inode: facts.ino() }))
+impl LogWriter {
+    pub(crate) fn new(path: PathBuf, kind: LogKind, owner: OwnerId, deleted: DomainCounts) -> Self {
+        Self { path, preamble: Preamble::words(kind, owner), deleted, length: 0 }
     }
 
-    /// Its head, if that is whole and sound. A log whose head is damaged may still have blocks.
-    pub(crate) fn read_head(&self, damages: &mut Damages) -> Result<Option<Head>, Error> {
-        let words = files::read_words(&self.file, 0, HEAD_WORDS).map_err(at(&self.path))?;
-        let is_ours = files::check_preamble(&self.path, &words)?.is_some();
-        // A shorter one is being made, or its process died in that.
-        let Some((stored, rest)) = words.split_last().filter(|_| words.len() == HEAD_WORDS) else {
-            return Ok(None);
-        };
-        let counts = &rest[PREAMBLE_WORDS..];
-        let is_format_1 = rest[1] == 1;
-        if !is_ours || checksum(if is_format_1 { counts } else { rest }) != *stored {
-            damages.add(&self.path, Harm::Corrupt { offset: 0 });
-            return Ok(None);
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn has_file(&self) -> bool {
+        self.length > 0
+    }
+
+    /// Continues an existing log whose whole blocks end at this offset. A torn block after them is
+    /// cut off. If the log's own header is torn, the next append writes the header again.
+    pub(crate) fn resume_at(&mut self, offset: u64) -> io::Result<()> {
+        let file = File::options().write(true).open(&self.path)?;
+        if file.metadata()?.len() >= offset {
+            file.set_len(offset)?;
+            self.length = offset;
         }
-        let mark = Mark::of(rest).filter(|_| !is_format_1).unwrap_or(Mark::NONE);
-        Ok(Counts::try_from(counts).ok().map(|gone| Head { mark, gone }))
+        Ok(())
     }
 
-    /// Hands over the header and the offset of each whole block from `offset` on. Returns where the
-    /// next may begin. A last block that is cut short is no damage in itself: if its process died in
-    /// writing it, its records are still in their lane.
+    /// Changes the counts in the header. No reader may know of the log yet.
+    pub(crate) fn set_deleted(&mut self, deleted: DomainCounts) -> io::Result<()> {
+        self.deleted = deleted;
+        self.write_header(&File::options().write(true).open(&self.path)?)
+    }
+
+    fn write_header(&self, file: &File) -> io::Result<()> {
+        let mut words = [&self.preamble[..], &self.deleted].concat();
+        words.push(checksum(&words));
+        file.write_all_at(bytemuck::cast_slice(&words), 0)
+    }
+
+    pub(crate) fn append(&mut self, block: &[u8]) -> io::Result<()> {
+        // The file is opened each time, so that a deleted log takes no more of the disk.
+        let is_new = !self.has_file();
+        let file = File::options().write(true).create(is_new).truncate(false).open(&self.path)?;
+        if is_new {
+            self.write_header(&file)?;
+            self.length = HEADER_BYTES;
+        }
+        if let Err(error) = file.write_all_at(block, self.length) {
+            // The written part could stick out behind a shorter next block, and look like damage.
+            let _ = file.set_len(self.length);
+            return Err(error);
+        }
+        self.length += block.len() as u64;
+        Ok(())
+    }
+}
+
+/// What a log says of itself.
+pub(crate) struct LogHeader {
+    /// It is `None` if the header is torn or damaged. The log may still have good blocks.
+    pub(crate) owner: Option<OwnerId>,
+    pub(crate) deleted: DomainCounts,
+    /// The offset at which to look for the first block.
+    pub(crate) first_block: u64,
+}
+
+/// A block's header, and the block's offset in its log.
+#[derive(Clone, Copy)]
+pub(crate) struct LoggedBlock {
+    pub(crate) header: BlockHeader,
+    offset: u64,
+}
+
+/// Reads a log as it was when it was opened. It goes on working if the log is deleted.
+pub(crate) struct LogReader {
+    path: PathBuf,
+    file: File,
+    metadata: Metadata,
+}
+
+impl LogReader {
+    /// Returns `None` if the log has been deleted, or cannot be read.
+    pub(crate) fn open(path: PathBuf, damage: &mut DamageList) -> Result<Option<Self>, Error> {
+        let opened = files::open(&path).and_then(|file| Ok((file.metadata()?, file)));
+        Ok(damage.tolerate(&path, opened)?.map(|(metadata, file)| Self { path, file, metadata }))
+    }
+
+    /// The inode tells a log from a rewritten one that has taken its name.
+    pub(crate) fn inode(&self) -> u64 {
+        self.metadata.ino()
+    }
+
+    pub(crate) fn read_header(&self, damage: &mut DamageList) -> Result<LogHeader, Error> {
+        let words =
+            files::read_words(&self.file, 0, HEADER_WORDS).map_err(with_path(&self.path))?;
+        let preamble = Preamble::parse(&self.path, &words)?;
+        let is_format_1 = preamble.is_some_and(|preamble| preamble.version == 1);
+        let mut header =
+            LogHeader { owner: None, deleted: [0; MAX_DOMAINS], first_block: HEADER_BYTES };
+        // A torn header is no damage: the process is writing it, or died while writing it.
+        let Some([covered @ .., stored_checksum]) = words.get(..HEADER_WORDS) else {
+            return Ok(header);
+        };
+        let counts = &covered[PREAMBLE_WORDS..];
+        let is_intact = checksum(if is_format_1 { counts } else { covered }) == *stored_checksum;
+        if let Some(preamble) = preamble.filter(|_| is_intact) {
+            header.owner = Some(if is_format_1 { OwnerId::NONE } else { preamble.owner });
+            header.deleted[..counts.len()].copy_from_slice(counts);
+        } else {
+            damage.add(&self.path, DamageKind::Corrupt { offset: 0 });
+        }
+        Ok(header)
+    }
+
+    /// Lists the whole blocks from `offset` on, and moves `offset` to where the next one will begin.
+    ///
+    /// A torn last block is no damage. If its process died while writing it, its records are still
+    /// in their lane.
     pub(crate) fn scan(
         &self,
-        mut offset: u64,
-        damages: &mut Damages,
-        mut take: impl FnMut(Header, u64),
-    ) -> Result<u64, Error> {
-        let mut scan = || {
-            let (mut bytes, mut window) = ([0; HEADER_BYTES], Vec::new());
-            while offset + HEADER_BYTES as u64 <= self.length {
-                let filled = files::read_fully(&self.file, offset, &mut bytes)?;
-                let Some(header) = Header::parse(&bytes[..filled]) else {
-                    damages.add(&self.path, Harm::Corrupt { offset });
-                    offset = self.search(offset + 1, &mut window)?;
-                    continue;
-                };
-                let end = offset + HEADER_BYTES as u64 + u64::from(header.payload_bytes);
-                if end > self.length {
-                    break;
-                }
-                take(header, offset);
-                offset = end;
-            }
-            Ok(())
-        };
-        let scanned = scan();
-        damages.excuse(&self.path, scanned)?;
-        Ok(offset)
+        offset: &mut u64,
+        damage: &mut DamageList,
+    ) -> Result<Vec<LoggedBlock>, Error> {
+        let mut blocks = Vec::new();
+        loop {
+            let next = self.next_block(offset, damage);
+            let Some(block) = damage.tolerate(&self.path, next)?.flatten() else {
+                return Ok(blocks);
+            };
+            *offset += block.header.block_bytes();
+            blocks.push(block);
+        }
     }
 
-    /// Where the next sound header is, or the end.
-    fn search(&self, mut offset: u64, window: &mut Vec<u8>) -> io::Result<u64> {
-        // Small at first, so that much small damage costs no more than its size.
-        let mut step = HEADER_BYTES;
-        while offset < self.length {
-            window.resize(step + HEADER_BYTES, 0);
-            let filled = files::read_fully(&self.file, offset, window)?;
-            let is_header = |at: &usize| {
-                window[*at] == MAGIC[0] && Header::parse(&window[*at..filled]).is_some()
-            };
-            if let Some(at) = (0..step.min(filled)).find(is_header) {
-                return Ok(offset + at as u64);
+    /// Moves `offset` past any damage, and returns the block there if it is whole.
+    fn next_block(
+        &self,
+        offset: &mut u64,
+        damage: &mut DamageList,
+    ) -> io::Result<Option<LoggedBlock>> {
+        let mut bytes = [0; block::HEADER_BYTES];
+        while *offset < self.metadata.len() {
+            let remaining = self.metadata.len() - *offset;
+            let filled = files::read_up_to(&self.file, *offset, &mut bytes)?;
+            if remaining < block::HEADER_BYTES as u64 {
+                break;
+            }
+            if let Some(header) = BlockHeader::parse(&bytes[..filled]) {
+                let is_whole = header.block_bytes() <= remaining;
+                return Ok(is_whole.then_some(LoggedBlock { header, offset: *offset }));
+            }
+            damage.add(&self.path, DamageKind::Corrupt { offset: *offset });
+            *offset = self.search(*offset + 1)?;
+        }
+        Ok(None)
+    }
+
+    /// Finds the next valid block header from `offset` on, or else the end of the log.
+    fn search(&self, mut offset: u64) -> io::Result<u64> {
+        // The step starts small, so that many small faults cost no more than their total size.
+        let mut step = block::HEADER_BYTES;
+        while offset < self.metadata.len() {
+            let mut window = vec![0; step + block::HEADER_BYTES];
+            let filled = files::read_up_to(&self.file, offset, &mut window)?;
+            let is_header = |index: &usize| BlockHeader::parse(&window[*index..filled]).is_some();
+            if let Some(index) = (0..step.min(filled)).find(is_header) {
+                return Ok(offset + index as u64);
             }
             offset += step as u64;
-            step = (2 * step).min(SEARCH_BYTES);
+            step = (2 * step).min(MAX_SEARCH_BYTES);
         }
-        Ok(self.length)
+        Ok(self.metadata.len())
     }
 
-    /// The records of the block at this offset, unless it is damaged.
+    /// Reads and decodes a block. There are no records if it is damaged.
     pub(crate) fn records(
         &self,
-        header: &Header,
-        offset: u64,
-        damages: &mut Damages,
+        block: &LoggedBlock,
+        damage: &mut DamageList,
     ) -> Result<Option<Vec<u64>>, Error> {
-        let mut payload = vec![0; header.payload_bytes as usize];
-        let read = self.file.read_exact_at(&mut payload, offset + HEADER_BYTES as u64);
-        let words = damages.excuse(&self.path, read)?.and_then(|()| header.open(&payload));
-        if words.is_none() {
-            damages.add(&self.path, Harm::Corrupt { offset });
+        let mut bytes = vec![0; block.header.block_bytes() as usize];
+        let read = self.file.read_exact_at(&mut bytes, block.offset);
+        let records = damage.tolerate(&self.path, read)?.and_then(|()| block.header.decode(&bytes));
+        if records.is_none() {
+            damage.add(&self.path, DamageKind::Corrupt { offset: block.offset });
         }
-        Ok(words)
+        Ok(records)
     }
 }

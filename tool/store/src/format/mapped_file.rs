@@ -1,7 +1,12 @@
-//! Files that a process writes by storing to memory, made so that no store can raise a signal.
+//! Files that a process writes through a shared mapping.
+//!
+//! A store to a mapped page raises SIGBUS if the page lies past the end of its file, or if the disk
+//! has no room for it. That would kill the traced program. So a file gets its disk space before any
+//! of it is used, and is never made shorter than what is in use.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
+use std::mem::ManuallyDrop;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
@@ -10,75 +15,85 @@ use std::time::Duration;
 use memmap2::{Advice, MmapOptions};
 use rocscope_core::os::disk::reserve;
 
-/// A file that is mapped for the life of the process.
+/// A file that stays mapped for the life of the process.
 pub(crate) struct MappedFile {
     path: PathBuf,
-    /// Its device and its inode.
-    identity: (u64, u64),
-    /// Its length. The mapping may go further, but a store there would raise SIGBUS.
-    pub(crate) bytes: usize,
+    device_and_inode: (u64, u64),
+    /// The file's length. The mapping may be longer, so that the file can grow in place.
+    bytes: usize,
 }
 
 impl MappedFile {
-    /// Makes a new file of zeros, and maps as much as it may grow to.
+    /// Makes a new file of `bytes` zeros, and maps `max_bytes` of it. Also returns the mapping's start.
     pub(crate) fn create(
         path: &Path,
         bytes: usize,
-        most_bytes: usize,
-    ) -> io::Result<(*mut u64, Self)> {
-        // A file that someone else could be using might be truncated, and a store would raise SIGBUS.
+        max_bytes: usize,
+    ) -> io::Result<(Self, *mut u64)> {
+        // The file must be new. Whoever made an existing one could truncate it.
         let file = File::options().read(true).write(true).create_new(true).open(path)?;
-        let map = || -> io::Result<_> {
-            reserve(&file, 0..bytes)?;
-            Ok((identity(&file)?, MmapOptions::new().len(most_bytes).map_raw(&file)?))
-        };
-        let (identity, mapping) = map().inspect_err(|_| drop(std::fs::remove_file(path)))?;
-        let memory = std::mem::ManuallyDrop::new(mapping).as_mut_ptr().cast();
-        Ok((memory, Self { path: path.to_owned(), identity, bytes }))
+        let mapping = reserve(&file, 0..bytes)
+            .and_then(|()| MmapOptions::new().len(max_bytes).map_raw(&file));
+        if mapping.is_err() {
+            let _ = fs::remove_file(path);
+        }
+        let memory = ManuallyDrop::new(mapping?).as_mut_ptr().cast();
+        Ok((Self { path: path.to_owned(), device_and_inode: identify(&file)?, bytes }, memory))
     }
 
-    /// Lengthens it. It is opened anew, since the program may close any descriptor that is kept.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Makes the file longer. We open it again, because the program may close any descriptor of ours.
     pub(crate) fn extend(&mut self, bytes: usize) -> io::Result<()> {
         let file = File::options().read(true).write(true).open(&self.path)?;
-        if identity(&file)? != self.identity {
+        if identify(&file)? != self.device_and_inode {
             return Err(io::ErrorKind::NotFound.into());
         }
-        // Whatever part of the new bytes the disk had room for is of no use.
-        reserve(&file, self.bytes..bytes).inspect_err(|_| drop(file.set_len(self.bytes as u64)))?;
+        if let Err(error) = reserve(&file, self.bytes..bytes) {
+            // The disk may have had room for a part, which is of no use.
+            let _ = file.set_len(self.bytes as u64);
+            return Err(error);
+        }
         self.bytes = bytes;
         Ok(())
     }
 }
 
-fn identity(file: &File) -> io::Result<(u64, u64)> {
-    file.metadata().map(|file| (file.dev(), file.ino()))
+fn identify(file: &File) -> io::Result<(u64, u64)> {
+    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
-/// Locks a file for the life of the process. A mapping holds the lock, since the program may close
-/// any descriptor; and a forked child does not get that, or it would make a dead parent look alive.
-pub(crate) fn lock_for_life(path: &Path) -> io::Result<()> {
+/// Locks a file until the process ends.
+///
+/// The program may close any descriptor, so a mapping keeps the file open and with it the lock. A
+/// forked child must not inherit that mapping, or it would make its dead parent look alive.
+pub(crate) fn lock_until_exit(path: &Path) -> io::Result<()> {
     let file = File::options().read(true).write(true).open(path)?;
     file.lock()?;
     let mapping = MmapOptions::new().len(1).map_raw_read_only(&file)?;
-    std::mem::ManuallyDrop::new(mapping).advise(Advice::DontFork)
+    ManuallyDrop::new(mapping).advise(Advice::DontFork)
 }
 
-/// Sleeps until the time is up, or another process [nudges](nudge) this word of a mapping. It is 0.
-pub(crate) fn wait_for_nudge(word: &AtomicU64, time: Duration) {
-    let limit = libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() };
-    // SAFETY: both pointers are live, and the call only reads through them.
+/// Sleeps until the timeout, or until another process calls [`futex_wake`] on this word, which is 0.
+pub(crate) fn futex_wait(word: &AtomicU64, timeout: Duration) {
+    let limit =
+        libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
+    // SAFETY: both pointers come from live references, and FUTEX_WAIT only reads through them.
     let status =
         unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, 0, &limit) };
     if status != 0 && io::Error::last_os_error().kind() != io::ErrorKind::TimedOut {
-        std::thread::sleep(time);
+        // The caller's loop would spin if the futex kept failing at once.
+        std::thread::sleep(timeout);
     }
 }
 
-/// Wakes the process that waits on this word of a file, if it is on this machine.
-pub(crate) fn nudge(path: &Path, word: usize) -> io::Result<()> {
-    let mapping = MmapOptions::new().len(8 * (word + 1)).map_raw_read_only(&File::open(path)?)?;
-    let address = mapping.as_ptr().wrapping_add(8 * word);
-    // SAFETY: the kernel checks the address, and touches no memory.
+/// Wakes the process that waits on the word with this index in a file, if it is on this machine.
+pub(crate) fn futex_wake(path: &Path, index: usize) -> io::Result<()> {
+    let mapping = MmapOptions::new().len(8 * (index + 1)).map_raw_read_only(&File::open(path)?)?;
+    let address = mapping.as_ptr().wrapping_add(8 * index);
+    // SAFETY: FUTEX_WAKE uses the address only as a key, and fails if it is not mapped.
     unsafe { libc::syscall(libc::SYS_futex, address, libc::FUTEX_WAKE, 1) };
     Ok(())
 }

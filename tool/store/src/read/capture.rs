@@ -1,135 +1,84 @@
-//! Getting hold of a process's files as they are at one moment, while it may go on replacing them.
+//! Capturing a process's files at one moment, while the flight recorder may be deleting them.
 //!
-//! Events are taken first, and then the definitions and the knots, so that those cover the events. An
-//! open log stays readable when the flight recorder deletes it, but the definitions and knots of a
-//! deleted generation may have gone before they were opened. So the logs of events are listed once
-//! more at the end, and only those that are still there are read.
+//! We open the events first, and then the definitions and the clock, so that those two cover every
+//! event. An open log stays readable after it is deleted. But its definitions and sync points may
+//! have been deleted before we opened them. So at the end we list the logs of events once more, and
+//! keep only those that still exist.
 
 use std::path::Path;
 
 use rocscope_core::LogKind;
 
+use super::chunk::Chunk;
+use super::cursor::Cursor;
+use super::mappings::Mappings;
 use crate::Error;
-use crate::format::board_file::{self, BoardFile, Liveness};
-use crate::format::damage::{Damages, Harm};
-use crate::format::files::{self, Mark};
-use crate::format::lane_file::LaneFile;
-use crate::format::local_folder as local;
-use crate::read::cursor::{Cursor, Piece};
+use crate::format::damage::DamageList;
+use crate::format::files;
 
-/// How often a process is looked at, at most, while the flight recorder keeps overtaking the look.
-const MAX_LOOKS: u32 = 16;
+/// How often a capture is tried while the flight recorder keeps overtaking it.
+const MAX_ATTEMPTS: u32 = 16;
 
-/// A process's board and lanes.
-pub(crate) struct Mappings {
-    pub(crate) board: BoardFile,
-    /// In the order of their numbers.
-    pub(crate) lanes: Vec<LaneFile>,
-    /// The mark that most of them have, if there are any.
-    pub(crate) mark: Option<Mark>,
-}
-
-impl Mappings {
-    /// Reads them, but for any that belongs to another process than the rest.
-    pub(crate) fn read(folder: &Path, damages: &mut Damages) -> Result<Self, Error> {
-        let mut board = BoardFile::read(folder, damages)?;
-        let numbers = files::lane_numbers(&board.folder)?;
-        let mut lanes = LaneFile::read_all(&board.folder, &numbers, damages)?;
-        // Of marks that are equally common the last wins, which is the board's.
-        let all = lanes.iter().map(|lane| &lane.words).chain([&board.words]);
-        let marks: Vec<Mark> = all.filter_map(|words| Mark::of(words)).collect();
-        let mut counts = rustc_hash::FxHashMap::<Mark, usize>::default();
-        for mark in &marks {
-            *counts.entry(*mark).or_default() += 1;
-        }
-        let mark = marks.into_iter().max_by_key(|mark| counts[mark]);
-
-        for lane in lanes.extract_if(.., |lane| Mark::of(&lane.words) != mark) {
-            damages.add(&files::lane_path(&board.folder, lane.number), Harm::Foreign);
-        }
-        if !board.words.is_empty() && Mark::of(&board.words) != mark {
-            damages.add(&files::board_path(&board.folder), Harm::Foreign);
-            board.words.clear();
-            board.liveness = Liveness::Died;
-        }
-        Ok(Self { board, lanes, mark })
-    }
-}
-
-/// How far each stream of a process has been read.
+/// A cursor for each kind of log.
 pub(crate) struct Cursors {
     pub(crate) events: Cursor,
     pub(crate) definitions: Cursor,
     pub(crate) clock: Cursor,
 }
 
-/// A process at one moment, and its records up to then that have not been read.
+/// A process's mappings at one moment, and its records up to then that have not been read yet.
 pub(crate) struct Capture {
     pub(crate) mappings: Mappings,
-    pub(crate) events: Vec<Piece>,
-    pub(crate) definitions: Vec<Piece>,
-    pub(crate) clock: Vec<Piece>,
+    pub(crate) events: Vec<Chunk>,
+    pub(crate) definitions: Vec<Chunk>,
+    pub(crate) clock: Vec<Chunk>,
 }
 
 impl Cursors {
-    pub(crate) fn new(folder: &Path) -> Self {
+    pub(crate) fn new(process_folder: &Path) -> Self {
         Self {
-            events: Cursor::new(folder, LogKind::Events),
-            definitions: Cursor::new(folder, LogKind::Definitions),
-            clock: Cursor::new(folder, LogKind::Clock),
+            events: Cursor::new(process_folder, LogKind::Events),
+            definitions: Cursor::new(process_folder, LogKind::Definitions),
+            clock: Cursor::new(process_folder, LogKind::Clock),
         }
     }
 
     pub(crate) fn capture(
         &mut self,
         folder: &Path,
-        damages: &mut Damages,
+        damage: &mut DamageList,
     ) -> Result<Capture, Error> {
-        let generations = || files::log_numbers(folder, LogKind::Events);
-        let mut looks = 0;
+        let mut attempts = 0;
         loop {
-            let newest = generations()?.last().copied().unwrap_or(0);
-            let mut mappings = Mappings::read(folder, damages)?;
-            let is_alive = mappings.board.liveness == Liveness::Running;
-            let mut events = self.events.open(&mappings, damages)?;
-            if is_alive {
-                read_other_lanes_again(folder, &mut mappings.lanes, damages)?;
+            attempts += 1;
+            let newest_before = files::log_numbers(folder, LogKind::Events)?.pop().unwrap_or(0);
+            let mut mappings = Mappings::read(folder, damage)?;
+            let is_running = mappings.board.is_running();
+            let mut events = self.events.open(&mappings, damage)?;
+            if is_running {
+                mappings.refresh_metadata_lanes(folder, damage)?;
             }
-            let definitions = self.definitions.open(&mappings, damages)?;
-            let clock = self.clock.open(&mappings, damages)?;
+            let definitions = self.definitions.open(&mappings, damage)?;
+            let clock = self.clock.open(&mappings, damage)?;
+            let oldest_after = *files::log_numbers(folder, LogKind::Events)?.first().unwrap_or(&0);
 
-            // What was copied from the lanes belongs to `newest` or a later generation.
-            let oldest = generations()?.first().copied().unwrap_or(0);
-            looks += 1;
-            if oldest <= newest {
-                events.leave_out_logs_before(oldest);
-            } else if is_alive && looks < MAX_LOOKS {
+            // The events that we copied from the rings belong to `newest_before` or to a later
+            // generation. If that one has been deleted, their definitions may be gone too.
+            if oldest_after <= newest_before {
+                events.drop_logs_before(oldest_after);
+            } else if is_running && attempts < MAX_ATTEMPTS {
                 continue;
             }
-            if is_alive {
-                // It now has every loss that the lanes have counted.
-                mappings.board.words = board_file::read_words(&local::mappings(folder), damages)?;
+            if is_running {
+                // The board must have a reason for every loss that the copied lanes have counted.
+                mappings.board.refresh(folder, damage)?;
             }
             return Ok(Capture {
-                events: self.events.take(events, damages)?,
-                definitions: self.definitions.take(definitions, damages)?,
-                clock: self.clock.take(clock, damages)?,
+                events: self.events.advance(events, damage)?,
+                definitions: self.definitions.advance(definitions, damage)?,
+                clock: self.clock.advance(clock, damage)?,
                 mappings,
             });
         }
     }
-}
-
-fn read_other_lanes_again(
-    folder: &Path,
-    lanes: &mut [LaneFile],
-    damages: &mut Damages,
-) -> Result<(), Error> {
-    let folder = local::mappings(folder);
-    for lane in lanes.iter_mut().filter(|lane| lane.stream != LogKind::Events) {
-        if let Some(again) = LaneFile::read_all(&folder, &[lane.number], damages)?.pop() {
-            *lane = again;
-        }
-    }
-    Ok(())
 }

@@ -1,240 +1,209 @@
-//! Finding the records of one stream of one process, each once, while it may still be written.
+//! Finding each record of one kind exactly once, while the process may still be writing.
 //!
-//! The writer appends a block and only then frees its words. So a reader copies the lanes first and
-//! looks at the logs second: whatever it missed in a lane is by then in a log, or was lost and counted.
+//! The writer appends a block to the log, then frees its words in the ring. A reader copies the
+//! rings, then opens the logs. So whatever the reader misses in a ring is already in a log, or was
+//! lost and counted. A record that it finds in both places has the same position in both.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use rocscope_core::LogKind;
 use rustc_hash::FxHashMap;
 
-use crate::Error;
-use crate::format::block::{HEADER_BYTES, Header};
-use crate::format::block_stats::{Counts, Summary};
-use crate::format::damage::{Damages, Harm};
-use crate::format::files;
-use crate::format::lane_file::LaneFile;
-use crate::format::log::{HEAD_BYTES, OpenLog};
-use crate::read::capture::Mappings;
+use super::chunk::Chunk;
+use super::mappings::Mappings;
+use crate::format::block_stats::DomainCounts;
+use crate::format::damage::{DamageKind, DamageList};
+use crate::format::files::{self, LaneId, OwnerId};
+use crate::format::log::{LogHeader, LogReader, LogWriter};
+use crate::{Error, with_path};
 
+/// How far the records of one kind have been read.
 pub(crate) struct Cursor {
     folder: PathBuf,
-    pub(crate) stream: LogKind,
-    /// The number of the last log that was looked at, and where its next block will be.
-    pub(crate) end: Option<(u32, u64)>,
-    /// The inode of that log.
-    last_inode: u64,
-    /// The number of the oldest log that there is.
-    pub(crate) oldest: u32,
-    /// The counts of the records that the flight recorder has given up.
-    pub(crate) gone: Counts,
-    /// By lane, the position up to which records have been handed over.
-    positions: FxHashMap<u32, u64>,
-    /// By lane, the position up to which the logs have had blocks.
-    sealed: FxHashMap<u32, u64>,
+    kind: LogKind,
+    scan_end: Option<ScanEnd>,
+    /// The number of the oldest log that still exists.
+    oldest_log: u32,
+    /// The records that the flight recorder has deleted.
+    deleted: DomainCounts,
+    /// For each lane, the position up to which chunks have been returned.
+    read_up_to: FxHashMap<LaneId, u64>,
+    /// For each lane, the position up to which the logs have had blocks.
+    logged_up_to: FxHashMap<LaneId, u64>,
 }
 
-/// A stream at one moment. Its logs are open, and so safe from the flight recorder.
-pub(crate) struct OpenStream {
-    copies: Vec<Piece>,
-    /// Each with its number and its head's counts, oldest first.
-    logs: Vec<(u32, OpenLog, Counts)>,
+/// The last log that was scanned, and the offset at which its next block will be.
+#[derive(Clone, Copy)]
+struct ScanEnd {
+    number: u32,
+    inode: u64,
+    offset: u64,
 }
 
-impl OpenStream {
-    pub(crate) fn leave_out_logs_before(&mut self, oldest: u32) {
-        self.logs.retain(|(number, ..)| *number >= oldest);
+/// The rings and the logs of one kind at one moment. The logs are open, so they stay readable if the
+/// flight recorder deletes them.
+pub(crate) struct Sources {
+    ring_chunks: Vec<Chunk>,
+    /// Oldest first.
+    logs: Vec<OpenLog>,
+}
+
+struct OpenLog {
+    number: u32,
+    header: LogHeader,
+    reader: LogReader,
+}
+
+impl Sources {
+    pub(crate) fn drop_logs_before(&mut self, number: u32) {
+        self.logs.retain(|log| log.number >= number);
     }
-}
-
-/// Whole records from one segment of one lane, which may not have been read yet.
-pub(crate) struct Piece {
-    pub(crate) lane: u32,
-    pub(crate) positions: Range<u64>,
-    source: Source,
-}
-
-enum Source {
-    Log { log: Rc<OpenLog>, header: Header, offset: u64 },
-    Lane { words: Vec<u64>, summary: Summary, start: u64 },
 }
 
 impl Cursor {
-    pub(crate) fn new(folder: &Path, stream: LogKind) -> Self {
+    pub(crate) fn new(process_folder: &Path, kind: LogKind) -> Self {
         Self {
-            folder: folder.to_owned(),
-            stream,
-            end: None,
-            last_inode: 0,
-            oldest: 0,
-            gone: Counts::default(),
-            positions: FxHashMap::default(),
-            sealed: FxHashMap::default(),
+            folder: process_folder.to_owned(),
+            kind,
+            scan_end: None,
+            oldest_log: 0,
+            deleted: DomainCounts::default(),
+            read_up_to: FxHashMap::default(),
+            logged_up_to: FxHashMap::default(),
         }
     }
 
-    /// The stream's new records, at least up to the heads that the lanes show, in each lane's order.
-    pub(crate) fn new_pieces(
-        &mut self,
-        mappings: &Mappings,
-        damages: &mut Damages,
-    ) -> Result<Vec<Piece>, Error> {
-        let opened = self.open(mappings, damages)?;
-        self.take(opened, damages)
+    pub(crate) fn oldest_log(&self) -> u32 {
+        self.oldest_log
     }
 
-    /// The quick half of [`new_pieces`](Self::new_pieces): it copies the rings and opens the logs.
+    pub(crate) fn deleted(&self) -> DomainCounts {
+        self.deleted
+    }
+
+    /// Copies the rings and opens the logs. This is quick, so it can keep up with the flight recorder.
     pub(crate) fn open(
         &self,
         mappings: &Mappings,
-        damages: &mut Damages,
-    ) -> Result<OpenStream, Error> {
-        let mut copies = Vec::new();
-        for lane in mappings.lanes.iter().filter(|lane| lane.stream == self.stream) {
-            let position = self.positions.get(&lane.number).copied().unwrap_or(0);
-            lane.copy_ring(position, damages, |positions, words| {
-                let (summary, start) = (Summary::of(&words), positions.start);
-                let source = Source::Lane { words, summary, start };
-                copies.push(Piece { lane: lane.number, positions, source });
-            })?;
+        damage: &mut DamageList,
+    ) -> Result<Sources, Error> {
+        let mut ring_chunks = Vec::new();
+        for lane in mappings.lanes_of(self.kind) {
+            let start = self.read_up_to.get(&lane.id()).copied().unwrap_or(0);
+            let copied = lane.copy_ring(start, damage, |positions, words| {
+                ring_chunks.push(Chunk::in_ring(lane.id(), positions, words));
+            });
+            damage.tolerate(&files::lane_path(mappings.board.folder(), lane.id()), copied)?;
         }
-        // The flight recorder deletes the oldest first, and moves definitions only into older logs. So
-        // in this order those that open have no gap.
+        // The flight recorder deletes the oldest log first, and moves definitions only into older
+        // logs. So if we open the newest first, the logs that we get have no gap.
         let mut logs = Vec::new();
-        for number in files::log_numbers(&self.folder, self.stream)?.into_iter().rev() {
-            let path = files::log_path(&self.folder, self.stream, number);
-            let Some(log) = OpenLog::open(path, damages)? else { continue };
-            let head = log.read_head(damages)?;
-            if head.zip(mappings.mark).is_some_and(|(head, own)| head.mark != own) {
-                damages.add(&log.path, Harm::Foreign);
+        for number in files::log_numbers(&self.folder, self.kind)?.into_iter().rev() {
+            let Some(reader) = LogReader::open(self.log_path(number), damage)? else { continue };
+            let header = reader.read_header(damage)?;
+            if header.owner.zip(mappings.owner).is_some_and(|(found, expected)| found != expected) {
+                damage.add(&self.log_path(number), DamageKind::Foreign);
             } else {
-                logs.push((number, log, head.map(|head| head.gone).unwrap_or_default()));
+                logs.push(OpenLog { number, header, reader });
             }
         }
         logs.reverse();
-        Ok(OpenStream { copies, logs })
+        Ok(Sources { ring_chunks, logs })
     }
 
-    /// The other half: it finds the new blocks.
-    pub(crate) fn take(
+    /// Returns the chunks that have not been returned before, in each lane's order.
+    pub(crate) fn advance(
         &mut self,
-        opened: OpenStream,
-        damages: &mut Damages,
-    ) -> Result<Vec<Piece>, Error> {
-        self.note_what_is_gone(&opened.logs);
-        let mut pieces = self.new_blocks(opened.logs, damages)?;
-        pieces.extend(opened.copies);
-        pieces.retain_mut(|piece| {
-            let position = self.positions.entry(piece.lane).or_default();
-            piece.positions.start = piece.positions.start.max(*position);
-            *position = piece.positions.end.max(*position);
-            !piece.positions.is_empty()
+        sources: Sources,
+        damage: &mut DamageList,
+    ) -> Result<Vec<Chunk>, Error> {
+        self.note_deletions(&sources.logs);
+        let mut chunks = self.scan(sources.logs, damage)?;
+        chunks.extend(sources.ring_chunks);
+        for chunk in &mut chunks {
+            let read_up_to = self.read_up_to.entry(chunk.lane()).or_default();
+            chunk.skip_to(*read_up_to);
+            *read_up_to = chunk.positions().end.max(*read_up_to);
+        }
+        chunks.retain(|chunk| !chunk.positions().is_empty());
+        Ok(chunks)
+    }
+
+    fn note_deletions(&mut self, logs: &[OpenLog]) {
+        let Some(oldest) = logs.first() else { return };
+        self.oldest_log = oldest.number;
+        self.deleted = oldest.header.deleted;
+        if self.kind == LogKind::Definitions {
+            // Any of these logs may be the last that was rewritten, which has the highest counts.
+            let highest = |domain| logs.iter().map(|log| log.header.deleted[domain]).max();
+            self.deleted = std::array::from_fn(|domain: usize| highest(domain).unwrap_or(0));
+        }
+    }
+
+    /// Returns a chunk for each block that follows the end of the last scan.
+    fn scan(&mut self, logs: Vec<OpenLog>, damage: &mut DamageList) -> Result<Vec<Chunk>, Error> {
+        // If the last log has been rewritten, its new records may now be in any log.
+        let resume_at = self.scan_end.take().filter(|end| {
+            logs.iter().any(|log| log.number == end.number && log.reader.inode() == end.inode)
         });
-        Ok(pieces)
-    }
-
-    /// Whether the logs end before the blocks that these lanes know to have been written.
-    pub(crate) fn lacks_blocks_of(&self, lanes: &[LaneFile]) -> bool {
-        let sealed = |lane: &LaneFile| self.sealed.get(&lane.number).copied().unwrap_or(0);
-        let mut own = lanes.iter().filter(|lane| lane.stream == self.stream);
-        let is_whole = self.oldest == 0 && self.gone == Counts::default();
-        is_whole && own.any(|lane| lane.tail() > sealed(lane))
-    }
-
-    pub(crate) fn lanes_in_logs(&self) -> impl Iterator<Item = u32> {
-        self.sealed.keys().copied()
-    }
-
-    pub(crate) fn last_log(&self) -> PathBuf {
-        files::log_path(&self.folder, self.stream, self.end.map_or(0, |(number, _)| number))
-    }
-
-    fn note_what_is_gone(&mut self, logs: &[(u32, OpenLog, Counts)]) {
-        let Some((oldest, _, earlier)) = logs.first() else { return };
-        self.oldest = *oldest;
-        self.gone = *earlier;
-        if self.stream == LogKind::Definitions {
-            let most = |domain: usize| logs.iter().map(|(.., gone)| gone[domain]).max();
-            self.gone = std::array::from_fn(|domain| most(domain).unwrap_or(0));
-        }
-    }
-
-    fn new_blocks(
-        &mut self,
-        logs: Vec<(u32, OpenLog, Counts)>,
-        damages: &mut Damages,
-    ) -> Result<Vec<Piece>, Error> {
-        let is_last = |(number, log, _): &(u32, OpenLog, Counts)| {
-            self.end.is_some_and(|(last, _)| last == *number) && log.inode == self.last_inode
-        };
-        // If the last log has been rewritten, its new records may now be in any other.
-        if !logs.iter().any(is_last) {
-            self.end = None;
-        }
-        let mut pieces = Vec::new();
-        for (number, log, _) in logs {
-            let log = Rc::new(log);
-            let from = match self.end {
-                Some((last, _)) if number < last => continue,
-                Some((last, offset)) if number == last => offset,
-                _ => HEAD_BYTES,
+        let mut chunks = Vec::new();
+        for OpenLog { number, header, reader } in logs {
+            let mut offset = match resume_at {
+                Some(end) if number < end.number => continue,
+                Some(end) if number == end.number => end.offset,
+                _ => header.first_block,
             };
-            let end = log.scan(from, damages, |header, offset| {
-                let sealed = self.sealed.entry(header.lane).or_default();
-                *sealed = header.positions().end.max(*sealed);
-                let source = Source::Log { log: log.clone(), header, offset };
-                pieces.push(Piece { lane: header.lane, positions: header.positions(), source });
-            })?;
-            self.end = Some((number, end));
-            self.last_inode = log.inode;
-        }
-        Ok(pieces)
-    }
-}
-
-impl Piece {
-    pub(crate) fn is_sealed(&self) -> bool {
-        matches!(self.source, Source::Log { .. })
-    }
-
-    /// It also covers any of the first records that an earlier piece has had.
-    pub(crate) fn summary(&self) -> &Summary {
-        match &self.source {
-            Source::Log { header, .. } => &header.summary,
-            Source::Lane { summary, .. } => summary,
-        }
-    }
-
-    /// How much of a log it takes.
-    pub(crate) fn log_bytes(&self) -> u64 {
-        match &self.source {
-            Source::Log { header, .. } => HEADER_BYTES as u64 + u64::from(header.payload_bytes),
-            Source::Lane { .. } => 0,
-        }
-    }
-
-    /// Its records, which it adds to `counts`. There are none if it is damaged.
-    pub(crate) fn read(
-        self,
-        counts: &mut Counts,
-        damages: &mut Damages,
-    ) -> Result<Vec<u64>, Error> {
-        let summary = *self.summary();
-        let (words, start) = match self.source {
-            Source::Log { log, header, offset } => {
-                (log.records(&header, offset, damages)?, header.positions().start)
+            let reader = Rc::new(reader);
+            for block in reader.scan(&mut offset, damage)? {
+                let logged_up_to = self.logged_up_to.entry(block.header.lane()).or_default();
+                *logged_up_to = block.header.positions().end.max(*logged_up_to);
+                chunks.push(Chunk::in_log(reader.clone(), block));
             }
-            Source::Lane { words, start, .. } => (Some(words), start),
-        };
-        let Some(mut words) = words else { return Ok(Vec::new()) };
-        if start == self.positions.start {
-            summary.add_to(counts);
-        } else {
-            words.drain(..words.len().min((self.positions.start - start) as usize));
-            Summary::of(&words).add_to(counts);
+            self.scan_end = Some(ScanEnd { number, inode: reader.inode(), offset });
         }
-        Ok(words)
+        Ok(chunks)
+    }
+
+    /// Compares the logs of a dead process with its lanes. It notes a log that ends before the blocks
+    /// that a lane has freed, and a lane that has blocks in the logs but no file.
+    pub(crate) fn note_missing_files(&self, mappings: &Mappings, damage: &mut DamageList) {
+        let is_ahead_of_logs = mappings
+            .lanes_of(self.kind)
+            .any(|lane| lane.tail() > self.logged_up_to.get(&lane.id()).copied().unwrap_or(0));
+        let may_lack_blocks = self.oldest_log > 0
+            || self.deleted != DomainCounts::default()
+            || mappings.board.has_failed_writes();
+        if is_ahead_of_logs && !may_lack_blocks {
+            match self.scan_end {
+                Some(end) => damage.add(&self.log_path(end.number), DamageKind::Truncated),
+                None => damage.add(&self.log_path(0), DamageKind::Missing),
+            }
+        }
+        for lane in self.logged_up_to.keys().filter(|lane| mappings.lane(**lane).is_none()) {
+            damage.add(&files::lane_path(mappings.board.folder(), *lane), DamageKind::Missing);
+        }
+    }
+
+    /// A writer that appends to the last log that was scanned, or to a new one if there was none.
+    pub(crate) fn continue_log(&self, owner: OwnerId) -> Result<LogWriter, Error> {
+        let path = self.log_path(self.scan_end.map_or(0, |end| end.number));
+        let mut log = LogWriter::new(path, self.kind, owner, self.deleted);
+        if let Some(end) = self.scan_end {
+            log.resume_at(end.offset).map_err(with_path(log.path()))?;
+        }
+        Ok(log)
+    }
+
+    /// Makes a log in another folder, which is to take the place of all the logs that were scanned.
+    pub(crate) fn begin_copy(&self, folder: &Path, owner: OwnerId) -> Result<LogWriter, Error> {
+        let path = files::log_path(folder, self.kind, self.oldest_log);
+        let mut log = LogWriter::new(path, self.kind, owner, self.deleted);
+        log.append(&[]).map_err(with_path(log.path()))?;
+        Ok(log)
+    }
+
+    fn log_path(&self, number: u32) -> PathBuf {
+        files::log_path(&self.folder, self.kind, number)
     }
 }

@@ -1,7 +1,13 @@
-//! Streaming one process's records, in memory that does not grow with their number.
+//! The reader, which streams one process's records in memory that does not grow with their number.
+//!
+//! Each read [captures](capture) the process's files, and gets the [chunks](chunk) that are new since
+//! the last read. It loads the clock's sync points, passes on the definitions, and then
+//! [merges](merge) the chunks of events by their end times.
 
 pub(crate) mod capture;
+pub(crate) mod chunk;
 pub(crate) mod cursor;
+pub(crate) mod mappings;
 pub(crate) mod merge;
 pub(crate) mod status;
 
@@ -9,50 +15,50 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rocscope_core::LogKind;
-use rocscope_core::buffer::board;
 use rocscope_core::buffer::ledger::{FoundCounts, Snapshot};
 use rocscope_core::catalog::{KeySet, key_of};
-use rocscope_core::clock::{Calibration, Converter, SyncPoint, ToNanoseconds};
+use rocscope_core::clock::{Calibration, Converter, SyncPoint};
 use rocscope_plugin::abi::Tally;
 use rocscope_plugin::{CodeObjectOp, Domain, Reason, Record, RecordIter};
 
+use self::capture::{Capture, Cursors};
+use self::chunk::Chunk;
+use self::mappings::Mappings;
+use self::merge::{Events, Merger, convert_times};
+use self::status::ProcessStatus;
 use crate::Error;
-use crate::format::block_stats::Counts;
-use crate::format::board_file::{self, BoardFile, IS_FLIGHT_RECORDER, LANES_MADE, Liveness};
-use crate::format::damage::{Damage, Damages, Harm};
-use crate::format::files;
-use crate::format::lane_file::LaneFile;
-use crate::read::capture::{Capture, Cursors, Mappings};
-use crate::read::cursor::Piece;
-use crate::read::merge::{Events, Merger};
+use crate::format::block_stats::DomainCounts;
+use crate::format::board_file::{self, BoardFile, IS_FLIGHT_RECORDER, LANE_COUNT};
+use crate::format::damage::{Damage, DamageKind, DamageList};
+use crate::format::files::{self, LaneId};
 
-/// No more lanes than this are named as lacking, whatever a damaged board says.
-const MAX_LACKING_LANES: u64 = 64;
+/// At most this many lanes are reported as missing, whatever a damaged board says.
+const MAX_MISSING_LANES: u64 = 64;
 
-/// Records end to end, with their times in nanoseconds.
+/// Some records, end to end, with their times in nanoseconds.
 pub enum Batch<'a> {
-    /// Things that events refer to. They come before the first event that does.
+    /// Things that events refer to. Each comes before the first event that refers to it.
     Definitions(&'a [u64]),
-    /// Calls, ranges and finished work. Those of one read come in the order of their ends.
+    /// Calls, ranges and finished work. The events of one read come in the order of their ends.
     Events(&'a [u64]),
 }
 
-/// What a read has for its caller.
+/// What [`Reader::read_steps`] passes to its caller.
 pub enum Step<'a> {
     /// As in a [`Batch`].
     Definitions(&'a [u64]),
-    /// As in a [`Batch`]. To keep them, swap them for some that are done with.
+    /// As in a [`Batch`]. A caller that keeps the events swaps them for a batch that it has finished.
     Events(&'a mut Events),
-    /// So many more of the [`log_bytes`](Reader::log_bytes) are done with.
+    /// This many more of the [`log_bytes`](Reader::log_bytes) have been read or skipped.
     Progress(u64),
 }
 
-/// Which events to read. The blocks that have none of them are not decoded.
+/// Selects the events to read. A block that has none of them is not decoded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EventFilter {
-    /// Only those that overlap these times of the process's clock.
+    /// Only events that overlap these times of the process's clock are read.
     pub window: Range<u64>,
-    /// Those of these domains, and others that share a block with them. With none, all.
+    /// Only blocks with an event of these domains are read, but whole. An empty list means all.
     pub domains: Vec<Domain>,
 }
 
@@ -72,118 +78,119 @@ impl EventFilter {
 pub struct Reader {
     folder: PathBuf,
     cursors: Cursors,
-    /// The kernels whose definitions have been handed over, under the flight recorder.
-    kernels: KeySet,
+    /// Under the flight recorder, the kernels whose definitions have been passed on.
+    defined_kernels: KeySet,
     is_flight_recorder: bool,
-    pub(crate) timeline: Calibration,
-    pub(crate) state: Snapshot,
-    pub(crate) found: FoundCounts,
-    pub(crate) damages: Damages,
+    calibration: Calibration,
+    /// The board and the lanes' headers, as of the last read.
+    snapshot: Snapshot,
+    found: FoundCounts,
+    damage: DamageList,
     is_alive: bool,
     is_complete: bool,
 }
 
-/// A process at one moment, and its events up to then that have not been read.
-pub(crate) struct Look {
-    pub(crate) board: BoardFile,
-    pub(crate) lanes: Vec<LaneFile>,
-    pub(crate) pieces: Vec<Piece>,
-}
-
 impl Reader {
-    /// A reader of the process whose folder this is. It reads nothing yet.
+    /// Makes a reader of the process with this folder. It reads nothing yet.
     pub fn new(folder: &Path) -> Self {
         Self {
             folder: folder.to_owned(),
             cursors: Cursors::new(folder),
-            kernels: KeySet::default(),
+            defined_kernels: KeySet::default(),
             is_flight_recorder: false,
-            timeline: Calibration::default(),
-            state: Snapshot::default(),
+            calibration: Calibration::default(),
+            snapshot: Snapshot::default(),
             found: FoundCounts::default(),
-            damages: Damages::default(),
+            damage: DamageList::default(),
             is_alive: true,
             is_complete: false,
         }
     }
 
-    /// Hands over the definitions that have not been read.
+    /// Passes on the definitions that have not been read yet.
     pub fn read_definitions(&mut self, mut take: impl FnMut(&[u64])) -> Result<(), Error> {
-        let mappings = Mappings::read(&self.folder, &mut self.damages)?;
-        self.note_life(&mappings.board);
-        let pieces = self.cursors.definitions.new_pieces(&mappings, &mut self.damages)?;
-        self.hand_over_definitions(pieces, &mut take)
+        let mappings = Mappings::read(&self.folder, &mut self.damage)?;
+        self.note_board(&mappings.board);
+        let sources = self.cursors.definitions.open(&mappings, &mut self.damage)?;
+        let chunks = self.cursors.definitions.advance(sources, &mut self.damage)?;
+        self.pass_on_definitions(chunks, &mut take)
     }
 
-    /// Hands over all that has not been read. Of a live process, later calls give what is new.
+    /// Passes on all that has not been read yet. For a live process, later calls give what is new.
     pub fn read(&mut self, take: impl FnMut(Batch<'_>)) -> Result<(), Error> {
         self.read_part(&EventFilter::default(), take)
     }
 
-    /// As [`read`](Self::read), for some of the events. The ledger still counts them all.
+    /// Does as [`read`](Self::read) does, for some of the events. The ledger still counts them all.
     pub fn read_part(
         &mut self,
-        cut: &EventFilter,
+        filter: &EventFilter,
         mut take: impl FnMut(Batch<'_>),
     ) -> Result<(), Error> {
-        self.read_steps(cut, &mut |step| match step {
+        self.read_steps(filter, &mut |step| match step {
             Step::Definitions(words) => take(Batch::Definitions(words)),
             Step::Events(events) => take(Batch::Events(events.words())),
             Step::Progress(_) => {}
         })
     }
 
-    /// As [`read_part`](Self::read_part), for a caller that shows progress or keeps events.
+    /// Does as [`read_part`](Self::read_part) does, for a caller that shows progress or keeps events.
     pub fn read_steps(
         &mut self,
-        cut: &EventFilter,
+        filter: &EventFilter,
         take: &mut dyn FnMut(Step<'_>),
     ) -> Result<(), Error> {
-        let Look { pieces, .. } = self.look(&mut |words| take(Step::Definitions(words)))?;
-        let mut clock = Converter::new(|tick| self.timeline.interpolation(tick));
-        let mut wanted: Vec<(u64, Piece)> = Vec::new();
-        for piece in pieces {
-            let times = piece.summary().times(&mut clock);
-            if cut.overlaps(times.first_start, *times.ends.end())
-                && (cut.domains.is_empty() || piece.summary().has_any_of(&cut.domains))
-            {
-                wanted.push((*times.ends.start(), piece));
+        let (_, chunks) = self.begin_read(&mut |words| take(Step::Definitions(words)))?;
+        let mut clock = Converter::new(|tick| self.calibration.interpolation(tick));
+        let mut wanted = Vec::new();
+        for chunk in chunks {
+            let bounds = chunk.stats().bounds_ns(&mut clock);
+            let has_domain = filter.domains.is_empty() || chunk.stats().has_any_of(&filter.domains);
+            if has_domain && filter.overlaps(bounds.first_start, bounds.last_end) {
+                wanted.push((bounds.first_end, chunk));
             } else {
-                piece.summary().add_to(&mut self.found.recorded);
-                take(Step::Progress(piece.log_bytes()));
+                chunk.stats().add_counts_to(&mut self.found.recorded);
+                take(Step::Progress(chunk.block_bytes().unwrap_or(0)));
             }
         }
         wanted.sort_by_key(|(first_end, _)| *first_end);
 
         let mut merger = Merger::default();
-        for (first_end, piece) in wanted {
+        for (first_end, chunk) in wanted {
             merger.advance(first_end, &mut |events| take(Step::Events(events)));
-            take(Step::Progress(piece.log_bytes()));
-            let place = (piece.lane, piece.positions.start);
-            let mut words = piece.read(&mut self.found.recorded, &mut self.damages)?;
-            if cut.window != EventFilter::default().window {
-                convert(&mut words, &mut clock);
-                let inside = RecordIter::new(&words)
-                    .filter(|record| cut.overlaps(record.start_ns(), record.end_ns()));
-                let mut kept = Vec::with_capacity(words.len());
-                inside.for_each(|record| kept.extend_from_slice(record.words()));
-                words = kept;
+            take(Step::Progress(chunk.block_bytes().unwrap_or(0)));
+            let written_at = (chunk.lane(), chunk.positions().start);
+            let mut words = chunk.read(&mut self.found.recorded, &mut self.damage)?;
+            if filter.window != EventFilter::default().window {
+                convert_times(&mut words, &mut clock);
+                words = select(&words, |event| filter.overlaps(event.start_ns(), event.end_ns()));
             }
-            merger.add(place, words, &mut clock);
+            merger.add(written_at, words, &mut clock);
         }
         merger.finish(&mut |events| take(Step::Events(events)));
-        self.conclude();
+        self.end_read();
         Ok(())
     }
 
-    /// The size of the logs of its events.
-    pub fn log_bytes(&self) -> Result<u64, Error> {
-        let size = |number| files::log_path(&self.folder, LogKind::Events, number).metadata().ok();
-        let numbers = files::log_numbers(&self.folder, LogKind::Events)?;
-        Ok(numbers.into_iter().filter_map(size).map(|metadata| metadata.len()).sum())
+    /// Passes on the definitions, and returns what the process has open and in flight. It counts
+    /// the events, but decodes only the last few blocks of each lane.
+    pub fn status(&mut self, mut definitions: impl FnMut(&[u64])) -> Result<ProcessStatus, Error> {
+        let (mappings, chunks) = self.begin_read(&mut definitions)?;
+        let mut clock = Converter::new(|tick| self.calibration.interpolation(tick));
+        let recorded = &mut self.found.recorded;
+        let status = status::find(&mappings, chunks, &mut clock, recorded, &mut self.damage)?;
+        self.end_read();
+        Ok(status)
     }
 
-    /// Whether everything has been read that there will ever be.
+    /// The total size of the process's logs of events.
+    pub fn log_bytes(&self) -> Result<u64, Error> {
+        let numbers = files::log_numbers(&self.folder, LogKind::Events)?.into_iter();
+        let paths = numbers.map(|number| files::log_path(&self.folder, LogKind::Events, number));
+        Ok(paths.filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum())
+    }
+
+    /// Whether the process has ended and all of its records have been read.
     pub fn is_complete(&self) -> bool {
         self.is_complete
     }
@@ -193,155 +200,146 @@ impl Reader {
         self.is_alive
     }
 
-    /// Whether the definitions that were read may be gone by another read, as they may under a flight
-    /// recorder that is still running.
+    /// Whether a running flight recorder may delete definitions before another reader gets them.
     pub fn may_lose_definitions(&self) -> bool {
         self.is_alive && self.is_flight_recorder
     }
 
     /// The ledger, as of the last [`read`](Self::read).
     pub fn ledger(&self) -> Vec<Tally> {
-        self.state.ledger(Some(&self.found))
+        self.snapshot.ledger(Some(&self.found))
     }
 
     /// The records of what was open or in flight at the last read, end to end.
     pub fn unfinished(&self) -> Vec<u64> {
-        self.state.unfinished(&mut Converter::new(|tick| self.timeline.interpolation(tick)))
+        self.snapshot.unfinished(&mut Converter::new(|tick| self.calibration.interpolation(tick)))
     }
 
-    /// What has been found wrong with the files so far.
+    /// The damage that has been found in the files so far.
     pub fn damage(&self) -> Vec<Damage> {
-        self.damages.to_vec()
+        self.damage.to_vec()
     }
 
-    /// Finds the new events, and then reads what they can only be understood with.
-    pub(crate) fn look(&mut self, take: &mut impl FnMut(&[u64])) -> Result<Look, Error> {
-        let is_first_look = self.state.lanes.is_empty();
+    /// Captures the files, loads the clock and passes on the definitions. Returns the new events.
+    fn begin_read(
+        &mut self,
+        take_definitions: &mut impl FnMut(&[u64]),
+    ) -> Result<(Mappings, Vec<Chunk>), Error> {
         let Capture { mappings, events, definitions, clock } =
-            self.cursors.capture(&self.folder, &mut self.damages)?;
-        let Mappings { board, lanes, .. } = mappings;
-        self.note_life(&board);
-
-        let deleted = self.cursors.events.gone;
-        if is_first_look {
-            self.found.overwritten = deleted;
-        }
-        // Some definitions that count as dropped may have been read, in a log that was being replaced.
-        self.found.overwritten_since = std::array::from_fn(|domain| {
-            let since = deleted[domain].saturating_sub(self.found.overwritten[domain]);
-            since.saturating_add(self.cursors.definitions.gone[domain])
-        });
-
-        self.read_clock(board.first_sync_point(), clock)?;
-        self.hand_over_definitions(definitions, take)?;
-        let states = lanes.iter().map(|lane| lane.words.clone()).collect();
-        self.state = Snapshot { board: board.words.clone(), lanes: states };
-        // A live process may be between two looks.
+            self.cursors.capture(&self.folder, &mut self.damage)?;
+        self.note_board(&mappings.board);
+        self.note_deletions();
+        self.load_clock(mappings.board.first_sync_point(), clock)?;
+        self.pass_on_definitions(definitions, take_definitions)?;
+        self.snapshot.board = mappings.board.words().to_vec();
+        self.snapshot.lanes = mappings.lanes.iter().map(|lane| lane.words().to_vec()).collect();
+        // The files of a live process were copied at different times, so they need not agree.
         if !self.is_alive {
-            self.note_lacking_mappings(&board, &lanes)?;
-            self.note_lacking_logs(&board, &lanes);
+            self.note_missing_mappings(&mappings)?;
+            for cursor in [&self.cursors.events, &self.cursors.definitions, &self.cursors.clock] {
+                cursor.note_missing_files(&mappings, &mut self.damage);
+            }
         }
-        Ok(Look { board, lanes, pieces: events })
+        Ok((mappings, events))
     }
 
-    /// All that a look found has been counted.
-    pub(crate) fn conclude(&mut self) {
+    /// The caller has counted every chunk that [`begin_read`](Self::begin_read) returned.
+    fn end_read(&mut self) {
         self.is_complete = !self.is_alive;
-        self.found.is_growing = self.is_alive && self.damages.is_empty();
-        let is_missing =
-            |tally: &Tally| tally.counter == u32::from(Reason::MISSING.id()) && tally.count > 0;
-        if self.damages.is_empty() && self.ledger().iter().any(is_missing) {
-            self.damages.add(&self.folder, Harm::Incomplete);
+        self.found.is_growing = self.is_alive && self.damage.is_empty();
+        let missing = u32::from(Reason::MISSING.id());
+        let is_missing = |tally: &Tally| tally.counter == missing && tally.count > 0;
+        if self.damage.is_empty() && self.ledger().iter().any(is_missing) {
+            self.damage.add(&self.folder, DamageKind::Incomplete);
         }
     }
 
-    fn note_life(&mut self, board: &BoardFile) {
-        self.is_alive = board.liveness == Liveness::Running;
+    fn note_board(&mut self, board: &BoardFile) {
+        self.is_alive = board.is_running();
         self.is_flight_recorder = board.word(IS_FLIGHT_RECORDER) != 0;
     }
 
-    fn read_clock(&mut self, first: SyncPoint, pieces: Vec<Piece>) -> Result<(), Error> {
-        // The flight recorder has deleted the first knots, and a range may have begun among them.
-        if self.cursors.clock.oldest > 0 {
-            self.timeline.push(first);
+    /// Events that were deleted before our first read are certainly lost to us. We may have read
+    /// some of those deleted since. We may also have read dropped definitions, in a log that was
+    /// being replaced.
+    fn note_deletions(&mut self) {
+        let events = self.cursors.events.deleted();
+        let definitions = self.cursors.definitions.deleted();
+        let is_first_read = self.snapshot.lanes.is_empty();
+        if is_first_read {
+            self.found.overwritten = events;
         }
-        for piece in pieces {
-            let words = piece.read(&mut Counts::default(), &mut self.damages)?;
-            for knot in RecordIter::new(&words) {
-                self.timeline.push(SyncPoint { tick: knot.start_ns(), ns: knot.end_ns() });
+        self.found.overwritten_since = std::array::from_fn(|domain| {
+            let since = events[domain].saturating_sub(self.found.overwritten[domain]);
+            since.saturating_add(definitions[domain])
+        });
+    }
+
+    fn load_clock(&mut self, first: SyncPoint, chunks: Vec<Chunk>) -> Result<(), Error> {
+        // If the flight recorder has deleted the early sync points, a long range may still have
+        // begun among them. The board keeps the very first one for that.
+        if self.cursors.clock.oldest_log() > 0 {
+            self.calibration.push(first);
+        }
+        for chunk in chunks {
+            let words = chunk.read(&mut DomainCounts::default(), &mut self.damage)?;
+            for record in RecordIter::new(&words) {
+                self.calibration.push(SyncPoint { tick: record.start_ns(), ns: record.end_ns() });
             }
         }
         Ok(())
     }
 
-    fn hand_over_definitions(
+    fn pass_on_definitions(
         &mut self,
-        pieces: Vec<Piece>,
+        chunks: Vec<Chunk>,
         take: &mut impl FnMut(&[u64]),
     ) -> Result<(), Error> {
-        for piece in pieces {
-            let mut words = piece.read(&mut self.found.recorded, &mut self.damages)?;
+        for chunk in chunks {
+            let mut words = chunk.read(&mut self.found.recorded, &mut self.damage)?;
             if self.is_flight_recorder {
-                // A kernel's definition that was given up is stored again at its first launch.
-                let new = RecordIter::new(&words).filter(|record| {
-                    record.operation() != CodeObjectOp::KernelRegister
-                        || self.kernels.insert(key_of(*record))
+                // An evicted kernel is defined again at its first launch, so it may come twice.
+                words = select(&words, |definition| {
+                    definition.operation() != CodeObjectOp::KernelRegister
+                        || self.defined_kernels.insert(key_of(definition))
                 });
-                words = new.flat_map(Record::words).copied().collect();
             }
             take(&words);
         }
         Ok(())
     }
 
-    /// Names the board and the lanes that are gone or blank. Such a file may be one that its process
-    /// died in making, so only the other files can tell.
-    fn note_lacking_mappings(
-        &mut self,
-        board: &BoardFile,
-        lanes: &[LaneFile],
-    ) -> Result<(), Error> {
-        let harm = |path: &Path| if path.exists() { Harm::Blank } else { Harm::Gone };
-        // A process makes its board before any other file. It may have made both since the look.
-        if board.words.is_empty() {
-            let has_others = !files::lane_numbers(&board.folder)?.is_empty()
+    /// Notes a board or a lane that is missing or blank. A process may have died while making such
+    /// a file, so it counts as damage only if other files show that it was once whole.
+    fn note_missing_mappings(&mut self, mappings: &Mappings) -> Result<(), Error> {
+        let folder = mappings.board.folder();
+        let mut paths = Vec::new();
+        if mappings.board.words().is_empty() {
+            // A process makes its board before any other file. It may have made both since the
+            // capture, so we look for the other files and then read the board again.
+            let has_other_files = !files::lane_ids(folder)?.is_empty()
                 || !files::log_numbers(&self.folder, LogKind::Definitions)?.is_empty();
-            if has_others && board_file::read_words(&board.folder, &mut self.damages)?.is_empty() {
-                let path = files::board_path(&board.folder);
-                self.damages.add(&path, harm(&path));
+            if has_other_files && board_file::read_words(folder, &mut self.damage)?.is_empty() {
+                paths.push(files::board_path(folder));
             }
         }
-        let lacking = board.word(LANES_MADE).saturating_sub(lanes.len() as u64);
-        let is_lacking = |number: &u32| lanes.binary_search_by_key(number, |it| it.number).is_err();
-        for number in (0..).filter(is_lacking).take(lacking.min(MAX_LACKING_LANES) as usize) {
-            let path = files::lane_path(&board.folder, number);
-            self.damages.add(&path, harm(&path));
+        let missing = mappings.board.word(LANE_COUNT).saturating_sub(mappings.lanes.len() as u64);
+        let absent_ids = (0..).map(LaneId).filter(|id| mappings.lane(*id).is_none());
+        let missing_ids = absent_ids.take(missing.min(MAX_MISSING_LANES) as usize);
+        paths.extend(missing_ids.map(|id| files::lane_path(folder, id)));
+        for path in paths {
+            let kind = if path.exists() { DamageKind::Blank } else { DamageKind::Missing };
+            self.damage.add(&path, kind);
         }
         Ok(())
     }
-
-    /// Names the logs that are gone or end too soon, and the lanes that only the logs know of.
-    fn note_lacking_logs(&mut self, board: &BoardFile, lanes: &[LaneFile]) {
-        let failed = u32::from(Reason::WRITE_FAILED.id());
-        let has_failed = board::reasons(&board.words).any(|tally| tally.counter == failed);
-        for cursor in [&self.cursors.events, &self.cursors.definitions, &self.cursors.clock] {
-            if !has_failed && cursor.lacks_blocks_of(lanes) {
-                let harm = if cursor.end.is_some() { Harm::CutShort } else { Harm::Gone };
-                self.damages.add(&cursor.last_log(), harm);
-            }
-            for lane in cursor.lanes_in_logs() {
-                if lanes.binary_search_by_key(&lane, |lane| lane.number).is_err() {
-                    self.damages.add(&files::lane_path(&board.folder, lane), Harm::Gone);
-                }
-            }
-        }
-    }
 }
 
-/// Puts the times of records into nanoseconds.
-pub(crate) fn convert(mut words: &mut [u64], clock: &mut impl ToNanoseconds) {
-    while let Some(length) = Record::parse(words).map(|record| record.words().len()) {
-        clock.convert_record(words);
-        words = &mut words[length..];
+/// Copies the records that pass a test.
+fn select(words: &[u64], mut is_wanted: impl FnMut(Record<'_>) -> bool) -> Vec<u64> {
+    let mut selected = Vec::with_capacity(words.len());
+    for record in RecordIter::new(words).filter(|record| is_wanted(*record)) {
+        selected.extend_from_slice(record.words());
     }
+    selected
 }

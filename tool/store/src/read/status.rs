@@ -1,128 +1,151 @@
-//! Where a process stands: what it has open and in flight, now or at its end. Only each lane's last
-//! blocks are decoded, so this is quick however long the trace is.
+//! A process's status: what it has open and in flight, now or at its end.
+//!
+//! The lanes' headers hold the open calls and ranges, and the board holds the GPU work. Only each
+//! thread's last call and last marker have to be looked for in the log, from its end backwards. So
+//! this is quick however long the trace is.
 
 use std::collections::BTreeMap;
 
 use rocscope_core::LogKind;
 use rocscope_core::buffer::board::{self, Backlog};
 use rocscope_core::buffer::lane;
-use rocscope_core::clock::Converter;
+use rocscope_core::clock::ToNanoseconds;
+use rocscope_plugin::description::Class;
 use rocscope_plugin::{Domain, MarkerCoreOp, OwnedRecord, Record, RecordIter};
 
+use super::chunk::Chunk;
+use super::mappings::Mappings;
+use super::merge::convert_times;
+use crate::Error;
+use crate::format::block_stats::{BlockStats, DomainCounts};
 use crate::format::board_file::Liveness;
-use crate::read::{Look, convert};
-use crate::{Error, Reader};
+use crate::format::damage::DamageList;
 
-const CALLS: [Domain; 2] = [Domain::Hip, Domain::Hsa];
-const MARKERS: [Domain; 1] = [Domain::Marker];
-
-/// A process at one moment. Unfinished records have their starts, and no ends to go by.
+/// A process at one moment. An unfinished record has its start, and 0 for its end.
 pub struct ProcessStatus {
-    /// Whether it is alive.
+    /// Whether the process is alive.
     pub liveness: Liveness,
-    /// Whether its trace is paused, so that it may have more open than is known.
+    /// Whether its trace is paused. It may then have more open than is shown.
     pub is_paused: bool,
-    /// The present by its clock, or its last sign of life.
+    /// The present time by its clock, or the time of its last sign of life.
     pub now_ns: u64,
-    /// By id, the threads that are alive or have left a range open.
+    /// The threads that are alive or have left a range open, by their ids.
     pub threads: BTreeMap<u32, ThreadStatus>,
-    /// The oldest unfinished packets of each queue, the oldest copy, and what was launched after those.
+    /// Each queue's oldest unfinished packets, the oldest copy, and the launches that followed them.
     pub work: Vec<(OwnedRecord, Backlog)>,
 }
 
-/// One thread at that moment.
+/// A thread at one moment.
 #[derive(Default)]
 pub struct ThreadStatus {
-    /// Its open ranges and calls, oldest first.
+    /// The open ranges and calls, oldest first.
     pub open: Vec<OwnedRecord>,
-    /// Its last finished HIP or HSA call.
+    /// The last finished call.
     pub last_call: Option<OwnedRecord>,
-    /// Its last mark or finished range.
+    /// The last mark or finished range.
     pub last_marker: Option<OwnedRecord>,
 }
 
-/// The search, backwards through a lane, for the last call and the last marker of its thread.
+/// Finds the status of a captured process, and adds the events of every chunk to `recorded`.
+pub(super) fn find(
+    mappings: &Mappings,
+    chunks: Vec<Chunk>,
+    clock: &mut impl ToNanoseconds,
+    recorded: &mut DomainCounts,
+    damage: &mut DamageList,
+) -> Result<ProcessStatus, Error> {
+    let mut status = ProcessStatus {
+        liveness: mappings.board.liveness(),
+        is_paused: mappings.board.word(board::IS_PAUSED) != 0,
+        now_ns: mappings.board.now_ns(),
+        threads: BTreeMap::new(),
+        work: Vec::new(),
+    };
+    let mut searches = BTreeMap::new();
+    for lane in mappings.lanes_of(LogKind::Events) {
+        // A lane whose thread has ended has 0 here.
+        let thread = lane.words()[lane::OWNER] as u32;
+        if thread != 0 {
+            searches.insert(lane.id(), Search { thread, needs_call: true, needs_marker: true });
+        }
+    }
+    for chunk in chunks.into_iter().rev() {
+        status.now_ns = status.now_ns.max(chunk.stats().bounds_ns(clock).last_end);
+        match searches.get_mut(&chunk.lane()) {
+            Some(search) if search.may_find_in(chunk.stats()) => {
+                let mut words = chunk.read(recorded, damage)?;
+                convert_times(&mut words, clock);
+                search.scan(&words, status.threads.entry(search.thread).or_default());
+            }
+            _ => chunk.stats().add_counts_to(recorded),
+        }
+    }
+    add_unfinished(&mut status, mappings, clock);
+    Ok(status)
+}
+
+fn add_unfinished(status: &mut ProcessStatus, mappings: &Mappings, clock: &mut impl ToNanoseconds) {
+    let open = mappings.lanes.iter().flat_map(|lane| lane::open_records(lane.words()));
+    let open = open.map(|record| (record, Backlog::default()));
+    for (record, backlog) in open.chain(board::in_flight_work(mappings.board.words())) {
+        // An open record has a flag in place of its end.
+        let without_end = record.to_owned().with_times(record.start_ns(), 0);
+        let mut words = without_end.as_record().words().to_vec();
+        convert_times(&mut words, clock);
+        let Some(record) = Record::parse(&words) else { continue };
+        status.now_ns = status.now_ns.max(record.start_ns()).max(backlog.checked_ns);
+        if record.domain().description().class == Class::Work {
+            status.work.push((record.to_owned(), backlog));
+        } else {
+            status.threads.entry(record.thread()).or_default().open.push(record.to_owned());
+        }
+    }
+    for thread in status.threads.values_mut() {
+        // A call that is not stored has a start of 0. No stored call is inside it, so it goes last.
+        thread.open.sort_by_key(|open| open.as_record().start_ns().wrapping_sub(1));
+    }
+}
+
+/// The search through a lane, newest chunk first, for its thread's last call and last marker.
 struct Search {
     thread: u32,
-    seeks_call: bool,
-    seeks_marker: bool,
+    needs_call: bool,
+    needs_marker: bool,
 }
 
 impl Search {
-    /// The thread is 0 if the lane has none.
-    fn new(thread: u32) -> Self {
-        Self { thread, seeks_call: thread != 0, seeks_marker: thread != 0 }
+    fn may_find_in(&self, stats: &BlockStats) -> bool {
+        let mut of_calls = Domain::ALL.iter().filter(|domain| is_of_calls(**domain));
+        (self.needs_call && of_calls.any(|domain| stats.has_any_of(&[*domain])))
+            || (self.needs_marker && stats.has_any_of(&[Domain::Marker]))
     }
 
-    fn look_through(&mut self, records: &[u64], found: &mut ThreadStatus) {
-        let last = |is_wanted: fn(&Record<'_>) -> bool| {
-            let own = RecordIter::new(records).filter(|record| record.thread() == self.thread);
-            own.filter(is_wanted).last().map(Record::to_owned)
-        };
-        found.last_call = found.last_call.take().or_else(|| last(is_call));
-        found.last_marker = found.last_marker.take().or_else(|| last(is_marker));
-
-        // Another thread's call or mark is from before this thread was given the lane.
-        let has_earlier_owner = RecordIter::new(records).any(|record| {
-            let is_mark = record.operation() == MarkerCoreOp::MarkA;
-            let is_push = record.operation() == MarkerCoreOp::RangePushA;
-            record.thread() != self.thread && (is_call(&record) || is_mark || is_push)
+    fn scan(&mut self, records: &[u64], found: &mut ThreadStatus) {
+        let own = || RecordIter::new(records).filter(|record| record.thread() == self.thread);
+        if found.last_call.is_none() {
+            found.last_call = own().filter(is_call).last().map(Record::to_owned);
+        }
+        if found.last_marker.is_none() {
+            found.last_marker = own().filter(is_marker).last().map(Record::to_owned);
+        }
+        // Another thread's call or marker is from before our thread was given the lane, so no older
+        // chunk can be of use. A started range does not show that, since any thread may stop it.
+        let has_earlier_thread = RecordIter::new(records).any(|record| {
+            record.thread() != self.thread
+                && record.operation() != MarkerCoreOp::RangeStartA
+                && (is_call(&record) || is_marker(&record))
         });
-        self.seeks_call &= found.last_call.is_none() && !has_earlier_owner;
-        self.seeks_marker &= found.last_marker.is_none() && !has_earlier_owner;
-    }
-}
-
-impl Reader {
-    /// Hands over the definitions, and gives where the process stands. It passes over the events.
-    pub fn status(&mut self, mut definitions: impl FnMut(&[u64])) -> Result<ProcessStatus, Error> {
-        let Look { board, lanes, pieces } = self.look(&mut definitions)?;
-        let mut clock = Converter::new(|tick| self.timeline.interpolation(tick));
-        let (mut threads, mut now_ns) = (BTreeMap::<u32, ThreadStatus>::new(), board.now_ns());
-
-        let owners = lanes.iter().filter(|lane| lane.stream == LogKind::Events);
-        let mut searches: BTreeMap<u32, Search> =
-            owners.map(|lane| (lane.number, Search::new(lane.words[lane::OWNER] as u32))).collect();
-        for piece in pieces.into_iter().rev() {
-            now_ns = now_ns.max(*piece.summary().times(&mut clock).ends.end());
-            let search = searches.get_mut(&piece.lane).filter(|search| {
-                search.seeks_call && piece.summary().has_any_of(&CALLS)
-                    || search.seeks_marker && piece.summary().has_any_of(&MARKERS)
-            });
-            let Some(search) = search else {
-                piece.summary().add_to(&mut self.found.recorded);
-                continue;
-            };
-            let mut words = piece.read(&mut self.found.recorded, &mut self.damages)?;
-            convert(&mut words, &mut clock);
-            search.look_through(&words, threads.entry(search.thread).or_default());
-        }
-
-        let mut work = Vec::new();
-        let open = lanes.iter().flat_map(|lane| lane::open_records(&lane.words));
-        let open = open.map(|record| (record, Backlog::default()));
-        for (record, backlog) in open.chain(board::in_flight_work(&board.words)) {
-            let mut words = record.words().to_vec();
-            words[2] = 0;
-            convert(&mut words, &mut clock);
-            let Some(record) = Record::parse(&words) else { continue };
-            now_ns = now_ns.max(record.start_ns()).max(backlog.checked_ns);
-            match record.domain() {
-                Domain::KernelDispatch | Domain::Memory => work.push((record.to_owned(), backlog)),
-                _ => threads.entry(record.thread()).or_default().open.push(record.to_owned()),
-            }
-        }
-        // A call that is not stored has no start, and is the innermost or inside one that has none.
-        let start = |open: &OwnedRecord| open.as_record().start_ns().wrapping_sub(1);
-        threads.values_mut().for_each(|thread| thread.open.sort_by_key(start));
-        self.conclude();
-        let is_paused = board.word(board::IS_PAUSED) != 0;
-        Ok(ProcessStatus { liveness: board.liveness, is_paused, now_ns, threads, work })
+        self.needs_call &= found.last_call.is_none() && !has_earlier_thread;
+        self.needs_marker &= found.last_marker.is_none() && !has_earlier_thread;
     }
 }
 
 fn is_call(record: &Record<'_>) -> bool {
-    CALLS.contains(&record.domain())
+    is_of_calls(record.domain())
+}
+
+fn is_of_calls(domain: Domain) -> bool {
+    domain.description().class == Class::Calls
 }
 
 fn is_marker(record: &Record<'_>) -> bool {

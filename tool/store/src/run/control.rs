@@ -1,53 +1,61 @@
 //! Pausing and resuming a run from outside, with no signal and no ptrace.
 //!
-//! The run's `control` file has one word: the number of the last request times 2, plus 1 if that was
-//! to pause. Each process reads it as it starts, once a second, and when it is nudged; and it puts
-//! what it has obeyed on its board.
+//! The run's `control` file holds one word: the number of the last request times 2, plus 1 if that
+//! request was to pause. A process reads the file as it starts, once a second, and when a futex on
+//! its board is woken. It then writes the request that it has applied on its board.
 
-use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::format::board_file::{BoardFile, Liveness, NUDGE, OBEYED};
-use crate::format::damage::Damages;
-use crate::format::files;
-use crate::format::mapped_file as mapping;
-use crate::{Error, Run, at};
+use super::Run;
+use crate::format::board_file::{APPLIED_REQUEST, BoardFile, REQUEST_FUTEX};
+use crate::format::damage::DamageList;
+use crate::format::{files, mapped_file};
+use crate::{Error, with_path};
 
-/// A request that has been made of a run.
+/// A request to pause or to resume a run.
 #[derive(Clone, Copy)]
-pub struct Request(pub(crate) u64);
+pub struct Request(u64);
 
 impl Request {
-    /// Asks every process of a run, and those that start later, to pause or to resume.
+    /// Asks every process of a run, and every one that starts later, to pause or to resume.
     pub fn make(run: &Run, is_pause: bool) -> Result<Self, Error> {
-        let path = path(run.folder());
-        let write = || {
-            let file = open(&path)?;
-            // Where there are no locks, two requests at once may get one number. One of them holds.
-            let _ = file.lock();
-            let word = (read(&file)?.0 | 1).wrapping_add(1) | u64::from(is_pause);
-            file.write_all_at(&word.to_le_bytes(), 0).map(|()| Self(word))
-        };
-        write().map_err(at(&path))
+        let path = control_path(run.folder());
+        Self::write_next(&path, is_pause).map_err(with_path(&path))
     }
 
-    /// Whether a process has obeyed it or a later one, or is past obeying. If not, it is nudged.
+    fn write_next(path: &Path, is_pause: bool) -> io::Result<Self> {
+        let file = files::open_or_create(path)?;
+        // Where locks do not work, two requests at once may get the same number. One of them holds.
+        let _ = file.lock();
+        let last = files::read_words(&file, 0, 1)?.pop().unwrap_or(0);
+        let word = (last / 2 + 1) << 1 | u64::from(is_pause);
+        file.write_all_at(&word.to_le_bytes(), 0)?;
+        Ok(Self(word))
+    }
+
+    /// Whether a process has applied this request or a later one, or is no longer running. If not,
+    /// this wakes the process to make it look.
     pub fn is_acknowledged_by(self, process_folder: &Path) -> Result<bool, Error> {
-        let board = BoardFile::read(process_folder, &mut Damages::default())?;
-        let is_done = board.liveness != Liveness::Running || board.word(OBEYED) >= self.0;
-        if !is_done {
-            // It also looks by itself.
-            let _ = mapping::nudge(&files::board_path(&board.folder), NUDGE);
+        let board = BoardFile::read(process_folder, &mut DamageList::default())?;
+        if !board.is_running() || board.word(APPLIED_REQUEST) >= self.0 {
+            return Ok(true);
         }
-        Ok(is_done)
+        // If the wake-up fails, the process still looks within a second.
+        let _ = mapped_file::futex_wake(&files::board_path(board.folder()), REQUEST_FUTEX);
+        Ok(false)
     }
 
-    /// The last that was made of the run with this folder, if any.
+    /// The last request that was made of the run with this folder, if any.
     pub(crate) fn last(run_folder: &Path) -> Option<Self> {
-        let request = files::open(&path(run_folder)).and_then(|file| read(&file));
-        request.ok().filter(|request| request.0 != 0)
+        let word = files::read_first_words(&control_path(run_folder), 1).ok()?.pop()?;
+        (word != 0).then_some(Self(word))
+    }
+
+    /// The request as it stands in the file and on a board.
+    pub(crate) fn word(self) -> u64 {
+        self.0
     }
 
     pub(crate) fn is_pause(self) -> bool {
@@ -55,20 +63,13 @@ impl Request {
     }
 }
 
-/// Makes the file with no request in it. A network file system would remember for a minute that it
-/// was not there.
-pub(crate) fn prepare(run_folder: &Path) -> io::Result<()> {
-    open(&path(run_folder)).map(drop)
+/// Makes the file, with no request in it. If a process looked for the file and did not find it, a
+/// network file system would cache that answer for a minute.
+pub(crate) fn create_file(run_folder: &Path) -> io::Result<()> {
+    files::open_or_create(&control_path(run_folder))?;
+    Ok(())
 }
 
-fn path(run_folder: &Path) -> PathBuf {
+fn control_path(run_folder: &Path) -> PathBuf {
     run_folder.join("control")
-}
-
-fn open(path: &Path) -> io::Result<File> {
-    File::options().read(true).write(true).create(true).truncate(false).open(path)
-}
-
-fn read(file: &File) -> io::Result<Request> {
-    Ok(Request(files::read_words(file, 0, 1)?.first().copied().unwrap_or(0)))
 }

@@ -1,13 +1,13 @@
-//! A process's place in a parallel job, as the job's launcher gives it in the environment.
+//! A process's rank in a parallel job, which the job's launcher puts in the environment.
 
-/// Two variables' names with a comma between them, which give the rank and the size in place of the
-/// launchers' own.
+/// This variable holds the names of two others, with a comma between them. Those give the rank and
+/// the job's size, in place of the variables of any known launcher.
 pub const RANK_VARIABLES: &str = "ROCSCOPE_RANK_VARIABLES";
 
-/// Slurm numbers a batch script and an interactive shell as steps from here on.
+/// Slurm numbers a batch script and an interactive shell as steps from this number on.
 const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 
-/// What starts the processes of a job.
+/// The program that starts the processes of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobLauncher {
     /// torchrun, or anything else that follows PyTorch's convention.
@@ -18,7 +18,7 @@ pub enum JobLauncher {
     Flux,
     /// `srun`.
     Slurm,
-    /// One whose variables the user has named.
+    /// A launcher whose variables the user has named in [`RANK_VARIABLES`].
     Named,
 }
 
@@ -38,19 +38,19 @@ const CONVENTIONS: [(JobLauncher, &str, &[&str]); 11] = [
     (JobLauncher::Mpi, "MPI_RANK", &["MPI_SIZE"]),
 ];
 
-/// Where a process stands in its job.
+/// A process's rank in its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct JobRank {
-    /// Who says so.
+    /// The launcher that gave the rank.
     pub launcher: JobLauncher,
-    /// Its rank, from 0.
+    /// The rank, counted from 0.
     pub rank: u32,
-    /// How many ranks there are, if the launcher tells.
+    /// How many ranks there are, if the launcher says.
     pub size: Option<u32>,
 }
 
 impl JobRank {
-    /// The calling process's, if it is part of a job.
+    /// The rank of the calling process, if it is part of a job.
     pub fn of_this_process() -> Option<Self> {
         Self::from_variables(|name| std::env::var(name).ok())
     }
@@ -60,12 +60,12 @@ impl JobRank {
         CONVENTIONS.iter().any(|(_, rank, _)| *rank == name)
     }
 
-    /// Whether some launcher puts the job's size into this one.
+    /// Whether some launcher puts the job's size into this variable.
     pub fn is_size_variable(name: &str) -> bool {
         CONVENTIONS.iter().any(|(.., sizes)| sizes.contains(&name))
     }
 
-    /// The place of a process with this environment.
+    /// The rank of a process with this environment.
     pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
         let number = |name: &str| variable(name)?.trim().parse::<u32>().ok();
         let read = |(launcher, rank, sizes): (JobLauncher, &str, &[&str])| {
@@ -73,7 +73,7 @@ impl JobRank {
             let size = sizes.iter().find_map(|name| number(name)).filter(|size| *size > rank);
             Some(Self { launcher, rank, size })
         };
-        // Such a script has the variables of a task 0, although no others were started with it.
+        // A batch script has the variables of task 0, although no other task was started with it.
         let is_slurm_script = match number("SLURM_STEP_ID") {
             Some(step) => step >= FIRST_SPECIAL_STEP,
             None => variable("SLURM_TASK_PID").is_some(),
@@ -82,8 +82,8 @@ impl JobRank {
             let (rank, size) = names.split_once(',')?;
             read((JobLauncher::Named, rank, &[size]))
         });
-        let is_believed = |place: &Self| place.launcher != JobLauncher::Slurm || !is_slurm_script;
-        named.or_else(|| CONVENTIONS.into_iter().filter_map(read).find(is_believed))
+        let is_real = |rank: &Self| rank.launcher != JobLauncher::Slurm || !is_slurm_script;
+        named.or_else(|| CONVENTIONS.into_iter().filter_map(read).find(is_real))
     }
 }
 
@@ -113,8 +113,8 @@ mod tests {
                 let mut pairs = environment.split(' ').filter_map(|pair| pair.split_once('='));
                 pairs.find(|(known, _)| *known == name).map(|(_, value)| value.to_owned())
             };
-            let place = JobRank::from_variables(variable).map(|place| (place.rank, place.size));
-            assert_eq!(place, expected, "{environment}");
+            let found = JobRank::from_variables(variable).map(|found| (found.rank, found.size));
+            assert_eq!(found, expected, "{environment}");
         }
     }
 }

@@ -1,43 +1,50 @@
-//! Runs: the processes of one launch. A trace folder may hold many.
+//! A run: the processes of one launch, in a folder of their own. A trace folder may hold many runs.
+//!
+//! The ranks of a parallel job each have their own `rocscope run`, called a *launcher* here. The
+//! launchers have no channel but the file system, so they agree on a run by creating files in it
+//! exclusively. Each launcher holds a shared lock on the run's file until its program ends.
 
 pub(crate) mod control;
 pub(crate) mod job;
 pub(crate) mod members;
 
-use std::fs::{File, TryLockError};
-use std::io::{self, Write};
+use std::cmp::Reverse;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rocscope_core::LogKind;
+use rocscope_core::clock::unix_ns;
 
-use crate::format::files::{self, Mark, PREAMBLE_WORDS};
-use crate::run::members::{self, FolderWarning};
-use crate::{Error, at};
+use self::members::FolderWarning;
+use crate::format::files::{self, OwnerId, PREAMBLE_WORDS, Preamble};
+use crate::{Error, with_path};
 
 const EXTENSION: &str = "rocscope";
-/// After the preamble, it has one word: when the run began, in nanoseconds since 1970.
+/// This file holds a preamble and one word: when the run began, in nanoseconds since 1970.
 pub(crate) const RUN_FILE: &str = "run";
 
-/// In a run that several launchers share, what tells a process's own from the others. Its folder's
-/// name ends in `@` and this.
+/// The variable that tells a process which launcher started it, where several share a run. The name
+/// of the process's folder ends in `@` and the variable's value.
 pub const LAUNCHER_VARIABLE: &str = "ROCSCOPE_LAUNCHER";
 
-/// A run that nobody has joined for this long, and whose launchers have all ended, is over.
-const JOINING_TIME: Duration = Duration::from_secs(600);
+/// A run is closed once its launchers have all ended and nobody has joined it for this long.
+const JOIN_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// How often the note of another launcher is read, a millisecond apart, until it has been written.
-const NOTE_READS: u32 = 100;
+/// How many milliseconds a launcher waits for another one to fill in a server's file.
+const SERVER_FILE_TIMEOUT_MS: u32 = 100;
 
-/// A launcher's place in a job whose id may be used again: by a restart, by a script that launches
-/// twice, or because the job has none of its own.
+/// A launcher's claim to one rank of a job. The job's id may have been used before: by a restart, by
+/// a script that launches twice, or because the job has no id of its own.
 pub struct RankClaim<'a> {
-    /// The id that all of the job's ranks arrive at.
+    /// The id that all of the job's ranks have.
     pub job: &'a str,
-    /// Its rank.
+    /// The rank.
     pub rank: u32,
-    /// If it is known: the name of its machine, and the id of the process that serves the job there.
+    /// The name of the rank's machine, and the id of the process that serves the job there, if known.
+    /// Two ranks on one machine with different servers are of different jobs.
     pub server: Option<(&'a str, u32)>,
 }
 
@@ -45,93 +52,98 @@ pub struct RankClaim<'a> {
 #[derive(Debug)]
 pub struct Run {
     folder: PathBuf,
-    /// A launcher's lock on the run's file, which says that more processes may come.
-    _launching: Option<File>,
-    /// The launcher whose processes alone are wanted.
-    only_of: Option<String>,
+    /// A launcher's lock on the run's file, which tells readers that more processes may come.
+    _launcher_lock: Option<File>,
+    /// Only the process folders whose names end in this are listed.
+    folder_suffix: String,
 }
 
 impl Run {
-    /// Makes the run with this id in a trace folder, or joins it. That proves that it is writable.
+    /// Makes the run with this id in a trace folder, or joins it. That proves the folder writable.
     pub fn create(trace_folder: &Path, id: &str) -> Result<Self, Error> {
-        let folder = run_folder(trace_folder, id)?;
-
-        let now = rocscope_core::clock::unix_ns();
-        let words = [files::preamble(LogKind::Events, Mark::new(id.as_bytes())).as_slice(), &[now]]
-            .concat();
-        let begin = || {
-            std::fs::create_dir_all(&folder)?;
-            let file = File::options()
-                .read(true)
-                .write(true)
-                .create(true)
-                .truncate(false)
-                .open(folder.join(RUN_FILE))?;
-            // Where there are no locks, a follower may stop early; nothing else depends on it.
-            let _ = file.lock_shared();
-            file.write_all_at(bytemuck::cast_slice(&words), 0).map(|()| file)
-        };
-        Ok(Self { _launching: Some(begin().map_err(at(trace_folder))?), folder, only_of: None })
+        let run = Self::with_id(trace_folder, id)?;
+        let lock = run.write_run_file(id).map_err(with_path(trace_folder))?;
+        Ok(Self { _launcher_lock: Some(lock), ..run })
     }
 
-    /// Takes a rank's place in its job's run, and returns that run's id: the job's, or `ID-2` and so on
-    /// if earlier jobs have had that. A rank that is not traced does so too, or the same rank of the
-    /// next job would find the place free.
-    pub fn claim(trace_folder: &Path, rank: &RankClaim<'_>) -> Result<String, Error> {
-        let (mut id, mut number) = (rank.job.to_owned(), 1_u64);
+    fn write_run_file(&self, id: &str) -> io::Result<File> {
+        fs::create_dir_all(&self.folder)?;
+        let file = files::open_or_create(&self.folder.join(RUN_FILE))?;
+        // Where locks do not work, a reader that follows the run may stop early. That is all.
+        let _ = file.lock_shared();
+        let words =
+            [&Preamble::words(LogKind::Events, OwnerId::new(id))[..], &[unix_ns()]].concat();
+        file.write_all_at(bytemuck::cast_slice(&words), 0)?;
+        Ok(file)
+    }
+
+    fn with_id(trace_folder: &Path, id: &str) -> Result<Self, Error> {
+        let trace_folder = std::path::absolute(trace_folder).map_err(with_path(trace_folder))?;
+        Ok(Self::in_folder(trace_folder.join(format!("{id}.{EXTENSION}"))))
+    }
+
+    fn in_folder(folder: PathBuf) -> Self {
+        Self { folder, _launcher_lock: None, folder_suffix: String::new() }
+    }
+
+    /// Claims a rank in its job's run, and returns that run's id. The id is the job's, or `JOB-2` and
+    /// so on if earlier jobs have used that. A rank that is not traced must make its claim too, or the
+    /// same rank of the next job would join this run.
+    pub fn claim(trace_folder: &Path, claim: &RankClaim<'_>) -> Result<String, Error> {
+        let mut id = claim.job.to_owned();
+        let mut number = 1_u64;
         loop {
             number += 1;
-            let next = format!("{}-{number}", rank.job);
-            let run = Self::at(run_folder(trace_folder, &id)?);
-            std::fs::create_dir_all(&run.folder).map_err(at(trace_folder))?;
-            // A place that a job left free stays so once a later job has begun.
-            let is_superseded = run_folder(trace_folder, &next)?.exists() && !run.is_launching();
-            if !run.is_over() && run.admits(rank, is_superseded).map_err(at(trace_folder))? {
+            let next_id = format!("{}-{number}", claim.job);
+            let run = Self::with_id(trace_folder, &id)?;
+            fs::create_dir_all(&run.folder).map_err(with_path(trace_folder))?;
+            // A rank that a job left unclaimed stays so once a later job has begun.
+            let is_superseded =
+                Self::with_id(trace_folder, &next_id)?.folder.exists() && !run.is_launching();
+            if !run.is_closed()
+                && run.try_claim(claim, is_superseded).map_err(with_path(trace_folder))?
+            {
                 return Ok(id);
             }
-            id = next;
+            id = next_id;
         }
     }
 
-    /// Takes the rank's place, if it is free and the run can be of the rank's job.
-    fn admits(&self, rank: &RankClaim<'_>, is_superseded: bool) -> io::Result<bool> {
-        let take_place = || self.note(&format!("rank-{}", rank.rank));
-        let Some((host, server)) = rank.server else { return Ok(!is_superseded && take_place()?) };
-        let path = self.folder.join(format!("server-{}", host.replace('/', "_")));
-        if is_superseded && !path.exists() {
+    /// Claims the rank if it is free, and if this run can be of the rank's job.
+    fn try_claim(&self, claim: &RankClaim<'_>, is_superseded: bool) -> io::Result<bool> {
+        let rank_note = format!("rank-{}", claim.rank);
+        let Some((host, server)) = claim.server else {
+            return Ok(!is_superseded && self.note(&rank_note)?);
+        };
+        let server_note = format!("server-{}", host.replace('/', "_"));
+        let server_file = self.folder.join(&server_note);
+        if is_superseded && !server_file.exists() {
             return Ok(false);
         }
-        match File::create_new(&path) {
-            Ok(mut note) => {
-                note.write_all(server.to_string().as_bytes())?;
-                let is_taken = take_place()?;
-                if !is_taken {
-                    std::fs::remove_file(&path)?;
-                }
-                Ok(is_taken)
-            }
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                Ok(read_server(&path).is_none_or(|known| known == server) && take_place()?)
-            }
-            Err(error) => Err(error),
+        if !self.note(&server_note)? {
+            let is_same_job = read_server(&server_file).is_none_or(|known| known == server);
+            return Ok(is_same_job && self.note(&rank_note)?);
         }
+        fs::write(&server_file, server.to_string())?;
+        let is_claimed = self.note(&rank_note)?;
+        if !is_claimed {
+            fs::remove_file(&server_file)?;
+        }
+        Ok(is_claimed)
     }
 
-    fn at(folder: PathBuf) -> Self {
-        Self { folder, _launching: None, only_of: None }
+    fn is_closed(&self) -> bool {
+        let changed = self.folder.metadata().and_then(|folder| folder.modified());
+        let age = changed.ok().and_then(|changed| changed.elapsed().ok());
+        age.is_some_and(|age| age > JOIN_TIMEOUT) && !self.is_launching()
     }
 
-    fn is_over(&self) -> bool {
-        let age = self.folder.metadata().and_then(|folder| folder.modified());
-        age.is_ok_and(|changed| changed.elapsed().is_ok_and(|age| age > JOINING_TIME))
-            && !self.is_launching()
-    }
-
-    /// Leaves an empty file for the run's other launchers, and returns whether it was the first to.
+    /// Leaves an empty file for the run's other launchers. Returns false if it was there already.
     pub fn note(&self, name: &str) -> io::Result<bool> {
         match File::create_new(self.folder.join(name)) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-            made => made.map(|_| true),
+            Ok(_) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            Err(error) => Err(error),
         }
     }
 
@@ -140,22 +152,21 @@ impl Run {
         self.folder.join(name).exists()
     }
 
-    /// The run as one launcher sees it: with only the processes that had this in their
-    /// [`LAUNCHER_VARIABLE`].
+    /// Narrows the run to the processes that had this value in their [`LAUNCHER_VARIABLE`].
     #[must_use]
     pub fn only_of(self, launcher: &str) -> Self {
-        Self { only_of: Some(format!("@{launcher}")), ..self }
+        Self { folder_suffix: format!("@{launcher}"), ..self }
     }
 
-    /// Its id.
+    /// The run's id.
     pub fn id(&self) -> String {
         let folder = self.folder.canonicalize().unwrap_or_else(|_| self.folder.clone());
         folder.file_stem().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// When its last launcher began, in nanoseconds since 1970, or 0 if that is lost.
+    /// When the run's last launcher began, in nanoseconds since 1970, or 0 if that is lost.
     pub fn began_ns(&self) -> u64 {
-        began(&self.folder).unwrap_or(0)
+        read_start_time(&self.folder).unwrap_or(0)
     }
 
     /// Whether a launcher is still waiting for its program.
@@ -164,62 +175,63 @@ impl Run {
             .is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
     }
 
-    /// The runs in a trace folder, newest first; or the one run whose own folder this is.
+    /// Lists the runs in a trace folder, newest first. Given a run's own folder, it returns that run.
     pub fn find(folder: &Path) -> Result<Vec<Self>, Error> {
-        let is_run = |path: &PathBuf| {
-            path.extension().is_some_and(|extension| extension == EXTENSION) && path.is_dir()
-        };
-        let mut folders: Vec<PathBuf> = list(folder)?.into_iter().filter(is_run).collect();
-        // One that has no date and no process yet is still being made.
-        folders.retain(|run| {
-            began(run).map_or(true, |date| date != 0)
-                || list(run).is_ok_and(|entries| entries.iter().any(|entry| entry.is_dir()))
-        });
-        if folders.is_empty()
-            && folder.join(RUN_FILE).is_file()
-            && is_run(&folder.canonicalize().map_err(at(folder))?)
-        {
-            folders.push(folder.to_owned());
+        let mut runs = Vec::new();
+        for run in subfolders(folder)?.into_iter().filter(|path| has_run_extension(path)) {
+            // A run that has no start time and no process is still being made.
+            if read_start_time(&run)? != 0 || subfolders(&run).is_ok_and(|list| !list.is_empty()) {
+                runs.push(Self::in_folder(run));
+            }
         }
-        let dated = |folder: PathBuf| Ok((began(&folder)?, Self::at(folder)));
-        let mut runs: Vec<(u64, Self)> =
-            folders.into_iter().map(dated).collect::<Result<_, Error>>()?;
-        runs.sort_by_key(|(began, _)| std::cmp::Reverse(*began));
         if runs.is_empty() {
-            return Err(Error::NoTrace(folder.to_owned()));
+            let is_run = folder.join(RUN_FILE).is_file()
+                && has_run_extension(&folder.canonicalize().map_err(with_path(folder))?);
+            if !is_run {
+                return Err(Error::NoTrace(folder.to_owned()));
+            }
+            // This refuses a run of a later format.
+            read_start_time(folder)?;
+            runs.push(Self::in_folder(folder.to_owned()));
         }
-        Ok(runs.into_iter().map(|(_, run)| run).collect())
+        runs.sort_by_cached_key(|run| Reverse(run.began_ns()));
+        Ok(runs)
     }
 
-    /// Where it is.
+    /// The run's folder.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// The folders of its processes so far.
+    /// The folders of the run's processes so far.
     pub fn processes(&self) -> Result<Vec<PathBuf>, Error> {
-        let mut folders = self.folders()?;
+        let mut folders = self.member_folders()?;
         folders.retain(|folder| members::is_process(folder));
         Ok(folders)
     }
 
-    /// The folders in it that are not processes, or that do not belong, for the user to be told of.
+    /// A warning for each folder in the run that is not a process, or does not belong there.
     pub fn folder_warnings(&self) -> Result<Vec<FolderWarning>, Error> {
-        Ok(members::folder_warnings(self.folders()?, mark_of(&self.folder), self.is_launching()))
+        let run_id = read_owner_id(&self.folder);
+        Ok(members::warnings(self.member_folders()?, run_id, self.is_launching()))
     }
 
-    fn folders(&self) -> Result<Vec<PathBuf>, Error> {
-        let ending = self.only_of.as_deref().unwrap_or_default().as_bytes();
-        let mut entries = list(&self.folder)?;
-        entries
-            .retain(|path| path.as_os_str().as_encoded_bytes().ends_with(ending) && path.is_dir());
-        Ok(entries)
+    fn member_folders(&self) -> Result<Vec<PathBuf>, Error> {
+        let suffix = self.folder_suffix.as_bytes();
+        let mut folders = subfolders(&self.folder)?;
+        folders.retain(|path| path.as_os_str().as_encoded_bytes().ends_with(suffix));
+        Ok(folders)
     }
 }
 
-fn read_server(note: &Path) -> Option<u32> {
-    for _ in 0..NOTE_READS {
-        let text = std::fs::read_to_string(note).ok()?;
+fn has_run_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == EXTENSION)
+}
+
+/// Another launcher has made the file, but may not have written the server's id into it yet.
+fn read_server(server_file: &Path) -> Option<u32> {
+    for _ in 0..SERVER_FILE_TIMEOUT_MS {
+        let text = fs::read_to_string(server_file).ok()?;
         if !text.is_empty() {
             return text.parse().ok();
         }
@@ -228,49 +240,45 @@ fn read_server(note: &Path) -> Option<u32> {
     None
 }
 
-/// The mark of the run with this folder, if that is not lost.
-pub(crate) fn mark_of(folder: &Path) -> Mark {
-    let file = files::open(&folder.join(RUN_FILE));
-    let words = file.and_then(|file| files::read_words(&file, 0, PREAMBLE_WORDS));
-    Mark::of(&words.unwrap_or_default()).unwrap_or(Mark::NONE)
+/// The owner id of the run with this folder, or [`OwnerId::NONE`] if that is lost.
+pub(crate) fn read_owner_id(run_folder: &Path) -> OwnerId {
+    let words = files::read_first_words(&run_folder.join(RUN_FILE), PREAMBLE_WORDS);
+    OwnerId::of(&words.unwrap_or_default()).unwrap_or(OwnerId::NONE)
 }
 
-fn run_folder(trace_folder: &Path, id: &str) -> Result<PathBuf, Error> {
-    let trace_folder = std::path::absolute(trace_folder).map_err(at(trace_folder))?;
-    Ok(trace_folder.join(format!("{id}.{EXTENSION}")))
+/// When the run with this folder began, or 0 if that is lost.
+fn read_start_time(run_folder: &Path) -> Result<u64, Error> {
+    let path = run_folder.join(RUN_FILE);
+    let words = files::read_first_words(&path, PREAMBLE_WORDS + 1).unwrap_or_default();
+    let start_time = Preamble::parse(&path, &words)?.and(words.get(PREAMBLE_WORDS));
+    Ok(start_time.copied().unwrap_or(0))
 }
 
-/// When a run began, or 0 if that is lost.
-fn began(folder: &Path) -> Result<u64, Error> {
-    let path = folder.join(RUN_FILE);
-    let words = File::open(&path).and_then(|file| files::read_words(&file, 0, PREAMBLE_WORDS + 1));
-    let words = words.unwrap_or_default();
-    Ok(files::check_preamble(&path, &words)?.and(words.get(PREAMBLE_WORDS).copied()).unwrap_or(0))
-}
-
-/// A folder's entries, with shorter names first so that process ids are in order.
-fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let entries =
-        folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = entries.map_err(at(folder))?;
-    paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
+/// Lists the folders in a folder. Shorter names come first, so that process ids are in order.
+fn subfolders(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut paths = Vec::new();
+    for entry in folder.read_dir().map_err(with_path(folder))? {
+        paths.push(entry.map_err(with_path(folder))?.path());
+    }
+    paths.retain(|path| path.is_dir());
+    paths.sort_by_cached_key(|path| (path.as_os_str().len(), path.clone()));
     Ok(paths)
 }
 
-/// Makes a folder that is the calling process's alone. Its id may have been used before: by itself
-/// before an `exec`, or in another container.
+/// Makes a new folder for the calling process. Its id may have a folder already: from before an
+/// `exec`, or from a process in another container.
 pub(crate) fn create_process_folder(run_folder: &Path, host_name: &str) -> io::Result<PathBuf> {
-    let name = format!("{}-{}", host_name.replace('/', "_"), std::process::id());
-    let launcher = std::env::var(LAUNCHER_VARIABLE).ok().filter(|launcher| !launcher.is_empty());
-    let ending = launcher.map(|name| format!("@{}", name.replace('/', "_"))).unwrap_or_default();
-    let mut folder = run_folder.join(format!("{name}{ending}"));
-    for attempt in 2_u64.. {
-        match std::fs::create_dir(&folder) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                folder.set_file_name(format!("{name}-{attempt}{ending}"))
-            }
-            made => return made.map(|()| folder),
+    let name = format!("{host_name}-{}", std::process::id());
+    let launcher = std::env::var(LAUNCHER_VARIABLE).unwrap_or_default();
+    let suffix = if launcher.is_empty() { launcher } else { format!("@{launcher}") };
+    let mut attempt = 1_u64;
+    loop {
+        let number = if attempt == 1 { String::new() } else { format!("-{attempt}") };
+        let folder = run_folder.join(format!("{name}{number}{suffix}").replace('/', "_"));
+        match fs::create_dir(&folder) {
+            Ok(()) => return Ok(folder),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
+            Err(error) => return Err(error),
         }
     }
-    Err(io::ErrorKind::AlreadyExists.into())
 }

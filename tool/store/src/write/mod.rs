@@ -1,17 +1,21 @@
-//! The sink: it gives core lanes that are files, and starts the threads that empty them and watch.
+//! The writer, which is core's sink in a traced process.
 //!
-//! It needs nothing at exit. What it has not sealed stays in the lanes, where readers find it.
+//! It gives core lanes that are mapped files, and runs two threads: the [sealer] moves full segments
+//! to the logs, and the [watcher] keeps the heartbeat. Nothing has to happen at exit. Records that
+//! have not been sealed stay in their lanes, where readers find them.
 
-pub(crate) mod quota;
-pub(crate) mod recorder;
-pub(crate) mod sealer;
-pub(crate) mod watcher;
+mod logs;
+mod quota;
+mod recorder;
+mod sealer;
+mod watcher;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use rocscope_core::buffer::board::{BOARD_WORDS, Board};
@@ -20,21 +24,20 @@ use rocscope_core::buffer::ring::Consumer;
 use rocscope_core::clock::unix_ns;
 use rocscope_core::os::{self, lock};
 use rocscope_core::settings::{Settings, Switches};
-use rocscope_core::{LogKind, Sink, Tracer};
+use rocscope_core::{LogKind, Sink, Tracer, guard};
 
-use crate::format::board_file::{IS_FLIGHT_RECORDER, LANES_MADE, RUN_MARK};
-use crate::format::files;
-use crate::format::files::Mark;
-use crate::format::local_folder as local;
-use crate::format::mapped_file as mapping;
-use crate::format::mapped_file::MappedFile;
-use crate::run::control;
-use crate::write::recorder::{Allowance, FILE_OVERHEAD};
-use crate::write::sealer::{Sealer, Source};
-use crate::write::watcher::Watcher;
-use crate::{Error, at};
+use self::logs::LogFolder;
+use self::quota::{FILE_OVERHEAD, Quota};
+use self::sealer::{LaneSource, Sealer};
+use self::watcher::Watcher;
+use crate::format::board_file::{IS_FLIGHT_RECORDER, LANE_COUNT, RUN_ID};
+use crate::format::files::{self, LaneId, OwnerId, Preamble};
+use crate::format::local_folder;
+use crate::format::mapped_file::{self, MappedFile};
+use crate::run::{self, control};
+use crate::{Error, with_path};
 
-/// How often mappings that lie elsewhere are saved to the trace folder.
+/// How often mappings in a local folder are saved to the process's folder.
 const SAVE_PERIOD: Duration = Duration::from_millis(250);
 /// How long the program waits for a disk that takes nothing. A file server's failover takes minutes.
 const DISK_TIMEOUT: Duration = Duration::from_secs(300);
@@ -43,149 +46,115 @@ const DISK_TIMEOUT: Duration = Duration::from_secs(300);
 pub struct Writer {
     run_folder: PathBuf,
     folder: PathBuf,
-    /// Where the mappings are, if not there.
-    local: Option<PathBuf>,
-    mark: Mark,
+    /// The folder of the board and the lanes. It differs from `folder` on a network file system.
+    mappings_folder: PathBuf,
+    owner: OwnerId,
     board: Board,
     board_words: &'static [AtomicU64; BOARD_WORDS],
-    allowance: Arc<Allowance>,
+    quota: &'static Quota,
     is_lossless: bool,
     next_lane: AtomicU32,
-    /// Lanes that the sealing thread has not taken up yet.
-    new_lanes: Mutex<Vec<Source>>,
-    thread: OnceLock<std::thread::Thread>,
-    /// A small ring has a segment that is ready.
-    is_reminded: AtomicBool,
-    /// How many saves have been asked for, and how many of those are done.
-    saves: [AtomicU32; 2],
+    /// The lanes that the sealer has not taken over yet.
+    new_lanes: Mutex<Vec<LaneSource>>,
+    sealer_thread: OnceLock<Thread>,
+    /// A small ring has a full segment. The watcher wakes the sealer for it within a second.
+    has_deferred_wake: AtomicBool,
+    saves_requested: AtomicU32,
+    saves_done: AtomicU32,
 }
 
 impl Writer {
-    /// Makes the calling process's folder in a run's folder, which is given by its absolute path.
+    /// Makes the calling process's folder in a run's folder, whose path must be absolute.
     pub fn create(run_folder: &Path, host_name: &str, settings: &Settings) -> Result<Self, Error> {
         let folder =
-            crate::run::create_process_folder(run_folder, host_name).map_err(at(run_folder))?;
-        let allowance = Arc::new(Allowance::new(settings.keep_last));
-        let local = local::create(&folder).map_err(at(&folder))?;
-        let path = files::board_path(local.as_ref().unwrap_or(&folder));
-        let (memory, _) =
-            map(&allowance, &path, 8 * BOARD_WORDS, 8 * BOARD_WORDS).map_err(|error| {
-                // A folder with no board would pass for a process that recorded nothing.
-                local
-                    .iter()
-                    .chain([&folder])
-                    .for_each(|empty| drop(std::fs::remove_dir_all(empty)));
-                at(&path)(error)
-            })?;
-        // Where there are no locks, readers take the process for dead; they can still read it.
-        let _ = mapping::lock_for_life(&path);
-        // Whoever makes a request makes the file too.
-        let _ = control::prepare(run_folder);
-        // SAFETY: the mapping is that large, zeroed, ours alone and never unmapped.
+            run::create_process_folder(run_folder, host_name).map_err(with_path(run_folder))?;
+        let local = local_folder::create(&folder).map_err(with_path(&folder))?;
+        let mappings_folder = local.unwrap_or_else(|| folder.clone());
+        // Like the mappings that it accounts for, the quota lasts as long as the process.
+        let quota = Box::leak(Box::new(Quota::new(settings.keep_last)));
+        let board_path = files::board_path(&mappings_folder);
+        let mapped = map_file(quota, &board_path, 8 * BOARD_WORDS, 8 * BOARD_WORDS);
+        if mapped.is_err() {
+            // A folder with no board would look like a process that recorded nothing.
+            let _ = std::fs::remove_dir_all(&mappings_folder);
+            let _ = std::fs::remove_dir_all(&folder);
+        }
+        let (_, memory) = mapped.map_err(with_path(&board_path))?;
+        // Where locks do not work, readers take the process for dead. They can still read it.
+        let _ = mapped_file::lock_until_exit(&board_path);
+        // If this fails, the first request makes the file.
+        let _ = control::create_file(run_folder);
+
+        // SAFETY: the mapping is page-aligned, holds `BOARD_WORDS` words and is never unmapped. This
+        // process accesses it only through these atomics.
         let board_words: &'static [AtomicU64; BOARD_WORDS] = unsafe { &*memory.cast() };
-        let mark = Mark::new(format!("{} {}", folder.display(), unix_ns()).as_bytes());
-        board_words[RUN_MARK].store(crate::run::mark_of(run_folder).0.into(), Relaxed);
-        board_words[IS_FLIGHT_RECORDER].store(allowance.is_limited().into(), Relaxed);
-        write_preamble(board_words, LogKind::Events, mark);
+        let board = Board::new(board_words);
+        let owner = OwnerId::new(&format!("{} {}", folder.display(), unix_ns()));
+        board_words[RUN_ID].store(run::read_owner_id(run_folder).0.into(), Relaxed);
+        board_words[IS_FLIGHT_RECORDER].store(quota.is_limited().into(), Relaxed);
+        write_preamble(board_words, LogKind::Events, owner);
         Ok(Self {
             run_folder: run_folder.to_owned(),
             folder,
-            local,
-            mark,
-            board: Board::new(board_words),
+            mappings_folder,
+            owner,
+            board,
             board_words,
-            allowance,
+            quota,
             is_lossless: !settings.switches.contains(Switches::DROP_WHEN_FULL),
             next_lane: AtomicU32::new(0),
             new_lanes: Mutex::default(),
-            thread: OnceLock::new(),
-            is_reminded: AtomicBool::new(false),
-            saves: Default::default(),
+            sealer_thread: OnceLock::new(),
+            has_deferred_wake: AtomicBool::new(false),
+            saves_requested: AtomicU32::new(0),
+            saves_done: AtomicU32::new(0),
         })
     }
 
-    /// Wakes the sealing thread if a small ring has a segment for it.
-    pub(crate) fn wake_if_reminded(&self) {
-        if self.is_reminded.swap(false, Acquire) {
-            self.wake();
-        }
+    fn has_local_folder(&self) -> bool {
+        self.mappings_folder != self.folder
     }
 
-    fn seal_for_ever(&self, tracer: &Tracer) {
-        let new_lanes = || std::mem::take(&mut *lock(&self.new_lanes));
-        let mut sealer =
-            Sealer::new(tracer, &self.folder, self.mark, &self.board, &self.allowance, &new_lanes);
-        let ([asked, done], mut next_save) = (&self.saves, Instant::now());
+    fn run_sealer(&self, tracer: &Tracer) {
+        let folder = LogFolder { path: &self.folder, owner: self.owner, quota: self.quota };
+        let mut sealer = Sealer::new(tracer, folder, &self.board, &self.new_lanes);
+        let mut next_save = Instant::now();
         loop {
-            let wanted = asked.load(Acquire);
+            let requested = self.saves_requested.load(Acquire);
             sealer.seal_full_segments();
-            if self.local.is_none() {
+            if !self.has_local_folder() {
                 std::thread::park();
                 continue;
             }
-            if Instant::now() >= next_save || wanted != done.load(Relaxed) {
-                sealer.save();
-                done.store(wanted, Release);
+            if Instant::now() >= next_save || requested != self.saves_done.load(Relaxed) {
+                sealer.save_mappings();
+                self.saves_done.store(requested, Release);
                 next_save = Instant::now() + SAVE_PERIOD;
             }
             std::thread::park_timeout(next_save.saturating_duration_since(Instant::now()));
         }
     }
-}
 
-fn map(
-    allowance: &Allowance,
-    path: &Path,
-    bytes: usize,
-    most_bytes: usize,
-) -> io::Result<(*mut u64, MappedFile)> {
-    let create = || MappedFile::create(path, bytes, most_bytes);
-    allowance.spend_on_mapping(bytes as u64 + FILE_OVERHEAD, Need::Size, create)
-}
-
-/// A lane's file, which grows within the allowance.
-struct LaneBacking {
-    file: MappedFile,
-    allowance: Arc<Allowance>,
-}
-
-impl Backing for LaneBacking {
-    fn extend(&mut self, bytes: usize, need: Need) -> io::Result<()> {
-        let more = bytes - self.file.bytes;
-        self.allowance.spend_on_mapping(more as u64, need, || self.file.extend(bytes))
+    fn wake_if_deferred(&self) {
+        if self.has_deferred_wake.swap(false, Acquire) {
+            self.wake();
+        }
     }
-}
-
-/// The magic goes last, so that a reader takes the file only when its header is whole.
-fn write_preamble(words: &[AtomicU64], stream: LogKind, mark: Mark) {
-    words
-        .iter()
-        .zip(files::preamble(stream, mark))
-        .rev()
-        .for_each(|(word, value)| word.store(value, Release));
-}
-
-fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<std::thread::Thread> {
-    let handle = rocscope_core::guard::spawn(name, || {
-        os::use_own_descriptors();
-        body();
-    })?;
-    Ok(handle.thread().clone())
 }
 
 impl Drain for Writer {
     fn wake(&self) {
-        if let Some(thread) = self.thread.get() {
+        if let Some(thread) = self.sealer_thread.get() {
             thread.unpark();
         }
     }
 
     fn remind(&self) {
-        self.is_reminded.store(true, Release);
+        self.has_deferred_wake.store(true, Release);
     }
 
     fn is_lossless(&self) -> bool {
-        self.is_lossless && self.thread.get().is_some()
+        self.is_lossless && self.sealer_thread.get().is_some()
     }
 
     fn timeout(&self) -> Duration {
@@ -193,21 +162,23 @@ impl Drain for Writer {
     }
 }
 
-// SAFETY: each lane is a new file, which is its backing, and sealing only reads its rings.
+// SAFETY: `Sink` requires each lane to be new, with its own backing, and its rings never to be written
+// by the sink. Each lane is a new file, which is its backing, and the sealer only reads the rings.
 unsafe impl Sink for Writer {
-    fn lane(&self, stream: LogKind, layout: Layout) -> io::Result<(Lane, Box<dyn Backing>)> {
-        let number = self.next_lane.fetch_add(1, Relaxed);
-        let path = files::lane_path(self.local.as_ref().unwrap_or(&self.folder), number);
-        let (memory, file) =
-            map(&self.allowance, &path, layout.first_bytes(), layout.most_bytes())?;
-        // SAFETY: the mapping and the file are that large, zeroed, ours alone and never unmapped.
+    fn lane(&self, kind: LogKind, layout: Layout) -> io::Result<(Lane, Box<dyn Backing>)> {
+        let id = LaneId(self.next_lane.fetch_add(1, Relaxed));
+        let path = files::lane_path(&self.mappings_folder, id);
+        let (file, memory) =
+            map_file(self.quota, &path, layout.first_bytes(), layout.most_bytes())?;
+        // SAFETY: the mapping is new, zeroed, `most_bytes` long and never unmapped. The file covers
+        // `first_bytes` of it, and the backing extends the file before any more is used.
         let lane = unsafe { Lane::new(memory, layout) };
-        write_preamble(lane.header(), stream, self.mark);
-        self.board_words[LANES_MADE].fetch_add(1, Release);
-        // SAFETY: the lane is new, and this is its one consumer.
+        write_preamble(lane.header(), kind, self.owner);
+        self.board_words[LANE_COUNT].fetch_add(1, Release);
+        // SAFETY: a ring may have only one consumer. The lane is new, and core only produces.
         let consumer = unsafe { Consumer::new(lane) };
-        lock(&self.new_lanes).push(Source { number, stream, saved: Vec::new(), consumer });
-        Ok((lane, Box::new(LaneBacking { file, allowance: self.allowance.clone() })))
+        lock(&self.new_lanes).push(LaneSource::new(id, kind, consumer));
+        Ok((lane, Box::new(LaneBacking { file, quota: self.quota })))
     }
 
     fn board(&self) -> &Board {
@@ -215,29 +186,62 @@ unsafe impl Sink for Writer {
     }
 
     fn start(&'static self, tracer: &'static Tracer) -> io::Result<()> {
-        let watcher = Watcher {
-            tracer,
-            writer: self,
-            board: self.board_words,
-            run_folder: self.run_folder.clone(),
-        };
-        watcher.begin();
-        let thread = spawn("rocscope-writer", || self.seal_for_ever(tracer))?;
-        self.thread.get_or_init(|| thread);
-        spawn("rocscope-watch", move || watcher.watch_for_ever()).map(drop)
+        let watcher = Watcher::new(tracer, self.board_words, &self.run_folder);
+        let sealer_thread = spawn("rocscope-writer", || self.run_sealer(tracer))?;
+        self.sealer_thread.get_or_init(|| sealer_thread);
+        spawn("rocscope-watch", move || watcher.run(|| self.wake_if_deferred()))?;
+        Ok(())
     }
 
     fn flush(&self) {
-        if self.local.is_some() && self.is_lossless() {
-            let [asked, done] = &self.saves;
-            let wanted = asked.fetch_add(1, Release) + 1;
+        if self.has_local_folder() && self.is_lossless() {
+            let requested = self.saves_requested.fetch_add(1, Release) + 1;
             self.wake();
-            os::wait_until(DISK_TIMEOUT, || done.load(Acquire) >= wanted);
+            os::wait_until(DISK_TIMEOUT, || self.saves_done.load(Acquire) >= requested);
         }
     }
 
     fn is_gone(&self) -> bool {
-        // A process that has changed its user may be kept out of a folder that is still there.
+        // An error does not count: a process that has changed its user may be denied the folder.
         matches!(self.folder.try_exists(), Ok(false))
     }
+}
+
+/// A lane's file, which grows within the quota.
+struct LaneBacking {
+    file: MappedFile,
+    quota: &'static Quota,
+}
+
+impl Backing for LaneBacking {
+    fn extend(&mut self, bytes: usize, need: Need) -> io::Result<()> {
+        let growth = bytes - self.file.bytes();
+        self.quota.charge_mapping(growth as u64, need, || self.file.extend(bytes))
+    }
+}
+
+fn map_file(
+    quota: &Quota,
+    path: &Path,
+    bytes: usize,
+    max_bytes: usize,
+) -> io::Result<(MappedFile, *mut u64)> {
+    let create = || MappedFile::create(path, bytes, max_bytes);
+    quota.charge_mapping(bytes as u64 + FILE_OVERHEAD, Need::Size, create)
+}
+
+/// Writes the magic last, so that a reader accepts the file only when its header is whole.
+fn write_preamble(file: &[AtomicU64], kind: LogKind, owner: OwnerId) {
+    for (word, value) in file.iter().zip(Preamble::words(kind, owner)).rev() {
+        word.store(value, Release);
+    }
+}
+
+/// Starts a thread whose file descriptors the program cannot close.
+fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
+    let handle = guard::spawn(name, || {
+        os::use_own_descriptors();
+        body();
+    })?;
+    Ok(handle.thread().clone())
 }

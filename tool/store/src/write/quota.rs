@@ -1,5 +1,7 @@
-//! The flight recorder's account of the disk. Every byte of a process's files is claimed before it is
-//! written, and the oldest generations are deleted to make room.
+//! A process's disk quota, which is the size given to `--keep-last` and otherwise has no limit.
+//!
+//! Every byte of the process's files is charged before it is written. When a charge does not fit, the
+//! oldest closed generations of logs are deleted until it does.
 
 use std::collections::VecDeque;
 use std::io;
@@ -9,124 +11,126 @@ use std::sync::Mutex;
 use rocscope_core::buffer::lane::Need;
 use rocscope_core::os::lock;
 
-/// The logs are begun anew each time that they have grown by this part of the whole.
+/// A generation is closed when it has grown to the limit divided by this.
 const GENERATIONS: u64 = 16;
-/// The most that a file system adds to a file's length, as a rule.
-pub(crate) const FILE_OVERHEAD: u64 = 4096;
+/// The most that a usual file system adds to a file's length.
+pub(super) const FILE_OVERHEAD: u64 = 4096;
 
-/// How much of the disk a process may take.
-pub(crate) struct Allowance {
+pub(super) struct Quota {
     limit: u64,
-    account: Mutex<Account>,
+    usage: Mutex<Usage>,
 }
 
 #[derive(Default)]
-struct Account {
-    used: u64,
-    mapped: u64,
-    /// The logs of the generations that are no longer written, oldest first, with what was claimed
-    /// for them.
-    closed: VecDeque<([PathBuf; 2], u64)>,
-    /// How many generations have been deleted.
-    deleted: u32,
+struct Usage {
+    total_bytes: u64,
+    /// The part of the total that the board and the lanes take.
+    mapped_bytes: u64,
+    /// Oldest first.
+    closed: VecDeque<ClosedGeneration>,
+    /// The number of the oldest generation that has not been deleted.
+    oldest_generation: u32,
 }
 
-impl Allowance {
-    pub(crate) fn new(limit: Option<u64>) -> Self {
-        Self { limit: limit.unwrap_or(u64::MAX), account: Mutex::default() }
+/// A generation that is no longer written, and may be deleted.
+pub(super) struct ClosedGeneration {
+    pub(super) events: PathBuf,
+    pub(super) clock: PathBuf,
+    pub(super) charged_bytes: u64,
+}
+
+impl Quota {
+    pub(super) fn new(limit: Option<u64>) -> Self {
+        Self { limit: limit.unwrap_or(u64::MAX), usage: Mutex::default() }
     }
 
-    pub(crate) fn is_limited(&self) -> bool {
+    pub(super) fn is_limited(&self) -> bool {
         self.limit != u64::MAX
     }
 
-    /// How large the logs of one generation are to grow.
-    pub(crate) fn generation_bytes(&self) -> u64 {
+    /// The size at which a generation is closed.
+    pub(super) fn generation_bytes(&self) -> u64 {
         self.limit / GENERATIONS
     }
 
-    /// What the mappings leave for the logs.
-    pub(crate) fn log_bytes(&self) -> u64 {
-        self.limit - lock(&self.account).mapped
+    /// The part of the limit that the mappings leave for the logs.
+    pub(super) fn log_bytes(&self) -> u64 {
+        self.limit - lock(&self.usage).mapped_bytes
     }
 
-    /// Claims room for a mapping, and gives it back if `make` fails. Mappings never shrink, so they get
-    /// three quarters at most. A busy thread can do with a small ring, so those grow only up to half.
-    pub(crate) fn spend_on_mapping<T>(
+    /// Charges for a mapping, and refunds the charge if `make` fails.
+    ///
+    /// Mappings never shrink, so they get at most three quarters of the limit. A busy thread works
+    /// with a small ring too, so a ring that grows only for speed gets no more than half.
+    pub(super) fn charge_mapping<T>(
         &self,
         bytes: u64,
         need: Need,
         make: impl FnOnce() -> io::Result<T>,
     ) -> io::Result<T> {
-        let most = match need {
+        let max_mapped_bytes = match need {
             Need::Speed => self.limit / 2,
             Need::Size => self.limit / 4 * 3,
         };
-        let mut account = lock(&self.account);
-        if account.mapped + bytes > most {
+        let mut usage = lock(&self.usage);
+        if usage.mapped_bytes + bytes > max_mapped_bytes {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
-        account.claim(bytes, self.limit)?;
-        account.mapped += bytes;
-        drop(account);
-        make().inspect_err(|_| {
-            let mut account = lock(&self.account);
-            account.mapped -= bytes;
-            account.used -= bytes;
-        })
+        usage.charge(bytes, self.limit)?;
+        usage.mapped_bytes += bytes;
+        drop(usage);
+        let result = make();
+        if result.is_err() {
+            lock(&self.usage).mapped_bytes -= bytes;
+            self.refund(bytes);
+        }
+        result
     }
 
-    /// Claims room, and gives it back if `write` fails.
-    pub(crate) fn spend(
-        &self,
-        bytes: u64,
-        write: impl FnOnce() -> io::Result<()>,
-    ) -> io::Result<()> {
-        lock(&self.account).claim(bytes, self.limit)?;
-        write().inspect_err(|_| self.give_back(bytes))
+    pub(super) fn charge(&self, bytes: u64) -> io::Result<()> {
+        lock(&self.usage).charge(bytes, self.limit)
     }
 
-    pub(crate) fn give_back(&self, bytes: u64) {
-        lock(&self.account).used -= bytes;
+    pub(super) fn refund(&self, bytes: u64) {
+        lock(&self.usage).total_bytes -= bytes;
     }
 
-    /// This generation's logs may be deleted from now on, in this order.
-    pub(crate) fn close(&self, logs: [PathBuf; 2], claimed: u64) {
-        lock(&self.account).closed.push_back((logs, claimed));
+    pub(super) fn add_closed(&self, generation: ClosedGeneration) {
+        lock(&self.usage).closed.push_back(generation);
     }
 
-    /// The number of the oldest generation that has not been deleted.
-    pub(crate) fn oldest_generation(&self) -> u32 {
-        lock(&self.account).deleted
+    pub(super) fn oldest_generation(&self) -> u32 {
+        lock(&self.usage).oldest_generation
     }
 
     /// Deletes the closed generations before this one.
-    pub(crate) fn delete_before(&self, generation: u32) {
-        let mut account = lock(&self.account);
-        while account.deleted < generation && account.delete_oldest() {}
+    pub(super) fn delete_before(&self, generation: u32) {
+        let mut usage = lock(&self.usage);
+        while usage.oldest_generation < generation && !usage.closed.is_empty() {
+            usage.delete_oldest();
+        }
     }
 }
 
-impl Account {
-    fn claim(&mut self, bytes: u64, limit: u64) -> io::Result<()> {
-        while self.used + bytes > limit {
-            if !self.delete_oldest() {
+impl Usage {
+    fn charge(&mut self, bytes: u64, limit: u64) -> io::Result<()> {
+        while self.total_bytes + bytes > limit {
+            if self.closed.is_empty() {
                 return Err(io::ErrorKind::QuotaExceeded.into());
             }
+            self.delete_oldest();
         }
-        self.used += bytes;
+        self.total_bytes += bytes;
         Ok(())
     }
 
-    /// Returns false if no generation is closed.
-    fn delete_oldest(&mut self) -> bool {
-        let Some((logs, claimed)) = self.closed.pop_front() else { return false };
-        for log in logs {
-            // A log that never got a block has no file.
-            let _ = std::fs::remove_file(log);
-        }
-        self.used -= claimed;
-        self.deleted += 1;
-        true
+    fn delete_oldest(&mut self) {
+        let Some(generation) = self.closed.pop_front() else { return };
+        // Readers rely on this order: while a log of events exists, so does its clock's. Either
+        // removal fails if the log never got a file.
+        let _ = std::fs::remove_file(generation.events);
+        let _ = std::fs::remove_file(generation.clock);
+        self.total_bytes -= generation.charged_bytes;
+        self.oldest_generation += 1;
     }
 }

@@ -1,265 +1,253 @@
-//! The work of the writer's thread: it seals the lanes' full segments into the logs.
+//! The sealer, which moves the lanes' full segments to the logs.
+//!
+//! It runs on the writer's thread. Under the [flight recorder](super::recorder) it also begins new
+//! generations of logs and has the definitions thinned.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Mutex;
 
 use rocscope_core::buffer::board::{self, Board};
 use rocscope_core::buffer::lane::{self, Lane, TAIL, ring_records};
 use rocscope_core::buffer::ring::{Consumer, Memory, SEGMENTS};
+use rocscope_core::os::lock;
 use rocscope_core::{LogKind, Tracer};
 use rocscope_plugin::Reason;
 
+use super::logs::{ChargedLog, LogFolder};
+use super::quota::ClosedGeneration;
+use super::recorder::{References, Thinner};
 use crate::format::block;
-use crate::format::block_stats::Counts;
-use crate::format::board_file::{KIND, LANES_MADE, SAVED_COPY};
-use crate::format::files::{self, Mark, STREAMS, stream_number};
-use crate::format::log::{HEAD_BYTES, LogWriter};
-use crate::write::recorder::{Allowance, FILE_OVERHEAD, Moment, References, Thinner};
+use crate::format::block_stats::DomainCounts;
+use crate::format::board_file::{COPY_KIND, LANE_COUNT, SAVED_COPY};
+use crate::format::files::{self, LaneId};
 
-/// The streams whose oldest logs the flight recorder deletes. Readers rely on this order: while a
-/// log of events is there, so is the clock's.
-const PASSING: [LogKind; 2] = [LogKind::Events, LogKind::Clock];
-/// Definitions are thinned at least once in this many generations, as those take their needs with them.
-const GENERATIONS_BETWEEN_THINNINGS: u32 = 8;
-/// So many words of definitions may wait in their lane, where a full disk cannot lose them.
-const WAITING_DEFINITION_WORDS: u64 = 32 * 1024;
+/// Definitions are thinned at least once in this many generations, since each generation that is
+/// deleted may have been the last to need some of them.
+const MAX_GENERATIONS_BETWEEN_THINNINGS: u32 = 8;
+/// Up to this many words of definitions stay in their lane, where a full disk cannot lose them.
+const MAX_UNSEALED_DEFINITION_WORDS: u64 = 32 * 1024;
 
-/// The reading end of a lane.
-pub(crate) struct Source {
-    pub(crate) number: u32,
-    pub(crate) stream: LogKind,
-    pub(crate) consumer: Consumer<Lane>,
-    /// Its header and open ranges as they were last saved.
-    pub(crate) saved: Vec<u64>,
+/// The consuming end of a lane.
+pub(super) struct LaneSource {
+    id: LaneId,
+    kind: LogKind,
+    consumer: Consumer<Lane>,
+    /// The header and the open ranges, as they were last saved to the process's folder.
+    saved: Vec<u64>,
 }
 
-impl Source {
-    /// The position up to which it is time to seal.
-    fn due(&self) -> u64 {
-        let (tail, closed) = (self.consumer.tail(), self.consumer.closed_head());
-        if self.stream != LogKind::Definitions {
-            return closed;
+impl LaneSource {
+    pub(super) fn new(id: LaneId, kind: LogKind, consumer: Consumer<Lane>) -> Self {
+        Self { id, kind, consumer, saved: Vec::new() }
+    }
+
+    /// The position up to which the lane should be sealed now.
+    fn due_position(&self) -> u64 {
+        let full_up_to = self.consumer.closed_head();
+        if self.kind != LogKind::Definitions {
+            return full_up_to;
         }
-        let capacity = self.consumer.memory().ring_at(closed).capacity;
-        let crowded = WAITING_DEFINITION_WORDS.min(capacity - capacity / SEGMENTS);
-        if closed.saturating_sub(tail) >= crowded { closed } else { tail }
+        let tail = self.consumer.tail();
+        let capacity = self.consumer.memory().ring_at(full_up_to).capacity;
+        let max_unsealed = MAX_UNSEALED_DEFINITION_WORDS.min(capacity - capacity / SEGMENTS);
+        if full_up_to.saturating_sub(tail) >= max_unsealed { full_up_to } else { tail }
     }
 }
 
-pub(crate) struct Sealer<'a> {
+pub(super) struct Sealer<'a> {
     tracer: &'a Tracer,
-    sources: Vec<Source>,
-    /// Gives the lanes that have been made since it was last asked.
-    new_sources: &'a dyn Fn() -> Vec<Source>,
-    logs: Logs<'a>,
-    thinner: Thinner<'a>,
-    /// The generation in which the definitions were last thinned.
-    thinned_in: u32,
-    saved_board: Vec<u64>,
-}
-
-struct Logs<'a> {
-    folder: &'a Path,
-    mark: Mark,
+    folder: LogFolder<'a>,
     board: &'a Board,
-    allowance: &'a Allowance,
-    writers: [LogWriter; STREAMS.len()],
+    lanes: Vec<LaneSource>,
+    /// Other threads put their new lanes here.
+    new_lanes: &'a Mutex<Vec<LaneSource>>,
+    events: ChargedLog<'a>,
+    clock: ChargedLog<'a>,
+    /// The number of the open logs of events and of the clock.
     generation: u32,
-    /// What has been claimed for the present generation.
-    claimed: u64,
-    /// The number of the open log of definitions, and what has been claimed for it.
+    definitions: ChargedLog<'a>,
     definitions_number: u32,
-    definitions_claimed: u64,
     /// The events that have been written, in all generations.
-    written: Counts,
-    /// Only the flight recorder notes them.
+    written: DomainCounts,
+    /// Each generation repeats the clock's last block, because all older logs may be deleted before
+    /// the next sync point comes. A reader takes each position of a lane only once.
+    last_clock_block: Vec<u8>,
+    block_buffer: Vec<u8>,
+    /// The board, as it was last saved to the process's folder.
+    saved_board: Vec<u64>,
     references: References,
-    /// The clock's last block. Each generation begins with it again, as all the others may go before
-    /// the next knot comes. Readers take each position of a lane once.
-    last_knots: Vec<u8>,
-    buffer: Vec<u8>,
+    thinner: Thinner<'a>,
+    last_thinned_generation: u32,
 }
 
 impl<'a> Sealer<'a> {
-    pub(crate) fn new(
+    pub(super) fn new(
         tracer: &'a Tracer,
-        folder: &'a Path,
-        mark: Mark,
+        folder: LogFolder<'a>,
         board: &'a Board,
-        allowance: &'a Allowance,
-        new_sources: &'a dyn Fn() -> Vec<Source>,
+        new_lanes: &'a Mutex<Vec<LaneSource>>,
     ) -> Self {
-        let written = Counts::default();
-        let logs = Logs {
-            folder,
-            mark,
-            board,
-            allowance,
-            writers: STREAMS.map(|stream| LogWriter::new(folder, stream, mark, 0, &written)),
-            generation: 0,
-            claimed: 0,
-            definitions_number: 0,
-            definitions_claimed: 0,
-            written,
-            references: References::default(),
-            last_knots: Vec::new(),
-            buffer: Vec::new(),
-        };
+        let first_log = |kind| folder.begin(kind, 0, DomainCounts::default());
         Self {
             tracer,
-            sources: Vec::new(),
-            new_sources,
-            logs,
-            thinner: Thinner::new(tracer, folder, mark, allowance),
-            thinned_in: 0,
+            folder,
+            board,
+            lanes: Vec::new(),
+            new_lanes,
+            events: first_log(LogKind::Events),
+            clock: first_log(LogKind::Clock),
+            generation: 0,
+            definitions: first_log(LogKind::Definitions),
+            definitions_number: 0,
+            written: DomainCounts::default(),
+            last_clock_block: Vec::new(),
+            block_buffer: Vec::new(),
             saved_board: Vec::new(),
+            references: References::default(),
+            thinner: Thinner::new(tracer, folder),
+            last_thinned_generation: 0,
         }
     }
 
-    pub(crate) fn seal_full_segments(&mut self) {
-        self.sources.extend((self.new_sources)());
-        for index in 0..self.sources.len() {
-            let source = &mut self.sources[index];
-            self.logs.seal(source, source.due());
-            if self.logs.allowance.is_limited() {
-                self.keep_within_allowance();
+    pub(super) fn seal_full_segments(&mut self) {
+        self.lanes.append(&mut lock(self.new_lanes));
+        for index in 0..self.lanes.len() {
+            self.seal(index, self.lanes[index].due_position());
+            if self.folder.quota.is_limited() {
+                self.keep_within_quota();
             }
         }
     }
 
-    /// Seals all that the lanes hold, and copies the state of whatever has changed to the folder.
-    pub(crate) fn save(&mut self) {
-        // A copy that cannot be written is tried again the next time.
-        let copy = |path: PathBuf, words: Vec<u64>, saved: &mut Vec<u64>| {
-            if words != *saved && files::replace(&path, &words).is_ok() {
-                *saved = words;
-            }
-        };
-        // Events are looked at first and sealed last, so that what they refer to is there before them.
-        self.sources.sort_by_key(|source| source.stream != LogKind::Events);
-        let state = |source: &Source| lane::emptied(source.consumer.memory().snapshot());
-        let states: Vec<Vec<u64>> = self.sources.iter().map(state).collect();
-        for (source, words) in self.sources.iter_mut().zip(states).rev() {
-            self.logs.seal(source, words[TAIL]);
-            copy(files::lane_path(self.logs.folder, source.number), words, &mut source.saved);
+    /// Seals all that the lanes hold, and copies each lane's header and the board to the process's
+    /// folder. This is for readers that cannot reach the local folder.
+    pub(super) fn save_mappings(&mut self) {
+        // We copy the headers of the lanes of events first, and seal those lanes last. So the
+        // definitions and sync points of an event are always saved before it.
+        self.lanes.sort_by_key(|lane| lane.kind != LogKind::Events);
+        let copy_header = |lane: &LaneSource| lane::emptied(lane.consumer.memory().snapshot());
+        let headers: Vec<Vec<u64>> = self.lanes.iter().map(copy_header).collect();
+        for (index, header) in headers.into_iter().enumerate().rev() {
+            self.seal(index, header[TAIL]);
+            let lane = &mut self.lanes[index];
+            save_if_changed(&files::lane_path(self.folder.path, lane.id), header, &mut lane.saved);
         }
-        let mut board = self.logs.board.snapshot();
-        board[KIND] = SAVED_COPY;
-        board[LANES_MADE] = self.sources.iter().filter(|it| !it.saved.is_empty()).count() as u64;
-        copy(files::board_path(self.logs.folder), board, &mut self.saved_board);
+        let mut board = self.board.snapshot();
+        board[COPY_KIND] = SAVED_COPY;
+        board[LANE_COUNT] = self.lanes.iter().filter(|lane| !lane.saved.is_empty()).count() as u64;
+        save_if_changed(&files::board_path(self.folder.path), board, &mut self.saved_board);
     }
 
-    fn keep_within_allowance(&mut self) {
-        if self.logs.claimed >= self.logs.allowance.generation_bytes() {
-            self.seal_all();
-            self.logs.begin_generation();
+    /// Seals the lane with this index up to a position. A segment that cannot be written is counted
+    /// as lost and freed all the same, or the program would stop.
+    fn seal(&mut self, index: usize, end: u64) {
+        let LaneSource { id, kind, consumer, .. } = &mut self.lanes[index];
+        consumer.consume(end, |positions, words| {
+            let (block, stats) = block::encode(*id, positions, words, &mut self.block_buffer);
+            let mut lost = DomainCounts::default();
+            match kind {
+                LogKind::Events => {
+                    if self.folder.quota.is_limited() {
+                        self.references.add(self.generation, ring_records(words));
+                    }
+                    let is_written = self.events.append(block).is_ok();
+                    stats.add_counts_to(if is_written { &mut self.written } else { &mut lost });
+                }
+                LogKind::Definitions => {
+                    if self.definitions.append(block).is_err() {
+                        stats.add_counts_to(&mut lost);
+                    }
+                }
+                LogKind::Clock => {
+                    block.clone_into(&mut self.last_clock_block);
+                    // A reader interpolates across lost sync points, which the ledger does not count.
+                    let _ = self.clock.append(block);
+                }
+            }
+            for (domain, count) in (0..).zip(lost).filter(|(_, count)| *count > 0) {
+                self.board.note(domain, Reason::WRITE_FAILED, count);
+            }
+        });
+    }
+
+    fn seal_everything(&mut self) {
+        self.lanes.append(&mut lock(self.new_lanes));
+        for index in 0..self.lanes.len() {
+            self.seal(index, u64::MAX);
         }
-        let is_stale = self.logs.generation - self.thinned_in >= GENERATIONS_BETWEEN_THINNINGS;
-        if self.logs.definitions_claimed >= self.thinner.due_bytes()
-            || is_stale && self.thinner.has_begun()
-        {
+    }
+
+    fn keep_within_quota(&mut self) {
+        if self.is_generation_full(0) {
+            // With every lane empty, deleting the generation will cut all threads at one moment.
+            self.seal_everything();
+            self.begin_generation();
+        }
+        let generations = self.generation - self.last_thinned_generation;
+        let is_overdue =
+            self.thinner.has_logs() && generations >= MAX_GENERATIONS_BETWEEN_THINNINGS;
+        if is_overdue || self.definitions.charged_bytes() >= self.thinner.threshold_bytes() {
             self.thin_definitions();
         }
     }
 
-    /// With every lane empty, deleting a generation cuts all threads at one moment.
-    fn seal_all(&mut self) {
-        self.sources.extend((self.new_sources)());
-        self.sources.iter_mut().for_each(|source| self.logs.seal(source, u64::MAX));
-    }
-
-    fn thin_definitions(&mut self) {
-        let lane = self.sources.iter().find(|source| source.stream == LogKind::Definitions);
-        let position = lane.map_or(0, |source| source.consumer.head());
-        let now = Moment { position, census: self.tracer.live_keys() };
-        // The board goes before the lanes, since work leaves it only when its record is in one.
-        let board = self.logs.board.snapshot();
-        let unfinished = board::in_flight_work(&board).map(|(record, _)| record);
-        self.logs.references.note(self.logs.generation, unfinished);
-        self.seal_all();
-
-        if let Some((number, bytes)) = self.logs.begin_definitions() {
-            self.thinner.add(number, bytes);
-        }
-        let (logs, thinner) = (&mut self.logs, &mut self.thinner);
-        let mut references = std::mem::take(&mut logs.references);
-        references.forget_before(logs.allowance.oldest_generation());
-        // If it fails the logs stay as they are, and the next thinning tries again.
-        let _ = thinner.thin(now, &references, logs.generation, |needed_bytes| {
-            if logs.claimed + needed_bytes >= logs.allowance.generation_bytes() {
-                logs.begin_generation();
-            }
-        });
-        logs.references = references;
-        self.thinned_in = logs.generation;
-    }
-}
-
-impl Logs<'_> {
-    /// A segment that cannot be written is freed all the same, or the program would stop.
-    fn seal(&mut self, source: &mut Source, end: u64) {
-        let mut buffer = std::mem::take(&mut self.buffer);
-        source.consumer.consume(end, |positions, words| {
-            let (block, summary) = block::seal(source.number, positions, words, &mut buffer);
-            if source.stream == LogKind::Clock {
-                block.clone_into(&mut self.last_knots);
-            }
-            if source.stream == LogKind::Events && self.allowance.is_limited() {
-                self.references.note(self.generation, ring_records(words));
-            }
-            match (self.append(source.stream, block), source.stream) {
-                (Ok(()), LogKind::Events) => summary.add_to(&mut self.written),
-                (Ok(()), _) | (Err(_), LogKind::Clock) => {}
-                (Err(_), _) => {
-                    let mut lost = Counts::default();
-                    summary.add_to(&mut lost);
-                    for (domain, count) in (0..).zip(lost).filter(|(_, count)| *count > 0) {
-                        self.board.note(domain, Reason::WRITE_FAILED, count);
-                    }
-                }
-            }
-        });
-        self.buffer = buffer;
-    }
-
-    fn append(&mut self, stream: LogKind, block: &[u8]) -> io::Result<()> {
-        let writer = &mut self.writers[stream_number(stream)];
-        let bytes =
-            block.len() as u64 + if writer.length == 0 { HEAD_BYTES + FILE_OVERHEAD } else { 0 };
-        self.allowance.spend(bytes, || writer.append(block))?;
-        match stream {
-            LogKind::Events | LogKind::Clock => self.claimed += bytes,
-            LogKind::Definitions => self.definitions_claimed += bytes,
-        }
-        Ok(())
+    fn is_generation_full(&self, more_bytes: u64) -> bool {
+        let bytes = self.events.charged_bytes() + self.clock.charged_bytes() + more_bytes;
+        bytes >= self.folder.quota.generation_bytes()
     }
 
     fn begin_generation(&mut self) {
+        let closed = ClosedGeneration {
+            events: files::log_path(self.folder.path, LogKind::Events, self.generation),
+            clock: files::log_path(self.folder.path, LogKind::Clock, self.generation),
+            charged_bytes: self.events.charged_bytes() + self.clock.charged_bytes(),
+        };
         self.generation += 1;
-        let closed = PASSING.map(|stream| {
-            let next =
-                LogWriter::new(self.folder, stream, self.mark, self.generation, &self.written);
-            std::mem::replace(&mut self.writers[stream_number(stream)], next).path
-        });
-        let claimed = std::mem::take(&mut self.claimed);
-        // Their heads tell a reader what has gone, so they are made before any more can go. One that
-        // cannot be made now is made with its first block.
-        drop(self.append(LogKind::Events, &[]));
-        drop(self.append(LogKind::Clock, &self.last_knots.clone()));
-        self.allowance.close(closed, claimed);
-        self.references.forget_before(self.allowance.oldest_generation());
+        self.events = self.folder.begin(LogKind::Events, self.generation, self.written);
+        self.clock = self.folder.begin(LogKind::Clock, self.generation, self.written);
+        // The new headers tell a reader what has been deleted, so they are written before the closed
+        // generation can be. If that fails, a log gets its header with its first block.
+        let _ = self.events.append(&[]);
+        let _ = self.clock.append(&self.last_clock_block);
+        self.folder.quota.add_closed(closed);
+        self.references.forget_before(self.folder.quota.oldest_generation());
     }
 
-    /// Closes the open log of definitions, if it has any. Returns its number and its claim.
-    fn begin_definitions(&mut self) -> Option<(u32, u64)> {
-        if self.definitions_claimed == 0 {
-            return None;
+    fn thin_definitions(&mut self) {
+        // We read the position, then the live keys. So a definition before the position that is not
+        // among the keys is certainly dead.
+        let lane = self.lanes.iter().find(|lane| lane.kind == LogKind::Definitions);
+        let position = lane.map_or(0, |lane| lane.consumer.head());
+        let live_keys = self.tracer.live_keys();
+        // We read the board, then the lanes. Work leaves the board only after its record is in a lane.
+        let board = self.board.snapshot();
+        let in_flight = board::in_flight_work(&board).map(|(record, _)| record);
+        self.references.add(self.generation, in_flight);
+        self.seal_everything();
+
+        if self.definitions.charged_bytes() > 0 {
+            self.thinner.add_log(self.definitions_number, self.definitions.charged_bytes());
+            self.definitions_number += 1;
+            let number = self.definitions_number;
+            self.definitions = self.folder.begin(LogKind::Definitions, number, Default::default());
         }
-        let closed = (self.definitions_number, std::mem::take(&mut self.definitions_claimed));
-        self.definitions_number += 1;
-        let (stream, number) = (LogKind::Definitions, self.definitions_number);
-        self.writers[stream_number(stream)] =
-            LogWriter::new(self.folder, stream, self.mark, number, &Counts::default());
-        Some(closed)
+        self.references.forget_before(self.folder.quota.oldest_generation());
+        // If either step fails, the logs stay as they are and the next thinning tries again.
+        if let Ok(retention) = self.thinner.survey(&self.references, position, live_keys) {
+            // The dead definitions that the open generation needs count towards its size. Otherwise
+            // they could fill the quota while the generation can never be deleted.
+            if self.is_generation_full(retention.bytes_for(self.generation)) {
+                self.begin_generation();
+            }
+            let _ = self.thinner.thin(retention);
+        }
+        self.last_thinned_generation = self.generation;
+    }
+}
+
+/// If the file cannot be written, `saved` stays as it is, and so the next call tries again.
+fn save_if_changed(path: &Path, words: Vec<u64>, saved: &mut Vec<u64>) {
+    if words != *saved && files::replace(path, &words).is_ok() {
+        *saved = words;
     }
 }

@@ -1,71 +1,77 @@
-//! The thread that wakes once a second in a traced process. It samples the clock, shows that the
-//! process is alive, obeys requests from outside, and wakes the writer for quiet threads. It writes no
-//! log, so a slow disk does not stop it.
+//! The thread that wakes once a second in a traced process.
+//!
+//! It takes a sync point of the clock, writes the heartbeat, and applies requests to pause or resume.
+//! It writes no log, so a slow disk does not stop it.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::{Duration, Instant};
 
 use rocscope_core::Tracer;
-use rocscope_core::clock::now_ns;
+use rocscope_core::clock::{now_ns, unix_ns};
 
-use crate::Writer;
-use crate::format::board_file::{BEAT_NS, BEAT_UNIX_NS, FIRST_NS, FIRST_TICK, NUDGE, OBEYED};
-use crate::format::mapped_file as mapping;
+use crate::format::board_file::{
+    APPLIED_REQUEST, FIRST_NS, FIRST_TICK, HEARTBEAT_NS, HEARTBEAT_UNIX_NS, REQUEST_FUTEX,
+};
+use crate::format::mapped_file::futex_wait;
 use crate::run::control::Request;
 
-/// The clock is sampled at intervals that grow fourfold between these, so that a process which dies
-/// at any moment leaves knots that cover much of its life.
+/// The period grows fourfold each time, from the first value to the second. So whenever a process
+/// dies, its sync points cover much of its life.
 const FIRST_PERIOD: Duration = Duration::from_millis(1);
-const PERIOD: Duration = Duration::from_secs(1);
+const MAX_PERIOD: Duration = Duration::from_secs(1);
 
-pub(crate) struct Watcher {
-    pub(crate) tracer: &'static Tracer,
-    pub(crate) writer: &'static Writer,
-    pub(crate) board: &'static [AtomicU64],
-    pub(crate) run_folder: PathBuf,
+pub(super) struct Watcher<'a> {
+    tracer: &'static Tracer,
+    board: &'a [AtomicU64],
+    run_folder: &'a Path,
 }
 
-impl Watcher {
-    /// What has to be done before the first event.
-    pub(crate) fn begin(&self) {
-        let first = self.tracer.clock().first_sync_point();
-        self.board[FIRST_TICK].store(first.tick, Relaxed);
-        self.board[FIRST_NS].store(first.ns, Relaxed);
-        self.beat();
-        self.obey();
+impl<'a> Watcher<'a> {
+    /// Does at once what must precede the first event. In particular, the run may be paused already.
+    pub(super) fn new(
+        tracer: &'static Tracer,
+        board: &'a [AtomicU64],
+        run_folder: &'a Path,
+    ) -> Self {
+        let first = tracer.clock().first_sync_point();
+        board[FIRST_TICK].store(first.tick, Relaxed);
+        board[FIRST_NS].store(first.ns, Relaxed);
+        let watcher = Self { tracer, board, run_folder };
+        watcher.write_heartbeat();
+        watcher.apply_request();
+        watcher
     }
 
-    pub(crate) fn watch_for_ever(&self) {
-        let (mut period, mut next) = (FIRST_PERIOD, Instant::now() + FIRST_PERIOD);
+    /// Runs for the life of the process, and calls `on_period` once in each period.
+    pub(super) fn run(&self, on_period: impl Fn()) {
+        let mut period = FIRST_PERIOD;
+        let mut deadline = Instant::now() + period;
         loop {
-            mapping::wait_for_nudge(
-                &self.board[NUDGE],
-                next.saturating_duration_since(Instant::now()),
-            );
-            if Instant::now() >= next {
+            let timeout = deadline.saturating_duration_since(Instant::now());
+            futex_wait(&self.board[REQUEST_FUTEX], timeout);
+            if Instant::now() >= deadline {
                 self.tracer.clock().sample();
-                self.beat();
-                self.writer.wake_if_reminded();
-                period = (4 * period).min(PERIOD);
-                next = Instant::now() + period;
+                self.write_heartbeat();
+                on_period();
+                period = (4 * period).min(MAX_PERIOD);
+                deadline = Instant::now() + period;
             }
-            self.obey();
+            self.apply_request();
         }
     }
 
-    fn beat(&self) {
-        self.board[BEAT_NS].store(now_ns(), Relaxed);
-        self.board[BEAT_UNIX_NS].store(rocscope_core::clock::unix_ns(), Relaxed);
+    fn write_heartbeat(&self) {
+        self.board[HEARTBEAT_NS].store(now_ns(), Relaxed);
+        self.board[HEARTBEAT_UNIX_NS].store(unix_ns(), Relaxed);
     }
 
-    fn obey(&self) {
-        let obeyed = &self.board[OBEYED];
-        let request = Request::last(&self.run_folder);
-        if let Some(request) = request.filter(|request| request.0 != obeyed.load(Relaxed)) {
+    fn apply_request(&self) {
+        let Some(request) = Request::last(self.run_folder) else { return };
+        if request.word() != self.board[APPLIED_REQUEST].load(Relaxed) {
             self.tracer.set_paused_from_outside(request.is_pause());
-            obeyed.store(request.0, Release);
+            self.board[APPLIED_REQUEST].store(request.word(), Release);
         }
     }
 }

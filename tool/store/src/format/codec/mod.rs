@@ -1,24 +1,27 @@
-//! Records as the bytes of a block, and back. It knows no domain, and every block stands alone.
+//! The delta encoding of a block's records. It knows no domain, and each block decodes on its own.
 //!
-//! A record is written as how it differs from earlier ones. Records with the same first word
-//! (operation, layout and thread) have one *shape*; shapes and texts are numbered as they first come.
+//! Records with the same first word (operation, layout and thread) have the same *shape*. A record
+//! is encoded as its difference from the last record of its shape. Shapes and texts are numbered in
+//! the order in which they first appear in the block.
 //!
 //! ```text
-//! head: u16     bits 0-2, 3-5: the bytes that start and end take, less 1
-//!               bit 6: has a mask; bit 7: has a text; bits 8-15: the shape, or 255
-//! start         less the end of the last record in the same unit, ticks or nanoseconds; zigzag
-//! end           less the start
-//! shape         if the head has 255
-//! first word    in 8 bytes, if the shape is new
+//! tag: u16      bits 0-2: the size of the gap in bytes, less 1
+//!               bits 3-5: the size of the duration in bytes, less 1
+//!               bit 6: a mask follows; bit 7: a text follows
+//!               bits 8-15: the shape's number, or 255 if that number follows
+//! gap           the start less the last end in the same unit (ticks or nanoseconds); zigzag
+//! duration      the end less the start
+//! shape         only if the tag has 255
+//! first word    8 bytes, only if the shape is new
 //! mask          bit 0: the correlation id is not the last one plus 1
-//!               bit 1 + i: field i is not as in the shape's last record, or 0 at first
-//! differences   one for each bit of the mask; zigzag
-//! text          length * 2 and the bytes; or the number of an earlier text * 2 + 1.
-//!               With none, it is that of the shape's last record
+//!               bit 1 + i: field i differs from the shape's last record, or from 0 in its first
+//! differences   one for each set bit of the mask; zigzag
+//! text          length * 2, then the bytes; or the number of an earlier text * 2 + 1.
+//!               A record without this part has the text of the shape's last record
 //! ```
 //!
-//! The numbers after the end are LEB128. The times' lengths cannot be foreseen, so they stand in the
-//! head, where neither side has to branch on them.
+//! The numbers after the duration are LEB128. The two times are not: their sizes are unpredictable,
+//! so LEB128 would cost a mispredicted branch for each.
 
 mod decode;
 mod encode;
@@ -27,25 +30,32 @@ pub use decode::decode;
 pub use encode::encode;
 use rocscope_plugin::abi::IN_TICKS;
 
-/// No word takes more when it is encoded.
+/// No word of a record takes more than this when it is encoded.
 pub const MAX_BYTES_PER_WORD: usize = 16;
 
-const HEAD_BYTES: usize = 2;
-/// The most that a head and the times take.
-const FRONT_BYTES: usize = HEAD_BYTES + 2 * 8;
-const END_SHIFT: u32 = 3;
+const TAG_BYTES: usize = 2;
+/// The most bytes that a tag, a gap and a duration take together.
+const MAX_PREFIX_BYTES: usize = TAG_BYTES + 2 * 8;
+const DURATION_SHIFT: u32 = 3;
 const WITH_MASK: u16 = 1 << 6;
 const WITH_TEXT: u16 = 1 << 7;
 const SHAPE_SHIFT: u32 = 8;
-/// In a head, it stands for this shape and all later ones.
-const FAR_SHAPE: usize = 255;
+/// In a tag, this number stands for all shapes from this one on.
+const SHAPE_ESCAPE: usize = 255;
 
-/// Which of the two last ends a record's start is measured from.
-#[inline(always)]
-fn unit(first_word: u64) -> usize {
-    usize::from(first_word & IN_TICKS != 0)
+/// The end of the last record in each unit of time. A gap is measured from one of them.
+#[derive(Clone, Copy, Default)]
+struct LastEnds([u64; 2]);
+
+impl LastEnds {
+    /// The end in the unit of the record with this first word.
+    #[inline(always)]
+    fn for_record(&mut self, first_word: u64) -> &mut u64 {
+        &mut self.0[usize::from(first_word & IN_TICKS != 0)]
+    }
 }
 
+/// The indices of the set bits, lowest first.
 fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lowest = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
@@ -61,12 +71,12 @@ mod tests {
     use rocscope_plugin::{Domain, HipOp, Operation, OwnedRecord, RecordIter};
 
     use super::*;
-    use crate::format::block_stats::Summary;
+    use crate::format::block_stats::BlockStats;
 
     fn encoded(words: &[u64]) -> Vec<u8> {
         let mut bytes = vec![0; words.len() * MAX_BYTES_PER_WORD];
-        let (length, summary) = encode(words, &mut bytes);
-        assert_eq!(summary, Summary::of(words));
+        let (length, stats) = encode(words, &mut bytes);
+        assert_eq!(stats, BlockStats::of(words));
         bytes[..length].to_vec()
     }
 
@@ -85,14 +95,16 @@ mod tests {
             prop_oneof![prop::collection::vec(word(), 0..3), prop::collection::vec(word(), 63)];
         (0..3_u16, 1..3_u32, [word(), word(), word()], fields, text, any::<bool>()).prop_map(
             |(id, thread, [start, end, correlation], fields, text, is_in_ticks)| {
-                let record = OwnedRecord::new(Operation::new(Domain::Hip, id)).with_thread(thread);
-                let record = record.with_times(start, end).with_correlation_id(correlation);
-                let record = fields
-                    .iter()
-                    .enumerate()
-                    .fold(record, |record, (at, value)| record.with_field(at, *value));
-                let mut words =
-                    text.iter().fold(record, OwnedRecord::with_text).as_record().words().to_vec();
+                let mut record = OwnedRecord::new(Operation::new(Domain::Hip, id));
+                record = record.with_thread(thread).with_times(start, end);
+                record = record.with_correlation_id(correlation);
+                for (index, value) in fields.into_iter().enumerate() {
+                    record = record.with_field(index, value);
+                }
+                if let Some(text) = text {
+                    record = record.with_text(text);
+                }
+                let mut words = record.as_record().words().to_vec();
                 words[0] |= if is_in_ticks { IN_TICKS } else { 0 };
                 words
             },
@@ -109,14 +121,16 @@ mod tests {
         }
 
         #[test]
-        fn so_do_runs_of_records_that_follow_each_other(
+        fn runs_of_consecutive_records_come_back_as_they_were(
             (kinds, first_id) in ([record(), record(), record()], word()),
             steps in prop::collection::vec((0..3_usize, word(), word(), 0..8), 0..60),
         ) {
-            let (mut words, mut time, mut id) = (Vec::new(), 0_u64, first_id);
-            for (kind, gap, duration, warning) in steps {
+            let mut words = Vec::new();
+            let mut time = 0_u64;
+            let mut id = first_id;
+            for (kind, gap, duration, chance) in steps {
                 let mut record = kinds[kind].clone();
-                id = id.wrapping_add(1 + u64::from(warning == 0));
+                id = id.wrapping_add(1 + u64::from(chance == 0));
                 let start = time.wrapping_add(gap);
                 time = start.wrapping_add(duration);
                 record[1..4].copy_from_slice(&[start, time, id]);
@@ -141,7 +155,7 @@ mod tests {
     }
 
     #[test]
-    fn shapes_past_those_that_a_head_can_name_come_back_too() {
+    fn shapes_past_those_that_a_tag_can_name_come_back_too() {
         let call = |at: u32| OwnedRecord::new(HipOp::GetDevice).with_thread(at % 600);
         let words: Vec<u64> =
             (0..1800).flat_map(|at| call(at).as_record().words().to_vec()).collect();

@@ -1,66 +1,52 @@
-//! Which definitions the events of each generation refer to.
+//! The definitions that the events of each generation refer to.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 
 use rocscope_core::catalog::{Key, KeySet};
-use rocscope_plugin::{
-    CodeObjectOp, Dispatch, Domain, MemoryCopy, Operation, Record, Scratch, SystemOp,
-};
-
-/// A thread has no definition, but events refer to its name. This key stands for that.
-pub(super) fn thread_key(thread: u32) -> Key {
-    (u32::MAX, thread.into())
-}
+use rocscope_plugin::{CodeObjectOp, Dispatch, MemoryCopy, Operation, Record, Scratch, SystemOp};
 
 pub(super) fn key(operation: impl Into<Operation>, id: impl Into<u64>) -> Key {
     (operation.into().code(), id.into())
 }
 
-/// The references of the generations that are still on disk.
-#[derive(Default)]
-pub(crate) struct References {
-    /// By generation, oldest first.
-    generations: VecDeque<(u32, KeySet)>,
+/// A thread has no definition, but its events need its name. This key stands for that need.
+pub(super) fn thread_key(thread: u32) -> Key {
+    (u32::MAX, thread.into())
 }
 
+/// The keys that each generation on disk refers to, by the generation's number.
+#[derive(Default)]
+pub(crate) struct References(BTreeMap<u32, KeySet>);
+
 impl References {
-    /// Notes what some events of the newest generation refer to.
-    pub(crate) fn note<'a>(&mut self, generation: u32, events: impl Iterator<Item = Record<'a>>) {
-        if self.generations.back().is_none_or(|(newest, _)| *newest != generation) {
-            self.generations.push_back((generation, KeySet::default()));
-        }
-        let Some((_, keys)) = self.generations.back_mut() else { return };
+    /// Adds the references of some events. Agents are left out, since they never end.
+    pub(crate) fn add<'a>(&mut self, generation: u32, events: impl Iterator<Item = Record<'a>>) {
+        let keys = self.0.entry(generation).or_default();
         let mut last_thread = None;
         for event in events {
-            if last_thread.replace(event.thread()) != Some(event.thread()) {
+            if last_thread != Some(event.thread()) {
+                last_thread = Some(event.thread());
                 keys.insert(thread_key(event.thread()));
             }
-            if matches!(event.domain(), Domain::KernelDispatch | Domain::Memory) {
-                note_gpu_work(event, keys);
+            if let Some(dispatch) = event.payload::<Dispatch>() {
+                keys.insert(key(CodeObjectOp::KernelRegister, dispatch.kernel_id));
+                keys.insert(key(SystemOp::QueueCreate, dispatch.queue_id));
+                keys.insert(key(SystemOp::Stream, dispatch.stream_id));
+            } else if let Some(copy) = event.payload::<MemoryCopy>() {
+                keys.insert(key(SystemOp::Stream, copy.stream_id));
+            } else if let Some(scratch) = event.payload::<Scratch>() {
+                keys.insert(key(SystemOp::QueueCreate, scratch.queue_id));
             }
         }
     }
 
-    /// The generations before this one have been deleted.
+    /// Forgets the generations before this one, which have been deleted.
     pub(crate) fn forget_before(&mut self, oldest: u32) {
-        self.generations.retain(|(generation, _)| *generation >= oldest);
+        self.0.retain(|generation, _| *generation >= oldest);
     }
 
     /// Each generation's number and keys, oldest first.
-    pub(super) fn by_generation(&self) -> impl Iterator<Item = &(u32, KeySet)> {
-        self.generations.iter()
-    }
-}
-
-/// Agents are left out, as they never end.
-fn note_gpu_work(event: Record<'_>, keys: &mut KeySet) {
-    if let Some(dispatch) = event.payload::<Dispatch>() {
-        keys.insert(key(CodeObjectOp::KernelRegister, dispatch.kernel_id));
-        keys.insert(key(SystemOp::QueueCreate, dispatch.queue_id));
-        keys.insert(key(SystemOp::Stream, dispatch.stream_id));
-    } else if let Some(copy) = event.payload::<MemoryCopy>() {
-        keys.insert(key(SystemOp::Stream, copy.stream_id));
-    } else if let Some(scratch) = event.payload::<Scratch>() {
-        keys.insert(key(SystemOp::QueueCreate, scratch.queue_id));
+    pub(super) fn by_generation(&self) -> impl Iterator<Item = (u32, KeySet)> {
+        self.0.clone().into_iter()
     }
 }

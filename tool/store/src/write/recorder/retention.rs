@@ -1,181 +1,196 @@
-//! Working out which definitions are needed, and for the sake of which generation.
+//! Deciding which definitions a thinning keeps, and which generation each one is kept for.
 //!
-//! A definition is *pinned* if it was alive at the last thinning or has been made since. That gives
-//! the work which was in flight at its end the time between two thinnings to be recorded. Any other is
-//! needed as long as an event refers to it, directly or through another: a kernel needs its code
-//! object, and a thread or a stream needs its last name. The record of an end goes with its beginning.
+//! A definition is *pinned* if it was alive at the previous thinning, or has been made since. So work
+//! that was in flight when its definition died has a whole interval between thinnings to be recorded.
+//!
+//! Any other definition is needed for as long as an event refers to it, directly or through another
+//! definition: a kernel needs its code object, and a thread or a stream needs its last name. The
+//! record of a definition's end is kept with the definition.
 
 use rocscope_core::catalog::{Key, KeySet, Subject, ended_by, key_of};
 use rocscope_plugin::{CodeObjectOp, KernelInfo, Record, SystemOp};
 use rustc_hash::FxHashMap;
 
 use super::references::{References, key, thread_key};
-use super::thinning::Moment;
-use crate::format::block::HEADER_BYTES;
+use crate::format::block;
 
-/// About what a code object's two records take. Those come before it is known that they are needed.
+/// An estimate of a code object's two records. They come before the kernel that shows them needed.
 const CODE_OBJECT_BYTES: u64 = 512;
-/// Stands for a generation that is never deleted.
-const ALWAYS: u32 = u32::MAX;
+/// The pinned definitions are kept for this generation, which is never deleted.
+const PINNED: u32 = u32::MAX;
+
+/// The definitions that were alive when a thinning began.
+#[derive(Default)]
+pub(super) struct Checkpoint {
+    /// The head of the definitions' lane at that time.
+    pub(super) position: u64,
+    pub(super) alive: KeySet,
+}
 
 /// A definition in a log.
 #[derive(Clone, Copy)]
-pub(super) struct Logged<'a> {
+pub(super) struct LoggedDefinition<'a> {
     pub(super) record: Record<'a>,
-    /// Its position in its lane.
+    /// The record's position in its lane.
     pub(super) position: u64,
-    /// Its share of its block.
+    /// The record's share of its block's size.
     pub(super) bytes: u64,
 }
 
-/// The definitions that are kept for the sake of one generation.
-struct Share {
-    generation: u32,
+/// The definitions that one generation needs.
+struct Generation {
+    number: u32,
     keys: KeySet,
-    /// What those take that no later generation needs.
+    /// The size of those that no later generation needs.
     bytes: u64,
 }
 
-/// It is shown every definition in order, and then says which to keep.
-pub(super) struct Needs<'a> {
-    last: &'a Moment,
-    now: &'a Moment,
-    /// Oldest first. The last is that of [`ALWAYS`].
-    shares: Vec<Share>,
-    /// The latest stream at each address, and the latest name of each thread and stream with its size.
+/// The caller [adds](Self::add) every definition in order, calls [`finish`](Self::finish), and can
+/// then ask which definitions to keep.
+pub(crate) struct Retention {
+    previous: Checkpoint,
+    /// The loaded kernels that have never been launched.
+    unlaunched: KeySet,
+    unlaunched_bytes: u64,
+    /// Oldest first. The last one is [`PINNED`].
+    generations: Vec<Generation>,
+    /// The latest stream at each address.
     streams: FxHashMap<Subject, Key>,
+    /// The latest name of each thread and stream, with its size, until a generation is found for it.
     names: FxHashMap<Subject, (Key, u64)>,
-    was_last_needed: bool,
-    /// What the [idle](Self::is_idle) kernels take.
-    pub(super) idle_bytes: u64,
+    was_previous_needed: bool,
 }
 
-impl<'a> Needs<'a> {
-    pub(super) fn new(references: &References, last: &'a Moment, now: &'a Moment) -> Self {
-        let generations = references.by_generation().cloned().chain([(ALWAYS, KeySet::default())]);
-        let share = |(generation, keys)| Share { generation, keys, bytes: 0 };
+impl Retention {
+    pub(super) fn new(references: &References, previous: Checkpoint, unlaunched: KeySet) -> Self {
+        let generations = references.by_generation().chain([(PINNED, KeySet::default())]);
+        let generations = generations.map(|(number, keys)| Generation { number, keys, bytes: 0 });
         Self {
-            last,
-            now,
-            shares: generations.map(share).collect(),
+            previous,
+            unlaunched,
+            unlaunched_bytes: 0,
+            generations: generations.collect(),
             streams: FxHashMap::default(),
             names: FxHashMap::default(),
-            was_last_needed: true,
-            idle_bytes: 0,
+            was_previous_needed: true,
         }
     }
 
-    pub(super) fn add(&mut self, logged: Logged<'_>) {
-        let Logged { record, bytes, .. } = logged;
-        let own = beginning_key(record);
-        let always = self.shares.len() - 1;
-        let share = if self.is_pinned(logged) { Some(always) } else { self.last_share_of(own) };
-        if self.is_idle(logged) {
-            self.idle_bytes += bytes;
-        } else if let Some(share) = share {
-            // What follows a gap becomes a block of its own.
-            let header = if self.was_last_needed { 0 } else { HEADER_BYTES as u64 };
-            self.shares[share].bytes += bytes + header;
+    pub(super) fn add(&mut self, definition: LoggedDefinition<'_>) {
+        let LoggedDefinition { record, bytes, .. } = definition;
+        let pinned = self.generations.len() - 1;
+        let needed_by = self.needed_by(definition);
+        if self.is_unlaunched_kernel(definition) {
+            self.unlaunched_bytes += bytes;
+        } else if let Some(index) = needed_by {
+            // A definition that follows a dropped one begins a new block.
+            let header = if self.was_previous_needed { 0 } else { block::HEADER_BYTES as u64 };
+            self.generations[index].bytes += bytes + header;
         }
-        self.was_last_needed = share.is_some();
+        self.was_previous_needed = needed_by.is_some();
 
-        if let Some((kernel, share)) = record.payload::<KernelInfo>().zip(share) {
-            let share = &mut self.shares[share];
-            if share.keys.insert(key(CodeObjectOp::Load, kernel.code_object_id)) {
-                share.bytes += CODE_OBJECT_BYTES;
-            }
+        if let Some(index) = needed_by
+            && let Some(kernel) = record.payload::<KernelInfo>()
+            && self.generations[index].keys.insert(key(CodeObjectOp::Load, kernel.code_object_id))
+        {
+            self.generations[index].bytes += CODE_OBJECT_BYTES;
         }
         let Some(subject) = Subject::of(record) else { return };
         if record.operation() == SystemOp::Stream {
+            // An earlier stream at this address has ended, so its latest name was its last.
             if self.streams.contains_key(&subject) {
-                self.settle_name(subject);
+                self.keep_last_name(subject);
             }
-            self.streams.insert(subject, own);
-        } else if share == Some(always) {
+            self.streams.insert(subject, key_of(record));
+        } else if needed_by == Some(pinned) {
             self.names.remove(&subject);
-            // Without its stream, the name would pass for that of an earlier one at the address.
+            // Without its stream, the name would be taken for that of an earlier one at the address.
             if let Some(stream) = self.streams.get(&subject) {
-                self.shares[always].keys.insert(*stream);
+                self.generations[pinned].keys.insert(*stream);
             }
         } else {
-            self.names.insert(subject, (own, bytes));
+            self.names.insert(subject, (key_of(record), bytes));
         }
     }
 
-    /// All the definitions have been added.
     pub(super) fn finish(&mut self) {
         for subject in Vec::from_iter(self.names.keys().copied()) {
-            self.settle_name(subject);
+            self.keep_last_name(subject);
         }
     }
 
-    /// What the pinned definitions take, but for the idle ones.
+    /// The size of the pinned definitions, less the kernels that have never been launched.
     pub(super) fn pinned_bytes(&self) -> u64 {
-        self.bytes_for(ALWAYS)
+        self.bytes_for(PINNED)
     }
 
-    /// What the dead definitions take that this generation is the last to need.
-    pub(super) fn bytes_for(&self, generation: u32) -> u64 {
-        let share = self.shares.iter().find(|share| share.generation == generation);
-        share.map_or(0, |share| share.bytes)
+    pub(super) fn unlaunched_bytes(&self) -> u64 {
+        self.unlaunched_bytes
     }
 
-    /// The oldest generation that stays if dead definitions are to take about this many bytes. The one
-    /// that goes past that stays too, as it may have the newest events.
-    pub(super) fn oldest_within(&self, most_bytes: u64) -> u32 {
+    /// The size of the dead definitions that this generation is the last to need.
+    pub(crate) fn bytes_for(&self, number: u32) -> u64 {
+        let generation = self.generations.iter().find(|generation| generation.number == number);
+        generation.map_or(0, |generation| generation.bytes)
+    }
+
+    /// The oldest generation that can stay if the dead definitions are to take about `max_bytes`. The
+    /// generation that crosses the limit stays too, since it may have the newest events.
+    pub(super) fn oldest_generation_within(&self, max_bytes: u64) -> u32 {
         let mut bytes = 0;
-        for share in self.shares.iter().rev().skip(1) {
-            bytes += share.bytes;
-            if bytes > most_bytes {
-                return share.generation;
+        for generation in self.generations.iter().rev().skip(1) {
+            bytes += generation.bytes;
+            if bytes > max_bytes {
+                return generation.number;
             }
         }
         0
     }
 
-    /// The generations before this one have been deleted.
+    /// Forgets the generations before this one, which have been deleted.
     pub(super) fn forget_before(&mut self, oldest: u32) {
-        self.shares.retain(|share| share.generation >= oldest);
+        self.generations.retain(|generation| generation.number >= oldest);
     }
 
-    pub(super) fn is_needed(&self, logged: Logged<'_>) -> bool {
-        self.is_pinned(logged) || self.last_share_of(beginning_key(logged.record)).is_some()
+    pub(super) fn is_needed(&self, definition: LoggedDefinition<'_>) -> bool {
+        self.needed_by(definition).is_some()
     }
 
-    /// Whether it is of a loaded kernel that has never been launched.
-    pub(super) fn is_idle(&self, logged: Logged<'_>) -> bool {
-        logged.position < self.last.position
-            && self.now.census.unused.contains(key_of(logged.record))
+    /// Whether it defines a kernel that was loaded before the previous thinning and never launched.
+    pub(super) fn is_unlaunched_kernel(&self, definition: LoggedDefinition<'_>) -> bool {
+        definition.position < self.previous.position
+            && self.unlaunched.contains(key_of(definition.record))
     }
 
-    fn is_pinned(&self, logged: Logged<'_>) -> bool {
-        logged.position >= self.last.position
-            || self.last.census.alive.contains(key_of(logged.record))
+    /// The index of the newest generation that needs a definition.
+    fn needed_by(&self, definition: LoggedDefinition<'_>) -> Option<usize> {
+        let (operation, id) = key_of(definition.record);
+        if definition.position >= self.previous.position
+            || self.previous.alive.contains((operation, id))
+        {
+            return Some(self.generations.len() - 1);
+        }
+        let ended = ended_by(definition.record.operation());
+        self.last_referrer((ended.map_or(operation, |beginning| beginning.code()), id))
     }
 
-    /// The index of the newest share that has this key.
-    fn last_share_of(&self, key: Key) -> Option<usize> {
-        self.shares.iter().rposition(|share| share.keys.contains(key))
+    /// The index of the newest generation that refers to a key.
+    fn last_referrer(&self, key: Key) -> Option<usize> {
+        self.generations.iter().rposition(|generation| generation.keys.contains(key))
     }
 
-    /// The subject's latest name is its last, and so is needed for as long as the subject is.
-    fn settle_name(&mut self, subject: Subject) {
+    /// The subject will get no further name, so its latest is needed for as long as the subject is.
+    fn keep_last_name(&mut self, subject: Subject) {
         let Some((name, bytes)) = self.names.remove(&subject) else { return };
-        let owner = match subject {
+        let subject_key = match subject {
             Subject::Thread(thread) => Some(thread_key(thread)),
             Subject::Stream(_) | Subject::OwnStream(_) | Subject::Other(..) => {
                 self.streams.get(&subject).copied()
             }
         };
-        if let Some(share) = owner.and_then(|owner| self.last_share_of(owner)) {
-            self.shares[share].keys.insert(name);
-            self.shares[share].bytes += bytes;
+        if let Some(index) = subject_key.and_then(|key| self.last_referrer(key)) {
+            self.generations[index].keys.insert(name);
+            self.generations[index].bytes += bytes;
         }
     }
-}
-
-/// A definition's key, or for the record of an end that of its beginning.
-fn beginning_key(record: Record<'_>) -> Key {
-    let (operation, id) = key_of(record);
-    (ended_by(record.operation()).map_or(operation, |beginning| beginning.code()), id)
 }
