@@ -5,7 +5,7 @@ use std::fmt::{self, Debug, Formatter};
 use crate::{Domain, Operation, Table};
 
 /// One more than the highest id that a domain may have.
-pub const MAX_DOMAINS: usize = 16;
+pub const MAX_DOMAINS: usize = 32;
 /// One more than the highest id that an operation may have.
 pub const MAX_OPERATIONS: usize = 1024;
 

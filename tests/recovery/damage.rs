@@ -50,7 +50,7 @@ fn only_the_blocks_that_are_hit_are_lost() {
         (|log| log[..4096].fill(0), 1),
         (|log| log[..100].fill(0xff), 0),
         (|log| drop(log.drain(1_000_000..1_000_003)), 2),
-        (|log| drop(log.splice(1_000_000..1_000_000, *b"BLK1BLK1")), 1),
+        (|log| drop(log.splice(1_000_000..1_000_000, *b"BLK1BLK2")), 1),
     ];
     for (change, blocks) in changes {
         let (told, saved, missing) = harmed(rewrite("events-0", change));

@@ -2,12 +2,12 @@
 //!
 //! ```text
 //! 0    the preamble
-//! 24   how many records of each domain the flight recorder may have deleted: 16 of u64
-//! 152  the CRC-32 of all the bytes before it: u64
-//! 160  blocks, end to end
+//! 24   how many records of each domain the flight recorder may have deleted: 32 of u64
+//! 280  the CRC-32 of all the bytes before it: u64
+//! 288  blocks, end to end
 //! ```
 //!
-//! Format 1's checksum covers only the counts.
+//! Format 1 counts 16 domains, so its blocks begin at byte 160. Its checksum covers only the counts.
 //!
 //! A process has one log of each kind, numbered 0, unless the flight recorder begins new logs and
 //! deletes old ones. A log of events counts the records of all earlier logs. A log of definitions
@@ -28,6 +28,7 @@ use super::files::{self, OwnerId, PREAMBLE_WORDS, Preamble};
 use crate::{Error, with_path};
 
 const HEADER_WORDS: usize = PREAMBLE_WORDS + MAX_DOMAINS + 1;
+const FORMAT_1_HEADER_WORDS: usize = PREAMBLE_WORDS + 16 + 1;
 pub(crate) const HEADER_BYTES: u64 = 8 * HEADER_WORDS as u64;
 /// The most that one read takes in the search for a block after damage.
 const MAX_SEARCH_BYTES: usize = 64 * 1024;
@@ -139,12 +140,11 @@ impl LogReader {
             files::read_words(&self.file, 0, HEADER_WORDS).map_err(with_path(&self.path))?;
         let preamble = Preamble::parse(&self.path, &words)?;
         let is_format_1 = preamble.is_some_and(|preamble| preamble.version == 1);
+        let length = if is_format_1 { FORMAT_1_HEADER_WORDS } else { HEADER_WORDS };
         let mut header =
-            LogHeader { owner: None, deleted: [0; MAX_DOMAINS], first_block: HEADER_BYTES };
+            LogHeader { owner: None, deleted: [0; MAX_DOMAINS], first_block: 8 * length as u64 };
         // A torn header is no damage: the process is writing it, or died while writing it.
-        let Some([covered @ .., stored_checksum]) = words.get(..HEADER_WORDS) else {
-            return Ok(header);
-        };
+        let Some([covered @ .., stored_checksum]) = words.get(..length) else { return Ok(header) };
         let counts = &covered[PREAMBLE_WORDS..];
         let is_intact = checksum(if is_format_1 { counts } else { covered }) == *stored_checksum;
         if let Some(preamble) = preamble.filter(|_| is_intact) {
@@ -152,6 +152,8 @@ impl LogReader {
             header.deleted[..counts.len()].copy_from_slice(counts);
         } else {
             damage.add(&self.path, DamageKind::Corrupt { offset: 0 });
+            // The version may be wrong too, so the search begins where the shorter header ends.
+            header.first_block = 8 * FORMAT_1_HEADER_WORDS as u64;
         }
         Ok(header)
     }
@@ -186,7 +188,7 @@ impl LogReader {
         while *offset < self.metadata.len() {
             let remaining = self.metadata.len() - *offset;
             let filled = files::read_up_to(&self.file, *offset, &mut bytes)?;
-            if remaining < block::HEADER_BYTES as u64 {
+            if remaining < block::header_size(&bytes) as u64 {
                 break;
             }
             if let Some(header) = BlockHeader::parse(&bytes[..filled]) {
