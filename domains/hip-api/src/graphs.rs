@@ -13,8 +13,8 @@ use rocscope_hip_sys::{
 use rocscope_plugin::{KernelDispatchOp, MemoryOp};
 use rustc_hash::FxBuildHasher;
 
-use crate::shape::Shape;
 use crate::table::{Queries, Table, hooks};
+use crate::topology::Shape;
 
 #[derive(Default)]
 struct Graphs {

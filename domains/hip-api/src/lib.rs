@@ -1,16 +1,16 @@
 //! The domain of HIP calls: a generated wrapper in every slot of HIP's two tables, through which
 //! all its exports jump from 6.1 on.
 
-mod further;
+mod extra_copies;
 mod graphs;
-mod hooks;
 mod launches;
 mod locate;
 mod read_back;
 mod scope;
-mod shape;
+mod stream_hooks;
 mod stubs;
 mod table;
+mod topology;
 mod workers;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -134,9 +134,9 @@ fn install<const COPY: usize>(table: &Table<'_>) {
     if COPY == 0 {
         runtime_table::WRAPPERS.install(table.slots, &table.doubtful);
     } else {
-        further::install(further::runtime_table::FUNCTIONS, COPY, table);
+        extra_copies::install(extra_copies::runtime_table::FUNCTIONS, COPY, table);
     }
-    hooks::install::<COPY>(table);
+    stream_hooks::install::<COPY>(table);
     graphs::install::<COPY>(table);
     read_back::install::<COPY>(table);
 }
@@ -146,7 +146,7 @@ fn attach_compiler_table(slots: &[AtomicPtr<()>]) {
         0 => compiler_table::WRAPPERS.install(slots, &[]),
         copy @ 1..MAX_COPIES => {
             let table = Table { slots, doubtful: Vec::new() };
-            further::install(further::compiler_table::FUNCTIONS, copy, &table);
+            extra_copies::install(extra_copies::compiler_table::FUNCTIONS, copy, &table);
         }
         // The ledger has this copy by its other table.
         _ => return,

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rocscope_core::os::dl::{LoadedLibrary, MAX_COPIES};
 
 use crate::functions;
-use crate::local::local;
+use crate::thread_state::local;
 
 type Callback = unsafe extern "C-unwind" fn(domain: u32, operation: u32, call: *const Call) -> i32;
 

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use rocscope_core::os::dl::{LoadedLibrary, next_symbol};
 
-use crate::local::local;
+use crate::thread_state::local;
 use crate::{call_for, functions};
 
 /// The function that an export stands in front of.

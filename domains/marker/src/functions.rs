@@ -17,7 +17,7 @@ use rocscope_plugin::{
 };
 use rustc_hash::FxBuildHasher;
 
-use crate::local::local;
+use crate::thread_state::local;
 
 /// No function has more than two arguments, nor more than one string.
 type Packer = rocscope_core::Packer<2, 1>;

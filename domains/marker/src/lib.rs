@@ -8,8 +8,8 @@
 mod callback;
 mod exports;
 mod functions;
-mod local;
 mod tables;
+mod thread_state;
 
 use rocscope_core::{Domain, RuntimeTable, Tracer};
 use rocscope_plugin::{MarkerCoreOp, OperationSet, Reason};

@@ -10,7 +10,7 @@ use rocscope_core::RuntimeTable;
 use rocscope_core::hooks::{Next, slots};
 use rocscope_core::os::dl::{LoadedLibrary, MAX_COPIES};
 
-use crate::local::local;
+use crate::thread_state::local;
 use crate::{TABLES, call_for, functions};
 
 /// A table begins with its size in bytes.
