@@ -1,4 +1,8 @@
 //! Executable graphs: their ids, their launches, and the nodes that the program disables.
+//!
+//! A packet does not say which node of a graph it is. Core numbers a launch's kernels and copies by
+//! their order instead. A disabled node would shift the later numbers, so we read each graph's
+//! [`Topology`], and tell core where in the order a disabled node can be.
 
 use std::ffi::c_char;
 use std::sync::Arc;
@@ -13,73 +17,81 @@ use rocscope_hip_sys::{
 use rocscope_plugin::{KernelDispatchOp, MemoryOp};
 use rustc_hash::FxBuildHasher;
 
-use crate::table::{Queries, Table, hooks};
-use crate::topology::Shape;
+use crate::queries::Queries;
+use crate::table::{Table, hooks};
+use crate::topology::Topology;
 
 #[derive(Default)]
-struct Graphs {
-    by_address: DashMap<u64, Graph, FxBuildHasher>,
+struct Registry {
+    by_address: DashMap<usize, Graph, FxBuildHasher>,
     last_id: AtomicU32,
 }
 
 #[derive(Default)]
 struct Graph {
-    /// It is 0 until the first launch.
-    id: u32,
+    /// A graph gets its id at its first launch.
+    id: Option<u32>,
     launches: u64,
     numbers: Arc<GraphNumbers>,
-    shape: Shape,
+    topology: Topology,
 }
 
-fn graphs() -> Option<&'static Graphs> {
+fn registry() -> Option<&'static Registry> {
     Tracer::started().map(Tracer::local)
 }
 
-/// Says that the work of the call is the next launch of the graph at this address.
+/// Marks the work of the current call as the next launch of this graph.
 #[inline(never)]
-pub(crate) fn launch(scope: Scope, address: u64) {
+pub(crate) fn begin_launch(scope: Scope, executable: hipGraphExec_t) {
     guarded(|| {
-        let Some(graphs) = graphs() else { return };
-        let mut graph = graphs.by_address.entry(address).or_default();
-        if graph.id == 0 {
-            graph.id = graphs.last_id.fetch_add(1, Relaxed) + 1;
-        }
+        let Some(registry) = registry() else { return };
+        let mut graph = registry.by_address.entry(executable.addr()).or_default();
+        let id = *graph.id.get_or_insert_with(|| registry.last_id.fetch_add(1, Relaxed) + 1);
         graph.launches += 1;
-        scope.set_graph(GraphLaunch::new(graph.numbers.clone(), graph.id, graph.launches));
+        scope.set_graph(GraphLaunch::new(graph.numbers.clone(), id, graph.launches));
     });
 }
 
-/// The shape is read now because the program may change or destroy `source` afterwards.
+/// Reads the topology at once, because the program may change or destroy `source` afterwards.
 ///
 /// # Safety
-/// If the status is success, HIP has just made an executable graph of `source`, and written it to
-/// `executable`.
-unsafe fn add_after(
+/// If the status is success, `source` is a live graph and `executable` points to its new instance.
+unsafe fn after_instantiate(
     status: hipError_t,
     copy: usize,
     executable: *mut hipGraphExec_t,
     source: hipGraph_t,
 ) -> hipError_t {
-    let add = || {
+    let register = || {
         let tracer = Tracer::started()?;
-        let work = [KernelDispatchOp::Complete.into(), MemoryOp::Copy.into()];
-        if status != hipSuccess || !work.into_iter().any(|work| tracer.may_want(work)) {
+        let is_wanted = tracer.may_want(KernelDispatchOp::Complete.into())
+            || tracer.may_want(MemoryOp::Copy.into());
+        if status != hipSuccess || !is_wanted {
             return None;
         }
-        // SAFETY: the call has succeeded, so both graphs exist.
-        let (address, (shape, fill_starts)) =
-            unsafe { (*executable as u64, Shape::read(Queries::of(copy)?, source)?) };
+        // SAFETY: the status is success, so `source` is a live graph.
+        let (topology, fill_starts) = unsafe { Topology::read(Queries::of(copy)?, source) }?;
+        // SAFETY: the status is success, so `executable` is valid.
+        let address = unsafe { *executable }.addr();
         let numbers = Arc::new(GraphNumbers::new(fill_starts));
-        graphs()?.by_address.insert(address, Graph { id: 0, launches: 0, numbers, shape })
+        registry()?.by_address.insert(address, Graph { id: None, launches: 0, numbers, topology });
+        Some(())
     };
-    guarded_entry(|| drop(add()));
+    guarded_entry(register);
     status
 }
 
-fn set_enabled(address: u64, node: u64, is_enabled: bool) {
-    let Some(graph) = graphs().and_then(|graphs| graphs.by_address.get(&address)) else { return };
-    if let Some((index, kind)) = graph.shape.find(node) {
-        graph.numbers.set_enabled(kind, node, is_enabled, || graph.shape.window(index, kind));
+fn set_enabled(executable: hipGraphExec_t, node: hipGraphNode_t, is_enabled: bool) -> Option<()> {
+    let graph = registry()?.by_address.get(&executable.addr())?;
+    let (index, kind) = graph.topology.find(node)?;
+    let positions = || graph.topology.possible_positions(index, kind);
+    graph.numbers.set_enabled(kind, node as u64, is_enabled, positions);
+    Some(())
+}
+
+fn forget(executable: hipGraphExec_t) {
+    if let Some(registry) = registry() {
+        registry.by_address.remove(&executable.addr());
     }
 }
 
@@ -89,31 +101,31 @@ pub(crate) fn install<const COPY: usize>(table: &Table<'_>) {
             next; executable: *mut hipGraphExec_t, source: hipGraph_t, failed: *mut hipGraphNode_t,
             log: *mut c_char, log_bytes: usize
         ) {
-            // SAFETY: the function writes its graph there.
-            unsafe { add_after(next(), COPY, executable, source) }
+            // SAFETY: on success, HIP has instantiated `source` and written through `executable`.
+            unsafe { after_instantiate(next(), COPY, executable, source) }
         }
         hipGraphInstantiateWithFlags_fn (next; executable: *mut hipGraphExec_t, source: hipGraph_t, flags: u64) {
-            // SAFETY: the function writes its graph there.
-            unsafe { add_after(next(), COPY, executable, source) }
+            // SAFETY: on success, HIP has instantiated `source` and written through `executable`.
+            unsafe { after_instantiate(next(), COPY, executable, source) }
         }
         hipGraphInstantiateWithParams_fn (
             next; executable: *mut hipGraphExec_t, source: hipGraph_t, parameters: *mut hipGraphInstantiateParams
         ) {
-            // SAFETY: the function writes its graph there.
-            unsafe { add_after(next(), COPY, executable, source) }
+            // SAFETY: on success, HIP has instantiated `source` and written through `executable`.
+            unsafe { after_instantiate(next(), COPY, executable, source) }
         }
 
-        hipGraphNodeSetEnabled_fn (next; graph: hipGraphExec_t, node: hipGraphNode_t, is_enabled: u32) {
+        hipGraphNodeSetEnabled_fn (next; executable: hipGraphExec_t, node: hipGraphNode_t, is_enabled: u32) {
             let status = next();
             if status == hipSuccess {
-                guarded_entry(|| set_enabled(graph as u64, node as u64, is_enabled != 0));
+                guarded_entry(|| set_enabled(executable, node, is_enabled != 0));
             }
             status
         }
 
-        hipGraphExecDestroy_fn (next; graph: hipGraphExec_t) {
-            // Before the call: after it, another thread may be given the same address at once.
-            guarded_entry(|| drop(graphs().map(|graphs| graphs.by_address.remove(&(graph as u64)))));
+        hipGraphExecDestroy_fn (next; executable: hipGraphExec_t) {
+            // We forget the address before the call. After it, another thread may get the same one.
+            guarded_entry(|| forget(executable));
             next()
         }
     }

@@ -1,61 +1,68 @@
-//! Launches whose stream no wrapper can read off one argument. These hooks run inside the wrappers,
-//! where the call has a scope.
+//! Hooks on the launches whose stream is not one of their arguments.
+//!
+//! `hipLaunchByPtr` uses the stream of an earlier `hipConfigureCall`, and a launch on several devices
+//! has a list of streams. These hooks run inside the wrappers, where the call has a scope.
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::ptr::null_mut;
 
 use rocscope_core::{Scope, guarded_entry};
 use rocscope_hip_sys::{dim3, hipFunctionLaunchParams, hipLaunchParams, hipStream_t, hipSuccess};
 
-use crate::scope;
-use crate::table::{Queries, Table, hooks};
+use crate::queries::Queries;
+use crate::table::{Table, hooks};
+use crate::{scope, streams};
 
-/// Configurations nest only when an argument of one launch is computed by making another.
-const NESTED_CONFIGURATIONS: usize = 8;
+/// Configurations nest only when computing an argument of one launch makes another launch.
+const MAX_CONFIGURATIONS: usize = 8;
+/// HIP refuses a count above its number of devices without reading the list, and so must we.
+const MAX_DEVICES: u32 = 1024;
 
 thread_local! {
-    /// The streams that `hipConfigureCall` was given, latest first. Each is for the `hipLaunchByPtr`
-    /// that pops its configuration. One that is popped in another way falls off the end in time.
-    static CONFIGURED: Cell<[u64; NESTED_CONFIGURATIONS]> = const { Cell::new([0; _]) };
+    /// A stack of the streams given to `hipConfigureCall`, newest first. `hipLaunchByPtr` pops one. If
+    /// the program pops a configuration in another way, its stream falls off the end in time.
+    static CONFIGURED: Cell<[hipStream_t; MAX_CONFIGURATIONS]> = const { Cell::new([null_mut(); _]) };
 }
 
 fn push_configuration(stream: hipStream_t) {
-    let mut streams = CONFIGURED.get();
-    streams.rotate_right(1);
-    streams[0] = stream as u64;
-    CONFIGURED.set(streams);
+    let mut stack = CONFIGURED.get();
+    stack.rotate_right(1);
+    stack[0] = stream;
+    CONFIGURED.set(stack);
 }
 
-fn pop_configuration() {
-    let mut streams = CONFIGURED.get();
-    let stream = std::mem::take(&mut streams[0]);
-    streams.rotate_left(1);
-    CONFIGURED.set(streams);
-    if let Some(scope) = Scope::current() {
-        scope::set_stream(scope, stream);
-    }
+fn pop_configuration() -> hipStream_t {
+    let mut stack = CONFIGURED.get();
+    let stream = std::mem::take(&mut stack[0]);
+    stack.rotate_left(1);
+    CONFIGURED.set(stack);
+    stream
 }
 
-/// HIP refuses a list that has two streams of one device, so a kernel's agent tells its stream.
+/// Gives the call's scope a stream for each agent. HIP refuses a list that has two streams of one
+/// device, so a kernel's agent identifies its stream.
 ///
 /// # Safety
-/// The list is null or has `count` entries.
-unsafe fn name_streams<T>(copy: usize, list: *const T, count: u32, stream: fn(&T) -> hipStream_t) {
-    /// HIP refuses a count above its number of devices without reading the list.
-    const MAX_DEVICES: u32 = 1024;
-
+/// `list` is null or points to `count` entries, unless `count` is above [`MAX_DEVICES`].
+unsafe fn set_streams<T>(
+    copy: usize,
+    list: *const T,
+    count: u32,
+    stream_of: fn(&T) -> hipStream_t,
+) {
     let Some((scope, queries)) = Scope::current().zip(Queries::of(copy)) else { return };
     if list.is_null() || count > MAX_DEVICES {
         return;
     }
-    // SAFETY: the caller vouches for the list.
-    let streams = unsafe { std::slice::from_raw_parts(list, count as usize) }.iter().map(stream);
+    // SAFETY: the list is not null and the count is within the limit, so it has that many entries.
+    let launches = unsafe { std::slice::from_raw_parts(list, count as usize) };
+    let agent_and_id = |stream: hipStream_t| {
+        let id = streams::find(stream)?;
+        Some((queries.agent_of(stream)?, id.0))
+    };
     guarded_entry(|| {
-        let known = |stream: hipStream_t| {
-            let id = scope::existing_stream_id(stream as u64)?;
-            Some((queries.agent_of(stream)?, id))
-        };
-        scope.set_streams(streams.filter_map(known).collect());
+        scope.set_streams(launches.iter().map(stream_of).filter_map(agent_and_id).collect());
     });
 }
 
@@ -69,22 +76,25 @@ pub(crate) fn install<const COPY: usize>(table: &Table<'_>) {
             status
         }
         hipLaunchByPtr_fn (next; function: *const c_void) {
-            pop_configuration();
+            let stream = pop_configuration();
+            if let Some(scope) = Scope::current() {
+                scope::set_stream(scope, stream);
+            }
             next()
         }
 
         hipExtLaunchMultiKernelMultiDevice_fn | hipLaunchCooperativeKernelMultiDevice_fn (
             next; list: *mut hipLaunchParams, count: i32, flags: u32
         ) {
-            // SAFETY: HIP too reads that many entries.
-            unsafe { name_streams(COPY, list, count as u32, |launch| launch.stream) };
+            // SAFETY: HIP requires the list to have `count` entries. A negative count exceeds the limit.
+            unsafe { set_streams(COPY, list, count as u32, |launch| launch.stream) };
             next()
         }
         hipModuleLaunchCooperativeKernelMultiDevice_fn (
             next; list: *mut hipFunctionLaunchParams, count: u32, flags: u32
         ) {
-            // SAFETY: HIP too reads that many entries.
-            unsafe { name_streams(COPY, list, count, |launch| launch.hStream) };
+            // SAFETY: HIP requires the list to have `count` entries.
+            unsafe { set_streams(COPY, list, count, |launch| launch.hStream) };
             next()
         }
     }

@@ -1,13 +1,21 @@
-//! The domain of HIP calls: a generated wrapper in every slot of HIP's two tables, through which
-//! all its exports jump from 6.1 on.
+//! The domain of HIP calls.
+//!
+//! From ROCm 6.1 on, every export of HIP jumps through a slot of one of two dispatch tables. We put a
+//! generated *wrapper* in each slot, which records the call and notes its stream. A few slots also
+//! get a hand-written *hook*, which follows streams and graphs whether or not calls are recorded.
+//!
+//! A process may hold several *copies* of HIP, such as the system's and one in a Python wheel. Each
+//! copy has its own tables, and its own instance of every wrapper and hook.
 
 mod extra_copies;
 mod graphs;
 mod launches;
 mod locate;
+mod queries;
 mod read_back;
 mod scope;
 mod stream_hooks;
+mod streams;
 mod stubs;
 mod table;
 mod topology;
@@ -21,7 +29,8 @@ use rocscope_core::os::dl::{LoadedLibrary, MAX_COPIES};
 use rocscope_core::{Domain, Nesting, RuntimeTable, Tracer};
 use rocscope_plugin::{HipOp, OperationSet, Reason};
 
-use crate::table::{Queries, Table};
+use crate::queries::Queries;
+use crate::table::{HEADER_BYTES, Table};
 
 pub use locate::{LIBRARY, locate};
 
@@ -31,14 +40,12 @@ pub const RUNTIME_TABLE: &str = "hip";
 pub const COMPILER_TABLE: &str = "hip_compiler";
 
 const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::Hip;
-/// HIP calls a few of its own exports.
+/// HIP calls a few of its own exports. Work belongs to the outermost call, which is the program's.
 const NESTING: Nesting = Nesting::Outermost;
-/// A table begins with its size in bytes.
-const HEADER_BYTES: usize = 8;
 
-/// Frameworks call these around every launch. Once HIP has started they give rise to no GPU work and
-/// no allocation, so they need not be followed when only those are traced.
-const QUERIES: [HipOp; 8] = [
+/// Frameworks call these around every launch. Once HIP has started they cause no GPU work and no
+/// allocation, so we need not follow them when only those are traced.
+const CALLS_WITHOUT_WORK: [HipOp; 8] = [
     HipOp::GetDevice,
     HipOp::GetDeviceCount,
     HipOp::GetLastError,
@@ -61,15 +68,15 @@ mod compiler_table {
     rocscope_hip_sys::compiler_functions!(rocscope_core::wrappers);
 }
 
-/// How many tables of each kind have arrived. A process may have several copies of HIP.
+/// How many tables of each kind have been attached. The count is the next copy's index.
 static RUNTIME_TABLES: AtomicUsize = AtomicUsize::new(0);
 static COMPILER_TABLES: AtomicUsize = AtomicUsize::new(0);
 
-/// The tables arrive as HIP is loaded, before the process has a ledger to note these in.
+/// Counts that are waiting for the ledger. HIP's tables may arrive before the process has a tracer.
 static UNKNOWN_FUNCTIONS: AtomicUsize = AtomicUsize::new(0);
-static DOUBTFUL_FUNCTIONS: AtomicUsize = AtomicUsize::new(0);
+static MISMATCHED_FUNCTIONS: AtomicUsize = AtomicUsize::new(0);
 
-/// The domain.
+/// The domain of HIP calls.
 pub struct HipApi;
 
 impl Domain for HipApi {
@@ -79,30 +86,27 @@ impl Domain for HipApi {
 
     fn sets_scope(&self) -> OperationSet {
         let all = OperationSet::from(rocscope_plugin::Table::HipRuntime);
-        all.iter().filter(|operation| !QUERIES.iter().any(|query| *operation == *query)).collect()
+        let without_work = CALLS_WITHOUT_WORK.map(HipOp::operation);
+        all.iter().filter(|operation| !without_work.contains(operation)).collect()
     }
 
     unsafe fn attach(&self, table: RuntimeTable) {
-        // SAFETY: the caller vouches for the table, which gives its own size.
-        let all = || unsafe {
-            slots(table.address.as_ptr(), HEADER_BYTES, table.address.cast::<usize>().read())
-        };
-        match table.name {
-            RUNTIME_TABLE => attach_runtime_table(table.address.addr().get(), all()),
-            COMPILER_TABLE => attach_compiler_table(all()),
-            _ => {}
+        if [RUNTIME_TABLE, COMPILER_TABLE].contains(&table.name) {
+            // SAFETY: `attach` requires a live table of this name. HIP's tables are writable, and
+            // begin with their size in bytes.
+            let slots = unsafe {
+                slots(table.address.as_ptr(), HEADER_BYTES, table.address.cast::<usize>().read())
+            };
+            if table.name == RUNTIME_TABLE {
+                attach_runtime_table(table.address.addr().get(), slots);
+            } else {
+                attach_compiler_table(slots);
+            }
         }
         if let Some(tracer) = Tracer::started() {
-            tracer.note(
-                DOMAIN,
-                Reason::UNKNOWN_FUNCTION,
-                UNKNOWN_FUNCTIONS.swap(0, Relaxed) as u64,
-            );
-            tracer.note(
-                DOMAIN,
-                Reason::DOUBTFUL_FUNCTION,
-                DOUBTFUL_FUNCTIONS.swap(0, Relaxed) as u64,
-            );
+            let take = |count: &AtomicUsize| count.swap(0, Relaxed) as u64;
+            tracer.note(DOMAIN, Reason::UNKNOWN_FUNCTION, take(&UNKNOWN_FUNCTIONS));
+            tracer.note(DOMAIN, Reason::DOUBTFUL_FUNCTION, take(&MISMATCHED_FUNCTIONS));
         }
     }
 }
@@ -117,22 +121,23 @@ fn attach_runtime_table(address: usize, slots: &[AtomicPtr<()>]) {
         }
         return;
     };
-    let misplaced = |hip| stubs::misplaced(&hip, runtime_table::WRAPPERS.functions);
-    let doubtful = LoadedLibrary::containing(address).map_or_else(Vec::new, misplaced);
-    DOUBTFUL_FUNCTIONS.fetch_add(doubtful.len(), Relaxed);
+    let mismatched = match LoadedLibrary::containing(address) {
+        Some(hip) => stubs::mismatched_slots(&hip, runtime_table::WRAPPERS.functions),
+        None => Vec::new(),
+    };
+    MISMATCHED_FUNCTIONS.fetch_add(mismatched.len(), Relaxed);
     UNKNOWN_FUNCTIONS.fetch_add(runtime_table::WRAPPERS.unknown(slots), Relaxed);
-    install(&Table { slots, doubtful });
+    install(&Table { slots, mismatched });
 }
 
-/// What is installed later runs around what is installed earlier.
+/// A function that is installed later runs around those installed earlier. So the first two groups of
+/// hooks run inside the wrappers, where the call has its id and its stream.
 fn install<const COPY: usize>(table: &Table<'_>) {
-    Queries::keep(COPY, table);
-    if workers::are_in_use() {
-        workers::install::<COPY>(table);
-    }
+    Queries::save(COPY, table);
+    workers::install::<COPY>(table);
     launches::install::<COPY>(table);
     if COPY == 0 {
-        runtime_table::WRAPPERS.install(table.slots, &table.doubtful);
+        runtime_table::WRAPPERS.install(table.slots, &table.mismatched);
     } else {
         extra_copies::install(extra_copies::runtime_table::FUNCTIONS, COPY, table);
     }
@@ -145,10 +150,10 @@ fn attach_compiler_table(slots: &[AtomicPtr<()>]) {
     match COMPILER_TABLES.fetch_add(1, Relaxed) {
         0 => compiler_table::WRAPPERS.install(slots, &[]),
         copy @ 1..MAX_COPIES => {
-            let table = Table { slots, doubtful: Vec::new() };
+            let table = Table { slots, mismatched: Vec::new() };
             extra_copies::install(extra_copies::compiler_table::FUNCTIONS, copy, &table);
         }
-        // The ledger has this copy by its other table.
+        // The ledger counts an untraced copy when its runtime table arrives.
         _ => return,
     }
     UNKNOWN_FUNCTIONS.fetch_add(compiler_table::WRAPPERS.unknown(slots), Relaxed);

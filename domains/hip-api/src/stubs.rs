@@ -1,5 +1,8 @@
-//! Reading HIP's exports. Each is a stub that calls a getter for its table and jumps through a slot,
-//! so its machine code tells both, without being run.
+//! Reading the machine code of HIP's exports.
+//!
+//! Each export is a stub: it calls a getter for its table, and jumps through one slot of the result.
+//! Its code gives both the getter and the slot. We look for two instruction patterns and decode
+//! nothing else, so one stub's answer is a guess. It is trusted only where other stubs agree.
 
 use std::ffi::{CString, c_void};
 use std::ptr::NonNull;
@@ -7,8 +10,8 @@ use std::ptr::NonNull;
 use rocscope_core::hooks::Function;
 use rocscope_core::os::dl::LoadedLibrary;
 
-/// How far into a stub its call may be, and how far after that its use of the table.
-const REACH: usize = 96;
+/// How far into a stub its call may be, and how far after the call its use of the table.
+const MAX_DISTANCE: usize = 96;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Stub {
@@ -17,61 +20,79 @@ pub(crate) struct Stub {
 }
 
 impl Stub {
-    /// What an export seems to do. It is a guess, to be trusted only where others agree with it.
     pub(crate) fn read(hip: &LoadedLibrary, export: NonNull<c_void>) -> Option<Self> {
-        let address = export.addr().get();
-        let is_code = hip
-            .code
-            .iter()
-            .any(|code| code.contains(&address) && code.contains(&(address + 2 * REACH)));
-        // SAFETY: both ends are in the library's code, which is readable.
-        let code = is_code.then(|| unsafe { export.cast::<[u8; 2 * REACH]>().as_ref() })?;
-        Self::decode(code, address, |target| hip.has_code_at(target))
+        let start = export.addr().get();
+        let end = start + 2 * MAX_DISTANCE;
+        if !hip.code.iter().any(|code| code.contains(&start) && code.contains(&end)) {
+            return None;
+        }
+        // SAFETY: both ends are in one segment of the library's code, which is readable and constant.
+        let code = unsafe { export.cast::<[u8; 2 * MAX_DISTANCE]>().as_ref() };
+        Self::decode(code, start, |target| hip.has_code_at(target))
     }
 
     fn decode(code: &[u8], address: usize, is_code: impl Fn(usize) -> bool) -> Option<Self> {
-        // `call rel32`
-        let (getter, after_call) =
-            code.windows(5).take(REACH).enumerate().find_map(|(at, bytes)| {
-                let distance = i32::from_le_bytes(*bytes.strip_prefix(&[0xe8])?.first_chunk()?);
-                let target = (address + at + 5).wrapping_add_signed(distance as isize);
-                is_code(target).then(|| (target, &code[at + 5..]))
-            })?;
-        // A `mov`, `call` or `jmp` whose operand is a number of bytes from `%rax`.
-        let offset = after_call.windows(6).take(REACH).find_map(|bytes| match *bytes {
-            [0x8b | 0xff, operand, near, ..] if operand & 0xc7 == 0x40 => Some(u32::from(near)),
-            [0x8b | 0xff, operand, a, b, c, d] if operand & 0xc7 == 0x80 => {
-                Some(u32::from_le_bytes([a, b, c, d]))
-            }
-            _ => None,
-        })? as usize;
+        let (getter, after_call) = (0..MAX_DISTANCE).find_map(|index| {
+            // This is `call rel32`, whose target is relative to the next instruction.
+            let [0xe8, a, b, c, d, ref after_call @ ..] = *code.get(index..)? else { return None };
+            let distance = i32::from_le_bytes([a, b, c, d]) as isize;
+            let target = (address + index + 5).wrapping_add_signed(distance);
+            is_code(target).then_some((target, after_call))
+        })?;
+        let offset = after_call.windows(6).take(MAX_DISTANCE).find_map(offset_from_rax)? as usize;
+        // The table's first word is its size.
         (offset >= 8 && offset.is_multiple_of(8)).then(|| Self { getter, slot: offset / 8 - 1 })
     }
 }
 
-/// The slots that this build gives to another function than we have them for. A wrapper there would
-/// pass on the wrong arguments.
-pub(crate) fn misplaced(hip: &LoadedLibrary, functions: &[(usize, &str, Function)]) -> Vec<usize> {
-    let read = |name: &str| Stub::read(hip, hip.symbol(&CString::new(name).ok()?)?);
-    let mut found: Vec<(usize, Stub)> =
-        functions.iter().filter_map(|(ours, name, _)| Some((*ours, read(name)?))).collect();
-    let getter = found.first().map(|(_, first)| first.getter);
-    found.retain(|(_, stub)| Some(stub.getter) == getter);
-    doubtful(
-        &found.into_iter().map(|(ours, stub)| (ours, stub.slot)).collect::<Vec<(usize, usize)>>(),
-    )
+/// The `N` of a `mov`, `call` or `jmp` whose operand is `N(%rax)`. `N` takes one byte or four.
+fn offset_from_rax(instruction: &[u8]) -> Option<u32> {
+    match *instruction {
+        [0x8b | 0xff, mod_rm, near, ..] if mod_rm & 0xc7 == 0x40 => Some(u32::from(near)),
+        [0x8b | 0xff, mod_rm, a, b, c, d] if mod_rm & 0xc7 == 0x80 => {
+            Some(u32::from_le_bytes([a, b, c, d]))
+        }
+        _ => None,
+    }
 }
 
-/// From our slot and the build's for each export. An export may be another name for a function that
-/// is in its own place, which casts no doubt on either.
-fn doubtful(slots: &[(usize, usize)]) -> Vec<usize> {
-    let strays = slots
-        .iter()
-        .filter(|(ours, theirs)| ours != theirs && !slots.contains(&(*theirs, *theirs)));
-    let mut doubtful: Vec<usize> = strays.flat_map(|(ours, theirs)| [*ours, *theirs]).collect();
-    doubtful.sort_unstable();
-    doubtful.dedup();
-    doubtful
+/// Where our bindings have an export, and where this build of HIP has it.
+#[derive(PartialEq, Eq)]
+struct Placement {
+    expected: usize,
+    actual: usize,
+}
+
+/// The slots in which this build has another function than our bindings say. A wrapper in such a
+/// slot would pass on the wrong arguments.
+pub(crate) fn mismatched_slots(
+    hip: &LoadedLibrary,
+    functions: &[(usize, &str, Function)],
+) -> Vec<usize> {
+    let read_stub = |name: &str| Stub::read(hip, hip.symbol(&CString::new(name).ok()?)?);
+    let mut first_getter = None;
+    let mut placements = Vec::new();
+    for (expected, name, _) in functions {
+        if let Some(stub) = read_stub(name)
+            && stub.getter == *first_getter.get_or_insert(stub.getter)
+        {
+            placements.push(Placement { expected: *expected, actual: stub.slot });
+        }
+    }
+    find_mismatches(&placements)
+}
+
+fn find_mismatches(placements: &[Placement]) -> Vec<usize> {
+    let mut slots = Vec::new();
+    for &Placement { expected, actual } in placements {
+        // An export may be an alias of a function that is in its right slot. That is no mismatch.
+        if expected != actual && !placements.contains(&Placement { expected: actual, actual }) {
+            slots.extend([expected, actual]);
+        }
+    }
+    slots.sort_unstable();
+    slots.dedup();
+    slots
 }
 
 #[cfg(test)]
@@ -91,9 +112,12 @@ mod tests {
     }
 
     #[test]
-    fn only_slots_that_have_changed_hands_are_in_doubt() {
-        assert_eq!(doubtful(&[(0, 0), (1, 2), (2, 2), (3, 3)]), [0_usize; 0]);
-        assert_eq!(doubtful(&[(0, 0), (1, 2), (2, 1), (3, 3)]), [1, 2]);
-        assert_eq!(doubtful(&[(0, 0), (2, 1), (3, 2)]), [1, 2, 3]);
+    fn an_alias_is_no_mismatch_but_a_moved_function_is() {
+        let mismatches = |pairs: [(usize, usize); 3]| {
+            find_mismatches(&pairs.map(|(expected, actual)| Placement { expected, actual }))
+        };
+        assert_eq!(mismatches([(0, 0), (1, 2), (2, 2)]), [0_usize; 0]);
+        assert_eq!(mismatches([(0, 0), (1, 2), (2, 1)]), [1, 2]);
+        assert_eq!(mismatches([(0, 0), (2, 1), (3, 2)]), [1, 2, 3]);
     }
 }

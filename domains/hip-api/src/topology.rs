@@ -1,4 +1,7 @@
-//! A graph's nodes and edges, as far as they bound the order in which HIP launches its work.
+//! A graph's nodes and edges.
+//!
+//! HIP launches a graph's nodes in some topological order, and does not say which. The edges bound a
+//! node's position in that order: it follows all of its ancestors, and precedes all of its descendants.
 
 use std::ops::RangeInclusive;
 use std::ptr::null_mut;
@@ -6,79 +9,84 @@ use std::ptr::null_mut;
 use rocscope_core::NodeKind;
 use rocscope_hip_sys::*;
 
-use crate::table::{Queries, check};
+use crate::queries::{Queries, check};
 
-/// A count of nodes for each of the kinds that can be disabled: kernels, fills and copies.
-type Counts = [u32; 3];
+/// A number of nodes for each kind that can be disabled: kernels, fills and copies.
+type KindCounts = [u32; 3];
 
 struct Node {
-    handle: u64,
-    /// `None` unless it can be disabled.
+    address: usize,
+    /// It is `None` unless the node can be disabled.
     kind: Option<NodeKind>,
-    /// Itself, or for a child graph all that is in it.
-    work: Counts,
+    /// This counts the node itself or, for a child graph, all the nodes in that.
+    work: KindCounts,
+}
+
+/// An edge, as the indices of its two nodes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Edge {
+    from: u32,
+    to: u32,
 }
 
 #[derive(Default)]
-pub(crate) struct Shape {
-    /// Sorted by handle.
+pub(crate) struct Topology {
+    /// Sorted by address.
     nodes: Vec<Node>,
-    /// The indices of each edge's start and end, sorted.
-    forward: Vec<(u32, u32)>,
-    /// The same edges reversed, and sorted.
-    backward: Vec<(u32, u32)>,
+    /// Sorted, so that a node's outgoing edges are adjacent.
+    edges: Vec<Edge>,
+    /// The same edges, each reversed, and sorted.
+    reversed_edges: Vec<Edge>,
 }
 
-impl Shape {
-    /// Also returns the addresses at which the graph's fills begin.
+impl Topology {
+    /// Reads a graph. It also returns the addresses at which the graph's fills begin.
     ///
     /// # Safety
-    /// The graph exists.
+    /// `graph` is a live graph of the copy of HIP that `queries` is from.
     pub(crate) unsafe fn read(queries: &Queries, graph: hipGraph_t) -> Option<(Self, Vec<u64>)> {
         let mut fill_starts = Vec::new();
-        // SAFETY: the caller vouches for the graph.
-        let (mut nodes, edges) =
-            unsafe { (read_nodes(queries, graph, &mut fill_starts)?, read_edges(queries, graph)?) };
-        nodes.sort_unstable_by_key(|node| node.handle);
-        let index = |handle| nodes.binary_search_by_key(&handle, |node| node.handle).ok();
-        let indices = |(from, to)| Some((index(from)? as u32, index(to)? as u32));
-        let edges = edges.into_iter().filter_map(indices).collect();
+        // SAFETY: the graph is live, as this function requires.
+        let mut nodes = unsafe { read_nodes(queries, graph, &mut fill_starts) }?;
+        nodes.sort_unstable_by_key(|node| node.address);
+        // SAFETY: the graph is live, as this function requires.
+        let edges = unsafe { read_edges(queries, graph, &nodes) }?;
         Some((Self::new(nodes, edges), fill_starts))
     }
 
-    fn new(nodes: Vec<Node>, mut forward: Vec<(u32, u32)>) -> Self {
-        let mut backward = Vec::from_iter(forward.iter().map(|&(from, to)| (to, from)));
-        forward.sort_unstable();
-        backward.sort_unstable();
-        Self { nodes, forward, backward }
+    fn new(nodes: Vec<Node>, mut edges: Vec<Edge>) -> Self {
+        let reverse = |edge: &Edge| Edge { from: edge.to, to: edge.from };
+        let mut reversed_edges: Vec<Edge> = edges.iter().map(reverse).collect();
+        edges.sort_unstable();
+        reversed_edges.sort_unstable();
+        Self { nodes, edges, reversed_edges }
     }
 
-    /// The index and the kind of the node with this handle, if it can be disabled.
-    pub(crate) fn find(&self, handle: u64) -> Option<(usize, NodeKind)> {
-        let index = self.nodes.binary_search_by_key(&handle, |node| node.handle).ok()?;
-        Some((index, self.nodes[index].kind?))
+    /// The index and the kind of a node, if it is one that can be disabled.
+    pub(crate) fn find(&self, node: hipGraphNode_t) -> Option<(u32, NodeKind)> {
+        let index = index_of(&self.nodes, node)?;
+        Some((index, self.nodes[index as usize].kind?))
     }
 
-    /// How many nodes of its kind are launched before a node: at least those that it depends on, and
-    /// at most all but those that depend on it.
-    pub(crate) fn window(&self, index: usize, kind: NodeKind) -> RangeInclusive<usize> {
-        let others =
-            self.nodes.iter().map(|node| node.work[kind as usize] as usize).sum::<usize>() - 1;
-        let earlier = self.count_reachable(index, &self.backward, kind);
-        let later = self.count_reachable(index, &self.forward, kind);
-        earlier..=others - later
+    /// How many nodes of its kind may be launched before the node with this index.
+    pub(crate) fn possible_positions(&self, index: u32, kind: NodeKind) -> RangeInclusive<usize> {
+        let total: usize = self.nodes.iter().map(|node| node.work[kind as usize] as usize).sum();
+        let ancestors = self.count_reachable(index, &self.reversed_edges, kind);
+        let descendants = self.count_reachable(index, &self.edges, kind);
+        ancestors..=total - 1 - descendants
     }
 
-    fn count_reachable(&self, start: usize, edges: &[(u32, u32)], kind: NodeKind) -> usize {
-        let mut is_seen = vec![false; self.nodes.len()];
-        let mut to_visit = vec![start as u32];
+    fn count_reachable(&self, start: u32, edges: &[Edge], kind: NodeKind) -> usize {
+        let mut is_visited = vec![false; self.nodes.len()];
+        let mut to_visit = vec![start];
         let mut count = 0;
         while let Some(node) = to_visit.pop() {
-            let first = edges.partition_point(|(from, _)| *from < node);
-            for &(_, next) in edges[first..].iter().take_while(|(from, _)| *from == node) {
-                if !std::mem::replace(&mut is_seen[next as usize], true) {
-                    count += self.nodes[next as usize].work[kind as usize] as usize;
-                    to_visit.push(next);
+            let first = edges.partition_point(|edge| edge.from < node);
+            for edge in edges[first..].iter().take_while(|edge| edge.from == node) {
+                if !is_visited[edge.to as usize] {
+                    is_visited[edge.to as usize] = true;
+                    count += self.nodes[edge.to as usize].work[kind as usize] as usize;
+                    to_visit.push(edge.to);
                 }
             }
         }
@@ -86,8 +94,12 @@ impl Shape {
     }
 }
 
+fn index_of(sorted: &[Node], node: hipGraphNode_t) -> Option<u32> {
+    Some(sorted.binary_search_by_key(&node.addr(), |node| node.address).ok()? as u32)
+}
+
 /// # Safety
-/// The graph exists.
+/// `graph` is a live graph.
 unsafe fn read_nodes(
     queries: &Queries,
     graph: hipGraph_t,
@@ -95,19 +107,19 @@ unsafe fn read_nodes(
 ) -> Option<Vec<Node>> {
     let get_nodes = queries.get_nodes?;
     let mut count = 0;
-    // SAFETY: with no list, the function only counts.
+    // SAFETY: the graph is live. Given a null list, the function writes only the count.
     check(unsafe { get_nodes(graph, null_mut(), &mut count) })?;
     let mut handles = vec![null_mut(); count];
     if count > 0 {
-        // SAFETY: the list has room for that many.
+        // SAFETY: the graph is live, and the list has room for `count` handles.
         check(unsafe { get_nodes(graph, handles.as_mut_ptr(), &mut count) })?;
     }
-    // SAFETY: each node is in the graph.
+    // SAFETY: HIP has just listed each handle as a node of a live graph.
     handles.into_iter().map(|node| unsafe { read_node(queries, node, fill_starts) }).collect()
 }
 
 /// # Safety
-/// The node exists.
+/// `handle` is a node of a live graph.
 #[allow(non_upper_case_globals)]
 unsafe fn read_node(
     queries: &Queries,
@@ -115,54 +127,54 @@ unsafe fn read_node(
     fill_starts: &mut Vec<u64>,
 ) -> Option<Node> {
     let mut node_type = 0;
-    // SAFETY: the function writes one integer.
+    // SAFETY: the node is live, and the function writes one integer to our local.
     check(unsafe { queries.get_node_type?(handle, &mut node_type) })?;
-    let mut node = Node { handle: handle as u64, kind: None, work: Counts::default() };
-    match node_type {
-        hipGraphNodeTypeKernel => node.kind = Some(NodeKind::Kernel),
+    let mut work = KindCounts::default();
+    let kind = match node_type {
+        hipGraphNodeTypeKernel => Some(NodeKind::Kernel),
         hipGraphNodeTypeMemcpy
         | hipGraphNodeTypeMemcpyFromSymbol
-        | hipGraphNodeTypeMemcpyToSymbol => {
-            node.kind = Some(NodeKind::Copy);
-        }
+        | hipGraphNodeTypeMemcpyToSymbol => Some(NodeKind::Copy),
         hipGraphNodeTypeMemset => {
             let mut fill = hipMemsetParams::default();
-            // SAFETY: the node is a fill, and the function writes one such struct.
-            check(unsafe { queries.get_fill?(handle, &mut fill) })?;
+            // SAFETY: the node is a live memset node, and the function writes one struct to our local.
+            check(unsafe { queries.get_memset?(handle, &mut fill) })?;
             fill_starts.push(fill.dst as u64);
-            node.kind = Some(NodeKind::Fill);
+            Some(NodeKind::Fill)
         }
         hipGraphNodeTypeGraph => {
             let mut child = null_mut();
-            // SAFETY: the node holds a graph, which the first function gives.
-            let inner = unsafe {
-                check(queries.get_child_graph?(handle, &mut child))?;
-                read_nodes(queries, child, fill_starts)?
-            };
-            node.work = std::array::from_fn(|kind| inner.iter().map(|node| node.work[kind]).sum());
+            // SAFETY: the node is a live child-graph node, and the function writes one handle.
+            check(unsafe { queries.get_child_graph?(handle, &mut child) })?;
+            // SAFETY: a child graph lives as long as its node.
+            let nodes = unsafe { read_nodes(queries, child, fill_starts) }?;
+            work = std::array::from_fn(|kind| nodes.iter().map(|node| node.work[kind]).sum());
+            None
         }
-        _ => {}
+        // HIP lets a program disable no other type of node, and none launches a kernel or a copy.
+        _ => None,
+    };
+    if let Some(kind) = kind {
+        work[kind as usize] = 1;
     }
-    if let Some(kind) = node.kind {
-        node.work[kind as usize] = 1;
-    }
-    Some(node)
+    Some(Node { address: handle.addr(), kind, work })
 }
 
 /// # Safety
-/// The graph exists.
-unsafe fn read_edges(queries: &Queries, graph: hipGraph_t) -> Option<Vec<(u64, u64)>> {
+/// `graph` is a live graph.
+unsafe fn read_edges(queries: &Queries, graph: hipGraph_t, nodes: &[Node]) -> Option<Vec<Edge>> {
     let get_edges = queries.get_edges?;
     let mut count = 0;
-    // SAFETY: with no lists, the function only counts.
+    // SAFETY: the graph is live. Given null lists, the function writes only the count.
     check(unsafe { get_edges(graph, null_mut(), null_mut(), &mut count) })?;
     let mut starts = vec![null_mut(); count];
     let mut ends = vec![null_mut(); count];
     if count > 0 {
-        // SAFETY: each list has room for that many.
+        // SAFETY: the graph is live, and each list has room for `count` handles.
         check(unsafe { get_edges(graph, starts.as_mut_ptr(), ends.as_mut_ptr(), &mut count) })?;
     }
-    Some(starts.into_iter().zip(ends).map(|(from, to)| (from as u64, to as u64)).collect())
+    let edge = |(from, to)| Some(Edge { from: index_of(nodes, from)?, to: index_of(nodes, to)? });
+    Some(starts.into_iter().zip(ends).filter_map(edge).collect())
 }
 
 #[cfg(test)]
@@ -170,12 +182,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_window_counts_nodes_of_one_kind_and_those_in_child_graphs() {
+    fn positions_count_nodes_of_one_kind_and_those_in_child_graphs() {
         // A child graph of two kernels leads to a kernel and to a fill. A last kernel follows the fill.
         let works = [[2, 0, 0], [1, 0, 0], [0, 1, 0], [1, 0, 0]];
-        let nodes = (1..).zip(works).map(|(handle, work)| Node { handle, kind: None, work });
-        let shape = Shape::new(nodes.collect(), vec![(2, 3), (0, 1), (0, 2)]);
-        assert_eq!(shape.window(1, NodeKind::Kernel), 2..=3);
-        assert_eq!(shape.window(2, NodeKind::Fill), 0..=0);
+        let nodes = (1..).zip(works).map(|(address, work)| Node { address, kind: None, work });
+        let edges = [(2, 3), (0, 1), (0, 2)].map(|(from, to)| Edge { from, to });
+        let topology = Topology::new(nodes.collect(), edges.to_vec());
+        assert_eq!(topology.possible_positions(1, NodeKind::Kernel), 2..=3);
+        assert_eq!(topology.possible_positions(2, NodeKind::Fill), 0..=0);
     }
 }

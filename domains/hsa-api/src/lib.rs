@@ -1,13 +1,18 @@
-//! The domain of HSA calls: a generated wrapper in every slot of the runtime's tables.
+//! The domain of HSA calls.
+//!
+//! ROCr calls each of its functions through a slot of one of four dispatch tables, which it offers to
+//! tools as it starts. We put a generated wrapper in every slot. Other domains' hooks on the same
+//! slots run inside these wrappers.
 
 use rocscope_core::{Domain, Nesting, RuntimeTable};
 use rocscope_hsa_hooks::{Slots, Tables};
 use rocscope_plugin::Reason;
 
 const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::Hsa;
+/// HSA calls nest inside HIP calls and inside each other, and all of them are recorded.
 const NESTING: Nesting = Nesting::Any;
 
-/// An HSA call has no stream and no graph.
+/// The generated wrappers call these two. An HSA call has no stream and no graph, so they do nothing.
 fn set_default_scope(_: Option<rocscope_core::Scope>, _: &str) {}
 
 fn set_scope<T>(_: Option<rocscope_core::Scope>, _: rocscope_plugin::Operation, _: &T) {}
@@ -28,7 +33,7 @@ tables! {
     finalizer_table finalizer_functions,
 }
 
-/// The domain.
+/// The domain of HSA calls.
 pub struct HsaApi;
 
 impl Domain for HsaApi {
@@ -37,12 +42,9 @@ impl Domain for HsaApi {
     }
 
     unsafe fn attach(&self, table: RuntimeTable) {
-        // SAFETY: the caller vouches for the table.
-        let Some((tables, runtime)) =
-            unsafe { Tables::of(table) }.zip(rocscope_hsa_hooks::runtime())
-        else {
-            return;
-        };
+        // SAFETY: `Domain::attach` requires a live table of its name, as `Tables::of` does.
+        let Some(tables) = (unsafe { Tables::of(table) }) else { return };
+        let Some(runtime) = rocscope_hsa_hooks::runtime() else { return };
         let wrapped = [
             (&core_table::WRAPPERS, tables.core.all()),
             (&amd_table::WRAPPERS, tables.amd.all()),
@@ -51,7 +53,8 @@ impl Domain for HsaApi {
         ];
         let is_wanted = DOMAIN.operations().any(|operation| runtime.tracer.may_want(operation));
         for (wrappers, slots) in wrapped {
-            // Whether or not calls are wanted: a new function may make copies or queues that we then miss.
+            // We count these even if calls are not wanted. An unknown function may make copies or
+            // queues that we then miss.
             runtime.tracer.note(DOMAIN, Reason::UNKNOWN_FUNCTION, wrappers.unknown(slots) as u64);
             if is_wanted {
                 wrappers.install(slots, &[]);

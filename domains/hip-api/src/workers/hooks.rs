@@ -1,5 +1,5 @@
-//! The functions that give a worker kernels of the program's, and those that show it to have none
-//! left. These hooks run inside the wrappers, where the call has its id and its stream.
+//! Hooks on the functions that give kernels to workers, and on those that wait for workers to finish.
+//! They run inside the wrappers, where the call has its id and its stream.
 
 use std::ffi::c_void;
 
@@ -8,100 +8,115 @@ use rocscope_core::{Origin, Scope, Tracer, guarded_entry};
 use rocscope_hip_sys::*;
 use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation};
 
-use super::{HipWorkers, IS_INSTALLED, Key, state};
-use crate::table::{Queries, Table, hooks};
+use super::state::{State, StreamKey};
+use super::{enter_state, with_state};
+use crate::queries::Queries;
+use crate::streams::StreamId;
+use crate::table::{Table, hooks};
 
-/// What a kernel may be recorded as.
-const OPERATIONS: [Operation; 3] = [
+/// The operations that a kernel may be recorded as.
+const KERNEL_OPERATIONS: [Operation; 3] = [
     KernelDispatchOp::Complete.operation(),
     KernelDispatchOp::Enqueue.operation(),
     MemoryOp::Copy.operation(),
 ];
 
-/// How many kernels of the program's a call gives to workers.
+/// Which of the program's kernels a call gives to workers.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kernels {
-    /// One, on the call's stream.
-    One,
-    /// Any number, on the call's stream and on streams of HIP's own.
-    OfGraph,
-    /// Some, on streams that the call's scope does not name.
-    Anywhere,
+enum Launch {
+    /// The call has one kernel, on its own stream.
+    OneKernel,
+    /// The call has any number of kernels, on its own stream and on HIP's internal streams.
+    Graph,
+    /// The call has kernels on streams that its scope does not name.
+    MultiDevice,
 }
 
-fn launch(copy: usize, kernels: Kernels, next: &dyn Fn() -> hipError_t) -> hipError_t {
-    let keys = guarded_entry(|| begin(copy, kernels)).flatten().unwrap_or_default();
+fn launch(copy: usize, kind: Launch, next: &dyn Fn() -> hipError_t) -> hipError_t {
+    let keys = guarded_entry(|| begin_launch(copy, kind)).flatten().unwrap_or_default();
     let status = next();
-    guarded_entry(|| {
-        let mut state = state()?;
-        keys.iter().for_each(|key| state.end(*key, status != hipSuccess));
-        Some(())
+    enter_state(|state| {
+        for key in keys {
+            state.end_launch(key, status != hipSuccess);
+        }
     });
     status
 }
 
-/// Returns the streams that may be given kernels.
-fn begin(copy: usize, kernels: Kernels) -> Option<Vec<Key>> {
-    let default = Key { stream_id: 0, agent_id: Queries::of(copy)?.current_agent()? };
-    let stream_id = Scope::current().map(Scope::stream_id).filter(|_| kernels != Kernels::Anywhere);
-    // This may run plugin code, so it comes before the lock.
-    let mut origin = (kernels == Kernels::One).then(capture).flatten();
+/// Begins a launch on each stream that the call may give kernels to, and returns those streams.
+fn begin_launch(copy: usize, kind: Launch) -> Option<Vec<StreamKey>> {
+    let default =
+        StreamKey { id: StreamId::DEFAULT, agent_id: Queries::of(copy)?.current_agent()? };
+    let named = current_stream().filter(|_| kind != Launch::MultiDevice);
+    // Capturing an origin may run a plugin's code, so it comes before the lock.
+    let mut origin = if kind == Launch::OneKernel { capture_origin() } else { None };
 
-    let mut state = state()?;
-    let own =
-        stream_id.map(|id| if id == 0 { Some(default) } else { state.keys.get(&id).copied() });
-    let keys = match own {
-        Some(Some(key)) if kernels == Kernels::One || key == default => vec![key],
-        Some(Some(key)) => vec![key, default],
-        // The stream's worker is not known, so its kernels will look like the default stream's.
-        Some(None) => vec![default],
-        None => state.keys.values().copied().chain([default]).collect(),
-    };
-    if own.flatten().is_none() {
-        origin = None;
-    }
-    keys.iter().for_each(|key| state.begin(*key, origin.take()));
-    Some(keys)
+    with_state(|state| {
+        let known =
+            named.and_then(|id| if id == default.id { Some(default) } else { state.key_of(id) });
+        let keys = match known {
+            Some(key) if kind == Launch::OneKernel || key == default => vec![key],
+            Some(key) => vec![key, default],
+            // We do not know the stream's worker, so its kernels will look like the default stream's.
+            None if named.is_some() => vec![default],
+            None => state.all_keys().chain([default]).collect(),
+        };
+        if known.is_none() {
+            origin = None;
+        }
+        for key in &keys {
+            state.begin_launch(*key, origin.take());
+        }
+        keys
+    })
 }
 
-fn capture() -> Option<Origin> {
-    let origin = Origin::capture_launch(&OPERATIONS)?;
+fn capture_origin() -> Option<Origin> {
+    let origin = Origin::capture_launch(&KERNEL_OPERATIONS)?;
     let renames = Tracer::started()?.settings().switches.contains(Switches::RENAME_KERNELS);
     Some(if renames { origin.named_after_range() } else { origin })
 }
 
-fn synchronize(is_emptied: &dyn Fn(&Key) -> bool, next: &dyn Fn() -> hipError_t) -> hipError_t {
-    let began_at = guarded_entry(|| Some(state()?.changes)).flatten();
-    let status = next();
-    if let Some(began_at) = began_at.filter(|_| status == hipSuccess) {
-        guarded_entry(|| state().map(|mut state| state.settle(began_at, is_emptied)));
-    }
-    status
+fn current_stream() -> Option<StreamId> {
+    Some(StreamId(Scope::current()?.stream_id()))
 }
 
 fn current_agent(copy: usize) -> Option<u32> {
-    guarded_entry(|| Queries::of(copy)?.current_agent()).flatten()
+    guarded_entry(|| Queries::of(copy)?.current_agent())?
 }
 
-fn begin_capture(status: hipError_t) -> hipError_t {
+fn synchronize(
+    is_drained: &dyn Fn(&StreamKey) -> bool,
+    next: &dyn Fn() -> hipError_t,
+) -> hipError_t {
+    let version = enter_state(|state| state.version());
+    let status = next();
+    if let Some(version) = version
+        && status == hipSuccess
+    {
+        enter_state(|state| state.reset_drained(version, is_drained));
+    }
+    status
+}
+
+fn after_begin_capture(status: hipError_t) -> hipError_t {
     if status == hipSuccess {
-        guarded_entry(|| state().map(|mut state| state.open_captures += 1));
+        enter_state(State::begin_capture);
     }
     status
 }
 
-fn end_capture(status: hipError_t) -> hipError_t {
-    let ending = [hipSuccess, hipErrorStreamCaptureInvalidated, hipErrorStreamCaptureUnjoined];
-    if ending.contains(&status) {
-        guarded_entry(|| {
-            state().map(|mut state| state.open_captures = state.open_captures.saturating_sub(1))
-        });
+fn after_end_capture(status: hipError_t) -> hipError_t {
+    // These two errors end the capture too.
+    if [hipSuccess, hipErrorStreamCaptureInvalidated, hipErrorStreamCaptureUnjoined]
+        .contains(&status)
+    {
+        enter_state(State::end_capture);
     }
     status
 }
 
-pub(crate) fn install<const COPY: usize>(table: &Table<'_>) {
-    IS_INSTALLED.get_or_init(|| rocscope_core::set_workers(&HipWorkers));
+pub(super) fn install<const COPY: usize>(table: &Table<'_>) {
     install_launches::<COPY>(table);
     hooks! { table;
         hipDeviceSynchronize_fn (next;) {
@@ -109,27 +124,27 @@ pub(crate) fn install<const COPY: usize>(table: &Table<'_>) {
             synchronize(&|key| Some(key.agent_id) == agent_id, &next)
         }
         hipStreamSynchronize_fn | hipStreamSynchronize_spt_fn (next; stream: hipStream_t) {
-            // Waiting for the default stream does not wait for the streams that look like it.
-            let stream_id = Scope::current().map(Scope::stream_id).filter(|id| *id != 0);
-            synchronize(&|key| Some(key.stream_id) == stream_id, &next)
+            // Waiting for the default stream does not wait for the streams that only look like it.
+            let id = current_stream().filter(|id| *id != StreamId::DEFAULT);
+            synchronize(&|key| Some(key.id) == id, &next)
         }
         hipDeviceReset_fn (next;) {
             let agent_id = current_agent(COPY);
             let status = next();
-            guarded_entry(|| state().map(|mut state| state.forget(|key| Some(key.agent_id) == agent_id)));
+            enter_state(|state| state.forget(|key| Some(key.agent_id) == agent_id));
             status
         }
 
         hipStreamBeginCapture_fn | hipStreamBeginCapture_spt_fn (
             next; stream: hipStream_t, mode: hipStreamCaptureMode
-        ) { begin_capture(next()) }
+        ) { after_begin_capture(next()) }
         hipStreamBeginCaptureToGraph_fn (
             next; stream: hipStream_t, graph: hipGraph_t, after: *const hipGraphNode_t,
             edges: *const hipGraphEdgeData, count: usize, mode: hipStreamCaptureMode
-        ) { begin_capture(next()) }
+        ) { after_begin_capture(next()) }
         hipStreamEndCapture_fn | hipStreamEndCapture_spt_fn (
             next; stream: hipStream_t, graph: *mut hipGraph_t
-        ) { end_capture(next()) }
+        ) { after_end_capture(next()) }
     }
 }
 
@@ -139,51 +154,51 @@ fn install_launches<const COPY: usize>(table: &Table<'_>) {
         hipLaunchKernel_fn | hipLaunchKernel_spt_fn (
             next; function: *const c_void, grid: dim3, block: dim3, arguments: Arguments,
             shared_bytes: usize, stream: hipStream_t
-        ) { launch(COPY, Kernels::One, &next) }
+        ) { launch(COPY, Launch::OneKernel, &next) }
         hipLaunchCooperativeKernel_fn | hipLaunchCooperativeKernel_spt_fn (
             next; function: *const c_void, grid: dim3, block: dim3, arguments: Arguments,
             shared_bytes: u32, stream: hipStream_t
-        ) { launch(COPY, Kernels::One, &next) }
+        ) { launch(COPY, Launch::OneKernel, &next) }
         hipExtLaunchKernel_fn (
             next; function: *const c_void, grid: dim3, block: dim3, arguments: Arguments,
             shared_bytes: usize, stream: hipStream_t, start: hipEvent_t, stop: hipEvent_t, flags: i32
-        ) { launch(COPY, Kernels::One, &next) }
-        hipLaunchByPtr_fn (next; function: *const c_void) { launch(COPY, Kernels::One, &next) }
+        ) { launch(COPY, Launch::OneKernel, &next) }
+        hipLaunchByPtr_fn (next; function: *const c_void) { launch(COPY, Launch::OneKernel, &next) }
         hipLaunchKernelExC_fn (
             next; configuration: *const hipLaunchConfig_t, function: *const c_void, arguments: Arguments
-        ) { launch(COPY, Kernels::One, &next) }
+        ) { launch(COPY, Launch::OneKernel, &next) }
         hipDrvLaunchKernelEx_fn (
             next; configuration: *const HIP_LAUNCH_CONFIG, function: hipFunction_t,
             arguments: Arguments, extra: Arguments
-        ) { launch(COPY, Kernels::One, &next) }
+        ) { launch(COPY, Launch::OneKernel, &next) }
         hipModuleLaunchKernel_fn (
             next; function: hipFunction_t, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32,
             block_y: u32, block_z: u32, shared_bytes: u32, stream: hipStream_t, arguments: Arguments,
             extra: Arguments
-        ) { launch(COPY, Kernels::One, &next) }
+        ) { launch(COPY, Launch::OneKernel, &next) }
         hipModuleLaunchCooperativeKernel_fn (
             next; function: hipFunction_t, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32,
             block_y: u32, block_z: u32, shared_bytes: u32, stream: hipStream_t, arguments: Arguments
-        ) { launch(COPY, Kernels::One, &next) }
+        ) { launch(COPY, Launch::OneKernel, &next) }
         hipHccModuleLaunchKernel_fn (
             next; function: hipFunction_t, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32,
             block_y: u32, block_z: u32, shared_bytes: usize, stream: hipStream_t, arguments: Arguments,
             extra: Arguments, start: hipEvent_t, stop: hipEvent_t
-        ) { launch(COPY, Kernels::One, &next) }
+        ) { launch(COPY, Launch::OneKernel, &next) }
         hipExtModuleLaunchKernel_fn (
             next; function: hipFunction_t, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32,
             block_y: u32, block_z: u32, shared_bytes: usize, stream: hipStream_t, arguments: Arguments,
             extra: Arguments, start: hipEvent_t, stop: hipEvent_t, flags: u32
-        ) { launch(COPY, Kernels::One, &next) }
+        ) { launch(COPY, Launch::OneKernel, &next) }
 
         hipGraphLaunch_fn | hipGraphLaunch_spt_fn (next; graph: hipGraphExec_t, stream: hipStream_t) {
-            launch(COPY, Kernels::OfGraph, &next)
+            launch(COPY, Launch::Graph, &next)
         }
         hipExtLaunchMultiKernelMultiDevice_fn | hipLaunchCooperativeKernelMultiDevice_fn (
             next; list: *mut hipLaunchParams, count: i32, flags: u32
-        ) { launch(COPY, Kernels::Anywhere, &next) }
+        ) { launch(COPY, Launch::MultiDevice, &next) }
         hipModuleLaunchCooperativeKernelMultiDevice_fn (
             next; list: *mut hipFunctionLaunchParams, count: u32, flags: u32
-        ) { launch(COPY, Kernels::Anywhere, &next) }
+        ) { launch(COPY, Launch::MultiDevice, &next) }
     }
 }

@@ -1,35 +1,39 @@
-//! Finds a stream's worker thread.
+//! Finding a stream's worker thread.
 //!
-//! HIP does not say which it is. But a `hipStream_t` points to an object that holds its worker's
-//! `pthread_t`, at an offset that differs between releases. On x86-64 a `pthread_t` is the address
-//! of a control block whose first and third words are that same address, so it can be recognised.
+//! HIP does not say which thread that is. But a `hipStream_t` points to an object that holds the
+//! worker's `pthread_t`, at an offset that differs between releases. On x86-64 a `pthread_t` can be
+//! recognised: it is the address of a control block whose first and third words hold that address.
 
 use rocscope_core::os::read_memory;
+use rocscope_hip_sys::hipStream_t;
 
-/// How far into a stream's object its worker's `pthread_t` may be.
-const REACH: u64 = 2048;
+/// How far into a stream's object we look for its worker.
+const MAX_OFFSET: u64 = 2048;
 
-/// The calling thread's `pthread_t`.
-pub(super) fn current() -> u64 {
+/// A `pthread_t`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct ThreadHandle(u64);
+
+pub(super) fn current() -> ThreadHandle {
     let address;
-    // SAFETY: the ABI has the first word of a thread's control block hold that block's address.
+    // SAFETY: the x86-64 ABI requires `fs:0` to be readable, and to hold the control block's address.
     unsafe {
         std::arch::asm!("mov {}, fs:[0]", out(reg) address, options(nostack, readonly, preserves_flags));
     }
-    address
+    ThreadHandle(address)
 }
 
-/// The `pthread_t` of the worker of the stream at this address.
-pub(super) fn worker_of(stream: u64) -> Option<u64> {
-    let mut words = (stream..stream + REACH).step_by(8).map_while(word_at);
-    words.find(|&word| word != current() && is_thread(word))
+pub(super) fn worker_of(stream: hipStream_t) -> Option<ThreadHandle> {
+    let start = stream as u64;
+    let words = (start..start + MAX_OFFSET).step_by(8).map_while(read_word);
+    words.filter(|word| is_control_block(*word)).map(ThreadHandle).find(|found| *found != current())
 }
 
-fn is_thread(address: u64) -> bool {
-    address != 0 && word_at(address) == Some(address) && word_at(address + 16) == Some(address)
+fn is_control_block(address: u64) -> bool {
+    address != 0 && read_word(address) == Some(address) && read_word(address + 16) == Some(address)
 }
 
-fn word_at(address: u64) -> Option<u64> {
+fn read_word(address: u64) -> Option<u64> {
     let mut bytes = [0; 8];
     read_memory(address, &mut bytes).then(|| u64::from_le_bytes(bytes))
 }
