@@ -1,10 +1,10 @@
-//! Finding HIP's tables in a build that hands them to nobody, as the distributions' do not.
+//! Finding HIP's tables in a build that does not register them with tools, such as a distribution's.
 //!
-//! Each export is a stub: it calls a getter for its table, and jumps through a slot. The getter is
-//! read off the stubs' machine code. Failing that, the library's data is searched, which takes some
-//! 15 ms. Either way a table is taken only once a probe in its first slot has been reached.
+//! Each export of HIP is a [stub](crate::stubs) that calls a getter for its table. We read the
+//! getter's address off two stubs, and call it. We accept the result only after a test: a probe that
+//! we put in its first slot must be reached by a call to that slot's export.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_void};
 use std::ops::RangeInclusive;
 use std::ptr::NonNull;
 
@@ -17,132 +17,88 @@ use crate::{COMPILER_TABLE, RUNTIME_TABLE};
 /// How the file name of HIP's library begins. A wheel may add a hash before `.so`.
 pub const LIBRARY: &str = "libamdhip64";
 
-const RUNTIME_SLOTS: RangeInclusive<usize> = 400..=2000;
-const COMPILER_SLOTS: RangeInclusive<usize> = 9..=100;
+/// How to find one table.
+struct Recipe {
+    name: &'static str,
+    /// The export of the table's first slot.
+    first_export: &'static CStr,
+    /// Any other export of the same table.
+    other_export: &'static CStr,
+    plausible_slots: RangeInclusive<usize>,
+}
 
-/// The tables of HIP's library that can be found: none before 6.1.
+const RECIPES: [Recipe; 2] = [
+    Recipe {
+        name: RUNTIME_TABLE,
+        first_export: c"hipApiName",
+        other_export: c"hipArrayDestroy",
+        plausible_slots: 400..=2000,
+    },
+    Recipe {
+        name: COMPILER_TABLE,
+        first_export: c"__hipPopCallConfiguration",
+        other_export: c"__hipUnregisterFatBinary",
+        plausible_slots: 9..=100,
+    },
+];
+
+/// Returns the tables that can be found in HIP's library. Before ROCm 6.1 it has none.
 ///
 /// # Safety
 /// The libraries that HIP needs are initialised, and no thread is calling HIP. HIP's own
 /// constructors need not have run.
 pub unsafe fn locate(hip: &LoadedLibrary) -> Vec<RuntimeTable> {
-    // SAFETY: the caller's promises are what these need.
-    let found =
-        unsafe { [(RUNTIME_TABLE, runtime_table(hip)), (COMPILER_TABLE, compiler_table(hip))] };
-    found
-        .into_iter()
-        .filter_map(|(name, table)| Some(RuntimeTable { name, address: table?.cast() }))
-        .collect()
+    // SAFETY: `find_table` has the same requirements as this function.
+    RECIPES.iter().filter_map(|recipe| unsafe { find_table(hip, recipe) }).collect()
 }
 
-unsafe fn runtime_table(hip: &LoadedLibrary) -> Option<NonNull<usize>> {
-    static PROBED: &CStr = c"probed";
-    extern "C" fn probe(_id: u32) -> *const c_char {
-        PROBED.as_ptr()
-    }
-
-    let first_export = hip.symbol(c"hipApiName")?;
-    // SAFETY: that is the function's type. It only looks a name up, and needs no GPU.
-    let api_name = || unsafe {
-        std::mem::transmute::<NonNull<c_void>, extern "C" fn(u32) -> *const c_char>(first_export)(1)
-    };
-    let is_proven = |table: &NonNull<usize>| {
-        // SAFETY: it is probed only if it lies in the library's data and is shaped as a table.
-        unsafe {
-            is_shaped(hip, *table, RUNTIME_SLOTS)
-                && with_probe(*table, probe as *const (), || api_name() == PROBED.as_ptr())
-        }
-    };
-    // SAFETY: both are stubs of this table, and the first is that of its first slot.
-    let from_getter = unsafe { call_getter(hip, first_export, hip.symbol(c"hipArrayDestroy")?) };
-    from_getter.filter(is_proven).or_else(|| {
-        // The first call fills the table in.
-        api_name();
-        let words = hip
-            .data
-            .iter()
-            .flat_map(|data| (data.start.next_multiple_of(8)..data.end - 8).step_by(8));
-        let mut candidates = words.filter_map(|address| NonNull::new(address as *mut usize));
-        candidates.find(|table| {
-            // SAFETY: the address is in the library's data, and a second word follows it there.
-            hip.has_code_at(unsafe { table.add(1).read_volatile() }) && is_proven(table)
-        })
-    })
-}
-
-/// There is no search for this table: if the probe missed, the real function would pop a call
-/// configuration that was never pushed.
-unsafe fn compiler_table(hip: &LoadedLibrary) -> Option<NonNull<usize>> {
-    const PROBED: i32 = -1;
-    extern "C" fn probe() -> i32 {
-        PROBED
-    }
-
-    let first_export = hip.symbol(c"__hipPopCallConfiguration")?;
-    // SAFETY: both are stubs of this table, and the first is that of its first slot. So the call
-    // reaches the probe, which looks at no arguments.
-    unsafe {
-        let table = call_getter(hip, first_export, hip.symbol(c"__hipUnregisterFatBinary")?)?;
-        let pop = std::mem::transmute::<NonNull<c_void>, extern "C" fn() -> i32>(first_export);
-        (is_shaped(hip, table, COMPILER_SLOTS)
-            && with_probe(table, probe as *const (), || pop() == PROBED))
-        .then_some(table)
-    }
-}
-
-/// Calls the function that two stubs both call first, if the first stub then uses what it returns as
-/// a table. Bytes that only looked like a call would not lead both to one place.
-///
 /// # Safety
-/// Both are exports of the library.
-unsafe fn call_getter(
-    hip: &LoadedLibrary,
-    first_slot: NonNull<c_void>,
-    other: NonNull<c_void>,
-) -> Option<NonNull<usize>> {
-    let (first, other) = (Stub::read(hip, first_slot)?, Stub::read(hip, other)?);
+/// As for [`locate`].
+unsafe fn find_table(hip: &LoadedLibrary, recipe: &Recipe) -> Option<RuntimeTable> {
+    let first_export = hip.symbol(recipe.first_export)?;
+    let first = Stub::read(hip, first_export)?;
+    let other = Stub::read(hip, hip.symbol(recipe.other_export)?)?;
+    // Bytes that only looked like a call would not lead both stubs to the same address.
     if first.getter != other.getter || first.slot != 0 {
         return None;
     }
-    // SAFETY: the stub calls it just so, with no arguments.
-    NonNull::new(unsafe {
-        std::mem::transmute::<usize, extern "C" fn() -> *mut usize>(first.getter)
-    }())
+    // SAFETY: the stubs call this address with no arguments, and use the result as a pointer.
+    let getter =
+        unsafe { std::mem::transmute::<usize, extern "C" fn() -> *mut usize>(first.getter) };
+    let table = NonNull::new(getter())?;
+
+    let start = table.addr().get();
+    let segment = hip.data.iter().find(|data| table.is_aligned() && data.contains(&start))?;
+    // SAFETY: the address is aligned, and is in the library's writable data.
+    let bytes = unsafe { table.read_volatile() };
+    let slots = (bytes / 8).wrapping_sub(1);
+    if bytes % 8 != 0 || !recipe.plausible_slots.contains(&slots) || start + bytes > segment.end {
+        return None;
+    }
+    // SAFETY: the whole table is in writable data, no thread is calling HIP, and the stub's code shows
+    // that the export jumps through the first slot of what the getter returns.
+    let is_confirmed = unsafe { reaches_probe(table, first_export) };
+    is_confirmed.then_some(RuntimeTable { name: recipe.name, address: table.cast() })
 }
 
-/// Whether the address is in the library's data, and holds the size of a table that fits there.
+/// Calls an export while the table's first slot holds a probe, and returns whether the probe answered.
 ///
 /// # Safety
-/// The library is loaded.
-unsafe fn is_shaped(
-    hip: &LoadedLibrary,
-    table: NonNull<usize>,
-    slots: RangeInclusive<usize>,
-) -> bool {
-    let start = table.addr().get();
-    let Some(data) = hip.data.iter().find(|data| table.is_aligned() && data.contains(&start))
-    else {
-        return false;
-    };
-    // SAFETY: the word is in the library's data.
-    let bytes = unsafe { table.read_volatile() };
-    bytes % 8 == 0 && slots.contains(&(bytes / 8).wrapping_sub(1)) && start + bytes <= data.end
-}
+/// The first slot is writable, no other thread calls through it, and `export` jumps through it. The
+/// export gets no arguments, which only the probe can do without.
+unsafe fn reaches_probe(table: NonNull<usize>, export: NonNull<c_void>) -> bool {
+    const ANSWER: u32 = 0x726f_6373;
+    extern "C" fn probe() -> u32 {
+        ANSWER
+    }
 
-/// # Safety
-/// The table is shaped as one, and no thread is calling through it.
-unsafe fn with_probe(
-    table: NonNull<usize>,
-    probe: *const (),
-    is_reached: impl FnOnce() -> bool,
-) -> bool {
-    // SAFETY: its first slot follows its size.
+    // SAFETY: the first slot follows the table's size. This function's requirements cover the rest.
     unsafe {
         let slot = table.add(1);
         let original = slot.read_volatile();
-        slot.write_volatile(probe as usize);
-        let is_reached = is_reached();
+        slot.write_volatile(probe as *const () as usize);
+        let answer = std::mem::transmute::<NonNull<c_void>, extern "C" fn() -> u32>(export)();
         slot.write_volatile(original);
-        is_reached
+        answer == ANSWER
     }
 }
