@@ -1,8 +1,8 @@
-//! The door of our own exports: what the injected library's `roctx*` symbols call.
+//! The functions behind the injected library's own `roctx*` symbols.
 //!
-//! Each stands in front of a real function, which is looked for as libraries are initialised. A
-//! call never looks: that takes the linker's lock, which a constructor may be holding while it
-//! waits for the calling thread.
+//! Each symbol shadows a real function, which we look up while libraries are being initialised. A
+//! traced call never does the look-up. That would take the dynamic linker's lock, which a constructor
+//! may be holding while it waits for the calling thread.
 
 use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
@@ -11,25 +11,23 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use rocscope_core::os::dl::{LoadedLibrary, next_symbol};
 
-use crate::thread_state::local;
-use crate::{call_for, functions};
+use crate::thread_state::thread_state;
+use crate::{call_for_library, functions};
 
-/// The function that an export stands in front of.
-struct Real(AtomicPtr<c_void>);
+/// The address of the function that an export shadows, or one of the two values below.
+struct RealFunction(AtomicPtr<c_void>);
 
 const NOT_FOUND_YET: *mut c_void = std::ptr::null_mut();
-/// The export has answered a call by itself. It goes on doing so, or its levels and ids would jump
-/// when a library is loaded.
+/// The export has answered a call by itself. It goes on doing so, because its levels and range ids
+/// would jump if a library that is loaded later took over.
 const ABSENT: *mut c_void = std::ptr::without_provenance_mut(1);
 
-/// The id of the library that numbers the ranges which are started through our export, or 0.
+/// The id of the library whose `roctxRangeStartA` our export calls, or 0.
 static RANGE_LIBRARY: AtomicUsize = AtomicUsize::new(0);
 
-impl Real {
-    const fn new() -> Self {
-        Self(AtomicPtr::new(NOT_FOUND_YET))
-    }
+type Lookup<'a> = &'a dyn Fn(&CStr) -> Option<NonNull<c_void>>;
 
+impl RealFunction {
     #[inline(always)]
     fn get(&self) -> Option<NonNull<c_void>> {
         let address = self.0.load(Relaxed);
@@ -42,12 +40,12 @@ impl Real {
         None
     }
 
-    fn seek(&self, name: &str, find: &dyn Fn(&CStr) -> Option<NonNull<c_void>>) {
-        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { return };
+    fn resolve(&self, name_with_nul: &str, lookup: Lookup<'_>) {
+        let Ok(name) = CStr::from_bytes_with_nul(name_with_nul.as_bytes()) else { return };
         if self.0.load(Relaxed) != NOT_FOUND_YET {
             return;
         }
-        let Some(function) = find(name) else { return };
+        let Some(function) = lookup(name) else { return };
         self.0.store(function.as_ptr(), Relaxed);
         if name == c"roctxRangeStartA"
             && let Some(library) = LoadedLibrary::containing(function.addr().get())
@@ -60,45 +58,46 @@ impl Real {
 /// Looks for the real functions in the libraries that the program was linked to.
 pub fn find_linked_functions() {
     if next_symbol(c"roctxMarkA").is_some() {
-        seek_all(&next_symbol);
+        resolve_all(&next_symbol);
     }
 }
 
-/// Looks for those that are still missing in a ROCTx library that is being initialised. A library
-/// that Python has opened binds to our symbols, though its own ROCTx is private.
+/// Looks for the real functions that are still missing, in a ROCTx library that is being initialised.
+/// A library that Python opens binds to our symbols, although its own ROCTx is private.
 pub fn find_functions_in(library: &LoadedLibrary) {
-    seek_all(&|name| library.symbol(name));
+    resolve_all(&|name| library.symbol(name));
 }
 
 macro_rules! exports {
     ($( $_index:literal $_table:ident {
         $( $name:ident $_field:ident $function:ident ($($argument:ident: $type:ty),*) -> $result:ty; )*
     } )*) => {
-        struct Reals { $($( $function: Real, )*)* }
+        struct RealFunctions { $($( $function: RealFunction, )*)* }
 
-        static REALS: Reals = Reals { $($( $function: Real::new(), )*)* };
+        static REAL: RealFunctions =
+            RealFunctions { $($( $function: RealFunction(AtomicPtr::new(NOT_FOUND_YET)), )*)* };
 
-        fn seek_all(find: &dyn Fn(&CStr) -> Option<NonNull<c_void>>) {
-            $($( REALS.$function.seek(concat!(stringify!($name), "\0"), find); )*)*
+        fn resolve_all(lookup: Lookup<'_>) {
+            $($( REAL.$function.resolve(concat!(stringify!($name), "\0"), lookup); )*)*
         }
 
         $($(
-            #[doc = concat!("`", stringify!($name), "`.")]
+            #[doc = concat!("Traces a call to `", stringify!($name), "`, and passes it on.")]
             ///
             /// # Safety
-            /// Each pointer is null, or as ROCTx's header has it.
+            /// Each pointer is null or valid until the call returns, and a string is NUL-terminated.
             #[inline]
             #[allow(clippy::unused_unit)]
             pub unsafe fn $function($($argument: $type),*) -> $result {
                 type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
-                // SAFETY: a symbol of that name has that type, and the caller vouches for the arguments.
+                // SAFETY: ROCTx's header gives the symbol of this name this type. The real function
+                // and ours both require of the arguments what this function does.
                 unsafe {
                     let real = move || {
-                        let real = REALS.$function.get()?;
-                        let real = std::mem::transmute::<NonNull<c_void>, Function>(real);
-                        Some(local().pass_through(|| real($($argument),*)))
+                        let real = std::mem::transmute::<NonNull<c_void>, Function>(REAL.$function.get()?);
+                        Some(thread_state().call_real_function(|| real($($argument),*)))
                     };
-                    call_for!(RANGE_LIBRARY.load(Relaxed), $function($($argument,)* real))
+                    call_for_library!(RANGE_LIBRARY.load(Relaxed), $function($($argument,)* real))
                 }
             }
         )*)*

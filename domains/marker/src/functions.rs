@@ -1,56 +1,61 @@
-//! What each ROCTx function does. Each is given the real function, if there is one, as a closure.
+//! What we do for each ROCTx function.
 //!
-//! All are unsafe for one reason: their pointers are as ROCTx's header has them, a string or null.
+//! Each function here takes a closure `real`, which calls the real function and returns `None` if
+//! there is none.
+//!
+//! # Safety
+//! All have the same requirement, which is ROCTx's: each pointer is null or valid until the call
+//! returns, and a string is NUL-terminated. Those without a pointer are unsafe too, so that one macro
+//! can call them all.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use dashmap::DashMap;
-use rocscope_core::buffer::board::InFlightSlot;
 use rocscope_core::{
-    ActiveCall, Origin, Tracer, guarded, guarded_entry, has_subscribers, is_wanted, os, pop_range,
+    ActiveCall, Tracer, guarded, guarded_entry, has_subscribers, is_wanted, os, pop_range,
     try_push_range,
 };
 use rocscope_plugin::{
     MarkerControlOp, MarkerCoreOp, MarkerNameOp, NameInfo, Operation, OwnedRecord, SystemOp,
 };
-use rustc_hash::FxBuildHasher;
 
-use crate::thread_state::local;
-
-/// No function has more than two arguments, nor more than one string.
-type Packer = rocscope_core::Packer<2, 1>;
+use crate::started_ranges::{self, RangeKey};
+use crate::thread_state::thread_state;
 
 const PUSH: Operation = MarkerCoreOp::RangePushA.operation();
 const POP: Operation = MarkerCoreOp::RangePop.operation();
-const START: Operation = MarkerCoreOp::RangeStartA.operation();
 
 static LAST_RANGE_ID: AtomicU64 = AtomicU64::new(0);
 static LAST_NAME_ID: AtomicU64 = AtomicU64::new(0);
 
-/// The ranges that have been started and not stopped, by their library's id and their own.
-#[derive(Default)]
-struct StartedRanges(DashMap<(usize, u64), StartedRange, FxBuildHasher>);
+/// A string argument. Its constructor is the one place that relies on ROCTx's rule for strings.
+#[derive(Clone, Copy)]
+struct Text(*const c_char);
 
-struct StartedRange {
-    origin: Origin,
-    text: Vec<u8>,
-    notice: Option<InFlightSlot>,
+impl Text {
+    /// # Safety
+    /// `pointer` is null or NUL-terminated for as long as the result is used.
+    #[inline(always)]
+    unsafe fn new(pointer: *const c_char) -> Self {
+        Self(pointer)
+    }
+
+    /// A null string counts as empty.
+    #[inline(always)]
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: `new` requires a pointer that is not null to be NUL-terminated.
+        if self.0.is_null() { &[] } else { unsafe { CStr::from_ptr(self.0) }.to_bytes() }
+    }
 }
 
-/// The program passes each as a string; a null one counts as empty.
-#[inline(always)]
-unsafe fn bytes_of<'a>(text: *const c_char) -> &'a [u8] {
-    // SAFETY: the caller vouches that it is a string if it is not null.
-    if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
-}
-
-/// Runs `body` between the call's callbacks, and then `record` if the call is traced.
+/// Runs `body` between the call's callbacks, and then runs `record` if the call is traced. Every
+/// ROCTx function has at most a string and then a word for its arguments.
 #[inline(never)]
-fn call<R: Copy>(
+fn trace<R: Copy>(
     operation: impl Into<Operation>,
-    arguments: impl Fn(&mut Packer),
+    text: Option<Text>,
+    word: Option<u64>,
     body: impl FnOnce() -> R,
     record: impl FnOnce(&mut ActiveCall, R),
 ) -> R {
@@ -58,84 +63,68 @@ fn call<R: Copy>(
     if !is_wanted(operation) {
         return body();
     }
-    let (mut frame, mut packed) = (ActiveCall::new(operation), Packer::new());
-    arguments(&mut packed);
-    frame.enter_marker(&packed.arguments());
+    let mut call = ActiveCall::new(operation);
+    let mut packer = rocscope_core::Packer::<2, 1>::new();
+    if let Some(text) = text {
+        // SAFETY: a `Text` is null or NUL-terminated.
+        unsafe { packer.text(&text.0) };
+    }
+    if let Some(word) = word {
+        // SAFETY: the packer requires a value without padding, which a `u64` is.
+        unsafe { packer.value(&word) };
+    }
+    call.enter_marker(&packer.arguments());
     let result = body();
-    // SAFETY: a result is an integer, or nothing.
-    let outcome = unsafe { packed.returned_value(&result) };
-    frame.exit_marker(&outcome, &packed.arguments());
-    record(&mut frame, result);
+    // SAFETY: every result is an integer or `()`, which has no padding.
+    let outcome = unsafe { packer.returned_value(&result) };
+    call.exit_marker(&outcome, &packer.arguments());
+    record(&mut call, result);
     result
 }
 
-/// A call whose record is an instant with its first argument for a text.
-unsafe fn call_with_text<R: Copy>(
+/// Traces a call whose record is an instant, with its string argument, if any, as the text.
+fn trace_instant<R: Copy>(
     operation: impl Into<Operation>,
-    text: *const c_char,
-    more: Option<u64>,
+    text: Option<Text>,
+    word: Option<u64>,
     body: impl FnOnce() -> R,
 ) -> R {
-    // SAFETY: the caller vouches for the string.
-    unsafe {
-        let arguments = |packed: &mut Packer| {
-            packed.text(&text);
-            more.inspect(|value| packed.value(value));
-        };
-        call(operation, arguments, body, |frame, _| frame.record_mark(bytes_of(text)))
-    }
-}
-
-/// A call whose one argument is a word, and whose record is an instant.
-fn call_with_word(operation: impl Into<Operation>, word: u64, body: impl FnOnce() -> i32) -> i32 {
-    // SAFETY: a word has no padding.
-    call(
-        operation,
-        |packed| unsafe { packed.value(&word) },
-        body,
-        |frame, _| frame.record_mark(&[]),
-    )
+    let record =
+        |call: &mut ActiveCall, _| call.record_mark(text.as_ref().map_or(&[], Text::bytes));
+    trace(operation, text, word, body, record)
 }
 
 pub(crate) unsafe fn mark(message: *const c_char, real: impl FnOnce() -> Option<()>) {
-    // SAFETY: the caller vouches for the string.
-    unsafe { call_with_text(MarkerCoreOp::MarkA, message, None, || real().unwrap_or_default()) }
+    // SAFETY: ROCTx requires `message` to be null or NUL-terminated until the call returns.
+    let message = unsafe { Text::new(message) };
+    trace_instant(MarkerCoreOp::MarkA, Some(message), None, || real().unwrap_or_default());
 }
 
 #[inline(always)]
 pub(crate) unsafe fn push(message: *const c_char, real: impl FnOnce() -> Option<i32>) -> i32 {
+    /// This path is out of line so that the common one needs no stack frame for it.
     #[inline(never)]
-    unsafe fn by_frame(
-        message: *const c_char,
-        level: i32,
-        real: impl FnOnce() -> Option<i32>,
-    ) -> i32 {
-        // SAFETY: the caller vouches for the string.
-        unsafe {
-            let record = |frame: &mut ActiveCall, _| frame.push_range(level, bytes_of(message));
-            call(PUSH, |packed| packed.text(&message), || real().unwrap_or(level), record)
-        }
+    fn push_in_general(message: Text, level: i32, real: impl FnOnce() -> Option<i32>) -> i32 {
+        let record = |call: &mut ActiveCall, _| call.push_range(level, message.bytes());
+        trace(PUSH, Some(message), None, || real().unwrap_or(level), record)
     }
 
-    let level = local().level.get();
-    local().level.set(level.saturating_add(1));
-    // SAFETY: the caller vouches for the string.
-    unsafe {
-        if !is_wanted(PUSH) || try_push_range(PUSH, level, bytes_of(message)) {
-            return real().unwrap_or(level);
-        }
-        by_frame(message, level, real)
+    // SAFETY: ROCTx requires `message` to be null or NUL-terminated until the call returns.
+    let message = unsafe { Text::new(message) };
+    let level = thread_state().push_level();
+    if !is_wanted(PUSH) || try_push_range(PUSH, level, message.bytes()) {
+        return real().unwrap_or(level);
     }
+    push_in_general(message, level, real)
 }
 
 #[inline(always)]
 pub(crate) unsafe fn pop(real: impl FnOnce() -> Option<i32>) -> i32 {
-    let level = local().level.get() - 1;
-    local().level.set(level.max(0));
-    // The range ends first, so that it leaves out the callbacks, as its start did.
+    let level = thread_state().pop_level();
+    // The range ends before the pop's callbacks, just as it began after those of the push.
     pop_range(level);
     let body = move || real().unwrap_or(level);
-    if has_subscribers(POP) { call(POP, |_| (), body, |_, _| ()) } else { body() }
+    if has_subscribers(POP) { trace(POP, None, None, body, |_, _| ()) } else { body() }
 }
 
 pub(crate) unsafe fn start(
@@ -143,98 +132,53 @@ pub(crate) unsafe fn start(
     message: *const c_char,
     real: impl FnOnce() -> Option<u64>,
 ) -> u64 {
-    let keep = |frame: &mut ActiveCall, id: u64| {
-        let (origin, tracer) = frame.start_range().zip(Tracer::started())?;
-        // SAFETY: the caller vouches for the string.
-        let text = tracer.truncate_text(START, unsafe { bytes_of(message) }).to_vec();
-        let mut notice = tracer.in_flight_slot();
-        notice.iter_mut().for_each(|notice| origin.show_range(notice, START, &text));
-        tracer
-            .local::<StartedRanges>()
-            .0
-            .insert((library, id), StartedRange { origin, text, notice })
-    };
+    // SAFETY: ROCTx requires `message` to be null or NUL-terminated until the call returns.
+    let message = unsafe { Text::new(message) };
     let body = || real().unwrap_or_else(|| LAST_RANGE_ID.fetch_add(1, Relaxed) + 1);
-    // SAFETY: the caller vouches for the string.
-    call(
-        START,
-        |packed| unsafe { packed.text(&message) },
-        body,
-        |frame, id| _ = guarded(|| keep(frame, id).is_some()),
-    )
+    trace(MarkerCoreOp::RangeStartA, Some(message), None, body, |call, id| {
+        guarded(|| started_ranges::start(call, RangeKey { library, id }, message.bytes()));
+    })
 }
 
 pub(crate) unsafe fn stop(library: usize, id: u64, real: impl FnOnce() -> Option<()>) {
-    guarded_entry(|| {
-        let (_, StartedRange { origin, text, notice }) =
-            Tracer::started()?.local::<StartedRanges>().0.remove(&(library, id))?;
-        drop(notice);
-        origin.stop_range(START, &text);
-        Some(())
-    });
-    // SAFETY: a word has no padding.
-    call(
-        MarkerCoreOp::RangeStop,
-        |packed| unsafe { packed.value(&id) },
-        || real().unwrap_or_default(),
-        |_, _| (),
-    );
+    guarded_entry(|| started_ranges::stop(RangeKey { library, id }));
+    trace(MarkerCoreOp::RangeStop, None, Some(id), || real().unwrap_or_default(), |_, _| ());
 }
 
 pub(crate) unsafe fn get_thread_id(thread: *mut u64, real: impl FnOnce() -> Option<i32>) -> i32 {
-    let ours = || {
-        // SAFETY: the caller vouches that the pointer is null or to a word.
-        unsafe { thread.as_mut() }.into_iter().for_each(|thread| *thread = os::thread_id().into());
+    let answer_ourselves = || {
+        // SAFETY: ROCTx requires `thread` to be null or to point to a writable word.
+        if let Some(thread) = unsafe { thread.as_mut() } {
+            *thread = os::thread_id().into();
+        }
         0
     };
-    call_with_word(MarkerCoreOp::GetThreadId, thread as u64, || real().unwrap_or_else(ours))
+    let body = || real().unwrap_or_else(answer_ourselves);
+    trace_instant(MarkerCoreOp::GetThreadId, None, Some(thread as u64), body)
 }
 
-/// The pause comes after its own record and the resume before, so that the trace shows both.
+/// A pause takes effect after its own record, and a resume before its own. So the trace shows both.
 pub(crate) unsafe fn pause(thread: u64, real: impl FnOnce() -> Option<i32>) -> i32 {
-    let status = call_with_word(MarkerControlOp::ProfilerPause, thread, || real().unwrap_or(0));
+    let body = || real().unwrap_or(0);
+    let status = trace_instant(MarkerControlOp::ProfilerPause, None, Some(thread), body);
     set_paused(thread, true);
     status
 }
 
 pub(crate) unsafe fn resume(thread: u64, real: impl FnOnce() -> Option<i32>) -> i32 {
     set_paused(thread, false);
-    call_with_word(MarkerControlOp::ProfilerResume, thread, || real().unwrap_or(0))
+    trace_instant(MarkerControlOp::ProfilerResume, None, Some(thread), || real().unwrap_or(0))
 }
 
-/// Thread 0 is the whole process.
+/// A thread id of 0 means the whole process.
 fn set_paused(thread: u64, is_paused: bool) {
     rocscope_core::set_paused((thread != 0).then_some(thread as u32), is_paused);
 }
 
-/// A name holds for the whole trace, so it is defined even while nothing is stored.
-unsafe fn give_name(
-    function: MarkerNameOp,
-    name: *const c_char,
-    target: u64,
-    more: Option<u64>,
-    real: Option<i32>,
-) -> i32 {
-    guarded_entry(|| {
-        let (tracer, mut info) = (Tracer::get()?, NameInfo::default());
-        (info.id, info.function, info.target) =
-            (LAST_NAME_ID.fetch_add(1, Relaxed) + 1, function.id().into(), target);
-        // SAFETY: the caller vouches for the string.
-        Some(
-            tracer.define(
-                OwnedRecord::new(SystemOp::Name)
-                    .with_payload(&info)
-                    .with_text(unsafe { bytes_of(name) }),
-            ),
-        )
-    });
-    // SAFETY: the caller vouches for the string.
-    unsafe { call_with_text(function, name, more, || real.unwrap_or(0)) }
-}
-
 pub(crate) unsafe fn name_thread(name: *const c_char, real: impl FnOnce() -> Option<i32>) -> i32 {
-    // SAFETY: the caller vouches for the string.
-    unsafe { give_name(MarkerNameOp::NameOsThread, name, os::thread_id().into(), None, real()) }
+    // SAFETY: ROCTx requires `name` to be null or NUL-terminated until the call returns.
+    let name = unsafe { Text::new(name) };
+    define_name(MarkerNameOp::NameOsThread, name, os::thread_id().into(), None, real())
 }
 
 pub(crate) unsafe fn name_agent(
@@ -242,19 +186,13 @@ pub(crate) unsafe fn name_agent(
     agent: *const c_void,
     real: impl FnOnce() -> Option<i32>,
 ) -> i32 {
-    // The real function never follows the pointer, so a program may pass anything.
+    // SAFETY: ROCTx requires `name` to be null or NUL-terminated until the call returns.
+    let name = unsafe { Text::new(name) };
+    // The real function never dereferences `agent`, so a program may pass any value.
     let mut handle = [0; 8];
     guarded(|| os::read_memory(agent as u64, &mut handle));
-    // SAFETY: the caller vouches for the string.
-    unsafe {
-        give_name(
-            MarkerNameOp::NameHsaAgent,
-            name,
-            u64::from_le_bytes(handle),
-            Some(agent as u64),
-            real(),
-        )
-    }
+    let handle = u64::from_le_bytes(handle);
+    define_name(MarkerNameOp::NameHsaAgent, name, handle, Some(agent as u64), real())
 }
 
 pub(crate) unsafe fn name_device(
@@ -262,10 +200,9 @@ pub(crate) unsafe fn name_device(
     device: i32,
     real: impl FnOnce() -> Option<i32>,
 ) -> i32 {
-    // SAFETY: the caller vouches for the string.
-    unsafe {
-        give_name(MarkerNameOp::NameHipDevice, name, device as u64, Some(device as u64), real())
-    }
+    // SAFETY: ROCTx requires `name` to be null or NUL-terminated until the call returns.
+    let name = unsafe { Text::new(name) };
+    define_name(MarkerNameOp::NameHipDevice, name, device as u64, Some(device as u64), real())
 }
 
 pub(crate) unsafe fn name_stream(
@@ -273,8 +210,27 @@ pub(crate) unsafe fn name_stream(
     stream: *const c_void,
     real: impl FnOnce() -> Option<i32>,
 ) -> i32 {
-    // SAFETY: the caller vouches for the string.
-    unsafe {
-        give_name(MarkerNameOp::NameHipStream, name, stream as u64, Some(stream as u64), real())
-    }
+    // SAFETY: ROCTx requires `name` to be null or NUL-terminated until the call returns.
+    let name = unsafe { Text::new(name) };
+    define_name(MarkerNameOp::NameHipStream, name, stream as u64, Some(stream as u64), real())
+}
+
+/// Defines a name for `target`, and traces the call. A name holds for the whole trace, so it is
+/// defined even while the trace is paused.
+fn define_name(
+    function: MarkerNameOp,
+    name: Text,
+    target: u64,
+    second_argument: Option<u64>,
+    real_status: Option<i32>,
+) -> i32 {
+    guarded_entry(|| {
+        let Some(tracer) = Tracer::get() else { return };
+        let mut info = NameInfo::default();
+        info.id = LAST_NAME_ID.fetch_add(1, Relaxed) + 1;
+        info.function = function.id().into();
+        info.target = target;
+        tracer.define(OwnedRecord::new(SystemOp::Name).with_payload(&info).with_text(name.bytes()));
+    });
+    trace_instant(function, Some(name), second_argument, || real_status.unwrap_or(0))
 }

@@ -1,13 +1,21 @@
 //! The domain of ROCTx markers.
 //!
-//! A call reaches us by one of three doors: the injected library's own exports, which stand in front
-//! of whichever ROCTx library the program has; the tables that the new library registers; or the old
-//! library's callback. The real function still runs and gives the result, so other tools see the
-//! call too. With no real function, ours gives the same results.
+//! There are two ROCTx libraries: the old one of roctracer, and the new one of rocprofiler-sdk. A call
+//! reaches us by one of three entry points, which all lead to [`functions`]:
+//!
+//! | Entry point | Takes the calls of |
+//! |---|---|
+//! | The injected library's [exports] | A program that is linked to either library, or to none |
+//! | The new library's [tables] | A program that opens that library and looks its functions up |
+//! | The old library's [callback] | The same, for the old library |
+//!
+//! The real function still runs and gives the result, so other tools see the call too. If there is no
+//! real function, we give the results that it would have given.
 
 mod callback;
 mod exports;
 mod functions;
+mod started_ranges;
 mod tables;
 mod thread_state;
 
@@ -19,13 +27,13 @@ pub use exports::*;
 
 /// How the file name of the old library begins. A wheel may add a hash before `.so`.
 pub const OLD_LIBRARY: &str = "libroctx64";
-/// The same for the new library, which is part of rocprofiler-sdk.
+/// How the file name of the new library begins.
 pub const NEW_LIBRARY: &str = "librocprofiler-sdk-roctx";
 
-/// The names that the new library's three tables are attached under, in the order that it gives them.
+/// The names under which the new library's three tables are attached, in the order that it gives them.
 pub const TABLES: [&str; 3] = ["roctx_core", "roctx_control", "roctx_name"];
 
-/// The domain.
+/// The domain of ROCTx markers.
 pub struct Markers;
 
 impl Domain for Markers {
@@ -38,30 +46,30 @@ impl Domain for Markers {
     }
 
     unsafe fn attach(&self, table: RuntimeTable) {
-        // SAFETY: the caller vouches for the table.
+        // SAFETY: `Domain::attach` requires a live table that no thread is calling through.
         unsafe { tables::attach(table) }
     }
 }
 
-/// Puts in the ledger that a library is beyond the copies that can be traced.
+/// Counts a copy of a library that is not traced, because the process has too many.
 fn note_untraced_copy() {
     if let Some(tracer) = Tracer::get() {
         tracer.note(rocscope_plugin::Domain::Marker, Reason::UNTRACED_COPY_OF_RUNTIME, 1);
     }
 }
 
-/// Calls one of `functions` for the library with this id. Each library counts its started ranges
-/// from 1, so the two functions for those have to know which it is.
-macro_rules! call_for {
+/// Calls one of [`functions`] on behalf of the library with this id. Only `start` and `stop` are given
+/// the id: each library numbers its started ranges from 1, so a range's number alone is ambiguous.
+macro_rules! call_for_library {
     ($library:expr, start($($argument:expr),*)) => { functions::start($library, $($argument),*) };
     ($library:expr, stop($($argument:expr),*)) => { functions::stop($library, $($argument),*) };
     ($library:expr, $function:ident($($argument:expr),*)) => { functions::$function($($argument),*) };
 }
 
-use call_for;
+use call_for_library;
 
-/// Calls a macro with ROCTx's functions, table by table: each with its C name, its field, its
-/// function in `functions`, and its signature.
+/// Calls a macro with the list of ROCTx's functions, grouped by table. Each entry has the function's
+/// C name, its field in the table, its name in this crate, and its signature.
 #[macro_export]
 macro_rules! for_each_function {
     ($with:path) => {

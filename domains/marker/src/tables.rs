@@ -1,6 +1,5 @@
-//! The door of the new library's tables, for calls that go round our exports: those of a program
-//! that opens the library itself and asks it for its functions. Each copy of the library has its
-//! own wrappers.
+//! Wrappers in the new library's dispatch tables, which bring us the calls that bypass our exports.
+//! Each copy of the library has its own instance of every wrapper.
 
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,15 +9,17 @@ use rocscope_core::RuntimeTable;
 use rocscope_core::hooks::{Next, slots};
 use rocscope_core::os::dl::{LoadedLibrary, MAX_COPIES};
 
-use crate::thread_state::local;
-use crate::{TABLES, call_for, functions};
+use crate::thread_state::thread_state;
+use crate::{TABLES, call_for_library, functions};
 
-/// A table begins with its size in bytes.
+/// A table begins with its size in bytes, and its slots follow.
 const HEADER_BYTES: usize = 8;
+/// The index in [`TABLES`] of the table that has the ranges. It stands for its copy of the library.
+const CORE_TABLE: usize = 0;
 
-/// How many tables of each name have been attached.
+/// How many tables of each name have been attached. The count is the next copy's index.
 static ATTACHED: [AtomicUsize; TABLES.len()] = [const { AtomicUsize::new(0) }; TABLES.len()];
-/// The id of the library that each copy of the first table is in.
+/// The library id of each copy.
 static LIBRARIES: [AtomicUsize; MAX_COPIES] = [const { AtomicUsize::new(0) }; MAX_COPIES];
 
 /// # Safety
@@ -30,17 +31,17 @@ pub(crate) unsafe fn attach(table: RuntimeTable) {
     let Some(index) = TABLES.iter().position(|name| *name == table.name) else { return };
     let copy = ATTACHED[index].fetch_add(1, Relaxed);
     let Some(wrap) = WRAP.get(copy) else {
-        if index == 0 {
+        if index == CORE_TABLE {
             crate::note_untraced_copy();
         }
         return;
     };
-    if index == 0
+    if index == CORE_TABLE
         && let Some(library) = LoadedLibrary::containing(table.address.addr().get())
     {
         LIBRARIES[copy].store(library.id(), Relaxed);
     }
-    // SAFETY: the caller vouches for the table, which gives its own size.
+    // SAFETY: the table is live. ROCTx's tables are writable, and begin with their size in bytes.
     let slots = unsafe {
         slots(table.address.as_ptr(), HEADER_BYTES, table.address.cast::<usize>().read())
     };
@@ -60,13 +61,14 @@ macro_rules! tables {
 
                 #[allow(clippy::unused_unit)]
                 unsafe extern "C-unwind" fn wrapper<const COPY: usize>($($argument: $type),*) -> $result {
-                    // SAFETY: the slot held a `Function`, and the arguments are the program's own.
+                    // SAFETY: `NEXT` has the slot's function, whose type the constant above proves. It
+                    // and our function get the program's arguments, which must follow ROCTx's rules.
                     unsafe {
                         let real = || NEXT[COPY].get::<Function>()($($argument),*);
-                        if local().is_passing_through() {
+                        if thread_state().is_in_real_function() {
                             return real();
                         }
-                        call_for!(LIBRARIES[COPY].load(Relaxed), $function($($argument,)* || Some(real())))
+                        call_for_library!(LIBRARIES[COPY].load(Relaxed), $function($($argument,)* || Some(real())))
                     }
                 }
 

@@ -1,35 +1,54 @@
-//! What each thread keeps, traced or not.
+//! The state that each thread keeps, whether or not it is traced.
 
 use std::cell::Cell;
 
-pub(crate) struct Local {
+pub(crate) struct ThreadState {
     /// How many ranges the thread has pushed and not popped.
-    pub(crate) level: Cell<i32>,
-    /// It is in the real function, by way of our export, which has traced the call already.
-    is_passing_through: Cell<bool>,
+    level: Cell<i32>,
+    is_in_real_function: Cell<bool>,
 }
 
-rocscope_core::thread_word! { pub(crate) fn local() -> &Local = "rocscope_marker_thread" }
+rocscope_core::thread_word! { pub(crate) fn thread_state() -> &ThreadState = "rocscope_marker_thread" }
 
-impl Local {
+impl ThreadState {
+    /// Counts a push, and returns the new range's level. The outermost level is 0.
+    #[inline(always)]
+    pub(crate) fn push_level(&self) -> i32 {
+        self.level.replace(self.level.get().saturating_add(1))
+    }
+
+    /// Counts a pop, and returns the level of the range that it ends, or -1 if there is none.
+    #[inline(always)]
+    pub(crate) fn pop_level(&self) -> i32 {
+        let level = self.level.get() - 1;
+        self.level.set(level.max(0));
+        level
+    }
+
+    /// Whether one of our exports has called the real function. The export has traced that call, so
+    /// the real library's table or callback must not trace it again.
     #[inline]
-    pub(crate) fn is_passing_through(&self) -> bool {
-        self.is_passing_through.get()
+    pub(crate) fn is_in_real_function(&self) -> bool {
+        self.is_in_real_function.get()
     }
 
     #[inline]
-    pub(crate) fn pass_through<R>(&self, real: impl FnOnce() -> R) -> R {
-        /// Another tool's callback in the real function may throw, or be cancelled.
-        struct Restore<'a>(&'a Cell<bool>, bool);
+    pub(crate) fn call_real_function<R>(&self, real: impl FnOnce() -> R) -> R {
+        /// Another tool's callback in the real function may throw, or its thread may be cancelled.
+        struct Restore<'a> {
+            flag: &'a Cell<bool>,
+            previous: bool,
+        }
 
         impl Drop for Restore<'_> {
             #[inline(always)]
             fn drop(&mut self) {
-                self.0.set(self.1);
+                self.flag.set(self.previous);
             }
         }
 
-        let _restore = Restore(&self.is_passing_through, self.is_passing_through.replace(true));
+        let previous = self.is_in_real_function.replace(true);
+        let _restore = Restore { flag: &self.is_in_real_function, previous };
         real()
     }
 }
