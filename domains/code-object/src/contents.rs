@@ -1,7 +1,7 @@
-//! A code object's ELF file, read back from where the program loaded it.
+//! Reading a code object's ELF file back from where the program loaded it.
 //!
-//! No copy is kept, as a framework loads hundreds of megabytes. The program may free or change the
-//! original, so a checksum taken at the load says whether what is there now is still it.
+//! We keep no copy, because a framework loads hundreds of megabytes. The program may free or change the
+//! original, so we take a checksum at the load, and compare it when a plugin asks for the bytes.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -11,62 +11,57 @@ use std::os::unix::ffi::OsStringExt;
 use rocscope_core::os::read_memory;
 use rocscope_plugin::{CodeObjectInfo, Record};
 
-/// No code object comes near this, so a damaged trace cannot ask for more.
+/// No code object comes near this size, so a damaged trace cannot make us allocate more.
 const MAX_BYTES: u64 = 4 << 30;
-/// Keeps a checksum apart from 0, which says that there is none.
+/// This bit is set in every checksum, because 0 means that there is none.
 const IS_KNOWN: u64 = 1 << 32;
+const CHECKSUM_BUFFER_BYTES: u64 = 256 * 1024;
 
-/// The bytes that a load's record stands for. Memory can be read only by the process that loaded it.
+/// The bytes of the code object with this definition. A code object that was loaded from memory can be
+/// read only by the process that loaded it.
 pub fn contents(definition: Record<'_>, is_own_process: bool) -> Result<Vec<u8>, String> {
     let uri = definition.text();
     let bytes =
         read(&uri, is_own_process).map_err(|cause| format!("cannot read {uri}: {cause}"))?;
-    match definition.payload::<CodeObjectInfo>().map_or(0, |info| info.checksum) {
-        checksum if checksum == 0 || checksum == IS_KNOWN | u64::from(crc32fast::hash(&bytes)) => {
-            Ok(bytes)
-        }
-        _ => Err(format!("{uri} has changed since it was loaded")),
+    let expected = definition.payload::<CodeObjectInfo>().map_or(0, |info| info.checksum);
+    if expected != 0 && expected != IS_KNOWN | u64::from(crc32fast::hash(&bytes)) {
+        return Err(format!("{uri} has changed since it was loaded"));
     }
+    Ok(bytes)
 }
 
-/// The checksum of some of this process's memory, or 0 if that cannot be read.
-pub(crate) fn checksum_at(address: u64, bytes: u64) -> u64 {
+/// The checksum of some of this process's memory, if it is readable and not empty.
+pub(crate) fn checksum_at(address: u64, bytes: u64) -> Option<u64> {
     let mut hasher = crc32fast::Hasher::new();
-    let mut buffer = vec![0; bytes.min(256 * 1024) as usize];
-    for offset in (0..bytes).step_by(buffer.len().max(1)) {
-        let length = buffer.len().min((bytes - offset) as usize);
-        if !read_memory(address + offset, &mut buffer[..length]) {
-            return 0;
+    let mut buffer = vec![0; bytes.min(CHECKSUM_BUFFER_BYTES) as usize];
+    for offset in (0..bytes).step_by(CHECKSUM_BUFFER_BYTES as usize) {
+        let part = &mut buffer[..(bytes - offset).min(CHECKSUM_BUFFER_BYTES) as usize];
+        if !read_memory(address + offset, part) {
+            return None;
         }
-        hasher.update(&buffer[..length]);
+        hasher.update(part);
     }
-    if bytes == 0 { 0 } else { IS_KNOWN | u64::from(hasher.finalize()) }
+    (bytes > 0).then(|| IS_KNOWN | u64::from(hasher.finalize()))
 }
 
-/// A URI is `file://PATH` or `memory://PID`, and then perhaps `#offset=N&size=N`.
+/// A URI is `file://PATH` or `memory://PID`, optionally followed by `#offset=N&size=N`.
 fn read(uri: &str, is_own_process: bool) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
-    let (place, extent) = uri.split_once('#').unwrap_or((uri, ""));
-    let number = |key: &str| {
-        let value = extent.split('&').find_map(|pair| pair.strip_prefix(key))?;
-        value
-            .strip_prefix("0x")
-            .map_or_else(|| value.parse(), |hex| u64::from_str_radix(hex, 16))
-            .ok()
-    };
-    let (offset, size) =
-        (number("offset=").unwrap_or(0), number("size=").unwrap_or(MAX_BYTES).min(MAX_BYTES));
+    let (location, parameters) = uri.split_once('#').unwrap_or((uri, ""));
+    let offset = parameter(parameters, "offset=").unwrap_or(0);
+    let size = parameter(parameters, "size=").unwrap_or(MAX_BYTES).min(MAX_BYTES);
     let mut bytes = Vec::new();
-    match place.split_once("://") {
+    match location.split_once("://") {
         Some(("file", path)) => {
-            let mut file = File::open(OsString::from_vec(
-                percent_encoding::percent_decode_str(path).collect(),
-            ))?;
+            let path = OsString::from_vec(percent_encoding::percent_decode_str(path).collect());
+            let mut file = File::open(path)?;
             file.seek(SeekFrom::Start(offset))?;
             file.take(size).read_to_end(&mut bytes)?;
         }
         Some(("memory", _)) if is_own_process => {
             bytes.resize(size as usize, 0);
-            read_memory(offset, &mut bytes).then_some(()).ok_or("that memory has been freed")?;
+            if !read_memory(offset, &mut bytes) {
+                return Err("that memory has been freed".into());
+            }
         }
         Some(("memory", _)) => {
             return Err("it was in the program's memory; run the plugin live".into());
@@ -74,4 +69,13 @@ fn read(uri: &str, is_own_process: bool) -> Result<Vec<u8>, Box<dyn std::error::
         _ => return Err("that kind of URI is not known".into()),
     }
     Ok(bytes)
+}
+
+/// The value of one of a URI's parameters, which is decimal or hexadecimal.
+fn parameter(parameters: &str, prefix: &str) -> Option<u64> {
+    let value = parameters.split('&').find_map(|pair| pair.strip_prefix(prefix))?;
+    match value.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16).ok(),
+        None => value.parse().ok(),
+    }
 }

@@ -1,7 +1,8 @@
-//! Which loaded kernel a dispatch packet names, and how often each has been launched.
+//! The loaded kernels, by the address that a dispatch packet names, with their counts of launches.
 //!
-//! Queues cache references to kernels, and a launch counts no reference. So a kernel's slot is never
-//! freed: after an unload it waits for the next kernel, and a cache checks whose it is.
+//! Each queue caches references to the kernels that it has launched, and a launch must not pay for a
+//! reference count. So a kernel's slot is never deallocated. After an unload it is reused for another
+//! kernel, and a cache calls [`LoadedKernel::holds`] to check that the slot is still its kernel's.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,11 +13,13 @@ use rocscope_core::os::lock;
 use rocscope_plugin::{KernelInfo, OwnedRecord, Record};
 use rustc_hash::FxBuildHasher;
 
-/// The slot of a loaded kernel. The program has to order a launch after the load that gave it the
-/// kernel's address, and so after any unload before that.
+/// The slot of a loaded kernel.
+///
+/// Relaxed accesses are enough. The program must order a launch after the load that gave it the
+/// kernel's address, and so after any earlier unload of the slot.
 #[derive(Default)]
 pub struct LoadedKernel {
-    /// The address of its descriptor, or 0 while the slot is free.
+    /// The address of the kernel's descriptor, or 0 while the slot is free.
     kernel_object: AtomicU64,
     id: AtomicU64,
     launches: AtomicU64,
@@ -25,6 +28,7 @@ pub struct LoadedKernel {
 
 struct Details {
     definition: Arc<OwnedRecord>,
+    /// The answer of the user's kernel filter, once it has been asked.
     is_admitted: Option<bool>,
 }
 
@@ -50,7 +54,7 @@ pub(crate) fn remove(kernel_object: u64) {
 }
 
 impl LoadedKernel {
-    /// The kernel with this descriptor.
+    /// Finds the kernel whose descriptor is at this address.
     pub fn find(kernel_object: u64) -> Option<&'static Self> {
         KERNELS.get(&kernel_object).map(|kernel| *kernel)
     }
@@ -63,19 +67,19 @@ impl LoadedKernel {
             && kernel_object != 0
     }
 
-    /// Its definition, which has its id and its symbol, unless it has been unloaded.
+    /// The kernel's definition, which has its id and its symbol. There is none after an unload.
     pub fn definition(&self) -> Option<Arc<OwnedRecord>> {
         lock(&self.details).as_ref().map(|details| details.definition.clone())
     }
 
-    /// What the user's filter says of its definition. The filter is asked only once.
+    /// Whether the user's filter admits the kernel. The filter is asked only once.
     pub fn is_admitted(&self, filter: impl FnOnce(Record<'_>) -> bool) -> bool {
         lock(&self.details).as_mut().is_none_or(|Details { definition, is_admitted }| {
             *is_admitted.get_or_insert_with(|| filter(definition.as_record()))
         })
     }
 
-    /// Counts a launch, and returns its number.
+    /// Counts a launch, and returns its number, counted from 1.
     #[inline]
     pub fn count_launch(&self) -> u64 {
         self.launches.fetch_add(1, Relaxed) + 1

@@ -1,7 +1,8 @@
 //! The domain of code objects: which GPU code is loaded, and which kernel an address stands for.
 //!
-//! An executable is read when it is frozen, and forgotten just before it is destroyed. The runtime
-//! reuses addresses, so a dispatch has to ask for its kernel's id while that is still loaded.
+//! An HSA *executable* holds code objects, and those hold kernels. We define all of them when the
+//! executable is frozen, and end them just before it is destroyed. A dispatch packet names its kernel
+//! by an address that the runtime reuses, so the kernel's id must be looked up at the launch.
 
 mod contents;
 mod describe;
@@ -14,8 +15,8 @@ use std::sync::{Arc, Mutex};
 
 use rocscope_core::os::lock;
 use rocscope_core::{Domain, RuntimeTable, guarded, guarded_cold};
-use rocscope_hsa_hooks::{Runtime, Tables, check, runtime};
-use rocscope_hsa_sys::{hsa_executable_t, hsa_status_t};
+use rocscope_hsa_hooks::{Runtime, Tables, runtime};
+use rocscope_hsa_sys::{HSA_STATUS_SUCCESS, hsa_executable_t, hsa_status_t};
 use rocscope_plugin::{
     CodeObjectInfo, CodeObjectOp, KernelDispatchOp, KernelInfo, MemoryOp, OwnedRecord, Record,
 };
@@ -23,10 +24,10 @@ use rocscope_plugin::{
 pub use contents::contents;
 pub use kernels::LoadedKernel;
 
-/// By executable, the definitions of its code objects, each followed by those of its kernels.
+/// The definitions of each executable, by its handle. Each code object is followed by its kernels.
 static LOADED: Mutex<BTreeMap<u64, Vec<Arc<OwnedRecord>>>> = Mutex::new(BTreeMap::new());
 
-/// The domain.
+/// The domain of code objects.
 pub struct CodeObjects;
 
 impl Domain for CodeObjects {
@@ -35,22 +36,26 @@ impl Domain for CodeObjects {
     }
 
     unsafe fn attach(&self, table: RuntimeTable) {
-        // SAFETY: the caller vouches for the table, and that no thread is calling through it.
-        unsafe {
-            if let Some((tables, runtime)) = Tables::of(table).zip(runtime())
-                && [KernelDispatchOp::Complete.into(), MemoryOp::Copy.into()]
-                    .into_iter()
-                    .any(|work| runtime.tracer.may_want(work))
-            {
-                install(&tables);
-            }
+        // SAFETY: `Domain::attach` requires a live table of its name, as `Tables::of` does.
+        let Some(tables) = (unsafe { Tables::of(table) }) else { return };
+        let Some(Runtime { tracer, .. }) = runtime() else { return };
+        // Copies need kernels too, since HIP makes some of them with kernels.
+        if tracer.may_want(KernelDispatchOp::Complete.into())
+            || tracer.may_want(MemoryOp::Copy.into())
+        {
+            // SAFETY: `Domain::attach` requires that no thread is calling through the table yet.
+            unsafe { install(&tables) };
         }
     }
 
     fn detach(&self, table: &str) {
-        if let Some(runtime) = runtime().filter(|_| table == rocscope_hsa_hooks::TABLE) {
+        if table == rocscope_hsa_hooks::TABLE
+            && let Some(runtime) = runtime()
+        {
             let executables: Vec<u64> = lock(&LOADED).keys().copied().collect();
-            executables.into_iter().for_each(|executable| unload(runtime, executable));
+            for executable in executables {
+                unload(runtime, executable);
+            }
         }
     }
 
@@ -61,9 +66,9 @@ impl Domain for CodeObjects {
 
 rocscope_hsa_hooks::hooks! { fn install;
     core[hsa_executable_freeze_fn] (next; executable: hsa_executable_t, options: *const c_char) -> hsa_status_t {
-        // SAFETY: the arguments are the program's own.
+        // SAFETY: `next` gets the program's arguments unchanged.
         let status = unsafe { next(executable, options) };
-        if let Some(runtime) = check(status).and(runtime()) {
+        if status == HSA_STATUS_SUCCESS && let Some(runtime) = runtime() {
             guarded_cold(|| load(runtime, executable));
         }
         status
@@ -73,25 +78,25 @@ rocscope_hsa_hooks::hooks! { fn install;
         if let Some(runtime) = runtime() {
             guarded(|| unload(runtime, executable.handle));
         }
-        // SAFETY: the argument is the program's own.
+        // SAFETY: `next` gets the program's argument unchanged.
         unsafe { next(executable) }
     }
 }
 
 fn load(runtime: &Runtime, executable: hsa_executable_t) {
     for definition in describe::executable(runtime, executable) {
-        runtime.tracer.define_with(definition, |kept| {
-            if let Some(kernel) = kept.as_record().payload::<KernelInfo>() {
-                kernels::add(&kernel, kept.clone());
+        runtime.tracer.define_with(definition, |shared| {
+            if let Some(kernel) = shared.as_record().payload::<KernelInfo>() {
+                kernels::add(&kernel, shared.clone());
             }
-            lock(&LOADED).entry(executable.handle).or_default().push(kept.clone());
+            lock(&LOADED).entry(executable.handle).or_default().push(shared.clone());
         });
     }
 }
 
 fn unload(runtime: &Runtime, executable: u64) {
     let Some(definitions) = lock(&LOADED).remove(&executable) else { return };
-    // Its kernels' completions should come before the news that they are gone.
+    // Plugins should get a kernel's last dispatch before they are told that the kernel is gone.
     runtime.tracer.collect_after_wait();
     for definition in definitions.iter().rev().map(|definition| definition.as_record()) {
         let end = if let Some(kernel) = definition.payload::<KernelInfo>() {

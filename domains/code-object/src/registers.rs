@@ -1,11 +1,12 @@
 //! How many registers a kernel is given, from its descriptor.
 //!
-//! The descriptor holds counts in granules whose size depends on the architecture, as LLVM's guide
-//! to its AMDGPU back end lays out. So they may be a little more than the compiler says that it used.
+//! The descriptor counts registers in *granules*, whose size depends on the architecture. LLVM's guide
+//! to its AMDGPU back end has the rules. A count may be a little above what the compiler reports.
 
 /// A kernel descriptor.
 pub(crate) type Descriptor = [u8; 64];
 
+/// The offsets of `COMPUTE_PGM_RSRC3`, `COMPUTE_PGM_RSRC1` and `KERNEL_CODE_PROPERTIES`.
 const RESOURCE_3: usize = 44;
 const RESOURCE_1: usize = 48;
 const PROPERTIES: usize = 56;
@@ -20,23 +21,29 @@ pub(crate) struct Registers {
 
 /// `architecture` is an agent's name, such as `gfx90a`.
 pub(crate) fn count(descriptor: &Descriptor, architecture: &str) -> Registers {
-    let word = |at: usize| u32::from_le_bytes(std::array::from_fn(|byte| descriptor[at + byte]));
-    let vector_granules = (word(RESOURCE_1) & 0x3f) + 1;
-    // The last two characters are the minor version and the stepping.
+    let field =
+        |offset: usize| u32::from_le_bytes(std::array::from_fn(|at| descriptor[offset + at]));
+    let vector_granules = (field(RESOURCE_1) & 0x3f) + 1;
+    let scalar_granules = field(RESOURCE_1) >> 6 & 0xf;
+    // The major version is all but the last two digits. From 10 on, a kernel gets all 128 SGPRs.
     let is_rdna = architecture.trim_start_matches("gfx").len() > 3;
-    let scalar = if is_rdna { 128 } else { ((word(RESOURCE_1) >> 6 & 0xf) / 2 + 1) * 16 };
-    let (vector, accumulation) =
-        if ["gfx90a", "gfx94", "gfx95"].iter().any(|name| architecture.starts_with(name)) {
-            // One file holds both kinds, and the descriptor says where the second begins.
-            let vector = ((word(RESOURCE_3) & 0x3f) + 1) * 4;
-            (vector, (vector_granules * 8).saturating_sub(vector))
-        } else {
-            let granule = if architecture.starts_with("gfx125") { 8 } else { 4 };
-            let is_narrow = word(PROPERTIES) & WAVEFRONT_OF_32 != 0;
-            let vector = vector_granules * if is_narrow { 2 * granule } else { granule };
-            (vector, if architecture == "gfx908" { vector } else { 0 })
+    let scalar = if is_rdna { 128 } else { (scalar_granules / 2 + 1) * 16 };
+
+    if ["gfx90a", "gfx94", "gfx95"].iter().any(|name| architecture.starts_with(name)) {
+        // One register file holds both kinds, and the descriptor says where the second kind begins.
+        let vector = ((field(RESOURCE_3) & 0x3f) + 1) * 4;
+        return Registers {
+            scalar,
+            vector,
+            accumulation: (vector_granules * 8).saturating_sub(vector),
         };
-    Registers { scalar, vector, accumulation }
+    }
+    let mut granule = if architecture.starts_with("gfx125") { 8 } else { 4 };
+    if field(PROPERTIES) & WAVEFRONT_OF_32 != 0 {
+        granule *= 2;
+    }
+    let vector = vector_granules * granule;
+    Registers { scalar, vector, accumulation: if architecture == "gfx908" { vector } else { 0 } }
 }
 
 #[cfg(test)]

@@ -1,5 +1,8 @@
-//! Allocations and frees. Every allocation is remembered, recorded or not, so that its free can say
-//! how large it was and whose, and a copy whose virtual memory it is between.
+//! Allocations and frees.
+//!
+//! We remember every live allocation, whether or not it was recorded. A free's record then has the
+//! size and the owner of what it frees. A copy also needs the owner of mapped virtual memory, which
+//! the runtime does not tell.
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -7,27 +10,37 @@ use std::sync::LazyLock;
 
 use dashmap::{DashMap, Entry};
 use rocscope_core::{Origin, guarded};
-use rocscope_hsa_hooks::{agents, check, copies, runtime};
+use rocscope_hsa_hooks::{agents, copies, runtime};
 use rocscope_hsa_sys::*;
 use rocscope_plugin::{Address, Allocation, MemoryOp};
 use rustc_hash::FxBuildHasher;
 
-/// By whether it is virtual memory, and by its address or handle.
-static ALLOCATED: LazyLock<DashMap<(bool, u64), Allocation, FxBuildHasher>> =
+/// What the program knows an allocation by. An address and a handle may have the same value.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Address(u64),
+    VirtualHandle(u64),
+}
+
+static ALLOCATIONS: LazyLock<DashMap<Key, Allocation, FxBuildHasher>> =
     LazyLock::new(DashMap::default);
 
-/// By a virtual memory handle, how many references it has besides its first.
-static RETAINED: LazyLock<DashMap<u64, u64, FxBuildHasher>> = LazyLock::new(DashMap::default);
+/// For each virtual memory handle, the number of its references besides the first.
+static EXTRA_REFERENCES: LazyLock<DashMap<u64, u64, FxBuildHasher>> =
+    LazyLock::new(DashMap::default);
 
+/// Forgets every allocation, because the runtime is shutting down.
 pub(crate) fn forget_all() {
-    ALLOCATED.clear();
-    RETAINED.clear();
+    ALLOCATIONS.clear();
+    EXTRA_REFERENCES.clear();
     copies::forget_mapped(0..u64::MAX);
 }
 
-/// Runs `note` if the runtime's call has succeeded.
-fn on_success<T>(status: hsa_status_t, note: impl FnOnce() -> T) -> hsa_status_t {
-    check(status).and(runtime()).and_then(|_| guarded(note));
+/// Runs `body` in a guard if the runtime's call has succeeded, and returns that call's status.
+fn on_success(status: hsa_status_t, body: impl FnOnce()) -> hsa_status_t {
+    if status == HSA_STATUS_SUCCESS && runtime().is_some() {
+        guarded(body);
+    }
     status
 }
 
@@ -35,128 +48,133 @@ fn addresses(start: *mut c_void, bytes: usize) -> Range<u64> {
     start as u64..(start as u64).saturating_add(bytes as u64)
 }
 
-/// Gives up one of a handle's further references, if it has any.
-fn drop_reference(handle: u64) -> bool {
-    let Entry::Occupied(mut further) = RETAINED.entry(handle) else { return false };
-    *further.get_mut() -= 1;
-    if *further.get() == 0 {
-        further.remove();
+/// Drops one of a handle's extra references. Returns false if it has none.
+fn drop_extra_reference(handle: u64) -> bool {
+    let Entry::Occupied(mut count) = EXTRA_REFERENCES.entry(handle) else { return false };
+    *count.get_mut() -= 1;
+    if *count.get() == 0 {
+        count.remove();
     }
     true
 }
 
 fn capture(operation: MemoryOp) -> Option<Origin> {
-    runtime().and_then(|_| guarded(|| Origin::capture(&[operation.into()]))?)
+    runtime()?;
+    guarded(|| Origin::capture(&[operation.into()]))?
 }
 
-fn record(origin: Option<Origin>, operation: MemoryOp, mut allocation: Allocation) {
-    if let Some(origin) = origin {
-        allocation.range_id = origin.range_id();
-        origin.finish_now(operation.into(), &allocation);
-    }
+fn record(origin: Option<Origin>, operation: MemoryOp, key: Key, mut allocation: Allocation) {
+    let Some(origin) = origin else { return };
+    let (Key::Address(value) | Key::VirtualHandle(value)) = key;
+    allocation.address = Address(value);
+    allocation.range_id = origin.range_id();
+    origin.finish_now(operation.into(), &allocation);
 }
 
-/// `pool` is a pool's or a region's handle. `place` is asked only after a success.
+/// `pool` is the handle of a pool or of a region. `read_key` is called only if `real` succeeds.
 fn allocate(
     operation: MemoryOp,
     pool: u64,
     bytes: usize,
     real: impl FnOnce() -> hsa_status_t,
-    place: impl FnOnce() -> u64,
+    read_key: impl FnOnce() -> Key,
 ) -> hsa_status_t {
     let origin = capture(operation);
     on_success(real(), || {
+        let key = read_key();
         let mut allocation = Allocation::default();
-        (allocation.address, allocation.bytes) = (Address(place()), bytes as u64);
+        allocation.bytes = bytes as u64;
         allocation.agent_id = agents::owner_of_pool(pool).map_or(0, |agent| agent.id);
-        ALLOCATED
-            .insert((operation == MemoryOp::VirtualAllocate, allocation.address.0), allocation);
-        record(origin, operation, allocation);
+        ALLOCATIONS.insert(key, allocation);
+        record(origin, operation, key, allocation);
     })
 }
 
-fn free(operation: MemoryOp, place: u64, real: impl FnOnce() -> hsa_status_t) -> hsa_status_t {
-    if place == 0 || runtime().is_none() {
+fn free(operation: MemoryOp, key: Key, real: impl FnOnce() -> hsa_status_t) -> hsa_status_t {
+    if matches!(key, Key::Address(0) | Key::VirtualHandle(0)) || runtime().is_none() {
         return real();
     }
-    let (origin, key) = (capture(operation), (operation == MemoryOp::VirtualFree, place));
-    // Before the call: after it, another thread may be given the same address at once.
-    let known = guarded(|| ALLOCATED.remove(&key)).flatten().map(|(_, allocation)| allocation);
+    let origin = capture(operation);
+    // We remove the entry before the call. After it, another thread may get the same address.
+    let known = guarded(|| ALLOCATIONS.remove(&key)).flatten().map(|(_, allocation)| allocation);
     let status = real();
-    guarded(|| match check(status) {
-        Some(()) => {
-            let mut allocation = known.unwrap_or_default();
-            allocation.address = Address(place);
-            record(origin, operation, allocation);
+    guarded(|| {
+        if status == HSA_STATUS_SUCCESS {
+            record(origin, operation, key, known.unwrap_or_default());
+        } else if let Some(allocation) = known {
+            ALLOCATIONS.insert(key, allocation);
         }
-        None => drop(known.map(|allocation| ALLOCATED.insert(key, allocation))),
     });
     status
 }
 
 rocscope_hsa_hooks::hooks! { fn install;
     core[hsa_memory_allocate_fn] (next; region: hsa_region_t, bytes: usize, into: *mut *mut c_void) -> hsa_status_t {
-        // SAFETY: the arguments are the program's own, and a success has written through the pointer.
-        unsafe { allocate(MemoryOp::Allocate, region.handle, bytes, || next(region, bytes, into), || *into as u64) }
+        // SAFETY: `next` gets the program's arguments. We read `into` only after it has written there.
+        unsafe { allocate(MemoryOp::Allocate, region.handle, bytes, || next(region, bytes, into), || Key::Address(*into as u64)) }
     }
 
     amd[hsa_amd_memory_pool_allocate_fn]
         (next; pool: hsa_amd_memory_pool_t, bytes: usize, flags: u32, into: *mut *mut c_void) -> hsa_status_t
     {
-        // SAFETY: the arguments are the program's own, and a success has written through the pointer.
-        unsafe { allocate(MemoryOp::Allocate, pool.handle, bytes, || next(pool, bytes, flags, into), || *into as u64) }
+        // SAFETY: `next` gets the program's arguments. We read `into` only after it has written there.
+        unsafe { allocate(MemoryOp::Allocate, pool.handle, bytes, || next(pool, bytes, flags, into), || Key::Address(*into as u64)) }
     }
 
     amd[hsa_amd_vmem_handle_create_fn] (
         next; pool: hsa_amd_memory_pool_t, bytes: usize, kind: hsa_amd_memory_type_t, flags: u64,
         into: *mut hsa_amd_vmem_alloc_handle_t
     ) -> hsa_status_t {
-        // SAFETY: the arguments are the program's own, and a success has written through the pointer.
+        // SAFETY: `next` gets the program's arguments. We read `into` only after it has written there.
         unsafe {
             let real = || next(pool, bytes, kind, flags, into);
-            allocate(MemoryOp::VirtualAllocate, pool.handle, bytes, real, || (*into).handle)
+            allocate(MemoryOp::VirtualAllocate, pool.handle, bytes, real, || Key::VirtualHandle((*into).handle))
         }
     }
 
     core[hsa_memory_free_fn] (next; address: *mut c_void) -> hsa_status_t {
-        // SAFETY: the argument is the program's own.
-        free(MemoryOp::Free, address as u64, || unsafe { next(address) })
+        // SAFETY: `next` gets the program's argument unchanged.
+        free(MemoryOp::Free, Key::Address(address as u64), || unsafe { next(address) })
     }
 
     amd[hsa_amd_memory_pool_free_fn] (next; address: *mut c_void) -> hsa_status_t {
-        // SAFETY: the argument is the program's own.
-        free(MemoryOp::Free, address as u64, || unsafe { next(address) })
+        // SAFETY: `next` gets the program's argument unchanged.
+        free(MemoryOp::Free, Key::Address(address as u64), || unsafe { next(address) })
     }
 
     amd[hsa_amd_vmem_handle_release_fn] (next; memory: hsa_amd_vmem_alloc_handle_t) -> hsa_status_t {
-        // SAFETY: the argument is the program's own.
+        // SAFETY: `next` gets the program's argument unchanged.
         let real = || unsafe { next(memory) };
-        match runtime().and_then(|_| guarded(|| drop_reference(memory.handle))) {
-            Some(true) => real(),
-            _ => free(MemoryOp::VirtualFree, memory.handle, real),
+        // Only the release of the last reference frees the memory.
+        if runtime().is_some() && guarded(|| drop_extra_reference(memory.handle)) == Some(true) {
+            return real();
         }
+        free(MemoryOp::VirtualFree, Key::VirtualHandle(memory.handle), real)
     }
 
     amd[hsa_amd_vmem_retain_alloc_handle_fn]
         (next; into: *mut hsa_amd_vmem_alloc_handle_t, address: *mut c_void) -> hsa_status_t
     {
-        // SAFETY: the arguments are the program's own, and a success has written through the pointer.
-        unsafe { on_success(next(into, address), || *RETAINED.entry((*into).handle).or_default() += 1) }
+        // SAFETY: `next` gets the program's arguments. We read `into` only after it has written there.
+        unsafe { on_success(next(into, address), || *EXTRA_REFERENCES.entry((*into).handle).or_default() += 1) }
     }
 
     amd[hsa_amd_vmem_map_fn] (
         next; start: *mut c_void, bytes: usize, offset: usize, memory: hsa_amd_vmem_alloc_handle_t,
         flags: u64
     ) -> hsa_status_t {
-        // SAFETY: the arguments are the program's own.
+        // SAFETY: `next` gets the program's arguments unchanged.
         on_success(unsafe { next(start, bytes, offset, memory, flags) }, || {
-            let id = ALLOCATED.get(&(true, memory.handle))?.agent_id;
-            agents::with_id(id).map(|owner| copies::note_mapped(addresses(start, bytes), owner))
+            let key = Key::VirtualHandle(memory.handle);
+            let agent_id = ALLOCATIONS.get(&key).map(|allocation| allocation.agent_id);
+            if let Some(owner) = agent_id.and_then(agents::with_id) {
+                copies::note_mapped(addresses(start, bytes), owner);
+            }
         })
     }
 
     amd[hsa_amd_vmem_unmap_fn] (next; start: *mut c_void, bytes: usize) -> hsa_status_t {
-        // SAFETY: the arguments are the program's own.
+        // SAFETY: `next` gets the program's arguments unchanged.
         on_success(unsafe { next(start, bytes) }, || copies::forget_mapped(addresses(start, bytes)))
     }
 }

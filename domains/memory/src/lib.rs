@@ -1,7 +1,8 @@
 //! The domain of memory: asynchronous copies, allocations, and queues' scratch memory.
 //!
-//! HIP makes some copies with kernels of its own. Only kernel-dispatch sees those, so it writes
-//! their records.
+//! All three are seen at HSA's level, so they are the same whether a program uses HIP, OpenMP or HSA
+//! itself. HIP also makes some copies with kernels of its own. Only the kernel-dispatch domain sees
+//! those, so that domain writes their records.
 
 mod allocations;
 mod copies;
@@ -18,7 +19,7 @@ use crate::copies::InFlight;
 
 const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::Memory;
 
-/// The domain.
+/// The domain of memory.
 pub struct Memory;
 
 impl Domain for Memory {
@@ -31,17 +32,21 @@ impl Domain for Memory {
     }
 
     unsafe fn attach(&self, table: RuntimeTable) {
-        // SAFETY: the caller vouches for the table, and that no thread is calling through it.
+        // SAFETY: `Domain::attach` requires a live table of its name, as `Tables::of` does.
+        let Some(tables) = (unsafe { Tables::of(table) }) else { return };
+        let Some(runtime) = runtime() else { return };
+        let wants_copies = runtime.tracer.may_want(MemoryOp::Copy.into());
+        // SAFETY: each of these requires that no thread is calling through the tables yet, which
+        // `Domain::attach` requires too.
         unsafe {
-            let Some((tables, runtime)) = Tables::of(table).zip(runtime()) else { return };
-            let wants_copies = runtime.tracer.may_want(MemoryOp::Copy.into());
-            // Copies count among a graph's nodes, whether or not they are traced.
+            // A graph's copies take up node numbers, so its kernels need them counted too.
             if wants_copies || runtime.tracer.may_want(KernelDispatchOp::Complete.into()) {
                 copies::install(&tables);
             }
             if wants_copies {
-                profiling::switch_on(runtime, &tables);
+                profiling::enable(runtime, &tables);
             }
+            // A copy needs the allocations to find the owner of virtual memory.
             if wants_copies || runtime.tracer.may_want(MemoryOp::Allocate.into()) {
                 allocations::install(&tables);
             }
@@ -52,7 +57,9 @@ impl Domain for Memory {
     }
 
     fn detach(&self, table: &str) {
-        if let Some(runtime) = runtime().filter(|_| table == rocscope_hsa_hooks::TABLE) {
+        if table == rocscope_hsa_hooks::TABLE
+            && let Some(runtime) = runtime()
+        {
             InFlight::of(runtime).abandon_all(runtime);
             allocations::forget_all();
         }

@@ -1,5 +1,7 @@
-//! Scratch memory. The runtime tells of it through its table for tools, whose slots are empty until
-//! a tool fills them, with an event before and one after on the same thread.
+//! Scratch memory, which the runtime allocates for a queue when a kernel needs it.
+//!
+//! The runtime reports scratch operations through its table for tools, whose slots are empty until a
+//! tool fills them. Each operation has an event before it and one after it, on the same thread.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -12,7 +14,7 @@ use rocscope_plugin::{MemoryOp, QueueInfo, Scratch, SystemOp};
 
 type Handler = unsafe extern "C-unwind" fn(hsa_amd_tool_event_t) -> hsa_status_t;
 
-/// The table has a slot for the start and one for the end of each, in this order.
+/// The table has two slots for each of these, in this order: one for its start, and one for its end.
 const OPERATIONS: [MemoryOp; 3] =
     [MemoryOp::ScratchAllocate, MemoryOp::ScratchFree, MemoryOp::ScratchReclaim];
 const HANDLERS: [Handler; 6] =
@@ -21,9 +23,10 @@ const HANDLERS: [Handler; 6] =
 static NEXT: [Next; 6] = [const { Next::new() }; 6];
 
 thread_local! {
-    /// By operation, as a reclaim may come inside an allocation. It has no destructor, because
-    /// registering one takes the dynamic linker's lock, and each start is followed by its end.
-    static BEGUN: ManuallyDrop<[Cell<Option<Box<Origin>>>; 3]> =
+    /// The origin of each operation that has started on this thread. A reclaim may come inside an
+    /// allocation. There is no destructor, because registering one takes the dynamic linker's lock.
+    /// None is needed, since every start is followed by its end.
+    static STARTED: ManuallyDrop<[Cell<Option<Box<Origin>>>; 3]> =
         const { ManuallyDrop::new([const { Cell::new(None) }; 3]) };
 }
 
@@ -38,42 +41,42 @@ pub(crate) unsafe fn install(tables: &Tables) {
 
 unsafe extern "C-unwind" fn handle<const SLOT: usize>(event: hsa_amd_tool_event_t) -> hsa_status_t {
     let operation = OPERATIONS[SLOT / 2];
+    let is_start = SLOT.is_multiple_of(2);
     guarded(|| {
-        let starts = SLOT.is_multiple_of(2);
-        let origin = starts.then(|| Origin::capture(&[operation.into()])).flatten().map(Box::new);
-        let begun = BEGUN.with(|begun| begun[SLOT / 2].replace(origin));
-        begun.filter(|_| !starts).map(|origin| {
-            // SAFETY: the runtime passes the event of this slot.
-            origin.finish_now(operation.into(), &unsafe { describe(operation, event) })
-        })
+        if is_start {
+            let origin = Origin::capture(&[operation.into()]).map(Box::new);
+            STARTED.with(|started| started[SLOT / 2].set(origin));
+        } else if let Some(origin) = STARTED.with(|started| started[SLOT / 2].take()) {
+            // SAFETY: this slot is that of the operation's end, and the runtime passes that event.
+            let scratch = unsafe { describe(operation, event) };
+            origin.finish_now(operation.into(), &scratch);
+        }
     });
-    // SAFETY: the slot held a `Handler` or nothing, and the event is the runtime's own.
+    // SAFETY: the slot held another tool's `Handler` or null, and that gets the event unchanged.
     unsafe { NEXT[SLOT].get::<Option<Handler>>().map_or(HSA_STATUS_SUCCESS, |next| next(event)) }
 }
 
 /// # Safety
-/// The event is the end of this operation.
+/// `event` points to the event for the end of this operation.
 unsafe fn describe(operation: MemoryOp, event: hsa_amd_tool_event_t) -> Scratch {
-    // SAFETY: every event begins with its kind, its queue and its flags; an allocation's goes on.
-    let (common, bytes) = unsafe {
-        (
-            *event.scratch_free_end,
-            if operation == MemoryOp::ScratchAllocate {
-                (*event.scratch_alloc_end).size
-            } else {
-                0
-            },
-        )
-    };
-    let is_its_queue = |info: QueueInfo| info.address.0 == common.queue as u64;
-    let queue = runtime().and_then(|runtime| {
-        runtime.tracer.last_definition(SystemOp::QueueCreate.into(), |queue| {
-            queue.payload().is_some_and(is_its_queue)
-        })
-    });
-    let queue: QueueInfo = queue.and_then(|queue| queue.as_record().payload()).unwrap_or_default();
+    // SAFETY: every scratch event begins with the fields of this one: a kind, a queue and flags.
+    let common = unsafe { *event.scratch_free_end };
     let mut scratch = Scratch::default();
-    (scratch.bytes, scratch.flags) = (bytes as u64, common.flags.into());
-    (scratch.queue_id, scratch.agent_id) = (queue.id, queue.agent_id);
+    scratch.flags = common.flags.into();
+    if operation == MemoryOp::ScratchAllocate {
+        // SAFETY: the event is the end of an allocation, which also has a size.
+        scratch.bytes = unsafe { (*event.scratch_alloc_end).size } as u64;
+    }
+    if let Some(queue) = find_queue(common.queue as u64) {
+        scratch.queue_id = queue.id;
+        scratch.agent_id = queue.agent_id;
+    }
     scratch
+}
+
+fn find_queue(address: u64) -> Option<QueueInfo> {
+    let definition = runtime()?.tracer.last_definition(SystemOp::QueueCreate.into(), |queue| {
+        queue.payload::<QueueInfo>().is_some_and(|queue| queue.address.0 == address)
+    })?;
+    definition.as_record().payload()
 }

@@ -1,4 +1,8 @@
-//! The copies that one operation of `hsa_amd_memory_async_batch_copy` makes.
+//! Decoding the operations of `hsa_amd_memory_async_batch_copy`.
+//!
+//! An operation has one completion signal and one or more copies. With no count of entries, its own
+//! fields describe one copy. Otherwise those fields point to lists, except that a broadcast keeps its
+//! one source and its one size.
 
 use rocscope_hsa_hooks::Runtime;
 use rocscope_hsa_hooks::copies::{End, describe};
@@ -7,24 +11,24 @@ use rocscope_plugin::CopyPath;
 
 use super::in_flight::Entries;
 
-/// The operations from the front of the array whose layout is known. Another version may have another
+/// The operations at the front of the array whose version we know. Another version may have another
 /// size, so nothing after it can be found.
 ///
 /// # Safety
-/// The pointer is null or to that many operations, which outlive the result.
+/// `first` points to `count` operations, which stay valid for `'a`.
 pub(super) unsafe fn known_operations<'a>(
     first: *const hsa_amd_memory_copy_op_t,
     count: u32,
 ) -> impl Iterator<Item = &'a hsa_amd_memory_copy_op_t> {
-    let count = if first.is_null() { 0 } else { count as usize };
-    // SAFETY: the operations before this one have our layout, and every version begins with its number.
-    (0..count).map_while(move |index| unsafe {
+    // SAFETY: all the earlier operations have our layout, so this one begins at that offset. Every
+    // version begins with its number, and we read no more unless that is ours.
+    (0..count as usize).map_while(move |index| unsafe {
         let operation = first.add(index);
         (u32::from((*operation).version) == HSA_AMD_MEMORY_COPY_OP_VERSION).then(|| &*operation)
     })
 }
 
-/// The operation's copies, or `None` if its type is unknown or it lacks a list.
+/// The operation's copies, or `None` if its type is unknown or one of its lists is null.
 ///
 /// # Safety
 /// Each of the operation's lists is null or has as many entries as the operation says.
@@ -33,7 +37,7 @@ pub(super) unsafe fn entries(
     operation: &hsa_amd_memory_copy_op_t,
 ) -> Option<Entries> {
     let kind = u32::from(operation.type_);
-    // An indirect copy is given the place from which the GPU will read an address.
+    // An indirect copy has no address for that end, only a place from which the GPU will read one.
     let (has_source, has_destination) = match kind {
         HSA_AMD_MEMORY_COPY_OP_LINEAR
         | HSA_AMD_MEMORY_COPY_OP_LINEAR_BROADCAST
@@ -45,7 +49,7 @@ pub(super) unsafe fn entries(
     };
     let mut entries = Entries::new();
     for index in 0..usize::from(operation.num_entries.max(1)) {
-        // SAFETY: the caller vouches for the lists.
+        // SAFETY: the index is below the operation's count, so each list that is not null has it.
         let Entry { mut source, mut destination, bytes } = unsafe { entry(operation, index) }?;
         if !has_source {
             source.address = 0;
@@ -63,15 +67,16 @@ pub(super) unsafe fn entries(
     Some(entries)
 }
 
-/// Where the operation's first copy goes.
+/// The destination address of the operation's first copy, or 0 if that is not known.
 ///
 /// # Safety
 /// As for [`entries`].
 pub(super) unsafe fn first_destination(operation: &hsa_amd_memory_copy_op_t) -> u64 {
-    let is_known = u32::from(operation.type_) <= HSA_AMD_MEMORY_COPY_OP_LINEAR_INDIRECT_SRCDST;
-    // SAFETY: the caller vouches for the lists of a type that we know.
-    let first = is_known.then(|| unsafe { entry(operation, 0) }).flatten();
-    first.map_or(0, |entry| entry.destination.address)
+    if u32::from(operation.type_) > HSA_AMD_MEMORY_COPY_OP_LINEAR_INDIRECT_SRCDST {
+        return 0;
+    }
+    // SAFETY: the type is one that we know, and an operation that has lists has at least one entry.
+    unsafe { entry(operation, 0) }.map_or(0, |entry| entry.destination.address)
 }
 
 struct Entry {
@@ -80,25 +85,23 @@ struct Entry {
     bytes: u64,
 }
 
-/// An operation with no count of entries has one copy in its own fields. Otherwise those fields point to
-/// lists, except that a broadcast keeps its one source and its one size.
-///
 /// # Safety
 /// Each of the operation's lists is null or has an entry with this index.
 unsafe fn entry(operation: &hsa_amd_memory_copy_op_t, index: usize) -> Option<Entry> {
     let has_many_destinations = operation.num_entries > 0;
     let is_broadcast = u32::from(operation.type_) == HSA_AMD_MEMORY_COPY_OP_LINEAR_BROADCAST;
     let has_many_sources = has_many_destinations && !is_broadcast;
-    // SAFETY: each union is a word, and the count says which of its fields is meant. The caller vouches
-    // for the lists.
+    // SAFETY: every field of these unions is one plain word, and the count says which one is meant.
+    // Each list is null or has this index, as `item` requires.
     unsafe {
-        let (source, bytes) = match has_many_sources {
-            true => (item(operation.src.list, index)?, item(operation.size.list, index)?),
-            false => (operation.src.one, operation.size.one),
-        };
-        let (destination, destination_agent) = match has_many_destinations {
-            true => (item(operation.dst.list, index)?, item(operation.dst_agent.list, index)?),
-            false => (operation.dst.one, operation.dst_agent.one),
+        let source =
+            if has_many_sources { item(operation.src.list, index)? } else { operation.src.one };
+        let bytes =
+            if has_many_sources { item(operation.size.list, index)? } else { operation.size.one };
+        let (destination, destination_agent) = if has_many_destinations {
+            (item(operation.dst.list, index)?, item(operation.dst_agent.list, index)?)
+        } else {
+            (operation.dst.one, operation.dst_agent.one)
         };
         Some(Entry {
             source: End { address: source as u64, named: Some(operation.src_agent) },
@@ -111,6 +114,6 @@ unsafe fn entry(operation: &hsa_amd_memory_copy_op_t, index: usize) -> Option<En
 /// # Safety
 /// The list is null or has an item with this index.
 unsafe fn item<T: Copy>(list: *const T, index: usize) -> Option<T> {
-    // SAFETY: the caller vouches for the index.
+    // SAFETY: the list is not null, so it has this index.
     (!list.is_null()).then(|| unsafe { *list.add(index) })
 }

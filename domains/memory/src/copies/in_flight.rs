@@ -1,4 +1,8 @@
-//! The copies that have been asked for and have no records yet.
+//! The copies that have been submitted and have no records yet.
+//!
+//! They wait in one list for the process. The polling thread looks through it regularly, and so does
+//! any thread whose wait has returned. Such a thread takes the finished copies out under the list's
+//! lock, and reports them after it has released the lock, because reporting runs plugins' callbacks.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::AtomicUsize;
@@ -20,28 +24,33 @@ use smallvec::SmallVec;
 use super::COPY;
 use crate::DOMAIN;
 
-/// A routine round looks past this many unfinished requests, which is more than there are engines.
-const ROUTINE_DEPTH: usize = 1024;
-/// How long the runtime's shut-down waits for other threads to write copies down.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A regular poll gives up after this many unfinished requests, which is more than there are engines.
+const POLL_DEPTH: usize = 1024;
+/// How long the runtime's shut-down waits for other threads to report the copies that they took.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The copies that complete one signal together. Only an operation of a batch has more than one.
 pub(super) type Entries = SmallVec<[MemoryCopy; 1]>;
 
-/// Some copies, with their origin and the watch on their signal.
+/// The copies of one signal, with their origin and the watch on that signal.
 pub(super) struct Request {
     pub(super) ticket: Ticket,
     pub(super) origin: Origin,
-    /// It is never empty.
+    /// There is at least one.
     pub(super) entries: Entries,
 }
 
-/// The source's and the destination's agent. Copies on one route are timed by one GPU's clock.
-type Route = (u32, u32);
+/// The copies between one pair of agents are all timed by the same GPU's clock.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Route {
+    source_agent_id: u32,
+    destination_agent_id: u32,
+}
 
 impl Request {
     fn route(&self) -> Route {
-        (self.entries[0].source_agent_id, self.entries[0].destination_agent_id)
+        let MemoryCopy { source_agent_id, destination_agent_id, .. } = self.entries[0];
+        Route { source_agent_id, destination_agent_id }
     }
 
     /// Runs the callbacks and writes the records. The caller holds no lock.
@@ -51,7 +60,9 @@ impl Request {
             let verdict = span.conclude(runtime, DOMAIN);
             copy.enqueue_ns = span.enqueue_ns();
             copy.timing = verdict.timing;
-            [copy.raw_start_ns, copy.raw_end_ns] = verdict.raw_ns;
+            let [raw_start_ns, raw_end_ns] = verdict.raw_ns;
+            copy.raw_start_ns = raw_start_ns;
+            copy.raw_end_ns = raw_end_ns;
             if is_batch && !copy.timing.contains(Timing::UNKNOWN) {
                 copy.timing |= Timing::SHARED;
                 runtime.tracer.note(DOMAIN, Reason::SHARED_TIMES, 1);
@@ -61,25 +72,31 @@ impl Request {
     }
 }
 
-/// The copies of one process.
+/// The copies in flight of one process.
 #[derive(Default)]
 pub(crate) struct InFlight {
     list: Mutex<List>,
-    /// The length of the list, which a wait can read without its lock.
+    /// The length of the list. A wait reads it without the lock.
     outstanding: AtomicUsize,
+    /// The requests that some thread has taken from the list and is still reporting.
     unreported: Unreported,
-    polling: OnceLock<()>,
+    registered_with_poller: OnceLock<()>,
 }
 
 #[derive(Default)]
 struct List {
-    /// In the order in which they were made, each with its number.
-    requests: VecDeque<(u64, Request)>,
-    added: u64,
+    /// In the order of their submission.
+    requests: VecDeque<Numbered>,
+    last_number: u64,
     timelines: BTreeMap<Route, Timeline>,
-    /// For a post-mortem: the oldest request as of the last look, and the newest.
-    oldest: Option<InFlightSlot>,
-    newest: Option<InFlightSlot>,
+    /// For a post-mortem, the board shows the oldest request as of the last poll, and the newest.
+    oldest_slot: Option<InFlightSlot>,
+    newest_slot: Option<InFlightSlot>,
+}
+
+struct Numbered {
+    number: u64,
+    request: Request,
 }
 
 impl InFlight {
@@ -90,57 +107,61 @@ impl InFlight {
 
     /// Takes a request that the runtime has accepted.
     pub(super) fn add(&'static self, runtime: &Runtime, request: Request) {
-        self.polling.get_or_init(|| poller::add(runtime, self));
-        request.entries.iter().for_each(|_| request.origin.begin(COPY));
+        self.registered_with_poller.get_or_init(|| poller::add(runtime, self));
+        for _ in &request.entries {
+            request.origin.begin(COPY);
+        }
         let mut list = lock(&self.list);
-        list.added += 1;
-        let numbered = (list.added, request);
+        list.last_number += 1;
+        let numbered = Numbered { number: list.last_number, request };
         let backlog = Backlog { role: Role::LATEST, ..Backlog::default() };
-        show(runtime, &mut list.newest, Some(&numbered), backlog);
+        numbered.show(runtime, &mut list.newest_slot, backlog);
         list.requests.push_back(numbered);
         self.outstanding.store(list.requests.len(), Release);
         drop(list);
         poller::wake(runtime);
     }
 
-    /// Reports every copy that has finished. Returns how many requests are not reported yet.
+    /// Reports every copy that has finished. Returns how many requests are still not reported.
     pub(crate) fn collect(&self, runtime: &Runtime, deadline: Instant) -> u64 {
-        let running = match self.harvest(runtime, usize::MAX) {
-            Some(_) => self.outstanding.load(Acquire) as u64,
-            None => 0,
-        };
+        let is_runtime_up = self.report_finished(runtime, usize::MAX).is_some();
+        let running = if is_runtime_up { self.outstanding.load(Acquire) as u64 } else { 0 };
         running + self.unreported.wait(deadline)
     }
 
-    /// The runtime is shutting down. What has not finished stays unfinished for good, and on show.
+    /// The runtime is shutting down. A copy that has not finished stays unfinished in the ledger, and
+    /// the oldest of them stays on the board.
     pub(crate) fn abandon_all(&self, runtime: &Runtime) {
-        self.collect(runtime, Instant::now() + CLOSE_TIMEOUT);
+        self.collect(runtime, Instant::now() + SHUTDOWN_TIMEOUT);
         let abandoned = std::mem::take(&mut *lock(&self.list));
         self.outstanding.store(0, Release);
         if !abandoned.requests.is_empty() {
-            std::mem::forget(abandoned.oldest);
+            std::mem::forget(abandoned.oldest_slot);
         }
-        abandoned.requests.iter().for_each(|(_, request)| signals::forget(request.ticket));
+        for numbered in &abandoned.requests {
+            signals::forget(numbered.request.ticket);
+        }
     }
 
-    /// Reports the requests that have finished, looking past at most `depth` that have not. Returns how
-    /// many it found, or `None` if the runtime is gone.
-    fn harvest(&self, runtime: &Runtime, depth: usize) -> Option<u64> {
+    /// Reports the requests that have finished, and gives up after `depth` that have not. Returns how
+    /// many it reported, or `None` if the runtime has shut down.
+    fn report_finished(&self, runtime: &Runtime, depth: usize) -> Option<u64> {
         if self.outstanding.load(Acquire) == 0 || poller::is_reporting() {
             return Some(0);
         }
         let finished = runtime.while_up(|| {
             let mut list = lock(&self.list);
             let finished = list.take_finished(runtime, depth);
-            // In this order, so that whoever finds nothing outstanding finds these instead.
+            // We raise `unreported`, then lower `outstanding`. `collect` reads `outstanding`, then
+            // `unreported`. So it finds these requests in one count or the other.
             self.unreported.add(finished.len());
             self.outstanding.store(list.requests.len(), Release);
             finished
         })?;
-        let found = finished.len() as u64;
+        let count = finished.len() as u64;
         self.unreported
             .report(finished.into_iter(), |(request, span)| request.finish(runtime, &span));
-        Some(found)
+        Some(count)
     }
 }
 
@@ -150,11 +171,10 @@ impl List {
         let clock_offset_ns = runtime.clock_offset_ns();
         let mut finished = Vec::new();
         let mut unfinished = Vec::new();
-        while let Some((number, request)) = self.requests.pop_front_if(|_| unfinished.len() < depth)
-        {
-            let measured = match signals::poll(request.ticket, false) {
+        while let Some(numbered) = self.requests.pop_front_if(|_| unfinished.len() < depth) {
+            let measured = match signals::poll(numbered.request.ticket, false) {
                 Progress::Running | Progress::Unclear => {
-                    unfinished.push((number, request));
+                    unfinished.push(numbered);
                     continue;
                 }
                 Progress::Timed(times) if times.contains(&0) => Err(Reason::NO_TIMES),
@@ -164,55 +184,60 @@ impl List {
                 }),
                 Progress::Untimed => Err(Reason::SHARED_SIGNAL),
             };
-            // Engines work side by side, so only the GPU's own times can put copies in an order.
-            let time_ns = request.origin.time_ns();
-            let enqueued = Enqueued { position: number, time_ns, waits_for_earlier: false };
-            finished.push((request, Span::new(enqueued, measured).unless_stale()));
+            // Copy engines work in parallel, so a copy need not wait for an earlier one.
+            let time_ns = numbered.request.origin.time_ns();
+            let enqueued =
+                Enqueued { position: numbered.number, time_ns, waits_for_earlier: false };
+            finished.push((numbered.request, Span::new(enqueued, measured).unless_stale()));
         }
-        unfinished.into_iter().rev().for_each(|numbered| self.requests.push_front(numbered));
-        self.place(&mut finished);
-        self.show_oldest(runtime, checked_ns);
+        for numbered in unfinished.into_iter().rev() {
+            self.requests.push_front(numbered);
+        }
+        self.repair_times(&mut finished);
+        self.update_board(runtime, checked_ns);
         finished
     }
 
-    fn place(&mut self, finished: &mut [(Request, Span)]) {
+    fn repair_times(&mut self, finished: &mut [(Request, Span)]) {
         let seen_ns = now_ns();
         for run in finished.chunk_by_mut(|(one, _), (next, _)| one.route() == next.route()) {
-            self.timelines.entry(run[0].0.route()).or_default().place(run, seen_ns);
+            let (first, _) = &run[0];
+            self.timelines.entry(first.route()).or_default().place(run, seen_ns);
         }
     }
 
-    fn show_oldest(&mut self, runtime: &Runtime, checked_ns: u64) {
-        let behind = self.requests.len().saturating_sub(1) as u32;
-        let backlog = Backlog { checked_ns, behind, ..Backlog::default() };
-        show(runtime, &mut self.oldest, self.requests.front(), backlog);
-        if self.requests.back().is_none_or(|(number, _)| *number != self.added) {
-            show(runtime, &mut self.newest, None, Backlog::default());
+    fn update_board(&mut self, runtime: &Runtime, checked_ns: u64) {
+        if let Some(oldest) = self.requests.front() {
+            let behind = self.requests.len() as u32 - 1;
+            let backlog = Backlog { checked_ns, behind, ..Backlog::default() };
+            oldest.show(runtime, &mut self.oldest_slot, backlog);
+        } else if let Some(slot) = &mut self.oldest_slot {
+            slot.clear();
+        }
+        let has_newest_finished =
+            self.requests.back().is_none_or(|newest| newest.number != self.last_number);
+        if has_newest_finished && let Some(slot) = &mut self.newest_slot {
+            slot.clear();
         }
     }
 }
 
-fn show(
-    runtime: &Runtime,
-    notice: &mut Option<InFlightSlot>,
-    numbered: Option<&(u64, Request)>,
-    backlog: Backlog,
-) {
-    if notice.is_none() && numbered.is_some() {
-        *notice = runtime.tracer.in_flight_slot();
-    }
-    match (notice, numbered) {
-        (Some(notice), Some((number, request))) => {
-            request.origin.launch_site().show(notice, *number, COPY, &request.entries[0], backlog);
+impl Numbered {
+    /// Shows the request's first copy on the board. The slot is taken on first use.
+    fn show(&self, runtime: &Runtime, slot: &mut Option<InFlightSlot>, backlog: Backlog) {
+        if slot.is_none() {
+            *slot = runtime.tracer.in_flight_slot();
         }
-        (Some(notice), None) => notice.clear(),
-        (None, _) => {}
+        if let Some(slot) = slot {
+            let Request { origin, entries, .. } = &self.request;
+            origin.launch_site().show(slot, self.number, COPY, &entries[0], backlog);
+        }
     }
 }
 
 impl Polled for InFlight {
     fn round(&self, runtime: &Runtime) -> u64 {
-        self.harvest(runtime, ROUTINE_DEPTH).unwrap_or(0)
+        self.report_finished(runtime, POLL_DEPTH).unwrap_or(0)
     }
 
     fn has_work(&self) -> bool {

@@ -1,5 +1,8 @@
-//! Asynchronous copies. Each keeps the program's own signal, so the program can still read the
-//! copy's times, and never waits for us.
+//! Asynchronous copies.
+//!
+//! A copy tells of its end through a completion signal, which also holds its times. We leave the
+//! program's signal in place and watch it. So the program can still read the copy's times, and never
+//! waits for us. [`in_flight`] writes the record once the signal has completed.
 
 mod batch;
 mod in_flight;
@@ -9,7 +12,7 @@ use std::ffi::c_void;
 use rocscope_core::{Origin, graph_node_of_copy, guarded};
 use rocscope_hsa_hooks::copies::{End, describe};
 use rocscope_hsa_hooks::signals::{self, Work};
-use rocscope_hsa_hooks::{Runtime, check, runtime};
+use rocscope_hsa_hooks::{Runtime, runtime};
 use rocscope_hsa_sys::*;
 use rocscope_plugin::{CopyPath, MemoryCopy, MemoryOp, Operation, Reason};
 
@@ -19,10 +22,10 @@ use crate::DOMAIN;
 
 const COPY: Operation = MemoryOp::Copy.operation();
 
-/// Begins to watch the copies that will complete a signal, if anyone wants them.
+/// Begins to watch the signal of some copies, if anyone wants them. `entries` describes the copies.
 ///
 /// # Safety
-/// The signal is null or exists.
+/// `signal` is null or a live signal.
 unsafe fn watch(
     signal: hsa_signal_t,
     destination: u64,
@@ -31,7 +34,7 @@ unsafe fn watch(
     if signal.handle == 0 {
         return None;
     }
-    // It is taken in any case, so that later nodes have the same numbers whatever is traced.
+    // We take a node number even for an unwanted copy, so that later nodes keep their numbers.
     let graph = graph_node_of_copy(destination, signal.handle);
     let origin = Origin::capture(&[COPY])?;
     let mut entries = entries()?;
@@ -45,12 +48,12 @@ unsafe fn watch(
         copy.stream_id = origin.stream_id();
         copy.graph = graph;
     }
-    // SAFETY: the caller vouches for the signal.
+    // SAFETY: the signal is not null, so it is live.
     let ticket = unsafe { signals::watch(signal, Work::Copy) };
     Some(Request { ticket, origin, entries })
 }
 
-/// Traces the requests that `watch` gives, if the runtime's call that submits them succeeds.
+/// Calls `watch` and then the runtime's `submit`. The watched requests are traced if that succeeds.
 fn trace_all<Requests: IntoIterator<Item = Request>>(
     watch: impl FnOnce(&Runtime) -> Requests,
     submit: impl FnOnce() -> hsa_status_t,
@@ -60,9 +63,10 @@ fn trace_all<Requests: IntoIterator<Item = Request>>(
     if let Some((runtime, requests)) = watched {
         guarded(|| {
             for request in requests {
-                match check(status) {
-                    Some(()) => InFlight::of(runtime).add(runtime, request),
-                    None => signals::forget(request.ticket),
+                if status == HSA_STATUS_SUCCESS {
+                    InFlight::of(runtime).add(runtime, request);
+                } else {
+                    signals::forget(request.ticket);
                 }
             }
         });
@@ -73,47 +77,48 @@ fn trace_all<Requests: IntoIterator<Item = Request>>(
 /// Traces one copy around the runtime's call that submits it.
 ///
 /// # Safety
-/// The signal is null or exists.
+/// `signal` is null or a live signal.
 unsafe fn trace(
     signal: hsa_signal_t,
     destination: u64,
     copy: impl FnOnce(&Runtime) -> Option<MemoryCopy>,
     submit: impl FnOnce() -> hsa_status_t,
 ) -> hsa_status_t {
-    // SAFETY: the caller vouches for the signal.
-    trace_all(
-        |runtime| unsafe { watch(signal, destination, || Some([copy(runtime)?].into())) },
-        submit,
-    )
+    let watch_one = |runtime: &Runtime| {
+        // SAFETY: `watch` requires of the signal what this function does.
+        unsafe { watch(signal, destination, || Some([copy(runtime)?].into())) }
+    };
+    trace_all(watch_one, submit)
 }
 
 /// Begins to watch each operation of a batch, and counts those that are not understood.
 ///
 /// # Safety
-/// The arguments are what the program has passed to `hsa_amd_memory_async_batch_copy`.
+/// `operations` is null or points to `count` operations. Their lists have the lengths that they state,
+/// and their signals are null or live.
 unsafe fn watch_batch(
     runtime: &Runtime,
     operations: *const hsa_amd_memory_copy_op_t,
     count: u32,
 ) -> Vec<Request> {
-    let note_unknown = |count: u64| runtime.tracer.note(DOMAIN, Reason::UNKNOWN_COPY, count);
     let mut requests = Vec::new();
-    let mut known = 0;
-    // SAFETY: the caller vouches for the operations, their lists and their signals.
+    if operations.is_null() {
+        return requests;
+    }
+    let mut unknown = u64::from(count);
+    // SAFETY: this function's requirements cover the array, each operation's lists and its signal.
     unsafe {
         for operation in batch::known_operations(operations, count) {
-            known += 1;
+            unknown -= 1;
             let destination = batch::first_destination(operation);
             requests.extend(watch(operation.completion_signal, destination, || {
                 let entries = batch::entries(runtime, operation);
-                note_unknown(entries.is_none().into());
+                unknown += u64::from(entries.is_none());
                 entries
             }));
         }
     }
-    if !operations.is_null() {
-        note_unknown(u64::from(count) - known);
-    }
+    runtime.tracer.note(DOMAIN, Reason::UNKNOWN_COPY, unknown);
     requests
 }
 
@@ -121,12 +126,11 @@ fn end(address: *const c_void, agent: hsa_agent_t) -> End {
     End { address: address as u64, named: Some(agent) }
 }
 
-/// Where a box begins in pitched memory.
+/// The address of the first byte of a box in pitched memory.
 fn corner(memory: &hsa_pitched_ptr_t, offset: &hsa_dim3_t) -> u64 {
-    let steps = [(offset.x, 1), (offset.y, memory.pitch), (offset.z, memory.slice)];
-    steps.into_iter().fold(memory.base as u64, |at, (count, step)| {
-        at.wrapping_add(u64::from(count).wrapping_mul(step as u64))
-    })
+    let rows = u64::from(offset.y).wrapping_mul(memory.pitch as u64);
+    let slices = u64::from(offset.z).wrapping_mul(memory.slice as u64);
+    (memory.base as u64).wrapping_add(offset.x.into()).wrapping_add(rows).wrapping_add(slices)
 }
 
 rocscope_hsa_hooks::hooks! { fn install;
@@ -138,7 +142,7 @@ rocscope_hsa_hooks::hooks! { fn install;
         let copy = |runtime: &Runtime| {
             Some(describe(runtime, CopyPath::ASYNC, source, destination, bytes as u64))
         };
-        // SAFETY: the arguments are the program's own.
+        // SAFETY: `next` gets the program's arguments. HSA requires the signal to be null or live.
         unsafe { trace(signal, to as u64, copy, || next(to, to_agent, from, from_agent, bytes, count, after, signal)) }
     }
 
@@ -151,7 +155,7 @@ rocscope_hsa_hooks::hooks! { fn install;
         let copy = |runtime: &Runtime| {
             Some(describe(runtime, CopyPath::ON_ENGINE, source, destination, bytes as u64))
         };
-        // SAFETY: the arguments are the program's own.
+        // SAFETY: `next` gets the program's arguments. HSA requires the signal to be null or live.
         unsafe {
             let submit = || next(to, to_agent, from, from_agent, bytes, count, after, signal, engine, force);
             trace(signal, to as u64, copy, submit)
@@ -162,7 +166,7 @@ rocscope_hsa_hooks::hooks! { fn install;
         next; operations: *const hsa_amd_memory_copy_op_t, count: u32,
         dependency_count: u32, after: *const hsa_signal_t
     ) -> hsa_status_t {
-        // SAFETY: the arguments are the program's own.
+        // SAFETY: `next` gets the program's arguments. HSA requires of them what `watch_batch` does.
         unsafe {
             let submit = || next(operations, count, dependency_count, after);
             trace_all(|runtime| watch_batch(runtime, operations, count), submit)
@@ -175,7 +179,8 @@ rocscope_hsa_hooks::hooks! { fn install;
         agent: hsa_agent_t, direction: hsa_amd_copy_direction_t,
         count: u32, after: *const hsa_signal_t, signal: hsa_signal_t
     ) -> hsa_status_t {
-        // SAFETY: the arguments are the program's own, and the runtime too follows those that are not null.
+        // SAFETY: `next` gets the program's arguments. HSA requires each pointer to be null or valid,
+        // and the signal to be null or live.
         unsafe {
             let copy = |runtime: &Runtime| {
                 let source = End {
