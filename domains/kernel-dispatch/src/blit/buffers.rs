@@ -1,74 +1,97 @@
 //! The arguments of HIP's kernels that copy between buffers, or fill them.
 //!
-//! HIP has changed the arguments under the same names. A layout is believed only if it adds up: the
-//! later two of a copy hold the end of the destination's aligned part besides its start and the size.
+//! HIP has changed these arguments without renaming the kernels. Each layout of `copyBuffer` has a
+//! redundant argument, the end of the destination's aligned part. We accept the layout in which that
+//! agrees with the start and the size.
 
 use std::ops::Range;
 
-use super::{Arguments, Blit, low};
+use super::{Arguments, Blit, high_half, low_half};
 
-/// The copy of the kernel whose symbol is `copyBuffer` and then `variant`.
-pub(super) fn decode(variant: &[u8], words: Arguments) -> Option<Blit> {
-    let [source, destination, ..] = words;
-    let at = |source_offset: u64, destination_offset: u64, bytes: u64, rows: u64| {
-        Some(Blit {
-            source: source.checked_add(source_offset)?,
-            destination: destination.checked_add(destination_offset)?,
-            bytes,
-            rows,
-        })
-    };
-    let adds_up = |blit: &Blit, rest: u64, end: u64| {
-        blit.destination.wrapping_add(blit.bytes).wrapping_sub(low(rest)) == end
-    };
+/// Decodes the kernel whose symbol is `copyBuffer` followed by `variant`.
+pub(super) fn decode(variant: &[u8], arguments: Arguments) -> Option<Blit> {
     match variant {
-        b".kd" => {
-            let from_6_3 = at(0, 0, words[2], 0).filter(|blit| adds_up(blit, words[3], words[4]));
-            from_6_3.or_else(|| {
-                at(words[2], words[3], words[4], 0).filter(|blit| adds_up(blit, words[5], words[6]))
-            })
-        }
-        b"Aligned.kd" => {
-            let [source_offset, destination_offset, bytes] =
-                [2, 3, 4].map(|word| words[word].checked_mul(low(words[5])));
-            at(source_offset?, destination_offset?, bytes?, 0)
-        }
-        b"Rect.kd" | b"RectAligned.kd" => {
-            let [.., width, height, depth, unit] = words;
-            let (unit, rows) =
-                (if variant == b"Rect.kd" { 1 } else { unit }, height.checked_mul(depth)?);
-            at(
-                words[6].checked_mul(unit)?,
-                words[10].checked_mul(unit)?,
-                width.checked_mul(unit)?.checked_mul(rows)?,
-                rows,
-            )
+        b".kd" => linear_from_6_3(arguments).or_else(|| linear_before_6_3(arguments)),
+        b"Aligned.kd" => aligned(arguments),
+        b"Rect.kd" => rectangle(arguments, 1),
+        b"RectAligned.kd" => {
+            let [.., element_bytes] = arguments;
+            rectangle(arguments, element_bytes)
         }
         _ => None,
     }
 }
 
-/// One copy of `copyBufferBatch`. It moves whole elements, and then the bytes that are left over.
+fn linear_from_6_3(arguments: Arguments) -> Option<Blit> {
+    let [source, destination, bytes, remainder, aligned_end, ..] = arguments;
+    if_consistent(Blit { source, destination, bytes, rows: 0 }, remainder, aligned_end)
+}
+
+fn linear_before_6_3(arguments: Arguments) -> Option<Blit> {
+    let [source, destination, source_offset, destination_offset, bytes, remainder, aligned_end, ..] =
+        arguments;
+    let source = source.checked_add(source_offset)?;
+    let destination = destination.checked_add(destination_offset)?;
+    if_consistent(Blit { source, destination, bytes, rows: 0 }, remainder, aligned_end)
+}
+
+fn if_consistent(blit: Blit, remainder: u64, aligned_end: u64) -> Option<Blit> {
+    let end = blit.destination.wrapping_add(blit.bytes);
+    (end.wrapping_sub(low_half(remainder)) == aligned_end).then_some(blit)
+}
+
+/// The offsets and the size count elements.
+fn aligned(arguments: Arguments) -> Option<Blit> {
+    let [source, destination, source_offset, destination_offset, size, element, ..] = arguments;
+    let to_bytes = |elements: u64| elements.checked_mul(low_half(element));
+    Some(Blit {
+        source: source.checked_add(to_bytes(source_offset)?)?,
+        destination: destination.checked_add(to_bytes(destination_offset)?)?,
+        bytes: to_bytes(size)?,
+        rows: 0,
+    })
+}
+
+/// After the two buffers and two words of padding come three vectors of four words. The first two
+/// hold a row pitch, a slice pitch and an offset. The third holds the size of the box.
+fn rectangle(arguments: Arguments, element_bytes: u64) -> Option<Blit> {
+    let [[source, destination, ..], [_, _, source_offset, _], [_, _, destination_offset, _], size] =
+        *arguments.as_chunks::<4>().0
+    else {
+        return None;
+    };
+    let [width, height, depth, _] = size;
+    let rows = height.checked_mul(depth)?;
+    Some(Blit {
+        source: source.checked_add(source_offset.checked_mul(element_bytes)?)?,
+        destination: destination.checked_add(destination_offset.checked_mul(element_bytes)?)?,
+        bytes: width.checked_mul(element_bytes)?.checked_mul(rows)?,
+        rows,
+    })
+}
+
+/// Decodes one copy of `copyBufferBatch`, which moves whole elements and then any leftover bytes.
 pub(super) fn batch_entry([source, destination, elements, sizes]: [u64; 4]) -> Option<Blit> {
-    let (element_bytes, last_bytes) = (low(sizes), sizes >> 32);
+    let element_bytes = low_half(sizes);
     if !element_bytes.is_power_of_two() {
         return None;
     }
-    let bytes = elements.checked_mul(element_bytes)?.checked_add(last_bytes)?;
+    let bytes = elements.checked_mul(element_bytes)?.checked_add(high_half(sizes))?;
     Some(Blit { source, destination, bytes, rows: 0 })
 }
 
 /// The addresses that `fillBufferAligned` fills.
-pub(super) fn fill(words: Arguments) -> Option<Range<u64>> {
-    // From 6.3 it begins with the buffer and the pattern.
-    let [start, pattern, _, end, ..] = words;
+pub(super) fn filled_addresses(arguments: Arguments) -> Option<Range<u64>> {
+    // From HIP 6.3 the arguments begin with the buffer and the pattern, and neither is null.
+    let [start, pattern, _, end, ..] = arguments;
     if start != 0 && pattern != 0 {
         return Some(start..end);
     }
-    // 6.1 has a pointer for each size of element, and sets one.
-    let size = words[..5].iter().position(|pointer| *pointer != 0)?;
-    let start = words[size].checked_add(words[7].checked_mul(1 << size)?)?;
-    Some(start..words[8])
+    // HIP 6.1 has a pointer for each element size from 1 to 16 bytes, and sets only one of them.
+    let [buffers @ .., _pattern, _pattern_size, offset, end] = *arguments.first_chunk::<9>()?;
+    let size_log2 = buffers.iter().position(|buffer| *buffer != 0)?;
+    let start = buffers[size_log2].checked_add(offset.checked_mul(1 << size_log2)?)?;
+    Some(start..end)
 }
 
 #[cfg(test)]
@@ -81,7 +104,7 @@ mod tests {
     }
 
     #[test]
-    fn a_layout_is_believed_only_if_it_adds_up() {
+    fn a_layout_is_accepted_only_if_it_is_consistent() {
         assert_eq!(
             linear(&[0x1000, 0x2000, 100, 4 | 16 << 32, 0x2060]),
             Some([0x1000, 0x2000, 100])

@@ -1,51 +1,66 @@
 //! The arguments of HIP's kernels that copy to and from arrays, which HSA calls images.
 //!
-//! An image argument is the address of a descriptor. That is eight 32-bit words for the hardware,
-//! and then the format, which ROCr puts there for kernels to read. A copy's address in an array is
-//! that of the array's start, since the layout of its elements is the GPU's own.
+//! An image argument is the address of a descriptor. That holds eight 32-bit words for the hardware,
+//! and then the format, which ROCr puts there for kernels to read. The layout of an array's elements
+//! is the GPU's own, so we give the array's start as a copy's address in it.
 
-use super::{Arguments, Blit, low};
+use super::{Arguments, Blit, high_half, low_half};
 
-/// A descriptor, as far as its format.
+/// The front of an image descriptor: four words for the hardware, and one for the format.
 pub(super) type Descriptor = [u64; 5];
 
-/// The copy of the kernel with this symbol. `read` gives the descriptor at an address.
+/// Decodes the kernel with this name. `read` gives the descriptor at an address.
 pub(super) fn decode(
-    symbol: &[u8],
-    words: Arguments,
+    name: &[u8],
+    arguments: Arguments,
     read: impl Fn(u64) -> Option<Descriptor>,
 ) -> Option<Blit> {
-    let (source, destination, element_bytes, size) = match symbol {
+    // Each `_` is padding, a pointer that is passed again with another type, or an origin in an image.
+    match name {
         b"copyBufferToImage.kd" => {
-            let element_bytes = bytes_of_format(words[12]);
-            let buffer = address_in_buffer(words[0], words[4], element_bytes)?;
-            (buffer, start_of(read(words[1])?), element_bytes, [words[10], words[11]])
+            let [buffer, image, _, _, offset, .., width_height, depth, format, _, _, _] = arguments;
+            let element_bytes = bytes_of_format(format);
+            let source = address_in_buffer(buffer, offset, element_bytes)?;
+            copy_of_box(source, start_of(read(image)?), element_bytes, width_height, depth)
         }
         b"copyImageToBuffer.kd" => {
-            let element_bytes = bytes_of_format(words[14]);
-            let buffer = address_in_buffer(words[1], words[8], element_bytes)?;
-            (start_of(read(words[0])?), buffer, element_bytes, [words[12], words[13]])
+            let [image, buffer, .., offset, _, _, _, width_height, depth, format, _] = arguments;
+            let element_bytes = bytes_of_format(format);
+            let destination = address_in_buffer(buffer, offset, element_bytes)?;
+            copy_of_box(start_of(read(image)?), destination, element_bytes, width_height, depth)
         }
         b"copyImage.kd" | b"copyImage1DA.kd" => {
-            let (source, destination) = (read(words[0])?, read(words[1])?);
-            (
+            let [source, destination, _, _, _, _, width_height, depth, ..] = arguments;
+            let source = read(source)?;
+            let destination = start_of(read(destination)?);
+            copy_of_box(
                 start_of(source),
-                start_of(destination),
+                destination,
                 bytes_of_element(source)?,
-                [words[6], words[7]],
+                width_height,
+                depth,
             )
         }
-        _ => return None,
-    };
-    let (width, height, depth) = (low(size[0]), size[0] >> 32, low(size[1]));
-    let rows = height * depth;
-    let bytes = rows.checked_mul(width)?.checked_mul(element_bytes)?;
+        _ => None,
+    }
+}
+
+/// The size of the box is a vector of 32-bit numbers of elements, which takes two words.
+fn copy_of_box(
+    source: u64,
+    destination: u64,
+    element_bytes: u64,
+    width_height: u64,
+    depth: u64,
+) -> Option<Blit> {
+    let rows = high_half(width_height) * low_half(depth);
+    let bytes = rows.checked_mul(low_half(width_height))?.checked_mul(element_bytes)?;
     (1..=16).contains(&element_bytes).then_some(Blit { source, destination, bytes, rows })
 }
 
 /// A format argument begins with the number of channels and the bytes of each.
 fn bytes_of_format(format: u64) -> u64 {
-    low(format) * (format >> 32)
+    low_half(format) * high_half(format)
 }
 
 /// An offset into the buffer counts elements, or 32-bit words if the elements are larger.
@@ -54,18 +69,19 @@ fn address_in_buffer(buffer: u64, offset: u64, element_bytes: u64) -> Option<u64
 }
 
 /// On every GPU the descriptor begins with 40 bits of address, in units of 256 bytes.
-fn start_of(descriptor: Descriptor) -> u64 {
-    (descriptor[0] & ((1 << 40) - 1)) << 8
+fn start_of([base, ..]: Descriptor) -> u64 {
+    (base & ((1 << 40) - 1)) << 8
 }
 
 /// The numbers are those of `hsa_ext_image_channel_type_t` and `hsa_ext_image_channel_order_t`.
-fn bytes_of_element(descriptor: Descriptor) -> Option<u64> {
-    let (channel_type, channel_order) = (low(descriptor[4]), descriptor[4] >> 32);
+fn bytes_of_element([.., format]: Descriptor) -> Option<u64> {
+    let channel_type = low_half(format);
+    let channel_order = high_half(format);
     let channel_bytes = match channel_type {
         0 | 2 | 8 | 11 => 1,
         1 | 3 | 9 | 12 | 14 => 2,
         10 | 13 | 15 => 4,
-        // The rest pack all their channels into one number.
+        // These types pack all their channels into one number.
         5 | 6 => return Some(2),
         7 => return Some(4),
         _ => return None,

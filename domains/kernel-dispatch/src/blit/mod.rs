@@ -1,10 +1,14 @@
-//! What HIP does with kernels of its own, read off those kernels' arguments. A kernel that copies has
-//! a record as a copy too. In a graph, the kernels that make up one fill are one node.
+//! HIP's blit kernels, with which it makes some copies and all fills.
+//!
+//! HSA sees such a copy only as a dispatch. We recognise the kernel by its name, decode its arguments,
+//! and give it a record as a copy too. In a graph, the arguments also tell which node a kernel belongs
+//! to: one fill may take up to three kernels.
 
 mod buffers;
 mod images;
 
-use rocscope_core::os::read_memory;
+use std::ptr::NonNull;
+
 use rocscope_core::{GraphWork, NodeKind, Origin, Part};
 use rocscope_hsa_hooks::Runtime;
 use rocscope_hsa_hooks::copies::{End, describe, owner};
@@ -15,28 +19,33 @@ use crate::packet::Packet;
 use crate::recent::KnownKernel;
 
 const PREFIX: &[u8] = b"__amd_rocclr_";
-/// HIP fills the bytes before and after the multiples of this with kernels of their own.
+/// HIP splits a fill at multiples of this size, into a head, a body and a tail with a kernel each.
 const FILL_ALIGNMENT: u64 = 16;
-/// A batch that claims more copies than this is not understood.
+/// We take a batch that claims more copies than this for one that we have misread.
 const MAX_BATCH: u32 = 1 << 20;
 
-/// The first words of a kernel's arguments. No kernel has anything that we need beyond them.
+/// The first words of a kernel's arguments. No blit kernel has anything that we need beyond them.
 type Arguments = [u64; 16];
 
-#[derive(Debug, PartialEq, Eq)]
+/// One copy, as a kernel's arguments describe it.
 struct Blit {
     source: u64,
     destination: u64,
     bytes: u64,
+    /// It is 0 for a linear copy.
     rows: u64,
 }
 
 /// A 32-bit argument is the low or the high half of a word.
-fn low(word: u64) -> u64 {
+fn low_half(word: u64) -> u64 {
     word & u64::from(u32::MAX)
 }
 
-/// What the kernel with this symbol is for.
+fn high_half(word: u64) -> u64 {
+    word >> 32
+}
+
+/// Says whether the kernel with this symbol is the program's, or else what HIP uses it for.
 pub(crate) fn kind_of(symbol: &[u8]) -> NodeKind {
     match symbol.strip_prefix(PREFIX) {
         None => NodeKind::Kernel,
@@ -51,7 +60,7 @@ pub(crate) fn kind_of(symbol: &[u8]) -> NodeKind {
 pub(crate) struct Copies(Vec<MemoryCopy>);
 
 impl Copies {
-    /// Those of a kernel of [`NodeKind::Copy`]. If they are not understood, the ledger says so.
+    /// Decodes a kernel of [`NodeKind::Copy`]. If that fails, the ledger counts the kernel.
     #[cold]
     pub(crate) fn of(runtime: &Runtime, kernel: Record<'_>, packet: Packet) -> Option<Box<Self>> {
         let Some(blits) = decode(runtime, kernel, packet) else {
@@ -69,12 +78,15 @@ impl Copies {
         Some(Box::new(Self(blits.into_iter().map(copy).collect())))
     }
 
-    /// Enters them in the ledger as unfinished.
+    /// Enters the copies in the ledger as unfinished.
     pub(crate) fn begin(&self, origin: &Origin) {
-        self.0.iter().for_each(|_| origin.begin(COPY));
+        for _ in &self.0 {
+            origin.begin(COPY);
+        }
     }
 
-    /// Writes their records, with the origin and the times of their kernel. The caller holds no lock.
+    /// Writes the copies' records, with the origin and the times of their kernel. The caller holds no
+    /// lock, because this runs plugins' callbacks.
     pub(crate) fn finish(
         self,
         runtime: &Runtime,
@@ -101,7 +113,7 @@ impl Copies {
     }
 }
 
-/// What a graph's numbering needs to know of the kernel in this packet.
+/// Describes the kernel in this packet for the numbering of a graph's nodes.
 #[inline]
 pub(crate) fn graph_work(
     runtime: &Runtime,
@@ -115,22 +127,22 @@ pub(crate) fn graph_work(
     match known {
         Some(known) if known.kind != NodeKind::Kernel => {
             let work = GraphWork { kind: known.kind, ..work };
-            let own = known.loaded.definition();
-            own.and_then(|own| own_graph_work(runtime, own.as_record(), packet, work))
-                .unwrap_or(work)
+            blit_graph_work(runtime, known, packet, work).unwrap_or(work)
         }
         _ => work,
     }
 }
 
-/// HIP's fills and copies look alike from outside, so each is known by where it writes.
+/// All fills have one kernel, and so have many copies. So we tell them apart by where they write.
 #[cold]
-fn own_graph_work(
+fn blit_graph_work(
     runtime: &Runtime,
-    kernel: Record<'_>,
+    known: KnownKernel,
     packet: Packet,
     work: GraphWork,
 ) -> Option<GraphWork> {
+    let definition = known.loaded.definition()?;
+    let kernel = definition.as_record();
     if work.kind == NodeKind::Copy {
         let signature = decode(runtime, kernel, packet)?.first()?.destination;
         return Some(GraphWork { signature, ..work });
@@ -138,7 +150,7 @@ fn own_graph_work(
     if kernel.text_bytes().strip_prefix(PREFIX)? != b"fillBufferAligned.kd" {
         return None;
     }
-    let filled = buffers::fill(read_arguments(kernel, packet)?)?;
+    let filled = buffers::filled_addresses(read_arguments(kernel, packet)?)?;
     let part = if !filled.start.is_multiple_of(FILL_ALIGNMENT) {
         Part::Head(filled.end)
     } else if filled.end.is_multiple_of(FILL_ALIGNMENT) {
@@ -149,7 +161,7 @@ fn own_graph_work(
     Some(GraphWork { signature: filled.start, part, ..work })
 }
 
-/// A dispatch with only its sizes.
+/// A dispatch in which only the packet's sizes are filled in.
 #[inline]
 fn sizes(packet: Packet) -> Dispatch {
     let mut dispatch = Dispatch::default();
@@ -161,62 +173,51 @@ fn decode(runtime: &Runtime, kernel: Record<'_>, packet: Packet) -> Option<Vec<B
     let arguments = read_arguments(kernel, packet)?;
     let name = kernel.text_bytes().strip_prefix(PREFIX)?;
     if name == b"copyBufferBatch.kd" {
-        // Its first argument points to a descriptor for each row of workgroups.
+        // The first argument points to a list with one entry for each row of workgroups.
+        let [list, ..] = arguments;
         let Dispatch { grid_work_items: grid, workgroup_work_items: workgroup, .. } = sizes(packet);
         let count = grid.y.checked_div(workgroup.y).filter(|count| *count <= MAX_BATCH)?;
         let mut words = vec![0; 4 * count as usize];
-        read_pointee(runtime, packet, arguments[0], &mut words)?;
+        read_pointee(runtime, packet, list, &mut words)?;
         return words.as_chunks().0.iter().copied().map(buffers::batch_entry).collect();
     }
     let read_descriptor = |address| {
         let mut descriptor = images::Descriptor::default();
-        read_pointee(runtime, packet, address, &mut descriptor).map(|()| descriptor)
+        read_pointee(runtime, packet, address, &mut descriptor)?;
+        Some(descriptor)
     };
     let blit = images::decode(name, arguments, read_descriptor)
         .or_else(|| buffers::decode(name.strip_prefix(b"copyBuffer")?, arguments));
     Some(vec![blit?])
 }
 
+/// The arguments are often in a GPU's memory. A checked read by `process_vm_readv` would be of no use,
+/// because Linux refuses it for all memory that a GPU's driver has mapped.
 fn read_arguments(kernel: Record<'_>, packet: Packet) -> Option<Arguments> {
+    let source = NonNull::new(packet.arguments() as *mut u8)?;
     let mut arguments = Arguments::default();
-    let bytes = kernel.payload::<KernelInfo>()?.kernarg_bytes as usize;
-    let length = arguments.len().min(bytes.div_ceil(8));
-    let address = packet.arguments();
-    // SAFETY: the packet's arguments are that long, and stay until the kernel has run. HIP has just
-    // written them from this process.
-    unsafe { read_words(address, &mut arguments[..length], || address != 0) }?;
+    let bytes = size_of::<Arguments>().min(kernel.payload::<KernelInfo>()?.kernarg_bytes as usize);
+    // SAFETY: a packet's arguments are `kernarg_bytes` long, and stay until the kernel has run. They
+    // are mapped for the host, because HIP has written them from this process.
+    unsafe { source.as_ptr().copy_to_nonoverlapping(arguments.as_mut_ptr().cast(), bytes) };
     Some(arguments)
 }
 
-/// Reads what an argument points to, if the argument is a pointer to memory that the host can read.
+/// Reads what an argument points to, if the runtime confirms that it is memory that the host can read.
+/// It may not be, if HIP has changed the kernel's arguments.
 fn read_pointee(runtime: &Runtime, packet: Packet, address: u64, into: &mut [u64]) -> Option<()> {
-    let last = address.checked_add(size_of_val(into).checked_sub(1)? as u64)?;
-    let is_mapped = |address| {
+    let bytes = size_of_val(into);
+    let last = address.checked_add(bytes.checked_sub(1)? as u64)?;
+    let is_readable = |address| {
+        // HIP puts arguments in a GPU's memory only if the host can reach all of that GPU's memory.
         owner(runtime, address).is_some_and(|agent| {
-            // HIP keeps arguments in a GPU's memory only if the host can reach all of that.
             !agent.is_gpu() || owner(runtime, packet.arguments()) == Some(agent)
         })
     };
-    // SAFETY: the runtime has allocated both ends, in memory that is mapped for the host.
-    unsafe { read_words(address, into, || is_mapped(address) && is_mapped(last)) }
-}
-
-/// Linux checks the address for us, but it refuses to read memory that a GPU's driver has mapped.
-///
-/// # Safety
-/// If `is_mapped` returns true, that many words at the address can be read.
-unsafe fn read_words(
-    address: u64,
-    into: &mut [u64],
-    is_mapped: impl FnOnce() -> bool,
-) -> Option<()> {
-    // SAFETY: the bytes are those of the words, for which any value will do.
-    let bytes =
-        unsafe { std::slice::from_raw_parts_mut(into.as_mut_ptr().cast(), size_of_val(into)) };
-    if !read_memory(address, bytes) {
-        is_mapped().then_some(())?;
-        // SAFETY: the caller vouches for the source, which is not our own buffer.
-        unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(address as *const u8, bytes.len()) };
+    if !is_readable(address) || !is_readable(last) {
+        return None;
     }
+    // SAFETY: both ends are in allocations of the runtime's that are mapped for the host.
+    unsafe { (address as *const u8).copy_to_nonoverlapping(into.as_mut_ptr().cast(), bytes) };
     Some(())
 }
