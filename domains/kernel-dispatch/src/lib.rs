@@ -28,6 +28,7 @@ mod hooks;
 mod in_flight;
 mod intercept;
 mod kernel;
+mod kernel_kind;
 mod packet;
 mod pool;
 mod post_mortem;

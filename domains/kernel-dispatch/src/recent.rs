@@ -7,8 +7,8 @@ use rocscope_code_object::LoadedKernel;
 use rocscope_core::{NodeKind, Tracer};
 use rocscope_plugin::abi::PAYLOAD;
 
-use crate::blit;
 use crate::filter::Filter;
+use crate::kernel_kind::kind_of;
 
 #[derive(Clone, Copy)]
 pub(crate) struct KnownKernel {
@@ -53,6 +53,6 @@ fn look_up(tracer: &Tracer, kernel_object: u64) -> Option<KnownKernel> {
         loaded,
         id,
         is_left_out: !filter.as_ref().is_none_or(is_admitted),
-        kind: blit::kind_of(definition.as_record().text_bytes()),
+        kind: kind_of(definition.as_record().text_bytes()),
     })
 }

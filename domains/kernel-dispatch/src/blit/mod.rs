@@ -15,10 +15,10 @@ use rocscope_hsa_hooks::copies::{End, describe, owner};
 use rocscope_plugin::{CopyPath, Dispatch, Domain, KernelInfo, MemoryCopy, Reason, Record, Timing};
 
 use crate::COPY;
+use crate::kernel_kind::HIP_PREFIX;
 use crate::packet::Packet;
 use crate::recent::KnownKernel;
 
-const PREFIX: &[u8] = b"__amd_rocclr_";
 /// HIP splits a fill at multiples of this size, into a head, a body and a tail with a kernel each.
 const FILL_ALIGNMENT: u64 = 16;
 /// We take a batch that claims more copies than this for one that we have misread.
@@ -43,16 +43,6 @@ fn low_half(word: u64) -> u64 {
 
 fn high_half(word: u64) -> u64 {
     word >> 32
-}
-
-/// Says whether the kernel with this symbol is the program's, or else what HIP uses it for.
-pub(crate) fn kind_of(symbol: &[u8]) -> NodeKind {
-    match symbol.strip_prefix(PREFIX) {
-        None => NodeKind::Kernel,
-        Some(name) if name.starts_with(b"copy") => NodeKind::Copy,
-        Some(name) if name.starts_with(b"fill") => NodeKind::Fill,
-        Some(_) => NodeKind::Other,
-    }
 }
 
 /// The copies that one kernel makes. Only a batch has several.
@@ -147,7 +137,7 @@ fn blit_graph_work(
         let signature = decode(runtime, kernel, packet)?.first()?.destination;
         return Some(GraphWork { signature, ..work });
     }
-    if kernel.text_bytes().strip_prefix(PREFIX)? != b"fillBufferAligned.kd" {
+    if kernel.text_bytes().strip_prefix(HIP_PREFIX)? != b"fillBufferAligned.kd" {
         return None;
     }
     let filled = buffers::filled_addresses(read_arguments(kernel, packet)?)?;
@@ -171,7 +161,7 @@ fn sizes(packet: Packet) -> Dispatch {
 
 fn decode(runtime: &Runtime, kernel: Record<'_>, packet: Packet) -> Option<Vec<Blit>> {
     let arguments = read_arguments(kernel, packet)?;
-    let name = kernel.text_bytes().strip_prefix(PREFIX)?;
+    let name = kernel.text_bytes().strip_prefix(HIP_PREFIX)?;
     if name == b"copyBufferBatch.kd" {
         // The first argument points to a list with one entry for each row of workgroups.
         let [list, ..] = arguments;
