@@ -7,6 +7,7 @@ mod error;
 mod flags;
 mod launch;
 mod replay;
+mod signals;
 mod terminal;
 
 use std::process::ExitCode;

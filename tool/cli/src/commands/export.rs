@@ -14,9 +14,9 @@ use rocscope_plugin::Record;
 use rocscope_store::{EventFilter, JobRank};
 
 use crate::error::Misuse;
+use crate::flags::cluster::Ranks;
 use crate::flags::exports::{Exports, untraced_warning};
 use crate::flags::placeholders::{Destination, Launch};
-use crate::launch::cluster::Ranks;
 use crate::replay::filter::{self, Source, Window};
 use crate::replay::interrupt;
 use crate::replay::open::{NOTHING_TRACED, newest_run};

@@ -11,8 +11,8 @@ use rocscope_summary::{Kind, Saved, Summary};
 
 use crate::commands::export;
 use crate::error::Misuse;
+use crate::flags::cluster::Ranks;
 use crate::flags::exports::linked;
-use crate::launch::cluster::Ranks;
 use crate::replay::filter::{self, Window};
 use crate::replay::open::{NOTHING_TRACED, newest_run};
 use crate::replay::{Replay, Results};

@@ -21,9 +21,10 @@ use crate::flags::placeholders::{Destination, Launch, given_folder};
 use crate::flags::run::{Arguments, Job};
 use crate::flags::switch::is_on;
 use crate::launch;
-use crate::launch::cluster::Member;
+use crate::launch::cluster::{self, Member};
 use crate::replay::filter;
 use crate::replay::{Replay, Results};
+use crate::signals;
 use crate::terminal::{print_line, print_result};
 
 const SUMMARY_ROWS: usize = 5;
@@ -118,7 +119,7 @@ impl Pass {
 
         let status = launch::run_to_end(&mut command)
             .with_context(|| format!("cannot run {}", program.display()))?;
-        let Some(member) = member else { return Ok(launch::end_as(status)) };
+        let Some(member) = member else { return Ok(signals::end_as(status)) };
         let exporters = self.exporters(&member);
         let has_exports = !exporters.is_empty();
         let is_whole = self
@@ -130,7 +131,7 @@ impl Pass {
         }
         // A script that goes on to read an export has to learn that there is none.
         let has_lost_export = !is_whole && status.success() && has_exports;
-        Ok(if has_lost_export { ExitCode::FAILURE } else { launch::end_as(status) })
+        Ok(if has_lost_export { ExitCode::FAILURE } else { signals::end_as(status) })
     }
 
     /// Has a command load our libraries. The user's stay first, as a sanitizer's has to be.
@@ -150,13 +151,15 @@ impl Pass {
         let unwritable = |error| {
             Misuse(format!("cannot write the trace to {error}; choose another folder with -d"))
         };
-        if arguments.cluster.is_left_out() && !arguments.no_record {
-            arguments.cluster.hold_place(&self.trace_folder);
-        }
-        let member = (!arguments.cluster.is_left_out() && !arguments.no_record)
-            .then(|| arguments.cluster.join(&self.trace_folder, &self.destination))
-            .transpose()
-            .map_err(unwritable)?;
+        let member = if arguments.no_record {
+            None
+        } else if arguments.cluster.is_left_out() {
+            cluster::hold_place(&arguments.cluster, &self.trace_folder);
+            None
+        } else {
+            let joined = Member::join(&arguments.cluster, &self.trace_folder, &self.destination);
+            Some(joined.map_err(unwritable)?)
+        };
         let settings = Settings {
             run_folder: member.as_ref().map(|member| member.run.folder().to_owned()),
             output_folder: std::path::absolute(&self.trace_folder)?,
@@ -164,7 +167,8 @@ impl Pass {
             plugins: self.plugins.clone(),
             ..self.recording.clone()
         };
-        command.envs(settings.to_variables()).envs(arguments.cluster.variables(member.as_ref()));
+        command.envs(settings.to_variables());
+        command.envs(cluster::variables(&arguments.cluster, member.as_ref()));
         if let Some(member) = &member {
             member
                 .pass_on_to_other_machines(command)

@@ -1,5 +1,6 @@
 //! The groups of flags that several subcommands share, with their parsing and checking.
 
+pub(crate) mod cluster;
 pub(crate) mod config;
 pub(crate) mod exports;
 pub(crate) mod placeholders;

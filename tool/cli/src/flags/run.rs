@@ -10,6 +10,7 @@ use rocscope_plugin::secrets;
 use serde_json::Value;
 
 use crate::error::Misuse;
+use crate::flags::cluster::JobFlags;
 use crate::flags::config;
 use crate::flags::exports::Exports;
 use crate::flags::plugins::PluginFlags;
@@ -18,7 +19,6 @@ use crate::flags::simulation::Simulation;
 use crate::flags::switch::Switch;
 use crate::flags::tracing::Selection;
 use crate::flags::unsupported::ForeignFlags;
-use crate::launch::cluster::JobFlags;
 use crate::terminal::print_line;
 
 const LOG_LEVELS: [&str; 7] = ["fatal", "error", "warning", "info", "trace", "env", "config"];

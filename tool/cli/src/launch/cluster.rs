@@ -2,21 +2,17 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, RandomState};
 use std::io;
-use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::Command;
-use std::str::FromStr;
 use std::time::{Duration, UNIX_EPOCH};
 
-use clap::Args;
 use rocscope_export_kit::DEFAULT_PATTERN;
 use rocscope_store::{JobLauncher, JobRank, LAUNCHER_VARIABLE, RANK_VARIABLES, RankClaim, Run};
 
+use crate::flags::cluster::JobFlags;
 use crate::flags::placeholders::{Destination, host_name};
-use crate::flags::switch::Switch;
 use crate::terminal::print_line;
 
-const MAX_ID_BYTES: usize = 100;
 const OPEN_MPI_FILES: &str = "OMPI_MCA_mca_base_envar_file_prefix";
 
 /// The other ranks may be waiting for this one, in a collective that it will never join.
@@ -38,102 +34,22 @@ const TORCH_IDS: [&str; 3] = ["TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT
 const FLUX_IDS: [&str; 2] = ["FLUX_JOB_ID", "FLUX_JOB_ID_PATH"];
 const SCHEDULER_IDS: [&str; 3] = ["PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];
 
-#[derive(Args)]
-#[command(next_help_heading = "Parallel jobs")]
-pub(crate) struct JobFlags {
-    /// Join the run with this id, or begin it [default: one for each launch or job]
-    #[arg(long, value_name = "ID", value_parser = read_id)]
-    run_id: Option<String>,
-    /// Trace and export only these ranks, such as 0-3,8
-    #[arg(long, value_name = "RANKS")]
-    pub(crate) profile_mpi_ranks: Option<Ranks>,
-    /// The variable that holds a process's rank, for a launcher that is not known
-    #[arg(long, value_name = "NAME")]
-    mpi_world_rank_variable: Option<String>,
-    /// The one that holds the job's size
-    #[arg(long, value_name = "NAME", requires = "mpi_world_rank_variable")]
-    mpi_world_size_variable: Option<String>,
-    /// End only when the other ranks have written their files too
-    #[arg(long, switch())]
-    pub(crate) process_sync: Option<bool>,
+/// The variables from which the program's processes learn their ranks, and which launcher is theirs.
+pub(crate) fn variables(flags: &JobFlags, member: Option<&Member>) -> [(&'static str, String); 2] {
+    let token = member.and_then(|member| member.token.clone());
+    [
+        (RANK_VARIABLES, flags.rank_variables().unwrap_or_default()),
+        (LAUNCHER_VARIABLE, token.unwrap_or_default()),
+    ]
 }
 
-impl JobFlags {
-    /// This launcher's place in a job.
-    pub(crate) fn place(&self) -> Option<JobRank> {
-        JobRank::from_variables(|name| match name {
-            RANK_VARIABLES => self.rank_variables(),
-            _ => std::env::var(name).ok(),
-        })
-    }
-
-    /// Whether other launchers may be in the same run.
-    pub(crate) fn is_shared(&self) -> bool {
-        self.run_id.is_some() || self.place().is_some()
-    }
-
-    /// Whether this launcher's rank is not among those to trace.
-    pub(crate) fn is_left_out(&self) -> bool {
-        let chosen = self.profile_mpi_ranks.as_ref().zip(self.place());
-        chosen.is_some_and(|(ranks, place)| !ranks.contains(place.rank))
-    }
-
-    /// The variables by which the program's processes learn their ranks and whose they are.
-    pub(crate) fn variables(&self, member: Option<&Member>) -> [(&'static str, String); 2] {
-        let token = member.and_then(|member| member.token.clone());
-        [
-            (RANK_VARIABLES, self.rank_variables().unwrap_or_default()),
-            (LAUNCHER_VARIABLE, token.unwrap_or_default()),
-        ]
-    }
-
-    /// Takes the place of a rank that is left out, so that the next job's rank does not.
-    pub(crate) fn hold_place(&self, trace_folder: &Path) {
-        if let Some(place) = self.place().filter(|_| self.run_id.is_none()) {
-            // A rank that is not traced has to run even if it cannot write there.
-            let _ = claim(trace_folder, place);
-        }
-    }
-
-    /// Begins a run, or joins the job's.
-    pub(crate) fn join(
-        &self,
-        trace_folder: &Path,
-        destination: &Destination,
-    ) -> Result<Member, rocscope_store::Error> {
-        let since = UNIX_EPOCH.elapsed().unwrap_or_default();
-        let place = self.place();
-        let run = match (&self.run_id, place) {
-            (Some(id), _) => Run::create(trace_folder, id)?,
-            (None, Some(place)) => Run::create(trace_folder, &claim(trace_folder, place)?)?,
-            (None, None) => {
-                let (seconds, nanoseconds) = (since.as_secs(), since.subsec_nanos());
-                let id = format!("{seconds}.{nanoseconds:09}-{}", std::process::id());
-                Run::create(trace_folder, &id)?
-            }
-        };
-        // Launchers in containers may have one host name and one process id.
-        let token =
-            self.is_shared().then(|| format!("{:012x}", RandomState::new().hash_one(()) >> 16));
-        let pattern = destination.pattern.as_deref().unwrap_or(DEFAULT_PATTERN);
-        let names = hash((&destination.folder, pattern.replace("%hostname%", &host_name())));
-        let shared_names = format!("names-{names:016x}-shared");
-        if token.is_some()
-            && run.note(&format!("names-{names:016x}")).is_ok_and(|is_first| !is_first)
-        {
-            // Without this note the claims still keep files apart, under names that are less even.
-            let _ = run.note(&shared_names);
-        }
-        let run = match &token {
-            Some(token) => run.only_of(token),
-            None => run,
-        };
-        Ok(Member { run, since, token, rank: place.map(|place| place.rank), shared_names })
-    }
-
-    fn rank_variables(&self) -> Option<String> {
-        let size = self.mpi_world_size_variable.as_deref().unwrap_or_default();
-        self.mpi_world_rank_variable.as_ref().map(|rank| format!("{rank},{size}"))
+/// Takes the place of a rank that is not traced, so that the same rank of the next job does not.
+pub(crate) fn hold_place(flags: &JobFlags, trace_folder: &Path) {
+    if flags.run_id.is_none()
+        && let Some(place) = flags.place()
+    {
+        // A rank that is not traced has to run even if it cannot write there.
+        let _ = claim(trace_folder, place);
     }
 }
 
@@ -151,6 +67,38 @@ pub(crate) struct Member {
 }
 
 impl Member {
+    /// Begins a run, or joins the job's.
+    pub(crate) fn join(
+        flags: &JobFlags,
+        trace_folder: &Path,
+        destination: &Destination,
+    ) -> Result<Self, rocscope_store::Error> {
+        let since = UNIX_EPOCH.elapsed().unwrap_or_default();
+        let place = flags.place();
+        let id = match (&flags.run_id, place) {
+            (Some(id), _) => id.clone(),
+            (None, Some(place)) => claim(trace_folder, place)?,
+            (None, None) => {
+                format!("{}.{:09}-{}", since.as_secs(), since.subsec_nanos(), std::process::id())
+            }
+        };
+        let mut run = Run::create(trace_folder, &id)?;
+        let pattern = destination.pattern.as_deref().unwrap_or(DEFAULT_PATTERN);
+        let names = hash((&destination.folder, pattern.replace("%hostname%", &host_name())));
+        let shared_names = format!("names-{names:016x}-shared");
+        // The token is random, because launchers in containers may share a host name and a process id.
+        let token =
+            flags.is_shared().then(|| format!("{:012x}", RandomState::new().hash_one(()) >> 16));
+        if let Some(token) = &token {
+            if run.note(&format!("names-{names:016x}")).is_ok_and(|is_first| !is_first) {
+                // Without this note the exporters still keep their files apart, under less regular names.
+                let _ = run.note(&shared_names);
+            }
+            run = run.only_of(token);
+        }
+        Ok(Self { run, since, token, rank: place.map(|place| place.rank), shared_names })
+    }
+
     /// What the exporters need to keep their files apart from other launchers'.
     pub(crate) fn export_options(&self) -> Vec<(&'static str, String)> {
         let part = self.rank.map(|rank| rank.to_string()).or_else(|| self.token.clone());
@@ -279,41 +227,6 @@ fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
-fn read_id(id: &str) -> Result<String, &'static str> {
-    let is_unfit = |character: char| character == '/' || character.is_control();
-    match id.is_empty() || id.len() > MAX_ID_BYTES || id.starts_with('.') || id.contains(is_unfit) {
-        true => Err("it names a folder: give 1 to 100 bytes, with no / and no dot in front"),
-        false => Ok(id.to_owned()),
-    }
-}
-
-/// Some ranks, written as `0-3,8`, or `all`.
-#[derive(Clone)]
-pub(crate) struct Ranks(Vec<RangeInclusive<u32>>);
-
-impl Ranks {
-    pub(crate) fn contains(&self, rank: u32) -> bool {
-        self.0.iter().any(|span| span.contains(&rank))
-    }
-}
-
-impl FromStr for Ranks {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let span = |span: &str| {
-            let (first, last) = span.split_once('-').unwrap_or((span, span));
-            Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
-                .filter(|span| !span.is_empty())
-        };
-        let spans = match text.trim() {
-            "all" => Some(vec![0..=u32::MAX]),
-            list => list.trim_end_matches(',').split(',').map(span).collect(),
-        };
-        spans.map(Self).ok_or("give ranks and spans of them, such as 0-3,8")
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -354,12 +267,5 @@ mod tests {
         ] {
             assert_eq!(id(job) == id(&format!("{job} {change}")), is_same, "{job} {change}");
         }
-    }
-
-    #[test]
-    fn ranks_are_lists_of_spans() {
-        let ranks: Ranks = "0-2, 8".parse().unwrap();
-        assert_eq!(Vec::from_iter((0..10).filter(|rank| ranks.contains(*rank))), [0, 1, 2, 8]);
-        assert!(["", "3-1", "-1", "1-2-3", "x"].iter().all(|text| text.parse::<Ranks>().is_err()));
     }
 }

@@ -8,7 +8,7 @@
 use std::ffi::OsString;
 use std::process::{Child, Command, Stdio};
 
-use super::signals;
+use crate::signals;
 
 pub(super) struct Witness(Option<Child>);
 

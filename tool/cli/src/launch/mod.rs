@@ -3,21 +3,20 @@
 
 pub(crate) mod cluster;
 mod group_signal;
-mod signals;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use object::read::elf::{ElfFile64, ProgramHeader};
-use rustix::process::{Pid, Resource, Rlimit, getpgid, getpgrp, setrlimit};
+use rustix::process::{Pid, getpgid, getpgrp};
 
 use self::group_signal::Witness;
-pub(crate) use self::signals::{set_mask, signal_set};
+use crate::signals::{self, set_mask, signal_set};
 
 /// What users and schedulers send to a job, beside the real-time signals.
 const FORWARDED: [i32; 10] = [
@@ -119,19 +118,4 @@ pub(crate) fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
 pub(crate) fn become_program(command: &mut Command) -> io::Error {
     let inherited = set_mask(libc::SIG_BLOCK, &signal_set([]));
     signals::start_with(command, inherited).exec()
-}
-
-/// Ends as the program ended: by its signal, or else with the returned code.
-pub(crate) fn end_as(status: ExitStatus) -> ExitCode {
-    if let Some(signal) = status.signal() {
-        // A core of the launcher would take the place of the program's.
-        let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
-        set_mask(libc::SIG_UNBLOCK, &signal_set([signal]));
-        // SAFETY: the default action needs no handler.
-        unsafe {
-            libc::signal(signal, libc::SIG_DFL);
-            libc::raise(signal);
-        }
-    }
-    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::os::unix::thread::JoinHandleExt;
 use std::process::ExitStatus;
 
-use crate::launch::{end_as, set_mask, signal_set};
+use crate::signals::{end_as, set_mask, signal_set};
 
 /// What terminals, users and schedulers end a process with.
 const FATAL: [i32; 8] = [

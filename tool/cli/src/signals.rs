@@ -1,9 +1,11 @@
 //! The launcher's own signal masks and actions, and giving the program those that the launcher got.
 
 use std::mem::MaybeUninit;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::OnceLock;
+
+use rustix::process::{Resource, Rlimit, setrlimit};
 
 /// The launcher changes what these do to itself. Rust's runtime ignores SIGPIPE before `main`, and a
 /// service may well have been given it ignored.
@@ -25,7 +27,7 @@ static BEFORE_MAIN: extern "C" fn() = {
 };
 
 /// Has a command start with this mask, and with the actions that the launcher started with.
-pub(super) fn start_with(command: &mut Command, mask: libc::sigset_t) -> &mut Command {
+pub(crate) fn start_with(command: &mut Command, mask: libc::sigset_t) -> &mut Command {
     let actions = INHERITED_ACTIONS.get().copied().into_iter().flatten();
     let actions: Vec<(i32, libc::sighandler_t)> = CHANGED.into_iter().zip(actions).collect();
     // SAFETY: both calls are safe between fork and exec, and no action that was inherited is a handler.
@@ -60,14 +62,14 @@ pub(crate) fn set_mask(how: i32, set: &libc::sigset_t) -> libc::sigset_t {
 }
 
 /// A signal that has come.
-pub(super) struct Received {
-    pub(super) signal: i32,
+pub(crate) struct Received {
+    pub(crate) signal: i32,
     /// The process that sent it, if one did.
-    pub(super) sender: Option<u32>,
+    pub(crate) sender: Option<u32>,
 }
 
 /// Takes one of these blocked signals: the next to come, or only one that is pending.
-pub(super) fn take(set: &libc::sigset_t, waits: bool) -> Option<Received> {
+pub(crate) fn take(set: &libc::sigset_t, waits: bool) -> Option<Received> {
     let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     let limit = if waits { std::ptr::null() } else { &raw const at_once };
     let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
@@ -78,4 +80,19 @@ pub(super) fn take(set: &libc::sigset_t, waits: bool) -> Option<Received> {
         let sender = (info.si_code <= libc::SI_USER).then(|| info.si_pid() as u32);
         (signal > 0).then_some(Received { signal, sender })
     }
+}
+
+/// Ends as the program ended: by its signal, or else with the returned code.
+pub(crate) fn end_as(status: ExitStatus) -> ExitCode {
+    if let Some(signal) = status.signal() {
+        // A core of the launcher would take the place of the program's.
+        let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+        set_mask(libc::SIG_UNBLOCK, &signal_set([signal]));
+        // SAFETY: the default action needs no handler.
+        unsafe {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }
