@@ -1,5 +1,6 @@
 //! The workspace as others get it: installed, unpacked, packaged or read.
 
+mod embedding;
 mod installing;
 mod layers;
 mod links;

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use toml_edit::DocumentMut;
+
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const CARRIED: [(&str, &str); 2] =
@@ -103,16 +105,29 @@ fn list_plugin_api(workspace: &Path, out: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Replaces each `KEY.workspace = true` with the workspace's own line for that key, and leaves out
-/// the lints, which come last.
-fn standalone_manifest(member: &str, workspace: &str) -> Result<String> {
-    let resolve = |line: &str| {
-        let resolved = match line.strip_suffix(".workspace = true") {
-            Some(key) => workspace.lines().find(|own| own.starts_with(&format!("{key} = "))),
-            None => Some(line).filter(|line| !line.contains("workspace = true")),
-        };
-        let advice = || format!("plugin-api's `{line}` cannot be carried; spell out its value");
-        Ok(format!("{}\n", resolved.ok_or_else(advice)?))
-    };
-    member.lines().take_while(|line| *line != "[lints]").map(resolve).collect()
+/// A member's manifest for use outside the workspace. Each inherited value is spelt out, and the
+/// lints and the tests' dependencies are left out.
+fn standalone_manifest(member: &str, root: &str) -> Result<String> {
+    let mut member: DocumentMut = member.parse()?;
+    let root: DocumentMut = root.parse()?;
+    member.remove("lints");
+    member.remove("dev-dependencies");
+    for name in ["package", "dependencies"] {
+        let table = member[name].as_table_mut().ok_or("plugin-api's manifest lacks a table")?;
+        for (key, value) in table.iter_mut() {
+            let Some(own) = value.as_table_like().filter(|own| own.contains_key("workspace"))
+            else {
+                continue;
+            };
+            if own.len() > 1 {
+                return Err(format!(
+                    "plugin-api adds to the workspace's `{key}`; spell it out instead"
+                )
+                .into());
+            }
+            *value = root["workspace"][name][key.get()].clone();
+        }
+        table.fmt();
+    }
+    Ok(member.to_string())
 }

@@ -1,7 +1,7 @@
 //! A plugin that counts what it is given, by name, through every method of the first ABI.
 //!
 //! `tests/plugins/compatibility` builds it against the frozen copy of the plugin API in this folder,
-//! and against older, newer and altered copies. `freeze` makes such a copy.
+//! and against older, newer and altered copies.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;

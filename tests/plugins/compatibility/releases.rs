@@ -17,7 +17,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use rocscope_tests::{CommandExt, lock, plugin_build_folder};
+use rocscope_tests::{CommandExt, Sandbox, lock, plugin_build_folder};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compatibility");
@@ -96,8 +96,9 @@ fn shrink_lists(api: &mut Files) {
 fn build() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compatibility");
     let _lock = lock(&folder);
-    let today = tempfile::tempdir().unwrap();
-    Command::new(format!("{SAMPLE}/freeze")).arg(today.path()).run().success();
+    // A new plugin has today's API inside it, as a crate that builds outside the workspace.
+    let today = Sandbox::new();
+    today.rocscope("plugin new today").run().success();
 
     let mut build = Command::new(env!("CARGO"));
     build.current_dir(&folder).args(["build", "--release", "--offline", "--target-dir=target"]);
@@ -105,7 +106,7 @@ fn build() -> PathBuf {
     build.args(["--package=grown-host", "--package=frozen-plugin"]);
     for (name, patch) in RELEASES {
         let mut api = Files::default();
-        api.read(today.path(), Path::new(""));
+        api.read(&today.path("today/rocscope-plugin-api"), Path::new(""));
         shrink_lists(&mut api);
         patch(&mut api);
         api.0

@@ -1,7 +1,8 @@
 //! rocscope inside a program, with no launcher.
 //!
 //! A Rust program, or a framework's own profiler, links this crate and starts a [plugin](plugin) of
-//! its own before it first uses HIP or HSA.
+//! its own before it first uses HIP or HSA. It should set `default-features = false`: the default
+//! feature `cli` builds the command, and with it SQLite, Parquet and clap.
 //!
 //! ```no_run
 //! use rocscope::plugin::prelude::*;
