@@ -1,6 +1,9 @@
 //! Each of rocprofv3's flags does something, or says why not.
 
-use rocscope_tests::{CommandExt, Program, Sandbox};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use rocscope_tests::{CommandExt, Program, Sandbox, probe_flag};
 
 #[test]
 fn what_we_do_not_do_is_refused_by_name_and_the_program_does_not_run() {
@@ -175,4 +178,28 @@ fn a_bad_value_is_explained_and_the_program_does_not_start() {
         assert!(run.stderr.contains(explanation) && run.stdout.is_empty(), "{run}");
         assert_eq!(sandbox.root().read_dir().unwrap().count(), 0, "{flags}");
     }
+}
+
+#[test]
+fn a_setting_that_does_not_parse_is_refused_and_never_replaced_by_a_default() {
+    let named = "--mpi-world-rank-variable ME --mpi-world-size-variable US";
+    let cases: [(&str, &[u8], &str, &str); 6] = [
+        ("ME", b"first", named, "whole number"),
+        ("US", b"-2", named, "whole number"),
+        ("ROCPROF_OUTPUT_FILE_NAME", b"gr\xf6\xdfe", "-f csv", "not UTF-8"),
+        ("ROCPROF_DATE_FORMAT", b"\xff%F", "-o %launch_date%", "not UTF-8"),
+        ("ROCPROF_TIME_FORMAT", b"%300Y", "-o %launch_time%", "more than 255 bytes"),
+        ("ROCSCOPE_SIM_FAULTS", b"late", "--simulate", "remap"),
+    ];
+    let sandbox = Sandbox::new();
+    for (variable, value, flags, cause) in cases {
+        let mut command = sandbox.launch_script("", flags, "say=ran");
+        let run = command.env(variable, OsStr::from_bytes(value)).run().exit_code(2);
+        assert!(run.stderr.contains(variable) && run.stderr.contains(cause), "{run}");
+    }
+    let mut plugin = probe_flag("dump,");
+    plugin.push(OsStr::from_bytes(b"file=\xff"));
+    let run = sandbox.rocscope("run").arg(plugin).args(["--", "true"]).run().exit_code(2);
+    assert!(run.stderr.contains("are not UTF-8"), "{run}");
+    assert_eq!(sandbox.root().read_dir().unwrap().count(), 0);
 }

@@ -61,17 +61,16 @@ impl Export {
         }
         self.exports.notes().iter().for_each(|note| print_line(format_args!("rocscope: {note}")));
         let run = newest_run(&self.trace)?;
-        let launch =
-            Launch { time: UNIX_EPOCH + Duration::from_nanos(run.began_ns()), is_rank: false };
+        let launch = Launch::new(UNIX_EPOCH + Duration::from_nanos(run.began_ns()), false)?;
         let destination = match &self.folder {
-            Some(folder) => self.exports.destination(&launch, folder),
+            Some(folder) => self.exports.destination(&launch, folder)?,
             None => Destination {
                 // In a run's own folder, a folder of exports would pass for a process.
                 folder: match run.folder() == self.trace {
                     true => self.trace.join(".."),
                     false => self.trace.clone(),
                 },
-                ..self.exports.destination(&launch, Path::new(""))
+                ..self.exports.destination(&launch, Path::new(""))?
             },
         };
         let folder = &destination.folder;

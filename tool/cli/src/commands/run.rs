@@ -84,13 +84,13 @@ impl Pass {
         let arguments = &mut job.arguments;
         let recording = arguments.recording.settings()?;
         let plugins = arguments.plugins.resolve()?;
-        let launch =
-            Launch { time: SystemTime::now(), is_rank: arguments.cluster.place().is_some() };
+        arguments.cluster.check()?;
+        let launch = Launch::new(SystemTime::now(), arguments.cluster.place().is_some())?;
         let mut folder = given_folder(arguments.folder.as_deref());
         folder.extend(number.map(|number| format!("pass_{number}")));
         let command = arguments.masked_command();
         let trace_folder = launch.trace_folder(&folder, &command, arguments.cluster.is_shared());
-        let destination = arguments.exports.destination(&launch, &folder);
+        let destination = arguments.exports.destination(&launch, &folder)?;
         let has_config = is_on(arguments.output_config);
         arguments.exports.imply_format(&destination, has_config);
         if arguments.no_record && (arguments.exports.names_an_output() || has_config) {

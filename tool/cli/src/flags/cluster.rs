@@ -6,7 +6,9 @@ use std::str::FromStr;
 use clap::Args;
 use rocscope_store::{JobRank, RANK_VARIABLES};
 
+use crate::error::Misuse;
 use crate::flags::switch::Switch;
+use crate::flags::variables;
 
 const MAX_ID_BYTES: usize = 100;
 
@@ -31,6 +33,12 @@ pub(crate) struct JobFlags {
 }
 
 impl JobFlags {
+    /// Checks the variables that the flags name. They may be unset, as when the job's launcher comes after ours.
+    pub(crate) fn check(&self) -> Result<(), Misuse> {
+        let mut names = self.mpi_world_rank_variable.iter().chain(&self.mpi_world_size_variable);
+        names.try_for_each(|name| variables::check_number(name))
+    }
+
     /// This launcher's place in a job.
     pub(crate) fn place(&self) -> Option<JobRank> {
         JobRank::from_variables(|name| match name {

@@ -14,6 +14,7 @@ use rocscope_plugin::abi::module_of;
 use crate::flags::placeholders::{Destination, Launch};
 use crate::flags::switch::{Switch, is_on};
 use crate::flags::tables::Tables;
+use crate::flags::variables;
 use crate::replay::filter::Source;
 
 /// A plugin's options, by their keys.
@@ -102,9 +103,12 @@ impl Exports {
         Vec::from_iter(is_idle.then(|| "--group-by-queue changes only -f pftrace".to_owned()))
     }
 
-    pub(crate) fn destination(&self, launch: &Launch, folder: &Path) -> Destination {
-        let name = self.name.clone().or_else(|| std::env::var("ROCPROF_OUTPUT_FILE_NAME").ok());
-        launch.destination(folder, name.as_deref().filter(|name| !name.is_empty()))
+    pub(crate) fn destination(&self, launch: &Launch, folder: &Path) -> Result<Destination> {
+        let name = match &self.name {
+            Some(name) => Some(name.clone()),
+            None => variables::text("ROCPROF_OUTPUT_FILE_NAME")?,
+        };
+        Ok(launch.destination(folder, name.as_deref().filter(|name| !name.is_empty())))
     }
 
     /// The sources that `--minimum-output-data` lets pass.

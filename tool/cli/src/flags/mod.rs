@@ -12,3 +12,4 @@ pub(crate) mod switch;
 pub(crate) mod tables;
 pub(crate) mod tracing;
 pub(crate) mod unsupported;
+mod variables;

@@ -12,6 +12,9 @@ use rocscope_export_kit::{DEFAULT_PATTERN, command_value};
 use rocscope_plugin::secrets::{self, MASK};
 use rocscope_store::JobRank;
 
+use crate::error::Misuse;
+use crate::flags::variables;
+
 const DEFAULT_FOLDER: &str = "rocscope-out";
 
 /// Where exports go.
@@ -45,13 +48,21 @@ impl Destination {
 }
 
 /// What placeholders can tell of a launch.
+#[derive(Clone)]
 pub(crate) struct Launch {
-    pub(crate) time: SystemTime,
-    /// Whether the traced processes have this one's rank, if they have any.
-    pub(crate) is_rank: bool,
+    date: String,
+    time: String,
+    /// Whether the traced processes have this process's rank, if they have any.
+    is_rank: bool,
 }
 
 impl Launch {
+    pub(crate) fn new(began: SystemTime, is_rank: bool) -> Result<Self, Misuse> {
+        let date = local_time(began, "ROCPROF_DATE_FORMAT", "%F")?;
+        let time = local_time(began, "ROCPROF_TIME_FORMAT", "%F_%H.%M")?;
+        Ok(Self { date, time, is_rank })
+    }
+
     /// The pattern with all filled in that is the same for every process.
     pub(crate) fn fill(&self, pattern: &str) -> String {
         // Where the job's launcher comes after ours, only the processes have these variables.
@@ -98,7 +109,7 @@ impl Launch {
         is_shared: bool,
     ) -> PathBuf {
         let Some(text) = folder.to_str() else { return folder.to_owned() };
-        let in_any_rank = Self { is_rank: false, ..*self }.fill(text);
+        let in_any_rank = Self { is_rank: false, ..self.clone() }.fill(text);
         let filled = pattern::fill(&in_any_rank, |placeholder| match placeholder {
             Placeholder::Process(ProcessKey::HostName) if !is_shared => Some(host_name()),
             Placeholder::Process(key) => command_value(key, command),
@@ -113,7 +124,6 @@ impl Launch {
     }
 
     fn value(&self, key: LaunchKey) -> String {
-        let setting = |name, otherwise: &str| std::env::var(name).unwrap_or(otherwise.to_owned());
         match key {
             LaunchKey::Group => rustix::process::getpgrp().as_raw_pid().to_string(),
             // SAFETY: it takes no pointer. A session outside our namespace is 0.
@@ -124,12 +134,12 @@ impl Launch {
                     std::fs::read_to_string(format!("/proc/{parent}/task/{parent}/children"));
                 list.unwrap_or_default().split_whitespace().count().to_string()
             }
-            LaunchKey::Job => setting("SLURM_JOB_ID", "0"),
+            LaunchKey::Job => std::env::var("SLURM_JOB_ID").unwrap_or("0".to_owned()),
             LaunchKey::WorkingFolder => {
                 std::env::current_dir().unwrap_or_else(|_| ".".into()).display().to_string()
             }
-            LaunchKey::Date => local_time(self.time, &setting("ROCPROF_DATE_FORMAT", "%F")),
-            LaunchKey::Time => local_time(self.time, &setting("ROCPROF_TIME_FORMAT", "%F_%H.%M")),
+            LaunchKey::Date => self.date.clone(),
+            LaunchKey::Time => self.time.clone(),
         }
     }
 }
@@ -163,16 +173,24 @@ fn variable(name: &str) -> String {
     secrets::mask(&value.to_string_lossy()).trim_start_matches(SEPARATORS).replace(SEPARATORS, "_")
 }
 
-fn local_time(time: SystemTime, format: &str) -> String {
+/// Formats a time as a variable says. Users give it in the terms of C's `strftime`.
+fn local_time(time: SystemTime, variable: &str, default: &str) -> Result<String, Misuse> {
+    let format = variables::text(variable)?.unwrap_or(default.to_owned());
+    let format = CString::new(format).expect("a variable's value has no NUL");
     let seconds = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
-    let (format, mut text) = (CString::new(format).unwrap_or_default(), [0_u8; 256]);
+    let mut text = [0_u8; 256];
     // SAFETY: all zeros is a valid `tm`, every pointer is live, and the length is that of `text`.
     let length = unsafe {
         let mut parts = std::mem::zeroed();
         libc::localtime_r(&seconds, &mut parts);
         libc::strftime(text.as_mut_ptr().cast(), text.len(), format.as_ptr(), &parts)
     };
-    String::from_utf8_lossy(&text[..length]).into_owned()
+    if length == 0 {
+        return Err(Misuse(format!(
+            "{variable} gives more than 255 bytes; give a format such as {default}"
+        )));
+    }
+    Ok(String::from_utf8_lossy(&text[..length]).into_owned())
 }
 
 #[cfg(test)]
@@ -181,7 +199,7 @@ mod tests {
 
     #[test]
     fn the_trace_goes_above_the_folders_that_differ_between_processes() {
-        let launch = Launch { time: UNIX_EPOCH, is_rank: true };
+        let launch = Launch::new(UNIX_EPOCH, true).unwrap();
         let command = ["./bin/train", "big"].map(str::to_owned);
         for (given, trace, folder, pattern) in [
             ("a/b", "a/b", "a/b", "x"),

@@ -116,7 +116,12 @@ pub(crate) fn load_named(named: &OsStr) -> Result<(PluginSpec, LoadedPlugin), Mi
     let file = |end: usize| Path::new(OsStr::from_bytes(&bytes[..end]));
     let mut ends = (0..bytes.len()).filter(|at| bytes[*at] == b':').chain([bytes.len()]);
     let end = ends.clone().rfind(|end| file(*end).is_file()).or(ends.next()).unwrap_or(bytes.len());
-    let options = String::from_utf8_lossy(bytes.get(end + 1..).unwrap_or_default()).into_owned();
+    let Ok(options) = String::from_utf8(bytes.get(end + 1..).unwrap_or_default().to_vec()) else {
+        return Err(Misuse(format!(
+            "the options of plugin {:?} are not UTF-8; change them",
+            file(end)
+        )));
+    };
     let loaded = file(end).canonicalize().map_err(LoadError::from).and_then(|path| {
         let spec = PluginSpec { path, options };
         load(&spec).map(|plugin| (spec, plugin))
