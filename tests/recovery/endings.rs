@@ -17,22 +17,22 @@ fn assert_loses_no_kernel(program: Scenario, launched: u32) {
 
 #[test]
 fn returning_straight_after_a_synchronize_loses_no_kernel() {
-    assert_loses_no_kernel(hip("hasty_exit device return"), 3000);
+    assert_loses_no_kernel(hip("immediate_exit device return"), 3000);
 }
 
 #[test]
 fn exiting_with_no_handlers_straight_after_a_synchronize_loses_no_kernel() {
     for synchronize in ["device", "stream", "event"] {
-        assert_loses_no_kernel(hip(&format!("hasty_exit {synchronize} _exit")), 3000);
+        assert_loses_no_kernel(hip(&format!("immediate_exit {synchronize} _exit")), 3000);
     }
 }
 
 #[test]
 fn that_holds_too_when_no_calls_are_traced() {
-    assert_loses_no_kernel(hip("hasty_exit stream _exit").flags("--kernel-trace"), 3000);
+    assert_loses_no_kernel(hip("immediate_exit stream _exit").flags("--kernel-trace"), 3000);
     for method in [Method::InPlace, Method::Intercept].into_iter().filter(|one| !one.is_faulty()) {
         assert_loses_no_kernel(
-            hsa("hasty_exit").flags("--kernel-trace").flags(method.flag()),
+            hsa("immediate_exit").flags("--kernel-trace").flags(method.flag()),
             1000,
         );
     }

@@ -6,7 +6,7 @@ use rocscope_tests::scenarios::hsa;
 
 #[test]
 fn a_lagging_read_index_and_a_literal_doorbell_change_nothing() {
-    for (scenario, kernels) in [("hasty_exit", 1000), ("first_index_doorbell", 100)] {
+    for (scenario, kernels) in [("immediate_exit", 1000), ("first_index_doorbell", 100)] {
         let traced = hsa(scenario).faults("lagging-index,literal-doorbell");
         assert_eq!(traced.pass().1.assert_matches_journal().len(), kernels);
     }

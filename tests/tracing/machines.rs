@@ -120,7 +120,7 @@ fn under_wsl_agents_have_their_numbers_and_shapes() {
 
 #[test]
 fn under_wsl_times_are_right_after_the_machine_has_slept() {
-    for scenario in ["hasty_exit", "copy_by_the_runtimes_kernel"] {
+    for scenario in ["immediate_exit", "copy_by_the_runtimes_kernel"] {
         let mut traced = hsa(scenario);
         traced.command = as_under_wsl(&traced.command, 3600);
         let (_, trace) = traced.pass();

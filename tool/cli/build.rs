@@ -1,5 +1,5 @@
-//! Prepares what the command carries: the injected library, the simulated driver, and the plugin
-//! API's source for `rocscope plugin new`.
+//! Prepares what is bundled into the crate: the injected library, the simulated driver, and the
+//! plugin API's source for `rocscope plugin new`.
 
 use std::error::Error;
 use std::hash::{DefaultHasher, Hasher};
@@ -11,7 +11,10 @@ use toml_edit::DocumentMut;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const CARRIED: [(&str, &str); 2] =
+/// The workspace's profile for the bundled libraries. It also names their target folder.
+const PROFILE: &str = "carried";
+
+const BUNDLED: [(&str, &str); 2] =
     [("rocscope-preload", "librocscope_preload"), ("rocscope-gpu-sim", "librocscope_gpu_sim")];
 
 fn main() -> Result<()> {
@@ -27,10 +30,10 @@ fn main() -> Result<()> {
 
 /// Clippy links nothing, so it need not wait for an optimized build of the libraries.
 fn write_empty_libraries(out: &Path) -> Result<()> {
-    for (_, library) in CARRIED {
+    for (_, library) in BUNDLED {
         fs::write(out.join(format!("{library}.so")), [])?;
     }
-    println!("cargo::rustc-env=ROCSCOPE_CARRIED_HASH=none");
+    println!("cargo::rustc-env=ROCSCOPE_BUNDLED_HASH=none");
     Ok(())
 }
 
@@ -38,7 +41,7 @@ fn write_empty_libraries(out: &Path) -> Result<()> {
 /// its own, or it would wait for the outer build's lock; every profile shares the one.
 fn build_libraries(workspace: &Path, out: &Path) -> Result<()> {
     // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out.
-    let target = out.ancestors().nth(4).unwrap_or(out).join("carried");
+    let target = out.ancestors().nth(4).unwrap_or(out).join(PROFILE);
     let triple = env::var("TARGET")?;
     let users_flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
     let users_flags = users_flags.split('\x1f').filter(|flag| !flag.is_empty());
@@ -46,26 +49,28 @@ fn build_libraries(workspace: &Path, out: &Path) -> Result<()> {
         users_flags.chain(["-Cllvm-args=-x86-branches-within-32B-boundaries"]).collect();
     let status = Command::new(env::var_os("CARGO").ok_or("CARGO is not set")?)
         .current_dir(workspace)
-        .args(["build", "--locked", "--profile", "carried", "--target", &triple, "--target-dir"])
+        .args(["build", "--locked", "--profile", PROFILE, "--target", &triple, "--target-dir"])
         .arg(&target)
-        .args(CARRIED.iter().flat_map(|(package, _)| ["--package", package]))
+        .args(BUNDLED.iter().flat_map(|(package, _)| ["--package", package]))
         .env("CARGO_BUILD_BUILD_DIR", &target)
-        // Skylake and its kin decode a jump that touches a 32-byte boundary anew each time.
+        // The added flag keeps jumps off 32-byte boundaries, where Skylake decodes them anew each
+        // time.
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         // An editor's wrapper would turn the inner build into a check, or make it start over.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     if !status.success() {
-        return Err("the libraries that the command carries did not build".into());
+        return Err("the bundled libraries did not build".into());
     }
 
-    let built = target.join(triple).join("carried");
+    let built = target.join(triple).join(PROFILE);
     let mut contents = DefaultHasher::new();
-    for (_, library) in CARRIED {
+    for (_, library) in BUNDLED {
         let bytes = fs::read(built.join(format!("{library}.so")))?;
         contents.write(&bytes);
         fs::write(out.join(format!("{library}.so")), bytes)?;
-        // A rule as make has them: the library, a colon, and its sources, with spaces escaped.
+        // Cargo lists the sources as a make rule: the library, a colon, and the paths with spaces
+        // escaped.
         let rule = fs::read_to_string(built.join(format!("{library}.d")))?.replace("\\ ", "\0");
         for source in rule.split_whitespace().skip(1) {
             println!("cargo::rerun-if-changed={}", source.replace('\0', " "));
@@ -74,7 +79,7 @@ fn build_libraries(workspace: &Path, out: &Path) -> Result<()> {
     for manifest in ["Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(manifest).display());
     }
-    println!("cargo::rustc-env=ROCSCOPE_CARRIED_HASH={:016x}", contents.finish());
+    println!("cargo::rustc-env=ROCSCOPE_BUNDLED_HASH={:016x}", contents.finish());
     Ok(())
 }
 

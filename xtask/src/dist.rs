@@ -90,7 +90,7 @@ fn third_party() -> Result<String> {
     Ok(lines.join("\n") + "\n")
 }
 
-/// A search of the bytes also covers the libraries that the command carries inside it.
+/// A search of the bytes also covers the libraries that are bundled into the command.
 fn newest_glibc(root: &Path) -> Result<u32> {
     let mut grep = Command::new("grep");
     grep.args(["-raoh", r"GLIBC_2\.[0-9]*", "bin", "lib"]).current_dir(root).env("LC_ALL", "C");

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rocscope_plugin::prelude::*;
 
-use crate::support::{PATIENCE, is_cue, lock, wait_until};
+use crate::support::{TIMEOUT, is_cue, lock, wait_until};
 
 /// Has plain callbacks that allocate under a lock, and that each reach a cancellation point.
 pub(crate) struct Blocking(Mutex<Vec<String>>);
@@ -32,7 +32,7 @@ impl Plugin for Blocking {
         seen.push(call.operation().to_string());
         if is_cue(call, "stick") {
             std::fs::write("stuck", "").expect("the working folder is writable");
-            std::thread::sleep(PATIENCE);
+            std::thread::sleep(TIMEOUT);
         } else if is_cue(call, "hold") {
             std::fs::write("held", "").expect("the working folder is writable");
             wait_until(|| std::fs::exists("released").unwrap_or(false));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rocscope_plugin::prelude::*;
 
-use crate::support::{PATIENCE, Tally, is_cue, kernel_name, wait_until};
+use crate::support::{TIMEOUT, Tally, is_cue, kernel_name, wait_until};
 
 fn count(counter: &AtomicU64, records: &Records) {
     counter.fetch_add(records.iter().count() as u64, SeqCst);
@@ -27,7 +27,7 @@ impl Plugin for AtMarks {
 
     fn on_enter(&self, call: &mut Call) {
         let (host, process) = (call.host(), call.host().process());
-        let pending = host.flush(PATIENCE);
+        let pending = host.flush(TIMEOUT);
         let delivered = self.delivered.swap(0, SeqCst);
         host.print(format_args!(
             "flush: {delivered} delivered, {} undelivered, {} in flight",
@@ -69,7 +69,7 @@ impl Plugin for InCompletions {
         let (enqueued, depth) = (self.enqueued.load(SeqCst), DEPTH.get() + 1);
         self.deepest.fetch_max(depth, SeqCst);
         DEPTH.set(depth);
-        let pending = event.host().flush(PATIENCE);
+        let pending = event.host().flush(TIMEOUT);
         DEPTH.set(depth - 1);
         let accounted = self.delivered.load(SeqCst) + pending.undelivered + pending.in_flight;
         self.unaccounted.fetch_max(enqueued.saturating_sub(accounted), SeqCst);
@@ -159,7 +159,7 @@ impl Plugin for WhileBusy {
         (0..5).for_each(|_| host.instant("behind it"));
         let behind_it = host.flush(Duration::ZERO).undelivered;
         self.is_released.store(true, SeqCst);
-        let (at_last, delivered) = (host.flush(PATIENCE).undelivered, self.delivered.load(SeqCst));
+        let (at_last, delivered) = (host.flush(TIMEOUT).undelivered, self.delivered.load(SeqCst));
         host.print(format_args!("undelivered: {in_batch}, {behind_it}, {at_last} of {delivered}"));
     }
 
@@ -171,7 +171,7 @@ impl Plugin for WhileBusy {
 }
 
 /// Flushes with a short timeout while kernels finish and its small buffers are full. A flush that
-/// waited for room would outlast the host's patience, and the records would be dropped.
+/// waited for room would outlast the host's timeout, and the records would be dropped.
 pub(crate) struct WhileFull {
     context: Context,
     is_released: AtomicBool,

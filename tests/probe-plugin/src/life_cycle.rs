@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use rocscope_plugin::prelude::*;
 
-use crate::support::{PATIENCE, Tally, lock};
+use crate::support::{TIMEOUT, Tally, lock};
 
-/// How long `start` and `finish` leave the door open for a callback that must not come.
+/// How long `start` and `finish` wait for a callback that must not come.
 const LINGER: Duration = Duration::from_millis(20);
 
 /// Tallies all but marks, and notices a callback that comes too late or in another process.
@@ -143,7 +143,7 @@ fn use_everything(spare: Context) {
         process.code_objects().iter().for_each(|code_object| drop(code_object.bytes()));
         done.send(())
     });
-    is_done.recv_timeout(PATIENCE).expect("the other thread gets through");
+    is_done.recv_timeout(TIMEOUT).expect("the other thread gets through");
 }
 
 impl Plugin for NoLock {

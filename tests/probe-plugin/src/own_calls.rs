@@ -9,7 +9,7 @@ use std::sync::Once;
 use libloading::os::unix::Library;
 use rocscope_plugin::prelude::*;
 
-use crate::support::{PATIENCE, Tally, is_cue, kernel_name};
+use crate::support::{TIMEOUT, Tally, is_cue, kernel_name};
 
 type Handle = *mut c_void;
 
@@ -94,7 +94,7 @@ impl Plugin for OwnCalls {
                 scope.spawn(|| host.untraced(|| self.use_the_runtimes("thread")));
             });
             host.instant("now in on_records");
-            host.flush(PATIENCE);
+            host.flush(TIMEOUT);
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rocscope_plugin::prelude::*;
 
-use crate::support::PATIENCE;
+use crate::support::TIMEOUT;
 
 pub(crate) struct Panics {
     host: Host,
@@ -44,7 +44,7 @@ impl Plugin for Panics {
     fn on_enter(&self, call: &mut Call) {
         self.reach("on_enter");
         // A batch then comes in mid-run, and one that was under way has ended.
-        call.host().flush(PATIENCE);
+        call.host().flush(TIMEOUT);
         self.is_off.store(self.has_panicked.load(SeqCst), SeqCst);
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rocscope_plugin::prelude::*;
 
 /// Longer than anything takes, and shorter than the tests' own limit.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("no other callback has failed")
@@ -18,7 +18,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) fn wait_until(is_done: impl Fn() -> bool) {
     let began = Instant::now();
     while !is_done() {
-        assert!(began.elapsed() < PATIENCE, "it never happened");
+        assert!(began.elapsed() < TIMEOUT, "it never happened");
         std::thread::sleep(Duration::from_micros(100));
     }
 }

@@ -165,7 +165,7 @@ static void overfill() {
 }
 
 // SYNCHRONIZE EXIT: 3,000 kernels, one way to wait for them, and one way to leave.
-static void hasty_exit() {
+static void immediate_exit() {
     hipStream_t stream = new_stream();
     hipEvent_t event;
     OK(hipEventCreate(&event));
@@ -231,7 +231,7 @@ int main(int argc, char **argv) {
     SCENARIO(every_gpu);
     SCENARIO(threads);
     SCENARIO(overfill);
-    SCENARIO(hasty_exit);
+    SCENARIO(immediate_exit);
     SCENARIO(killed);
     SCENARIO(paused);
     SCENARIO(keeps_errno);

@@ -269,7 +269,7 @@ static void copy_by_the_runtimes_kernel(void) {
     wait_for(done);
 }
 
-static void hasty_exit(void) {
+static void immediate_exit(void) {
     hsa_queue_t *queue = new_queue();
     for (int i = 0; i < 1000; i++) submit(queue, plain());
     drain(queue);
@@ -374,7 +374,7 @@ int main(int argc, char **argv) {
     SCENARIO(restart);
     SCENARIO(unknown_packet);
     SCENARIO(copy_by_the_runtimes_kernel);
-    SCENARIO(hasty_exit);
+    SCENARIO(immediate_exit);
     SCENARIO(reload);
     SCENARIO(resources);
     SCENARIO(keeps_errno);

@@ -14,7 +14,7 @@ fn suffering(faults: &str) -> impl Iterator<Item = Trace> {
         .filter(|method| method.bears_a_full_ring())
         .map(Method::flag);
     methods.map(move |method| {
-        let (_, trace) = hsa("hasty_exit").faults(faults).flags(method).pass();
+        let (_, trace) = hsa("immediate_exit").faults(faults).flags(method).pass();
         assert_eq!(trace.widths(), Vec::from_iter(1..=1000), "{faults} {method}");
         trace
     })

@@ -53,7 +53,7 @@ fn a_ring_stays_in_device_memory_and_is_traced_there_if_the_user_asks() {
 
 #[test]
 fn a_ring_that_cannot_be_moved_is_traced_in_device_memory() {
-    let traced = hsa_on_current_rocr("hasty_exit");
+    let traced = hsa_on_current_rocr("immediate_exit");
     let (_, trace) = traced.env("HSA_ALLOCATE_QUEUE_DEV_MEM", "1").pass();
     assert_exact(&trace, 1000, &[]);
     assert_eq!(ring(&trace), RING_IN_DEVICE_MEMORY);

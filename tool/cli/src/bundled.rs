@@ -1,4 +1,5 @@
-//! The libraries that this crate carries, and unpacking them where the dynamic linker can load them.
+//! The libraries that are bundled into this crate. They are unpacked to files, because the dynamic
+//! linker cannot load them from memory.
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
@@ -13,19 +14,19 @@ const FOLDER_VARIABLE: &str = "ROCSCOPE_CACHE";
 const FOLDER_PREFIX: &str = "libraries-";
 
 /// A library inside the binary.
-pub struct Carried {
+pub struct Bundled {
     name: &'static str,
     bytes: &'static [u8],
 }
 
 /// The library that is injected into programs.
-pub static TRACER: Carried = Carried {
+pub static TRACER: Bundled = Bundled {
     name: "librocscope_preload.so",
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librocscope_preload.so")),
 };
 
 /// The simulated kernel driver.
-pub static SIMULATOR: Carried = Carried {
+pub static SIMULATOR: Bundled = Bundled {
     name: "librocscope_gpu_sim.so",
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librocscope_gpu_sim.so")),
 };
@@ -44,7 +45,7 @@ pub fn is_unpacked(path: &Path) -> bool {
     })
 }
 
-impl Carried {
+impl Bundled {
     /// The path of a copy that only this user can change.
     pub fn unpack(&self) -> Result<PathBuf, UnpackError> {
         let mut failures = Vec::new();
@@ -58,8 +59,9 @@ impl Carried {
     }
 
     fn unpack_into(&self, cache: &Path) -> io::Result<PathBuf> {
-        // Named by its contents, so that no release writes over a library that another is using.
-        let name = [FOLDER_PREFIX, env!("ROCSCOPE_CARRIED_HASH")].concat();
+        // The name has a hash of the contents, so no release overwrites a library that another is
+        // using.
+        let name = [FOLDER_PREFIX, env!("ROCSCOPE_BUNDLED_HASH")].concat();
         let folder = std::path::absolute(cache)?.join(name);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let folder = folder.canonicalize()?;
@@ -75,7 +77,7 @@ impl Carried {
     }
 }
 
-/// The user's choice alone, if there is one.
+/// The folders to try, in order. If the user has chosen one, no other is tried.
 fn candidate_folders() -> Vec<PathBuf> {
     let variable =
         |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -87,7 +89,8 @@ fn candidate_folders() -> Vec<PathBuf> {
     cache.map(|cache| cache.join("rocscope")).into_iter().chain([temporary]).collect()
 }
 
-/// The dynamic linker passes over a library that it cannot load, and the program would run untraced.
+/// Refuses a folder that another user could change, or that the dynamic linker could not load from.
+/// The linker would skip the library, and the program would run untraced.
 fn check(folder: &Path) -> io::Result<()> {
     if folder.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)) {
         return Err(io::Error::other(

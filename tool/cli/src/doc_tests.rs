@@ -12,7 +12,8 @@ use crate::Cli;
 /// What the first group of a pattern matches in each page, with that page.
 fn in_every_page(pattern: &str) -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let (pattern, mut found) = (Regex::new(pattern).unwrap(), Vec::new());
+    let pattern = Regex::new(pattern).unwrap();
+    let mut found = Vec::new();
     let files = [root.join("docs"), root].into_iter().flat_map(|folder| folder.read_dir().unwrap());
     for page in files.map(|file| file.unwrap().path()) {
         if page.extension().is_some_and(|extension| extension == "md") {
@@ -56,16 +57,18 @@ fn every_command_in_the_text_exists_with_its_flags() {
         let words = mention.split([' ', '\n', '[', ']', '=']).take_while(|word| *word != "--");
         let mut command = &cli;
         for word in words.filter(|word| !word.is_empty()) {
-            let is_known = if let Some(long) = word.strip_prefix("--") {
+            let exists = if let Some(long) = word.strip_prefix("--") {
                 command.get_arguments().any(|flag| flag.get_long() == Some(long))
             } else if let Some(short) = word.strip_prefix('-') {
                 command.get_arguments().any(|flag| flag.get_short() == short.parse().ok())
             } else if command.has_subcommands() {
-                command.find_subcommand(word).inspect(|inner| command = inner).is_some()
+                let inner = command.find_subcommand(word);
+                command = inner.unwrap_or(command);
+                inner.is_some()
             } else {
                 true
             };
-            assert!(is_known, "{page:?}: `rocscope {mention}` has no {word}");
+            assert!(exists, "{page:?}: `rocscope {mention}` has no {word}");
         }
     }
 }

@@ -51,7 +51,7 @@ pub fn start<P: Plugin>(name: &'static str, options: &str) -> Result<Host, Start
         Some(entry) => entry,
         None => load_tracer()?,
     };
-    let module = module_of::<Announcing<P>>(name, env!("CARGO_PKG_VERSION"));
+    let module = module_of::<HostCapture<P>>(name, env!("CARGO_PKG_VERSION"));
     // SAFETY: that is the symbol's type, in the ABI version that its name gives.
     let failure =
         unsafe { std::mem::transmute::<NonNull<c_void>, Entry>(entry)(module, options.into()) };
@@ -68,10 +68,11 @@ fn load_tracer() -> Result<NonNull<c_void>, StartError> {
     global_symbol(ENTRY).ok_or_else(|| StartError::Load("it has no entry for plugins".to_owned()))
 }
 
-/// Leaves the host where [`start`] finds it, on the same thread.
-struct Announcing<P>(P);
+/// Wraps a plugin to put its host into `STARTED_HOST`. The tracer starts a plugin on the calling
+/// thread, so [`start`] finds the host there.
+struct HostCapture<P>(P);
 
-impl<P: Plugin> Plugin for Announcing<P> {
+impl<P: Plugin> Plugin for HostCapture<P> {
     fn start(host: &Host) -> rocscope_plugin::Result<Self> {
         STARTED_HOST.set(Some(*host));
         P::start(host).map(Self)

@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-/// The launcher changes what these do to itself. Rust's runtime ignores SIGPIPE before `main`, and a
-/// service may well have been given it ignored.
+/// The signals whose actions the launcher changes for itself. It notes the inherited actions before
+/// `main`, because Rust's runtime ignores SIGPIPE by then.
 const CHANGED: [i32; 3] = [libc::SIGPIPE, libc::SIGCHLD, libc::SIGXFSZ];
 
 static INHERITED_ACTIONS: OnceLock<[libc::sighandler_t; CHANGED.len()]> = OnceLock::new();
@@ -17,7 +17,8 @@ static INHERITED_ACTIONS: OnceLock<[libc::sighandler_t; CHANGED.len()]> = OnceLo
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = {
     extern "C" fn change_actions() {
-        // With SIGCHLD ignored there would be no status. Past the file size limit a write is to fail.
+        // With SIGCHLD ignored, the program's status would be lost. With SIGXFSZ ignored, a write
+        // past the file size limit fails as it does on a full disk.
         let action = |signal| if signal == libc::SIGCHLD { libc::SIG_DFL } else { libc::SIG_IGN };
         // SAFETY: neither action needs a handler.
         let change = |signal| unsafe { libc::signal(signal, action(signal)) };

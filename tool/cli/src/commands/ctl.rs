@@ -14,9 +14,9 @@ use crate::replay;
 use crate::replay::open::newest_run;
 use crate::terminal::{print_line, print_verbatim};
 
-/// A process on another machine looks for requests once a second.
-const PATIENCE: Duration = Duration::from_secs(10);
-const LONGEST_NAP: Duration = Duration::from_millis(100);
+/// How long a process has to obey. One on another machine looks for requests only once a second.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Pause, resume or save a run's trace from outside
 #[derive(Args)]
@@ -66,26 +66,26 @@ fn switch(run: &Run, is_pause: bool) -> Result<ExitCode> {
         );
     }
     let request = Request::make(run, is_pause)?;
-    // One that starts from here on reads the request before its first event.
+    // A process that starts from here on reads the request before its first event.
     let mut waiting = live_processes(run)?;
     let count = waiting.len() as u64;
-    // Only the naps count, so time in which the whole job is suspended does not.
+    // Only our sleeps count, so that a suspended job does not time out.
     let mut waited = Duration::ZERO;
-    let mut nap = Duration::from_micros(200);
+    let mut interval = Duration::from_micros(200);
     loop {
-        // One whose files have gone meanwhile cannot answer.
+        // A process whose files have gone meanwhile cannot answer.
         waiting.retain(|process| !request.is_acknowledged_by(process).unwrap_or(true));
         match waiting.first() {
             None => break,
-            Some(first) if waited > PATIENCE => bail!(
-                "{} of {count} did not answer within {PATIENCE:?}, such as {}; a stopped process will obey when it goes on",
+            Some(first) if waited > ANSWER_TIMEOUT => bail!(
+                "{} of {count} did not answer within {ANSWER_TIMEOUT:?}, such as {}; a stopped process will obey when it goes on",
                 counted(waiting.len() as u64, "process"),
                 first.display()
             ),
-            Some(_) => std::thread::sleep(nap),
+            Some(_) => std::thread::sleep(interval),
         }
-        waited += nap;
-        nap = (2 * nap).min(LONGEST_NAP);
+        waited += interval;
+        interval = (2 * interval).min(MAX_POLL_INTERVAL);
     }
     let done = if is_pause { "paused" } else { "resumed" };
     print_line(format_args!(
@@ -113,12 +113,12 @@ fn snapshot(run: &Run, folder: Option<PathBuf>) -> Result<ExitCode> {
         Some(folder) if Run::find(&folder).is_ok() => {
             let cause =
                 format!("{} has a trace already; give a new folder with -d", folder.display());
-            return Err(Misuse(cause).into());
+            bail!(Misuse(cause));
         }
         Some(folder) => folder,
         None => new_snapshot_folder(run.folder().parent().unwrap_or(Path::new(".")))?,
     };
-    replay::tell_of_damage(&rocscope_store::snapshot(run, &folder)?);
+    replay::print_damage(&rocscope_store::snapshot(run, &folder)?);
     print_verbatim(format!("{}\n", folder.display()).as_bytes())
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Arg, ArgMatches, Args, Command, ValueEnum};
 use rocscope::bundled;
 use rocscope_gpu_sim_interface as simulator;
@@ -17,7 +17,7 @@ use crate::flags::exports::Exports;
 use crate::flags::run::Arguments;
 use crate::terminal::{print_line, print_verbatim};
 
-/// Beside those for exports, the flags of `run` that only a launcher can obey.
+/// The flags of `run` that only a launcher can obey. The flags for exports need one too.
 const FOR_LAUNCHER: [&str; 3] = ["output_config", "process_sync", "echo"];
 
 #[derive(Args)]
@@ -54,49 +54,51 @@ impl Env {
         let mut jobs = self.arguments.into_jobs(Self::augment_args)?;
         if jobs.len() > 1 {
             let advice = "the variables can stand for one job only; give an input file with one";
-            return Err(Misuse(advice.to_owned()).into());
+            bail!(Misuse(advice.to_owned()));
         }
         let mut job = jobs.remove(0);
         if let Some(program) = job.arguments.command.first() {
             let advice = format!("env runs nothing; leave {program:?} out, or use `rocscope run`");
-            return Err(Misuse(advice).into());
+            bail!(Misuse(advice));
         }
-        let idle = idle_flags(&job.flags, &job.matches);
-        job.notes.extend(
-            idle.map(|flag| {
-                format!(
-                    "--{flag} has no effect without a launcher; use `rocscope export` afterwards"
-                )
-            })
-            .collect::<Vec<_>>(),
-        );
-        let (is_quiet, is_simulated) =
-            (job.arguments.quiet, job.arguments.simulation.simulate.is_some());
+        for flag in launcher_flags(&job.flags, &job.matches) {
+            job.notes.push(format!(
+                "--{flag} has no effect without a launcher; use `rocscope export` afterwards"
+            ));
+        }
+        let is_quiet = job.arguments.quiet;
+        let is_simulated = job.arguments.simulation.simulate.is_some();
 
         let pass = Pass::plan(job, None)?;
-        // It is never run: it holds the variables.
+        // This command is never run. It only collects the variables.
         let mut holder = std::process::Command::new("");
         let preloads = (self.reader == Reader::Shell).then(others_preloads).flatten();
         pass.inject(&mut holder, preloads)?;
         let member = pass.begin(&mut holder)?;
-        for name in simulator::VARIABLES.into_iter().filter(|_| is_simulated) {
-            let value = std::env::var_os(name).filter(|_| name != simulator::GPUS_VARIABLE);
-            holder.envs(value.map(|value| (name, value)));
+        if is_simulated {
+            for name in
+                simulator::VARIABLES.into_iter().filter(|name| *name != simulator::GPUS_VARIABLE)
+            {
+                holder.envs(std::env::var_os(name).map(|value| (name, value)));
+            }
         }
 
         let lines = holder.get_envs().map(|(name, value)| self.reader.line(name, value));
-        let lines: Vec<Vec<u8>> = lines.collect::<Result<_, _>>().inspect_err(|_| {
+        let lines: Result<Vec<Vec<u8>>, Misuse> = lines.collect();
+        if lines.is_err()
+            && let Some(member) = &member
+        {
             // An empty run would hide the one before it from readers.
-            member.iter().for_each(|member| member.withdraw());
-        })?;
+            member.withdraw();
+        }
+        let lines = lines?;
         if !is_quiet {
-            print_line(format_args!(
-                "rocscope: the program has to run as this user, and to find these under the same paths:{}",
-                pass.needed_paths()?
-                    .iter()
-                    .map(|path| format!("\n  {}", path.display()))
-                    .collect::<String>()
-            ));
+            print_line(
+                "rocscope: the program has to run as this user, and to find these under the same paths:",
+            );
+            for path in pass.needed_paths()? {
+                print_line(format_args!("  {}", path.display()));
+            }
         }
         print_verbatim(&lines.concat())
     }
@@ -104,7 +106,8 @@ impl Env {
 
 impl Reader {
     fn line(self, name: &OsStr, value: Option<&OsStr>) -> Result<Vec<u8>, Misuse> {
-        let (name, value) = (name.display(), value.unwrap_or_default());
+        let name = name.display();
+        let value = value.unwrap_or_default();
         let refusal = || {
             Misuse(format!(
                 "{name} would be {value:?}, and such a file holds only UTF-8 with no line break; change the path or flag that it comes from"
@@ -117,7 +120,7 @@ impl Reader {
                 let word = shlex::bytes::try_quote(value.as_bytes()).map_err(|_| refusal())?;
                 [format!("export {name}=").as_bytes(), &word, b"\n"].concat()
             }
-            // All after the sign is the value, quotes included.
+            // Docker takes everything after `=` as the value, quotes included.
             Self::Docker => format!("{name}={}\n", text()?).into(),
             Self::Systemd => {
                 let escape = |text: String, sign: char| text.replace(sign, &format!("\\{sign}"));
@@ -134,10 +137,10 @@ fn needs_launcher(flag: &Arg) -> bool {
         || EXPORTS.get_arguments().any(|export| export.get_id() == flag.get_id())
 }
 
-/// The long names of those that were given.
-fn idle_flags<'a>(flags: &'a Command, given: &'a ArgMatches) -> impl Iterator<Item = &'a str> {
-    let is_idle = |flag: &&Arg| given.contains_id(flag.get_id().as_str()) && needs_launcher(flag);
-    flags.get_arguments().filter(is_idle).filter_map(Arg::get_long)
+/// The long names of the given flags that need a launcher.
+fn launcher_flags<'a>(flags: &'a Command, given: &'a ArgMatches) -> impl Iterator<Item = &'a str> {
+    let is_chosen = |flag: &&Arg| given.contains_id(flag.get_id().as_str()) && needs_launcher(flag);
+    flags.get_arguments().filter(is_chosen).filter_map(Arg::get_long)
 }
 
 /// What the calling shell preloads, but for what an earlier `env` has added.

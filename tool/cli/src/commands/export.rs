@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use rocscope_core::plugins::LoadedPlugin;
@@ -54,21 +54,21 @@ pub(crate) struct Export {
 impl Export {
     pub(crate) fn run(self) -> Result<ExitCode> {
         if !self.exports.names_an_output() {
-            return Err(Misuse(
-                "there is nothing to write; add -f FORMAT, --stats or -S".to_owned(),
-            )
-            .into());
+            bail!(Misuse("there is nothing to write; add -f FORMAT, --stats or -S".to_owned(),));
         }
-        self.exports.notes().iter().for_each(|note| print_line(format_args!("rocscope: {note}")));
+        for note in self.exports.notes() {
+            print_line(format_args!("rocscope: {note}"));
+        }
         let run = newest_run(&self.trace)?;
         let launch = Launch::new(UNIX_EPOCH + Duration::from_nanos(run.began_ns()), false)?;
         let destination = match &self.folder {
             Some(folder) => self.exports.destination(&launch, folder)?,
             None => Destination {
                 // In a run's own folder, a folder of exports would pass for a process.
-                folder: match run.folder() == self.trace {
-                    true => self.trace.join(".."),
-                    false => self.trace.clone(),
+                folder: if run.folder() == self.trace {
+                    self.trace.join("..")
+                } else {
+                    self.trace.clone()
                 },
                 ..self.exports.destination(&launch, Path::new(""))?
             },
@@ -81,7 +81,8 @@ impl Export {
             follow: false,
         };
         let mut sources = filter::sources(&replay)?;
-        let (processes, run_start) = (sources.len(), filter::first_start(&sources));
+        let processes = sources.len();
+        let run_start = filter::first_start(&sources);
         let mut options = vec![("run", run.id())];
         options.extend(destination.name_if_empty(&[], None));
         if processes == 0 {
@@ -97,7 +98,7 @@ impl Export {
             self.window.apply(&mut sources, run_start)?;
             // In a job, the range may be in the other tasks' shares.
             if sources.is_empty() && share.is_none() {
-                return Err(Misuse(self.window.missing_range()).into());
+                bail!(Misuse(self.window.missing_range()));
             }
         }
         if sources.len() < processes {
@@ -152,7 +153,7 @@ impl Export {
 pub(crate) struct Outcome {
     /// Whether every plugin ran to its end.
     pub(crate) is_whole: bool,
-    /// How many events they were given, if those were cut.
+    /// How many events the plugins were given, if the events were filtered.
     events: Option<u64>,
 }
 
@@ -169,11 +170,11 @@ pub(crate) fn write(
     plugins: Vec<LoadedPlugin>,
     sources: Vec<Source>,
 ) -> Result<Outcome> {
-    let cuts: BTreeMap<&Path, &EventFilter> =
-        sources.iter().map(|source| (&*source.folder, &source.cut)).collect();
-    let is_cut = sources
+    let filters: BTreeMap<&Path, &EventFilter> =
+        sources.iter().map(|source| (&*source.folder, &source.filter)).collect();
+    let is_filtered = sources
         .iter()
-        .any(|source| source.has_spans() || source.cut.window != EventFilter::default().window);
+        .any(|source| source.has_spans() || source.filter.window != EventFilter::default().window);
     let events = Cell::new(0);
     let keep = |process: usize, record: Record<'_>| {
         let is_kept = sources[process].keeps(record);
@@ -190,11 +191,13 @@ pub(crate) fn write(
         }
     };
     let part = Part {
-        cut: &|candidate: &Candidate<'_>| cuts.get(candidate.folder).map(|cut| (*cut).clone()),
-        keep: if is_cut { Some(&keep) } else { None },
+        filter: &|candidate: &Candidate<'_>| {
+            filters.get(candidate.folder).map(|filter| (*filter).clone())
+        },
+        keep: if is_filtered { Some(&keep) } else { None },
         progress: &progress,
     };
-    let is_whole = interrupt::tidily(|| replay.run_part(plugins, &part));
+    let is_whole = interrupt::with_cleanup_on_signal(|| replay.run_part(plugins, &part));
     bar.finish_and_clear();
-    Ok(Outcome { is_whole: is_whole?, events: is_cut.then(|| events.get()) })
+    Ok(Outcome { is_whole: is_whole?, events: is_filtered.then(|| events.get()) })
 }

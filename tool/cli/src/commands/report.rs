@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_store::Run;
@@ -118,15 +118,17 @@ impl Diff {
         if let Some(missing) = [&self.a, &self.b].into_iter().find(|path| !path.exists()) {
             let hint =
                 "give a trace's folder, or a file with the output of `rocscope report --json`";
-            return Err(Misuse(format!("there is no {missing:?}; {hint}")).into());
+            bail!(Misuse(format!("there is no {missing:?}; {hint}")));
         }
         // Status 1 is for a run that got slower, and for nothing else.
         let read = |path| saved(path).map_err(|cause| Misuse(format!("{path:?}: {cause:#}")));
-        let (a, b) = (read(&self.a)?, read(&self.b)?);
+        let a = read(&self.a)?;
+        let b = read(&self.b)?;
         let diff = rocscope_summary::Diff::new(&a, &b, &self.only, self.fail_over);
-        let text = match self.json {
-            true => diff.json().map_err(|cause| anyhow!(cause))?,
-            false => diff.text(Some(self.top).filter(|rows| *rows > 0)),
+        let text = if self.json {
+            diff.json().map_err(|cause| anyhow!(cause))?
+        } else {
+            diff.text(Some(self.top).filter(|rows| *rows > 0))
         };
         print_result(format!("{}\n", text.trim_end()))?;
         Ok(if diff.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -156,12 +158,12 @@ fn analyse(run: &Run, part: Option<&Part>, mut options: Vec<(&str, String)>) -> 
             sources.retain(|source| wanted.contains(source.rank().unwrap_or(0)));
             if sources.is_empty() {
                 let hint = "`rocscope report` without it lists them";
-                return Err(Misuse(format!("no process has such a --rank; {hint}")).into());
+                bail!(Misuse(format!("no process has such a --rank; {hint}")));
             }
         }
         window.apply(&mut sources, run_start)?;
         if sources.is_empty() {
-            return Err(Misuse(window.missing_range()).into());
+            bail!(Misuse(window.missing_range()));
         }
         options.extend(
             (rank.is_some() || window.is_given()).then(|| ("part-of", run_start.to_string())),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use rocscope::bundled::TRACER;
 use rocscope_core::plugins::{LoadedPlugin, PluginSpec};
@@ -57,7 +57,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
     if !has_program {
         let advice =
             "there is no PROGRAM to run; name it after --, as in `rocscope run -- ./program`";
-        return Err(Misuse(advice.to_owned()).into());
+        bail!(Misuse(advice.to_owned()));
     }
     let is_one_of_several = jobs.len() > 1;
     let numbered =
@@ -66,10 +66,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
     for pass in passes {
         let program = match launch::find(&pass.job.arguments.command[0]) {
             Ok(program) => program,
-            Err((cause, status)) => {
-                print_line(format_args!("rocscope: cannot run the program: {cause}"));
-                return Ok(ExitCode::from(status));
-            }
+            Err(status) => return Ok(status),
         };
         let end = pass.run(&program)?;
         if end != ExitCode::SUCCESS {
@@ -95,11 +92,11 @@ impl Pass {
         arguments.exports.imply_format(&destination, has_config);
         if arguments.no_record && (arguments.exports.names_an_output() || has_config) {
             let advice = "--no-record stores no trace to export or sum up; leave it out, or the flags that name or shape exports";
-            return Err(Misuse(advice.to_owned()).into());
+            bail!(Misuse(advice.to_owned()));
         }
         if arguments.no_record && plugins.is_empty() {
             let advice = "--no-record runs only plugins, and there are none; add --plugin FILE";
-            return Err(Misuse(advice.to_owned()).into());
+            bail!(Misuse(advice.to_owned()));
         }
         job.notes.extend(arguments.exports.notes());
         Ok(Self { job, launch, trace_folder, destination, recording, plugins })
@@ -122,10 +119,13 @@ impl Pass {
         let Some(member) = member else { return Ok(signals::end_as(status)) };
         let exporters = self.exporters(&member);
         let has_exports = !exporters.is_empty();
-        let is_whole = self
-            .conclude(&member, exporters, program, status)
-            .inspect_err(|error| print_line(format_args!("rocscope: {error:#}")))
-            .unwrap_or(false);
+        let is_whole = match self.process_trace(&member, exporters, program, status) {
+            Ok(is_whole) => is_whole,
+            Err(error) => {
+                print_line(format_args!("rocscope: {error:#}"));
+                false
+            }
+        };
         if is_on(arguments.cluster.process_sync) {
             member.wait_for_others();
         }
@@ -134,7 +134,8 @@ impl Pass {
         Ok(if has_lost_export { ExitCode::FAILURE } else { signals::end_as(status) })
     }
 
-    /// Has a command load our libraries. The user's stay first, as a sanitizer's has to be.
+    /// Has a command preload our libraries. The user's libraries stay first, because a sanitizer's
+    /// must be.
     pub(crate) fn inject(&self, command: &mut Command, inherited: Option<OsString>) -> Result<()> {
         let arguments = &self.job.arguments;
         let mut preloads = arguments.own_preloads()?;
@@ -178,21 +179,21 @@ impl Pass {
         Ok(member)
     }
 
-    /// What a traced program reads and writes on our account.
+    /// The paths that the tracer reads and writes inside a traced program.
     pub(crate) fn needed_paths(&self) -> Result<Vec<PathBuf>> {
         let mut libraries = TRACER.unpack()?;
         libraries.pop();
         let plugins = self.plugins.iter().map(|plugin| plugin.path.clone());
-        Ok([libraries, std::path::absolute(&self.trace_folder)?]
-            .into_iter()
-            .chain(plugins)
-            .collect())
+        let mut paths = vec![libraries, std::path::absolute(&self.trace_folder)?];
+        paths.extend(plugins);
+        Ok(paths)
     }
 
     fn exporters(&self, member: &Member) -> Vec<LoadedPlugin> {
         let arguments = &self.job.arguments;
         let mut options = arguments.exports.options(&self.destination, member.export_options());
-        let (command, place) = (arguments.masked_command(), arguments.cluster.place());
+        let command = arguments.masked_command();
+        let place = arguments.cluster.place();
         options.extend(self.destination.name_if_empty(&command, place));
         let mut plugins = arguments.exports.plugins(&self.launch, &options);
         if is_on(arguments.output_config) {
@@ -202,15 +203,17 @@ impl Pass {
         plugins
     }
 
-    /// Tidies the trace, and writes the exports and the summary. Returns whether all of that worked.
-    fn conclude(
+    /// Compacts the trace, and writes the exports and the summary. Returns whether all of that
+    /// worked.
+    fn process_trace(
         &self,
         member: &Member,
         mut exporters: Vec<LoadedPlugin>,
         program: &Path,
         status: ExitStatus,
     ) -> Result<bool> {
-        let (arguments, run) = (&self.job.arguments, &member.run);
+        let arguments = &self.job.arguments;
+        let run = &member.run;
         let folder = run.folder();
         ensure!(
             folder.exists(),
@@ -221,16 +224,16 @@ impl Pass {
         let output_folder = &self.destination.folder;
         let replay = Replay { run, output_folder, results: Results::StandardError, follow: false };
         if processes.is_empty() {
-            tell_of_empty_run(program, member.rank);
+            explain_empty_run(program, member.rank);
             return Ok(export::write(&replay, exporters, Vec::new())?.is_whole);
         }
         for process in &processes {
-            // It only saves space, and the trace reads the same if it fails.
+            // Compacting only saves space, and the trace reads the same if it fails.
             let _ = rocscope_store::compact(process);
         }
-        let is_speaker = !arguments.quiet && member.is_speaker();
+        let prints_summary = !arguments.quiet && member.claim_summary();
         let mut summary =
-            Vec::from_iter(is_speaker.then(|| crate::commands::report::summary(SUMMARY_ROWS)));
+            Vec::from_iter(prints_summary.then(|| crate::commands::report::summary(SUMMARY_ROWS)));
         let mut is_whole = true;
         if !exporters.is_empty() {
             let mut sources = filter::sources(&replay)?;
@@ -238,10 +241,11 @@ impl Pass {
                 sources.retain(|source| source.rank().is_none_or(|rank| ranks.contains(rank)));
             }
             let sources = arguments.exports.large_enough(sources)?;
-            if !is_speaker {
+            if !prints_summary {
                 exporters.push(exports::untraced_warning());
             }
-            // The summary is of every process, so only then can it share the exporters' pass.
+            // The summary covers every process, so it can share the exporters' pass only if that
+            // does too.
             if sources.len() == processes.len() {
                 exporters.append(&mut summary);
             }
@@ -251,9 +255,9 @@ impl Pass {
             is_whole &= replay.run(summary)?;
         }
         if !arguments.quiet {
-            crate::commands::status::tell_of_end(run, !status.success())?;
+            crate::commands::status::print_final_state(run, !status.success())?;
         }
-        if is_speaker {
+        if prints_summary {
             let (whose, more) = match member.rank {
                 Some(rank) => (format!("That is rank {rank} alone. "), "the whole job"),
                 None => (String::new(), "more"),
@@ -267,8 +271,8 @@ impl Pass {
     }
 }
 
-/// The injected library has these as its defaults, which a program's own defaults replace. The
-/// user's options come after ours, and so win.
+/// Sets [`SANITIZER_OPTIONS`]. The injected library has them as defaults too, but a program's own
+/// defaults would replace those. The user's options come after ours, and so win.
 fn allow_sanitizers(command: &mut Command) {
     for (name, ours) in SANITIZER_OPTIONS {
         let mut options = vec![OsString::from(ours)];
@@ -277,7 +281,7 @@ fn allow_sanitizers(command: &mut Command) {
     }
 }
 
-fn tell_of_empty_run(program: &Path, rank: Option<u32>) {
+fn explain_empty_run(program: &Path, rank: Option<u32>) {
     let cause = match launch::why_not_injectable(program) {
         Some(cause) => format!("no library can be injected into {}: {cause}", program.display()),
         None => "no process that could write to the folder called HSA, HIP or ROCTx. If one did, \

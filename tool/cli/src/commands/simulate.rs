@@ -10,7 +10,6 @@ use rocscope_gpu_sim_interface::MAX_GPUS;
 
 use crate::flags::simulation::Simulation;
 use crate::launch;
-use crate::terminal::print_line;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,10 +34,7 @@ impl Simulate {
     pub(crate) fn run(self) -> Result<ExitCode> {
         let program = match launch::find(&self.command[0]) {
             Ok(program) => program,
-            Err((cause, status)) => {
-                print_line(format_args!("rocscope: cannot run the program: {cause}"));
-                return Ok(ExitCode::from(status));
-            }
+            Err(status) => return Ok(status),
         };
         let mut command = Command::new(&program);
         command.arg0(&self.command[0]).args(&self.command[1..]);

@@ -67,10 +67,10 @@ impl JobFlags {
 
 fn read_id(id: &str) -> Result<String, &'static str> {
     let is_unfit = |character: char| character == '/' || character.is_control();
-    match id.is_empty() || id.len() > MAX_ID_BYTES || id.starts_with('.') || id.contains(is_unfit) {
-        true => Err("it names a folder: give 1 to 100 bytes, with no / and no dot in front"),
-        false => Ok(id.to_owned()),
+    if id.is_empty() || id.len() > MAX_ID_BYTES || id.starts_with('.') || id.contains(is_unfit) {
+        return Err("it names a folder: give 1 to 100 bytes, with no / and no dot in front");
     }
+    Ok(id.to_owned())
 }
 
 /// Some ranks, written as `0-3,8`, or `all`.

@@ -86,7 +86,7 @@ impl Exports {
         !self.formats.is_empty() || is_on(self.stats) || self.tables.are_wanted()
     }
 
-    /// Where flags shape an export and none says which, it is the one that rocprofv3 would write.
+    /// Chooses rocpd, as rocprofv3 does, if some flag shapes an export and none names a format.
     pub(crate) fn imply_format(&mut self, destination: &Destination, has_other_files: bool) {
         let shapes_kernels = is_on(self.mangled_kernels) || is_on(self.truncate_kernels);
         let shapes_an_export = self.agent_index.is_some()
@@ -99,8 +99,11 @@ impl Exports {
 
     /// What to say of flags that have no effect on these outputs.
     pub(crate) fn notes(&self) -> Vec<String> {
-        let is_idle = is_on(self.group_by_queue) && !self.formats.contains(&Format::Pftrace);
-        Vec::from_iter(is_idle.then(|| "--group-by-queue changes only -f pftrace".to_owned()))
+        let mut notes = Vec::new();
+        if is_on(self.group_by_queue) && !self.formats.contains(&Format::Pftrace) {
+            notes.push("--group-by-queue changes only -f pftrace".to_owned());
+        }
+        notes
     }
 
     pub(crate) fn destination(&self, launch: &Launch, folder: &Path) -> Result<Destination> {
@@ -114,14 +117,16 @@ impl Exports {
     /// The sources that `--minimum-output-data` lets pass.
     pub(crate) fn large_enough(&self, sources: Vec<Source>) -> Result<Vec<Source>> {
         let Some(kilobytes) = self.minimum_output_data else { return Ok(sources) };
-        let judge = |source: Source| {
-            let has_data = source.has_data(kilobytes.saturating_mul(1024));
-            has_data.map(|has_data| has_data.then_some(source)).transpose()
-        };
-        sources.into_iter().filter_map(judge).collect()
+        let mut kept = Vec::new();
+        for source in sources {
+            if source.has_data(kilobytes.saturating_mul(1024))? {
+                kept.push(source);
+            }
+        }
+        Ok(kept)
     }
 
-    /// What every exporter is told, added to what the caller knows of the run.
+    /// Adds the options that every exporter gets to those that the caller has for the run.
     pub(crate) fn options(&self, destination: &Destination, mut options: Options) -> Options {
         let switches = [
             ("in-turn", Some(true)),

@@ -1,7 +1,8 @@
 //! `-d` and `-o` with their placeholders, as far as the command can fill them in.
 //!
-//! What describes a process is left to the exporters. A folder whose name does cannot hold the trace,
-//! which all processes share: the trace goes to the last folder above it.
+//! The exporters fill in the placeholders that describe a process. All processes share one trace,
+//! so it cannot go into a folder whose name has such a placeholder. It goes into the last folder
+//! above that one.
 
 use std::ffi::CString;
 use std::path::{Path, PathBuf};
@@ -63,9 +64,10 @@ impl Launch {
         Ok(Self { date, time, is_rank })
     }
 
-    /// The pattern with all filled in that is the same for every process.
+    /// Fills in the placeholders that are the same for every process.
     pub(crate) fn fill(&self, pattern: &str) -> String {
-        // Where the job's launcher comes after ours, only the processes have these variables.
+        // If the job's launcher comes after ours, only the traced processes have the rank's and the
+        // size's variables. Those placeholders are left to the exporters.
         let for_processes = |piece: pattern::Piece<'_>| match piece.placeholder {
             Some(Placeholder::Variable(name))
                 if !self.is_rank && JobRank::is_rank_variable(name) =>

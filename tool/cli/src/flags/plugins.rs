@@ -47,7 +47,7 @@ impl PluginFlags {
             .collect::<Result<Vec<_>, Misuse>>()?;
         for Found { path, plugin } in self.folders.search()? {
             match plugin.and_then(|_| Ok(path.canonicalize()?)) {
-                Ok(path) if specs.iter().any(|known| known.path == path) => {}
+                Ok(path) if specs.iter().any(|spec| spec.path == path) => {}
                 Ok(path) => specs.push(PluginSpec { path, options: String::new() }),
                 Err(error) => {
                     print_line(format_args!("rocscope: skipping {path:?}, which {error}"))

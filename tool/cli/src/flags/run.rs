@@ -18,7 +18,7 @@ use crate::flags::recording::Recording;
 use crate::flags::simulation::Simulation;
 use crate::flags::switch::Switch;
 use crate::flags::tracing::Selection;
-use crate::flags::unsupported::ForeignFlags;
+use crate::flags::unsupported::UnsupportedFlags;
 use crate::terminal::print_line;
 
 const LOG_LEVELS: [&str; 7] = ["fatal", "error", "warning", "info", "trace", "env", "config"];
@@ -70,22 +70,23 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     pub(crate) plugins: PluginFlags,
     #[command(flatten)]
-    foreign: ForeignFlags,
+    unsupported: UnsupportedFlags,
 }
 
 /// The flags for one run of the program, none of which is refused.
 pub(crate) struct Job {
     pub(crate) arguments: Arguments,
-    /// What to tell the user about them.
+    /// What to tell the user about the flags.
     pub(crate) notes: Vec<String>,
-    /// All that the command takes. They take 100 KiB, so an input file's jobs share them.
+    /// The definitions of all flags. They take 100 KiB, so an input file's jobs share them.
     pub(crate) flags: Rc<Command>,
-    /// Those that were given.
+    /// The flags that were given.
     pub(crate) matches: ArgMatches,
 }
 
 impl Arguments {
-    /// A job for each of the input file's, or else one. `add_flags` declares the command's.
+    /// Returns a job for each job of the input file, or a single job if there is no file.
+    /// `add_flags` declares the subcommand's flags.
     pub(crate) fn into_jobs(self, add_flags: fn(Command) -> Command) -> Result<Vec<Job>, Misuse> {
         let mut flags = add_flags(Command::new("rocscope").no_binary_name(true));
         flags.build();
@@ -114,12 +115,12 @@ impl Arguments {
         if lists.is_empty() {
             lists.extend(std::env::var_os("ROCPROF_PRELOAD"));
         }
-        let is_lost = |path: &PathBuf| {
+        let cannot_load = |path: &PathBuf| {
             let bytes = path.as_os_str().as_bytes();
             bytes.contains(&b' ')
                 || bytes.contains(&b'/') && !bytes.contains(&b'$') && !Path::is_file(path)
         };
-        match lists.iter().flat_map(std::env::split_paths).find(is_lost) {
+        match lists.iter().flat_map(std::env::split_paths).find(cannot_load) {
             Some(path) => Err(Misuse(format!(
                 "cannot preload {path:?}; give an existing library, with no blank in its path"
             ))),
@@ -129,7 +130,7 @@ impl Arguments {
 }
 
 impl Job {
-    /// Reads these words, and after them those that follow the command's name.
+    /// Parses `words`, followed by the words that the user typed after the subcommand's name.
     fn parse(flags: &Rc<Command>, words: Vec<OsString>) -> Result<Self, Misuse> {
         let explain = |error: clap::Error| {
             let message = error.to_string();
@@ -139,7 +140,7 @@ impl Job {
         let words = words.into_iter().chain(std::env::args_os().skip(2));
         let matches = Command::clone(flags).try_get_matches_from(words).map_err(explain)?;
         let arguments = Arguments::from_arg_matches(&matches).map_err(explain)?;
-        Ok(Self { notes: arguments.foreign.notes()?, arguments, flags: flags.clone(), matches })
+        Ok(Self { notes: arguments.unsupported.notes()?, arguments, flags: flags.clone(), matches })
     }
 
     /// The settings as a job of an input file, with each kind of event said to be on or off.
@@ -155,14 +156,17 @@ impl Job {
         let level = self.arguments.log_level.as_deref().unwrap_or("warning").to_lowercase();
         let is_first = self.arguments.cluster.place().is_none_or(|place| place.rank == 0);
         if is_first && !matches!(&*level, "fatal" | "error") {
-            self.notes.iter().for_each(|note| print_line(format_args!("rocscope: {note}")));
+            for note in &self.notes {
+                print_line(format_args!("rocscope: {note}"));
+            }
         }
         if matches!(&*level, "info" | "trace" | "config") {
             print_line(format_args!("rocscope: the settings are {:#}", self.resolved()));
         }
         if matches!(&*level, "info" | "trace" | "env") {
             for (name, value) in command.get_envs() {
-                let (name, value) = (name.display(), value.unwrap_or_default());
+                let name = name.display();
+                let value = value.unwrap_or_default();
                 let value = secrets::mask(&value.to_string_lossy());
                 print_line(format_args!("rocscope: the program gets {name}={value:?}"));
             }

@@ -19,13 +19,15 @@ pub(crate) struct Simulation {
 }
 
 impl Simulation {
-    /// With a bad setting the program would find no GPU at all.
+    /// Refuses a bad setting of the simulator, with which the program would find no GPU at all.
     pub(crate) fn check(&self) -> Result<(), Misuse> {
-        let settings = self.simulate.map(|_| Settings::from_env()).transpose();
-        settings.map(drop).map_err(|error| Misuse(error.to_string()))
+        if self.simulate.is_some() {
+            Settings::from_env().map_err(|error| Misuse(error.to_string()))?;
+        }
+        Ok(())
     }
 
-    /// Has a command preload these, and after them the simulator if that is asked for.
+    /// Has a command preload `libraries`, and after them the simulator if that is asked for.
     pub(crate) fn preload(
         &self,
         command: &mut Command,

@@ -61,8 +61,9 @@ fn matching_domains(pattern: &str) -> Result<String, String> {
     let regex = Regex::new(&format!("^(?:{pattern})$")).map_err(|error| error.to_string())?;
     let names: Vec<&str> = Section::with_statistics().iter().map(|section| section.name).collect();
     let matching: Vec<&str> = names.iter().copied().filter(|name| regex.is_match(name)).collect();
-    match matching.is_empty() {
-        true => Err(format!("it matches no domain's whole name; they are {}", names.join(", "))),
-        false => Ok(matching.join("+")),
+    if matching.is_empty() {
+        Err(format!("it matches no domain's whole name; they are {}", names.join(", ")))
+    } else {
+        Ok(matching.join("+"))
     }
 }

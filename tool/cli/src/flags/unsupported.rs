@@ -17,7 +17,7 @@ enum Verdict {
 
 /// Flags with one verdict. Each list has names with blanks between them.
 struct Family {
-    /// Those that are on or off. One that is off asks for nothing.
+    /// The flags that are on or off. One that is off asks for nothing.
     switches: &'static str,
     with_values: &'static str,
     verdict: Verdict,
@@ -166,7 +166,8 @@ impl Family {
             let short = SHORT_FORMS.iter().find(|(long, _)| *long == name).map(|(_, short)| *short);
             Arg::new(name).long(name).short(short).hide(true)
         };
-        // A script's first word may be taken for a value only where the flag ends the run anyway.
+        // A flag that takes any number of values could swallow the program's name. That is harmless
+        // only if the flag is refused anyway.
         let count = match self.verdict {
             Verdict::Refused(..) => clap::builder::ValueRange::new(0..),
             Verdict::Needless(_) => 1.into(),
@@ -181,10 +182,10 @@ impl Family {
     }
 }
 
-/// Those that were given, each with its verdict.
-pub(crate) struct ForeignFlags(Vec<(String, &'static Verdict)>);
+/// The flags that were given, each with its verdict.
+pub(crate) struct UnsupportedFlags(Vec<(String, &'static Verdict)>);
 
-impl ForeignFlags {
+impl UnsupportedFlags {
     /// A note for each flag that is not needed, unless there is one to refuse.
     pub(crate) fn notes(&self) -> Result<Vec<String>, Misuse> {
         let judge = |(name, verdict): &(String, &Verdict)| match verdict {
@@ -197,7 +198,7 @@ impl ForeignFlags {
     }
 }
 
-impl Args for ForeignFlags {
+impl Args for UnsupportedFlags {
     fn augment_args(command: Command) -> Command {
         command.args(FAMILIES.iter().flat_map(Family::flags))
     }
@@ -207,7 +208,7 @@ impl Args for ForeignFlags {
     }
 }
 
-impl FromArgMatches for ForeignFlags {
+impl FromArgMatches for UnsupportedFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut given = Vec::new();
         for family in FAMILIES {
@@ -229,6 +230,7 @@ impl FromArgMatches for ForeignFlags {
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|updated| *self = updated)
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! One run for the launchers of one job, which know of each other only through the run's folder.
+//! Puts the launchers of one parallel job into one run. They cannot talk to each other, so each
+//! derives the run's id from the job's variables, and they leave notes in the run's folder.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, RandomState};
 use std::io;
@@ -15,10 +16,11 @@ use crate::terminal::print_line;
 
 const OPEN_MPI_FILES: &str = "OMPI_MCA_mca_base_envar_file_prefix";
 
-/// The other ranks may be waiting for this one, in a collective that it will never join.
+/// How long `--process-sync` waits. The other ranks may themselves be waiting for this one, in a
+/// collective that it will never join.
 const LONGEST_SYNC: Duration = Duration::from_secs(120);
 
-/// What is the same for all ranks of one `mpirun`, under one MPI or another.
+/// The variables that have one value in all ranks of an `mpirun`. Each MPI sets some of them.
 const MPI_IDS: [&str; 7] = [
     "PMIX_NAMESPACE",
     "OMPI_MCA_ess_base_jobid",
@@ -55,7 +57,7 @@ pub(crate) fn hold_place(flags: &JobFlags, trace_folder: &Path) {
 
 /// A launcher in its run.
 pub(crate) struct Member {
-    /// It shows only this launcher's processes.
+    /// The run, which shows only this launcher's processes.
     pub(crate) run: Run,
     pub(crate) rank: Option<u32>,
     /// When it joined, as Unix time.
@@ -112,8 +114,9 @@ impl Member {
         options
     }
 
-    /// Open MPI's `mpirun` gives ranks on other machines only the variables that it is told to. A
-    /// file can tell it so, and unlike its variable for such a list, goes with the user's own `-x`.
+    /// Has Open MPI's `mpirun` pass our variables to ranks on other machines, which get only those
+    /// that it is told to. We list them in a file, because Open MPI's variable for such a list
+    /// cannot be combined with the user's own `-x`.
     pub(crate) fn pass_on_to_other_machines(&self, command: &mut Command) -> io::Result<()> {
         let name =
             Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy();
@@ -140,8 +143,9 @@ impl Member {
         }
     }
 
-    /// Whether to print the summary. Of a job's ranks only the first to ask does.
-    pub(crate) fn is_speaker(&self) -> bool {
+    /// Returns whether this launcher is to print the summary. Of a job's ranks, only the first to
+    /// ask is.
+    pub(crate) fn claim_summary(&self) -> bool {
         self.rank.is_none() || self.run.note("summarised").unwrap_or(true)
     }
 
@@ -150,7 +154,7 @@ impl Member {
         let folder = self.run.folder().to_owned();
         drop(self);
         let Some(run) = Run::find(&folder).ok().and_then(|mut runs| runs.pop()) else { return };
-        // Only the naps count, so time in which the whole job is suspended does not.
+        // Only our sleeps count, so that a suspended job does not time out.
         let mut waited = Duration::ZERO;
         while run.is_launching() {
             if waited > LONGEST_SYNC {
@@ -204,7 +208,7 @@ fn job_id(place: JobRank, variable: impl Fn(&str) -> Option<String>) -> String {
         let restarts = number("SLURM_RESTART_COUNT").filter(|count| *count > 0);
         parts.extend(restarts.map(|count| format!("restart{count}")));
     }
-    let (kind, mut marks) = match place.launcher {
+    let (kind, mut identifiers) = match place.launcher {
         JobLauncher::Slurm if !parts.is_empty() => return parts.join("-"),
         JobLauncher::Slurm | JobLauncher::Named => ("job", values(&MPI_IDS)),
         JobLauncher::Mpi => ("mpi", values(&MPI_IDS)),
@@ -213,16 +217,19 @@ fn job_id(place: JobRank, variable: impl Fn(&str) -> Option<String>) -> String {
     };
     // Each machine's torchrun counts its own restarts, and has a log folder of its own.
     if place.launcher == JobLauncher::Torch && number("GROUP_WORLD_SIZE").unwrap_or(1) == 1 {
-        marks.push(variable("TORCHELASTIC_RESTART_COUNT"));
+        identifiers.push(variable("TORCHELASTIC_RESTART_COUNT"));
         // The file is FOLDER/attempt_N/LOCAL_RANK/error.json.
         let log = variable("TORCHELASTIC_ERROR_FILE");
-        marks.push(log.and_then(|log| Some(log.rsplit_once("/attempt_")?.0.to_owned())));
+        identifiers.push(log.and_then(|log| Some(log.rsplit_once("/attempt_")?.0.to_owned())));
     }
-    parts.push(format!("{kind}-{:08x}", hash((marks, values(&SCHEDULER_IDS), place.size)) >> 32));
+    parts.push(format!(
+        "{kind}-{:08x}",
+        hash((identifiers, values(&SCHEDULER_IDS), place.size)) >> 32
+    ));
     parts.join("-")
 }
 
-/// The same in every launcher of one release.
+/// A hash that is the same in every launcher of one release.
 fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }

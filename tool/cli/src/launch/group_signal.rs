@@ -10,21 +10,22 @@ use std::process::{Child, Command, Stdio};
 
 use crate::signals;
 
-pub(super) struct Witness(Option<Child>);
+/// That shell, if it could be started.
+pub(super) struct GroupSignalProbe(Option<Child>);
 
-impl Witness {
-    /// It bears the program's arguments and not the launcher's, so that `pkill -f` hits it when that
-    /// hits the program. It ends with the launcher, whose pipe it reads.
+impl GroupSignalProbe {
+    /// The shell has the program's arguments and not the launcher's, so that `pkill -f` matches it
+    /// whenever it matches the program. It reads a pipe from the launcher, and so ends with it.
     pub(super) fn start(program: &[OsString], blocked: libc::sigset_t) -> Self {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "read signal_witness"]).args(program).env_clear().current_dir("/");
+        shell.args(["-c", "read rocscope_signal_probe"]).args(program).env_clear().current_dir("/");
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         // With no shell, every signal is passed on.
         Self(signals::start_with(&mut shell, blocked).spawn().ok())
     }
 
-    /// Whether each signal has been sent to it.
-    pub(super) fn testimony(self) -> impl Fn(i32) -> bool {
+    /// Ends the shell, and returns a test of whether a signal was pending there.
+    pub(super) fn pending_signals(self) -> impl Fn(i32) -> bool {
         let pending = self.0.as_ref().and_then(|shell| {
             let status = std::fs::read_to_string(format!("/proc/{}/status", shell.id())).ok()?;
             let bits = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?;
@@ -34,7 +35,7 @@ impl Witness {
     }
 }
 
-impl Drop for Witness {
+impl Drop for GroupSignalProbe {
     fn drop(&mut self) {
         if let Some(shell) = &mut self.0 {
             // It is our child and has not been reaped, so neither can fail.

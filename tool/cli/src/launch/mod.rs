@@ -9,16 +9,17 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
 
 use object::read::elf::{ElfFile64, ProgramHeader};
 use rustix::process::{Pid, getpgid, getpgrp};
 
-use self::group_signal::Witness;
+use self::group_signal::GroupSignalProbe;
 use crate::signals::{self, set_mask, signal_set};
+use crate::terminal::print_line;
 
-/// What users and schedulers send to a job, beside the real-time signals.
+/// The signals that users and schedulers send to a job. The real-time signals are forwarded too.
 const FORWARDED: [i32; 10] = [
     libc::SIGHUP,
     libc::SIGINT,
@@ -33,27 +34,23 @@ const FORWARDED: [i32; 10] = [
 ];
 
 /// How long a sender that signals a job's processes one by one is given to reach them all.
-const SENDERS_TIME: Duration = Duration::from_millis(50);
+const GROUP_SIGNAL_DELAY: Duration = Duration::from_millis(50);
 
-/// The program's file, found as a shell would find it; or why it cannot run, with a shell's status
-/// for that.
-pub(crate) fn find(program: &OsStr) -> Result<PathBuf, (String, u8)> {
+/// Finds the program's file as a shell would. If it cannot run, this prints why and returns the
+/// status that a shell would exit with.
+pub(crate) fn find(program: &OsStr) -> Result<PathBuf, ExitCode> {
     which::which(program).map_err(|_| {
-        let (path, is_path) = (Path::new(program), program.as_encoded_bytes().contains(&b'/'));
-        match (is_path, path.exists()) {
-            (true, true) if path.is_dir() => {
-                (format!("{program:?} is a folder; name a program"), 126)
-            }
-            (true, true) => (format!("{program:?} is not executable; allow it with chmod +x"), 126),
-            (true, false) => (format!("{program:?} does not exist; check the path"), 127),
-            (false, true) => {
-                (format!("{program:?} is not on the PATH; for the one here, put ./ before it"), 127)
-            }
-            (false, false) => (
-                format!("{program:?} does not exist on the PATH; check its name, or give its path"),
-                127,
-            ),
-        }
+        let path = Path::new(program);
+        let is_path = program.as_encoded_bytes().contains(&b'/');
+        let (cause, status) = match (is_path, path.exists()) {
+            (true, true) if path.is_dir() => ("is a folder; name a program", 126),
+            (true, true) => ("is not executable; allow it with chmod +x", 126),
+            (true, false) => ("does not exist; check the path", 127),
+            (false, true) => ("is not on the PATH; for the one here, put ./ before it", 127),
+            (false, false) => ("does not exist on the PATH; check its name, or give its path", 127),
+        };
+        print_line(format_args!("rocscope: cannot run the program: {program:?} {cause}"));
+        ExitCode::from(status)
     })
 }
 
@@ -82,8 +79,9 @@ pub(crate) fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let words: Vec<OsString> = words.map(OsStr::to_owned).collect();
     let mut child = signals::start_with(command, inherited).spawn()?;
-    // A witness starts only after the program, so that a signal may come twice but is never lost.
-    let mut witness = Witness::start(&words, awaited);
+    // The probe starts after the program. A signal that comes between the two is then delivered
+    // twice, where the other order would lose it.
+    let mut probe = GroupSignalProbe::start(&words, awaited);
     let status = loop {
         if let Some(status) = child.try_wait()? {
             break status;
@@ -93,21 +91,21 @@ pub(crate) fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
         else {
             continue;
         };
-        std::thread::sleep(SENDERS_TIME);
-        let has_reached_all = witness.testimony();
+        std::thread::sleep(GROUP_SIGNAL_DELAY);
+        let was_sent_to_group = probe.pending_signals();
         let is_in_group = getpgid(Some(Pid::from_child(&child))) == Ok(getpgrp());
         let more = std::iter::from_fn(|| signals::take(&awaited, false));
         for received in [first].into_iter().chain(more) {
             let is_for_program =
                 received.signal != libc::SIGCHLD && received.sender != Some(child.id());
-            if is_for_program && !(is_in_group && has_reached_all(received.signal)) {
+            if is_for_program && !(is_in_group && was_sent_to_group(received.signal)) {
                 // SAFETY: the call takes no pointers, and the child has not been reaped.
                 unsafe { libc::kill(child.id() as i32, received.signal) };
             }
         }
-        witness = Witness::start(&words, awaited);
+        probe = GroupSignalProbe::start(&words, awaited);
     };
-    drop(witness);
+    drop(probe);
     // What is pending was meant for the program. From here on a signal stops the launcher's own work.
     while signals::take(&awaited, false).is_some() {}
     set_mask(libc::SIG_SETMASK, &inherited);

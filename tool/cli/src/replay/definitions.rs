@@ -16,25 +16,25 @@ use rocscope_store::Reader;
 
 #[derive(Default)]
 pub(super) struct Processes {
-    pub(super) each: Vec<KnownProcess>,
-    /// Those of one process that is not being read, by its index.
-    recalled: Option<(usize, Definitions)>,
+    pub(super) list: Vec<ReplayedProcess>,
+    /// The definitions of one process that is no longer being read, with its index.
+    reread: Option<(usize, Definitions)>,
 }
 
 #[derive(Default)]
-pub(super) struct KnownProcess {
+pub(super) struct ReplayedProcess {
     folder: PathBuf,
     kept: Catalog,
-    /// While it is being read.
+    /// All of its definitions, while it is being read.
     definitions: Option<Definitions>,
     pub(super) ledger: Vec<Tally>,
     pub(super) unfinished: Vec<u64>,
 }
 
-/// All of a process's.
+/// All of a process's definitions.
 #[derive(Default)]
 struct Definitions {
-    /// In the order in which they were made.
+    /// The records, in the order in which they were made.
     words: Vec<u64>,
     /// Where among those each kernel's begin.
     of_kernels: BTreeMap<Key, usize>,
@@ -70,14 +70,14 @@ impl Definitions {
     }
 }
 
-impl KnownProcess {
+impl ReplayedProcess {
     fn keep_all_but_kernels(&mut self, words: &[u64]) {
         for definition in RecordIter::new(words).filter(|it| !is_of_kernel(it.operation())) {
             self.kept.insert(definition);
         }
     }
 
-    /// Those that its read has given so far, in the order in which they were made.
+    /// The definitions that have been read so far, in the order in which they were made.
     pub(super) fn definitions(&self) -> &[u64] {
         self.definitions.as_ref().map_or(&[], |definitions| &definitions.words)
     }
@@ -86,27 +86,28 @@ impl KnownProcess {
 impl Processes {
     /// Adds a process, with the definitions that it has made so far.
     pub(super) fn add(&mut self, folder: &Path, definitions: &[u64]) {
-        let process = KnownProcess { folder: folder.to_owned(), ..KnownProcess::default() };
-        self.each.push_mut(process).keep_all_but_kernels(&without_secrets(definitions));
+        let process = ReplayedProcess { folder: folder.to_owned(), ..ReplayedProcess::default() };
+        self.list.push_mut(process).keep_all_but_kernels(&without_secrets(definitions));
     }
 
     /// Takes the next definitions of a process's read, which begins with its first.
     pub(super) fn define(&mut self, index: usize, words: &[u64]) {
         let words = &without_secrets(words);
-        let process = &mut self.each[index];
+        let process = &mut self.list[index];
         process.keep_all_but_kernels(words);
         process.definitions.get_or_insert_default().add(words);
     }
 
-    /// The process will not be read any more. An exporter finishes with it as the next one begins.
-    pub(super) fn put_aside(&mut self, index: usize) {
-        self.recalled = self.each[index].definitions.take().map(|definitions| (index, definitions));
+    /// Ends the reading of a process. Its definitions stay until another's are needed, because an
+    /// exporter finishes with one process only as the next begins.
+    pub(super) fn finish_reading(&mut self, index: usize) {
+        self.reread = self.list[index].definitions.take().map(|definitions| (index, definitions));
     }
 
-    /// A catalog that has all of a process's definitions with the keys from one to another, which
-    /// are of one operation.
+    /// Returns a catalog that has the process's definitions with keys from `first` to `last`. Both
+    /// keys are of one operation.
     pub(super) fn catalog(&mut self, index: usize, first: Key, last: Key) -> Option<&Catalog> {
-        let KnownProcess { folder, kept, definitions, .. } = self.each.get_mut(index)?;
+        let ReplayedProcess { folder, kept, definitions, .. } = self.list.get_mut(index)?;
         let is_kept = first == last && kept.get(first).is_some();
         if is_kept || !is_of_kernel(Operation::from_code(first.0)) {
             return Some(kept);
@@ -114,8 +115,8 @@ impl Processes {
         let definitions = match definitions {
             Some(definitions) => definitions,
             None => {
-                self.recalled.take_if(|(other, _)| *other != index);
-                &mut self.recalled.get_or_insert_with(|| (index, read_again(folder))).1
+                self.reread.take_if(|(other, _)| *other != index);
+                &mut self.reread.get_or_insert_with(|| (index, read_again(folder))).1
             }
         };
         for (_, &at) in definitions.of_kernels.range(first..=last) {
@@ -125,7 +126,8 @@ impl Processes {
     }
 }
 
-/// Those that are gone by now read as unknown kernels.
+/// Reads a process's definitions from its files again. A kernel whose definition has gone meanwhile
+/// has no name.
 fn read_again(folder: &Path) -> Definitions {
     let mut definitions = Definitions::default();
     if let Err(error) = Reader::new(folder).read_definitions(|words| definitions.add(words)) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use rocscope_plugin::prelude::*;
 use rocscope_plugin::{ProcessInfo, RecordIter};
@@ -50,7 +50,7 @@ pub(crate) struct Source {
     pub(crate) folder: PathBuf,
     info: ProcessInfo,
     start_ns: u64,
-    pub(crate) cut: EventFilter,
+    pub(crate) filter: EventFilter,
     /// Under `--range`, the ranges' times: in order, and apart from each other.
     spans: Option<Vec<Range<u64>>>,
 }
@@ -59,11 +59,12 @@ pub(crate) struct Source {
 pub(crate) fn sources(replay: &Replay<'_>) -> Result<Vec<Source>> {
     let found = std::cell::RefCell::new(Vec::new());
     let note = |&Candidate { folder, info, start_ns }: &Candidate<'_>| {
-        let (folder, cut) = (folder.to_owned(), EventFilter::default());
-        found.borrow_mut().push(Source { folder, info, start_ns, cut, spans: None });
+        let folder = folder.to_owned();
+        let filter = EventFilter::default();
+        found.borrow_mut().push(Source { folder, info, start_ns, filter, spans: None });
         None
     };
-    replay.run_part(Vec::new(), &Part { cut: &note, keep: None, progress: &|_, _| () })?;
+    replay.run_part(Vec::new(), &Part { filter: &note, keep: None, progress: &|_, _| () })?;
     Ok(found.into_inner())
 }
 
@@ -82,7 +83,7 @@ impl Source {
         self.spans.is_some()
     }
 
-    /// Whether an event within the cut is wanted. GPU work counts as of its launch.
+    /// Whether an event within the filter is wanted. GPU work counts as of its launch.
     pub(crate) fn keeps(&self, record: Record<'_>) -> bool {
         let Some(spans) = &self.spans else { return true };
         let (start, end) = match (enqueue_ns(record), record.end_ns()) {
@@ -97,25 +98,26 @@ impl Source {
     /// Whether its events take at least this many bytes as records.
     pub(crate) fn has_data(&self, least: u64) -> Result<bool> {
         // They take less on disk, so only a small trace has to be read.
-        let mut bytes = match self.cut.window == EventFilter::default().window {
-            true => Reader::new(&self.folder).log_bytes()?,
-            false => 0,
+        let mut bytes = if self.filter.window == EventFilter::default().window {
+            Reader::new(&self.folder).log_bytes()?
+        } else {
+            0
         };
         if bytes < least {
             bytes = 0;
-            self.read(&self.cut, |record| bytes += size_of_val(record.words()) as u64)?;
+            self.read(&self.filter, |record| bytes += size_of_val(record.words()) as u64)?;
         }
         Ok(bytes >= least)
     }
 
-    fn read(&self, cut: &EventFilter, mut take: impl FnMut(Record<'_>)) -> Result<Reader> {
+    fn read(&self, filter: &EventFilter, mut take: impl FnMut(Record<'_>)) -> Result<Reader> {
         let mut reader = Reader::new(&self.folder);
         let take_events = |batch: Batch<'_>| {
             if let Batch::Events(words) = batch {
                 RecordIter::new(words).for_each(&mut take);
             }
         };
-        reader.read_part(cut, take_events)?;
+        reader.read_part(filter, take_events)?;
         Ok(reader)
     }
 
@@ -129,7 +131,7 @@ impl Source {
         }
     }
 
-    /// The times of the ranges with this text that reach into the cut, by their starts.
+    /// The times of the ranges with this text that reach into the filter, by their starts.
     fn find_ranges(&self, text: &str, wanted: Option<u64>) -> Result<Vec<Range<u64>>> {
         let most =
             wanted.map_or(MAX_OCCURRENCES + 1, |nth| nth.min(MAX_OCCURRENCES as u64) as usize);
@@ -139,21 +141,21 @@ impl Source {
             let is_range = [MarkerCoreOp::RangePushA, MarkerCoreOp::RangeStartA]
                 .into_iter()
                 .any(|begin| record.operation() == begin);
-            if is_range && record.text() == text && record.start_ns() < self.cut.window.end {
+            if is_range && record.text() == text && record.start_ns() < self.filter.window.end {
                 found.push((record.start_ns(), end_ns.saturating_add(1)));
                 if found.len() > most {
                     found.pop();
                 }
             }
         };
-        let cut = EventFilter { window: self.cut.window.clone(), domains: vec![Domain::Marker] };
-        let reader = self.read(&cut, |record| take(record, record.end_ns()))?;
+        let filter =
+            EventFilter { window: self.filter.window.clone(), domains: vec![Domain::Marker] };
+        let reader = self.read(&filter, |record| take(record, record.end_ns()))?;
         RecordIter::new(&reader.unfinished()).for_each(|open| take(open, u64::MAX));
         if found.len() > MAX_OCCURRENCES || wanted > Some(MAX_OCCURRENCES as u64) {
-            return Err(Misuse(format!(
+            bail!(Misuse(format!(
                 "--range takes up to {MAX_OCCURRENCES} ranges of a process; narrow them down with --from and --to"
-            ))
-            .into());
+            )));
         }
         let skipped = wanted.map_or(0, |nth| nth as usize - 1);
         Ok(found
@@ -166,7 +168,8 @@ impl Source {
 
     /// When the GPU had finished all that was queued before this time.
     fn drained(&self, queued_ns: u64) -> Result<u64> {
-        let (mut until, mut look_ns) = (queued_ns, FIRST_LOOK_NS);
+        let mut until = queued_ns;
+        let mut look_ns = FIRST_LOOK_NS;
         loop {
             let from = until;
             let domains = vec![Domain::KernelDispatch, Domain::Memory];
@@ -197,12 +200,12 @@ impl Window {
         | (Some(Time::Stamp(from)), Some(Time::Stamp(to))) = (self.from, self.to)
             && from > to
         {
-            return Err(Misuse("--from is later than --to; swap them".to_owned()).into());
+            bail!(Misuse("--from is later than --to; swap them".to_owned()));
         }
         for source in sources.iter_mut() {
             let from = self.from.map_or(0, |time| source.own_time(time, run_start));
             let to = self.to.map_or(u64::MAX, |time| source.own_time(time, run_start));
-            source.cut.window = from..to.saturating_add(1);
+            source.filter.window = from..to.saturating_add(1);
             let Some(text) = &self.range else { continue };
             let mut spans = source.find_ranges(text, self.occurrence)?;
             spans.dedup_by(|next, span| {
@@ -211,9 +214,9 @@ impl Window {
                 is_joined
             });
             if let Some((first, last)) = spans.first().zip(spans.last()) {
-                let end = source.cut.window.end;
+                let end = source.filter.window.end;
                 let drained = if last.end < end { source.drained(last.end)? } else { end };
-                source.cut.window = from.max(first.start)..drained.min(end);
+                source.filter.window = from.max(first.start)..drained.min(end);
             }
             source.spans = Some(spans);
         }

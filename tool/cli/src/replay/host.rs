@@ -19,7 +19,7 @@ use rocscope_plugin::{
 };
 use rocscope_store::Events;
 
-use super::definitions::{KnownProcess, Processes};
+use super::definitions::{Processes, ReplayedProcess};
 use super::{Results, Trace};
 use crate::terminal::print_line;
 
@@ -37,18 +37,18 @@ struct State {
     options: Options,
     contexts: Mutex<Vec<Arc<Context>>>,
     has_failed: AtomicBool,
-    told_of_callbacks: Once,
-    told_of_retirements: Once,
-    told_of_events: Once,
+    warned_of_callbacks: Once,
+    warned_of_retirements: Once,
+    warned_of_events: Once,
 }
 
 struct Context {
     records: OperationSet,
-    /// Those of which it wants every record.
+    /// The domains of which it wants every record.
     whole_domains: Vec<Domain>,
     is_running: AtomicBool,
-    /// By process, how many words of its definitions have been offered.
-    told: Mutex<Vec<usize>>,
+    /// For each process, how many words of its definitions the context has been offered.
+    delivered_words: Mutex<Vec<usize>>,
 }
 
 impl ReplayedPlugin {
@@ -56,10 +56,11 @@ impl ReplayedPlugin {
         let host = ReplayHost::new(trace, plugin.name(), plugin.options);
         let object =
             plugin.module.start()(HostObject::from_value(host.clone(), TD_Opaque)).into_option();
-        object
-            .iter()
-            .flat_map(|_| host.0.options.complaints())
-            .for_each(|complaint| host.say(complaint));
+        if object.is_some() {
+            for complaint in host.0.options.complaints() {
+                host.print_warning(complaint);
+            }
+        }
         Self { host, object }
     }
 
@@ -67,8 +68,8 @@ impl ReplayedPlugin {
         self.running().is_some()
     }
 
-    /// Gives each running context the definitions that it has not had, and then these events,
-    /// which are some or all of that batch's.
+    /// Gives each running context the definitions that it has not had yet, and then `events`. Those
+    /// are all or some of the events of `batch`.
     pub(super) fn deliver(&self, process: usize, events: &[u64], batch: &Events) {
         let contexts = lock(&self.host.0.contexts).clone();
         for (id, context) in
@@ -92,7 +93,9 @@ impl ReplayedPlugin {
     }
 
     pub(super) fn finish(&self) {
-        self.running().inspect(|object| object.finish());
+        if let Some(object) = self.running() {
+            object.finish();
+        }
     }
 
     fn running(&self) -> Option<&PluginObject> {
@@ -100,12 +103,13 @@ impl ReplayedPlugin {
     }
 
     fn new_definitions(&self, context: &Context, process: usize) -> Vec<u64> {
-        let mut told = lock(&context.told);
-        let length = told.len().max(process + 1);
-        told.resize(length, 0);
-        self.host.with_process(process as u32, |known| {
-            let all = known.definitions();
-            let new = RecordIter::new(&all[std::mem::replace(&mut told[process], all.len())..]);
+        let mut delivered_words = lock(&context.delivered_words);
+        let length = delivered_words.len().max(process + 1);
+        delivered_words.resize(length, 0);
+        self.host.with_process(process as u32, |replayed| {
+            let all = replayed.definitions();
+            let new = RecordIter::new(&all[delivered_words[process]..]);
+            delivered_words[process] = all.len();
             join(new.filter(|definition| context.records.contains(definition.operation())))
         })
     }
@@ -113,17 +117,22 @@ impl ReplayedPlugin {
 
 pub(super) fn join<'a>(records: impl Iterator<Item = Record<'a>>) -> Vec<u64> {
     let mut words = Vec::new();
-    records.for_each(|record| words.extend_from_slice(record.words()));
+    for record in records {
+        words.extend_from_slice(record.words());
+    }
     words
 }
 
 /// A process that can be asked for these definitions, and for nothing else.
 pub(crate) fn process_defined_by<'a>(definitions: impl Iterator<Item = Record<'a>>) -> Process {
     let mut processes = Processes::default();
-    processes.each.push(KnownProcess::default());
+    processes.list.push(ReplayedProcess::default());
     processes.define(0, &join(definitions));
-    let (output_folder, processes) = (Default::default(), Mutex::new(processes));
-    let trace = Trace { output_folder, results: Results::StandardError, processes };
+    let trace = Trace {
+        output_folder: Default::default(),
+        results: Results::StandardError,
+        processes: Mutex::new(processes),
+    };
     let host = ReplayHost::new(&Arc::new(trace), "", Options::default());
     Host::new(HostObject::from_value(host, TD_Opaque)).process()
 }
@@ -136,18 +145,22 @@ impl ReplayHost {
             options,
             contexts: Mutex::default(),
             has_failed: AtomicBool::new(false),
-            told_of_callbacks: Once::new(),
-            told_of_retirements: Once::new(),
-            told_of_events: Once::new(),
+            warned_of_callbacks: Once::new(),
+            warned_of_retirements: Once::new(),
+            warned_of_events: Once::new(),
         }))
     }
 
-    fn say(&self, line: impl std::fmt::Display) {
+    fn print_warning(&self, line: impl std::fmt::Display) {
         print_line(format_args!("rocscope: plugin {}: {line}", self.0.name));
     }
 
-    fn with_process<R: Default>(&self, process: u32, body: impl FnOnce(&KnownProcess) -> R) -> R {
-        lock(&self.0.trace.processes).each.get(process as usize).map(body).unwrap_or_default()
+    fn with_process<R: Default>(
+        &self,
+        process: u32,
+        body: impl FnOnce(&ReplayedProcess) -> R,
+    ) -> R {
+        lock(&self.0.trace.processes).list.get(process as usize).map(body).unwrap_or_default()
     }
 
     fn look_up<R: Default>(
@@ -167,13 +180,15 @@ impl ReplayHost {
     fn add_context(&self, subscriptions: Subscriptions) -> u32 {
         if !subscriptions.callbacks.is_empty() {
             let warn = || {
-                self.say("wants callbacks, which a replay cannot give; it gets only records. Use `rocscope run --plugin` for both")
+                self.print_warning("wants callbacks, which a replay cannot give; it gets only records. Use `rocscope run --plugin` for both")
             };
-            self.0.told_of_callbacks.call_once(warn);
+            self.0.warned_of_callbacks.call_once(warn);
         }
         if subscriptions.records.contains(CorrelationOp::Retire) {
-            self.0.told_of_retirements.call_once(|| {
-                self.say("wants to know when correlation ids retire, which a trace does not keep")
+            self.0.warned_of_retirements.call_once(|| {
+                self.print_warning(
+                    "wants to know when correlation ids retire, which a trace does not keep",
+                )
             });
         }
         let is_whole = |domain: &Domain| {
@@ -184,7 +199,7 @@ impl ReplayHost {
             whole_domains: Domain::ALL.iter().copied().filter(is_whole).collect(),
             records: subscriptions.records,
             is_running: AtomicBool::new(false),
-            told: Mutex::default(),
+            delivered_words: Mutex::default(),
         }));
         contexts.len() as u32 - 1
     }
@@ -217,12 +232,12 @@ impl HostAbi for ReplayHost {
     }
 
     fn warn(&self, line: RStr<'_>) {
-        self.say(line);
+        self.print_warning(line);
     }
 
     fn fail(&self, cause: RStr<'_>) {
         if !self.0.has_failed.swap(true, Relaxed) {
-            self.say(format_args!("{cause}; it is switched off"));
+            self.print_warning(format_args!("{cause}; it is switched off"));
         }
     }
 
@@ -239,7 +254,9 @@ impl HostAbi for ReplayHost {
     }
 
     fn set_running(&self, context: u32, running: bool) {
-        self.context(context).inspect(|context| context.is_running.store(running, Relaxed));
+        if let Some(context) = self.context(context) {
+            context.is_running.store(running, Relaxed);
+        }
     }
 
     fn is_running(&self, context: u32) -> bool {
@@ -261,9 +278,9 @@ impl HostAbi for ReplayHost {
     }
 
     fn emit(&self, _record: RSlice<'_, u64>) {
-        self.0
-            .told_of_events
-            .call_once(|| self.say("its own events are not kept: a replay never changes a trace"));
+        self.0.warned_of_events.call_once(|| {
+            self.print_warning("its own events are not kept: a replay never changes a trace")
+        });
     }
 
     fn set_hidden(&self, _hidden: bool) -> bool {
@@ -275,7 +292,7 @@ impl HostAbi for ReplayHost {
     }
 
     fn process_count(&self) -> u32 {
-        lock(&self.0.trace.processes).each.len() as u32
+        lock(&self.0.trace.processes).list.len() as u32
     }
 
     fn definition(&self, process: u32, operation: u32, id: u64) -> ROption<RSlice<'static, u64>> {
@@ -300,10 +317,10 @@ impl HostAbi for ReplayHost {
     }
 
     fn ledger(&self, process: u32) -> RVec<Tally> {
-        self.with_process(process, |known| known.ledger.as_slice().into())
+        self.with_process(process, |replayed| replayed.ledger.as_slice().into())
     }
 
     fn unfinished(&self, process: u32) -> RVec<u64> {
-        self.with_process(process, |known| known.unfinished.as_slice().into())
+        self.with_process(process, |replayed| replayed.unfinished.as_slice().into())
     }
 }

@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 
 use crate::signals::{end_as, set_mask, signal_set};
 
-/// What terminals, users and schedulers end a process with.
+/// The signals that terminals, users and schedulers end a process with.
 const FATAL: [i32; 8] = [
     libc::SIGHUP,
     libc::SIGINT,
@@ -18,18 +18,15 @@ const FATAL: [i32; 8] = [
     libc::SIGXCPU,
 ];
 
-/// Tells the watching thread that the work is over. Otherwise it is ignored.
+/// Tells the waiting thread that the work is over. Its default action is to ignore it.
 const DONE: i32 = libc::SIGURG;
 
-/// Does the work while a thread waits for those signals. That removes the exporters' unfinished
-/// files, and then lets the signal end the process. It is gone afterwards, as the launcher counts on
-/// being the only one to take signals.
-pub(crate) fn tidily<R>(work: impl FnOnce() -> R) -> R {
+/// Does `work` while another thread waits for the fatal signals. On one of them, that thread
+/// removes the exporters' unfinished files and lets the signal end the process. The thread is
+/// joined afterwards, because the launcher must be alone in taking signals.
+pub(crate) fn with_cleanup_on_signal<R>(work: impl FnOnce() -> R) -> R {
     let awaited = signal_set(FATAL.into_iter().filter(|signal| !is_ignored(*signal)).chain([DONE]));
     let inherited = set_mask(libc::SIG_BLOCK, &awaited);
-    // A file that outgrows its limit is then an error like a full disk.
-    // SAFETY: ignoring needs no handler.
-    let on_large_file = unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let watcher = std::thread::spawn(move || {
         let mut signal = DONE;
         // SAFETY: both pointers are live.
@@ -42,17 +39,14 @@ pub(crate) fn tidily<R>(work: impl FnOnce() -> R) -> R {
         }
     });
     let result = work();
-    // SAFETY: the thread has not been joined, and the disposition is the one that was there.
-    unsafe {
-        libc::pthread_kill(watcher.as_pthread_t(), DONE);
-        libc::signal(libc::SIGXFSZ, on_large_file);
-    }
+    // SAFETY: the thread has not been joined, so its id is valid.
+    unsafe { libc::pthread_kill(watcher.as_pthread_t(), DONE) };
     let _ = watcher.join();
     set_mask(libc::SIG_SETMASK, &inherited);
     result
 }
 
-/// As SIGHUP is under `nohup`.
+/// Whether the process ignores a signal, as it does SIGHUP under `nohup`.
 fn is_ignored(signal: i32) -> bool {
     // SAFETY: all zeros is a valid `sigaction`, and with no new action nothing changes.
     unsafe {

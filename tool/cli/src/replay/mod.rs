@@ -45,11 +45,12 @@ pub(crate) struct Replay<'a> {
 
 /// Which part of a run to replay.
 pub(crate) struct Part<'a> {
-    /// Which events of a process. With none, the plugins do not hear of the process at all.
-    pub(crate) cut: &'a dyn Fn(&Candidate<'_>) -> Option<EventFilter>,
-    /// Which of those events, given the index of their process among those that are not left out.
+    /// Chooses the events of a process. If it returns `None`, the plugins do not hear of the
+    /// process.
+    pub(crate) filter: &'a dyn Fn(&Candidate<'_>) -> Option<EventFilter>,
+    /// Narrows those events down. It gets the index of their process among the chosen ones.
     pub(crate) keep: Option<&'a Keep<'a>>,
-    /// Is told how many bytes of the trace are done with, and of how many.
+    /// Gets the bytes of the trace that have been read, and the total.
     pub(crate) progress: &'a dyn Fn(u64, u64),
 }
 
@@ -65,9 +66,9 @@ pub(crate) struct Candidate<'a> {
 /// The processes that have been found.
 #[derive(Default)]
 struct Sources {
-    /// Those that are left out too.
+    /// The folder of every process, including those that are left out.
     folders: BTreeSet<PathBuf>,
-    /// Those that have more to read, each with its index.
+    /// The processes that have more to read, each with its index.
     unread: Vec<(usize, Reader, EventFilter)>,
     bytes: u64,
 }
@@ -84,7 +85,7 @@ impl Replay<'_> {
     pub(crate) fn run(&self, plugins: Vec<LoadedPlugin>) -> Result<bool> {
         self.run_part(
             plugins,
-            &Part { cut: &|_| Some(EventFilter::default()), keep: None, progress: &|_, _| () },
+            &Part { filter: &|_| Some(EventFilter::default()), keep: None, progress: &|_, _| () },
         )
     }
 
@@ -95,25 +96,27 @@ impl Replay<'_> {
             results: self.results,
             processes: Mutex::default(),
         });
-        let (mut sources, mut done, mut damage) = (Sources::default(), 0, Vec::new());
+        let mut sources = Sources::default();
+        let mut done = 0;
+        let mut damage = Vec::new();
         self.find_processes(&trace, part, &mut sources)?;
         let plugins: Vec<ReplayedPlugin> =
             plugins.into_iter().map(|plugin| ReplayedPlugin::start(&trace, plugin)).collect();
         while plugins.iter().any(ReplayedPlugin::is_running) {
             let may_grow = self.run.is_launching();
             self.find_processes(&trace, part, &mut sources)?;
-            for (index, mut reader, cut) in std::mem::take(&mut sources.unread) {
+            for (index, mut reader, filter) in std::mem::take(&mut sources.unread) {
                 let progress = |more| {
                     done += more;
                     (part.progress)(done, done.max(sources.bytes));
                 };
-                read(&trace, index, &mut reader, (&cut, part.keep), &plugins, progress)?;
+                read(&trace, index, &mut reader, (&filter, part.keep), &plugins, progress)?;
                 if self.follow && !reader.is_complete() {
-                    sources.unread.push((index, reader, cut));
+                    sources.unread.push((index, reader, filter));
                 } else {
                     damage.extend(reader.damage());
                     if !reader.may_lose_definitions() {
-                        lock(&trace.processes).put_aside(index);
+                        lock(&trace.processes).finish_reading(index);
                     }
                 }
             }
@@ -123,7 +126,7 @@ impl Replay<'_> {
             std::thread::sleep(FOLLOW_PERIOD);
         }
         damage.extend(sources.unread.iter().flat_map(|(_, reader, _)| reader.damage()));
-        tell_of_damage(&damage);
+        print_damage(&damage);
         plugins.iter().for_each(ReplayedPlugin::finish);
         Ok(plugins.iter().all(ReplayedPlugin::is_running))
     }
@@ -134,7 +137,8 @@ impl Replay<'_> {
             if sources.folders.contains(&folder) {
                 continue;
             }
-            let (mut reader, mut words) = (Reader::new(&folder), Vec::new());
+            let mut reader = Reader::new(&folder);
+            let mut words = Vec::new();
             reader.read_definitions(|batch| words.extend(batch))?;
             // A process defines itself first of all. One that has not is still making its files.
             if words.is_empty() && self.follow && (self.run.is_launching() || reader.is_alive()) {
@@ -143,10 +147,10 @@ impl Replay<'_> {
             let own = RecordIter::new(&words)
                 .find_map(|record| Some((record.payload::<ProcessInfo>()?, record.start_ns())));
             let (info, start_ns) = own.unwrap_or_default();
-            if let Some(cut) = (part.cut)(&Candidate { folder: &folder, info, start_ns }) {
+            if let Some(filter) = (part.filter)(&Candidate { folder: &folder, info, start_ns }) {
                 let mut processes = lock(&trace.processes);
                 sources.bytes += reader.log_bytes()?;
-                sources.unread.push((processes.each.len(), Reader::new(&folder), cut));
+                sources.unread.push((processes.list.len(), Reader::new(&folder), filter));
                 processes.add(&folder, &words);
             }
             sources.folders.insert(folder);
@@ -155,7 +159,7 @@ impl Replay<'_> {
     }
 }
 
-pub(crate) fn tell_of_damage(damage: &[Damage]) {
+pub(crate) fn print_damage(damage: &[Damage]) {
     for damage in damage {
         // A folder's name may have a line break too.
         let damage = printable(&damage.to_string()).into_owned();
@@ -169,28 +173,33 @@ fn read(
     trace: &Trace,
     index: usize,
     reader: &mut Reader,
-    (cut, keep): (&EventFilter, Option<&Keep<'_>>),
+    (filter, keep): (&EventFilter, Option<&Keep<'_>>),
     plugins: &[ReplayedPlugin],
     mut progress: impl FnMut(u64),
 ) -> Result<()> {
-    read_ahead(reader, cut, &mut |step| match step {
+    read_ahead(reader, filter, &mut |step| match step {
         Step::Definitions(words) => lock(&trace.processes).define(index, words),
         Step::Events(batch) => {
             let kept = keep.map(|keep| {
                 host::join(RecordIter::new(batch.words()).filter(|event| keep(index, *event)))
             });
             let events = kept.as_deref().unwrap_or(batch.words());
-            plugins.iter().for_each(|plugin| plugin.deliver(index, events, batch));
+            for plugin in plugins {
+                plugin.deliver(index, events, batch);
+            }
         }
         Step::Progress(bytes) => progress(bytes),
     })?;
-    plugins.iter().for_each(|plugin| plugin.deliver(index, &[], &Events::default()));
+    // This delivers the definitions that came after the last event.
+    for plugin in plugins {
+        plugin.deliver(index, &[], &Events::default());
+    }
     let unfinished = reader.unfinished();
     let is_wanted = |open: &Record<'_>| {
-        open.start_ns() < cut.window.end && keep.is_none_or(|keep| keep(index, *open))
+        open.start_ns() < filter.window.end && keep.is_none_or(|keep| keep(index, *open))
     };
-    let known = &mut lock(&trace.processes).each[index];
-    known.unfinished = host::join(RecordIter::new(&unfinished).filter(is_wanted));
-    known.ledger = reader.ledger();
+    let process = &mut lock(&trace.processes).list[index];
+    process.unfinished = host::join(RecordIter::new(&unfinished).filter(is_wanted));
+    process.ledger = reader.ledger();
     Ok(())
 }

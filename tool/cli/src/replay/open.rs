@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rocscope_store::Run;
 
 use crate::error::Misuse;
@@ -17,13 +17,13 @@ const MAX_SHOWN_WARNINGS: usize = 20;
 /// The run to read in a trace folder. It tells the user if there are others, or odd folders in it.
 pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
     if !trace.is_dir() {
-        return Err(Misuse(format!(
+        bail!(Misuse(format!(
             "{trace:?} is not a folder; give the one that was given to `rocscope run -d`"
-        ))
-        .into());
+        )));
     }
     let mut runs = Run::find(trace)?;
-    let (run, older) = (runs.remove(0), runs.len());
+    let run = runs.remove(0);
+    let older = runs.len();
     if older > 0 {
         let folder = run.folder().display();
         print_line(format_args!(

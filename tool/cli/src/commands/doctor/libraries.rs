@@ -15,48 +15,50 @@ const OTHER_ROCM: &str =
 /// Returns the findings, and how many GPUs HIP has.
 pub(super) fn examine(trial: &Trial) -> Result<(Vec<Finding>, u32)> {
     let stored = OperationSet::from([Domain::Hsa, Domain::Hip, Domain::Marker]);
-    let Outcome::<Probed> { said, mishap, trace, .. } = trial.run(None, Some(stored))?;
+    let Outcome::<Probed> { observed, failure, trace, .. } = trial.run(None, Some(stored))?;
     let mut findings = Vec::new();
 
     let runtimes = [
-        ("HSA", &said.hsa, "its table comes through OnLoad", HsaOp::SystemGetInfo.into()),
-        ("HIP", &said.hip, "its tables are located in memory", HipOp::GetDeviceCount.into()),
+        ("HSA", &observed.hsa, "its table comes through OnLoad", HsaOp::SystemGetInfo.into()),
+        ("HIP", &observed.hip, "its tables are located in memory", HipOp::GetDeviceCount.into()),
     ];
-    for (topic, library, own_way, call) in runtimes {
+    for (topic, library, own_method, call) in runtimes {
         let call: rocscope_plugin::Operation = call;
         match library {
             Some(Ok(found)) => {
-                findings.push(judge(topic, found, own_way, &trace, |one| one.operation() == call));
-                findings.extend(signs_of_age(topic, call.domain(), &trace));
+                findings
+                    .push(judge(topic, found, own_method, &trace, |one| one.operation() == call));
+                findings.extend(newer_runtime(topic, call.domain(), &trace));
             }
             Some(Err(cause)) => findings.push(Finding::fail(topic, cause, FIND_ROCM)),
             None => {}
         }
     }
-    for found in &said.roctx {
-        let own_way = "its calls come through its tracer callback";
-        findings.push(judge("ROCTx", found, own_way, &trace, |mark| mark.text() == found.path));
+    for found in &observed.roctx {
+        let own_method = "its calls come through its tracer callback";
+        findings.push(judge("ROCTx", found, own_method, &trace, |mark| mark.text() == found.path));
     }
-    if let Some(how) = mishap {
+    if let Some(how) = failure {
         findings.push(Finding::fail("ROCm", format!("a program that loads it {how}"), OTHER_ROCM));
-    } else if said.roctx.is_empty() {
+    } else if observed.roctx.is_empty() {
         findings.push(Finding::note("ROCTx", "no library; rocscope's own exports stand in for it"));
     }
-    Ok((findings, said.gpus))
+    Ok((findings, observed.gpus))
 }
 
 fn judge(
     topic: &'static str,
     found: &Found,
-    own_way: &str,
+    own_method: &str,
     trace: &Trace,
     is_proof: impl Fn(Record<'_>) -> bool,
 ) -> Finding {
     let version = found.version.as_deref().unwrap_or("of unknown version");
     let library = format!("{version} in {}", found.path);
-    let way = match found.registers {
-        true => "its tables are overheard on their way to rocprofiler-register",
-        false => own_way,
+    let way = if found.registers {
+        "its tables are overheard on their way to rocprofiler-register"
+    } else {
+        own_method
     };
     match (&found.failure, trace.records().any(is_proof)) {
         (Some(failure), _) => Finding::fail(
@@ -70,7 +72,7 @@ fn judge(
 }
 
 /// What the ledger says of a runtime that is newer than this release.
-fn signs_of_age(topic: &'static str, domain: Domain, trace: &Trace) -> Option<Finding> {
+fn newer_runtime(topic: &'static str, domain: Domain, trace: &Trace) -> Option<Finding> {
     let reasons = trace.ledger.account(domain)?.reasons.iter();
     let signs = [Reason::UNKNOWN_FUNCTION, Reason::NEWER_RUNTIME];
     let found = reasons.filter(|(reason, _)| signs.contains(reason));

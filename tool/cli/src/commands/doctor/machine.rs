@@ -47,10 +47,12 @@ pub(super) fn gpus(root: &Path) -> Vec<Finding> {
     let mut findings: Vec<Finding> = usable.into_iter().flatten().collect();
     let has_one = !findings.is_empty();
     // A container or a scheduler gives a job some of the GPUs, and ROCr passes over the others.
-    findings.extend(closed.into_iter().filter_map(Result::err).map(|fault| match has_one {
-        true => Finding::note("GPU", fault.text),
-        false => fault,
-    }));
+    findings.extend(
+        closed
+            .into_iter()
+            .filter_map(Result::err)
+            .map(|fault| if has_one { Finding::note("GPU", fault.text) } else { fault }),
+    );
     if findings.is_empty() {
         let next_step = format!("see what `dmesg` says of amdgpu; {WITHOUT_GPU}");
         findings.push(Finding::fail("GPU", "the driver lists none", &next_step));
@@ -76,12 +78,13 @@ fn open_device(root: &Path, name: &str) -> Result<(), Finding> {
 }
 
 pub(super) fn clock() -> Vec<Finding> {
-    let source = match rocscope_core::clock::tsc_is_sound() {
-        true => Finding::pass("clock", "calls are stamped with the time-stamp counter"),
-        false => Finding::note(
+    let source = if rocscope_core::clock::tsc_is_sound() {
+        Finding::pass("clock", "calls are stamped with the time-stamp counter")
+    } else {
+        Finding::note(
             "clock",
             "calls are stamped with CLOCK_BOOTTIME, which costs more, as the time-stamp counter is not sound here",
-        ),
+        )
     };
     let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
     [source].into_iter().chain(shifted_clock(&offsets)).collect()

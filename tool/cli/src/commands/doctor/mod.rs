@@ -102,7 +102,8 @@ impl Output {
             writeln!(lines, "{word}  {topic:9} {}", (text + &next_step).replace('\n', INDENT))?;
             self.failures += u64::from(grade == Grade::Fail);
         }
-        print_result(lines).map(drop)
+        print_result(lines)?;
+        Ok(())
     }
 }
 
@@ -130,8 +131,8 @@ impl Doctor {
             // HSA starts only if it finds a driver, and the ways in are the same on either.
             let simulate = self.simulation.simulate.or((!has_gpu).then_some(1));
             let trial = Trial { simulation: Simulation { simulate }, method: self.queue_method };
-            let findings;
-            (findings, gpus) = libraries::examine(&trial)?;
+            let (findings, found_gpus) = libraries::examine(&trial)?;
+            gpus = found_gpus;
             output.show(findings)?;
             for gpu in (0..gpus).filter(|_| self.self_test && has_gpu) {
                 print_result(format!("\nSelf-test of GPU {gpu}, with {}\n", trial.describe()))?;

@@ -15,12 +15,12 @@ const SHOWN_PROPERTIES: [&str; 3] = ["fw_version", "sdma_fw_version", "num_xcc"]
 
 pub(super) fn run(trial: &Trial, gpu: u32) -> Result<Vec<Finding>> {
     let mut untraced: Outcome<Exercised> = trial.run(Some((gpu, Compiler::Use)), None)?;
-    let compiler_mishap = untraced.mishap.take_if(|_| untraced.said.is_compiling);
-    let compiler = if compiler_mishap.is_some() { Compiler::Avoid } else { Compiler::Use };
+    let compiler_failure = untraced.failure.take_if(|_| untraced.observed.is_compiling);
+    let compiler = if compiler_failure.is_some() { Compiler::Avoid } else { Compiler::Use };
     if compiler == Compiler::Avoid {
         untraced = trial.run(Some((gpu, compiler)), None)?;
     }
-    if let Some(how) = untraced.mishap {
+    if let Some(how) = untraced.failure {
         let next_step = "rocscope was not loaded, so see whether other HIP programs run here";
         return Ok(vec![Finding::fail("workload", format!("untraced, it {how}"), next_step)]);
     }
@@ -29,23 +29,23 @@ pub(super) fn run(trial: &Trial, gpu: u32) -> Result<Vec<Finding>> {
         .with(HsaOp::AmdQueueCreate)
         .with(KernelDispatchOp::Complete)
         .with(MemoryOp::Copy);
-    let Outcome::<Exercised> { mut said, mishap, trace, folder } =
+    let Outcome::<Exercised> { mut observed, failure, trace, folder } =
         trial.run(Some((gpu, compiler)), Some(stored))?;
-    if let Some(how) = compiler_mishap {
-        said.compiler_fault = Some(format!("in the compiler, the workload {how}"));
+    if let Some(how) = compiler_failure {
+        observed.compiler_fault = Some(format!("in the compiler, the workload {how}"));
     }
 
     let mut findings = Vec::from_iter(describe(&trace, gpu));
-    if let Some(how) = mishap {
+    if let Some(how) = failure {
         let text = format!("it runs untraced, but traced it {how}");
         findings.push(Finding::fail("workload", text, checks::TRY_INTERCEPT));
     } else {
-        findings.extend(said.compiler_fault.as_ref().map(|cause| {
+        findings.extend(observed.compiler_fault.as_ref().map(|cause| {
             Finding::note("workload", format!("HIP's fill kernel stands in for ours: {cause}"))
         }));
-        let [with, without] = [&said, &untraced.said]
-            .map(|said| duration((said.burst.end - said.burst.start) / BURST as u64));
-        findings.extend(checks::all(&Evidence::new(said, &trace, trial.is_simulated())));
+        let [with, without] = [&observed, &untraced.observed]
+            .map(|observed| duration((observed.burst.end - observed.burst.start) / BURST as u64));
+        findings.extend(checks::all(&Evidence::new(observed, &trace, trial.is_simulated())));
         let cost = format!("an empty kernel takes {with} traced, and {without} untraced");
         findings.push(Finding::note("cost", cost));
     }

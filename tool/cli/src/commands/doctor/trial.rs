@@ -32,10 +32,10 @@ pub(super) struct Trial {
 
 /// What one run has left.
 pub(super) struct Outcome<T> {
-    /// What the workload had said when it ended.
-    pub(super) said: T,
-    /// How it ended and its last words, unless it ended well.
-    pub(super) mishap: Option<String>,
+    /// What the workload had written down when it ended.
+    pub(super) observed: T,
+    /// How it ended, with the last lines of its output, if it failed.
+    pub(super) failure: Option<String>,
     pub(super) trace: Trace,
     pub(super) folder: TempDir,
 }
@@ -54,7 +54,8 @@ impl Trace {
 
     fn read(run: &Run) -> Result<Self> {
         let Some(process) = run.processes()?.pop() else { return Ok(Self::default()) };
-        let (mut reader, mut words) = (Reader::new(&process), Vec::new());
+        let mut reader = Reader::new(&process);
+        let mut words = Vec::new();
         reader.read(|(Batch::Definitions(more) | Batch::Events(more))| words.extend(more))?;
         Ok(Self { words, ledger: Ledger::from_tallies(reader.ledger()) })
     }
@@ -81,7 +82,8 @@ impl Trial {
         let folder = tempfile::Builder::new().prefix("rocscope-doctor-").tempdir();
         let folder =
             folder.context("cannot make a temporary folder; set TMPDIR to a writable one")?;
-        let (answer, log) = (folder.path().join("answer.json"), folder.path().join("output.txt"));
+        let answer = folder.path().join("answer.json");
+        let log = folder.path().join("output.txt");
         let run = Run::create(folder.path(), "doctor")?;
 
         let mut command = this_program()?;
@@ -107,18 +109,24 @@ impl Trial {
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
 
         let child = command.spawn().context("cannot start the workload")?;
-        let mishap = end(child, TIME_LIMIT)?.map(|how| {
+        let failure = end(child, TIME_LIMIT)?.map(|how| {
             let log = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default()).into_owned();
             let last = log.lines().skip(log.lines().count().saturating_sub(SHOWN_LINES));
             last.fold(how, |text, line| text + "\n" + line)
         });
-        let said = serde_json::from_slice(&fs::read(answer).unwrap_or_default());
-        Ok(Outcome { said: said.unwrap_or_default(), mishap, trace: Trace::read(&run)?, folder })
+        let observed = serde_json::from_slice(&fs::read(answer).unwrap_or_default());
+        Ok(Outcome {
+            observed: observed.unwrap_or_default(),
+            failure,
+            trace: Trace::read(&run)?,
+            folder,
+        })
     }
 }
 
-/// Started by a dynamic loader of the user's choice, this process's file is that loader, and the
-/// kernel's command line has the loader's arguments before ours.
+/// A command that runs this binary again. If the user started it through a dynamic loader,
+/// `current_exe` is that loader, and the kernel's command line has the loader's arguments before
+/// ours.
 fn this_program() -> Result<Command> {
     let line = fs::read("/proc/self/cmdline").context("cannot read /proc; mount it")?;
     let words: Vec<&[u8]> = line.split(|byte| *byte == 0).collect();
@@ -137,7 +145,7 @@ fn end(mut child: Child, limit: Duration) -> Result<Option<String>> {
         }
         std::thread::sleep(Duration::from_millis(10));
     }
-    // One that is stuck in the driver may never go, so it is not waited for.
+    // A child that is stuck in the driver may never end, so it is not waited for.
     child.kill()?;
     Ok(Some(format!("was still running after {limit:?}")))
 }

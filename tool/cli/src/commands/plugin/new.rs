@@ -46,10 +46,11 @@ impl New {
             }
             made => made.with_context(|| format!("cannot make the folder {name:?} here"))?,
         }
-        write_crate(name, &library)
+        if let Err(error) = write_crate(name, &library) {
             // Half a crate would stand in the way of the next try.
-            .inspect_err(|_| drop(fs::remove_dir_all(name)))
-            .with_context(|| format!("cannot write the crate {name:?}"))?;
+            let _ = fs::remove_dir_all(name);
+            return Err(error).with_context(|| format!("cannot write the crate {name:?}"));
+        }
         Ok(format!(
             "\
 Wrote the plugin {name}; its code is in {name}/src/lib.rs. Next:
@@ -69,7 +70,7 @@ fn library_name(name: &str) -> Result<String, Misuse> {
     let is_allowed =
         |character: char| character.is_ascii_alphanumeric() || "-_".contains(character);
     let library = name.replace('-', "_").to_ascii_lowercase();
-    let cure = if name.contains('/') {
+    let advice = if name.contains('/') {
         "go to the folder that is to hold it, and give the name alone"
     } else if !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
         "begin with a letter from a to z"
@@ -80,7 +81,7 @@ fn library_name(name: &str) -> Result<String, Misuse> {
     } else {
         return Ok(library);
     };
-    Err(Misuse(format!("{name:?} cannot be a plugin's name; {cure}")))
+    Err(Misuse(format!("{name:?} cannot be a plugin's name; {advice}")))
 }
 
 fn write_crate(name: &str, library: &str) -> io::Result<()> {

@@ -29,9 +29,10 @@ pub(super) struct State {
 impl Examined {
     /// There is none if the process has only begun to make its files.
     pub(super) fn read(folder: &Path) -> Result<Option<Self>> {
-        let (mut reader, mut words) = (Reader::new(folder), Vec::new());
+        let mut reader = Reader::new(folder);
+        let mut words = Vec::new();
         let status = reader.status(|definitions| words.extend(definitions))?;
-        replay::tell_of_damage(&reader.damage());
+        replay::print_damage(&reader.damage());
         // A framework defines tens of thousands of kernels, and there may be thousands of ranks.
         let stuck = status.work.iter().filter_map(|(work, _)| work.as_record().payload());
         let stuck: Vec<u64> = stuck.map(|dispatch: Dispatch| dispatch.kernel_id).collect();

@@ -10,7 +10,7 @@ use super::examined::{Examined, State};
 pub(super) struct Overview<'a> {
     /// The processes in each state, by rank; the commonest state first.
     pub(super) groups: Vec<Vec<&'a Examined>>,
-    /// Those that say nothing of where the job stands, such as a rank's data loaders.
+    /// The processes that say nothing of where the job stands, such as a rank's data loaders.
     pub(super) helpers: Vec<&'a Examined>,
     pub(super) missing_ranks: Vec<RangeInclusive<u32>>,
 }
@@ -24,18 +24,21 @@ impl<'a> Overview<'a> {
         let mut states: BTreeMap<State, Vec<&Examined>> = BTreeMap::new();
         let mut helpers = Vec::new();
         for (rank, family) in &ranks {
-            // Outside a job every process counts. Beside ranks, one with no rank is their launcher's.
+            // Outside a job every process counts. In a job, a process with no rank counts only if
+            // it has used a GPU, because the others are the launcher's.
             let least = match rank {
-                None if ranks.len() > 1 => (true, false),
-                None => (false, false),
+                None if ranks.len() > 1 => Weight { has_used_gpu: true, has_not_exited: false },
+                None => Weight::default(),
                 Some(_) => family.iter().map(|examined| weight(examined)).max().unwrap_or_default(),
             };
             let mut by_pid: BTreeMap<u32, Vec<&Examined>> = BTreeMap::new();
-            family.iter().for_each(|one| by_pid.entry(one.process.pid()).or_default().push(one));
+            for examined in family {
+                by_pid.entry(examined.process.pid()).or_default().push(examined);
+            }
             for examined in family {
                 let is_replaced =
                     by_pid[&examined.process.pid()].iter().any(|later| examined.has_become(later));
-                if weight(examined) < least || is_replaced && !weight(examined).0 {
+                if weight(examined) < least || is_replaced && !weight(examined).has_used_gpu {
                     helpers.push(*examined);
                 } else {
                     states.entry(examined.state()).or_default().push(examined);
@@ -59,16 +62,28 @@ impl<'a> Overview<'a> {
     }
 }
 
-/// A rank's own process is one that has used a GPU, and of those one that has not exited.
-fn weight(examined: &Examined) -> (bool, bool) {
-    (!examined.process.queues().is_empty(), examined.status.liveness != Liveness::Exited)
+/// How likely a process is to be its rank's main one. The fields are compared in their order.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Weight {
+    has_used_gpu: bool,
+    has_not_exited: bool,
+}
+
+fn weight(examined: &Examined) -> Weight {
+    Weight {
+        has_used_gpu: !examined.process.queues().is_empty(),
+        has_not_exited: examined.status.liveness != Liveness::Exited,
+    }
 }
 
 /// The numbers below `size`, or below the last of `present`, that are not present. Those are in order.
 fn gaps(present: impl Iterator<Item = u32>, size: u32) -> Vec<RangeInclusive<u32>> {
-    let (mut gaps, mut next) = (Vec::new(), 0);
+    let mut gaps = Vec::new();
+    let mut next = 0;
     for number in present.chain([size]) {
-        gaps.extend((next < number).then(|| next..=number - 1));
+        if next < number {
+            gaps.push(next..=number - 1);
+        }
         next = next.max(number.saturating_add(1));
     }
     gaps

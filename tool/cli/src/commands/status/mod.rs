@@ -43,9 +43,9 @@ impl Status {
     }
 }
 
-/// What `run` says of its own processes after the program has ended: where they stood if that was a
-/// failure and any of them died, and otherwise only that some are still running.
-pub(crate) fn tell_of_end(run: &Run, has_failed: bool) -> Result<()> {
+/// Prints what `run` has to say after the program has ended. If the program failed and any process
+/// did not exit, that is where each one stood. It also counts those that are still running.
+pub(crate) fn print_final_state(run: &Run, has_failed: bool) -> Result<()> {
     if has_failed {
         let processes = examine(run)?;
         // Other launchers may have the other ranks, so none is called missing.

@@ -1,4 +1,4 @@
-//! The words of `status`.
+//! The text that `status` prints.
 
 use std::ops::RangeInclusive;
 
@@ -13,9 +13,10 @@ use super::groups::Overview;
 
 /// Without `--all`, the states beyond this many get a line each and no example.
 const SHOWN_STATES: usize = 6;
-/// And a process's threads that have nothing open are shown up to this many.
+/// Without `--all`, at most this many of a process's threads that have nothing open are shown.
 const SHOWN_IDLE_THREADS: usize = 8;
-/// And so many of the kernels behind a queue's oldest, unless the process has died of one of them.
+/// Without `--all`, at most this many kernels behind a queue's oldest are shown. A process that
+/// died shows them all, as any may be the cause.
 const SHOWN_LATER_KERNELS: usize = 8;
 
 pub(super) fn render(overview: &Overview<'_>, shows_all: bool) -> String {
@@ -40,12 +41,15 @@ pub(super) fn render(overview: &Overview<'_>, shows_all: bool) -> String {
         let helpers = counted(overview.helpers.len() as u64, "other process");
         lines.push(format!("Not shown without --all: {helpers}, with no GPU work under way"));
     }
-    let shown: Vec<&Examined> = match shows_all {
-        true => overview.groups.iter().flatten().chain(&overview.helpers).copied().collect(),
-        false => overview.groups.iter().take(SHOWN_STATES).map(|group| group[0]).collect(),
+    let shown: Vec<&Examined> = if shows_all {
+        overview.groups.iter().flatten().chain(&overview.helpers).copied().collect()
+    } else {
+        overview.groups.iter().take(SHOWN_STATES).map(|group| group[0]).collect()
     };
     for examined in shown {
-        lines.extend((!lines.is_empty()).then(String::new));
+        if !lines.is_empty() {
+            lines.push(String::new());
+        }
         Details { examined, lines: &mut lines }.process(shows_all);
     }
     lines.join("\n") + "\n"
@@ -127,7 +131,9 @@ impl Details<'_> {
         let (busy, idle): (Vec<_>, Vec<_>) =
             status.threads.iter().partition(|(_, thread)| !thread.open.is_empty());
         let shown = if shows_all { idle.len() } else { idle.len().min(SHOWN_IDLE_THREADS) };
-        busy.iter().chain(&idle[..shown]).for_each(|(id, thread)| self.thread(**id, thread));
+        for (id, thread) in busy.iter().chain(&idle[..shown]) {
+            self.thread(**id, thread);
+        }
         if shown < idle.len() {
             let more = counted((idle.len() - shown) as u64, "more thread");
             self.lines.push(format!("  {more} with nothing open; --all shows them"));

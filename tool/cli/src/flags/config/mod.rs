@@ -57,7 +57,8 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Job>, Misuse> {
 }
 
 fn jobs(text: &str, is_json: bool) -> Result<Vec<Job>, String> {
-    // The third kind of input file has only such lines, and is no valid YAML if there are several.
+    // rocprofv3 also takes a text file of `pmc:` lines, which is not valid YAML if it has several.
+    // It becomes a job that asks for counters, so that it is refused as those are.
     if text
         .lines()
         .any(|line| line.strip_prefix("pmc").is_some_and(|rest| rest.trim_start().starts_with(':')))
@@ -106,7 +107,8 @@ pub(crate) fn words(
     flags: &Command,
     given: &ArgMatches,
 ) -> Result<(Vec<OsString>, Vec<String>), String> {
-    let (mut words, mut notes) = (Vec::new(), Vec::new());
+    let mut words = Vec::new();
+    let mut notes = Vec::new();
     for (key, value) in job {
         let name = key.trim().replace('_', "-");
         let name = if name == MISSPELT_KEY.0 { MISSPELT_KEY.1 } else { &name };
@@ -141,18 +143,15 @@ fn flag_words(name: &str, flag: &Arg, value: &Value) -> Result<Vec<String>, &'st
     let is_yes_or_no = switch::read(&text).is_some() && text.trim().parse::<u8>().is_err();
     let is_bare =
         !flag.get_action().takes_values() || is_yes_or_no && may_be_bare && !flag.is_switch();
-    Ok(match is_bare {
-        true => {
-            let is_on = switch::read(&text).ok_or("is on or off; give true or false")?;
-            is_on.then(|| format!("--{name}")).into_iter().collect()
-        }
-        false if name == "output-format" => text
-            .split([' ', ','])
-            .filter(|word| !word.is_empty())
-            .map(|word| format!("--{name}={word}"))
-            .collect(),
-        false => vec![format!("--{name}={text}")],
-    })
+    if is_bare {
+        let is_on = switch::read(&text).ok_or("is on or off; give true or false")?;
+        return Ok(if is_on { vec![format!("--{name}")] } else { Vec::new() });
+    }
+    if name == "output-format" {
+        let formats = text.split([' ', ',']).filter(|word| !word.is_empty());
+        return Ok(formats.map(|format| format!("--{name}={format}")).collect());
+    }
+    Ok(vec![format!("--{name}={text}")])
 }
 
 /// The job that gives these flags again, but for any secret in them, such as a plugin's token.
@@ -219,7 +218,8 @@ mod tests {
 
     #[test]
     fn errors_are_one_line_in_the_users_terms() {
-        let (deep, long) = ("[".repeat(1000), format!("[{}]", "{},".repeat(300_000)));
+        let deep = "[".repeat(1000);
+        let long = format!("[{}]", "{},".repeat(300_000));
         for (yaml, cause) in [
             ("a: 1\na: 2\n", "duplicate mapping key `a`"),
             ("a: 1\n---\na: 2\n", "single YAML document"),

@@ -46,7 +46,7 @@ struct Launch {
 }
 
 pub(super) struct Evidence {
-    said: Exercised,
+    observed: Exercised,
     is_simulated: bool,
     /// In the order of their enqueues.
     kernels: Vec<Work>,
@@ -59,9 +59,10 @@ pub(super) struct Evidence {
 
 impl Work {
     fn new(record: Record<'_>, enqueue_ns: u64, timing: Timing, raw_ns: [u64; 2]) -> Self {
-        let times_ns = match timing.contains(Timing::REPAIRED) {
-            true => raw_ns,
-            false => [record.start_ns(), record.end_ns()],
+        let times_ns = if timing.contains(Timing::REPAIRED) {
+            raw_ns
+        } else {
+            [record.start_ns(), record.end_ns()]
         };
         Self {
             enqueue_ns,
@@ -81,8 +82,10 @@ impl Work {
 }
 
 impl Evidence {
-    pub(super) fn new(said: Exercised, trace: &Trace, is_simulated: bool) -> Self {
-        let (mut kernels, mut copies, mut launches) = (Vec::new(), Vec::new(), HashMap::new());
+    pub(super) fn new(observed: Exercised, trace: &Trace, is_simulated: bool) -> Self {
+        let mut kernels = Vec::new();
+        let mut copies = Vec::new();
+        let mut launches = HashMap::new();
         let launching = [HipOp::ModuleLaunchKernel, HipOp::MemsetAsync, HipOp::GraphLaunch];
         for record in trace.records() {
             if let Some(it) = record.payload::<Dispatch>() {
@@ -102,12 +105,12 @@ impl Evidence {
         kernels.sort_by_key(|kernel| kernel.enqueue_ns);
         let has_hsa_calls = trace.records().any(|record| record.domain() == Domain::Hsa);
         let ledger = trace.ledger.clone();
-        Self { said, is_simulated, kernels, copies, launches, has_hsa_calls, ledger }
+        Self { observed, is_simulated, kernels, copies, launches, has_hsa_calls, ledger }
     }
 
     /// Whether our kernels really ran, so that their results and their length are known.
     fn has_results(&self) -> bool {
-        !self.is_simulated && self.said.compiler_fault.is_none()
+        !self.is_simulated && self.observed.compiler_fault.is_none()
     }
 
     fn launch_of(&self, kernel: &Work) -> Option<&Launch> {
@@ -147,7 +150,7 @@ fn signed(ns: i64) -> String {
     format!("{}{}", if ns < 0 { "-" } else { "" }, duration(ns.unsigned_abs()))
 }
 
-/// The least of each of [`Work::margins_ns`], if all the work has times.
+/// The least of each of the two [`Work::margins_ns`], if all the work has times.
 fn least_margins<'a>(work: impl Iterator<Item = (&'a Work, &'a Span)>) -> Option<[i64; 2]> {
     let margins: Vec<[i64; 2]> =
         work.map(|(work, span)| work.margins_ns(span)).collect::<Option<_>>()?;
@@ -163,37 +166,39 @@ pub(super) fn all(evidence: &Evidence) -> Vec<Finding> {
 /// The runtimes hand over their tables as their source says.
 fn tables(evidence: &Evidence) -> Finding {
     let word = |is_there| if is_there { "are" } else { "are not" };
-    let (hip, hsa) = (!evidence.launches.is_empty(), evidence.has_hsa_calls);
+    let hip = !evidence.launches.is_empty();
+    let hsa = evidence.has_hsa_calls;
     let text = format!("HIP's calls {} recorded, and HSA's {}", word(hip), word(hsa));
     verdict("tables", hip && hsa, text, SEND)
 }
 
 /// The GPU fetches nothing beyond the write index, and stamps the signals that we lend.
 fn kernels(evidence: &Evidence) -> Finding {
-    let (is_met, text) = evidence.count(&evidence.said.burst, BURST, |one| one.correlation_id);
-    let counted = evidence.has_results().then_some(evidence.said.counted);
+    let (is_met, text) = evidence.count(&evidence.observed.burst, BURST, |one| one.correlation_id);
+    let counted = evidence.has_results().then_some(evidence.observed.counted);
     let ran = counted.map_or("results not checked".to_owned(), |count| format!("{count} ran"));
     let is_met = is_met && counted.is_none_or(|count| count == BURST);
     verdict("kernels", is_met, format!("{text}; {ran}"), TRY_INTERCEPT)
 }
 
-/// That holds while queues are mapped anew, and when a thread publishes another's packets.
+/// Kernels are also timed while queues are remapped, and when a thread publishes another's packets.
 fn threads(evidence: &Evidence) -> Finding {
     let expected = THREADS * THREAD_LAUNCHES;
-    let (is_met, text) = evidence.count(&evidence.said.threads, expected, |one| one.correlation_id);
+    let (is_met, text) =
+        evidence.count(&evidence.observed.threads, expected, |one| one.correlation_id);
     verdict("threads", is_met, text, TRY_INTERCEPT)
 }
 
-/// And for many packets under one doorbell.
+/// Kernels are also timed when many packets share one doorbell.
 fn graph(evidence: &Evidence) -> Finding {
     let expected = GRAPH_LAUNCHES * GRAPH_NODES;
-    let (is_met, text) = evidence.count(&evidence.said.graph, expected, |one| one.node);
+    let (is_met, text) = evidence.count(&evidence.observed.graph, expected, |one| one.node);
     verdict("graph", is_met, text, TRY_INTERCEPT)
 }
 
 /// The GPU's times and the calls' are on `CLOCK_BOOTTIME`.
 fn clock(evidence: &Evidence) -> Finding {
-    let rounds = evidence.said.rounds.iter();
+    let rounds = evidence.observed.rounds.iter();
     let rounds: Option<Vec<(&Work, &Span)>> =
         rounds.map(|span| Some((*within(&evidence.kernels, span).first()?, span))).collect();
     let rounds = rounds.unwrap_or_default();
@@ -224,11 +229,13 @@ fn clock(evidence: &Evidence) -> Finding {
 
 /// The GPU's clock has the rate that ROCr says, and the program's own timing still works.
 fn length(evidence: &Evidence) -> Finding {
-    let spin = within(&evidence.kernels, &evidence.said.timed).first().and_then(|one| one.times_ns);
+    let spin =
+        within(&evidence.kernels, &evidence.observed.timed).first().and_then(|one| one.times_ns);
     let Some(traced) = spin.map(|[start, end]| end.abs_diff(start)) else {
         return Finding::fail("duration", "the kernel has no times", SEND);
     };
-    let (events, span) = (evidence.said.event_ns, &evidence.said.timed);
+    let events = evidence.observed.event_ns;
+    let span = &evidence.observed.timed;
     let slack = traced / 50 + GPU_SLACK_NS;
     // The events also cover the launch, which on a busy host may take any time.
     let mut is_met = traced <= events + slack && events <= span.end - span.start + slack;
@@ -237,7 +244,7 @@ fn length(evidence: &Evidence) -> Finding {
         duration(traced),
         duration(events)
     );
-    if evidence.said.compiler_fault.is_none() {
+    if evidence.observed.compiler_fault.is_none() {
         let wanted = SPIN_TIME.as_nanos() as u64;
         is_met &= traced.abs_diff(wanted) <= slack;
         text += &format!("; it was set to {}", duration(wanted));
@@ -247,7 +254,7 @@ fn length(evidence: &Evidence) -> Finding {
 
 /// A kernel's start precedes its end, and follows the end of the one before it on its stream.
 fn order(evidence: &Evidence) -> Finding {
-    let burst = within(&evidence.kernels, &evidence.said.burst);
+    let burst = within(&evidence.kernels, &evidence.observed.burst);
     let times: Vec<[u64; 2]> = burst.iter().filter_map(|kernel| kernel.times_ns).collect();
     let reversed = times.iter().filter(|[start, end]| end < start).count();
     let overlaps = times.windows(2).map(|pair| pair[0][1].saturating_sub(pair[1][0]));
@@ -258,18 +265,19 @@ fn order(evidence: &Evidence) -> Finding {
         "{reversed} kernels end before they start, and those of one stream overlap by at most {}",
         duration(worst)
     );
-    match reversed == 0 && worst <= ORDER_SLACK_NS {
-        true => Finding::pass("order", text),
-        false => Finding::warn("order", text, SEND),
+    if reversed == 0 && worst <= ORDER_SLACK_NS {
+        Finding::pass("order", text)
+    } else {
+        Finding::warn("order", text, SEND)
     }
 }
 
 /// Timing kernels does not make them wait for each other.
 fn overlap(evidence: &Evidence) -> Finding {
-    if evidence.said.compiler_fault.is_some() {
+    if evidence.observed.compiler_fault.is_some() {
         return Finding::note("overlap", "not checked, for want of a long kernel");
     }
-    let spins = within(&evidence.kernels, &evidence.said.pairs);
+    let spins = within(&evidence.kernels, &evidence.observed.pairs);
     let shared = |(one, other): (&&Work, &&Work)| {
         let (first, second) = one.times_ns.zip(other.times_ns)?;
         let both = first[1].min(second[1]).saturating_sub(first[0].max(second[0]));
@@ -278,15 +286,16 @@ fn overlap(evidence: &Evidence) -> Finding {
     let pairs = spins.iter().flat_map(|one| spins.iter().map(move |other| (one, other)));
     let most = pairs.filter_map(shared).max().unwrap_or(0);
     let text = format!("kernels on two streams ran side by side for up to {}", duration(most));
-    match most > SPIN_TIME.as_nanos() as u64 / 3 {
-        true => Finding::pass("overlap", text),
-        false => Finding::warn("overlap", text, SEND),
+    if most > SPIN_TIME.as_nanos() as u64 / 3 {
+        Finding::pass("overlap", text)
+    } else {
+        Finding::warn("overlap", text, SEND)
     }
 }
 
 /// Copy engines stamp their signals on the same clock, and HIP's copy kernel is understood.
 fn copies(evidence: &Evidence) -> Finding {
-    let span = &evidence.said.copies;
+    let span = &evidence.observed.copies;
     let copies = within(&evidence.copies, span);
     let bytes = |direction| {
         let copied = copies.iter().filter_map(|copy| copy.copied);
@@ -298,14 +307,14 @@ fn copies(evidence: &Evidence) -> Finding {
     let margin = margins.map(|[after, before]| after.min(before));
     let text = format!(
         "{up} bytes to the GPU, {across} within it and {down} back, which came {}; {}",
-        if evidence.said.are_copies_right { "whole" } else { "changed" },
+        if evidence.observed.are_copies_right { "whole" } else { "changed" },
         margin.map_or("not all have times".to_owned(), |ns| format!(
             "their least margin is {}",
             signed(ns)
         ))
     );
     let is_met = [up, across, down] == [COPY_BYTES as u64; 3]
-        && evidence.said.are_copies_right
+        && evidence.observed.are_copies_right
         && margin.is_some_and(|ns| ns >= -GPU_SLACK_NS.cast_signed());
     verdict("copies", is_met, text, SEND)
 }
@@ -329,9 +338,10 @@ fn ledger(evidence: &Evidence) -> Finding {
             lines.push(format!("{}: {} unfinished", account.domain, account.unfinished));
         }
     }
-    match lines.is_empty() {
-        true => Finding::pass("ledger", "nothing was dropped, passed over or left unfinished"),
-        false => Finding::fail("ledger", lines.join("\n"), TRY_INTERCEPT),
+    if lines.is_empty() {
+        Finding::pass("ledger", "nothing was dropped, passed over or left unfinished")
+    } else {
+        Finding::fail("ledger", lines.join("\n"), TRY_INTERCEPT)
     }
 }
 

@@ -10,7 +10,8 @@ const STEP_NS: u64 = 40_000;
 
 /// As a faultless GPU would leave it. The phases begin at whole seconds.
 fn sound() -> Evidence {
-    let (mut kernels, mut launches) = (Vec::new(), HashMap::new());
+    let mut kernels = Vec::new();
+    let mut launches = HashMap::new();
     let mut phase = |second: u64, count: usize, length_ns: u64| {
         let begin = second * 1000 * MS;
         for index in 0..count as u64 {
@@ -27,7 +28,7 @@ fn sound() -> Evidence {
         }
         begin..begin + count as u64 * STEP_NS + length_ns
     };
-    let said = Exercised {
+    let observed = Exercised {
         is_compiling: false,
         compiler_fault: None,
         rounds: vec![phase(1, 1, 2000)],
@@ -48,8 +49,17 @@ fn sound() -> Evidence {
         copied: Some((way, COPY_BYTES as u64)),
         ..Work::default()
     };
-    let (copies, ledger) = (ways.map(copy).into(), Ledger::default());
-    Evidence { said, is_simulated: false, kernels, copies, launches, has_hsa_calls: true, ledger }
+    let copies = ways.map(copy).into();
+    let ledger = Ledger::default();
+    Evidence {
+        observed,
+        is_simulated: false,
+        kernels,
+        copies,
+        launches,
+        has_hsa_calls: true,
+        ledger,
+    }
 }
 
 fn shift(work: &mut Work, start_ns: i64, end_ns: i64) {
@@ -71,7 +81,7 @@ fn each_fault_is_caught_by_its_own_check_alone() {
         ("kernels", Grade::Fail, |it| _ = it.kernels.remove(IN_BURST)),
         ("kernels", Grade::Fail, |it| it.kernels[IN_BURST].times_ns = None),
         ("kernels", Grade::Fail, |it| it.kernels[IN_BURST].correlation_id += STEP_NS),
-        ("kernels", Grade::Fail, |it| it.said.counted += 1),
+        ("kernels", Grade::Fail, |it| it.observed.counted += 1),
         ("threads", Grade::Fail, |it| it.kernels[IN_THREADS].thread = 7),
         ("threads", Grade::Fail, |it| it.kernels.push(it.kernels[IN_THREADS].clone())),
         ("graph", Grade::Fail, |it| it.kernels.last_mut().unwrap().node = (0, 0)),
@@ -80,15 +90,15 @@ fn each_fault_is_caught_by_its_own_check_alone() {
         ("clock", Grade::Fail, |it| shift(&mut it.kernels[0], 200_000, 200_000)),
         ("clock", Grade::Fail, |it| it.launches.get_mut(&(1000 * MS)).unwrap().times.end += MS),
         ("duration", Grade::Fail, |it| shift(&mut it.kernels[1], 0, -1_000_000)),
-        ("duration", Grade::Fail, |it| it.said.event_ns = 0),
-        ("duration", Grade::Fail, |it| it.said.event_ns *= 2),
+        ("duration", Grade::Fail, |it| it.observed.event_ns = 0),
+        ("duration", Grade::Fail, |it| it.observed.event_ns *= 2),
         ("order", Grade::Warn, |it| shift(&mut it.kernels[IN_BURST], 2000, -2000)),
         ("order", Grade::Warn, |it| shift(&mut it.kernels[IN_BURST], -60_000, 0)),
         ("overlap", Grade::Warn, |it| shift(&mut it.kernels[3], 10_000_000, 10_000_000)),
         ("copies", Grade::Fail, |it| _ = it.copies.pop()),
         ("copies", Grade::Fail, |it| it.copies[0].times_ns = None),
         ("copies", Grade::Fail, |it| shift(&mut it.copies[0], -2_000_000, -2_000_000)),
-        ("copies", Grade::Fail, |it| it.said.are_copies_right = false),
+        ("copies", Grade::Fail, |it| it.observed.are_copies_right = false),
         ("ledger", Grade::Fail, |it| it.ledger = tally(UNFINISHED)),
         ("ledger", Grade::Fail, |it| it.ledger = tally(Reason::UNKNOWN_PACKET.id().into())),
     ];

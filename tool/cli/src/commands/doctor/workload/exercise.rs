@@ -82,7 +82,7 @@ struct Gpu {
     hip: &'static Library,
     number: c_int,
     counter: Handle,
-    /// Those of the source, in its order.
+    /// The kernels of [`SOURCE`], in its order.
     kernels: Option<[Handle; 2]>,
     spin_ticks: i64,
 }
@@ -90,7 +90,7 @@ struct Gpu {
 pub(super) fn run(
     number: c_int,
     compiler: Compiler,
-    tell: impl Fn(&Exercised) -> Result<()>,
+    save: impl Fn(&Exercised) -> Result<()>,
 ) -> Result<()> {
     let hip = open(HIP, None)?;
     let mut gpu = Gpu { hip, number, counter: Handle(0), kernels: None, spin_ticks: 0 };
@@ -98,9 +98,9 @@ pub(super) fn run(
     gpu.counter = gpu.allocate(size_of::<u32>())?;
     let mut compiler_fault = None;
     if compiler == Compiler::Use {
-        tell(&Exercised { is_compiling: true, ..Exercised::default() })?;
+        save(&Exercised { is_compiling: true, ..Exercised::default() })?;
         compiler_fault = gpu.compile().err().map(|error| format!("{error:#}"));
-        tell(&Exercised::default())?;
+        save(&Exercised::default())?;
     }
     let streams: Vec<Handle> = (0..THREADS).map(|_| gpu.stream(0)).collect::<Result<_>>()?;
     let stream = streams[0];
@@ -120,7 +120,7 @@ pub(super) fn run(
         pair.into_iter().try_for_each(|stream| gpu.wait(stream))
     })?;
     let (copies, are_copies_right) = gpu.copy_around(stream)?;
-    tell(&Exercised {
+    save(&Exercised {
         is_compiling: false,
         compiler_fault,
         burst,
@@ -172,7 +172,8 @@ impl Gpu {
     }
 
     fn replay_graph(&self, stream: Handle) -> Result<Span> {
-        let (mut graph, mut executable) = (Handle(0), Handle(0));
+        let mut graph = Handle(0);
+        let mut executable = Handle(0);
         // SAFETY: the types are HIP's, the stream is live, and HIP writes one handle each time.
         unsafe {
             call!(self.hip, hipStreamBeginCapture(stream => Handle, hipStreamCaptureModeGlobal => c_uint))?;
@@ -191,7 +192,9 @@ impl Gpu {
     }
 
     fn spin_between_events(&self, stream: Handle) -> Result<(Span, u64)> {
-        let (mut first, mut second, mut milliseconds) = (Handle(0), Handle(0), 0_f32);
+        let mut first = Handle(0);
+        let mut second = Handle(0);
+        let mut milliseconds = 0_f32;
         // SAFETY: the types are HIP's, the stream is live, and HIP writes one value each time.
         unsafe {
             call!(self.hip, hipEventCreate(&mut first => *mut Handle))?;
@@ -253,7 +256,8 @@ impl Gpu {
         Ok(address)
     }
 
-    /// One that has run a kernel, so that HIP has nothing more to set up in a phase.
+    /// Makes a stream and runs a kernel on it, so that HIP has nothing left to set up during a
+    /// phase.
     fn stream(&self, priority: c_int) -> Result<Handle> {
         let stream = self.bare_stream(priority)?;
         self.run_kernels(stream, 1).map(|()| stream)
@@ -306,8 +310,10 @@ impl Gpu {
     }
 
     fn compile(&mut self) -> Result<()> {
-        let (mut properties, mut kilohertz) = (hipDeviceProp_tR0600::default(), 0);
-        let (mut module, mut kernels) = (Handle(0), [Handle(0); 2]);
+        let mut properties = hipDeviceProp_tR0600::default();
+        let mut kilohertz = 0;
+        let mut module = Handle(0);
+        let mut kernels = [Handle(0); 2];
         // SAFETY: as above. The architecture's name ends in a NUL, and the code is never freed.
         unsafe {
             call!(self.hip, hipGetDevicePropertiesR0600(
@@ -336,7 +342,9 @@ impl Gpu {
 fn compile_for(architecture: &str) -> Result<Vec<u8>> {
     let hiprtc = open("libhiprtc.so", loaded_path(HIP).as_deref())?;
     let target = CString::new(format!("--offload-arch={architecture}"))?;
-    let (options, mut program, mut bytes) = ([target.as_ptr()], Handle(0), 0);
+    let options = [target.as_ptr()];
+    let mut program = Handle(0);
+    let mut bytes = 0;
     // SAFETY: the types are hiprtc's, the strings outlive the calls, and the code has its room.
     unsafe {
         call!(hiprtc, hiprtcCreateProgram(

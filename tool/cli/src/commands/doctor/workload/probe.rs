@@ -43,7 +43,8 @@ pub(super) fn run(save: impl Fn(&Probed) -> Result<()>) -> Result<()> {
         // SAFETY: the types are HIP's, and each function writes one integer.
         unsafe {
             if call!(hip, hipRuntimeGetVersion(&mut version => *mut c_int)).is_ok() {
-                let (major, minor) = (version / 10_000_000, version / 100_000 % 100);
+                let major = version / 10_000_000;
+                let minor = version / 100_000 % 100;
                 found.version = Some(format!("{major}.{minor}.{}", version % 100_000));
             }
             call!(hip, hipGetDeviceCount(&mut gpus => *mut c_int))
