@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod attach;
+mod call_paths;
 mod calls;
 mod code_objects;
 mod current;

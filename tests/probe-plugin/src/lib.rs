@@ -9,6 +9,7 @@ mod blocking;
 mod buffers;
 mod calls;
 mod dump;
+mod exits;
 mod external_ids;
 mod flush;
 mod late;
@@ -79,6 +80,7 @@ scenarios! {
     "buffers" buffers::Buffers,
     "calls" calls::Calls,
     "dump" dump::Dump,
+    "exits" exits::Exits,
     "external-ids" external_ids::ExternalIds,
     "flush-at-marks" flush::AtMarks,
     "flush-in-completions" flush::InCompletions,
