@@ -1,4 +1,4 @@
-//! The trait that a source of events implements.
+//! The trait that each source of events implements. It is all that core knows of a domain.
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
@@ -6,68 +6,75 @@ use std::time::Instant;
 
 use rocscope_plugin::{Operation, OperationSet, Record};
 
-/// A table of functions that a runtime has handed over, or that was found in it.
+/// A dispatch table that a runtime has handed over, or that we have found in it.
 #[derive(Clone, Copy, Debug)]
 pub struct RuntimeTable {
-    /// Which one it is, by the name that rocprofiler-register knows it by, such as `hip`.
+    /// The name by which rocprofiler-register knows the table, such as `hip`.
     pub name: &'static str,
-    /// Where it is.
+    /// The address of the table.
     pub address: NonNull<c_void>,
 }
 
 /// One source of events.
 pub trait Domain: Sync {
-    /// Which domain it is.
+    /// The domain's row in the plugin API's table of domains.
     fn id(&self) -> rocscope_plugin::Domain;
 
-    /// All its operations.
+    /// All of the domain's operations. Core enables no others.
     fn operations(&self) -> Vec<Operation> {
         self.id().operations().collect()
     }
 
-    /// The name of its operation with this id.
+    /// The name of the operation with this id.
     fn operation_name(&self, id: u16) -> Option<&'static str> {
         Operation::new(self.id(), id).known_name()
     }
 
-    /// The id of its operation with this name.
+    /// The id of the operation with this name.
     fn operation_id(&self, name: &str) -> Option<u16> {
         self.id().operations().find(|operation| operation.name() == name).map(Operation::id)
     }
 
-    /// Its operations that say where a thread is: in which call, or in which range. They are
-    /// followed whenever a domain that [reads the scope](Self::reads_scope) is wanted.
+    /// The calls that may launch work. Core follows them, even if nobody wants their records,
+    /// whenever a domain that [reads the scope](Self::reads_scope) is wanted.
     fn sets_scope(&self) -> OperationSet {
         OperationSet::new()
     }
 
-    /// Whether its events tell where their thread was.
+    /// The operations that open a range on their thread. Core follows them in the same way, except
+    /// while the trace is paused.
+    fn opens_ranges(&self) -> OperationSet {
+        OperationSet::new()
+    }
+
+    /// Whether the domain's events say which call, stream or range their thread was in.
     fn reads_scope(&self) -> bool {
         false
     }
 
-    /// Hooks the table, if it is one of this domain's. Domains are attached in the order of
-    /// [`Setup::domains`](crate::Setup), so a later one's wrappers run around an earlier one's.
+    /// Hooks the table, if it belongs to this domain. Domains are attached in the order of
+    /// [`Setup::domains`](crate::Setup), so a later domain's wrappers run around an earlier one's.
     ///
     /// # Safety
     /// The table is the live one of that name, no thread is calling through it yet, and this domain
     /// has not been attached to it since it was last detached.
     unsafe fn attach(&self, table: RuntimeTable);
 
-    /// The runtime that owns the named table is about to shut down, or has just done so if it gave no
-    /// notice.
+    /// Called when the runtime that owns the named table is about to shut down. If the runtime gives
+    /// no warning, it is called just afterwards.
     fn detach(&self, _table: &str) {}
 
-    /// The bytes that one of its definitions stands for.
+    /// The bytes that one of the domain's definitions stands for, such as a code object's file.
     fn contents(&self, _definition: Record<'_>) -> Result<Vec<u8>, String> {
         Err(format!("{} keeps no bytes", self.id()))
     }
 
-    /// Reports all work that has finished, by the deadline if it can. Returns how much has not.
+    /// Reports all work that has finished, by the deadline if it can. Returns how many pieces of work
+    /// are still in flight.
     fn collect(&self, _deadline: Instant) -> u64 {
         0
     }
 
-    /// The process is exiting, and what finished in time has been collected.
+    /// Called when the process exits, after the last collection.
     fn finish(&self) {}
 }

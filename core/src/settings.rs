@@ -1,19 +1,19 @@
-//! What the launcher tells the injected library, through the environment.
+//! The settings that the command passes to the injected library, through the environment.
 
 use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rocscope_plugin::abi::MAX_OPERATIONS;
 use rocscope_plugin::{Domain, Operation, OperationSet};
-
-use crate::plugins::PluginSpec;
 
 const RUN_FOLDER: &str = "ROCSCOPE_RUN_FOLDER";
 const OUTPUT_FOLDER: &str = "ROCSCOPE_OUTPUT_FOLDER";
 /// Runs of operations by id, such as `hip-api:0-505,marker:0-11`.
 const STORED: &str = "ROCSCOPE_STORED";
-/// Each plugin's path and its options, with tabs between all: a file of variables takes no line break.
+/// Each plugin's path and options, all separated by tabs. A file of variables cannot hold a line break.
 const PLUGINS: &str = "ROCSCOPE_PLUGINS";
 /// The names of [`Switches`], with `|` between them.
 const SWITCHES: &str = "ROCSCOPE_SWITCHES";
@@ -46,14 +46,23 @@ bitflags::bitflags! {
     }
 }
 
-/// Wait, store, and do so again.
+/// A plugin's file, and the options that the user gave it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PluginSpec {
+    /// The plugin's library.
+    pub path: PathBuf,
+    /// The options, as `KEY=VALUE,...`.
+    pub options: String,
+}
+
+/// A collection period: a delay and then a stretch of recording, which may be repeated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Period {
     /// How long nothing is stored.
     pub delay: Duration,
-    /// How long events then are.
+    /// How long events are stored after the delay.
     pub duration: Duration,
-    /// How many times in all; 0 is for ever.
+    /// How many times the period runs in all, or 0 if it never stops.
     pub repeats: u64,
 }
 
@@ -68,21 +77,21 @@ pub struct Settings {
     pub stored: OperationSet,
     /// The plugins, in order.
     pub plugins: Vec<PluginSpec>,
-    /// What is on.
+    /// The switches that are on.
     pub switches: Switches,
     /// When to store events, from the start of tracing in each process. With none, always.
     pub periods: Vec<Period>,
     /// If not empty, only kernels whose names match this regular expression are stored.
     pub kernel_include: String,
-    /// Kernels whose names match this one are not.
+    /// Kernels whose names match this regular expression are not stored.
     pub kernel_exclude: String,
     /// The most bytes that a process's files may take. Its oldest events make way for new ones.
     pub keep_last: Option<u64>,
 }
 
 impl Settings {
-    /// The settings of this process.
-    pub fn from_environment() -> Self {
+    /// Reads the settings of this process.
+    pub fn from_environment() -> Result<Self, SettingsError> {
         Self::from_variables(|name| std::env::var_os(name).unwrap_or_default())
     }
 
@@ -109,33 +118,58 @@ impl Settings {
         ]
     }
 
-    fn from_variables(variable: impl Fn(&str) -> OsString) -> Self {
-        let plugins = variable(PLUGINS);
-        let parts: Vec<&[u8]> = plugins.as_bytes().split(|byte| *byte == b'\t').collect();
-        // The last tab may have been trimmed off.
-        let plugin = |pair: &[&[u8]]| {
-            let options = String::from_utf8_lossy(pair.get(1).copied().unwrap_or_default()).into();
-            let path = OsStr::from_bytes(pair[0]);
-            (!path.is_empty()).then(|| PluginSpec { path: path.into(), options })
-        };
-        Self {
-            run_folder: Some(variable(RUN_FOLDER))
-                .filter(|folder| !folder.is_empty())
-                .map(PathBuf::from),
-            switches: bitflags::parser::from_str(&variable(SWITCHES).to_string_lossy())
-                .unwrap_or_default(),
-            periods: variable(PERIODS)
-                .to_string_lossy()
-                .split(',')
-                .filter_map(read_period)
-                .collect(),
-            kernel_include: variable(KERNEL_INCLUDE).to_string_lossy().into_owned(),
-            kernel_exclude: variable(KERNEL_EXCLUDE).to_string_lossy().into_owned(),
-            keep_last: variable(KEEP_LAST).to_string_lossy().parse().ok(),
-            output_folder: variable(OUTPUT_FOLDER).into(),
-            stored: variable(STORED).to_string_lossy().split(',').filter_map(read_run).collect(),
-            plugins: parts.chunks(2).filter_map(plugin).collect(),
+    fn from_variables(variable: impl Fn(&str) -> OsString) -> Result<Self, SettingsError> {
+        let variables = Variables(variable);
+        Ok(Self {
+            run_folder: variables.parse(RUN_FOLDER, |folder| Some(Some(folder.into())))?,
+            output_folder: variables.parse(OUTPUT_FOLDER, |folder| Some(folder.into()))?,
+            stored: variables
+                .parse_text(STORED, |runs| runs.split(',').map(parse_run).collect())?,
+            plugins: variables.parse(PLUGINS, parse_plugins)?,
+            switches: variables
+                .parse_text(SWITCHES, |names| bitflags::parser::from_str_strict(names).ok())?,
+            periods: variables
+                .parse_text(PERIODS, |list| list.split(',').map(parse_period).collect())?,
+            kernel_include: variables
+                .parse_text(KERNEL_INCLUDE, |pattern| Some(pattern.to_owned()))?,
+            kernel_exclude: variables
+                .parse_text(KERNEL_EXCLUDE, |pattern| Some(pattern.to_owned()))?,
+            keep_last: variables.parse_text(KEEP_LAST, |bytes| bytes.parse().ok().map(Some))?,
+        })
+    }
+}
+
+/// A variable whose value cannot be understood.
+#[derive(Debug, thiserror::Error)]
+#[error("{variable} has the invalid value {value:?}; set it as `rocscope env` prints it")]
+pub struct SettingsError {
+    variable: &'static str,
+    value: OsString,
+}
+
+/// A function that reads a variable. An unset variable is the same as an empty one.
+struct Variables<F>(F);
+
+impl<F: Fn(&str) -> OsString> Variables<F> {
+    /// An empty variable gives the default, and any other value has to parse.
+    fn parse<T: Default>(
+        &self,
+        variable: &'static str,
+        parse: impl Fn(&OsStr) -> Option<T>,
+    ) -> Result<T, SettingsError> {
+        let value = self.0(variable);
+        if value.is_empty() {
+            return Ok(T::default());
         }
+        parse(&value).ok_or(SettingsError { variable, value })
+    }
+
+    fn parse_text<T: Default>(
+        &self,
+        variable: &'static str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<T, SettingsError> {
+        self.parse(variable, |value| parse(value.to_str()?))
     }
 }
 
@@ -143,22 +177,45 @@ fn write_operations(set: &OperationSet) -> String {
     let operations: Vec<Operation> = set.iter().collect();
     let runs = operations.chunk_by(|one, next| one.code() + 1 == next.code());
     let write = |run: &[Operation]| {
-        format!("{}:{}-{}", run[0].domain(), run[0].id(), run[run.len() - 1].id())
+        let first = run.first()?;
+        Some(format!("{}:{}-{}", first.domain(), first.id(), run.last()?.id()))
     };
-    runs.map(write).collect::<Vec<String>>().join(",")
+    runs.filter_map(write).collect::<Vec<String>>().join(",")
 }
 
-fn read_run(run: &str) -> Option<OperationSet> {
-    let (domain, ids) = run.split_once(':')?;
-    let (domain, (first, last)) = (Domain::from_name(domain)?, ids.split_once('-')?);
-    Some((first.parse().ok()?..=last.parse().ok()?).map(|id| Operation::new(domain, id)).collect())
+fn parse_run(run: &str) -> Option<OperationSet> {
+    let (domain, ids) = run.trim().split_once(':')?;
+    let domain = Domain::from_name(domain)?;
+    let (first, last) = ids.split_once('-')?;
+    let ids: RangeInclusive<u16> = first.parse().ok()?..=last.parse().ok()?;
+    let is_valid = !ids.is_empty() && usize::from(*ids.end()) < MAX_OPERATIONS;
+    is_valid.then(|| ids.map(|id| Operation::new(domain, id)).collect())
 }
 
-fn read_period(period: &str) -> Option<Period> {
-    let mut numbers = period.split(':').map(|number| number.parse().ok());
-    let (delay, duration) =
-        (Duration::from_nanos(numbers.next()??), Duration::from_nanos(numbers.next()??));
-    Some(Period { delay, duration, repeats: numbers.next()?? })
+fn parse_period(period: &str) -> Option<Period> {
+    let numbers: Option<Vec<u64>> =
+        period.trim().split(':').map(|number| number.parse().ok()).collect();
+    let [delay, duration, repeats] = numbers?.try_into().ok()?;
+    Some(Period {
+        delay: Duration::from_nanos(delay),
+        duration: Duration::from_nanos(duration),
+        repeats,
+    })
+}
+
+fn parse_plugins(list: &OsStr) -> Option<Vec<PluginSpec>> {
+    let mut parts = list.as_bytes().split(|byte| *byte == b'\t');
+    let mut plugins = Vec::new();
+    while let Some(path) = parts.next() {
+        // The last plugin's tab is missing if it has no options and the value has been trimmed.
+        let options = str::from_utf8(parts.next().unwrap_or_default()).ok()?;
+        if path.is_empty() {
+            return None;
+        }
+        plugins
+            .push(PluginSpec { path: OsStr::from_bytes(path).into(), options: options.to_owned() });
+    }
+    Some(plugins)
 }
 
 #[cfg(test)]
@@ -198,7 +255,30 @@ mod tests {
             let variables = settings.to_variables();
             let variable =
                 |name: &str| variables.iter().find(|(known, _)| *known == name).unwrap().1.clone();
-            assert_eq!(Settings::from_variables(variable), settings);
+            assert_eq!(Settings::from_variables(variable).unwrap(), settings);
+        }
+    }
+
+    #[test]
+    fn a_value_that_does_not_parse_is_an_error_that_names_its_variable() {
+        let cases: [(&str, &[u8]); 12] = [
+            (STORED, b"hip-api"),
+            (STORED, b"hip-api:0-5,nothing:0-1"),
+            (STORED, b"hip-api:5-0"),
+            (STORED, b"hip-api:0-1024"),
+            (SWITCHES, b"ARGUMENT"),
+            (SWITCHES, b"0x100"),
+            (PERIODS, b"1:2"),
+            (PERIODS, b"1:2:3:4"),
+            (PERIODS, b"1s:2s:1"),
+            (KEEP_LAST, b"16M"),
+            (KERNEL_INCLUDE, b"\xff"),
+            (PLUGINS, b"\ta=1"),
+        ];
+        for (wrong, value) in cases {
+            let variable =
+                |name: &str| OsStr::from_bytes(if name == wrong { value } else { b"" }).into();
+            assert!(Settings::from_variables(variable).unwrap_err().to_string().starts_with(wrong));
         }
     }
 }

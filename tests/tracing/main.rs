@@ -16,4 +16,5 @@ mod machines;
 mod markers;
 mod queues;
 mod register;
+mod settings;
 mod symbols;

@@ -32,41 +32,41 @@ pub(crate) fn pack(position: u64, tag: u16) -> u64 {
 /// One of the rings that a producer uses in turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ring {
-    /// The position at which the producer came to it. Its first segment may be a short one.
+    /// The position at which the producer entered the ring. The first segment may be a short one.
     pub first_position: u64,
-    /// The index of its first word in the memory.
+    /// The index of the ring's first word in the memory.
     pub start: u64,
-    /// Its size in words, a power of two.
+    /// The ring's size in words, which is a power of two.
     pub capacity: u64,
 }
 
-/// Where a ring lives. There are two: real memory, and the model that loom checks.
+/// The memory of a ring. It has two implementations: a lane, and the model that loom checks.
 pub trait Memory {
     /// The selected ring's size in words, a power of two.
     fn capacity(&self) -> u64;
     /// The ring that holds a position which is no later than the published head.
     fn ring_at(&self, position: u64) -> Ring;
-    /// Makes this the ring that [`capacity`](Self::capacity) and [`with_words`](Self::with_words) mean.
+    /// Selects the ring for [`capacity`](Self::capacity) and [`with_words`](Self::with_words).
     ///
     /// # Safety
     /// [`ring_at`](Self::ring_at) gives that ring.
     unsafe fn select(&mut self, ring: Ring);
     /// Loads the published word, with acquire ordering.
     fn published(&self) -> u64;
-    /// Stores it, with release ordering.
+    /// Stores the published word, with release ordering.
     fn set_published(&self, word: u64);
     /// Loads the consumer's position, with acquire ordering.
     fn tail(&self) -> u64;
-    /// Stores it, with release ordering.
+    /// Stores the consumer's position, with release ordering.
     fn set_tail(&self, position: u64);
 
-    /// Says that the words some way after this index will be written soon.
-    fn prepare_ahead_of(&self, _index: u64) {}
+    /// Hints that the words some way after this index will be written soon.
+    fn prefetch_ahead_of(&self, _index: u64) {}
 
     /// Lends out `length` words from `index` on.
     ///
     /// # Safety
-    /// They lie inside the ring, and no one else is using them.
+    /// The words lie inside the ring, and nobody else is using them.
     unsafe fn with_words<R>(
         &self,
         index: u64,
@@ -75,7 +75,7 @@ pub trait Memory {
     ) -> R;
 }
 
-/// The writing end.
+/// The writing end of a ring.
 pub(crate) struct Producer<M> {
     memory: M,
     /// What was last published: the head and the tag.
@@ -84,7 +84,7 @@ pub(crate) struct Producer<M> {
     /// Its position is the head while the producer owns none.
     limit: u64,
     index_mask: u64,
-    /// The position at which it came to its present ring.
+    /// The position at which the producer entered its present ring.
     first_position: u64,
 }
 
@@ -98,7 +98,6 @@ impl<M: Memory> Producer<M> {
         Self { memory, published: 0, limit: pack(0, u16::MAX), index_mask, first_position: 0 }
     }
 
-    /// The ring.
     #[inline]
     pub(crate) fn memory(&self) -> &M {
         &self.memory
@@ -108,7 +107,7 @@ impl<M: Memory> Producer<M> {
         &mut self.memory
     }
 
-    /// Goes on in another ring.
+    /// Moves the producer to another ring.
     ///
     /// # Safety
     /// The producer owns no segment. The ring is unused, begins at the head, and is what the memory
@@ -131,16 +130,16 @@ impl<M: Memory> Producer<M> {
         self.publish(pack(self.head(), tag));
     }
 
-    /// Adds to the tag, which has room for that, and publishes it.
+    /// Adds to the tag, and publishes it. The caller has checked that the tag has room.
     #[inline]
     pub(crate) fn raise_tag(&mut self, by: u16) {
         self.publish(self.published + u64::from(by));
     }
 
-    /// Takes from the tag.
+    /// Subtracts from the tag, and publishes it.
     ///
     /// # Safety
-    /// It has that much.
+    /// The tag is at least `by`.
     #[inline]
     pub(crate) unsafe fn lower_tag(&mut self, by: u16) {
         self.publish(self.published - u64::from(by));
@@ -158,44 +157,39 @@ impl<M: Memory> Producer<M> {
         self.published + pack(length as u64, 0) <= self.limit
     }
 
-    /// Writes a record and publishes it along with `tag`, if there is room.
-    #[inline]
-    pub(crate) fn try_push(
-        &mut self,
-        length: usize,
-        tag: u16,
-        write: impl FnOnce(&mut [u64]),
-    ) -> bool {
-        let published = pack(self.head() + length as u64, tag);
-        self.try_write(length, write).then(|| self.publish(published)).is_some()
-    }
-
-    /// As [`try_push`](Self::try_push), for a record of at most `ROOM` words that takes `closed` off
-    /// the tag. `write` may fill all of the room, which is quicker than a copy of any length.
+    /// Writes a record of `length` words and takes `closed` off the tag, in one published step. It
+    /// does nothing and returns false unless the segment has `room` words left. `write` may fill all
+    /// of that room, because a copy of a fixed size is quicker than one of any length.
     ///
     /// # Safety
-    /// The tag is at least `closed`.
+    /// `length` is at most `room`, and the tag is at least `closed`.
     #[inline(always)]
-    pub(crate) unsafe fn try_close<const ROOM: usize>(
+    pub(crate) unsafe fn try_push(
         &mut self,
+        room: usize,
         length: usize,
         closed: u16,
         write: impl FnOnce(&mut [u64]),
     ) -> bool {
-        let published = self.published + pack(length.min(ROOM) as u64, 0) - u64::from(closed);
-        self.try_write(ROOM, write).then(|| self.publish(published)).is_some()
+        let published = self.published + pack(length as u64, 0) - u64::from(closed);
+        let is_written = self.try_write(room, write);
+        if is_written {
+            self.publish(published);
+        }
+        is_written
     }
 
     /// Gives up the rest of the present segment.
     pub(crate) fn close_segment(&mut self) {
         // The zero is published only with the segment's end. A consumer that stopped just behind it
         // would go on from there, and take the last lap's records for new ones.
-        if self.try_write(1, |words| words[0] = 0) {
-            self.publish(pack(unpack(self.limit).0, self.tag()));
+        if self.try_write(1, |words| words.fill(0)) {
+            let (segment_end, _) = unpack(self.limit);
+            self.publish(pack(segment_end, self.tag()));
         }
     }
 
-    /// After [`close_segment`](Self::close_segment), takes the next if the consumer has left it.
+    /// After [`close_segment`](Self::close_segment), claims the next segment if the consumer has left it.
     pub(crate) fn take_segment(&mut self) -> bool {
         let capacity = self.memory.capacity();
         let end = segment_end(self.head(), capacity);
@@ -207,7 +201,7 @@ impl<M: Memory> Producer<M> {
         is_free
     }
 
-    /// The position up to which it has published.
+    /// The position up to which records are published.
     #[inline(always)]
     pub(crate) fn head(&self) -> u64 {
         unpack(self.published).0
@@ -221,7 +215,7 @@ impl<M: Memory> Producer<M> {
             // SAFETY: from the head to the limit is within one segment, which the consumer had left
             // when `take_segment` claimed it, and the consumer reads only below the published head.
             unsafe { self.memory.with_words(index, length, write) };
-            self.memory.prepare_ahead_of(index);
+            self.memory.prefetch_ahead_of(index);
         }
         has_room
     }
@@ -233,7 +227,7 @@ impl<M: Memory> Producer<M> {
     }
 }
 
-/// The reading end.
+/// The reading end of a ring.
 pub struct Consumer<M> {
     memory: M,
     tail: u64,
@@ -248,7 +242,7 @@ impl<M: Memory> Consumer<M> {
         Self { memory, tail: 0 }
     }
 
-    /// The ring.
+    /// The ring's memory.
     pub fn memory(&self) -> &M {
         &self.memory
     }
@@ -265,13 +259,14 @@ impl<M: Memory> Consumer<M> {
         (head - head % (ring.capacity / SEGMENTS)).max(ring.first_position)
     }
 
-    /// The position up to which it has freed the records.
+    /// The position up to which the consumer has freed the records.
     pub fn tail(&self) -> u64 {
         self.tail
     }
 
     /// Hands over the records below `end`, at most a segment at a time, with their positions. Each
-    /// lot is freed only after `take` has returned, so a crash finds it here or wherever that put it.
+    /// batch is freed only after `take` has returned. After a crash it is therefore either still in the
+    /// ring, or wherever `take` has put it.
     pub fn consume(&mut self, end: u64, mut take: impl FnMut(Range<u64>, &mut [u64])) {
         let end = end.min(self.head());
         while self.tail < end {
@@ -396,12 +391,13 @@ mod loom_tests {
     }
 
     /// A record is its number, three times over; with four words to a segment, each leaves a gap.
-    fn push(producer: &mut Producer<Model>, number: u64, tag: u16) -> bool {
+    fn push(producer: &mut Producer<Model>, number: u64, closed: u16) -> bool {
         if !producer.has_room(3) {
             producer.close_segment();
             producer.take_segment();
         }
-        producer.try_push(3, tag, |words| words.fill(number))
+        // SAFETY: each test closes only what it has opened.
+        unsafe { producer.try_push(3, 3, closed, |words| words.fill(number)) }
     }
 
     fn drain(consumer: &mut Consumer<Model>, numbers: &mut Vec<u64>) {
@@ -475,7 +471,7 @@ mod loom_tests {
                     producer.raise_tag(1);
                     let write = |words: &mut [u64]| words.copy_from_slice(&[number, number, 9, 9]);
                     // SAFETY: the tag has just been raised.
-                    assert!(unsafe { producer.try_close::<4>(2, 1, write) });
+                    assert!(unsafe { producer.try_push(4, 2, 1, write) });
                 }
             });
             let mut arrived = Vec::new();
@@ -494,7 +490,7 @@ mod loom_tests {
         loom::model(|| {
             let (mut producer, consumer) = ends(16);
             producer.publish_tag(1);
-            let writer = loom::thread::spawn(move || assert!(push(&mut producer, 1, 0)));
+            let writer = loom::thread::spawn(move || assert!(push(&mut producer, 1, 1)));
             let (head, open) = unpack(consumer.memory().published());
             assert_eq!(head / 3 + u64::from(open), 1);
             writer.join().unwrap();

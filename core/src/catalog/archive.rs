@@ -1,4 +1,4 @@
-//! Every definition that a plugin may ask for, at an address that stays valid for good.
+//! Every definition that a plugin may ask for, at an address that stays valid for ever.
 //!
 //! A plugin may look a kernel up long after its unload, and may keep the record that it is given. So
 //! nothing can be freed. Instead the records go into chunks that are mappings of nameless temporary
@@ -16,36 +16,37 @@ use std::os::unix::fs::OpenOptionsExt;
 use rocscope_plugin::Record;
 
 use super::{Key, KeySet, key_of};
-use crate::{guarded_cold, os};
+use crate::guard::guarded_cold;
+use crate::os;
 
 /// A chunk takes a megabyte, unless one record needs more.
 const CHUNK_WORDS: usize = 128 * 1024;
 
 #[derive(Default)]
 pub(crate) struct Archive {
-    /// It spares a new definition the search of all chunks.
+    /// With this set, inserting a new definition need not search every chunk.
     keys: KeySet,
     full: Vec<FullChunk>,
     /// The part of the last chunk that is not written yet.
     room: &'static mut [u64],
-    /// The last chunk's address and bytes, if it is a file.
+    /// The address and the size in bytes of the last chunk, if that is a file.
     mapping: Option<(usize, usize)>,
     /// The records in the last chunk.
     recent: BTreeMap<Key, Record<'static>>,
 }
 
 struct FullChunk {
-    /// Its records, sorted by key. The list lies in the chunk too.
+    /// The chunk's records, sorted by key. This list lies in the chunk too.
     index: &'static [Record<'static>],
-    /// The first and the last id of each operation. A search passes over most chunks by these, and
-    /// leaves their pages alone.
+    /// The first and the last id of each operation. These let a search skip most chunks without
+    /// touching their pages.
     spans: BTreeMap<u32, (u64, u64)>,
 }
 
 const INDEX_ENTRY_WORDS: usize = size_of::<Record<'static>>() / 8;
 
 impl Archive {
-    /// Keeps a copy of a definition, unless it has one with that key, and returns what it keeps.
+    /// Keeps a copy of a definition, unless there is one with that key. Returns the kept record.
     pub(crate) fn insert(&mut self, definition: Record<'_>) -> io::Result<Record<'static>> {
         let key = key_of(definition);
         if let Some(kept) = self.get(key) {
@@ -88,14 +89,14 @@ impl Archive {
         }
         let recent = self.recent.range((operation, 0)..=(operation, u64::MAX));
         all.extend(recent.map(|(_, record)| *record));
-        // Threads may define things in another order than they numbered them.
+        // Threads may define things in a different order from that of their ids.
         all.sort_by_key(|record| key_of(*record));
         all
     }
 
     fn begin_chunk(&mut self, words: usize) -> io::Result<()> {
         let bytes = 8 * words;
-        // With no room for temporary files, plugins' look-ups still have to work.
+        // Plugins' look-ups have to work even without room for temporary files, so memory stands in.
         let file = if self.recent.is_empty() { None } else { map_temporary_file(bytes).ok() };
         let memory = file.map_or_else(|| os::leak_pages(bytes), Ok)?;
         self.close_chunk();
@@ -114,7 +115,8 @@ impl Archive {
         let entries = room.as_mut_ptr().cast::<Record<'static>>();
         let mut spans = BTreeMap::new();
         for (at, (&(operation, id), record)) in recent.iter().enumerate() {
-            spans.entry(operation).or_insert((id, id)).1 = id;
+            let (_, last_id) = spans.entry(operation).or_insert((id, id));
+            *last_id = id;
             // SAFETY: `room` has space for one entry for each record, and is aligned as a pointer is.
             unsafe { entries.add(at).write(*record) };
         }
@@ -134,8 +136,9 @@ fn map_temporary_file(bytes: usize) -> io::Result<*mut u64> {
     let mut options = File::options();
     options.read(true).write(true).mode(0o600).custom_flags(libc::O_TMPFILE);
     let file = options.open(std::env::temp_dir())?;
-    crate::os::disk::reserve(&file, 0..bytes)?;
-    let (access, descriptor) = (libc::PROT_READ | libc::PROT_WRITE, file.as_raw_fd());
+    os::disk::reserve(&file, 0..bytes)?;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let descriptor = file.as_raw_fd();
     // SAFETY: a new mapping, at an address of the kernel's choice, overlaps nothing.
     let address =
         unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, libc::MAP_SHARED, descriptor, 0) };

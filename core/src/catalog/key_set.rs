@@ -1,4 +1,4 @@
-//! A set of definitions' keys that stays small. Ids count up from 1, so most sets are a few runs.
+//! A compact set of definitions' keys. Ids count up from 1, so most sets are a few runs.
 
 use std::collections::BTreeMap;
 
@@ -7,17 +7,18 @@ use super::Key;
 /// A set of keys, kept as runs of consecutive ids.
 #[derive(Clone, Debug, Default)]
 pub struct KeySet {
-    /// By the first key of each run, its last id.
+    /// Maps the first key of each run to the last id of that run.
     runs: BTreeMap<Key, u64>,
 }
 
 impl KeySet {
-    /// Whether it has this key.
+    /// Whether the set has this key.
     pub fn contains(&self, key: Key) -> bool {
-        self.run_up_to(key).is_some_and(|(_, last)| key.1 <= last)
+        let (_, id) = key;
+        self.run_up_to(key).is_some_and(|(_, last)| id <= last)
     }
 
-    /// Adds a key, and returns whether that was new.
+    /// Adds a key, and returns whether it was new.
     pub fn insert(&mut self, key: Key) -> bool {
         let (operation, id) = key;
         let first = match self.run_up_to(key) {
@@ -30,10 +31,12 @@ impl KeySet {
         true
     }
 
-    /// The first and the last id of the last run of the key's operation that starts no later than it.
+    /// Finds the last run of the key's operation that starts at or before the key. Returns the first
+    /// and the last id of that run.
     fn run_up_to(&self, key: Key) -> Option<(u64, u64)> {
-        let ((operation, first), last) = self.runs.range(..=key).next_back()?;
-        (*operation == key.0).then_some((*first, *last))
+        let (operation, _) = key;
+        let ((_, first), last) = self.runs.range((operation, 0)..=key).next_back()?;
+        Some((*first, *last))
     }
 }
 

@@ -6,7 +6,7 @@
 
 pub(crate) mod archive;
 mod key_set;
-pub(crate) mod living;
+pub(crate) mod live;
 
 use std::collections::BTreeMap;
 
@@ -15,9 +15,9 @@ use rocscope_plugin::abi::PAYLOAD;
 use rocscope_plugin::{CodeObjectOp, Operation, Record, SystemOp};
 
 pub use self::key_set::KeySet;
-pub use self::living::{LiveKeys, Subject};
+pub use self::live::{LiveKeys, Subject};
 
-/// What tells one definition from all others: its operation's code, and its id.
+/// Identifies a definition by its operation's code and its id.
 pub type Key = (u32, u64);
 
 /// A definition's key.
@@ -25,7 +25,7 @@ pub fn key_of(definition: Record<'_>) -> Key {
     (definition.operation().code(), definition.field(PAYLOAD))
 }
 
-/// If records of this operation tell of something's end, the operation that defined it.
+/// For an operation that records the end of an object, returns the operation that defined the object.
 pub fn ended_by(operation: Operation) -> Option<Operation> {
     let pairs: [(Operation, Operation); 3] = [
         (SystemOp::QueueDestroy.into(), SystemOp::QueueCreate.into()),
@@ -35,20 +35,20 @@ pub fn ended_by(operation: Operation) -> Option<Operation> {
     pairs.into_iter().find(|(end, _)| *end == operation).map(|(_, beginning)| beginning)
 }
 
-/// Definitions by key. None is ever forgotten.
+/// The definitions that a replay keeps, by key. None is ever removed.
 #[derive(Default)]
 pub struct Catalog {
     definitions: BTreeMap<Key, Record<'static>>,
 }
 
 impl Catalog {
-    /// Keeps a copy of a definition for the life of the process, and returns that.
+    /// Keeps a copy of a definition for the life of the process, and returns the copy.
     pub fn insert(&mut self, definition: Record<'_>) -> Record<'static> {
         let keep = || Box::leak(Box::new(definition.to_owned())).as_record();
         *self.definitions.entry(key_of(definition)).or_insert_with(keep)
     }
 
-    /// One definition.
+    /// Looks one definition up.
     pub fn get(&self, key: Key) -> Option<Record<'static>> {
         self.definitions.get(&key).copied()
     }
@@ -58,12 +58,12 @@ impl Catalog {
         self.definitions.range((operation, 0)..=(operation, u64::MAX)).map(|(_, record)| *record)
     }
 
-    /// [`get`](Self::get), in the form that plugins are given.
+    /// Like [`get`](Self::get), in the form that plugins are given.
     pub fn get_words(&self, key: Key) -> ROption<RSlice<'static, u64>> {
         self.get(key).map(|record| record.words().into()).into()
     }
 
-    /// [`all`](Self::all), in the form that plugins are given.
+    /// Like [`all`](Self::all), in the form that plugins are given.
     pub fn all_words(&self, operation: u32) -> RVec<RSlice<'static, u64>> {
         self.all(operation).map(|record| record.words().into()).collect()
     }

@@ -8,8 +8,9 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use crate::Tracer;
+use crate::buffer::record::CorrelationId;
 use crate::os::lock;
+use crate::tracer::Tracer;
 
 /// The call named a stream for each agent.
 pub(crate) const BY_AGENT: u64 = 1 << 63;
@@ -23,7 +24,7 @@ const KEPT_CALLS: usize = 256;
 
 /// A call that launches on several agents.
 struct Call {
-    correlation: u64,
+    correlation: CorrelationId,
     /// Each agent's id, and the id of the stream there.
     streams: Vec<(u32, u64)>,
 }
@@ -31,14 +32,14 @@ struct Call {
 #[derive(Default)]
 struct RecentCalls(Mutex<VecDeque<Call>>);
 
-pub(crate) fn keep_streams(tracer: &Tracer, correlation: u64, streams: Vec<(u32, u64)>) {
+pub(crate) fn keep_streams(tracer: &Tracer, correlation: CorrelationId, streams: Vec<(u32, u64)>) {
     let mut calls = lock(&tracer.local::<RecentCalls>().0);
     calls.truncate(KEPT_CALLS - 1);
     calls.push_front(Call { correlation, streams });
 }
 
 /// The id of the stream that the call with this id named for this agent, or 0.
-pub(crate) fn stream_on(correlation: u64, agent_id: u32) -> u64 {
+pub(crate) fn stream_on(correlation: CorrelationId, agent_id: u32) -> u64 {
     let Some(tracer) = Tracer::started() else { return 0 };
     let calls = lock(&tracer.local::<RecentCalls>().0);
     let call = calls.iter().find(|call| call.correlation == correlation);

@@ -1,9 +1,16 @@
-//! What domains call to report an event.
+//! What domains call to report an event. Nothing else in core imports this module.
+//!
+//! | Event | Module |
+//! |---|---|
+//! | A call, in every case | [`call`] |
+//! | A call that no plugin wants | [`fast_call`] |
+//! | A call that only one context's callbacks want | [`one_callback`] |
+//! | A range that nests on its thread | [`range`] |
+//! | Asynchronous work, and where it came from | [`origin`], [`scope`], [`indirect`] |
 
-pub(crate) mod arguments;
 pub(crate) mod call;
 pub(crate) mod fast_call;
-pub(crate) mod indirect;
+mod indirect;
 pub(crate) mod one_callback;
 pub(crate) mod origin;
 pub(crate) mod range;

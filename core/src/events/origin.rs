@@ -1,19 +1,19 @@
 //! Work that begins on one thread and may end on another: a kernel, or a range with an id.
 
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
 
-use rocscope_plugin::abi::{HEADER_WORDS, IN_TICKS, first_word};
 use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation, Payload, Reason};
 
+use super::indirect::{self, BY_AGENT, BY_WORKER, FLAGS};
 use crate::buffer::board::{Backlog, InFlightSlot, SLOT_RECORD_WORDS};
-use crate::buffer::lane::{IN_FLIGHT, SEEN};
-use crate::buffer::record::RecordBuilder;
-use crate::clock::ticks;
-use crate::events::indirect::{self, BY_AGENT, BY_WORKER, FLAGS};
-use crate::plugins::context::Subscribers;
+use crate::buffer::lane::Count;
+use crate::buffer::record::{CorrelationId, Header, RecordBuilder};
+use crate::clock::Ticks;
+use crate::guard;
+use crate::plugins::subscribers::Subscribers;
 use crate::tracer::interest::Interest;
 use crate::tracer::origin_extras::OriginExtras;
+use crate::tracer::reentry;
 use crate::tracer::thread::Thread;
 
 /// Who launched some work, and when. That is all that a post-mortem needs of an [`Origin`].
@@ -22,10 +22,10 @@ pub struct LaunchSite {
     thread: u32,
     /// The code of the operation of the call with the correlation id, or 0.
     call: u32,
-    correlation: u64,
+    correlation: CorrelationId,
     /// The stream's id, with the [`FLAGS`] of work whose origin is still to be resolved.
     stream: u64,
-    tick: u64,
+    tick: Ticks,
 }
 
 impl LaunchSite {
@@ -44,10 +44,8 @@ impl LaunchSite {
         payload: &impl Payload,
         backlog: Backlog,
     ) {
-        let header = self.header_in_ticks(operation, 0);
-        let record = || {
-            RecordBuilder { payload: payload.as_words(), ..RecordBuilder::new(header) }.to_words()
-        };
+        let header = self.header_in_ticks(operation, Ticks::NONE);
+        let record = || RecordBuilder::new(header).payload(payload.as_words()).to_words();
         slot.show_work(key, Backlog { call: self.call, ..backlog }, record);
     }
 
@@ -60,16 +58,16 @@ impl LaunchSite {
         payload: &impl Payload,
         backlog: Backlog,
     ) {
-        let header = self.header_in_ticks(operation, 0);
-        let draft = RecordBuilder { payload: payload.as_words(), ..RecordBuilder::new(header) };
+        let header = self.header_in_ticks(operation, Ticks::NONE);
+        let draft = RecordBuilder::new(header).payload(payload.as_words());
         let record = &mut [0; SLOT_RECORD_WORDS][..draft.length()];
         draft.write(record);
         slot.overwrite(Backlog { call: self.call, ..backlog }, record);
     }
 
     #[inline]
-    fn header_in_ticks(&self, operation: Operation, end: u64) -> [u64; HEADER_WORDS] {
-        [first_word(operation, self.thread) | IN_TICKS, self.tick, end, self.correlation]
+    fn header_in_ticks(&self, operation: Operation, end: Ticks) -> Header {
+        Header::new(operation, self.thread, self.correlation).in_ticks(self.tick, end)
     }
 }
 
@@ -79,7 +77,7 @@ pub struct Origin {
     site: LaunchSite,
     /// A bit for each domain whose record of it is to be stored.
     stored: u32,
-    range: u64,
+    range: CorrelationId,
     extras: OriginExtras,
 }
 
@@ -96,20 +94,20 @@ impl Origin {
     /// It may run plugin code, so the caller holds no lock.
     #[inline(always)]
     pub fn capture(operations: &[Operation]) -> Option<Self> {
-        let thread = Thread::for_new_work(operations[0])?;
+        let thread = thread_for_new_work(operations[0])?;
         let (mut stored, mut has_contexts) = (0, false);
         for &operation in operations {
             let interest = Interest::of(operation);
             stored |= if interest.contains(Interest::STORE) { domain_bit(operation) } else { 0 };
             has_contexts |= interest.contains(Interest::CONTEXTS);
         }
-        if thread.shared.is_paused.load(Relaxed) {
+        if thread.is_paused() {
             stored = 0;
         }
         if stored == 0 && !has_contexts {
             return None;
         }
-        let call = [thread.outermost_call.get(), thread.call.get()].into_iter().find(|id| *id != 0);
+        let call = [thread.outermost_call(), thread.call()].into_iter().find(|id| id.is_some());
         let correlation = call.unwrap_or_else(|| thread.next_correlation_id());
         // First, so that its time leaves out the plugins' code.
         let extras = match has_contexts {
@@ -129,9 +127,8 @@ impl Origin {
     #[inline(never)]
     fn of_unwanted_launch() -> Option<Self> {
         let thread = Thread::existing().filter(|thread| !thread.is_hidden())?;
-        let is_counted = thread.graphs.is_launching() || workers().is_some();
-        is_counted
-            .then(|| Self::new(thread, 0, thread.outermost_call.get(), OriginExtras::default()))
+        let is_counted = thread.graphs().is_launching() || workers().is_some();
+        is_counted.then(|| Self::new(thread, 0, thread.outermost_call(), OriginExtras::default()))
     }
 
     /// Completes the origin of a kernel, now that its packet shows the agent and whether the kernel
@@ -156,29 +153,31 @@ impl Origin {
     }
 
     #[inline(never)]
-    fn gather(thread: &'static Thread, correlation: u64, operations: &[Operation]) -> OriginExtras {
+    fn gather(
+        thread: &'static Thread,
+        correlation: CorrelationId,
+        operations: &[Operation],
+    ) -> OriginExtras {
         let mut audience = Subscribers::default();
-        let header = [first_word(operations[0], thread.id.get()), 0, 0, correlation];
+        let header = thread.header(operations[0], correlation);
         audience.gather(thread, header, operations);
         OriginExtras::of(Some(audience))
     }
 
     #[inline(always)]
-    fn new(thread: &Thread, stored: u32, correlation: u64, extras: OriginExtras) -> Self {
-        // SAFETY: the closure only reads the lane.
-        let call = unsafe { thread.writer_if_open() }
-            .map_or(0, |writer| writer.lane().open_operation(writer.producer.tag(), correlation));
-        let thread_id = thread.id.get();
-        let mut stream = thread.stream.get();
-        if thread.outermost_call.get() == 0
+    fn new(thread: &Thread, stored: u32, correlation: CorrelationId, extras: OriginExtras) -> Self {
+        let call = thread.operation_of_open_call(correlation).map_or(0, Operation::code);
+        let thread_id = thread.id();
+        let mut stream = thread.stream();
+        if !thread.outermost_call().is_some()
             && let Some(workers) = workers()
         {
             stream = workers.stream_of_calling_thread() | BY_WORKER;
         }
         Self {
-            site: LaunchSite { thread: thread_id, call, correlation, stream, tick: ticks() },
+            site: LaunchSite { thread: thread_id, call, correlation, stream, tick: Ticks::now() },
             stored,
-            range: thread.range.get(),
+            range: thread.range(),
             extras,
         }
     }
@@ -186,7 +185,7 @@ impl Origin {
     /// Gives the work's records the text of the calling thread's innermost range.
     #[inline(always)]
     pub fn named_after_range(self) -> Self {
-        let text = Thread::existing().and_then(crate::events::range::innermost_text);
+        let text = Thread::existing().and_then(Thread::range_text);
         Self { extras: self.extras.with_text(text), ..self }
     }
 
@@ -206,7 +205,7 @@ impl Origin {
     /// The correlation id of the innermost range that was open, or 0.
     #[inline]
     pub fn range_id(&self) -> u64 {
-        self.range
+        self.range.0
     }
 
     /// The id of the stream that the call named, or 0.
@@ -236,13 +235,10 @@ impl Origin {
     #[inline(always)]
     pub fn begin(&self, operation: Operation) {
         if let Some(thread) = Thread::current().filter(|_| self.is_stored(operation)) {
-            // SAFETY: the closure only writes to the lane.
-            unsafe {
-                thread.with_writer(|writer| {
-                    writer.lane().count(IN_FLIGHT, operation.domain_id(), 1);
-                    writer.lane().count(SEEN, operation.domain_id(), 1);
-                });
-            }
+            thread.with_writer(|writer| {
+                writer.add(Count::InFlight, operation.domain_id(), 1);
+                writer.add(Count::Seen, operation.domain_id(), 1);
+            });
             if self.site.stream & BY_WORKER != 0 {
                 note_no_origin(thread, operation);
             }
@@ -251,10 +247,8 @@ impl Origin {
 
     /// Runs the callbacks for a step of the work. The caller holds no lock.
     pub fn announce(&mut self, operation: Operation, times_ns: [u64; 2], payload: &impl Payload) {
-        let draft = RecordBuilder {
-            payload: payload.as_words(),
-            ..RecordBuilder::new(self.header(operation, times_ns))
-        };
+        let draft =
+            RecordBuilder::new(self.header(operation, times_ns)).payload(payload.as_words());
         if let Some((audience, thread)) = self.extras.subscribers_mut().zip(Thread::current()) {
             audience.announce(thread, &draft);
         }
@@ -263,16 +257,13 @@ impl Origin {
     /// Ends the work: runs the callbacks and writes the records. The caller holds no lock.
     pub fn finish(&mut self, operation: Operation, times_ns: [u64; 2], payload: &impl Payload) {
         self.announce(operation, times_ns, payload);
-        self.record(&RecordBuilder {
-            payload: payload.as_words(),
-            text: self.extras.text(),
-            ..RecordBuilder::new(self.header(operation, times_ns))
-        });
+        let record = RecordBuilder::new(self.header(operation, times_ns));
+        self.record(&record.payload(payload.as_words()).text(self.extras.text()));
     }
 
     /// Begins and ends work that has taken from the capture until now. The caller holds no lock.
     pub fn finish_now(mut self, operation: Operation, payload: &impl Payload) {
-        let end_ns = Thread::current().map_or(0, |thread| thread.to_ns(ticks()));
+        let end_ns = Thread::current().map_or(0, |thread| thread.to_ns(Ticks::now()));
         self.begin(operation);
         self.finish(operation, [self.time_ns(), end_ns], payload);
     }
@@ -281,7 +272,7 @@ impl Origin {
     pub(crate) fn start_range(
         thread: &Thread,
         operation: Operation,
-        correlation: u64,
+        correlation: CorrelationId,
         is_stored: bool,
         subscribers: Option<Subscribers>,
     ) -> Self {
@@ -293,21 +284,15 @@ impl Origin {
 
     /// Shows such a range on the board as unfinished.
     pub fn show_range(&self, slot: &mut InFlightSlot, operation: Operation, text: &[u8]) {
-        let draft = RecordBuilder {
-            text: Some(text),
-            ..RecordBuilder::new(self.site.header_in_ticks(operation, 0))
-        };
+        let draft =
+            RecordBuilder::new(self.site.header_in_ticks(operation, Ticks::NONE)).text(text);
         slot.show(&draft.cut_to(SLOT_RECORD_WORDS).to_words());
     }
 
     /// Ends such a range now.
     pub fn stop_range(self, operation: Operation, text: &[u8]) {
-        let header = self.site.header_in_ticks(operation, ticks());
-        self.record(&RecordBuilder {
-            parent: self.range,
-            text: Some(text),
-            ..RecordBuilder::new(header)
-        });
+        let header = self.site.header_in_ticks(operation, Ticks::now());
+        self.record(&RecordBuilder::new(header).parent(self.range).text(text));
     }
 
     #[inline]
@@ -318,22 +303,35 @@ impl Origin {
     fn record(&self, draft: &RecordBuilder<'_>) {
         let Some(thread) = Thread::current() else { return };
         if self.is_stored(draft.operation()) {
-            draft.store(thread, IN_FLIGHT, -1);
+            thread.store(draft, Count::InFlight, -1);
         }
         if let Some(audience) = self.extras.subscribers() {
             audience.deliver(thread, draft);
         }
     }
 
-    fn header(&self, operation: Operation, [start, end]: [u64; 2]) -> [u64; HEADER_WORDS] {
-        [first_word(operation, self.site.thread), start, end, self.site.correlation]
+    fn header(&self, operation: Operation, [start, end]: [u64; 2]) -> Header {
+        Header::new(operation, self.site.thread, self.site.correlation).in_ns(start, end)
     }
+}
+
+/// The calling thread's state, if work that it launches now can be traced. The caller is in a guard, and
+/// holds no lock.
+#[inline(always)]
+fn thread_for_new_work(operation: Operation) -> Option<&'static Thread> {
+    if guard::is_writing() {
+        reentry::count_reentry(operation);
+        return None;
+    }
+    let thread = Thread::current().filter(|thread| !thread.is_hidden())?;
+    reentry::obey_deferred_requests(thread.tracer());
+    Some(thread)
 }
 
 #[cold]
 fn note_no_origin(thread: &Thread, operation: Operation) {
     if operation == KernelDispatchOp::Complete || operation == MemoryOp::Copy {
-        thread.tracer.board.note(operation.domain_id(), Reason::NO_ORIGIN, 1);
+        thread.tracer().board().note(operation.domain_id(), Reason::NO_ORIGIN, 1);
     }
 }
 

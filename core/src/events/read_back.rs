@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::guarded_entry;
+use crate::guard::guarded_entry;
 
 /// Whether any window has been opened. Until then a launch pays one load for all of this.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
@@ -20,7 +20,7 @@ thread_local! {
     static IS_OPEN: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Tells a thread that is inside a window from all other live threads.
+/// Identifies a thread that is inside a window, among all live threads.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Reader(usize);
 
@@ -57,12 +57,12 @@ pub fn reader() -> Option<Reader> {
     IS_OPEN.with(|is_open| is_open.get().then(|| Reader(std::ptr::from_ref(is_open).addr())))
 }
 
-/// Names the function that publishes whatever is held back for the calling thread.
+/// Registers the function that publishes whatever is held back for the calling thread.
 pub fn release_with(function: fn()) {
     RELEASE.get_or_init(|| function);
 }
 
-/// The calling thread has read back all that it is going to read of the packets that it has rung for.
+/// Publishes the packets that are held back for the calling thread, which will not read them again.
 #[inline]
 pub fn release() {
     if IS_IN_USE.load(Relaxed)

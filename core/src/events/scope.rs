@@ -9,7 +9,7 @@ use crate::graph::{GraphLaunch, GraphWork, NodeKind, Part};
 use crate::tracer::interest::Interest;
 use crate::tracer::thread::Thread;
 
-/// What an [outermost](crate::Nesting::Outermost) call says of the work that is launched during it.
+/// A handle by which an [outermost](crate::Nesting::Outermost) call describes the work that it launches.
 #[derive(Clone, Copy)]
 pub struct Scope(&'static Thread);
 
@@ -19,32 +19,32 @@ impl Scope {
         Interest::of(operation).contains(Interest::SCOPE).then_some(Self(thread))
     }
 
-    /// That of the call that the calling thread is in, if that call is being followed.
+    /// The scope of the call that the calling thread is in, if that call is being followed.
     pub fn current() -> Option<Self> {
         let thread = Thread::existing().filter(|thread| !thread.is_hidden())?;
-        (thread.outermost_call.get() != 0).then_some(Self(thread))
+        thread.outermost_call().is_some().then_some(Self(thread))
     }
 
-    /// The id of the stream that it goes to, or 0.
+    /// The id of the stream that the work goes to, or 0.
     pub fn stream_id(self) -> u64 {
-        self.0.stream.get() & !FLAGS
+        self.0.stream() & !FLAGS
     }
 
-    /// It goes to several agents. Each pair is an agent's id and the id of its stream there.
+    /// Says that the work goes to several agents. Each pair is an agent's id and its stream's id.
     pub fn set_streams(self, streams: Vec<(u32, u64)>) {
-        indirect::keep_streams(self.0.tracer, self.0.outermost_call.get(), streams);
-        self.0.stream.set(BY_AGENT);
+        indirect::keep_streams(self.0.tracer(), self.0.outermost_call(), streams);
+        self.0.set_stream(BY_AGENT);
     }
 
-    /// It goes to the stream with this id.
+    /// Says that the work goes to the stream with this id.
     #[inline]
     pub fn set_stream(self, id: u64) {
-        self.0.stream.set(id);
+        self.0.set_stream(id);
     }
 
-    /// It is the nodes of this launch of a graph.
+    /// Says that the work is the nodes of this launch of a graph.
     pub fn set_graph(self, launch: GraphLaunch) {
-        self.0.graphs.begin(launch);
+        self.0.graphs().begin(launch);
     }
 }
 
@@ -66,5 +66,5 @@ pub fn graph_node_of_copy(destination: u64, signal: u64) -> GraphNode {
 
 #[inline(always)]
 fn with_graph_launch<R>(body: impl FnOnce(&Arc<GraphLaunch>) -> R) -> Option<R> {
-    Thread::existing().filter(|thread| !thread.is_hidden())?.graphs.with_current(body)
+    Thread::existing().filter(|thread| !thread.is_hidden())?.graphs().with_current(body)
 }

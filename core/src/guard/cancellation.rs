@@ -1,38 +1,39 @@
-//! Keeps a thread's cancellation from acting in our code or in a plugin's.
+//! Keeps a thread's cancellation from acting inside our code or a plugin's.
 //!
 //! A cancellation unwinds the thread from its next cancellation point, such as `write`. In our code
-//! that would abandon locks, and abort where it met `catch_unwind`. Disabling cancellation around
-//! that code takes two locked instructions, which cost more than a whole callback does. So a thread
-//! starts out *carefree*, and disables nothing. The injected library stands in front of
-//! `pthread_cancel`, and the cancelling thread makes its target careful first:
+//! that would abandon locks, and abort the process at `catch_unwind`. Disabling cancellation around
+//! our code takes two locked instructions, which cost more than a whole callback. So a thread starts
+//! out *unshielded*, and disables nothing. The injected library interposes `pthread_cancel`, and the
+//! cancelling thread first makes its target shield itself:
 //!
-//! 1. The canceller stores [`ASKED`] in the target's `care`, and then loads the target's `activity`.
-//!    The target stores its `activity`, and then loads `care`. Each side needs a store-load fence.
-//!    The canceller calls `membarrier`, so a compiler fence is enough in the target.
-//! 2. If the target is outside, it will see `ASKED` when it next comes in, and disable cancellation.
+//! 1. The canceller stores [`REQUESTED`] in the target's `cancel_mode`, and then loads the target's
+//!    `activity`. The target stores its `activity`, and then loads `cancel_mode`. Each side needs a
+//!    store-load fence. The canceller calls `membarrier`, so a compiler fence is enough in the target.
+//! 2. If the target is outside, it will see `REQUESTED` at its next entry and disable cancellation.
 //!    The canceller cancels it.
-//! 3. If the target is inside, the canceller exchanges `ASKED` for [`HANDED_OVER`], and returns. The
+//! 3. If the target is inside, the canceller exchanges `REQUESTED` for [`DEFERRED`], and returns. The
 //!    target cancels itself as it leaves. Neither thread ever waits for the other.
 //!
-//! Where `pthread_cancel` does not come to us, as in a program that embeds the tracer, no thread is
-//! ever carefree.
+//! If `pthread_cancel` does not come to us, as in a program that embeds the tracer, every thread is
+//! always shielded.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
-use super::{Presence, is_protected, sanitizers, state};
+use super::{SharedState, is_protected, sanitizers, state};
 use crate::os;
+use crate::os::errno::Errno;
 
-/// The thread takes care, but may become carefree.
+/// The thread is shielded, but may become unshielded.
 const UNDECIDED: u8 = 0;
-const CAREFREE: u8 = 1;
-/// Another thread is about to cancel it.
-const ASKED: u8 = 2;
-/// It is to cancel itself when it leaves the guard.
-const HANDED_OVER: u8 = 3;
-/// It has been cancelled, and takes care for the rest of its life.
-const CAREFUL: u8 = 4;
+const UNSHIELDED: u8 = 1;
+/// Another thread is about to cancel this one.
+const REQUESTED: u8 = 2;
+/// The thread has to cancel itself when it leaves the guard.
+const DEFERRED: u8 = 3;
+/// The thread has been cancelled, and is shielded for the rest of its life.
+const SHIELDED: u8 = 4;
 
 const PTHREAD_CANCEL_DISABLE: c_int = 1;
 
@@ -43,27 +44,27 @@ unsafe extern "C-unwind" {
 /// The type of `pthread_cancel`. It unwinds if a thread cancels itself asynchronously.
 pub type CancelFunction = unsafe extern "C-unwind" fn(libc::pthread_t) -> c_int;
 
-static MAY_BE_CAREFREE: AtomicBool = AtomicBool::new(false);
-/// The C library's `pthread_cancel`. It is stored before any cancellation is handed over.
+static MAY_BE_UNSHIELDED: AtomicBool = AtomicBool::new(false);
+/// The C library's `pthread_cancel`. It is stored before any cancellation is deferred.
 static REAL_CANCEL: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
 
-/// Says that the program's calls of `pthread_cancel` all come to [`cancel`].
+/// Declares that all of the program's calls to `pthread_cancel` come to [`cancel`].
 pub fn expect_all_cancellations() {
-    MAY_BE_CAREFREE.store(!sanitizers::is_any_present(), Relaxed);
+    MAY_BE_UNSHIELDED.store(!sanitizers::is_any_present(), Relaxed);
 }
 
 #[inline(always)]
-pub(super) fn is_carefree() -> bool {
-    state().presence.care.load(Relaxed) == CAREFREE
+pub(super) fn is_unshielded() -> bool {
+    state().shared.cancel_mode.load(Relaxed) == UNSHIELDED
 }
 
-/// A stretch in which cancellation is disabled, and sanitizers look away.
-pub(super) struct Care {
+/// While a shield is raised, cancellation is disabled and sanitizers ignore the thread.
+pub(super) struct Shield {
     previous_state: c_int,
 }
 
-impl Care {
-    pub(super) fn begin() -> Self {
+impl Shield {
+    pub(super) fn raise() -> Self {
         let mut previous_state = 0;
         // SAFETY: the pointer is to a live integer.
         unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut previous_state) };
@@ -71,36 +72,36 @@ impl Care {
         Self { previous_state }
     }
 
-    /// Begins one, unless the thread can become carefree instead.
+    /// Raises a shield, unless the thread can become unshielded instead.
     #[cold]
     #[inline(never)]
-    pub(super) fn if_needed() -> Option<Self> {
-        let care = &state().presence.care;
-        let is_carefree = MAY_BE_CAREFREE.load(Relaxed)
-            && care.compare_exchange(UNDECIDED, CAREFREE, SeqCst, SeqCst).is_ok();
-        (!is_carefree).then(Self::begin)
+    pub(super) fn raise_if_needed() -> Option<Self> {
+        let mode = &state().shared.cancel_mode;
+        let is_unshielded = MAY_BE_UNSHIELDED.load(Relaxed)
+            && mode.compare_exchange(UNDECIDED, UNSHIELDED, SeqCst, SeqCst).is_ok();
+        if is_unshielded { None } else { Some(Self::raise()) }
     }
 
-    pub(super) fn end(self) {
+    pub(super) fn lower(self) {
         sanitizers::end_ignoring();
         // SAFETY: the state is one that the C library gave, and the pointer is to a live integer.
         unsafe { pthread_setcancelstate(self.previous_state, &mut 0) };
     }
 }
 
-/// The thread has left a guard, and is not carefree.
+/// Lowers the shield of a thread that has left a guard, and carries out a deferred cancellation.
 #[cold]
 #[inline(never)]
-pub(super) fn leave(care: Option<Care>, is_still_protected: bool) {
-    if let Some(care) = care {
-        care.end();
+pub(super) fn leave(shield: Option<Shield>, is_still_protected: bool) {
+    if let Some(shield) = shield {
+        shield.lower();
     }
-    let care = &state().presence.care;
-    if is_still_protected || ![ASKED, HANDED_OVER].contains(&care.load(Relaxed)) {
+    let mode = &state().shared.cancel_mode;
+    if is_still_protected || !matches!(mode.load(Relaxed), REQUESTED | DEFERRED) {
         return;
     }
-    if care.swap(CAREFUL, SeqCst) == HANDED_OVER {
-        // SAFETY: `cancel` stored a function of this type before it handed the cancellation over.
+    if mode.swap(SHIELDED, SeqCst) == DEFERRED {
+        // SAFETY: `cancel` stored a function of this type before it deferred the cancellation.
         unsafe {
             let real = std::mem::transmute::<*mut (), CancelFunction>(REAL_CANCEL.load(SeqCst));
             real(libc::pthread_self());
@@ -108,45 +109,45 @@ pub(super) fn leave(care: Option<Care>, is_still_protected: bool) {
     }
 }
 
-/// Cancels a thread by `real`, or has the thread do so itself as soon as it leaves the tracer.
+/// Cancels a thread by `real`, or has the thread cancel itself as soon as it leaves the tracer.
 ///
 /// # Safety
 /// The thread exists, as `pthread_cancel` requires, and `real` is that function.
 pub unsafe fn cancel(thread: libc::pthread_t, real: CancelFunction) -> c_int {
     REAL_CANCEL.store(real as *mut (), SeqCst);
     // SAFETY: the caller guarantees that the thread exists. It cannot act on this cancellation,
-    // and so end, before `hand_over` has made its last access.
-    if hand_over(unsafe { presence_of(thread) }) {
+    // and so end, before `try_defer` has made its last access.
+    if try_defer(unsafe { shared_state_of(thread) }) {
         return 0;
     }
     // SAFETY: the caller meets the function's requirement.
     unsafe { real(thread) }
 }
 
-/// Makes a thread careful. Returns whether it is inside, and will cancel itself.
-fn hand_over(target: &Presence) -> bool {
-    let ask = |care| match care {
-        UNDECIDED => Some(CAREFUL),
-        CAREFREE => Some(ASKED),
+/// Makes the target shield itself from now on. Returns whether it is inside, and will cancel itself.
+fn try_defer(target: &SharedState) -> bool {
+    let request = |mode| match mode {
+        UNDECIDED => Some(SHIELDED),
+        UNSHIELDED => Some(REQUESTED),
         _ => None,
     };
-    let (Ok(before) | Err(before)) = target.care.fetch_update(SeqCst, SeqCst, ask);
-    if before != CAREFREE && before != ASKED {
-        return before == HANDED_OVER;
+    let (Ok(before) | Err(before)) = target.cancel_mode.fetch_update(SeqCst, SeqCst, request);
+    if before != UNSHIELDED && before != REQUESTED {
+        return before == DEFERRED;
     }
-    let _errno = os::SavedErrno::new();
+    let _errno = Errno::of_this_thread().save();
     os::prepare_fence();
     os::fence_all_threads();
     is_protected(target.activity.load(SeqCst))
-        && target.care.compare_exchange(ASKED, HANDED_OVER, SeqCst, SeqCst) != Err(CAREFUL)
+        && target.cancel_mode.compare_exchange(REQUESTED, DEFERRED, SeqCst, SeqCst) != Err(SHIELDED)
 }
 
 /// # Safety
 /// The thread exists for as long as the result is used.
-unsafe fn presence_of<'a>(thread: libc::pthread_t) -> &'a Presence {
-    let own = std::ptr::from_ref(&state().presence).expose_provenance();
+unsafe fn shared_state_of<'a>(thread: libc::pthread_t) -> &'a SharedState {
+    let own = std::ptr::from_ref(&state().shared).expose_provenance();
     // SAFETY: a `pthread_t` is the address of the thread's control block, and initial-exec storage
-    // lies at the same offset from that block in every thread. `Presence` holds only atomics.
+    // lies at the same offset from that block in every thread. `SharedState` holds only atomics.
     unsafe {
         let offset = own.wrapping_sub(libc::pthread_self() as usize);
         &*std::ptr::with_exposed_provenance((thread as usize).wrapping_add(offset))

@@ -1,4 +1,4 @@
-//! The one way to start a thread of ours.
+//! Starting the tracer's own threads.
 //!
 //! Such a thread takes none of the program's signals, runs inside the guard, and does not keep the
 //! process alive. A process whose main thread calls `pthread_exit` ends with its last thread, at
@@ -19,16 +19,20 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::Thread;
 use std::time::Duration;
 
-use crate::os::per_process::THIS_PROCESS;
-use crate::{guard, guarded, os};
+use super::{guarded, set_own_thread};
+use crate::os::per_process::PerProcess;
+use crate::os::{self, signals};
 
 const MIN_STACK_BYTES: usize = 2 << 20;
 /// How long a process may outlive the last of the program's threads.
 const EXIT_WATCH_PERIOD: Duration = Duration::from_millis(20);
 
-/// The count of our threads in a process.
-pub(crate) struct Census {
-    /// A thread adds itself to each, so their difference is never more than the number that run.
+// SAFETY: every field is an atomic.
+pub(crate) static OWN_THREADS: PerProcess<OwnThreads> = unsafe { PerProcess::zeroed() };
+
+pub(crate) struct OwnThreads {
+    /// Each thread increments both counts itself, so `started - ended` never exceeds the number
+    /// of our threads that exist.
     started: AtomicU64,
     ended: AtomicU64,
     has_threads: AtomicBool,
@@ -42,7 +46,7 @@ pub(crate) struct Census {
 pub struct Spawned(&'static OnceLock<Thread>);
 
 impl Spawned {
-    /// Its handle, by which it can be unparked. This waits until the thread runs.
+    /// Returns the handle that unparks the thread. It waits until the thread is running.
     pub fn thread(&self) -> &Thread {
         self.0.wait()
     }
@@ -57,23 +61,22 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<Spa
             body();
         });
     })?;
-    THIS_PROCESS.census.has_threads.store(true, SeqCst);
+    OWN_THREADS.has_threads.store(true, SeqCst);
     watch_exit_if_due();
     Ok(Spawned(handle))
 }
 
-/// The calling thread is the main one, and is ending while the process goes on.
+/// Called on the main thread when it ends while the process goes on.
 pub(crate) fn note_end_of_main() {
-    THIS_PROCESS.census.main_signal_mask.store(os::block_signals(0), SeqCst);
-    THIS_PROCESS.census.has_main_ended.store(true, SeqCst);
+    OWN_THREADS.main_signal_mask.store(signals::mask(), SeqCst);
+    OWN_THREADS.has_main_ended.store(true, SeqCst);
     watch_exit_if_due();
 }
 
 fn watch_exit_if_due() {
-    let census = &THIS_PROCESS.census;
-    let is_due = census.has_threads.load(SeqCst) && census.has_main_ended.load(SeqCst);
+    let is_due = OWN_THREADS.has_threads.load(SeqCst) && OWN_THREADS.has_main_ended.load(SeqCst);
     if is_due
-        && !census.is_exit_watched.swap(true, SeqCst)
+        && !OWN_THREADS.is_exit_watched.swap(true, SeqCst)
         && let Err(error) = start_thread("rocscope-exit", exit_after_the_program)
     {
         os::print_line(format_args!(
@@ -90,21 +93,22 @@ fn exit_after_the_program() {
         std::thread::sleep(EXIT_WATCH_PERIOD);
     }
     // From here on the thread stands in for the program's last, and runs its exit handlers.
-    guard::set_own_thread(false);
-    os::set_signal_mask(THIS_PROCESS.census.main_signal_mask.load(SeqCst));
+    set_own_thread(false);
+    signals::set_mask(OWN_THREADS.main_signal_mask.load(SeqCst));
     // SAFETY: no thread of the program's is left that could be calling `exit` too.
     unsafe { libc::exit(0) }
 }
 
-/// It opens no file, which would take a descriptor's number from the program.
+/// Whether only our threads are left. It opens no file, because that would take a descriptor's number
+/// from the program.
 fn is_program_over() -> bool {
-    /// Beside one for each thread, the folder has two links of its own. The main thread is one of
-    /// those that are listed, as a zombie, until the process ends.
+    /// `/proc/self/task` has one link for each thread, and two of its own. The main thread stays
+    /// listed, as a zombie, until the process ends.
     const OTHER_LINKS: u64 = 2 + 1;
     let is_main_dead = std::fs::read_link("/proc/self/exe").is_err();
-    let started = THIS_PROCESS.census.started.load(SeqCst);
+    let started = OWN_THREADS.started.load(SeqCst);
     let links = std::fs::metadata("/proc/self/task").map_or(0, |folder| folder.nlink());
-    let ours = started.saturating_sub(THIS_PROCESS.census.ended.load(SeqCst));
+    let ours = started.saturating_sub(OWN_THREADS.ended.load(SeqCst));
     is_main_dead && links == ours + OTHER_LINKS
 }
 
@@ -114,14 +118,14 @@ struct Start {
 }
 
 extern "C" fn run_thread(start: *mut c_void) -> *mut c_void {
-    guard::set_own_thread(true);
+    set_own_thread(true);
     // SAFETY: `start_thread` made the pointer from a box, and gave it to this thread alone.
     let start = unsafe { Box::from_raw(start.cast::<Start>()) };
-    // SAFETY: the name is a string, of which the kernel copies the first 15 bytes.
+    // SAFETY: the name is NUL-terminated, and the kernel copies its first 15 bytes.
     unsafe { libc::prctl(libc::PR_SET_NAME, start.name.as_ptr()) };
-    THIS_PROCESS.census.started.fetch_add(1, SeqCst);
+    OWN_THREADS.started.fetch_add(1, SeqCst);
     (start.body)();
-    THIS_PROCESS.census.ended.fetch_add(1, SeqCst);
+    OWN_THREADS.ended.fetch_add(1, SeqCst);
     std::ptr::null_mut()
 }
 
@@ -130,8 +134,8 @@ fn start_thread(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<
     let mut attributes = MaybeUninit::uninit();
     let attributes = attributes.as_mut_ptr();
     let mut stack_bytes = 0;
-    // A thread is born with its creator's mask.
-    let mask = os::block_signals(u64::MAX);
+    // A new thread inherits its creator's signal mask.
+    let mask = signals::block(u64::MAX);
     // SAFETY: the attributes are initialised first and destroyed last, and the other pointers are live.
     let status = unsafe {
         libc::pthread_attr_init(attributes);
@@ -143,7 +147,7 @@ fn start_thread(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<
         libc::pthread_attr_destroy(attributes);
         status
     };
-    os::set_signal_mask(mask);
+    signals::set_mask(mask);
     if status != 0 {
         // SAFETY: no thread was started, so the box is still ours.
         drop(unsafe { Box::from_raw(start) });

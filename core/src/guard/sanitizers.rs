@@ -8,13 +8,13 @@ use std::ffi::{c_char, c_int};
 
 use crate::weak_function;
 
-/// It takes a source file and a line, which only a debugging build of the sanitizer prints.
+/// ThreadSanitizer's annotations take a source file and a line, which only its debug build prints.
 type Annotation = extern "C" fn(*const c_char, c_int);
 
-// Each pair nests, and holds for the calling thread alone.
+// Each pair of functions nests, and applies to the calling thread alone.
 weak_function! { fn disable_leak_checks() -> Option<extern "C" fn()> = "__lsan_disable" }
 weak_function! { fn enable_leak_checks() -> Option<extern "C" fn()> = "__lsan_enable" }
-// These cover reads too. Clang's static runtime exports no other way to do so.
+// This pair covers reads too. Clang's static runtime exports no other way to do so.
 weak_function! { fn disable_race_checks() -> Option<Annotation> = "AnnotateIgnoreWritesBegin" }
 weak_function! { fn enable_race_checks() -> Option<Annotation> = "AnnotateIgnoreWritesEnd" }
 // Some libraries define empty annotations, so those do not show that the sanitizer is there.

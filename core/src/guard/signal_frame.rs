@@ -19,8 +19,8 @@ use std::sync::OnceLock;
 use libc::{mcontext_t, ucontext_t};
 
 use super::state;
-use crate::os;
 use crate::os::dl::LoadedLibrary;
+use crate::os::{self, signals};
 
 const PAGE_BYTES: usize = 4096;
 /// How much stack a handler may have used before it calls us.
@@ -41,9 +41,9 @@ const MAX_CONTEXT_BYTES: u64 = 1024;
 const EMPTY_STACK_CODES: u16 = 1 << 14 | 1 << 8;
 
 /// The code of the C library, the dynamic linker and the program's allocator.
-static UNSAFE_CODE: OnceLock<Vec<Range<usize>>> = OnceLock::new();
+static NON_REENTRANT_CODE: OnceLock<Vec<Range<usize>>> = OnceLock::new();
 
-/// Finds the code that a handler must not come back into. A handler could not do so safely itself.
+/// Finds the code that a handler must not re-enter. A handler could not safely search for it.
 pub(crate) fn find_c_library() {
     // SAFETY: the call takes no pointers.
     let linker = unsafe { libc::getauxval(libc::AT_BASE) } as usize;
@@ -51,7 +51,8 @@ pub(crate) fn find_c_library() {
     let allocator = libc::calloc as *const () as usize;
     let libraries =
         [linker, c_library, allocator].into_iter().filter_map(LoadedLibrary::containing);
-    UNSAFE_CODE.get_or_init(|| libraries.flat_map(|library| library.code).collect());
+    NON_REENTRANT_CODE
+        .get_or_init(|| libraries.flat_map(|library| library.code().to_vec()).collect());
 }
 
 /// Whether no handler has begun on this thread since it last looked for one.
@@ -69,8 +70,8 @@ pub(crate) fn is_in_signal_handler() -> bool {
     !is_surely_outside_handlers() && find_interruption().is_some()
 }
 
-/// Whether such a handler has interrupted the C library, the dynamic linker or the program's
-/// allocator, where that may hold a lock. The caller is in a guard.
+/// Whether a signal handler has interrupted the C library, the dynamic linker or the program's
+/// allocator at a point where it may hold a lock. The caller is in a guard.
 #[inline(always)]
 pub(crate) fn has_interrupted_c_library() -> bool {
     !is_surely_outside_handlers() && find_interruption().is_some_and(|at| at.is_in_c_library())
@@ -84,15 +85,14 @@ struct Interruption {
 
 impl Interruption {
     fn is_in_c_library(&self) -> bool {
-        let mut unsafe_code = UNSAFE_CODE.get().into_iter().flatten();
+        let mut segments = NON_REENTRANT_CODE.get().into_iter().flatten();
+        let is_inside = segments.any(|segment| segment.contains(&self.instruction));
         // A `fork` holds all of the allocator's locks, across its system calls too.
-        state().is_forking.get()
-            || unsafe_code.any(|code| code.contains(&self.instruction))
-                && !self.is_at_harmless_call()
+        state().is_forking.get() || is_inside && !self.is_at_harmless_call()
     }
 
-    /// Whether the thread was at a system call, as when it waits or signals itself, and not at one
-    /// by which an allocator manages memory.
+    /// Whether the thread was at a system call, as it is when it waits or signals itself. The calls
+    /// by which an allocator manages memory do not count.
     fn is_at_harmless_call(&self) -> bool {
         const MEMORY_CALLS: [i64; 6] = [
             libc::SYS_mmap,
@@ -119,7 +119,7 @@ impl Interruption {
 #[cold]
 #[inline(never)]
 fn find_interruption() -> Option<Interruption> {
-    let mask = os::block_signals(0);
+    let mask = signals::mask();
     let found = if mask == 0 { None } else { search_stack(mask) };
     if found.is_none() {
         // SAFETY: the instruction raises no exception, and changes only the condition codes.

@@ -6,16 +6,17 @@
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use super::cancellation::Care;
+use super::cancellation::Shield;
 use super::state;
-use crate::os;
+use crate::os::signals;
 
-/// As much as a main thread usually has. Only the pages that are touched take memory.
+/// This is as much as a main thread usually has. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 8 << 20;
 const GUARD_BYTES: usize = 64 << 10;
 
-/// A fault cannot wait, and a user has to be able to stop a program whose start hangs.
-const URGENT_SIGNALS: u64 = os::signal_set(&[
+/// These signals stay unblocked. A fault cannot wait, and a user has to be able to stop a
+/// program whose start-up hangs.
+const URGENT_SIGNALS: u64 = signals::set_of(&[
     libc::SIGSEGV,
     libc::SIGBUS,
     libc::SIGFPE,
@@ -30,16 +31,20 @@ const URGENT_SIGNALS: u64 = os::signal_set(&[
 
 /// Runs `body` on a deep stack, or in place if there is no memory for one. The caller is in a guard.
 ///
-/// Signals are held back meanwhile, since a handler may rely on its thread's stack, as a garbage
+/// Signals are blocked meanwhile, because a handler may rely on its thread's stack, as a garbage
 /// collector's does.
 pub(crate) fn on_own_stack<R>(body: impl FnOnce() -> R) -> R {
     let mut body = Some(body);
     let mut result = None;
-    run_on_own_stack(&mut || result = body.take().map(|body| catch_unwind(AssertUnwindSafe(body))));
+    run_on_own_stack(&mut || {
+        if let Some(body) = body.take() {
+            result = Some(catch_unwind(AssertUnwindSafe(body)));
+        }
+    });
     result.expect("the body has run").unwrap_or_else(|panic| resume_unwind(panic))
 }
 
-/// `body` does not unwind.
+/// `body` must not unwind.
 fn run_on_own_stack(mut body: &mut dyn FnMut()) {
     extern "C" fn call(body: &mut &mut dyn FnMut()) {
         body();
@@ -50,8 +55,8 @@ fn run_on_own_stack(mut body: &mut dyn FnMut()) {
     }
     // This work is full of cancellation points, and a program can reach the C library's own
     // `pthread_cancel` by `dlsym`. The cost of disabling it does not matter here.
-    let care = Care::begin();
-    let mask = os::block_signals(!URGENT_SIGNALS);
+    let shield = Shield::raise();
+    let mask = signals::block(!URGENT_SIGNALS);
     state().has_deep_stack.set(true);
     match Stack::new() {
         // SAFETY: the stack is new, and stays mapped until the call has returned.
@@ -59,11 +64,11 @@ fn run_on_own_stack(mut body: &mut dyn FnMut()) {
         None => body(),
     }
     state().has_deep_stack.set(false);
-    os::set_signal_mask(mask);
-    care.end();
+    signals::set_mask(mask);
+    shield.lower();
 }
 
-/// A mapping of [`STACK_BYTES`], by its lowest address.
+/// The lowest address of a mapping of [`STACK_BYTES`].
 struct Stack(*mut c_void);
 
 impl Stack {

@@ -1,4 +1,4 @@
-//! Putting wrappers into a runtime's table of function pointers.
+//! Patching the slots of a runtime's table of function pointers.
 
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -7,23 +7,23 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 pub struct Next(AtomicPtr<()>);
 
 impl Next {
-    /// None yet.
+    /// Creates one that holds no function yet.
     #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
         Self(AtomicPtr::new(std::ptr::null_mut()))
     }
 
-    /// Keeps what a slot holds and puts `wrapper` there. An empty slot stays empty.
+    /// Saves the slot's function and puts `wrapper` in its place. An empty slot stays empty.
     pub fn wrap(&self, slot: &AtomicPtr<()>, wrapper: *const ()) {
         let original = slot.load(Relaxed);
-        // A table that the runtime has not reset since the last time is already wrapped.
+        // The slot already holds the wrapper if the runtime has not reset its table since the last time.
         if !original.is_null() && original.cast_const() != wrapper {
             self.0.store(original, Relaxed);
             slot.store(wrapper.cast_mut(), Release);
         }
     }
 
-    /// As [`wrap`](Self::wrap), for a slot that is there to be filled. What it held may be nothing.
+    /// Like [`wrap`](Self::wrap), for a slot that is meant for a tool to fill, and so may be empty.
     pub fn fill(&self, slot: &AtomicPtr<()>, wrapper: *const ()) {
         let original = slot.swap(wrapper.cast_mut(), Release);
         if original.cast_const() != wrapper {
@@ -31,14 +31,14 @@ impl Next {
         }
     }
 
-    /// The function.
+    /// Returns the saved function.
     ///
     /// # Safety
-    /// It has been kept, and `F` is its type.
+    /// A function has been saved, and `F` is its type.
     #[inline]
     pub unsafe fn get<F: Copy>(&self) -> F {
         const { assert!(size_of::<F>() == size_of::<*mut ()>()) };
-        // SAFETY: the caller vouches for the type.
+        // SAFETY: the caller guarantees that the pointer is a function of type `F`.
         unsafe { std::mem::transmute_copy(&self.0.load(Relaxed)) }
     }
 }
@@ -46,19 +46,19 @@ impl Next {
 /// The address of a wrapper.
 pub struct Function(pub *const ());
 
-// SAFETY: code is immutable.
+// SAFETY: the pointer is to code, which never changes.
 unsafe impl Sync for Function {}
 
 /// The wrappers of one table, as [`wrappers!`](crate::wrappers) generates them.
 pub struct Wrappers {
-    /// By slot.
+    /// The original function of each slot.
     pub next: &'static [Next],
-    /// Each with its slot and its name.
+    /// Each wrapper, after its slot's index and its name.
     pub functions: &'static [(usize, &'static str, Function)],
 }
 
 impl Wrappers {
-    /// Wraps as many functions as the table has, but for those in the slots in `doubtful`.
+    /// Wraps each function that the table has, except in the slots that `doubtful` lists.
     pub fn install(&self, slots: &[AtomicPtr<()>], doubtful: &[usize]) {
         for (index, _, wrapper) in self.functions {
             if let Some(slot) = slots.get(*index).filter(|_| !doubtful.contains(index)) {
@@ -82,7 +82,7 @@ pub unsafe fn slots<'a, T>(
     header_bytes: usize,
     bytes: usize,
 ) -> &'a [AtomicPtr<()>] {
-    // SAFETY: the caller vouches for the memory, in which pointers are aligned.
+    // SAFETY: the caller guarantees the table's size and lifetime, and C aligns its pointers.
     unsafe {
         std::slice::from_raw_parts(
             table.byte_add(header_bytes).cast(),

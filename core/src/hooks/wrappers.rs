@@ -1,9 +1,16 @@
-//! The macro that generates a table's wrappers.
+//! The macro that generates the wrappers of a dispatch table.
 
-/// Generates a wrapper for each function of one of a runtime's tables, from that table's list in a
-/// `-sys` crate, and `WRAPPERS`, which has them by slot. The module that uses it has in scope `DOMAIN`,
-/// `NESTING` for its calls, and `set_default_scope` and `set_scope`, which are shown the name and
-/// then each argument of a call that is entered.
+/// Generates a wrapper for each function of a dispatch table, from that table's list in a `-sys` crate.
+/// It also generates `WRAPPERS`, which installs them.
+///
+/// The module that uses the macro has to have these in scope:
+///
+/// | Name | Is |
+/// |---|---|
+/// | `DOMAIN` | The domain of the calls |
+/// | `NESTING` | Their [`Nesting`](crate::Nesting) |
+/// | `set_default_scope` | A function that is given each call's scope and the function's name |
+/// | `set_scope` | A function that is then given the scope, the operation and each argument in turn |
 #[macro_export]
 macro_rules! wrappers {
     (@status status $result:ident) => { $result as u32 };
@@ -30,6 +37,7 @@ macro_rules! wrappers {
             #[allow(non_snake_case, improper_ctypes_definitions)]
             #[allow(clippy::unused_unit, clippy::too_many_arguments)]
             unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
+                const _: () = assert!($id < $crate::api::abi::MAX_OPERATIONS, "too many operations");
                 const OPERATION: $crate::api::Operation = $crate::api::Operation::new(DOMAIN, $id);
                 type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
                 type Packer = $crate::Packer<
@@ -41,18 +49,18 @@ macro_rules! wrappers {
                 unsafe fn run(_scope: Option<$crate::Scope>, $($argument: $type),*) -> $result {
                     set_default_scope(_scope, stringify!($name));
                     $( set_scope(_scope, OPERATION, &$argument); )*
-                    // SAFETY: the slot held a `Function`, whose contract the caller has met.
+                    // SAFETY: the slot held a `Function`, and the arguments are the program's own.
                     unsafe { NEXT[$slot].get::<Function>()($($argument),*) }
                 }
 
-                // Each way is apart, so that the untraced one is a load, a test and a jump.
+                // Each path is a function of its own, so that an untraced call is a load, a test and a jump.
                 #[inline(never)]
-                unsafe extern "C-unwind" fn on_top<const IS_STORED: bool>($($argument: $type),*) -> $result {
-                    // SAFETY: the caller has met the function's contract.
+                unsafe extern "C-unwind" fn fast<const IS_STORED: bool>($($argument: $type),*) -> $result {
+                    // SAFETY: the arguments are the program's own.
                     unsafe {
                         let Some(call) = $crate::FastCall::<IS_STORED>::enter(OPERATION, NESTING) else {
                             ::core::hint::cold_path();
-                            return traced($($argument),*);
+                            return general($($argument),*);
                         };
                         let result = run(call.scope(OPERATION, NESTING), $($argument),*);
                         call.exit(NESTING, $crate::wrappers!(@status $result_kind result));
@@ -61,59 +69,50 @@ macro_rules! wrappers {
                 }
 
                 #[inline(never)]
-                unsafe extern "C-unwind" fn traced($($argument: $type),*) -> $result {
-                    // SAFETY: the caller has met the function's contract.
+                unsafe extern "C-unwind" fn one_callback($($argument: $type),*) -> $result {
+                    // SAFETY: the arguments are the program's own. They come from C, so all their bytes
+                    // are initialised, and the runtime's header requires each text to be a string.
                     unsafe {
-                        let Some(call) = $crate::QuickCall::enter(OPERATION, NESTING) else {
-                            return in_general($($argument),*);
+                        let Some(mut call) = $crate::OneCallback::admit(OPERATION, NESTING) else {
+                            ::core::hint::cold_path();
+                            return general($($argument),*);
                         };
-                        let result = run(call.scope(OPERATION), $($argument),*);
-                        call.exit($crate::wrappers!(@status $result_kind result));
+                        let mut packer = Packer::new();
+                        $( packer.$kind(&$argument); )*
+                        call.enter(packer.arguments());
+                        let result = run(None, $($argument),*);
+                        let outcome = $crate::wrappers!(@outcome packer, $result_kind result);
+                        call.exit(&outcome, packer.arguments());
+                        ::core::mem::forget(call);
                         result
                     }
                 }
 
                 #[inline(never)]
-                unsafe extern "C-unwind" fn for_one_callback($($argument: $type),*) -> $result {
-                    // SAFETY: the values come from C, whose header says that a text is a string, and
-                    // the caller has met the function's contract. Only a returned text changes the packer.
+                unsafe extern "C-unwind" fn general($($argument: $type),*) -> $result {
+                    // SAFETY: the conditions are those of `one_callback`.
                     unsafe {
-                        let (mut packer, mut place) = (Packer::new(), ::core::mem::MaybeUninit::uninit());
+                        let mut packer = Packer::new();
                         $( packer.$kind(&$argument); )*
-                        let Some(call) = $crate::OneCallback::enter(&mut place, OPERATION, NESTING, packer.arguments()) else {
-                            return in_general($($argument),*);
-                        };
-                        let result = run(call.scope(OPERATION), $($argument),*);
+                        let mut call = $crate::ActiveCall::new(OPERATION);
+                        let result = run(call.enter(NESTING, &packer.arguments()), $($argument),*);
                         let outcome = $crate::wrappers!(@outcome packer, $result_kind result);
-                        let returns_text = $crate::wrappers!(@texts $result_kind) > 0;
-                        call.exit(&outcome, returns_text.then(|| packer.arguments()));
+                        call.exit(&outcome, &packer.arguments());
                         result
                     }
                 }
 
-                #[inline(never)]
-                unsafe extern "C-unwind" fn in_general($($argument: $type),*) -> $result {
-                    // SAFETY: as above.
-                    unsafe {
-                        let (mut packer, mut frame) = (Packer::new(), $crate::ActiveCall::new(OPERATION));
-                        $( packer.$kind(&$argument); )*
-                        let result = run(frame.enter(NESTING, &packer.arguments()), $($argument),*);
-                        let outcome = $crate::wrappers!(@outcome packer, $result_kind result);
-                        frame.exit(&outcome, &packer.arguments());
-                        result
-                    }
-                }
-
-                // SAFETY: the slot held a `Function`, whose contract the caller has met.
+                // SAFETY: the slot held a `Function`, and the arguments are the program's own.
                 unsafe {
                     match $crate::CallPath::of(OPERATION) {
                         $crate::CallPath::Untraced => NEXT[$slot].get::<Function>()($($argument),*),
-                        $crate::CallPath::Stored => on_top::<true>($($argument),*),
+                        $crate::CallPath::Stored => fast::<true>($($argument),*),
+                        // Other calls are seldom followed, so their wrappers are spared this copy.
                         $crate::CallPath::Followed if const { matches!(NESTING, $crate::Nesting::Outermost) } => {
-                            on_top::<false>($($argument),*)
+                            fast::<false>($($argument),*)
                         }
-                        $crate::CallPath::OneCallback => for_one_callback($($argument),*),
-                        $crate::CallPath::Followed | $crate::CallPath::Other => traced($($argument),*),
+                        $crate::CallPath::OneCallback => one_callback($($argument),*),
+                        $crate::CallPath::Followed | $crate::CallPath::General => general($($argument),*),
                     }
                 }
             }

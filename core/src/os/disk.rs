@@ -1,15 +1,16 @@
-//! Getting disk space for a file that is written through a mapping, so that no store raises a signal.
+//! Reserving disk space for a file that is written through a mapping, so that no store raises a signal.
 
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 
-/// Gives these bytes of a file their space, and lengthens the file to their end. A store to a hole
-/// would raise SIGBUS when the disk is full.
+/// Allocates disk space for these bytes of a file, and lengthens the file to their end. A store into
+/// a hole would raise SIGBUS if the disk were full.
 pub fn reserve(file: &File, bytes: Range<usize>) -> io::Result<()> {
     refuse_beyond_size_limit(bytes.end)?;
-    let (start, length) = (bytes.start as libc::off_t, bytes.len() as libc::off_t);
+    let start = bytes.start as libc::off_t;
+    let length = bytes.len() as libc::off_t;
     loop {
         // SAFETY: the descriptor is open, and the call takes no pointers.
         match unsafe { libc::posix_fallocate(file.as_raw_fd(), start, length) } {

@@ -8,8 +8,8 @@ use std::ptr::NonNull;
 
 use libloading::os::unix::{Library, RTLD_LAZY};
 
-/// Declares a function that gives the process's function of this name and type, if it had one when
-/// our library was loaded. Unlike `dlsym`, it does not take the dynamic linker's lock.
+/// Declares a function that returns the process's function of this name and type, if there was one
+/// when our library was loaded. Unlike `dlsym`, it does not take the linker's lock.
 #[macro_export]
 macro_rules! weak_function {
     (fn $function:ident() -> Option<$type:ty> = $symbol:literal) => {
@@ -38,17 +38,15 @@ pub const MAX_COPIES: usize = 4;
 pub struct LoadedLibrary {
     path: OsString,
     handle: OnceCell<Option<NonNull<c_void>>>,
-    /// What the linker has added to the addresses in its file.
+    /// The offset that the linker has added to the addresses in the file.
     base: usize,
-    /// The address of its dynamic section.
+    /// The address of the dynamic section.
     dynamic: Option<usize>,
-    /// The addresses of its code.
-    pub code: Vec<Range<usize>>,
-    /// The addresses of its data that stays writable.
-    pub data: Vec<Range<usize>>,
+    code: Vec<Range<usize>>,
+    data: Vec<Range<usize>>,
 }
 
-/// What the linker says of a library while it lists them.
+/// One library as `dl_iterate_phdr` describes it.
 struct Listed<'a> {
     path: &'a [u8],
     base: usize,
@@ -74,10 +72,10 @@ impl Listed<'_> {
 
     fn to_library(&self) -> LoadedLibrary {
         // The front of the data is made read-only once it is relocated.
-        let sealed = self.segments(libc::PT_GNU_RELRO, 0);
-        let sealed_end = sealed.map(|sealed| sealed.end).max().unwrap_or(0);
+        let relro = self.segments(libc::PT_GNU_RELRO, 0);
+        let relro_end = relro.map(|segment| segment.end).max().unwrap_or(0);
         let data = self.segments(libc::PT_LOAD, libc::PF_W);
-        let data = data.map(|data| data.start.max(sealed_end)..data.end);
+        let data = data.map(|data| data.start.max(relro_end)..data.end);
         LoadedLibrary {
             path: OsStr::from_bytes(self.path).to_owned(),
             handle: OnceCell::new(),
@@ -89,7 +87,7 @@ impl Listed<'_> {
     }
 }
 
-/// The libraries that pass the test, in the order in which they were loaded.
+/// Returns the libraries that pass the test, in the order in which they were loaded.
 fn search(is_wanted: &dyn Fn(&Listed<'_>) -> bool) -> Vec<LoadedLibrary> {
     struct Search<'a> {
         is_wanted: &'a dyn Fn(&Listed<'_>) -> bool,
@@ -101,9 +99,11 @@ fn search(is_wanted: &dyn Fn(&Listed<'_>) -> bool) -> Vec<LoadedLibrary> {
         _: usize,
         search: *mut c_void,
     ) -> c_int {
-        // SAFETY: the linker passes a description that holds for this call, and our own pointer.
-        let (info, search) = unsafe { (&*info, &mut *search.cast::<Search<'_>>()) };
-        // SAFETY: the name is a string, which is empty for the program itself, and the linker gives
+        // SAFETY: the linker passes a description that is valid during this call.
+        let info = unsafe { &*info };
+        // SAFETY: the linker passes on the pointer that `search` gave it.
+        let search = unsafe { &mut *search.cast::<Search<'_>>() };
+        // SAFETY: the name is NUL-terminated, and is empty for the program itself. The linker gives
         // the number of headers along with their address.
         let listed = unsafe {
             Listed {
@@ -119,7 +119,7 @@ fn search(is_wanted: &dyn Fn(&Listed<'_>) -> bool) -> Vec<LoadedLibrary> {
     }
 
     let mut search = Search { is_wanted, found: Vec::new() };
-    // SAFETY: `visit` takes the pointer for what it is, and only during this call.
+    // SAFETY: `visit` casts the pointer back to a `Search`, and uses it only during this call.
     unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::from_mut(&mut search).cast()) };
     search.found
 }
@@ -144,13 +144,23 @@ impl LoadedLibrary {
         search(&contains).pop()
     }
 
+    /// The address ranges of the library's code.
+    pub fn code(&self) -> &[Range<usize>] {
+        &self.code
+    }
+
+    /// The address ranges of the library's data that stays writable.
+    pub fn data(&self) -> &[Range<usize>] {
+        &self.data
+    }
+
     /// A number that no other loaded library has.
     pub fn id(&self) -> usize {
         self.base
     }
 
-    /// Whether its own table of symbols has this one, to define it or to use it.
-    /// [`symbol`](Self::symbol) cannot tell: it also searches the libraries that this one needs.
+    /// Whether the library itself defines or imports this symbol. [`symbol`](Self::symbol) cannot
+    /// tell, because it also searches the library's dependencies.
     pub fn mentions(&self, name: &CStr) -> bool {
         let name = name.to_bytes_with_nul();
         self.symbol_names().is_some_and(|names| names.windows(name.len()).any(|at| at == name))
@@ -169,21 +179,21 @@ impl LoadedLibrary {
         // The linker relocates the address in place, unless the section is read-only.
         let names = value(DT_STRTAB)?;
         let names = if names < self.base { self.base + names } else { names };
-        // SAFETY: the section gives the place and the size of the names, which are in the library.
+        // SAFETY: the section gives the address and the size of the library's string table.
         Some(unsafe { std::slice::from_raw_parts(names as *const u8, value(DT_STRSZ)?) })
     }
 
-    /// Whether the address is in its code.
+    /// Whether the address is in the library's code.
     pub fn has_code_at(&self, address: usize) -> bool {
         self.code.iter().any(|segment| segment.contains(&address))
     }
 
-    /// The address of one of its symbols. The library then stays loaded for good.
+    /// Looks a symbol up in the library, which is then never unloaded.
     pub fn symbol(&self, name: &CStr) -> Option<NonNull<c_void>> {
         lookup(self.handle()?.as_ptr(), name)
     }
 
-    /// Keeps it in memory whatever the program closes, so that pointers into it stay good.
+    /// Keeps the library loaded even if the program closes it, so that pointers into it stay valid.
     pub fn keep_loaded(&self) {
         self.handle();
     }
@@ -203,16 +213,17 @@ pub fn global_symbol(name: &CStr) -> Option<NonNull<c_void>> {
     lookup(libc::RTLD_DEFAULT, name)
 }
 
-/// The definition of a symbol that this library's own stands in front of.
+/// The next definition of a symbol that our library interposes.
 pub fn next_symbol(name: &CStr) -> Option<NonNull<c_void>> {
     lookup(libc::RTLD_NEXT, name)
 }
 
 fn lookup(handle: *mut c_void, name: &CStr) -> Option<NonNull<c_void>> {
-    // SAFETY: the handle is one of the linker's, and the name is a string.
+    // SAFETY: the handle is one of the linker's, and a `CStr` is NUL-terminated.
     let address = NonNull::new(unsafe { libc::dlsym(handle, name.as_ptr()) });
     if address.is_none() {
-        // SAFETY: it takes no arguments. The program would take our failure for one of its own.
+        // The program would otherwise take our failure for one of its own.
+        // SAFETY: the call takes no arguments.
         unsafe { libc::dlerror() };
     }
     address

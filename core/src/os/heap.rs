@@ -11,21 +11,25 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::ptr::null_mut;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use dlmalloc::Dlmalloc;
 
-use crate::os::per_process::THIS_PROCESS;
-use crate::os::{self, lock};
+use super::per_process::PerProcess;
+use super::{leak_pages, lock};
 
 const OWNER_BYTES: usize = size_of::<*const Arena>();
 
-/// It is never unmapped, so no two arenas in a line of forks have the same address.
+/// An arena is never unmapped, so no two arenas in a line of forks have the same address.
 pub(crate) struct Arena(Mutex<Dlmalloc>);
+
+// SAFETY: the type is an atomic.
+pub(crate) static ARENA: PerProcess<AtomicPtr<Arena>> = unsafe { PerProcess::zeroed() };
 
 crate::thread_word! { fn allocations() -> &Cell<u64> = "rocscope_allocation_count" }
 
-/// The allocator.
+/// The global allocator of the injected library.
 pub struct Heap;
 
 impl Heap {
@@ -35,32 +39,32 @@ impl Heap {
     }
 }
 
-/// Has later allocations use a new arena, because the present one may be locked for good.
+/// Makes later allocations use a new arena. Call it if the present one may never be unlocked.
 pub(crate) fn abandon_arena() {
-    THIS_PROCESS.arena.store(null_mut(), Release);
+    ARENA.store(null_mut(), Release);
 }
 
 fn current_arena() -> Option<&'static Arena> {
-    let mut arena = THIS_PROCESS.arena.load(Acquire);
+    let mut arena = ARENA.load(Acquire);
     if arena.is_null() {
-        let new = os::leak_pages(size_of::<Arena>()).ok()?.cast::<Arena>();
+        let new = leak_pages(size_of::<Arena>()).ok()?.cast::<Arena>();
         // SAFETY: the pages are new, and large enough.
         unsafe { new.write(Arena(Mutex::new(Dlmalloc::new()))) };
-        let earlier = THIS_PROCESS.arena.compare_exchange(null_mut(), new, AcqRel, Acquire);
+        let earlier = ARENA.compare_exchange(null_mut(), new, AcqRel, Acquire);
         arena = earlier.err().unwrap_or(new);
     }
     // SAFETY: the arena was written before its address was stored, and is never unmapped.
     Some(unsafe { &*arena })
 }
 
-/// The current arena, if the block is from that.
+/// Returns the current arena if the block came from it.
 ///
 /// # Safety
 /// The block is live, and was allocated here with this size.
 unsafe fn own_arena(block: *mut u8, size: usize) -> Option<&'static Arena> {
     // SAFETY: `with_owner` wrote the address of an arena behind the block.
     let owner = unsafe { block.add(size).cast::<&'static Arena>().read_unaligned() };
-    std::ptr::eq(owner, THIS_PROCESS.arena.load(Acquire)).then_some(owner)
+    std::ptr::eq(owner, ARENA.load(Acquire)).then_some(owner)
 }
 
 /// Writes the arena's address behind a new block, and counts the allocation.
@@ -98,13 +102,18 @@ unsafe impl GlobalAlloc for Heap {
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        let (size, align) = (layout.size(), layout.align());
+        let size = layout.size();
+        let align = layout.align();
         // SAFETY: `GlobalAlloc` requires that the block was allocated here with this layout, and that
         // the new size makes a valid layout.
         unsafe {
             if let Some(arena) = own_arena(block, size) {
-                let (old_bytes, new_bytes) = (size + OWNER_BYTES, new_size + OWNER_BYTES);
-                let moved = lock(&arena.0).realloc(block, old_bytes, align, new_bytes);
+                let moved = lock(&arena.0).realloc(
+                    block,
+                    size + OWNER_BYTES,
+                    align,
+                    new_size + OWNER_BYTES,
+                );
                 return with_owner(moved, new_size, arena);
             }
             let copy = self.alloc(Layout::from_size_align_unchecked(new_size, align));

@@ -1,34 +1,42 @@
-//! What a guest in another program's process needs from the system, done so as not to disturb it.
+//! Services of the operating system, for code that runs inside another program's process.
+//!
+//! Nothing here knows about tracing. These functions exist because their usual counterparts would
+//! disturb the program: they would panic, take a lock that a fork can leave held, or let a thread's
+//! cancellation act.
 
+pub(crate) mod atomic;
 pub mod disk;
 pub mod dl;
+pub(crate) mod errno;
 pub mod heap;
+mod memory;
 pub(crate) mod per_process;
-mod tls;
+pub(crate) mod signals;
+pub mod tls;
 
-use std::alloc::{GlobalAlloc, Layout, System, handle_alloc_error};
-use std::ffi::{CString, c_int};
+use std::ffi::CString;
 use std::fmt::Display;
 use std::fs::File;
 use std::io;
 use std::os::fd::FromRawFd;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// Locks a mutex even if a panic has poisoned it: the program has to go on.
+pub(crate) use self::memory::{leak_pages, leak_visibly};
+pub use self::memory::{prefetch_for_write, read_memory};
+
+/// Locks a mutex even if a panic has poisoned it, because the program has to go on.
 #[inline]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Polls until `is_done`, and returns false if the timeout comes first. Time in which the process is
-/// stopped does not count, since whatever it waits for was stopped too.
+/// Polls until `is_done` returns true, and returns false if the timeout comes first. Time for which
+/// the process is suspended does not count, because the thread that we wait for was suspended too.
 pub fn wait_until(timeout: Duration, mut is_done: impl FnMut() -> bool) -> bool {
-    const LONGEST_NAP: Duration = Duration::from_millis(1);
-    /// A nap that takes longer than this is taken to have been stopped.
-    const MOST_COUNTED: Duration = Duration::from_millis(20);
+    const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+    /// If a sleep takes longer than this, we assume that the process was suspended.
+    const LONGEST_COUNTED: Duration = Duration::from_millis(20);
     let mut waited = Duration::ZERO;
     let mut length = Duration::from_micros(20);
     while !is_done() {
@@ -36,56 +44,26 @@ pub fn wait_until(timeout: Duration, mut is_done: impl FnMut() -> bool) -> bool 
             return false;
         }
         let began = Instant::now();
-        nap(length);
-        waited += began.elapsed().min(MOST_COUNTED);
-        length = (2 * length).min(LONGEST_NAP);
+        sleep_briefly(length);
+        waited += began.elapsed().min(LONGEST_COUNTED);
+        length = (2 * length).min(LONGEST_SLEEP);
     }
     true
 }
 
-/// Sleeps for less than a second, or until a signal. Unlike `nanosleep` it is no cancellation point.
-fn nap(length: Duration) {
+/// Sleeps for less than a second. Unlike the C library's `nanosleep`, it is not a cancellation point.
+fn sleep_briefly(length: Duration) {
     let length = libc::timespec { tv_sec: 0, tv_nsec: length.subsec_nanos().into() };
     // SAFETY: the first pointer is to a live `timespec`, and the second may be null.
     unsafe { libc::syscall(libc::SYS_nanosleep, &length, std::ptr::null_mut::<libc::timespec>()) };
 }
 
-/// A set of signals as the kernel has it.
-pub(crate) const fn signal_set(mut signals: &[c_int]) -> u64 {
-    let mut set = 0;
-    while let [signal, rest @ ..] = signals {
-        set |= 1 << (*signal - 1);
-        signals = rest;
-    }
-    set
-}
-
-/// Blocks these signals on the calling thread too, and returns the mask from before.
-pub(crate) fn block_signals(signals: u64) -> u64 {
-    /// The C library needs these to cancel a thread, and to change the user of all threads.
-    const RESERVED: u64 = signal_set(&[32, 33]);
-    change_signal_mask(libc::SIG_BLOCK, signals & !RESERVED)
-}
-
-pub(crate) fn set_signal_mask(mask: u64) {
-    change_signal_mask(libc::SIG_SETMASK, mask);
-}
-
-fn change_signal_mask(how: c_int, signals: u64) -> u64 {
-    let mut before = 0_u64;
-    // SAFETY: both pointers are to live sets of the size that is given.
-    unsafe {
-        libc::syscall(libc::SYS_rt_sigprocmask, how, &signals, &mut before, size_of::<u64>())
-    };
-    before
-}
-
-/// Reads a file that describes the machine, as the runtime would see it. The injected library's
-/// other files are opened by the system call itself, but a library that stands in for the driver
+/// Reads a file that describes the machine, through the C library's `open`. The injected library
+/// opens its other files by the raw system call, but a library that stands in for the driver
 /// presents its own files by wrapping `open`.
 pub fn read_as_the_runtime_does(path: &str) -> io::Result<String> {
     let path = CString::new(path)?;
-    // SAFETY: the path is a string.
+    // SAFETY: a `CString` is NUL-terminated.
     let descriptor = unsafe { libc::open(path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC) };
     if descriptor < 0 {
         return Err(io::Error::last_os_error());
@@ -94,22 +72,10 @@ pub fn read_as_the_runtime_does(path: &str) -> io::Result<String> {
     io::read_to_string(unsafe { File::from_raw_fd(descriptor) })
 }
 
-/// Keeps a value for good where a leak checker finds it. That is for a value which points into the
-/// program's heap, since the checker does not search [ours](crate::os::heap).
-pub(crate) fn leak_visibly<T>(value: T) -> &'static T {
-    static LAST: AtomicPtr<u8> = AtomicPtr::new(std::ptr::null_mut());
-    let layout = Layout::new::<(T, *mut u8)>();
-    // SAFETY: the layout is not empty. The block is checked and filled before it is used, and is
-    // never freed.
-    unsafe {
-        let block = System.alloc(layout);
-        if block.is_null() {
-            handle_alloc_error(layout);
-        }
-        let link = block.cast::<(T, *mut u8)>();
-        link.write((value, LAST.swap(block, Relaxed)));
-        &(*link).0
-    }
+/// The calling thread's Linux id.
+pub fn thread_id() -> u32 {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
 /// Whether the process has a thread with this id.
@@ -119,21 +85,25 @@ pub(crate) fn has_thread(id: u32) -> bool {
     status == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
 }
 
-/// Gives the calling thread a table of file descriptors of its own, on Linux 5.9 and later. A program
-/// that closes descriptors which it does not know then cannot close the thread's, nor have the
-/// thread write into a file that it has opened under the same number. The thread cannot print.
+/// Gives the calling thread its own table of file descriptors, on Linux 5.9 and later. The thread
+/// cannot print afterwards.
+///
+/// Some programs close every descriptor that they do not know. With a shared table, our thread would
+/// then write into whichever file the program opens next under the same number.
 pub fn use_own_descriptors() {
     // SAFETY: with this flag the call closes only the calling thread's copies, and it owns none.
     let status =
         unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
     if status == 0 {
-        // Or a panic's message would go into whichever file came to be number 2.
-        (0..3).for_each(|_| std::mem::forget(File::open("/dev/null")));
+        // This fills descriptors 0 to 2, so that a panic's message cannot go into a file of the trace.
+        for _ in 0..3 {
+            std::mem::forget(File::open("/dev/null"));
+        }
     }
 }
 
-/// Writes a line to standard error in one piece. It takes no lock, which a fork could have left
-/// held, and ignores failure, at which the print macros would panic.
+/// Writes a line to standard error in one piece. Unlike `eprintln!`, it takes no lock that a fork
+/// could have left held, and it does not panic if the write fails.
 pub fn print_line(line: impl Display) {
     let line = format!("{line}\n");
     let mut rest = line.as_bytes();
@@ -148,93 +118,17 @@ pub fn print_line(line: impl Display) {
     }
 }
 
-/// The calling thread's Linux id.
-pub fn thread_id() -> u32 {
-    // SAFETY: the call has no arguments and cannot fail.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
-}
-
-/// Copies from an address in this process that may be bad.
-pub fn read_memory(address: u64, into: &mut [u8]) -> bool {
-    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
-    let remote = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: into.len() };
-    // The process's own id would not do once its main thread has ended.
-    let owner = thread_id().cast_signed();
-    // SAFETY: `local` is a live slice, and the kernel checks `remote`.
-    let copied = unsafe { libc::process_vm_readv(owner, &local, 1, &remote, 1, 0) };
-    usize::try_from(copied) == Ok(into.len())
-}
-
-crate::thread_word! { fn known_errno() -> &std::cell::Cell<*mut i32> = "rocscope_errno" }
-
-/// The C library is asked once on each thread, as that is a call through the dynamic linker's table.
-#[inline(always)]
-pub(crate) fn errno_location() -> *mut i32 {
-    if known_errno().get().is_null() {
-        std::hint::cold_path();
-        // SAFETY: the call has no arguments and cannot fail.
-        known_errno().set(unsafe { libc::__errno_location() });
-    }
-    known_errno().get()
-}
-
-/// Puts the calling thread's `errno` back when it is dropped.
-pub(crate) struct SavedErrno {
-    location: *mut i32,
-    value: i32,
-}
-
-impl SavedErrno {
-    #[inline]
-    pub(crate) fn new() -> Self {
-        // SAFETY: the location is the calling thread's.
-        unsafe { Self::at(errno_location()) }
-    }
-
-    /// # Safety
-    /// The location is that of the calling thread's `errno`.
-    #[inline]
-    pub(crate) unsafe fn at(location: *mut i32) -> Self {
-        // SAFETY: it lives as long as the thread.
-        Self { location, value: unsafe { *location } }
-    }
-}
-
-impl Drop for SavedErrno {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: the raw pointer keeps `self` on the thread that owns the location.
-        unsafe {
-            // A load is cheaper than a store, and it has seldom changed.
-            if *self.location != self.value {
-                std::hint::cold_path();
-                self.location.write_volatile(self.value);
-            }
-        }
-    }
-}
-
-/// Zeroed memory that is never freed, and costs nothing until it is touched.
-pub(crate) fn leak_pages(bytes: usize) -> io::Result<*mut u64> {
-    let (access, kind) =
-        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: a new anonymous mapping, at an address of the kernel's choice, overlaps nothing.
-    let address = unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, kind, -1, 0) };
-    if address == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(address.cast()) }
-}
-
-const MEMBARRIER_PRIVATE_EXPEDITED: i32 = 1 << 3;
-const MEMBARRIER_REGISTER_PRIVATE_EXPEDITED: i32 = 1 << 4;
-
-/// Readies [`fence_all_threads`]. It is quickest while the process has one thread.
+/// Registers the process for [`fence_all_threads`]. This is cheapest while it has only one thread.
 pub(crate) fn prepare_fence() {
-    membarrier(MEMBARRIER_REGISTER_PRIVATE_EXPEDITED);
+    const REGISTER_PRIVATE_EXPEDITED: i32 = 1 << 4;
+    membarrier(REGISTER_PRIVATE_EXPEDITED);
 }
 
-/// Acts as a full fence on every thread, so that their hot paths need none of their own.
+/// Acts as a full fence on every thread, so that their hot paths need only a compiler fence.
 pub(crate) fn fence_all_threads() {
-    if !membarrier(MEMBARRIER_PRIVATE_EXPEDITED) {
-        // A sandbox may forbid the call. No processor holds a store back for this long.
+    const PRIVATE_EXPEDITED: i32 = 1 << 3;
+    if !membarrier(PRIVATE_EXPEDITED) {
+        // A sandbox may forbid the call. No processor holds a store back for a whole millisecond.
         wait_until(Duration::from_millis(1), || false);
     }
 }
@@ -242,13 +136,4 @@ pub(crate) fn fence_all_threads() {
 fn membarrier(command: i32) -> bool {
     // SAFETY: the call takes no pointers.
     unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
-}
-
-/// Has the processor fetch the cache line at this address, ready to be written.
-#[inline(always)]
-pub fn prefetch_for_write<T>(address: *const T) {
-    // SAFETY: a prefetch of any address is harmless, and a processor that lacks it does nothing.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) address as usize, options(nostack, nomem, preserves_flags));
-    }
 }

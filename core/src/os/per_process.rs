@@ -1,49 +1,54 @@
-//! The state that a forked child must not inherit.
+//! Statics that a forked child does not inherit.
 //!
-//! It fills one page, which the kernel zeroes in a child however the fork was made. So a child finds
-//! no tracer, no heap and no threads of ours, and never touches its parent's lanes or locks.
+//! Each one fills a page, which the kernel zeroes in a child however the fork was made. So a child
+//! finds no tracer, no heap and no threads of ours.
 
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::ops::Deref;
 
-use crate::Tracer;
-use crate::guard::own_threads::Census;
-use crate::os::heap::Arena;
-use crate::tracer::reentry::Backlog;
-
-/// Every field is made of atomics, and its first value is all zeros.
 #[repr(C, align(4096))]
-pub(crate) struct PerProcess {
-    /// The tracer, once it takes events.
-    pub(crate) tracer: AtomicPtr<Tracer>,
-    /// The tracer, from the moment at which only its plugins are left to start.
-    pub(crate) unready_tracer: AtomicPtr<Tracer>,
-    /// Who is making the tracer, or 0.
-    pub(crate) starter: AtomicU32,
-    /// A thread's wait for the starter has run out, so no other thread waits.
-    pub(crate) is_start_overdue: AtomicBool,
-    pub(crate) arena: AtomicPtr<Arena>,
-    pub(crate) census: Census,
-    pub(crate) backlog: Backlog,
+pub(crate) struct PerProcess<T>(T);
+
+impl<T> PerProcess<T> {
+    /// # Safety
+    /// `T` consists only of atomics.
+    pub(crate) const unsafe fn zeroed() -> Self {
+        // SAFETY: zero is a valid value of every atomic.
+        unsafe { std::mem::zeroed() }
+    }
+
+    pub(crate) fn page(&'static self) -> Page {
+        Page { address: std::ptr::from_ref(self).cast_mut().cast(), used_bytes: size_of::<T>() }
+    }
 }
 
-// SAFETY: zero is a valid value of every atomic.
-pub(crate) static THIS_PROCESS: PerProcess = unsafe { std::mem::zeroed() };
+impl<T> Deref for PerProcess<T> {
+    type Target = T;
 
-fn page() -> *mut PerProcess {
-    std::ptr::from_ref(&THIS_PROCESS).cast_mut()
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
 }
 
-/// Asks the kernel to zero the page in each child.
-pub(crate) fn wipe_on_fork() {
-    // SAFETY: the static fills its page alone, and zero is its first value.
-    unsafe { libc::madvise(page().cast(), size_of::<PerProcess>(), libc::MADV_WIPEONFORK) };
+/// The memory of a [`PerProcess`].
+pub(crate) struct Page {
+    address: *mut u8,
+    used_bytes: usize,
 }
 
-/// Zeroes the page, for kernels and sandboxes that do not.
-///
-/// # Safety
-/// The calling thread is the only one in a child that has just been forked.
-pub(crate) unsafe fn wipe() {
-    // SAFETY: every field is made of atomics, which no other thread is using.
-    unsafe { page().write_bytes(0, 1) };
+impl Page {
+    /// Asks the kernel to zero the page in each child.
+    pub(crate) fn wipe_on_fork(&self) {
+        // SAFETY: the static has the page to itself, and zero is its initial value.
+        unsafe { libc::madvise(self.address.cast(), self.used_bytes, libc::MADV_WIPEONFORK) };
+    }
+
+    /// Zeroes the page, for kernels and sandboxes that do not.
+    ///
+    /// # Safety
+    /// The calling thread is the only one in a child that has just been forked.
+    pub(crate) unsafe fn wipe(&self) {
+        // SAFETY: the static consists of atomics, which no other thread is using.
+        unsafe { self.address.write_bytes(0, self.used_bytes) };
+    }
 }

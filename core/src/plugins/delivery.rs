@@ -1,24 +1,29 @@
-//! The thread that hands a context's records to its plugin.
+//! The buffers of a context, and the thread that hands their records to its plugin.
 //!
-//! The plugin reads records in the rings that they were written to. Each round looks at its three
-//! sources in one order and delivers them in the other, so that a definition comes before any event
-//! that was written after it, and a retirement after every record that bears its id.
+//! Each producing thread has a lane for the context, and the plugin reads the records in place. Two
+//! queues hold the rest: definitions and retirements. Each round of the delivery thread samples the
+//! retirements, the lanes and the definitions in that order, and delivers them in the opposite order.
+//! So a definition arrives before any event that was written after it, and a retirement arrives after
+//! every record that bears its id.
 
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use rocscope_plugin::abi::{ContextFlags, first_word};
-use rocscope_plugin::{CorrelationOp, Record};
+use rocscope_plugin::CorrelationOp;
+use rocscope_plugin::abi::ContextFlags;
 
-use crate::buffer::lane::{Drain, Lane, LaneWriter, Layout, SEEN};
-use crate::buffer::record::RecordBuilder;
+use super::instance::Instance;
+use super::subscriptions::Subscriptions;
+use crate::buffer::lane::{Count, Drain, Lane, LaneWriter, Layout, ring_records};
+use crate::buffer::record::{CorrelationId, Header, RecordBuilder};
 use crate::buffer::ring::Consumer;
 use crate::clock::{ToNanoseconds, now_ns};
+use crate::guard;
 use crate::os::{self, lock};
-use crate::plugins::context::Context;
 use crate::tracer::thread::Thread;
 
 /// The longest that a record waits for its segment to fill.
@@ -27,119 +32,158 @@ const PERIOD: Duration = Duration::from_millis(100);
 const RETIREMENTS_PER_BATCH: usize = 4096;
 /// With this many waiting, the queue of retirements counts as a full buffer.
 const MAX_RETIREMENTS: usize = 4 * RETIREMENTS_PER_BATCH;
-/// How long a lossless context's producers wait for it to take them.
+/// How long the producers of a lossless context wait for room in that queue.
 const RETIREMENTS_TIMEOUT: Duration = Duration::from_secs(10);
+/// A context's lane counts the records of all domains together, under this domain's id.
+const ALL_DOMAINS: u8 = 0;
 
-#[derive(Default)]
-pub(crate) struct Delivery {
+pub(super) struct Delivery {
+    plugin: &'static Instance,
+    context_id: u32,
+    layout: Layout,
+    is_lossless: bool,
     inbox: Mutex<Inbox>,
     round_ended: Condvar,
     thread: OnceLock<std::thread::Thread>,
     delivered: AtomicU64,
-    /// How many records the batch has that the plugin was last given.
-    in_hand: AtomicU64,
+    dropped: AtomicU64,
+    /// The number of records in the batch that the plugin was last given.
+    last_batch: AtomicU64,
     are_retirements_full: AtomicBool,
-    /// The wait for the plugin to take them has run out, and it has taken none since.
+    /// A wait for room for retirements has timed out, and the plugin has taken none since.
     has_given_up: AtomicBool,
 }
 
 #[derive(Default)]
 struct Inbox {
     lanes: Vec<Lane>,
-    /// Records that go ahead of the rings': definitions, and the delivering thread's own.
+    /// Records that go ahead of those in the lanes: definitions, and those of a thread that must not wait.
     records: Vec<u64>,
-    retired: Vec<u64>,
-    /// How many records and retirements have ever been posted here.
+    retired: Vec<CorrelationId>,
+    /// How many records and retirements have ever been put into these two queues.
     posted: u64,
     rounds_begun: u64,
     rounds_ended: u64,
 }
 
-/// A request for everything that had been written when it was made.
-pub(crate) struct Flush {
+/// A request for the delivery of everything that had been written when it was made.
+pub(super) struct Flush {
     round: u64,
     written: u64,
 }
 
-impl Delivery {
-    pub(crate) fn start(&self, context: &'static Context) -> io::Result<()> {
-        let handle = crate::guard::spawn(&format!("rocscope-ctx{}", context.id), move || {
-            deliver_for_ever(context)
-        })?;
-        self.thread.get_or_init(|| handle.thread().clone());
-        Ok(())
+/// One thread's ends of the contexts' buffers.
+#[derive(Default)]
+pub(crate) struct Producers {
+    /// By the id of their context.
+    writers: RefCell<Vec<Option<LaneWriter>>>,
+    /// The id of the context whose delivery thread this is. With a full lane it would wait for itself.
+    delivers_for: Cell<Option<u32>>,
+    /// The thread is flushing. With a full lane it would miss its deadline.
+    is_flushing: Cell<bool>,
+}
+
+impl Producers {
+    /// Forgets a thread that has ended. Its lanes stay, for the next thread.
+    pub(crate) fn clear(&self) {
+        self.delivers_for.set(None);
     }
 
-    pub(crate) fn new_lane(&self, context: &'static Context) -> Option<LaneWriter> {
-        let lane = Lane::in_memory(Layout::ring(context.subscriptions.buffer_bytes)).ok()?;
-        lock(&self.inbox).lanes.push(lane);
-        // SAFETY: the lane is new.
-        Some(unsafe { LaneWriter::new(lane, context) })
+    /// Runs code whose records bypass the lanes, so that it never waits for a plugin.
+    pub(super) fn without_waiting<R>(&self, body: impl FnOnce() -> R) -> R {
+        let was_flushing = self.is_flushing.replace(true);
+        let result = body();
+        self.is_flushing.set(was_flushing);
+        result
     }
 
-    pub(crate) fn post(&self, record: &RecordBuilder<'_>) {
-        let mut inbox = lock(&self.inbox);
-        record.append_to(&mut inbox.records);
-        inbox.posted += 1;
-    }
-
-    pub(crate) fn request_flush(&self) -> Flush {
-        let inbox = lock(&self.inbox);
-        let in_rings: u64 = inbox.lanes.iter().map(|lane| lane.header()[SEEN].load(Relaxed)).sum();
-        self.wake();
-        Flush { round: inbox.rounds_begun + 1, written: inbox.posted + in_rings }
-    }
-
-    /// Waits for a flush, and returns how many of its records were not delivered in time.
-    pub(crate) fn await_flush(&self, flush: &Flush, deadline: Instant) -> u64 {
-        let Some(thread) = self.thread.get() else { return 0 };
-        let is_own_thread =
-            crate::guard::is_own_thread() && thread.id() == std::thread::current().id();
-        let patience = if is_own_thread {
-            Duration::ZERO
-        } else {
-            deadline.saturating_duration_since(Instant::now())
-        };
-        let is_pending = |inbox: &mut Inbox| inbox.rounds_ended < flush.round;
-        let waited = self.round_ended.wait_timeout_while(lock(&self.inbox), patience, is_pending);
-        let timed_out = waited.unwrap_or_else(PoisonError::into_inner).1.timed_out();
-        let left = flush.written.saturating_sub(self.delivered());
-        match (timed_out, is_own_thread) {
-            (false, _) => 0,
-            (true, true) => left.saturating_sub(self.in_hand.load(Relaxed)),
-            (true, false) => left,
+    /// Returns false if the record had to be dropped.
+    fn push(&self, delivery: &'static Delivery, record: &RecordBuilder<'_>) -> bool {
+        let Ok(mut writers) = self.writers.try_borrow_mut() else { return false };
+        if self.is_flushing.get() || self.delivers_for.get() == Some(delivery.context_id) {
+            delivery.post(record);
+            return true;
         }
-    }
-
-    pub(crate) fn delivered(&self) -> u64 {
-        self.delivered.load(Relaxed)
-    }
-
-    fn wake(&self) {
-        if let Some(thread) = self.thread.get() {
-            thread.unpark();
+        let index = delivery.context_id as usize;
+        if writers.len() <= index {
+            writers.resize_with(index + 1, || None);
         }
+        if writers[index].is_none() {
+            writers[index] = delivery.new_lane();
+        }
+        let Some(writer) = &mut writers[index] else { return false };
+        let is_written = writer.push(&record.cut_to(writer.max_record_words()));
+        writer.add(Count::Seen, ALL_DOMAINS, is_written.into());
+        is_written
     }
 }
 
-/// An id may retire under a domain's lock, where it cannot wait. So a thread waits for room before
-/// it begins an event, and the queue exceeds its limit only by the events that are in progress.
-impl Context {
-    pub(crate) fn await_room_to_retire(&self) {
-        let delivery = &self.delivery;
-        let may_go_on =
-            || !delivery.are_retirements_full.load(Relaxed) || delivery.has_given_up.load(Relaxed);
-        if self.is_lossless() && !os::wait_until(RETIREMENTS_TIMEOUT, may_go_on) {
-            delivery.has_given_up.store(true, Relaxed);
+impl Delivery {
+    pub(super) fn new(
+        plugin: &'static Instance,
+        context_id: u32,
+        subscriptions: &Subscriptions,
+    ) -> Self {
+        Self {
+            plugin,
+            context_id,
+            layout: Layout::ring(subscriptions.buffer_bytes),
+            is_lossless: !subscriptions.flags.contains(ContextFlags::DROP_WHEN_FULL),
+            inbox: Mutex::default(),
+            round_ended: Condvar::new(),
+            thread: OnceLock::new(),
+            delivered: AtomicU64::new(0),
+            dropped: AtomicU64::new(0),
+            last_batch: AtomicU64::new(0),
+            are_retirements_full: AtomicBool::new(false),
+            has_given_up: AtomicBool::new(false),
         }
     }
 
-    pub(crate) fn retire(&self, id: u64) {
-        let delivery = &self.delivery;
-        let mut inbox = lock(&delivery.inbox);
+    pub(super) fn start(&'static self) -> io::Result<()> {
+        let spawned =
+            guard::spawn(&format!("rocscope-ctx{}", self.context_id), move || self.run())?;
+        self.thread.get_or_init(|| spawned.thread().clone());
+        Ok(())
+    }
+
+    pub(super) fn delivered(&self) -> u64 {
+        self.delivered.load(Relaxed)
+    }
+
+    pub(super) fn dropped(&self) -> u64 {
+        self.dropped.load(Relaxed)
+    }
+
+    /// Writes a record into the calling thread's lane for this context, or counts it as dropped.
+    pub(super) fn push(&'static self, thread: &Thread, record: &RecordBuilder<'_>) {
+        if !thread.producers().push(self, record) {
+            self.dropped.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Queues a record that goes ahead of those in the lanes. This never waits for the plugin.
+    pub(super) fn post(&self, record: &RecordBuilder<'_>) {
+        let mut inbox = lock(&self.inbox);
+        inbox.records.extend(record.to_words());
+        inbox.posted += 1;
+    }
+
+    /// An id may retire under a domain's lock, where it cannot wait. So a thread waits for room before
+    /// it begins an event, and the queue exceeds its limit only by the events that are in progress.
+    pub(super) fn await_room_to_retire(&self) {
+        let may_go_on =
+            || !self.are_retirements_full.load(Relaxed) || self.has_given_up.load(Relaxed);
+        if self.is_lossless && !os::wait_until(RETIREMENTS_TIMEOUT, may_go_on) {
+            self.has_given_up.store(true, Relaxed);
+        }
+    }
+
+    pub(super) fn retire(&self, id: CorrelationId) {
+        let mut inbox = lock(&self.inbox);
         if inbox.retired.len() >= MAX_RETIREMENTS {
-            delivery.are_retirements_full.store(true, Relaxed);
-            if !self.is_lossless() || delivery.has_given_up.load(Relaxed) {
+            self.are_retirements_full.store(true, Relaxed);
+            if !self.is_lossless || self.has_given_up.load(Relaxed) {
                 self.dropped.fetch_add(1, Relaxed);
                 return;
             }
@@ -147,47 +191,67 @@ impl Context {
         inbox.retired.push(id);
         inbox.posted += 1;
         if inbox.retired.len() == RETIREMENTS_PER_BATCH {
-            delivery.wake();
+            self.wake();
         }
     }
-}
 
-impl Drain for Context {
-    fn wake(&self) {
-        self.delivery.wake();
+    pub(super) fn request_flush(&self) -> Flush {
+        let inbox = lock(&self.inbox);
+        let written_to = |lane: &Lane| lane.count(Count::Seen, ALL_DOMAINS).load(Relaxed);
+        let in_lanes: u64 = inbox.lanes.iter().map(written_to).sum();
+        self.wake();
+        Flush { round: inbox.rounds_begun + 1, written: inbox.posted + in_lanes }
     }
 
-    fn is_lossless(&self) -> bool {
-        !self.subscriptions.flags.contains(ContextFlags::DROP_WHEN_FULL)
-    }
-}
-
-fn deliver_for_ever(context: &'static Context) {
-    let thread = Thread::of(context.plugin.tracer);
-    thread.set_hidden(true);
-    context.on_thread(thread, |local| local.is_delivering = true);
-    let delivery = &context.delivery;
-    let mut consumers: Vec<Consumer<Lane>> = Vec::new();
-    let mut clock = thread.tracer.clock.converter();
-    let mut hand_over = |words: &mut [u64]| {
-        let (length, count) = convert_all(words, &mut clock);
-        if count > 0 {
-            delivery.in_hand.store(count, Relaxed);
-            context
-                .plugin
-                .run(thread, |plugin| plugin.records(context.id, 0, words[..length].into()));
-            delivery.delivered.fetch_add(count, Relaxed);
+    /// Waits for a flush, and returns how many of its records were not delivered in time.
+    pub(super) fn await_flush(&self, flush: &Flush, deadline: Instant) -> u64 {
+        let Some(thread) = self.thread.get() else { return 0 };
+        let undelivered = || flush.written.saturating_sub(self.delivered());
+        // A plugin that flushes from `on_records` cannot wait for itself, and has its batch already.
+        if guard::is_own_thread() && thread.id() == std::thread::current().id() {
+            return undelivered().saturating_sub(self.last_batch.load(Relaxed));
         }
-    };
-    loop {
-        let mut inbox = lock(&delivery.inbox);
+        let timeout = deadline.saturating_duration_since(Instant::now());
+        let is_pending = |inbox: &mut Inbox| inbox.rounds_ended < flush.round;
+        let waited = self.round_ended.wait_timeout_while(lock(&self.inbox), timeout, is_pending);
+        let (_inbox, outcome) = waited.unwrap_or_else(PoisonError::into_inner);
+        if outcome.timed_out() { undelivered() } else { 0 }
+    }
+
+    fn new_lane(&'static self) -> Option<LaneWriter> {
+        let writer = LaneWriter::in_memory(self.layout, self).ok()?;
+        lock(&self.inbox).lanes.push(*writer.lane());
+        Some(writer)
+    }
+
+    /// The body of the delivery thread.
+    fn run(&self) {
+        let tracer = self.plugin.tracer();
+        let thread = tracer.this_thread();
+        thread.shared().presence().set_hidden(true);
+        thread.producers().delivers_for.set(Some(self.context_id));
+        let mut clock = tracer.clock().converter();
+        let mut consumers = Vec::new();
+        loop {
+            self.run_round(&mut consumers, |words| self.hand_over(thread, &mut clock, words));
+            std::thread::park_timeout(PERIOD);
+        }
+    }
+
+    fn run_round(
+        &self,
+        consumers: &mut Vec<Consumer<Lane>>,
+        mut hand_over: impl FnMut(&mut [u64]),
+    ) {
+        let mut inbox = lock(&self.inbox);
         inbox.rounds_begun += 1;
         let retired = std::mem::take(&mut inbox.retired);
-        delivery.are_retirements_full.store(false, Relaxed);
-        delivery.has_given_up.store(false, Relaxed);
-        let new_lanes = inbox.lanes[consumers.len()..].iter();
-        // SAFETY: each lane gets its consumer once, here.
-        consumers.extend(new_lanes.map(|lane| unsafe { Consumer::new(*lane) }));
+        self.are_retirements_full.store(false, Relaxed);
+        self.has_given_up.store(false, Relaxed);
+        for lane in &inbox.lanes[consumers.len()..] {
+            // SAFETY: lanes are only ever appended to the list, so each gets one consumer here.
+            consumers.push(unsafe { Consumer::new(*lane) });
+        }
         let heads: Vec<u64> = consumers.iter().map(Consumer::head).collect();
         let mut posted = std::mem::take(&mut inbox.records);
         drop(inbox);
@@ -196,27 +260,43 @@ fn deliver_for_ever(context: &'static Context) {
         for (consumer, head) in consumers.iter_mut().zip(heads) {
             consumer.consume(head, |_, words| hand_over(words));
         }
-        let (retirement, now) = (first_word(CorrelationOp::Retire.into(), 0), now_ns());
-        hand_over(
-            &mut retired
-                .into_iter()
-                .flat_map(|id| [retirement, now, now, id])
-                .collect::<Vec<u64>>(),
-        );
+        let now = now_ns();
+        let record_of =
+            |id| Header::new(CorrelationOp::Retire.into(), 0, id).in_ns(now, now).to_words();
+        hand_over(&mut Vec::from_iter(retired.into_iter().flat_map(record_of)));
 
-        lock(&delivery.inbox).rounds_ended += 1;
-        delivery.round_ended.notify_all();
-        std::thread::park_timeout(PERIOD);
+        lock(&self.inbox).rounds_ended += 1;
+        self.round_ended.notify_all();
+    }
+
+    /// Converts the times of some records to nanoseconds, and gives the records to the plugin.
+    fn hand_over(&self, thread: &Thread, clock: &mut impl ToNanoseconds, words: &mut [u64]) {
+        let length_at =
+            |words: &[u64]| ring_records(words).next().map(|record| record.words().len());
+        let mut end = 0;
+        let mut count = 0;
+        while let Some(length) = length_at(&words[end..]) {
+            clock.convert_record(&mut words[end..]);
+            end += length;
+            count += 1;
+        }
+        if count > 0 {
+            self.last_batch.store(count, Relaxed);
+            self.plugin
+                .run(thread, |object| object.records(self.context_id, 0, words[..end].into()));
+            self.delivered.fetch_add(count, Relaxed);
+        }
     }
 }
 
-/// Puts the records' times into nanoseconds. Returns how many words they take, and how many they are.
-fn convert_all(words: &mut [u64], clock: &mut impl ToNanoseconds) -> (usize, u64) {
-    let (mut at, mut count) = (0, 0);
-    while let Some(record) = Record::parse(&words[at..]).filter(|record| record.words()[0] != 0) {
-        let length = record.words().len();
-        clock.convert_record(&mut words[at..]);
-        (at, count) = (at + length, count + 1);
+impl Drain for Delivery {
+    fn wake(&self) {
+        if let Some(thread) = self.thread.get() {
+            thread.unpark();
+        }
     }
-    (at, count)
+
+    fn is_lossless(&self) -> bool {
+        self.is_lossless
+    }
 }

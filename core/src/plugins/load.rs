@@ -1,4 +1,4 @@
-//! Opening a plugin's library, and deciding whether it can be trusted and understood.
+//! Opening a plugin's library, after checking its permissions, and then checking its ABI.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -25,25 +25,25 @@ pub enum LoadError {
     /// The file cannot be reached.
     #[error("cannot be read: {0}")]
     Unreadable(#[from] std::io::Error),
-    /// Another user could swap it.
+    /// Another user could replace the file.
     #[error("is refused because anyone can write to {path:?}; mend that with: chmod o-w {}", shell_quote(.path))]
     WorldWritable {
         /// The file, or a folder above it.
         path: PathBuf,
     },
-    /// It lies directly in a folder such as `/tmp`.
+    /// The file lies directly in a folder such as `/tmp`.
     #[error("is refused because anyone can add files to {0:?}; move it to a folder of your own")]
     SharedFolder(PathBuf),
-    /// The dynamic linker turned it down.
+    /// The dynamic linker has refused the file.
     #[error("is not a library that can be loaded ({0}); build it with crate-type = [\"cdylib\"]")]
     NotALibrary(String),
-    /// It has no plugin's header.
+    /// The library does not export a plugin's header.
     #[error("is a library but not a rocscope plugin; a plugin ends with export_plugin!(ItsType)")]
     NotAPlugin,
-    /// It is from a later release.
+    /// The plugin was built for a later release.
     #[error("needs plugin ABI {0} and this rocscope has {ours}; upgrade rocscope", ours = abi::VERSION)]
     TooNew(u32),
-    /// Its types are not laid out as ours.
+    /// The plugin's types are laid out differently from ours.
     #[error(
         "was built against an altered plugin API, whose layout differs; rebuild it against a released one"
     )]
@@ -52,7 +52,7 @@ pub enum LoadError {
 
 /// Loads a plugin. Its library's constructors run, but the plugin is not started.
 pub fn load(spec: &PluginSpec) -> Result<LoadedPlugin, LoadError> {
-    // The real path is the one that is checked, so it is the one that is opened.
+    // We check the canonical path, so we also open that one.
     let path = spec.path.canonicalize()?;
     refuse_if_writable(&path, false)?;
     check_folder(path.parent().unwrap_or(&path))?;
@@ -83,15 +83,16 @@ pub fn check_folder(folder: &Path) -> Result<(), LoadError> {
     folder.ancestors().try_for_each(|path| refuse_if_writable(path, path != folder))
 }
 
-/// The module behind a header, if this host can call it.
+/// Returns the module behind a header, if this host can call it.
 fn check_layout(header: &'static LibHeader) -> Result<ModuleRef, LoadError> {
     if header.root_mod_consts().name() != <ModuleRef as abi_stable::library::RootModule>::NAME {
         return Err(LoadError::NotAPlugin);
     }
-    let (ours, theirs) = (ModuleRef::LAYOUT, header.layout().ok_or(LoadError::Mismatch)?);
+    let ours = ModuleRef::LAYOUT;
+    let theirs = header.layout().ok_or(LoadError::Mismatch)?;
     // The checker lets its second argument have more fields than its first. Used the stock way, with
-    // the host first, it would refuse every older plugin. What it learns from one pair of layouts it
-    // holds against the next, so each check gets globals of its own.
+    // the host first, it would refuse every older plugin. The checker also carries state from one
+    // pair of layouts to the next, so each check gets globals of its own.
     let extends = |older, newer| {
         check_layout_compatibility_with_globals(older, newer, &CheckingGlobals::new()).is_ok()
     };
@@ -112,10 +113,13 @@ fn check_layout(header: &'static LibHeader) -> Result<ModuleRef, LoadError> {
 
 fn refuse_if_writable(path: &Path, may_be_sticky: bool) -> Result<(), LoadError> {
     let mode = path.metadata()?.permissions().mode();
-    match (mode & WORLD_WRITABLE != 0, mode & STICKY != 0 && path.is_dir()) {
-        (true, false) => Err(LoadError::WorldWritable { path: path.to_owned() }),
-        (true, true) if !may_be_sticky => Err(LoadError::SharedFolder(path.to_owned())),
-        _ => Ok(()),
+    let is_sticky_folder = mode & STICKY != 0 && path.is_dir();
+    if mode & WORLD_WRITABLE == 0 || is_sticky_folder && may_be_sticky {
+        Ok(())
+    } else if is_sticky_folder {
+        Err(LoadError::SharedFolder(path.to_owned()))
+    } else {
+        Err(LoadError::WorldWritable { path: path.to_owned() })
     }
 }
 
@@ -126,19 +130,15 @@ fn refuse_if_not_whole(path: &Path) -> Result<(), LoadError> {
         return Err(LoadError::NotALibrary("it is not a regular file".to_owned()));
     }
     let file = object::ReadCache::new(std::fs::File::open(path)?);
-    let is_whole = FileHeader64::<LittleEndian>::parse(&file)
+    let segments = FileHeader64::<LittleEndian>::parse(&file)
         .and_then(|header| header.program_headers(LittleEndian, &file))
-        .map(|segments| {
-            segments
-                .iter()
-                .map(|segment| segment.file_range(LittleEndian))
-                .all(|(start, bytes)| start.saturating_add(bytes) <= metadata.len())
-        });
-    match is_whole {
-        Ok(true) => Ok(()),
-        Ok(false) => Err(LoadError::NotALibrary("the file is cut short".to_owned())),
-        Err(error) => Err(LoadError::NotALibrary(error.to_string())),
+        .map_err(|error| LoadError::NotALibrary(error.to_string()))?;
+    for (start, bytes) in segments.iter().map(|segment| segment.file_range(LittleEndian)) {
+        if start.saturating_add(bytes) > metadata.len() {
+            return Err(LoadError::NotALibrary("the file is cut short".to_owned()));
+        }
     }
+    Ok(())
 }
 
 fn shell_quote(path: &Path) -> String {

@@ -1,41 +1,43 @@
-//! Knowing when the last record that bears a correlation id has been written.
+//! Retirement: knowing when the last record that bears a correlation id has been written.
 //!
-//! This is counted only while some context subscribes to it. A call holds its own id, and each
-//! piece of work that it launches holds the id too, until that work's record is out.
+//! Each id has a reference count, but only while some context subscribes to retirements. A call holds
+//! its own id. Each piece of work that the call launches holds the id too, until its record is written.
 
 use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use crate::Tracer;
-use crate::plugins::context::Context;
+use super::context::Context;
+use crate::buffer::record::CorrelationId;
+use crate::os::errno::Errno;
+use crate::tracer::Tracer;
 
 #[derive(Default)]
-pub(crate) struct Retirements(DashMap<u64, Pending, FxBuildHasher>);
+pub(crate) struct Retirements(DashMap<CorrelationId, Pending, FxBuildHasher>);
 
 #[derive(Default)]
 struct Pending {
     holds: u64,
-    /// Those that have seen the id and want to be told. The others stay blind to it.
+    /// The contexts that have seen the id and subscribe to retirements. No other context is told.
     contexts: SmallVec<[&'static Context; 2]>,
 }
 
-/// Keeps an id from retiring. Dropping one never waits and runs no plugin code.
-pub(crate) struct Hold {
+/// Keeps an id from retiring. Dropping a hold never waits for a plugin, and runs no plugin code.
+pub(super) struct Hold {
     tracer: &'static Tracer,
-    id: u64,
+    id: CorrelationId,
 }
 
 impl Hold {
-    pub(crate) fn new(
+    pub(super) fn new(
         tracer: &'static Tracer,
-        id: u64,
+        id: CorrelationId,
         seen_by: impl Iterator<Item = &'static Context>,
     ) -> Self {
-        let mut pending = tracer.retirements.0.entry(id).or_default();
+        let mut pending = tracer.retirements().0.entry(id).or_default();
         pending.holds += 1;
         for context in seen_by {
-            if !pending.contexts.iter().any(|known| std::ptr::eq(*known, context)) {
+            if !pending.contexts.iter().any(|known| known.id() == context.id()) {
                 pending.contexts.push(context);
             }
         }
@@ -51,17 +53,19 @@ impl Clone for Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        // In a forked child the map's locks may be held for good, and the id is the parent's.
+        // In a forked child the id is the parent's, and the map's locks may never be released.
         if !self.tracer.is_current() {
             return;
         }
-        let _errno = crate::os::SavedErrno::new();
-        let last = self.tracer.retirements.0.remove_if_mut(&self.id, |_, pending| {
+        let _errno = Errno::of_this_thread().save();
+        let removed = self.tracer.retirements().0.remove_if_mut(&self.id, |_, pending| {
             pending.holds -= 1;
             pending.holds == 0
         });
-        for context in last.iter().flat_map(|(_, pending)| &pending.contexts) {
-            context.retire(self.id);
+        if let Some((id, pending)) = removed {
+            for context in pending.contexts {
+                context.delivery().retire(id);
+            }
         }
     }
 }

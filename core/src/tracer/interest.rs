@@ -1,52 +1,58 @@
-//! Who wants each operation, boiled down to one byte so that "nobody" is one relaxed load.
+//! Who wants each operation, and so which path its calls take.
+//!
+//! | Who wants the operation | Its calls go |
+//! |---|---|
+//! | Nobody | straight to the runtime, after one relaxed load |
+//! | Only the stored trace, or only the work that the call launches | down the [fast path](crate::FastCall) |
+//! | Only the plain callbacks of the only running context | through [`OneCallback`](crate::OneCallback) |
+//! | Anyone else | down the [general path](crate::ActiveCall) |
+//!
+//! The answer is cached in a table with one byte for each operation. The table is rebuilt whenever the
+//! trace is paused or resumed, and whenever a context starts or stops. It is only a hint to a wrapper:
+//! each shorter path may decline a call, and the general path handles every case.
 
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocscope_plugin::Operation;
 use rocscope_plugin::abi::{MAX_DOMAINS, MAX_OPERATIONS};
+use rocscope_plugin::{Operation, OperationSet};
+
+use super::pause::PauseState;
+use crate::clock::uses_tsc;
+use crate::domain::Domain;
+use crate::plugins::context::Contexts;
+use crate::settings::Switches;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub(crate) struct Interest: u8 {
-        /// The sink wants its records.
+        /// The sink wants the operation's records.
         const STORE = 1;
-        /// Some context wants its callbacks or records, or wants to know when its id retires.
+        /// A context wants its callbacks or its records, or wants to know when its id retires.
         const CONTEXTS = 2;
-        /// Other events need to know when a thread is inside it.
+        /// Other events need to know when a thread is inside this operation.
         const SCOPE = 4;
-        /// The process has no tracer yet, and this event is to make one.
+        /// The process has no tracer yet, and this event has to create one.
         const UNINITIALIZED = 8;
-        /// The sink wants its arguments too.
+        /// The sink wants the arguments too.
         const ARGUMENTS = 16;
-        /// The quick paths will not do: some thread is paused, the clock is not the counter, or a
-        /// pause or resume has been put off.
+        /// The fast path would be wrong: some thread is paused, the clock is not the TSC, or a pause
+        /// or resume has been deferred.
         const SLOW_PATH = 32;
-        /// All that is wanted is the plain callbacks of the tracer's only running context.
+        /// All that is wanted is the plain callbacks of the only running context.
         const ONE_CALLBACK = 64;
     }
 }
 
-const SIZE: usize = MAX_DOMAINS * MAX_OPERATIONS;
+const TABLE_SIZE: usize = MAX_DOMAINS * MAX_OPERATIONS;
 
-static TABLE: [AtomicU8; SIZE] = [const { AtomicU8::new(0) }; SIZE];
+static TABLE: [AtomicU8; TABLE_SIZE] = [const { AtomicU8::new(0) }; TABLE_SIZE];
 
 #[inline]
 fn entry(operation: Operation) -> &'static AtomicU8 {
-    &TABLE
-        [(usize::from(operation.domain_id()) * MAX_OPERATIONS + usize::from(operation.id())) % SIZE]
-}
-
-/// Whether an event of this operation has to be told to core at all.
-#[inline]
-pub fn is_wanted(operation: Operation) -> bool {
-    entry(operation).load(Relaxed) != 0
-}
-
-/// Whether a context may want it. That is all that matters of an operation which has no record.
-#[inline]
-pub fn has_subscribers(operation: Operation) -> bool {
-    Interest::of(operation).intersects(Interest::CONTEXTS | Interest::UNINITIALIZED)
+    let index = usize::from(operation.domain_id()) * MAX_OPERATIONS + usize::from(operation.id());
+    // `Operations::new` checks the limits. The remainder only spares the hot path a bounds check.
+    &TABLE[index % TABLE_SIZE]
 }
 
 impl Interest {
@@ -54,22 +60,169 @@ impl Interest {
     pub(crate) fn of(operation: Operation) -> Self {
         Self::from_bits_retain(entry(operation).load(Relaxed))
     }
+}
 
-    pub(crate) fn assign_to(self, operation: Operation) {
-        entry(operation).store(self.bits(), Relaxed);
+/// Whether a domain has to report an event of this operation to core at all.
+#[inline]
+pub fn is_wanted(operation: Operation) -> bool {
+    !Interest::of(operation).is_empty()
+}
+
+/// Whether a context may want the operation. Nothing else matters for one that has no record.
+#[inline]
+pub fn has_subscribers(operation: Operation) -> bool {
+    Interest::of(operation).intersects(Interest::CONTEXTS | Interest::UNINITIALIZED)
+}
+
+/// The path that a wrapper should try first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallPath {
+    /// The wrapper only calls the runtime.
+    Untraced,
+    /// The fast path, with a record.
+    Stored,
+    /// The fast path without a record, so that the work which the call launches knows its origin.
+    Followed,
+    /// The shortcut for the callbacks of a single context.
+    OneCallback,
+    /// The general path.
+    General,
+}
+
+impl CallPath {
+    /// Chooses the path with one relaxed load.
+    #[inline(always)]
+    pub fn of(operation: Operation) -> Self {
+        match Interest::of(operation) {
+            interest if interest.is_empty() => Self::Untraced,
+            interest if interest.difference(Interest::SCOPE) == Interest::STORE => Self::Stored,
+            Interest::SCOPE => Self::Followed,
+            interest if interest.contains(Interest::ONE_CALLBACK) => Self::OneCallback,
+            _ => Self::General,
+        }
     }
 }
 
-/// Makes the next event of any kind start a tracer. It is safe in a forked child's handler.
-pub(crate) fn fall_asleep() {
-    let known = rocscope_plugin::Domain::ALL.iter().flat_map(|domain| domain.operations());
-    known.for_each(|operation| Interest::UNINITIALIZED.assign_to(operation));
+/// Every operation that the plugin API knows. Listing them needs no tracer and no allocation.
+fn known_operations() -> impl Iterator<Item = Operation> {
+    rocscope_plugin::Domain::ALL.iter().flat_map(|domain| domain.operations())
 }
 
-/// Sends the next event of any kind down the general path. It is safe in a signal handler.
-pub(crate) fn close_quick_paths() {
-    for operation in rocscope_plugin::Domain::ALL.iter().flat_map(|domain| domain.operations()) {
+/// Makes the next event of any kind start a tracer. This is safe in a forked child's handler.
+pub(super) fn mark_uninitialized() {
+    for operation in known_operations() {
+        entry(operation).store(Interest::UNINITIALIZED.bits(), Relaxed);
+    }
+}
+
+/// Sends every event down the general path until the next rebuild. This is safe in a signal handler.
+pub(super) fn force_general_path() {
+    for operation in known_operations() {
         entry(operation).fetch_or(Interest::SLOW_PATH.bits(), Relaxed);
         entry(operation).fetch_and(!Interest::ONE_CALLBACK.bits(), Relaxed);
+    }
+}
+
+/// What the domains and the settings say of each operation. It does not change while a process runs.
+pub(super) struct Operations(Vec<Properties>);
+
+struct Properties {
+    operation: Operation,
+    is_stored: bool,
+    sets_scope: bool,
+    opens_range: bool,
+    reads_scope: bool,
+}
+
+impl Operations {
+    pub(super) fn new(domains: &[&dyn Domain], stored: &OperationSet) -> Self {
+        let mut all = Vec::new();
+        for domain in domains {
+            let scope_setters = domain.sets_scope();
+            let range_openers = domain.opens_ranges();
+            for operation in domain.operations() {
+                assert!(usize::from(operation.domain_id()) < MAX_DOMAINS, "too many domains");
+                // The last id of the system's domain is that of the clock's sync points.
+                assert!(usize::from(operation.id()) < MAX_OPERATIONS - 1, "too many operations");
+                all.push(Properties {
+                    operation,
+                    is_stored: stored.contains(operation),
+                    sets_scope: scope_setters.contains(operation),
+                    opens_range: range_openers.contains(operation),
+                    reads_scope: domain.reads_scope(),
+                });
+            }
+        }
+        Self(all)
+    }
+
+    pub(super) fn rebuild_table(
+        &self,
+        pause: &PauseState,
+        contexts: &Contexts,
+        switches: Switches,
+    ) {
+        let is_storing = pause.is_storing();
+        let is_subscribed = |operation| contexts.active().any(|context| context.wants(operation));
+        let readers = || self.0.iter().filter(|properties| properties.reads_scope);
+        let has_stored_reader = readers().any(|reader| reader.is_stored);
+        let has_subscribed_reader = readers().any(|reader| is_subscribed(reader.operation));
+        // A call that begins during a pause may launch its work after the resume.
+        let follows_calls = has_stored_reader || has_subscribed_reader;
+        // A range that is pushed during a pause may still be open when a kernel is named after it.
+        let follows_ranges = has_stored_reader && is_storing
+            || has_subscribed_reader
+            || switches.contains(Switches::RENAME_KERNELS);
+        let needs_slow_path = !uses_tsc() || pause.may_any_thread_be_paused();
+
+        for properties in &self.0 {
+            let operation = properties.operation;
+            let is_stored = properties.is_stored && is_storing;
+            let is_followed =
+                properties.sets_scope && follows_calls || properties.opens_range && follows_ranges;
+            // A call holds its id while it launches work, even if only that work is subscribed to.
+            let holds_id = is_followed && contexts.counts_retirements();
+            // The shortcut does not show the call in the lane, where `status` and launches look for it.
+            let is_one_callback = !is_stored
+                && !is_followed
+                && contexts.only().is_some_and(|only| only.wants_only_callbacks(operation));
+
+            let mut interest = Interest::empty();
+            interest.set(Interest::STORE, is_stored);
+            interest.set(Interest::ARGUMENTS, is_stored && switches.contains(Switches::ARGUMENTS));
+            interest.set(Interest::SLOW_PATH, is_stored && needs_slow_path);
+            interest.set(Interest::SCOPE, is_followed);
+            interest.set(Interest::CONTEXTS, is_subscribed(operation) || holds_id);
+            interest.set(Interest::ONE_CALLBACK, is_one_callback);
+            entry(operation).store(interest.bits(), Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::RuntimeTable;
+
+    struct WithLastId(u16);
+
+    impl Domain for WithLastId {
+        fn id(&self) -> rocscope_plugin::Domain {
+            rocscope_plugin::Domain::Hip
+        }
+
+        fn operations(&self) -> Vec<Operation> {
+            (0..=self.0).map(|id| Operation::new(self.id(), id)).collect()
+        }
+
+        unsafe fn attach(&self, _: RuntimeTable) {}
+    }
+
+    #[test]
+    #[should_panic = "too many operations"]
+    fn a_domain_cannot_spill_into_the_next_ones_entries() {
+        let last = MAX_OPERATIONS as u16 - 2;
+        assert_eq!(Operations::new(&[&WithLastId(last)], &OperationSet::new()).0.len(), 1023);
+        Operations::new(&[&WithLastId(last + 1)], &OperationSet::new());
     }
 }

@@ -5,9 +5,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::Tracer;
+use super::Tracer;
 use crate::os::lock;
-use crate::plugins::context::Subscribers;
+use crate::plugins::subscribers::Subscribers;
 
 #[derive(Clone, Default)]
 struct Contents {

@@ -1,179 +1,154 @@
-//! The one tracer of a process: made at its first event, and made anew in a forked child.
+//! Creating a process's tracer at its first event, and again in a forked child.
 //!
-//! Other threads' events wait while one thread makes it. A thread that waits in a library's
-//! constructor holds the dynamic linker's lock, so the start has three steps that differ in whether
+//! The events of other threads wait while one thread creates it. A thread that waits in a library's
+//! constructor holds the dynamic linker's lock, so start-up has three steps that differ in whether
 //! they need that lock:
 //!
 //! | Step | Needs the lock | A thread that has waited too long |
 //! |---|---|---|
-//! | Load the plugins | yes | loads them too; whoever has them first goes on |
-//! | Make the files and threads | no | has its events counted as lost, after two minutes |
+//! | Load the plugins | yes | loads them too, as the [election](super::election) describes |
+//! | Create the files and threads | no | has its events counted as lost, after two minutes |
 //! | Start the plugins | maybe | lets events flow, which the late plugins then miss |
 
+use std::cell::Cell;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::time::Duration;
 
-use crate::os::per_process::{self, THIS_PROCESS};
-use crate::tracer::interest;
-use crate::tracer::reentry;
-use crate::tracer::thread;
-use crate::{Setup, Tracer, guard, guarded, guarded_cold, os};
+use rocscope_plugin::{Domain, Reason};
 
-/// How long a thread leaves the loading of the plugins to another.
-const LOAD_TIMEOUT: Duration = Duration::from_millis(50);
-/// How long it waits for another to make the tracer's files. Only a stalled disk takes this long.
-const START_TIMEOUT: Duration = Duration::from_secs(120);
-/// How long it waits for the plugins to start, and how long a fork and the start wait for each other.
+use super::election::Election;
+use super::{Setup, Tracer, interest, periods, reentry, threads};
+use crate::guard::{self, guarded, guarded_cold, own_threads};
+use crate::os::per_process::{Page, PerProcess};
+use crate::os::{self, heap};
+
+/// How long a thread waits for another to create the tracer's files. Only a stalled disk takes this long.
+const FILES_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a thread waits for the plugins to start.
 const PLUGINS_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long it waits for the plugins if it may be what holds them up.
+/// The same for a thread that may hold the dynamic linker's lock, and so be what holds the plugins up.
 const CONSTRUCTOR_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// The starter of a process whose tracer could not be made.
-const FAILED: u32 = 1 << 31;
-/// Set in the starter if that thread only holds the place while it forks. No thread's id has the bit.
-const FORKING: u32 = 1 << 30;
-/// The starter while the plugins are being loaded, by one thread or by several.
-const LOADING: u32 = 1 << 29;
-
-/// Does the part of the start that needs the dynamic linker, and returns the rest. Several threads may
-/// call it at once, so it has no effect but to load libraries. The rest is run once.
+/// Does the part of start-up that needs the dynamic linker, and returns the rest. Several threads may
+/// call it at once, so it must have no effect but to load libraries. The rest runs only once.
 pub type Prepare = fn() -> Box<dyn FnOnce() -> Setup>;
 
 static PREPARE: OnceLock<Prepare> = OnceLock::new();
 
-/// The last thread to have run a library's constructors. No other can be running any now.
+/// The last thread to have run a library's constructors. No other thread can be running any now.
 static LAST_CONSTRUCTING_THREAD: AtomicU32 = AtomicU32::new(0);
 
-/// Says how to make a tracer when the first event comes. Only the first call counts.
+// SAFETY: every field consists of atomics.
+static STARTUP: PerProcess<Startup> = unsafe { PerProcess::zeroed() };
+
+struct Startup {
+    /// The tracer, once it takes events.
+    published: AtomicPtr<Tracer>,
+    /// The tracer, once only its plugins are left to start.
+    created: AtomicPtr<Tracer>,
+    election: Election,
+    /// A thread's wait for the files has timed out, so no other thread waits.
+    is_overdue: AtomicBool,
+}
+
+crate::thread_word! { fn starting_flag() -> &Cell<bool> = "rocscope_is_starting" }
+
+/// Registers how to create a tracer when the first event comes. Only the first call has an effect.
 pub fn install(prepare: Prepare) {
     if PREPARE.get().is_some() {
         return;
     }
     guarded(|| {
         PREPARE.get_or_init(|| {
-            prepare_for_forks();
+            install_fork_handlers();
             guard::find_c_library();
-            thread::watch_exit();
-            interest::fall_asleep();
+            guard::on_panic(count_panic);
+            threads::watch_exit();
+            interest::mark_uninitialized();
             prepare
         })
     });
 }
 
-/// Says that the calling thread is about to run a library's constructors.
+/// Records that the calling thread is about to run a library's constructors.
 pub fn note_constructors() {
     LAST_CONSTRUCTING_THREAD.store(os::thread_id(), Relaxed);
 }
 
-impl Tracer {
-    /// The process's tracer, made if need be. There is none before [`install`], nor for the calls
-    /// that are made in the making of it.
-    pub fn get() -> Option<&'static Self> {
-        Self::started().or_else(start)
-    }
+#[inline]
+pub(super) fn published() -> Option<&'static Tracer> {
+    // SAFETY: the pointer is null, or to a tracer, which is never freed.
+    unsafe { STARTUP.published.load(Acquire).as_ref() }
+}
 
-    /// The process's tracer, if it has one.
-    #[inline]
-    pub fn started() -> Option<&'static Self> {
-        // SAFETY: the pointer is null, or to a tracer, which is never freed.
-        unsafe { THIS_PROCESS.tracer.load(Acquire).as_ref() }
-    }
+#[inline]
+pub(super) fn is_published(tracer: &Tracer) -> bool {
+    std::ptr::eq(STARTUP.published.load(Relaxed), tracer)
+}
 
-    /// The tracer of a process that is exiting. If all of its events came at moments at which the
-    /// tracer could not start, it starts now, so that the ledger has them.
-    pub fn at_exit() -> Option<&'static Self> {
-        if reentry::has_early_losses() && starter() == 0 { Self::get() } else { Self::started() }
-    }
+pub(super) fn has_begun() -> bool {
+    STARTUP.election.has_begun()
+}
 
-    /// Whether this is the calling process's tracer, and not one inherited across a fork.
-    #[inline]
-    pub fn is_current(&self) -> bool {
-        std::ptr::eq(THIS_PROCESS.tracer.load(Relaxed), self)
-    }
-
-    /// Whether it was made in a parent process. While it starts it is neither this nor current.
-    pub(crate) fn is_inherited(&self) -> bool {
-        !self.is_current() && self.pid != std::process::id()
-    }
-
-    /// Lets events flow. Returns whether they did not before.
-    fn publish(&'static self) -> bool {
-        self.set_ready();
-        let before = THIS_PROCESS.tracer.swap(std::ptr::from_ref(self).cast_mut(), SeqCst);
-        self.note_early_losses();
-        before.is_null()
-    }
+/// Whether the calling thread is creating the tracer, or waiting for another thread to.
+pub(crate) fn is_starting() -> bool {
+    starting_flag().get()
 }
 
 #[cold]
-fn start() -> Option<&'static Tracer> {
+pub(super) fn start() -> Option<&'static Tracer> {
     let prepare = *PREPARE.get()?;
-    let is_hopeless = starter() == FAILED || THIS_PROCESS.is_start_overdue.load(Relaxed);
-    if is_hopeless || guard::state().is_starting.get() {
+    if STARTUP.election.has_failed() || STARTUP.is_overdue.load(Relaxed) || is_starting() {
         return None;
     }
-    // A later event will start the tracer, or else the exit will, and this one is counted as lost.
+    // This event is counted as lost. A later event starts the tracer, or else the exit does.
     if guarded(guard::has_interrupted_c_library) == Some(true) {
         return None;
     }
     guarded_cold(|| {
-        guard::state().is_starting.set(true);
-        if guarded(|| make_or_await(prepare)).is_none() {
-            THIS_PROCESS.starter.store(FAILED, Release);
+        starting_flag().set(true);
+        let outcome = guarded(|| match STARTUP.election.run(os::thread_id(), prepare) {
+            Some(setup) => create(setup()),
+            None => await_other_thread(),
+        });
+        if outcome.is_none() {
+            STARTUP.election.fail();
         }
-        guard::state().is_starting.set(false);
+        starting_flag().set(false);
     });
-    Tracer::started()
+    published()
 }
 
-fn make_or_await(prepare: Prepare) {
-    let this_thread = os::thread_id();
-    // The first event may come from another library's fork handler.
-    let mut is_loader = exchange_starter(this_thread | FORKING, LOADING);
-    let is_fork_over = os::wait_until(PLUGINS_TIMEOUT, || {
-        is_loader = is_loader || exchange_starter(0, LOADING);
-        is_loader || starter() != 0 && starter() & FORKING == 0
-    });
-    if !is_fork_over {
-        // A fork handler may be waiting for a lock that this thread holds.
-        let take_over = |holder| (holder == 0 || holder & FORKING != 0).then_some(LOADING);
-        is_loader = THIS_PROCESS.starter.fetch_update(AcqRel, Acquire, take_over).is_ok();
-    }
-    if is_loader || !os::wait_until(LOAD_TIMEOUT, || starter() != LOADING) {
-        let setup = prepare();
-        if exchange_starter(LOADING, this_thread) {
-            return make(setup());
-        }
-    }
-    await_starter(this_thread);
-}
-
-fn make(setup: Setup) {
-    let show_unready = |tracer: &'static Tracer| {
-        THIS_PROCESS.unready_tracer.store(std::ptr::from_ref(tracer).cast_mut(), Release);
+fn create(setup: Setup) {
+    let share = |tracer: &'static Tracer| {
+        STARTUP.created.store(std::ptr::from_ref(tracer).cast_mut(), Release);
     };
-    match Tracer::from_setup(setup, show_unready) {
-        Some(tracer) => {
-            tracer.publish();
-            crate::tracer::periods::follow(tracer);
-        }
-        None => THIS_PROCESS.starter.store(FAILED, Release),
-    }
+    let Some(tracer) = Tracer::create(setup, share) else { return STARTUP.election.fail() };
+    publish(tracer);
+    periods::start(tracer);
 }
 
-fn await_starter(this_thread: u32) {
+/// Lets events flow. Returns false if another thread has done so already.
+fn publish(tracer: &'static Tracer) -> bool {
+    tracer.change_pause(|pause| pause.set_ready());
+    let before = STARTUP.published.swap(std::ptr::from_ref(tracer).cast_mut(), SeqCst);
+    reentry::note_early_losses(tracer);
+    before.is_null()
+}
+
+fn await_other_thread() {
     // SAFETY: the pointer is null, or to a tracer, which is never freed.
-    let unready_tracer = || unsafe { THIS_PROCESS.unready_tracer.load(Acquire).as_ref() };
-    os::wait_until(START_TIMEOUT, || unready_tracer().is_some() || starter() == FAILED);
-    let Some(tracer) = unready_tracer() else {
-        return THIS_PROCESS.is_start_overdue.store(true, Relaxed);
-    };
-    let may_hold_the_linker = LAST_CONSTRUCTING_THREAD.load(Relaxed) == this_thread
+    let created = || unsafe { STARTUP.created.load(Acquire).as_ref() };
+    os::wait_until(FILES_TIMEOUT, || created().is_some() || STARTUP.election.has_failed());
+    let Some(tracer) = created() else { return STARTUP.is_overdue.store(true, Relaxed) };
+
+    let may_block_plugins = LAST_CONSTRUCTING_THREAD.load(Relaxed) == os::thread_id()
         && !tracer.settings.plugins.is_empty();
-    let timeout = if may_hold_the_linker { CONSTRUCTOR_TIMEOUT } else { PLUGINS_TIMEOUT };
-    if !os::wait_until(timeout, is_settled) && tracer.publish() {
+    let timeout = if may_block_plugins { CONSTRUCTOR_TIMEOUT } else { PLUGINS_TIMEOUT };
+    let is_over = || published().is_some() || STARTUP.election.has_failed();
+    if !os::wait_until(timeout, is_over) && publish(tracer) {
         os::print_line(format_args!(
             "rocscope: a plugin in process {} is still starting, and misses the events until it has; \
              the stored trace has them, and `rocscope replay` gives them to a plugin",
@@ -182,46 +157,47 @@ fn await_starter(this_thread: u32) {
     }
 }
 
-fn starter() -> u32 {
-    THIS_PROCESS.starter.load(Acquire)
+fn count_panic() {
+    if let Some(tracer) = published() {
+        tracer.note(Domain::System, Reason::INTERNAL_ERROR, 1);
+    }
 }
 
-fn exchange_starter(old: u32, new: u32) -> bool {
-    THIS_PROCESS.starter.compare_exchange(old, new, AcqRel, Acquire).is_ok()
+/// All the state that a forked child must not inherit.
+fn per_process_pages() -> [Page; 4] {
+    [STARTUP.page(), reentry::PENDING.page(), heap::ARENA.page(), own_threads::OWN_THREADS.page()]
 }
 
-/// Whether the start is over, for good or ill.
-fn is_settled() -> bool {
-    Tracer::started().is_some() || starter() == FAILED
-}
-
-/// Keeps forks and the start apart. Libraries and plugins fill their globals under locks during the
-/// start, and a child that inherited one of those locked would hang in its own.
-fn prepare_for_forks() {
+fn install_fork_handlers() {
     extern "C" fn before() {
         guarded(|| {
-            let claim = os::thread_id() | FORKING;
-            let may_fork = || is_settled() || exchange_starter(0, claim) || starter() == claim;
-            if !guard::state().is_starting.get() {
-                os::wait_until(PLUGINS_TIMEOUT, may_fork);
+            if !is_starting() {
+                STARTUP.election.begin_fork(os::thread_id(), || published().is_some());
             }
-            guard::state().is_forking.set(true);
+            guard::set_forking(true);
         });
     }
+
     extern "C" fn in_parent() {
-        guard::state().is_forking.set(false);
-        exchange_starter(os::thread_id() | FORKING, 0);
+        guard::set_forking(false);
+        STARTUP.election.end_fork(os::thread_id());
     }
+
     extern "C" fn in_child() {
         guarded(|| {
-            // SAFETY: the C library runs this handler on a new child's only thread.
-            unsafe { per_process::wipe() };
-            guard::state().is_forking.set(false);
-            interest::fall_asleep();
-            thread::watch_exit();
+            for page in per_process_pages() {
+                // SAFETY: the C library runs this handler on a new child's only thread.
+                unsafe { page.wipe() };
+            }
+            guard::set_forking(false);
+            interest::mark_uninitialized();
+            threads::watch_exit();
         });
     }
-    per_process::wipe_on_fork();
+
+    for page in per_process_pages() {
+        page.wipe_on_fork();
+    }
     // SAFETY: the handlers only use statics and sleep, and the library that holds them is never unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }

@@ -1,262 +1,477 @@
-//! What the tracer keeps for each thread: its scope, its block of ids and its lanes.
+//! What the tracer keeps for each thread: the call and range that it is in, its ids and its lanes.
 //!
-//! Thread-local storage holds only a pointer with no destructor, so it still works in exit
-//! handlers. When a thread ends, its state and lanes go to the next new one: memory follows the
-//! number of threads that run at once, not the number that ever ran.
+//! Thread-local storage holds only a pointer to this state. The pointer has no destructor, so it still
+//! works in exit handlers. The state is never freed, and is [reused](super::threads) by a later thread.
 
-use std::cell::{Cell, RefCell, UnsafeCell};
-use std::collections::VecDeque;
-use std::ffi::c_void;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::cell::{Cell, UnsafeCell};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use rocscope_plugin::{Operation, Reason, Record};
+use rocscope_plugin::{Operation, Reason};
 
-use crate::buffer::lane::{Drain, Lane, LaneWriter, Layout, OWNER};
+use super::Tracer;
+use super::open_ranges::OpenRanges;
+use super::sink::{self, LogKind};
+use crate::buffer::board::SLOT_RECORD_WORDS;
+use crate::buffer::lane::{self, Count, Drain, Lane, LaneWriter, Layout, MAX_OPEN_CALLS, OWNER};
+use crate::buffer::record::{CorrelationId, Header, RecordBuilder};
+use crate::buffer::ring::Memory;
 use crate::catalog::Subject;
-use crate::clock::Interpolation;
-use crate::events::range::OpenRanges;
+use crate::clock::{Interpolation, Ticks};
 use crate::graph::Graphs;
-use crate::guard::own_threads;
-use crate::os::{self, lock};
-use crate::plugins::context::{Context, ThreadContext};
-use crate::{LogKind, Tracer, count_reentry, guard, guarded, guarded_cold};
+use crate::guard::{self, guarded, guarded_cold};
+use crate::os::errno::Errno;
+use crate::plugins::context::ExternalIds;
+use crate::plugins::delivery::Producers;
+use crate::plugins::instance::DeferredCallbacks;
+use crate::plugins::presence::Presence;
 
-/// Correlation ids are taken from the process this many at a time.
+/// A thread takes this many correlation ids from its process at a time.
 const ID_BLOCK: u64 = 1 << 12;
 
 crate::thread_word! { fn current_slot() -> &Cell<Option<&'static Thread>> = "rocscope_thread" }
 
-/// Whether the calling thread is running a plugin's code.
+/// Whether the calling thread is running a plugin's code, so that its calls are not the program's.
 pub fn is_hidden() -> bool {
-    Thread::existing().is_some_and(|thread| thread.is_hidden())
+    Thread::existing().is_some_and(Thread::is_hidden)
 }
 
-/// The thread runs a plugin's code or ours, so its calls are not the program's.
-pub(crate) const HIDDEN: u32 = 1;
+/// How a call is treated when it is made inside another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Nesting {
+    /// The call is traced, with the other call as its parent.
+    Any,
+    /// Inside another call of this kind, the runtime is calling itself, and the inner call is not
+    /// traced. Work that is launched during the outer call bears that call's correlation id.
+    Outermost,
+}
 
-/// The part of a thread's state that other threads may see.
+/// The part of a thread's state that other threads may use.
 #[derive(Default)]
 pub(crate) struct Shared {
     /// The thread's Linux id, or 0 while the state waits for a new thread.
-    pub(crate) id: AtomicU32,
-    /// Its events are kept out of the stored trace.
-    pub(crate) is_paused: AtomicBool,
-    /// [`HIDDEN`], and the bit of each plugin that it is inside. They are one word so that a callback
-    /// sets both by one store. Only the thread writes it.
-    pub(crate) presence: AtomicU32,
-    pub(crate) lane: OnceLock<Lane>,
+    id: AtomicU32,
+    /// The thread's events are kept out of the stored trace.
+    is_paused: AtomicBool,
+    presence: Presence,
+    lane: OnceLock<Lane>,
 }
 
 impl Shared {
-    /// The bits of the plugins that the thread is inside.
-    pub(crate) fn plugins(&self) -> u32 {
-        self.presence.load(Acquire) & !HIDDEN
+    pub(super) fn id(&self) -> u32 {
+        self.id.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn presence(&self) -> &Presence {
+        &self.presence
+    }
+
+    pub(super) fn set_paused(&self, is_paused: bool) {
+        self.is_paused.store(is_paused, Relaxed);
+    }
+
+    pub(super) fn lane_snapshot(&self) -> Option<Vec<u64>> {
+        self.lane.get().map(Lane::snapshot)
     }
 
     fn set_id(&self, id: u32) {
         self.id.store(id, Relaxed);
-        self.lane.get().inspect(|lane| lane.header()[OWNER].store(id.into(), Relaxed));
+        if let Some(lane) = self.lane.get() {
+            lane.header()[OWNER].store(id.into(), Relaxed);
+        }
     }
 }
 
+/// One thread's state. It is not `Sync`, so only that thread can reach it.
 pub(crate) struct Thread {
-    pub(crate) tracer: &'static Tracer,
-    pub(crate) shared: Shared,
-    pub(crate) id: Cell<u32>,
-
-    /// The correlation id of the innermost open call, or 0.
-    pub(crate) call: Cell<u64>,
-    /// That of the open call that is [outermost](crate::Nesting::Outermost), or 0.
-    pub(crate) outermost_call: Cell<u64>,
-    /// That of the innermost open range, or 0.
-    pub(crate) range: Cell<u64>,
-    /// The id of the stream that the outermost call names, or 0.
-    pub(crate) stream: Cell<u64>,
-    pub(crate) graphs: Graphs,
-    /// It has pushed an external id at some time.
-    pub(crate) has_external_ids: Cell<bool>,
-    /// Where its `errno` is.
-    pub(crate) errno: Cell<*mut i32>,
-    pub(crate) ranges: OpenRanges,
-    /// By the index of their context.
-    pub(crate) contexts: RefCell<Vec<ThreadContext>>,
-    /// Definitions that came about while it was inside a plugin, whose callbacks wait until it is out.
-    pub(crate) deferred: RefCell<VecDeque<(&'static Context, Record<'static>)>>,
-    pub(crate) has_deferred: Cell<bool>,
-    /// It is flushing against a deadline, so it must not wait for room in a context's ring.
-    pub(crate) is_flushing: Cell<bool>,
+    tracer: &'static Tracer,
+    shared: Shared,
+    id: Cell<u32>,
+    errno: Cell<Errno>,
     next_id: Cell<u64>,
-    line: Cell<Interpolation>,
+    interpolation: Cell<Interpolation>,
+    /// The thread's lane to the sink. It is opened at the first event.
     writer: UnsafeCell<Option<LaneWriter>>,
+
+    /// The innermost open call.
+    call: Cell<CorrelationId>,
+    /// The open call that is [outermost](Nesting::Outermost).
+    outermost_call: Cell<CorrelationId>,
+    /// The id of the stream that the outermost call names, or 0.
+    stream: Cell<u64>,
+    graphs: Graphs,
+    ranges: OpenRanges,
+
+    external_ids: ExternalIds,
+    producers: Producers,
+    deferred: DeferredCallbacks,
 }
 
+/// Finding the calling thread's state, and handing it from one thread to the next.
 impl Thread {
-    /// The calling thread's state, for which the tracer is started if need be.
+    /// The calling thread's state. This starts the tracer if need be.
     #[inline]
     pub(crate) fn current() -> Option<&'static Self> {
-        Self::existing().or_else(Self::first_use)
+        #[cold]
+        fn first_use() -> Option<&'static Thread> {
+            guarded(|| Tracer::get().map(Tracer::this_thread)).flatten()
+        }
+
+        Self::existing().or_else(first_use)
     }
 
-    /// The calling thread's state, if it has one in this process: a forked child inherits its
-    /// parent's, which it must not touch.
+    /// The calling thread's state, if it has one in this process. A forked child inherits a pointer to
+    /// its parent's state, which it must not use.
     #[inline]
     pub(crate) fn existing() -> Option<&'static Self> {
         current_slot().get().filter(|thread| thread.tracer.is_current())
     }
 
-    /// The calling thread's state, if work that it launches now can be traced. The caller is in a
-    /// guard, and holds no lock.
-    #[inline(always)]
-    pub(crate) fn for_new_work(operation: Operation) -> Option<&'static Self> {
-        if guard::is_writing() {
-            count_reentry(operation);
-            return None;
+    /// The calling thread's state, if it has one for this tracer.
+    pub(super) fn of(tracer: &Tracer) -> Option<&'static Self> {
+        current_slot().get().filter(|thread| std::ptr::eq(thread.tracer, tracer))
+    }
+
+    pub(super) fn set_current(thread: Option<&'static Self>) {
+        current_slot().set(thread);
+    }
+
+    pub(super) fn new(tracer: &'static Tracer) -> Self {
+        Self {
+            tracer,
+            shared: Shared::default(),
+            id: Cell::new(0),
+            errno: Cell::new(Errno::of_this_thread()),
+            next_id: Cell::new(0),
+            interpolation: Cell::default(),
+            writer: UnsafeCell::new(None),
+            call: Cell::default(),
+            outermost_call: Cell::default(),
+            stream: Cell::new(0),
+            graphs: Graphs::default(),
+            ranges: OpenRanges::default(),
+            external_ids: ExternalIds::default(),
+            producers: Producers::default(),
+            deferred: DeferredCallbacks::default(),
         }
-        let thread = Self::current().filter(|thread| !thread.is_hidden())?;
-        thread.tracer.obey_deferred_requests();
-        Some(thread)
     }
 
-    #[cold]
-    fn first_use() -> Option<&'static Self> {
-        guarded(|| Tracer::get().map(Self::of)).flatten()
+    /// Makes this the state of the calling thread, which has this id.
+    pub(super) fn adopt(&self, id: u32) {
+        self.id.set(id);
+        self.errno.set(Errno::of_this_thread());
+        self.shared.set_id(id);
     }
 
-    /// The calling thread's state, also while its tracer is still starting.
-    pub(crate) fn of(tracer: &'static Tracer) -> &'static Self {
-        let known = current_slot().get().filter(|thread| std::ptr::eq(thread.tracer, tracer));
-        known.unwrap_or_else(|| tracer.threads.attach(tracer))
+    /// Ends whatever the state's last thread has left open, so that another thread can adopt it.
+    pub(super) fn clear(&self) {
+        // SAFETY: the caller is in a guard, and the functions below only write to the lane and board.
+        if let Some(writer) = unsafe { self.writer_if_open() } {
+            // The thread may have left calls by `longjmp`, or by an exit that could not unwind them.
+            for _ in 0..MAX_OPEN_CALLS {
+                self.close_innermost_call(writer, CorrelationId::NONE, 0);
+            }
+            self.move_ranges_to_board(writer);
+        }
+        self.leave_call(self.outermost_call(), CorrelationId::NONE);
+        self.tracer.forget(Subject::Thread(self.id()));
+        self.tracer.forget(Subject::OwnStream(self.id()));
+        self.external_ids.clear();
+        self.producers.clear();
+        self.shared.presence.clear();
+        self.shared.set_id(0);
+    }
+
+    /// The ranges that an ending thread leaves open stay unfinished for ever.
+    fn move_ranges_to_board(&self, writer: &mut LaneWriter) {
+        let span = self.ranges.discard(writer);
+        for range in writer.open_ranges(span).filter(|range| lane::is_stored(*range)) {
+            writer.add(Count::InFlight, range.operation().domain_id(), 1);
+            if let Some(mut slot) = self.tracer.in_flight_slot() {
+                slot.show(&RecordBuilder::copy_of(range).cut_to(SLOT_RECORD_WORDS).to_words());
+                std::mem::forget(slot);
+            }
+        }
+    }
+}
+
+/// The state's parts.
+impl Thread {
+    #[inline(always)]
+    pub(crate) fn tracer(&self) -> &'static Tracer {
+        self.tracer
+    }
+
+    /// The thread's Linux id.
+    #[inline(always)]
+    pub(crate) fn id(&self) -> u32 {
+        self.id.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn errno(&self) -> Errno {
+        self.errno.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.shared
     }
 
     #[inline(always)]
     pub(crate) fn is_hidden(&self) -> bool {
-        self.shared.presence.load(Relaxed) & HIDDEN != 0
+        self.shared.presence.is_hidden()
     }
 
-    /// Returns whether it was hidden before.
-    pub(crate) fn set_hidden(&self, is_hidden: bool) -> bool {
-        let before = self.shared.presence.load(Relaxed);
-        self.shared.presence.store(before & !HIDDEN | u32::from(is_hidden), Relaxed);
-        before & HIDDEN != 0
+    #[inline(always)]
+    pub(crate) fn is_paused(&self) -> bool {
+        self.shared.is_paused.load(Relaxed)
     }
 
+    #[inline(always)]
+    pub(crate) fn graphs(&self) -> &Graphs {
+        &self.graphs
+    }
+
+    #[inline(always)]
+    pub(crate) fn ranges(&self) -> &OpenRanges {
+        &self.ranges
+    }
+
+    #[inline(always)]
+    pub(crate) fn external_ids(&self) -> &ExternalIds {
+        &self.external_ids
+    }
+
+    #[inline(always)]
+    pub(crate) fn producers(&self) -> &Producers {
+        &self.producers
+    }
+
+    #[inline(always)]
+    pub(crate) fn deferred(&self) -> &DeferredCallbacks {
+        &self.deferred
+    }
+}
+
+/// Ids, times, and the scope that the thread is in.
+impl Thread {
     #[inline]
-    pub(crate) fn next_correlation_id(&self) -> u64 {
-        let mut id = self.next_id.get();
+    pub(crate) fn next_correlation_id(&self) -> CorrelationId {
+        self.try_next_correlation_id().unwrap_or_else(|| {
+            // The very first block begins with 0, which is not an id.
+            let id = self.tracer.take_id_block(ID_BLOCK).max(1);
+            self.next_id.set(id + 1);
+            CorrelationId(id)
+        })
+    }
+
+    /// The next id, unless the thread has used up its block.
+    #[inline(always)]
+    pub(crate) fn try_next_correlation_id(&self) -> Option<CorrelationId> {
+        let id = self.next_id.get();
         if id.is_multiple_of(ID_BLOCK) {
-            // Only the very first block begins with 0, which is no id.
-            id = self.tracer.next_id_block.fetch_add(ID_BLOCK, Relaxed).max(1);
+            return None;
         }
         self.next_id.set(id + 1);
-        id
+        Some(CorrelationId(id))
     }
 
-    /// The next id, unless the thread has to take a new block for it.
+    /// The header of an event on this thread, with no times yet.
     #[inline(always)]
-    pub(crate) fn ready_correlation_id(&self) -> Option<u64> {
-        let id = Some(self.next_id.get()).filter(|id| !id.is_multiple_of(ID_BLOCK))?;
-        self.next_id.set(id + 1);
-        Some(id)
+    pub(crate) fn header(&self, operation: Operation, id: CorrelationId) -> Header {
+        Header::new(operation, self.id(), id)
     }
 
-    pub(crate) fn to_ns(&self, tick: u64) -> u64 {
-        let mut line = self.line.get();
-        let time = line.convert(tick, |tick| self.tracer.clock.interpolation(tick));
-        self.line.set(line);
+    pub(crate) fn to_ns(&self, tick: Ticks) -> u64 {
+        let mut cached = self.interpolation.get();
+        let time = cached.convert(tick, |tick| self.tracer.clock.interpolation(tick));
+        self.interpolation.set(cached);
         time
     }
 
-    /// Lends out the thread's lane to the sink. There is none if memory has run out, or if this
-    /// interrupts another use of the lane.
-    ///
-    /// # Safety
-    /// `body` does not come back here: it runs no plugin code and makes no traced call.
+    /// The innermost open call.
+    #[inline(always)]
+    pub(crate) fn call(&self) -> CorrelationId {
+        self.call.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn outermost_call(&self) -> CorrelationId {
+        self.outermost_call.get()
+    }
+
+    /// The innermost open range.
+    #[inline(always)]
+    pub(crate) fn range(&self) -> CorrelationId {
+        self.ranges.innermost_id()
+    }
+
+    #[inline(always)]
+    pub(crate) fn stream(&self) -> u64 {
+        self.stream.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_stream(&self, stream: u64) {
+        self.stream.set(stream);
+    }
+
+    /// Whether a call of this kind would now be a plugin's, or the runtime's own. It is then not traced.
+    #[inline(always)]
+    pub(crate) fn ignores_call(&self, nesting: Nesting) -> bool {
+        self.is_hidden() || nesting == Nesting::Outermost && self.outermost_call().is_some()
+    }
+
+    /// Makes this the innermost open call.
+    #[inline(always)]
+    pub(crate) fn enter_call(&self, id: CorrelationId, nesting: Nesting) {
+        self.call.set(id);
+        if nesting == Nesting::Outermost {
+            self.outermost_call.set(id);
+        }
+    }
+
+    /// Returns from the call with this id to its parent.
+    #[inline(always)]
+    pub(crate) fn leave_call(&self, id: CorrelationId, parent: CorrelationId) {
+        let nesting = if self.outermost_call() == id { Nesting::Outermost } else { Nesting::Any };
+        self.return_to(parent, nesting);
+    }
+
+    /// Like [`leave_call`](Self::leave_call), for a caller who knows how the call was entered.
+    #[inline(always)]
+    pub(crate) fn return_to(&self, parent: CorrelationId, nesting: Nesting) {
+        self.call.set(parent);
+        if nesting == Nesting::Outermost {
+            self.outermost_call.set(CorrelationId::NONE);
+            self.stream.set(0);
+            self.graphs.end();
+        }
+    }
+}
+
+/// The thread's lane to the sink.
+impl Thread {
+    /// Lends out the lane. Returns `None` if memory has run out, or if this would interrupt another
+    /// change to the lane. The caller is in a guard.
     #[inline]
-    pub(crate) unsafe fn with_writer<R>(
-        &self,
-        body: impl FnOnce(&mut LaneWriter) -> R,
-    ) -> Option<R> {
+    pub(crate) fn with_writer<R>(&self, body: impl FnOnce(&mut LaneWriter) -> R) -> Option<R> {
         let lend = || {
-            // SAFETY: only the owning thread can reach a `Thread`, and the guard refuses re-entry.
+            // SAFETY: only the owning thread can reach a `Thread`, and `writing` refuses re-entry.
             let writer = unsafe { &mut *self.writer.get() };
             if writer.is_none() {
-                self.open_lane(writer);
+                *writer = self.open_lane();
             }
             writer.as_mut().map(body)
         };
         guard::writing(lend).flatten()
     }
 
-    /// The thread's lane, if it has been opened.
+    /// The lane, if it has been opened.
     ///
     /// # Safety
-    /// While the result is in use, the thread is in a guard, no plugin code runs and no traced call
-    /// is made.
-    #[inline]
+    /// The lane is not lent out already. While the result is in use, the thread stays in a guard, and
+    /// neither runs plugin code nor makes a traced call.
+    #[inline(always)]
     #[allow(clippy::mut_from_ref)]
     pub(crate) unsafe fn writer_if_open(&self) -> Option<&mut LaneWriter> {
         // SAFETY: only the owning thread can reach a `Thread`, and the caller rules out re-entry.
         unsafe { &mut *self.writer.get() }.as_mut()
     }
 
-    /// The call with this id has ended, and the thread is in its parent again.
-    #[inline]
-    pub(crate) fn leave_call(&self, id: u64, parent: u64) {
-        self.call.set(parent);
-        if self.outermost_call.get() == id {
-            self.outermost_call.set(0);
-            self.stream.set(0);
-            self.graphs.end();
+    /// Writes a record, and only then changes one of the lane's counts. The ledger allows for a death
+    /// in between.
+    pub(crate) fn store(&self, record: &RecordBuilder<'_>, count: Count, change: i64) {
+        let operation = record.operation();
+        let outcome = self.with_writer(|writer| {
+            if !writer.push(record) {
+                self.count_dropped(operation);
+            }
+            writer.add(count, operation.domain_id(), change);
+        });
+        if outcome.is_none() && guard::is_writing() {
+            self.tracer.board.note(operation.domain_id(), Reason::REENTERED, 1);
+        } else if outcome.is_none() {
+            self.count_dropped(operation);
         }
     }
 
-    /// Ends what the state's last thread has left open, so that another thread can have it.
-    fn clear(&self) {
-        crate::events::fast_call::close_all(self);
-        self.leave_call(self.outermost_call.get(), 0);
-        crate::events::range::abandon_all(self);
-        self.tracer.forget(Subject::Thread(self.id.get()));
-        self.tracer.forget(Subject::OwnStream(self.id.get()));
-        self.contexts.borrow_mut().iter_mut().for_each(ThreadContext::forget_thread);
-        self.shared.presence.store(0, Relaxed);
-        self.shared.set_id(0);
+    /// Closes the innermost open call with this record, or with none. A dropped record is counted.
+    #[inline(always)]
+    pub(crate) fn close_call(&self, writer: &mut LaneWriter, record: Option<&RecordBuilder<'_>>) {
+        if writer.innermost_call().is_none() {
+            return;
+        }
+        // SAFETY: a call is open, as was just checked.
+        let is_written = unsafe { writer.close_call(record) };
+        if !is_written && let Some(record) = record {
+            self.count_dropped(record.operation());
+        }
     }
 
-    /// Counts a record that could not be written to the thread's lane.
-    #[cold]
-    pub(crate) fn count_dropped(&self, domain: u8) {
-        let has_ring = self
-            .shared
-            .lane
-            .get()
-            .is_some_and(|lane| crate::buffer::ring::Memory::capacity(lane) > 0);
-        self.tracer.board.note(
-            domain,
-            if has_ring { Reason::BUFFER_FULL } else { Reason::NO_BUFFER },
-            1,
-        );
+    /// Ends the innermost open call now, and takes its header from the lane.
+    #[inline(always)]
+    pub(crate) fn close_innermost_call(
+        &self,
+        writer: &mut LaneWriter,
+        parent: CorrelationId,
+        status: u64,
+    ) {
+        let Some(depth) = writer.innermost_call() else { return };
+        let call = writer.call_at(depth);
+        let record =
+            || RecordBuilder::new(call.ending_at(Ticks::now())).parent(parent).status(status);
+        self.close_call(writer, call.is_stored().then(record).as_ref());
+        self.leave_call(call.id(), parent);
     }
 
-    /// A thread with no lane in the sink still needs one for what it has open.
+    /// The operation of the open call that has this id. The caller is in a guard.
+    #[inline]
+    pub(crate) fn operation_of_open_call(&self, id: CorrelationId) -> Option<Operation> {
+        self.read_lane(|writer| writer.operation_of_open_call(id))
+    }
+
+    /// The text of the innermost open range. The caller is in a guard.
+    pub(crate) fn range_text(&self) -> Option<Arc<[u8]>> {
+        self.read_lane(|writer| self.ranges.innermost_text(writer))
+    }
+
+    #[inline(always)]
+    fn read_lane<R>(&self, body: impl FnOnce(&LaneWriter) -> Option<R>) -> Option<R> {
+        if guard::is_writing() {
+            return None;
+        }
+        // SAFETY: the lane is lent out only while the thread is writing, and both callers only read.
+        body(unsafe { self.writer_if_open() }?)
+    }
+
+    /// Counts a record that could not be written to the lane.
     #[cold]
-    fn open_lane(&self, writer: &mut Option<LaneWriter>) {
-        *writer = guarded_cold(|| {
-            let stored = self.tracer.sink_lane(LogKind::Events, Layout::THREAD);
-            let writer = stored.or_else(|| {
-                let lane = Lane::in_memory(Layout { ring_words: 0, ..Layout::THREAD }).ok()?;
-                // SAFETY: the lane is new.
-                Some(unsafe { LaneWriter::new(lane, &NoDrain) })
-            })?;
+    pub(crate) fn count_dropped(&self, operation: Operation) {
+        let has_ring = self.shared.lane.get().is_some_and(|lane| lane.capacity() > 0);
+        let reason = if has_ring { Reason::BUFFER_FULL } else { Reason::NO_BUFFER };
+        self.tracer.board.note(operation.domain_id(), reason, 1);
+    }
+
+    /// A thread that gets no lane from the sink still needs one for its open calls and ranges.
+    #[cold]
+    fn open_lane(&self) -> Option<LaneWriter> {
+        const NO_RING: Layout = Layout { ring_words: 0, ..Layout::THREAD };
+        let open = || {
+            let in_sink = self.tracer.sink.and_then(|sink| sink::open_lane(sink, LogKind::Events));
+            let writer = in_sink.or_else(|| LaneWriter::in_memory(NO_RING, &NoDrain).ok())?;
             self.shared.lane.get_or_init(|| *writer.lane());
-            self.shared.set_id(self.id.get());
+            self.shared.set_id(self.id());
             Some(writer)
-        })
-        .flatten();
+        };
+        guarded_cold(open).flatten()
     }
 }
 
+/// The consumer of a lane that has no ring.
 struct NoDrain;
 
 impl Drain for NoDrain {
@@ -265,135 +480,4 @@ impl Drain for NoDrain {
     fn is_lossless(&self) -> bool {
         false
     }
-}
-
-/// A state whose thread has ended.
-struct Vacant(&'static Thread);
-
-// SAFETY: its last thread has let go of it, and the list hands it to one new thread.
-unsafe impl Send for Vacant {}
-
-/// The states of all of a process's threads.
-#[derive(Default)]
-pub(crate) struct Threads(Mutex<Roster>);
-
-#[derive(Default)]
-struct Roster {
-    all: Vec<&'static Shared>,
-    vacant: Vec<Vacant>,
-    /// States that threads took after our destructor had run, as a `free` that the program wraps
-    /// makes them do. Each is vacant once its thread has gone.
-    lingering: Vec<Vacant>,
-}
-
-impl Threads {
-    pub(crate) fn all(&self) -> Vec<&'static Shared> {
-        lock(&self.0).all.clone()
-    }
-
-    /// Says of each thread whether it is paused, by its id.
-    pub(crate) fn set_paused(&self, is_paused: impl Fn(u32) -> bool) {
-        for thread in &lock(&self.0).all {
-            thread.is_paused.store(is_paused(thread.id.load(Relaxed)), Relaxed);
-        }
-    }
-
-    #[cold]
-    fn attach(&self, tracer: &'static Tracer) -> &'static Thread {
-        let id = os::thread_id();
-        let thread =
-            self.take_vacant().unwrap_or_else(|| guard::on_own_stack(|| lock(&self.0).add(tracer)));
-        thread.id.set(id);
-        thread.errno.set(os::errno_location());
-        thread.shared.set_id(id);
-        if guard::state().is_exiting.get() {
-            lock(&self.0).lingering.push(Vacant(thread));
-        } else {
-            watch_exit();
-        }
-        tracer.admit_thread(&thread.shared);
-        current_slot().set(Some(thread));
-        thread
-    }
-
-    fn take_vacant(&self) -> Option<&'static Thread> {
-        let mut roster = lock(&self.0);
-        if let Some(Vacant(thread)) = roster.vacant.pop() {
-            return Some(thread);
-        }
-        let has_gone = |state: &Vacant| !os::has_thread(state.0.shared.id.load(Relaxed));
-        let index = roster.lingering.iter().position(has_gone)?;
-        let Vacant(thread) = roster.lingering.swap_remove(index);
-        drop(roster);
-        thread.clear();
-        Some(thread)
-    }
-}
-
-impl Roster {
-    fn add(&mut self, tracer: &'static Tracer) -> &'static Thread {
-        let thread: &Thread = Box::leak(Box::new(Thread {
-            tracer,
-            shared: Shared::default(),
-            id: Cell::new(0),
-            call: Cell::new(0),
-            outermost_call: Cell::new(0),
-            range: Cell::new(0),
-            stream: Cell::new(0),
-            graphs: Graphs::default(),
-            has_external_ids: Cell::new(false),
-            errno: Cell::new(std::ptr::null_mut()),
-            ranges: OpenRanges::default(),
-            contexts: RefCell::default(),
-            deferred: RefCell::default(),
-            has_deferred: Cell::new(false),
-            is_flushing: Cell::new(false),
-            next_id: Cell::new(0),
-            line: Cell::default(),
-            writer: UnsafeCell::new(None),
-        }));
-        self.all.push(&thread.shared);
-        thread
-    }
-}
-
-/// The C library runs the destructors of a thread's keys in up to four rounds. Ours acts in this one,
-/// so that the program's own can still end the ranges that the thread has open.
-const EXIT_ROUND: usize = 2;
-
-/// Has [`on_thread_exit`] run when the calling thread ends.
-pub(crate) fn watch_exit() {
-    await_round(1);
-}
-
-fn await_round(round: usize) {
-    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    let create = || {
-        let mut key = 0;
-        // SAFETY: `key` is live, and the library that holds the destructor is never unloaded.
-        let status = unsafe { libc::pthread_key_create(&mut key, Some(on_thread_exit)) };
-        (status == 0).then_some(key)
-    };
-    if let Some(key) = *KEY.get_or_init(create) {
-        // SAFETY: the key exists, and its value is never used as an address.
-        unsafe { libc::pthread_setspecific(key, std::ptr::without_provenance(round)) };
-    }
-}
-
-extern "C" fn on_thread_exit(round: *mut c_void) {
-    guarded(|| {
-        if round.addr() < EXIT_ROUND {
-            return await_round(round.addr() + 1);
-        }
-        guard::state().is_exiting.set(true);
-        if let Some(thread) = Thread::existing() {
-            thread.tracer.dismiss_thread(thread.id.get());
-            thread.clear();
-            current_slot().set(None);
-            lock(&thread.tracer.threads.0).vacant.push(Vacant(thread));
-        }
-        if os::thread_id() == std::process::id() {
-            own_threads::note_end_of_main();
-        }
-    });
 }

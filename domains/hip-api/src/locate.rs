@@ -68,7 +68,7 @@ unsafe fn find_table(hip: &LoadedLibrary, recipe: &Recipe) -> Option<RuntimeTabl
     let table = NonNull::new(getter())?;
 
     let start = table.addr().get();
-    let segment = hip.data.iter().find(|data| table.is_aligned() && data.contains(&start))?;
+    let segment = hip.data().iter().find(|data| table.is_aligned() && data.contains(&start))?;
     // SAFETY: the address is aligned, and is in the library's writable data.
     let bytes = unsafe { table.read_volatile() };
     let slots = (bytes / 8).wrapping_sub(1);

@@ -23,7 +23,7 @@ impl Stub {
     pub(crate) fn read(hip: &LoadedLibrary, export: NonNull<c_void>) -> Option<Self> {
         let start = export.addr().get();
         let end = start + 2 * MAX_DISTANCE;
-        if !hip.code.iter().any(|code| code.contains(&start) && code.contains(&end)) {
+        if !hip.code().iter().any(|code| code.contains(&start) && code.contains(&end)) {
             return None;
         }
         // SAFETY: both ends are in one segment of the library's code, which is readable and constant.

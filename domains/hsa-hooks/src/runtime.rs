@@ -95,7 +95,7 @@ impl Runtime {
     /// Whether the address is in the copy of ROCr that this runtime is.
     pub(crate) fn is_in_library_of(&self, address: usize) -> bool {
         LoadedLibrary::containing(self.shut_down_slot.as_ptr().addr()).is_some_and(|rocr| {
-            rocr.code.iter().chain(&rocr.data).any(|segment| segment.contains(&address))
+            rocr.code().iter().chain(rocr.data()).any(|segment| segment.contains(&address))
         })
     }
 

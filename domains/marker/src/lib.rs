@@ -41,7 +41,7 @@ impl Domain for Markers {
         rocscope_plugin::Domain::Marker
     }
 
-    fn sets_scope(&self) -> OperationSet {
+    fn opens_ranges(&self) -> OperationSet {
         MarkerCoreOp::RangePushA.into()
     }
 

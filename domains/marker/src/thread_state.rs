@@ -8,6 +8,9 @@ pub(crate) struct ThreadState {
     is_in_real_function: Cell<bool>,
 }
 
+// SAFETY: both fields are cells of plain values, for which zero is valid.
+unsafe impl rocscope_core::os::tls::ThreadWord for ThreadState {}
+
 rocscope_core::thread_word! { pub(crate) fn thread_state() -> &ThreadState = "rocscope_marker_thread" }
 
 impl ThreadState {

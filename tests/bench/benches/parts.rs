@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use rocscope_core::clock::{Calibration, Converter, SyncPoint, ToNanoseconds};
+use rocscope_core::clock::{Calibration, Converter, SyncPoint, Ticks, ToNanoseconds};
 use rocscope_plugin::{Dispatch, HipOp, KernelDispatchOp, MarkerCoreOp, OwnedRecord, demangle};
 use rocscope_store::codec;
 
@@ -51,15 +51,15 @@ fn blocks(criterion: &mut Criterion) {
 
 fn reading(criterion: &mut Criterion) {
     let mut timeline = Calibration::default();
-    (1..=1000).for_each(|knot| {
-        _ = timeline.push(SyncPoint { tick: knot * 20_000_000, ns: knot * 10_000_000 })
+    (1..=1000).for_each(|point| {
+        _ = timeline.push(SyncPoint { tick: Ticks(point * 20_000_000), ns: point * 10_000_000 })
     });
     let (mut clock, mut tick) = (Converter::new(|tick| timeline.interpolation(tick)), 0);
     let mut group = criterion.benchmark_group("parts");
     group.bench_function("a tick to nanoseconds", |bencher| {
         bencher.iter(|| {
             tick = (tick + 5000) % 20_000_000_000;
-            clock.to_ns(tick)
+            clock.to_ns(Ticks(tick))
         })
     });
     group.bench_function("demangle a kernel", |bencher| {

@@ -1,4 +1,4 @@
-//! Stands in front of `pthread_cancel`, so that the guard can keep a cancellation out of our code at
+//! Interposes `pthread_cancel`, so that the guard can keep a cancellation out of our code at
 //! no cost to the threads that are never cancelled.
 
 use std::ffi::{CStr, c_int, c_void};
@@ -12,7 +12,7 @@ use rocscope_core::os::dl::{global_symbol, next_symbol};
 
 const NAME: &CStr = c"pthread_cancel";
 
-/// Tells the guard if the program's calls come here. They do not if the library was opened by `dlopen`.
+/// Tells the guard whether the program's calls come here. They do not if `dlopen` loaded this library.
 pub(crate) fn check_precedence() {
     let ours = library_at(check_precedence as *const c_void);
     if global_symbol(NAME).is_some_and(|first| library_at(first.as_ptr()) == ours) {

@@ -1,11 +1,11 @@
-//! Binds this library's uses of some C functions so that nothing can stand in front of them.
+//! Binds this library's uses of some C functions so that nothing can interpose them.
 //!
 //! A program may wrap `open` and make a ROCTx call there, and a sanitizer wraps all of these. It takes
 //! the descriptors of our threads, which have tables of their own, for the program's, and reports
 //! races on them. The C library's own versions are also cancellation points.
 //!
-//! The definitions here are hidden, so they serve this library alone, and all of it. That is what a
-//! crate of system calls could not do: `std::fs` and our dependencies call the C library by name.
+//! The definitions here are hidden, so they serve this library alone, and all of it. A crate of
+//! system calls could not do that, because `std::fs` and our dependencies call the C library by name.
 
 /// Defines C functions that only make the system call of the same arguments.
 macro_rules! system_calls {

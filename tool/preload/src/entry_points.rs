@@ -1,10 +1,10 @@
-//! The ways by which a runtime's tables reach the domains.
+//! The entry points through which a runtime's tables reach the domains.
 //!
-//! | Door | Tables | Builds |
+//! | Entry point | Tables | Builds |
 //! |---|---|---|
 //! | `OnLoad` | HSA's | all, unless another tool has taken them from rocprofiler-register |
-//! | overheard on their way to rocprofiler-register | HSA's, HIP's, ROCTx's | AMD's |
-//! | located as the library is initialised | HIP's | the distributions' |
+//! | our wrapper around rocprofiler-register's function | HSA's, HIP's, ROCTx's | AMD's |
+//! | a search as the library is initialised | HIP's | the distributions' |
 //! | a callback registered as the library is initialised | the old ROCTx library's calls | all |
 //!
 //! [`crate::tables`] takes the tables from there.
@@ -26,7 +26,7 @@ const REGISTER_SYMBOL: &CStr = c"rocprofiler_register_library_api_table";
 /// rocprofiler-register's answer when no tool wants a table.
 const NO_TOOLS: c_int = 1;
 
-/// With this symbol, ROCr takes a library that is merely loaded for a tool.
+/// This symbol makes ROCr treat the library as a tool, although no variable names it.
 #[unsafe(no_mangle)]
 static HSA_AMD_TOOL_PRIORITY: u32 = 100;
 
@@ -40,7 +40,7 @@ unsafe extern "C" fn OnLoad(
 ) -> bool {
     install();
     if let Some(address) = NonNull::new(table) {
-        // SAFETY: it is ROCr's table, and the runtime is not open to other threads yet.
+        // SAFETY: ROCr passes its own table, and the runtime is not open to other threads yet.
         guarded_cold(|| unsafe {
             attach(RuntimeTable { name: rocscope_hsa_hooks::TABLE, address });
             rocscope_hsa_hooks::life::expect_on_unload(address);
@@ -56,7 +56,7 @@ unsafe extern "C" fn OnUnload() {
     std::arch::naked_asm!("mov rdi, [rsp]", "jmp {}", sym on_unload)
 }
 
-/// The caller tells the ROCr that is traced from a second copy.
+/// The return address `caller` distinguishes the traced ROCr from a second copy.
 extern "C" fn on_unload(caller: usize) {
     guarded(|| rocscope_hsa_hooks::life::on_unload(caller));
 }
@@ -70,8 +70,8 @@ type Register = unsafe extern "C" fn(
     *mut u64,
 ) -> c_int;
 
-/// Stands in front of rocprofiler-register. That gives the tables to one tool only, so we take no
-/// part in its protocol: it serves whom it would have, and then we wrap them too.
+/// Interposes rocprofiler-register's function. That library gives the tables to only one tool, so we take
+/// no part in its protocol. It serves the tool that it would have served, and then we wrap the tables too.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocprofiler_register_library_api_table(
     name: *const c_char,
@@ -107,14 +107,16 @@ unsafe extern "C" fn rocprofiler_register_library_api_table(
         };
         for (&name, &table) in names.iter().zip(std::slice::from_raw_parts(tables, count as usize))
         {
-            NonNull::new(table).inspect(|address| attach(RuntimeTable { name, address: *address }));
+            if let Some(address) = NonNull::new(table) {
+                attach(RuntimeTable { name, address });
+            }
         }
     });
     status
 }
 
 /// Every library calls this, if some library defines it, just before its own constructors. It is
-/// meant for `gprof`, and is the one notice of a `dlopen` that comes before the library's first call.
+/// meant for `gprof`, and is the only sign of a `dlopen` that comes before the library's first call.
 /// Wrapping `dlopen` instead would change which RUNPATH it searches.
 #[unsafe(no_mangle)]
 #[unsafe(naked)]
@@ -123,22 +125,25 @@ unsafe extern "C" fn __gmon_start__() {
 }
 
 extern "C" fn before_constructors(caller: usize) {
-    /// The next definition plus 1, or 0 if it has not been looked for.
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    const NOT_LOOKED_UP: usize = 0;
+    const ABSENT: usize = 1;
+    /// The address of the next definition of `__gmon_start__`, or one of the two values above.
+    static NEXT: AtomicUsize = AtomicUsize::new(NOT_LOOKED_UP);
     install();
     guarded(|| {
         rocscope_core::note_constructors();
-        if NEXT.load(Relaxed) == 0 {
-            let next = next_symbol(c"__gmon_start__").map_or(0, |next| next.addr().get());
-            NEXT.store(next + 1, Relaxed);
+        if NEXT.load(Relaxed) == NOT_LOOKED_UP {
+            let next = next_symbol(c"__gmon_start__").map_or(ABSENT, |next| next.addr().get());
+            NEXT.store(next, Relaxed);
             rocscope_marker::find_linked_functions();
         }
         // SAFETY: a library calls this from its own code, just before its constructors.
         unsafe { on_initialisation(caller) };
     });
-    if let next @ 2.. = NEXT.load(Relaxed) {
+    let next = NEXT.load(Relaxed);
+    if next != NOT_LOOKED_UP && next != ABSENT {
         // SAFETY: a symbol of that name has that type.
-        unsafe { std::mem::transmute::<usize, extern "C" fn()>(next - 1)() };
+        unsafe { std::mem::transmute::<usize, extern "C" fn()>(next)() };
     }
 }
 

@@ -16,7 +16,7 @@ mod unwinder;
 
 use rocscope_core::os::heap::Heap;
 use rocscope_core::plugins::LoadedPlugin;
-use rocscope_core::settings::Settings;
+use rocscope_core::settings::{Settings, SettingsError};
 use rocscope_core::{Domain, Setup, Sink, Tracer, guarded, os};
 use rocscope_store::Writer;
 
@@ -30,7 +30,8 @@ extern "C" fn rocscope_allocations_of_thread() -> u64 {
     Heap::allocations_of_thread()
 }
 
-/// Inner hooks come first: the wrappers that time a call go around those that do work inside it.
+/// A later domain's wrappers run around an earlier one's. So the domains that time a call come after
+/// those that do work inside it.
 static DOMAINS: &[&dyn Domain] = &[
     &rocscope_hsa_hooks::System,
     &rocscope_code_object::CodeObjects,
@@ -41,15 +42,24 @@ static DOMAINS: &[&dyn Domain] = &[
     &rocscope_marker::Markers,
 ];
 
-/// Other libraries' constructors may run before ours, so every door calls this too.
+/// Other libraries' constructors may run before ours, so every entry point calls this too.
 fn install() {
     rocscope_core::install(prepare);
 }
 
 fn prepare() -> Box<dyn FnOnce() -> Setup> {
-    let settings = Settings::from_environment();
+    let settings = match Settings::from_environment() {
+        Ok(settings) => settings,
+        Err(error) => return Box::new(move || setup_without_tracing(&error)),
+    };
     let loaded = settings.plugins.iter().map(plugins::load).collect();
     Box::new(|| setup(settings, loaded))
+}
+
+/// The program has to run whatever its settings are, so it gets a tracer that wants nothing.
+fn setup_without_tracing(error: &SettingsError) -> Setup {
+    os::print_line(format_args!("rocscope: process {} is not traced: {error}", std::process::id()));
+    setup(Settings::default(), Vec::new())
 }
 
 fn setup(settings: Settings, loaded: Vec<Result<LoadedPlugin, String>>) -> Setup {
@@ -84,8 +94,8 @@ static CONSTRUCTOR: extern "C" fn() = {
     construct
 };
 
-/// This runs after the program's own exit handlers and destructors, so plugins see the calls of
-/// those; and before its libraries', so that a plugin's `finish` can still use them.
+/// This runs after the program's own exit handlers and destructors, so plugins see their calls. It runs
+/// before the destructors of the program's libraries, so a plugin's `finish` can still use those.
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = {

@@ -1,7 +1,7 @@
-//! Loading the plugins, which a forked child has to do with care.
+//! Loading the plugins, in a way that is safe in a forked child too.
 //!
-//! A fork may catch another thread in the middle of `dlopen`. The child's dynamic linker is then left
-//! half way, and ends the process at the next `dlopen`. So a child uses the plugins that its parent
+//! A fork may catch another thread in the middle of `dlopen`. The child's dynamic linker is then
+//! inconsistent, and ends the process at the next `dlopen`. So a child uses the plugins that its parent
 //! has loaded, and does not load any itself if the linker is in that state.
 
 use std::ffi::{c_int, c_void};
@@ -16,7 +16,7 @@ use rocscope_plugin::abi::ModuleRef;
 
 /// The plugins of the first process in this line of forks that had a tracer.
 static INHERITED: OnceLock<Vec<(PathBuf, ModuleRef)>> = OnceLock::new();
-static IS_LINKER_TORN: AtomicBool = AtomicBool::new(false);
+static IS_LINKER_INCONSISTENT: AtomicBool = AtomicBool::new(false);
 
 /// What the dynamic linker tells debuggers, as `link.h` has it.
 #[repr(C)]
@@ -24,7 +24,7 @@ struct LinkerStatus {
     version: c_int,
     libraries: *const c_void,
     breakpoint: usize,
-    /// 0 unless a library is being added or removed.
+    /// This is 0 unless a library is being added or removed.
     state: c_int,
 }
 
@@ -35,19 +35,19 @@ unsafe extern "C" {
 pub(crate) fn watch_forks() {
     extern "C" fn in_child() {
         // SAFETY: the linker defines the structure, and no other thread is left to change it.
-        IS_LINKER_TORN.store(unsafe { _r_debug.state } != 0, Relaxed);
+        IS_LINKER_INCONSISTENT.store(unsafe { _r_debug.state } != 0, Relaxed);
     }
     // SAFETY: the handler only uses statics, and the library that holds it is never unloaded.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
 }
 
-/// Loads a plugin, or gives the reason why not, to follow its file's name.
+/// Loads a plugin. An error is a phrase that follows the name of the plugin's file.
 pub(crate) fn load(spec: &PluginSpec) -> Result<LoadedPlugin, String> {
     let mut inherited = INHERITED.get().into_iter().flatten();
     if let Some(&(_, module)) = inherited.find(|(path, _)| *path == spec.path) {
         return Ok(LoadedPlugin { module, options: Options::parse(&spec.options) });
     }
-    if IS_LINKER_TORN.load(Relaxed) {
+    if IS_LINKER_INCONSISTENT.load(Relaxed) {
         return Err(format!(
             "cannot be loaded in process {}, which was forked while another thread was loading a \
              library; `rocscope replay` runs it over the stored trace",
@@ -57,7 +57,8 @@ pub(crate) fn load(spec: &PluginSpec) -> Result<LoadedPlugin, String> {
     plugins::load(spec).map_err(|error| error.to_string())
 }
 
-/// Reports those that failed, and keeps the others for forked children. No fork runs meanwhile.
+/// Reports the plugins that failed to load, and keeps the others for forked children. No fork
+/// can run meanwhile.
 pub(crate) fn accept(
     specs: &[PluginSpec],
     outcomes: Vec<Result<LoadedPlugin, String>>,

@@ -10,7 +10,8 @@ extern "C" fn __asan_default_options() -> *const c_char {
     c"verify_asan_link_order=0".as_ptr()
 }
 
-/// ThreadSanitizer ends a child that starts a thread if its parent had several. Ours make them several.
+/// ThreadSanitizer ends a child that starts a thread if its parent had several threads. With ours, every
+/// traced parent has several.
 #[unsafe(no_mangle)]
 extern "C" fn __tsan_default_options() -> *const c_char {
     c"die_after_fork=0".as_ptr()

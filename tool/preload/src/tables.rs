@@ -1,12 +1,12 @@
-//! Gives each table to the domains once, however many doors it comes by.
+//! Gives each table to the domains once, however many entry points it arrives through.
 //!
 //! A process may load several copies of a runtime, such as a wheel's beside the system's, so a table
 //! is known by its address. The library of a table that we have wrapped is kept loaded. A program
 //! that closes it and opens it again thus gets the same table, and no other can take its address.
 
 use std::ffi::{CStr, c_void};
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use rocscope_core::os::dl::{LoadedLibrary, MAX_COPIES};
 use rocscope_core::settings::Settings;
@@ -22,20 +22,23 @@ pub(crate) const HSA_LIBRARY: &str = "libhsa-runtime64";
 const SINCE_HSA_6_0: &CStr = c"hsa_amd_vmem_map";
 
 /// HIP's tables of `hip*` functions.
-static HIP_TABLES: Arrived = Arrived::new();
+static HIP_TABLES: TableSet = TableSet::new();
 /// HIP's other tables, and ROCTx's.
-static OTHER_TABLES: Arrived = Arrived::new();
+static OTHER_TABLES: TableSet = TableSet::new();
+
+/// The program has started a plugin of its own, which may subscribe to anything.
+pub(crate) static IS_EMBEDDED: AtomicBool = AtomicBool::new(false);
 
 /// The table of the ROCr that the domains were last attached to.
 static TRACED_HSA: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
-/// The table of a ROCr that is left alone, as the ledger says already.
+/// The table of a ROCr that is not traced, and that the ledger has counted already.
 static UNTRACED_HSA: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
 
-/// Addresses of tables. It has no lock, which a fork could leave held. It is only ever full long
-/// after the domains have begun to refuse further copies.
-struct Arrived([AtomicPtr<c_void>; 16 * MAX_COPIES]);
+/// The addresses of the tables that have arrived. The set has no lock, which a fork could leave held.
+/// It fills up only long after the domains have begun to refuse further copies of a runtime.
+struct TableSet([AtomicPtr<c_void>; 16 * MAX_COPIES]);
 
-impl Arrived {
+impl TableSet {
     const fn new() -> Self {
         Self([const { AtomicPtr::new(std::ptr::null_mut()) }; _])
     }
@@ -57,30 +60,41 @@ impl Arrived {
     }
 }
 
+/// Attaches the domains to a table, unless they have it already.
+///
 /// # Safety
 /// The table is a live one of its name, and no thread is calling through it yet.
 pub(crate) unsafe fn attach(table: RuntimeTable) {
     if table.name == rocscope_hsa_hooks::TABLE {
-        // SAFETY: the caller's promises are what it needs.
+        // SAFETY: `attach_hsa` has the same conditions as this function.
         return unsafe { attach_hsa(table) };
     }
-    let arrived = if table.name == RUNTIME_TABLE { &HIP_TABLES } else { &OTHER_TABLES };
-    let is_new = arrived.insert(table.address.as_ptr());
+    let known = if table.name == RUNTIME_TABLE { &HIP_TABLES } else { &OTHER_TABLES };
+    let is_new = known.insert(table.address.as_ptr());
     if !is_new || table.name == COMPILER_TABLE && !is_compiler_table_wanted() {
         return;
     }
     if let Some(library) = LoadedLibrary::containing(table.address.addr().get()) {
         library.keep_loaded();
     }
-    // SAFETY: the caller vouches for the table, which no domain has yet.
-    DOMAINS.iter().for_each(|domain| unsafe { domain.attach(table) });
+    // SAFETY: the caller guarantees that the table is live and unused, and it has just arrived.
+    unsafe { attach_domains(table) };
+}
+
+/// # Safety
+/// The conditions of [`attach`] hold, and no domain is attached to the table.
+unsafe fn attach_domains(table: RuntimeTable) {
+    for domain in DOMAINS {
+        // SAFETY: `Domain::attach` has the same conditions as this function.
+        unsafe { domain.attach(table) };
+    }
 }
 
 /// HSA's table comes again with each `hsa_init` after a shut-down. The domains follow one running
 /// ROCr at a time.
 ///
 /// # Safety
-/// As for [`attach`].
+/// The conditions are those of [`attach`].
 unsafe fn attach_hsa(table: RuntimeTable) {
     let address = table.address.as_ptr();
     if UNTRACED_HSA.load(Relaxed) == address {
@@ -98,25 +112,27 @@ unsafe fn attach_hsa(table: RuntimeTable) {
         return;
     }
     TRACED_HSA.store(address, Relaxed);
-    // SAFETY: the caller vouches for the table, and no domain is attached to one of HSA's.
-    DOMAINS.iter().for_each(|domain| unsafe { domain.attach(table) });
+    // SAFETY: the caller guarantees that the table is live and unused. A new life of ROCr begins with
+    // every domain detached.
+    unsafe { attach_domains(table) };
     if rocscope_hsa_hooks::runtime().is_none() {
         UNTRACED_HSA.store(address, Relaxed);
     }
-    look_for_hip_at_last();
+    locate_missing_hip_tables();
 }
 
-/// Its functions run in every process that links a kernel, and in each forked child as that exits.
-/// Left alone, they start no tracer in those that do nothing else with ROCm.
+/// The functions of HIP's compiler table run in every process that links a kernel, and in each forked
+/// child as it exits. If we wrapped them, they would start a tracer where ROCm is never used.
 fn is_compiler_table_wanted() -> bool {
-    let settings = Settings::from_environment();
+    // Settings that do not parse are reported when the tracer starts, and nothing is traced then.
+    let settings = Settings::from_environment().unwrap_or_default();
     let is_stored =
         settings.stored.iter().any(|operation| operation.table() == Some(Table::HipCompiler));
-    is_stored || !settings.plugins.is_empty() || crate::embedded::is_in_use()
+    is_stored || !settings.plugins.is_empty() || IS_EMBEDDED.load(Relaxed)
 }
 
 fn has_data_at(library: &LoadedLibrary, address: usize) -> bool {
-    library.data.iter().any(|data| data.contains(&address))
+    library.data().iter().any(|data| data.contains(&address))
 }
 
 fn has_table(hip: &LoadedLibrary) -> bool {
@@ -127,21 +143,24 @@ fn has_table(hip: &LoadedLibrary) -> bool {
 /// have them.
 ///
 /// # Safety
-/// The libraries that it needs are initialised, and no other thread is calling it.
+/// The libraries that this HIP needs are initialised, and no other thread is calling it.
 pub(crate) unsafe fn locate_hip(hip: &LoadedLibrary) -> bool {
     if !has_table(hip) {
-        // SAFETY: the caller's promises are what both need.
-        unsafe { rocscope_hip_api::locate(hip).into_iter().for_each(|table| attach(table)) };
+        // SAFETY: `locate` has the same conditions as this function.
+        for table in unsafe { rocscope_hip_api::locate(hip) } {
+            // SAFETY: the table is this HIP's own, and no other thread is calling through it.
+            unsafe { attach(table) };
+        }
     }
     has_table(hip)
 }
 
-/// A copy of HIP that hands its tables to nobody is being initialised.
+/// Called as a copy of HIP is initialised, if that copy hands its tables to nobody.
 ///
 /// # Safety
-/// As for [`locate_hip`].
+/// The conditions are those of [`locate_hip`].
 pub(crate) unsafe fn on_hip_loaded(hip: &LoadedLibrary) {
-    // SAFETY: the caller's promises are what it needs.
+    // SAFETY: `locate_hip` has the same conditions as this function.
     let has_table = unsafe { locate_hip(hip) };
     // Until HSA starts, the process may yet turn out not to use ROCm.
     if !has_table && rocscope_hsa_hooks::runtime().is_some() {
@@ -149,9 +168,9 @@ pub(crate) unsafe fn on_hip_loaded(hip: &LoadedLibrary) {
     }
 }
 
-/// HSA is starting. If HIP is what starts it and we still have no table, this is the last chance,
-/// and only the call that is now in progress is missed.
-fn look_for_hip_at_last() {
+/// Called as HSA starts. If HIP is starting it and we still lack HIP's table, this is the last chance to
+/// find it. Only the call that is now in progress is then missed.
+fn locate_missing_hip_tables() {
     let copies = LoadedLibrary::all(rocscope_hip_api::LIBRARY);
     if HIP_TABLES.addresses().count() >= copies.len() {
         return;

@@ -1,4 +1,4 @@
-//! Copying what a thread has open, while that thread goes on and takes no slot.
+//! Open calls and ranges, and how a reader copies them without stopping their thread.
 //!
 //! The open calls and the open ranges are two stacks, whose depths are in the published word. As
 //! soon as an entry is closed the thread may write another over it, so a plain copy can hold half of
@@ -19,34 +19,91 @@
 use std::io;
 
 use rocscope_plugin::abi::HEADER_WORDS;
-use rocscope_plugin::{Record, RecordIter};
+use rocscope_plugin::{Operation, Record, RecordIter};
 
-use super::{
-    COUNT_BANKS, LANE_HEADER_WORDS, LATER_RANGES, MAX_OPEN_CALLS, ONE_RANGE, OPEN_CALLS, PUBLISHED,
-    SEEN, layout,
+use super::header::{
+    BANK_WORDS, COUNT_BANKS, LANE_HEADER_WORDS, LATER_RANGES, ONE_RANGE, OPEN_CALLS, PUBLISHED,
+    calls_in, ranges_in,
 };
+use super::layout::{self, Layout};
+use crate::buffer::record::{CorrelationId, Header};
 use crate::buffer::ring;
+use crate::clock::Ticks;
 
 /// The index of the correlation id in a record.
 const ID: usize = 3;
+/// The end of an open record that is to be stored. Any other open record has 0 there.
+const STORED: u64 = 1;
 /// How much of the ranges' area is read at first. Most stacks are shorter.
 const FIRST_READ_WORDS: usize = 64;
 /// No area for ranges is larger, whatever a damaged header says.
 const MAX_AREA_WORDS: usize = 1 << 16;
+const _: () = assert!(Layout::THREAD.range_words <= MAX_AREA_WORDS);
 
-/// A lane, as someone other than its thread sees it: in memory, or as a file.
+/// A reader's access to a lane, which may be in memory or in a file.
 pub trait View {
-    /// Up to `count` words from `start` on, loaded with acquire ordering.
+    /// Loads up to `count` words from `start` on, with acquire ordering.
     fn read(&self, start: usize, count: usize) -> io::Result<Vec<u64>>;
 }
 
-/// Stores the header of a new entry. `store` has release ordering.
-#[inline(always)]
-pub(super) fn write_header(header: [u64; HEADER_WORDS], store: impl Fn(usize, u64)) {
-    store(ID, header[ID]);
-    for (index, word) in header.into_iter().enumerate().take(ID) {
-        store(index, word);
+/// The header of a call or a range that has not ended.
+#[derive(Clone, Copy)]
+pub(crate) struct OpenHeader(Header);
+
+impl OpenHeader {
+    #[inline(always)]
+    pub(crate) fn new(header: Header, start: Ticks, is_stored: bool) -> Self {
+        let end = if is_stored { STORED } else { 0 };
+        Self(Header { end, ..header.in_ticks(start, Ticks::NONE) })
     }
+
+    #[inline(always)]
+    pub(crate) fn operation(self) -> Operation {
+        self.0.operation()
+    }
+
+    #[inline(always)]
+    pub(crate) fn id(self) -> CorrelationId {
+        self.0.id()
+    }
+
+    /// Whether the event gets a record in the stored trace when it ends.
+    #[inline(always)]
+    pub(crate) fn is_stored(self) -> bool {
+        self.0.end == STORED
+    }
+
+    /// The header of the finished event's record.
+    #[inline(always)]
+    pub(crate) fn ending_at(self, end: Ticks) -> Header {
+        self.0.ending_at(end)
+    }
+
+    /// Adds the bits that describe what follows the header.
+    #[inline(always)]
+    pub(super) fn with_layout(self, bits: u64) -> Self {
+        Self(Header { first_word: self.0.first_word | bits, ..self.0 })
+    }
+
+    #[inline(always)]
+    pub(super) fn read(load: impl Fn(usize) -> u64) -> Self {
+        Self(bytemuck::cast([load(0), load(1), load(2), load(ID)]))
+    }
+
+    /// Stores the id, and then the other words. `store` must have release ordering.
+    #[inline(always)]
+    pub(super) fn write(self, store: impl Fn(usize, u64)) {
+        let words = self.0.to_words();
+        store(ID, words[ID]);
+        for (index, word) in words.into_iter().enumerate().take(ID) {
+            store(index, word);
+        }
+    }
+}
+
+/// Whether one of the [`open_records`] gets a record in the stored trace when it ends.
+pub(crate) fn is_stored(open: Record<'_>) -> bool {
+    OpenHeader(Header::of(open)).is_stored()
 }
 
 /// Copies a lane's header, followed by its open ranges. The copy shows one moment: each event that
@@ -55,7 +112,7 @@ pub(super) fn write_header(header: [u64; HEADER_WORDS], store: impl Fn(usize, u6
 /// A file that is shorter than a header comes back as it is.
 pub fn copy_state(lane: &impl View) -> io::Result<Vec<u64>> {
     // An event is counted only after it is published, so the counts have to be read first.
-    let banks = COUNT_BANKS.map(|start| lane.read(start, OPEN_CALLS - SEEN));
+    let banks = COUNT_BANKS.map(|start| lane.read(start, BANK_WORDS));
     let (published, open) = copy_open(lane)?;
     // A ring is in the header before the head moves into it, so the rest has to be read last.
     let mut words = lane.read(0, LANE_HEADER_WORDS)?;
@@ -82,12 +139,12 @@ impl Stacks {
     /// Copies as many entries as the tag says. Some may be torn.
     fn copy(lane: &impl View, tag: u16) -> io::Result<Self> {
         let mut stacks = Self::default();
-        let calls = usize::from(tag & MAX_OPEN_CALLS);
+        let calls = calls_in(tag);
         if calls > 0 {
             stacks.calls = lane.read(OPEN_CALLS, calls * HEADER_WORDS)?;
             keep_records(&mut stacks.calls, calls);
         }
-        let ranges = usize::from(tag / ONE_RANGE);
+        let ranges = ranges_in(tag);
         if ranges > 0 {
             stacks.ranges = copy_ranges(lane, ranges)?;
         }
@@ -109,16 +166,17 @@ impl Stacks {
     }
 }
 
-/// Gives a published word and the entries that its tag stands for.
+/// Returns a published word, and the entries that its tag counts.
 fn copy_open(lane: &impl View) -> io::Result<(u64, Stacks)> {
     let load_published = || -> io::Result<(u64, u16)> {
         Ok(ring::unpack(lane.read(PUBLISHED, 1)?.first().copied().unwrap_or(0)))
     };
-    let mut stacks = Stacks::copy(lane, load_published()?.1)?;
+    let (_, first_tag) = load_published()?;
+    let mut stacks = Stacks::copy(lane, first_tag)?;
     loop {
         let (head, tag) = load_published()?;
-        keep_records(&mut stacks.calls, usize::from(tag & MAX_OPEN_CALLS));
-        keep_records(&mut stacks.ranges, usize::from(tag / ONE_RANGE));
+        keep_records(&mut stacks.calls, calls_in(tag));
+        keep_records(&mut stacks.ranges, ranges_in(tag));
         let tag = stacks.tag();
         stacks.keep_common(&Stacks::copy(lane, tag)?);
         stacks.keep_common(&Stacks::copy(lane, tag)?);
@@ -130,12 +188,12 @@ fn copy_open(lane: &impl View) -> io::Result<(u64, Stacks)> {
 
 fn copy_ranges(lane: &impl View, count: usize) -> io::Result<Vec<u64>> {
     let header = lane.read(0, LATER_RANGES + 1)?;
-    let (start, size) = layout::range_area(|index| header.get(index).copied().unwrap_or(0));
-    let size = size.min(MAX_AREA_WORDS);
+    let area = layout::range_area(|index| header.get(index).copied().unwrap_or(0));
+    let size = area.len().min(MAX_AREA_WORDS);
     let mut words = Vec::new();
     while RecordIter::new(&words).count() < count {
         let wanted = words.len().max(FIRST_READ_WORDS).min(size - words.len());
-        let more = lane.read(start + words.len(), wanted)?;
+        let more = lane.read(area.start + words.len(), wanted)?;
         if more.is_empty() {
             break;
         }
@@ -152,10 +210,10 @@ fn keep_records(words: &mut Vec<u64>, count: usize) {
 
 /// The open ranges and then the open calls in a [copy](copy_state) of a lane, outermost first.
 pub fn open_records(lane: &[u64]) -> impl Iterator<Item = Record<'_>> {
-    let tag = ring::unpack(lane.get(PUBLISHED).copied().unwrap_or(0)).1;
+    let (_, tag) = ring::unpack(lane.get(PUBLISHED).copied().unwrap_or(0));
     let part = |start: usize| RecordIter::new(lane.get(start..).unwrap_or_default());
-    let ranges = part(LANE_HEADER_WORDS).take(usize::from(tag / ONE_RANGE));
-    ranges.chain(part(OPEN_CALLS).take(usize::from(tag % ONE_RANGE)))
+    let ranges = part(LANE_HEADER_WORDS).take(ranges_in(tag));
+    ranges.chain(part(OPEN_CALLS).take(calls_in(tag)))
 }
 
 #[cfg(test)]
@@ -164,7 +222,7 @@ mod loom_tests {
     use loom::sync::atomic::AtomicU64;
     use loom::sync::atomic::Ordering::{Acquire, Release};
 
-    use super::super::FIRST_RANGE_WORDS;
+    use super::super::header::FIRST_RANGE_WORDS;
     use super::*;
 
     const START: usize = 1;
@@ -189,7 +247,7 @@ mod loom_tests {
         }
 
         fn open(&self, id: u64, head: u64, tag: u16) {
-            write_header([0, id, 0, id], |index, value| {
+            OpenHeader(bytemuck::cast([0, id, 0, id])).write(|index, value| {
                 if let Some(word) = self.word(self.entry + index) {
                     word.store(value, Release);
                 }

@@ -36,7 +36,7 @@ static CONSTRUCTOR: extern "C" fn() = {
     construct
 };
 
-/// The C library's definition of a function that we stand in front of.
+/// The C library's definition of a function that we interpose.
 struct Next {
     name: &'static CStr,
     address: AtomicPtr<c_void>,
@@ -44,7 +44,7 @@ struct Next {
 
 impl Next {
     /// The look-up is not safe after `vfork`, so our constructor makes it. Only another library's
-    /// constructor can come here sooner.
+    /// constructor can get here sooner.
     fn address(&self) -> Option<*mut c_void> {
         if self.address.load(Relaxed).is_null() {
             self.address.store(next_symbol(self.name)?.as_ptr(), Relaxed);
@@ -53,7 +53,7 @@ impl Next {
     }
 }
 
-/// Declares a function for each that calls the C library's, or returns a failure if it has none.
+/// For each name, declares a function that calls the C library's, or fails if the library lacks it.
 macro_rules! real_functions {
     ($( $name:ident $symbol:literal ($($argument:ident: $type:ty),*) -> $result:ty, or $failure:expr; )*) => {
         mod real {
@@ -104,7 +104,7 @@ macro_rules! with_environment {
     ($( $name:ident [$variables:ident] ($($argument:ident: $type:ty),*); )*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name($($argument: $type),*) -> c_int {
-            // SAFETY: the arguments are the program's own, but for a list that lasts for the call.
+            // SAFETY: the arguments are the program's own, except for a list that outlives the call.
             unsafe { with_ours($variables, &|$variables| real::$name($($argument),*)) }
         }
     )*};
@@ -119,14 +119,14 @@ with_environment! {
     posix_spawnp [variables] (pid: *mut pid_t, file: Text, actions: *const c_void, attributes: *const c_void, words: List, variables: List);
 }
 
-/// Exports functions that pass the process's own environment on, each with the function that takes
-/// another.
+/// Exports functions that pass the process's own environment on. If that has to change, each calls
+/// the variant that takes an environment.
 macro_rules! with_own_environment {
     ($( $name:ident as $general:ident; )*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name(path: Text, words: List) -> c_int {
             let own = environment();
-            // SAFETY: the arguments are the program's own, but for a list that lasts for the call.
+            // SAFETY: the arguments are the program's own, except for a list that outlives the call.
             unsafe {
                 with_ours(own, &|variables| {
                     if variables == own {
@@ -177,19 +177,19 @@ with_words_as_arguments! {
 }
 
 unsafe extern "C" fn execl_with_list(path: Text, words: List) -> c_int {
-    // SAFETY: the arguments are the program's own, but for a list that lasts for the call.
+    // SAFETY: the arguments are the program's own, except for a list that outlives the call.
     unsafe { with_ours(environment(), &|variables| real::execve(path, words, variables)) }
 }
 
 unsafe extern "C" fn execlp_with_list(file: Text, words: List) -> c_int {
-    // SAFETY: the arguments are the program's own, but for a list that lasts for the call.
+    // SAFETY: the arguments are the program's own, except for a list that outlives the call.
     unsafe { with_ours(environment(), &|variables| real::execvpe(file, words, variables)) }
 }
 
 unsafe extern "C" fn execle_with_list(path: Text, words: List) -> c_int {
     // SAFETY: `execle` takes the environment after the null pointer that ends the words.
     let given = unsafe { *words.add(preloads::entries(words).len() + 1).cast::<List>() };
-    // SAFETY: the arguments are the program's own, but for a list that lasts for the call.
+    // SAFETY: the arguments are the program's own, except for a list that outlives the call.
     unsafe { with_ours(given, &|variables| real::execve(path, words, variables)) }
 }
 
@@ -201,6 +201,6 @@ unsafe extern "C-unwind" fn system(command: Text) -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn popen(command: Text, mode: Text) -> *mut FILE {
-    // SAFETY: the arguments are the program's own, but for a string that lasts for the call.
+    // SAFETY: the arguments are the program's own, except for a string that outlives the call.
     unsafe { shell::with_ours(command, &|command| real::popen(command, mode)) }
 }

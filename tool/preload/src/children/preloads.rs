@@ -21,7 +21,7 @@ const AFTER_NO_VALUE: &[u8] = b":  :";
 /// Takes the place of an `LD_PRELOAD` that only we have set, so that the list keeps its length.
 const PLACEHOLDER: &CStr = c"ROCSCOPE_PRELOAD_ADDED=1";
 
-/// These send their environment to a daemon that starts the job, so they have to keep ours in it.
+/// These programs send their environment to a daemon that starts the job, so it has to keep our libraries.
 const JOB_LAUNCHERS: [&str; 6] = ["srun", "sbatch", "mpirun", "mpiexec", "orterun", "prterun"];
 
 /// The paths of our libraries, as this process was given them.
@@ -71,19 +71,21 @@ pub(super) unsafe fn learn() {
 /// The entry for `LD_PRELOAD` that a new program needs in place of its own.
 #[derive(Clone, Copy)]
 pub(super) struct Addition<'a> {
-    /// The place and value of its own.
+    /// The index and the value of the program's own entry.
     own: Option<(usize, &'a [u8])>,
     ours: &'static [CString],
 }
 
 impl Addition<'_> {
-    /// There is none if these variables have all of our libraries, or are not those of a run.
+    /// Returns `None` if these variables have all of our libraries, or are not those of a run.
     ///
     /// # Safety
     /// `variables` is null or a list of strings, and outlives the result.
     pub(super) unsafe fn for_variables(variables: List) -> Option<Self> {
-        // SAFETY: the caller passes such a list.
-        let (own, run) = unsafe { (find(variables, ASSIGNMENT), find(variables, RUN_ASSIGNMENT)) };
+        // SAFETY: the caller guarantees that `variables` is null or a list of strings.
+        let find = |assignment| unsafe { find(variables, assignment) };
+        let own = find(ASSIGNMENT);
+        let run = find(RUN_ASSIGNMENT);
         let addition = Self { own, ours: OURS.get()? };
         let mut lacking = addition.lacking().peekable();
         // After `chroot`, or as another user, the linker would complain of what it cannot read.
@@ -115,11 +117,11 @@ impl Addition<'_> {
 /// # Safety
 /// `variables` is null or a list of strings.
 pub(super) unsafe fn with_ours<R: Copy>(variables: List, start: &dyn Fn(List) -> R) -> R {
-    // SAFETY: the caller passes such a list, and keeps it for this call.
+    // SAFETY: the caller guarantees that `variables` is null or a list of strings during this call.
     let Some(addition) = (unsafe { Addition::for_variables(variables) }) else {
         return start(variables);
     };
-    // SAFETY: as above.
+    // SAFETY: the list ends in a null pointer, and outlives this call.
     let entries = unsafe { entries(variables) };
     let entry = || ASSIGNMENT.iter().copied().chain(addition.value());
     // There is room for one more entry, and for the null pointer and the NUL at the ends.
@@ -153,12 +155,12 @@ pub(super) unsafe fn entries<'a>(list: List) -> &'a [*const c_char] {
     }
 }
 
-/// The place and value of the last entry that begins so, which is the one that the linker obeys.
+/// The index and the value of the last entry with this prefix, which is the one that the linker obeys.
 ///
 /// # Safety
 /// `variables` is null or a list of strings, and outlives the result.
 unsafe fn find<'a>(variables: List, assignment: &[u8]) -> Option<(usize, &'a [u8])> {
-    // SAFETY: the caller passes such a list.
+    // SAFETY: the caller guarantees that `variables` is null or a list of strings.
     let entries = unsafe { entries(variables) };
     entries.iter().enumerate().rev().find_map(|(place, entry)| {
         // SAFETY: each of its entries is a string.
@@ -175,7 +177,7 @@ fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|byte| *byte == b'/').next().unwrap_or_default()
 }
 
-/// It asks the kernel itself, as the program may wrap `access` with code that is unsafe here.
+/// This makes the system call itself, because the program may wrap `access` with code that is unsafe here.
 fn is_readable(path: &CStr) -> bool {
     // SAFETY: the path is a string.
     unsafe { libc::syscall(libc::SYS_access, path.as_ptr(), libc::R_OK) == 0 }

@@ -5,13 +5,13 @@
 
 use std::ffi::c_char;
 
-/// Enough for some 400 variables, and little enough for a thread with a small stack.
+/// This is enough for some 400 variables, and little enough for a thread with a small stack.
 const USUAL_WORDS: usize = 512;
 const MOST_STACK_WORDS: usize = 4096;
 
 type Body<'a, R> = &'a dyn Fn(&mut [usize]) -> R;
 
-/// Runs `body` on at least so many words, unless there is no memory for them.
+/// Runs `body` on at least `count` words. Returns `None` if there is no memory for them.
 pub(super) fn with_zeroed_words<R: Copy>(count: usize, body: Body<'_, R>) -> Option<R> {
     if count <= USUAL_WORDS {
         Some(on_stack::<USUAL_WORDS, R>(body))
@@ -22,7 +22,7 @@ pub(super) fn with_zeroed_words<R: Copy>(count: usize, body: Body<'_, R>) -> Opt
     }
 }
 
-/// It is not inlined, so that the caller's frame does not have room for the largest size.
+/// This is not inlined, so that the caller's frame does not have room for the largest size.
 #[inline(never)]
 fn on_stack<const WORDS: usize, R>(body: Body<'_, R>) -> R {
     body(&mut [0; WORDS])

@@ -19,7 +19,7 @@ pub(super) unsafe fn with_ours<R: Copy>(command: Text, start: &dyn Fn(Text) -> R
     // SAFETY: the environment is a list of strings, which the C library is about to read too.
     let addition = unsafe { Addition::for_variables(environment()) };
     let Some(addition) = addition.filter(|_| !command.is_null()) else { return start(command) };
-    // SAFETY: the caller passes a string.
+    // SAFETY: the command is not null, so the caller guarantees that it is a string.
     let own = unsafe { CStr::from_ptr(command) }.to_bytes();
     let wrapped = || {
         let assignment = "export LD_PRELOAD=".bytes().chain(quoted(addition.value()));
@@ -36,7 +36,7 @@ pub(super) unsafe fn with_ours<R: Copy>(command: Text, start: &dyn Fn(Text) -> R
     started.unwrap_or_else(|| start(command))
 }
 
-/// The text as one word of a shell's.
+/// Quotes the text as one word for the shell.
 fn quoted(text: impl Iterator<Item = u8>) -> impl Iterator<Item = u8> {
     // A quote ends the string, stands escaped, and begins the string again.
     let escaped = text.flat_map(|byte| {

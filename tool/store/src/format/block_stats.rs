@@ -3,7 +3,7 @@
 //! They let a reader skip a block that a filter rules out, and still count its records in the ledger.
 
 use bytemuck::{Pod, Zeroable};
-use rocscope_core::clock::ToNanoseconds;
+use rocscope_core::clock::{Ticks, ToNanoseconds};
 use rocscope_plugin::abi::{IN_TICKS, MAX_DOMAINS};
 use rocscope_plugin::{Domain, Operation, Record, RecordIter};
 
@@ -92,9 +92,9 @@ impl BlockStats {
     pub(crate) fn bounds_ns(&self, clock: &mut impl ToNanoseconds) -> TimeBounds {
         let mut bounds = self.in_ns;
         if self.in_ticks != TimeBounds::EMPTY {
-            let first_start = clock.to_ns(self.in_ticks.first_start);
-            bounds.include(first_start, clock.to_ns(self.in_ticks.first_end));
-            bounds.include(first_start, clock.to_ns(self.in_ticks.last_end));
+            let first_start = clock.to_ns(Ticks(self.in_ticks.first_start));
+            bounds.include(first_start, clock.to_ns(Ticks(self.in_ticks.first_end)));
+            bounds.include(first_start, clock.to_ns(Ticks(self.in_ticks.last_end)));
         }
         bounds
     }

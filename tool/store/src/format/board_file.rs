@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rocscope_core::buffer::board::{self, BOARD_WORDS};
-use rocscope_core::clock::{SyncPoint, unix_ns};
+use rocscope_core::clock::{SyncPoint, Ticks, unix_ns};
 use rocscope_plugin::Reason;
 
 use super::damage::{DamageKind, DamageList};
@@ -141,7 +141,7 @@ impl BoardFile {
     }
 
     pub(crate) fn first_sync_point(&self) -> SyncPoint {
-        SyncPoint { tick: self.word(FIRST_TICK), ns: self.word(FIRST_NS) }
+        SyncPoint { tick: Ticks(self.word(FIRST_TICK)), ns: self.word(FIRST_NS) }
     }
 
     /// The present time by the process's clock, or its last heartbeat if it is not running.

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use rocscope_core::LogKind;
 use rocscope_core::buffer::ledger::{FoundCounts, Snapshot};
 use rocscope_core::catalog::{KeySet, key_of};
-use rocscope_core::clock::{Calibration, Converter, SyncPoint};
+use rocscope_core::clock::{Calibration, Converter, SyncPoint, Ticks};
 use rocscope_plugin::abi::Tally;
 use rocscope_plugin::{CodeObjectOp, Domain, Reason, Record, RecordIter};
 
@@ -284,7 +284,8 @@ impl Reader {
         for chunk in chunks {
             let words = chunk.read(&mut DomainCounts::default(), &mut self.damage)?;
             for record in RecordIter::new(&words) {
-                self.calibration.push(SyncPoint { tick: record.start_ns(), ns: record.end_ns() });
+                self.calibration
+                    .push(SyncPoint { tick: Ticks(record.start_ns()), ns: record.end_ns() });
             }
         }
         Ok(())

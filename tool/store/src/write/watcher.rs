@@ -36,7 +36,7 @@ impl<'a> Watcher<'a> {
         run_folder: &'a Path,
     ) -> Self {
         let first = tracer.clock().first_sync_point();
-        board[FIRST_TICK].store(first.tick, Relaxed);
+        board[FIRST_TICK].store(first.tick.0, Relaxed);
         board[FIRST_NS].store(first.ns, Relaxed);
         let watcher = Self { tracer, board, run_folder };
         watcher.write_heartbeat();

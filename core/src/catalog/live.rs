@@ -15,9 +15,10 @@ use rocscope_plugin::{
 
 use super::{Key, KeySet, key_of};
 
-/// `hipStreamPerThread`, which means another stream on each thread.
+/// `hipStreamPerThread`, which stands for a different stream on each thread.
 const PER_THREAD_STREAM: u64 = 2;
-/// A program can name any number. Nothing tells when such a name ends, so only so many are kept.
+/// A program can give a name to any number, and nothing tells us when such a name ends. So we keep
+/// only this many names whose subject is neither a thread nor a known stream.
 const MAX_LOOSE_NAMES: usize = 4096;
 
 /// What a stream's definition or a name is about.
@@ -55,34 +56,34 @@ impl Subject {
     }
 }
 
-/// The keys of all that was alive at one moment.
+/// The keys of the definitions that were live at one moment.
 #[derive(Default)]
 pub struct LiveKeys {
-    /// All of them.
+    /// The keys of all live definitions.
     pub alive: KeySet,
-    /// Those of the kernels that had never been launched.
+    /// The keys of the kernels that had never been launched.
     pub unused: KeySet,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Use {
-    /// Events may refer to it.
+    /// Events may refer to the definition.
     Used,
-    /// It is a kernel that has never been launched.
+    /// The definition is of a kernel that has never been launched.
     Unused,
-    /// The same, and the sink no longer has its definition.
-    GivenUp,
+    /// The kernel has never been launched, and the sink has dropped its definition.
+    Evicted,
 }
 
 struct Entry {
     record: Arc<OwnedRecord>,
-    /// Counts the definitions in the order of their making.
+    /// The definition's place in the order of creation.
     number: u64,
     usage: Use,
 }
 
 #[derive(Default)]
-pub(crate) struct Living {
+pub(crate) struct LiveDefinitions {
     entries: BTreeMap<Key, Entry>,
     last_number: u64,
     streams: BTreeMap<Subject, Key>,
@@ -91,13 +92,15 @@ pub(crate) struct Living {
     loose: VecDeque<Subject>,
 }
 
-impl Living {
-    /// Adds a definition, or removes the one whose end it tells of.
+impl LiveDefinitions {
+    /// Adds a definition. If the record is of the end of an object, removes its definition instead.
     pub(crate) fn apply(&mut self, record: &Arc<OwnedRecord>) {
         let definition = record.as_record();
-        let (operation, key) = (definition.operation(), key_of(definition));
+        let key = key_of(definition);
+        let operation = definition.operation();
         if let Some(ended) = super::ended_by(operation) {
-            self.entries.remove(&(ended.code(), key.1));
+            let (_, id) = key;
+            self.entries.remove(&(ended.code(), id));
             return;
         }
         match Subject::of(definition) {
@@ -118,14 +121,14 @@ impl Living {
         }
     }
 
-    /// All of them, in the order of their making.
+    /// All definitions, in the order of their creation.
     pub(crate) fn in_order(&self) -> Vec<Arc<OwnedRecord>> {
         let mut entries: Vec<&Entry> = self.entries.values().collect();
         entries.sort_unstable_by_key(|entry| entry.number);
         entries.into_iter().map(|entry| entry.record.clone()).collect()
     }
 
-    /// Those of one operation, in the order of their ids.
+    /// The definitions of one operation, in the order of their ids.
     pub(crate) fn of(
         &self,
         operation: Operation,
@@ -134,31 +137,31 @@ impl Living {
         self.entries.range(keys).map(|(_, entry)| &entry.record)
     }
 
-    pub(crate) fn live_keys(&self) -> LiveKeys {
-        let mut census = LiveKeys::default();
+    pub(crate) fn keys(&self) -> LiveKeys {
+        let mut keys = LiveKeys::default();
         for (key, entry) in &self.entries {
-            census.alive.insert(*key);
+            keys.alive.insert(*key);
             if entry.usage != Use::Used {
-                census.unused.insert(*key);
+                keys.unused.insert(*key);
             }
         }
-        census
+        keys
     }
 
-    /// Notes that events will refer to a kernel. Returns its definition if the sink has given that up.
+    /// Notes that events will refer to a kernel. Returns its definition if the sink has evicted that.
     pub(crate) fn mark_used(&mut self, key: Key) -> Option<Arc<OwnedRecord>> {
         let entry = self.entries.get_mut(&key)?;
         let before = std::mem::replace(&mut entry.usage, Use::Used);
-        (before == Use::GivenUp).then(|| entry.record.clone())
+        (before == Use::Evicted).then(|| entry.record.clone())
     }
 
-    /// Returns whether the kernel is alive and has still never been launched.
-    pub(crate) fn give_up(&mut self, key: Key) -> bool {
+    /// Marks a kernel as evicted, if it is live and has never been launched. Returns whether it did.
+    pub(crate) fn evict(&mut self, key: Key) -> bool {
         let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.usage != Use::Used)
         else {
             return false;
         };
-        entry.usage = Use::GivenUp;
+        entry.usage = Use::Evicted;
         true
     }
 
@@ -197,13 +200,16 @@ mod tests {
 
     fn name(id: u64, function: MarkerNameOp, target: u64) -> Arc<OwnedRecord> {
         let mut info = NameInfo::default();
-        (info.id, info.function, info.target) = (id, function.id().into(), target);
+        info.id = id;
+        info.function = function.id().into();
+        info.target = target;
         Arc::new(OwnedRecord::new(SystemOp::Name).with_payload(&info))
     }
 
     fn stream(id: u64, address: u64) -> Arc<OwnedRecord> {
         let mut info = StreamInfo::default();
-        (info.id, info.address) = (id, Address(address));
+        info.id = id;
+        info.address = Address(address);
         Arc::new(OwnedRecord::new(SystemOp::Stream).with_payload(&info))
     }
 
@@ -215,7 +221,7 @@ mod tests {
 
     #[test]
     fn what_has_ended_or_been_replaced_is_forgotten() {
-        let mut living = Living::default();
+        let mut live = LiveDefinitions::default();
         let last = [stream(2, 64), name(3, MarkerNameOp::NameOsThread, 7)];
         let earlier = [
             kernel(CodeObjectOp::KernelRegister, 1),
@@ -224,29 +230,30 @@ mod tests {
             name(2, MarkerNameOp::NameOsThread, 7),
             kernel(CodeObjectOp::KernelUnregister, 1),
         ];
-        earlier.iter().chain(&last).for_each(|record| living.apply(record));
-        assert_eq!(living.in_order(), last);
-        living.end(Subject::Thread(7));
-        living.end(Subject::Stream(64));
-        assert!(living.entries.is_empty() && living.names.is_empty() && living.streams.is_empty());
+        earlier.iter().chain(&last).for_each(|record| live.apply(record));
+        assert_eq!(live.in_order(), last);
+        live.end(Subject::Thread(7));
+        live.end(Subject::Stream(64));
+        assert!(live.entries.is_empty() && live.names.is_empty() && live.streams.is_empty());
     }
 
     #[test]
     fn names_of_nothing_are_bounded_and_push_out_no_streams_name() {
-        let mut living = Living::default();
-        living.apply(&stream(1, 64));
-        (1..10_000).for_each(|id| living.apply(&name(id, MarkerNameOp::NameHipStream, 64 * id)));
-        assert_eq!(living.entries.len(), 2 + MAX_LOOSE_NAMES);
-        assert!(living.names.contains_key(&Subject::Stream(64)));
+        let mut live = LiveDefinitions::default();
+        live.apply(&stream(1, 64));
+        (1..10_000).for_each(|id| live.apply(&name(id, MarkerNameOp::NameHipStream, 64 * id)));
+        assert_eq!(live.entries.len(), 2 + MAX_LOOSE_NAMES);
+        assert!(live.names.contains_key(&Subject::Stream(64)));
     }
 
     #[test]
-    fn a_kernel_that_was_given_up_comes_back_once_and_then_stays() {
-        let (mut living, record) = (Living::default(), kernel(CodeObjectOp::KernelRegister, 1));
+    fn a_kernel_that_was_evicted_comes_back_once_and_then_stays() {
+        let mut live = LiveDefinitions::default();
+        let record = kernel(CodeObjectOp::KernelRegister, 1);
         let key = key_of(record.as_record());
-        living.apply(&record);
-        assert!(living.live_keys().unused.contains(key) && living.give_up(key));
-        assert_eq!([living.mark_used(key), living.mark_used(key)], [Some(record), None]);
-        assert!(!living.give_up(key));
+        live.apply(&record);
+        assert!(live.keys().unused.contains(key) && live.evict(key));
+        assert_eq!([live.mark_used(key), live.mark_used(key)], [Some(record), None]);
+        assert!(!live.evict(key));
     }
 }

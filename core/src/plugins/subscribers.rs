@@ -1,0 +1,200 @@
+//! The contexts that take part in one event.
+//!
+//! They are fixed when the event begins. A context that saw the beginning also gets the end, even if it
+//! has been stopped since, and a context that starts in between gets neither.
+
+use rocscope_plugin::Operation;
+use rocscope_plugin::abi::ContextFlags;
+use smallvec::SmallVec;
+
+use super::context::Context;
+use super::retirement::Hold;
+use crate::buffer::arguments::{Arguments, CallbackRecord};
+use crate::buffer::record::{CorrelationId, Header, RecordBuilder};
+use crate::clock::Ticks;
+use crate::tracer::thread::Thread;
+
+#[derive(Clone, Default)]
+pub(crate) struct Subscribers {
+    list: SmallVec<[Subscriber; 2]>,
+    wants: Wants,
+    hold: Option<Hold>,
+}
+
+/// One context's part in an event.
+#[derive(Clone)]
+struct Subscriber {
+    context: &'static Context,
+    external_id: u64,
+    /// The word that the plugin carries from one callback to the next, and into the record.
+    data: u64,
+    /// The context wants a callback for some step of the event.
+    wants_callback: bool,
+}
+
+bitflags::bitflags! {
+    /// What at least one subscriber wants.
+    #[derive(Clone, Copy, Default)]
+    struct Wants: u8 {
+        const CALLBACKS = 1;
+        const TIMED_CALLBACKS = 2;
+        const RECORDS = 4;
+        const ARGUMENTS = 8;
+    }
+}
+
+impl Subscribers {
+    /// Adds the contexts that want any of the event's operations. This may run plugin code.
+    #[inline]
+    pub(crate) fn gather(&mut self, thread: &Thread, header: Header, operations: &[Operation]) {
+        let contexts = thread.tracer().contexts();
+        for context in contexts.active() {
+            let wants_callback =
+                operations.iter().any(|operation| context.wants_callbacks(*operation));
+            let wants_record = operations.iter().any(|operation| context.wants_records(*operation));
+            if !wants_callback && !wants_record {
+                continue;
+            }
+            let mut wants = Wants::empty();
+            wants.set(Wants::CALLBACKS, wants_callback);
+            wants.set(
+                Wants::TIMED_CALLBACKS,
+                wants_callback && context.has_flag(ContextFlags::TIMED_CALLBACKS),
+            );
+            wants.set(Wants::RECORDS, wants_record);
+            wants.set(
+                Wants::ARGUMENTS,
+                wants_record && context.has_flag(ContextFlags::ARGUMENTS_IN_RECORDS),
+            );
+            self.wants |= wants;
+            let external_id = context.external_id(thread, header);
+            self.list.push(Subscriber { context, external_id, data: 0, wants_callback });
+        }
+        if contexts.counts_retirements() {
+            self.hold_id(thread, header.id());
+        }
+    }
+
+    pub(crate) fn wants(&self, operation: Operation) -> bool {
+        self.list.iter().any(|subscriber| subscriber.context.wants(operation))
+    }
+
+    pub(crate) fn has_callbacks_for(&self, operation: Operation) -> bool {
+        self.list.iter().any(|subscriber| subscriber.context.wants_callbacks(operation))
+    }
+
+    #[inline]
+    pub(crate) fn has_callbacks(&self) -> bool {
+        self.wants.contains(Wants::CALLBACKS)
+    }
+
+    #[inline]
+    pub(crate) fn has_timed_callbacks(&self) -> bool {
+        self.wants.contains(Wants::TIMED_CALLBACKS)
+    }
+
+    #[inline]
+    pub(crate) fn has_records(&self) -> bool {
+        self.wants.contains(Wants::RECORDS)
+    }
+
+    #[inline]
+    pub(crate) fn needs_arguments(&self) -> bool {
+        self.wants.contains(Wants::ARGUMENTS)
+    }
+
+    #[inline]
+    pub(crate) fn needs_times(&self) -> bool {
+        self.has_records() || self.has_timed_callbacks()
+    }
+
+    /// Whether anything is left to do for the subscribers once a call's callbacks have run.
+    pub(crate) fn outlasts_callbacks(&self) -> bool {
+        self.has_records() || self.hold.is_some()
+    }
+
+    /// Runs a call's enter callbacks, in the order of the contexts.
+    #[inline]
+    pub(crate) fn enter(
+        &mut self,
+        thread: &Thread,
+        record: &mut CallbackRecord,
+        arguments: Arguments<'_>,
+    ) {
+        for Subscriber { context, external_id, data, .. } in self.with_callbacks() {
+            record.set_external_id(*external_id);
+            let call = record.with_arguments(arguments);
+            context.plugin().run(thread, |object| object.enter(context.id(), &call, data));
+        }
+    }
+
+    /// Runs a call's exit callbacks, in the order of the contexts.
+    #[inline]
+    pub(crate) fn exit(
+        &mut self,
+        thread: &Thread,
+        record: &mut CallbackRecord,
+        arguments: Arguments<'_>,
+        start: Ticks,
+        end: Ticks,
+    ) {
+        for Subscriber { context, external_id, data, .. } in self.with_callbacks() {
+            if context.has_flag(ContextFlags::TIMED_CALLBACKS) {
+                record.set_times(thread.to_ns(start), thread.to_ns(end));
+            } else {
+                record.set_times(0, 0);
+            }
+            record.set_external_id(*external_id);
+            let call = record.with_arguments(arguments);
+            context.plugin().run(thread, |object| object.exit(context.id(), &call, data));
+        }
+    }
+
+    /// Runs the callbacks for an event that is not a call.
+    pub(crate) fn announce(&mut self, thread: &Thread, record: &RecordBuilder<'_>) {
+        for Subscriber { context, external_id, data, .. } in &mut self.list {
+            if context.wants_callbacks(record.operation()) {
+                let words = record.for_context(*external_id, *data).to_words();
+                context
+                    .plugin()
+                    .run(thread, |object| object.event(context.id(), words[..].into(), data));
+            }
+        }
+    }
+
+    /// Writes the event's record for each context that wants it.
+    pub(crate) fn deliver(&self, thread: &Thread, record: &RecordBuilder<'_>) {
+        self.deliver_call(thread, record, record);
+    }
+
+    /// Like [`deliver`](Self::deliver), with another record for the contexts that keep arguments.
+    pub(crate) fn deliver_call(
+        &self,
+        thread: &Thread,
+        plain: &RecordBuilder<'_>,
+        with_arguments: &RecordBuilder<'_>,
+    ) {
+        for &Subscriber { context, external_id, data, .. } in &self.list {
+            if context.wants_records(plain.operation()) {
+                let keeps_arguments = context.has_flag(ContextFlags::ARGUMENTS_IN_RECORDS);
+                let record = if keeps_arguments { with_arguments } else { plain };
+                context.delivery().push(thread, &record.for_context(external_id, data));
+            }
+        }
+    }
+
+    #[inline]
+    fn with_callbacks(&mut self) -> impl DoubleEndedIterator<Item = &mut Subscriber> {
+        self.list.iter_mut().filter(|subscriber| subscriber.wants_callback)
+    }
+
+    #[cold]
+    fn hold_id(&mut self, thread: &Thread, id: CorrelationId) {
+        let contexts = self.list.iter().map(|subscriber| subscriber.context);
+        let waiting = contexts.filter(|context| context.wants_retirements());
+        for context in waiting.clone() {
+            context.delivery().await_room_to_retire();
+        }
+        self.hold = Some(Hold::new(thread.tracer(), id, waiting));
+    }
+}
