@@ -1,6 +1,7 @@
 //! The workspace as others get it: installed, unpacked, packaged or read.
 
 mod embedding;
+mod imports;
 mod installing;
 mod layers;
 mod links;
