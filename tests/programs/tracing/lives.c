@@ -11,8 +11,23 @@ static void ten_kernels(hsa_queue_t *queue) {
     for (int i = 0; i < 10; i++) launch(queue, numbered("quick", NO_SIGNAL));
 }
 
-static void *start_too(void *all_ready) {
-    pthread_barrier_wait(all_ready);
+static pthread_barrier_t all_ready;
+static __thread int is_starting_first;
+
+/* ROCr 6.3 makes the lock of hsa_init in the first call, with no protection, so two calls that begin
+ * together can fail, traced or not. It reads its variables once it holds that lock, and the other
+ * threads are let in then. */
+char *getenv(const char *name) {
+    if (is_starting_first && !strncmp(name, "HSA_", 4)) {
+        is_starting_first = 0;
+        pthread_barrier_wait(&all_ready);
+        sched_yield();
+    }
+    return secure_getenv(name);
+}
+
+static void *start_too(void *unused) {
+    pthread_barrier_wait(&all_ready);
     OK(hsa_init());
     return NULL;
 }
@@ -22,10 +37,9 @@ static void *start_too(void *all_ready) {
 static void concurrent_starts(void) {
     enum { OTHERS = 3 };
     pthread_t threads[OTHERS];
-    pthread_barrier_t all_ready;
     pthread_barrier_init(&all_ready, NULL, OTHERS + 1);
-    for (int i = 0; i < OTHERS; i++) EXPECT(!pthread_create(&threads[i], NULL, start_too, &all_ready));
-    pthread_barrier_wait(&all_ready);
+    for (int i = 0; i < OTHERS; i++) EXPECT(!pthread_create(&threads[i], NULL, start_too, NULL));
+    is_starting_first = 1;
     start(code_object);
     for (int i = 0; i < OTHERS; i++) EXPECT(!pthread_join(threads[i], NULL));
 
