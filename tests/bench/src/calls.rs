@@ -59,6 +59,30 @@ pub(crate) fn hsa_call(threads: u64) -> Result<Operation> {
     }))
 }
 
+/// The same call, from inside the callback of `hsa_iterate_agents`.
+pub(crate) fn nested_hsa_call() -> Result<Operation> {
+    type Work<'a> = &'a mut dyn FnMut();
+    type Visit = extern "C" fn(agent: u64, work: &mut Work<'_>) -> c_int;
+    type Iterate = unsafe extern "C" fn(Visit, &mut Work<'_>) -> c_int;
+    const HSA_STATUS_INFO_BREAK: c_int = 1;
+
+    extern "C" fn work_once(_agent: u64, work: &mut Work<'_>) -> c_int {
+        work();
+        HSA_STATUS_INFO_BREAK
+    }
+
+    let mut call = hsa_call(1)?;
+    // SAFETY: the type is HSA's.
+    let iterate = unsafe { *link("libhsa-runtime64.so.1")?.get::<Iterate>("hsa_iterate_agents")? };
+    Ok(Box::new(move |count| {
+        let mut nanoseconds = None;
+        let mut work: Work<'_> = &mut || nanoseconds = Some(call(count));
+        // SAFETY: the runtime passes its second argument on to the first, during the call.
+        unsafe { iterate(work_once, &mut work) };
+        nanoseconds.context("the runtime has no agent")?
+    }))
+}
+
 pub(crate) fn hip_call() -> Result<Operation> {
     let gpu = Gpu::open()?;
     Ok(Box::new(move |count| cpu_time(count, || gpu.device().map(drop))))

@@ -37,12 +37,18 @@ impl Launcher {
 
     /// Times `launch`, which makes `each` kernels, until there are `count`.
     fn bursts(&self, count: u64, each: u64, mut launch: impl FnMut() -> Result<()>) -> Result<u64> {
-        let burst = |done: u64| {
-            let nanoseconds = cpu_time((count - done).min(BURST) / each, &mut launch)?;
-            self.stream.synchronize().map(|()| nanoseconds)
-        };
-        (0..count).step_by(BURST as usize).map(burst).sum()
+        in_bursts_of(count, |size| {
+            let nanoseconds = cpu_time(size / each, &mut launch)?;
+            self.stream.synchronize()?;
+            Ok(nanoseconds)
+        })
     }
+}
+
+/// Has `burst` launch `count` kernels in all, and adds up its times. It is given each burst's size.
+pub(crate) fn in_bursts_of(count: u64, burst: impl FnMut(u64) -> Result<u64>) -> Result<u64> {
+    let sizes = (0..count).step_by(BURST as usize).map(|done| (count - done).min(BURST));
+    sizes.map(burst).sum()
 }
 
 pub(crate) fn in_bursts() -> Result<Operation> {

@@ -7,6 +7,12 @@ use std::str::FromStr;
 
 /// Names a `libroctracer64.so` for the worker to trace itself with.
 pub const ROCTRACER_VARIABLE: &str = "ROCSCOPE_BENCH_ROCTRACER";
+/// Names the library that is built from `plain.hip`.
+pub const PLAIN_VARIABLE: &str = "ROCSCOPE_BENCH_PLAIN";
+/// Names the library that is built from `backlogs.c`.
+pub const BACKLOGS_VARIABLE: &str = "ROCSCOPE_BENCH_BACKLOGS";
+/// Names the code object whose kernel that library launches.
+pub const CODE_OBJECT_VARIABLE: &str = "ROCSCOPE_BENCH_CODE_OBJECT";
 
 /// What one request took, and how the worker stands after it.
 #[derive(Clone, Copy, Debug, Default)]

@@ -4,6 +4,7 @@
 //! and answers with an [`Answer`]. An operation is prepared when it is first asked for.
 
 mod calls;
+mod compiled;
 mod launches;
 mod roctracer;
 mod usage;
@@ -27,6 +28,7 @@ fn prepare(name: &str) -> Result<Operation> {
         "hsa-call" => calls::hsa_call(1),
         "hsa-call-on-2" => calls::hsa_call(2),
         "hsa-call-on-8" => calls::hsa_call(8),
+        "nested-hsa-call" => calls::nested_hsa_call(),
         "hip-call" => calls::hip_call(),
         "hip-working-call" => calls::hip_working_call(),
         "jittered-calls" => calls::jittered(),
@@ -40,6 +42,14 @@ fn prepare(name: &str) -> Result<Operation> {
         "launch-and-wait" => launches::each_waited_for(),
         "launch-unwaited" => launches::never_waited_for(),
         "jittered-launches" => launches::jittered(),
+        "plain-launch" => compiled::in_bursts("launch_on_two_streams"),
+        "plain-graph-node" => compiled::in_bursts("launch_graph_nodes"),
+        "plain-launch-and-wait" => compiled::each_waited_for(),
+        "plain-launch-on-4" => compiled::launch_on_four_threads(),
+        "call-on-one-stream" => compiled::call_on_streams(1),
+        "call-on-two-streams" => compiled::call_on_streams(2),
+        "ring-for-each" => compiled::backlog("ring_for_each"),
+        "wait-for-each-copy" => compiled::backlog("wait_for_each_copy"),
         "nothing" => Ok(Box::new(|_| Ok(0))),
         _ => bail!("there is no operation {name:?}"),
     }

@@ -10,7 +10,7 @@ use rocscope_plugin::{
 use rocscope_store::Batch;
 
 use crate::table::Target::AtMost;
-use crate::table::{Against, Figure, Target};
+use crate::table::{Figure, Target, median};
 use crate::worker::{Cores, Worker};
 
 const MEBIBYTE: f64 = (1 << 20) as f64;
@@ -30,10 +30,9 @@ pub(crate) fn disk() -> Result<Vec<Figure>> {
     };
     let call = bytes_for_each("--hip-trace", "jittered-calls", Domain::Hip)?;
     let dispatch = bytes_for_each("--kernel-trace", "jittered-launches", Domain::KernelDispatch)?;
-    let bytes = Against::Nothing { unit: "bytes" };
     Ok(vec![
-        Figure::new("disk for a call, with jitter", call, bytes, AtMost(7.0)),
-        Figure::new("disk for a dispatch, with jitter", dispatch, bytes, AtMost(24.0)),
+        Figure::new("disk for a call, with jitter", call, "bytes", AtMost(7.0)),
+        Figure::new("disk for a dispatch, with jitter", dispatch, "bytes", AtMost(24.0)),
     ])
 }
 
@@ -51,8 +50,9 @@ fn added_memory(
         let [traced, untraced] = workers.each_mut().map(|worker| worker.run(operation, count));
         let [traced, untraced] =
             [traced?, untraced?].map(|answer| answer.peak_bytes as f64 / MEBIBYTE);
-        let against = Against::Baseline { baseline: untraced, unit: "MiB" };
-        figures.push(Figure::new(format!("memory at {total} {what}"), traced, against, target));
+        let figure =
+            Figure::new(format!("memory at {total} {what}"), traced - untraced, "MiB", target);
+        figures.push(figure.beside(format!("on {untraced:.1}")));
     }
     let [found] = workers[0].recorded([recorded])?;
     ensure!(found == totals[1], "the trace has {found} of {} {what}", totals[1]);
@@ -78,31 +78,31 @@ pub(crate) fn churn() -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-/// From the launcher's start until HIP's first call has returned, and from the program's last call
-/// until the launcher has ended. Each is the least of a few tries, as HIP's own times vary by more.
+/// The milliseconds from the launcher's start until HIP's first call has returned, and from the
+/// program's last call until the launcher has ended.
+fn time_start_and_exit(start: impl Fn() -> Result<Worker>) -> Result<[f64; 2]> {
+    let began = Instant::now();
+    let mut worker = start()?;
+    worker.run("hip-call", 1000)?;
+    let start_up = began.elapsed();
+    let ending = Instant::now();
+    worker.finish()?;
+    Ok([start_up, ending.elapsed()].map(|time| time.as_secs_f64() * 1e3))
+}
+
 pub(crate) fn start_and_exit() -> Result<Vec<Figure>> {
-    let mut least = [[f64::MAX; 2]; 2];
-    for is_traced in [true, false].repeat(5) {
-        let began = Instant::now();
-        let mut worker =
-            if is_traced { Worker::traced(Cores::Any, "") } else { Worker::untraced(Cores::Any) }?;
-        worker.run("hip-call", 1000)?;
-        let (start, ending) = (began.elapsed(), Instant::now());
-        worker.finish()?;
-        for (least, time) in least.iter_mut().zip([start, ending.elapsed()]) {
-            let least = &mut least[usize::from(is_traced)];
-            *least = least.min(time.as_secs_f64() * 1e3);
-        }
+    let mut traced = Vec::new();
+    let mut untraced = Vec::new();
+    for _ in 0..5 {
+        traced.push(time_start_and_exit(|| Worker::traced(Cores::Any, ""))?);
+        untraced.push(time_start_and_exit(|| Worker::untraced(Cores::Any))?);
     }
-    let figure = |(name, [untraced, traced]): (&str, [f64; 2])| {
-        Figure::new(
-            name,
-            traced,
-            Against::Baseline { baseline: untraced, unit: "ms" },
-            AtMost(15.0),
-        )
+    let figure = |(phase, name): (usize, &str)| {
+        let [traced, untraced] =
+            [&traced, &untraced].map(|tries| median(tries.iter().map(|times| times[phase])));
+        Figure::new(name, traced - untraced, "ms", AtMost(15.0)).beside(format!("on {untraced:.1}"))
     };
-    Ok(["start-up", "exit, with no summary"].into_iter().zip(least).map(figure).collect())
+    Ok(["start-up", "exit, with no summary"].into_iter().enumerate().map(figure).collect())
 }
 
 pub(crate) fn idle_and_delay() -> Result<Vec<Figure>> {
@@ -139,12 +139,7 @@ pub(crate) fn idle_and_delay() -> Result<Vec<Figure>> {
     let share = 100.0 * used_ns as f64 / began.elapsed().as_nanos() as f64;
     let delay = "from a kernel's end to its record, longest of 10";
     Ok(vec![
-        Figure::new(
-            "our threads while idle, of one core",
-            share,
-            Against::Nothing { unit: "%" },
-            AtMost(0.1),
-        ),
-        Figure::new(delay, longest_ns as f64 / 1e6, Against::Nothing { unit: "ms" }, AtMost(10.0)),
+        Figure::new("our threads while idle, of one core", share, "%", AtMost(0.1)),
+        Figure::new(delay, longest_ns as f64 / 1e6, "ms", AtMost(10.0)),
     ])
 }

@@ -1,41 +1,14 @@
-//! The closing table: each figure's best, median and worst, against its target.
-//!
-//! A baseline or a floor that met with noise would make tracing look cheap. So every process's result
-//! is set against the least that those were in any process of the run.
+//! The closing table: each figure's median, best and worst over the processes. The verdict goes by the
+//! median.
 
 /// One process's result for one row.
 pub(crate) struct Figure {
     name: String,
+    value: f64,
+    unit: &'static str,
     target: Target,
-    own: f64,
-    against: Against,
-}
-
-/// What a result is set against, and so how it reads. Times are in nanoseconds unless named.
-#[derive(Clone, Copy)]
-pub(crate) enum Against {
-    Nothing {
-        unit: &'static str,
-    },
-    /// What it adds to this.
-    Baseline {
-        baseline: f64,
-        unit: &'static str,
-    },
-    /// The same, in floors.
-    Floor {
-        baseline: f64,
-        floor: f64,
-    },
-    /// How many times this it is.
-    Ratio {
-        baseline: f64,
-    },
-    /// How many times more than it a peer adds.
-    Peer {
-        baseline: f64,
-        peer: f64,
-    },
+    /// What the value was worked out from.
+    beside: String,
 }
 
 #[derive(Clone, Copy)]
@@ -46,48 +19,26 @@ pub(crate) enum Target {
 }
 
 impl Figure {
-    pub(crate) fn new(name: impl Into<String>, own: f64, against: Against, target: Target) -> Self {
-        Self { name: name.into(), target, own, against }
-    }
-}
-
-impl Against {
-    fn references(&mut self) -> Vec<&mut f64> {
-        match self {
-            Self::Nothing { .. } => vec![],
-            Self::Baseline { baseline, .. } | Self::Ratio { baseline } => vec![baseline],
-            Self::Floor { baseline, floor: other } | Self::Peer { baseline, peer: other } => {
-                vec![baseline, other]
-            }
-        }
+    pub(crate) fn new(
+        name: impl Into<String>,
+        value: f64,
+        unit: &'static str,
+        target: Target,
+    ) -> Self {
+        Self { name: name.into(), value, unit, target, beside: String::new() }
     }
 
-    fn least(mut self, mut other: Self) -> Self {
-        let pairs = self.references().into_iter().zip(other.references());
-        pairs.for_each(|(own, other)| *own = own.min(*other));
-        self
+    pub(crate) fn beside(self, beside: String) -> Self {
+        Self { beside, ..self }
     }
 
-    /// A result's value and its unit, and what that was worked out from.
-    fn read(self, own: f64) -> (f64, &'static str, String) {
-        match self {
-            Self::Nothing { unit } => (own, unit, String::new()),
-            Self::Baseline { baseline, unit } => {
-                (own - baseline, unit, format!("on {baseline:.1}"))
-            }
-            Self::Floor { baseline, floor } => {
-                let added = own - baseline;
-                let beside = format!("{added:.1} ns on {baseline:.1}; the floor is {floor:.1}");
-                (added / floor, "floors", beside)
-            }
-            Self::Ratio { baseline } => {
-                (own / baseline, "times", format!("{own:.0} ns against {baseline:.0}"))
-            }
-            Self::Peer { baseline, peer } => {
-                let (ours, theirs) = (own - baseline, peer - baseline);
-                (theirs / ours, "times", format!("{theirs:.0} ns against {ours:.0}"))
-            }
-        }
+    fn verdict(&self) -> String {
+        let (limit, is_met) = match self.target {
+            Target::None => return String::new(),
+            Target::AtMost(limit) => (limit, self.value <= limit),
+            Target::AtLeast(limit) => (limit, self.value >= limit),
+        };
+        format!("{limit} {}", if is_met { "met" } else { "MISSED" })
     }
 }
 
@@ -105,34 +56,29 @@ impl Table {
         }
     }
 
-    /// Noise only ever makes a figure worse, so the verdict goes by the best.
     pub(crate) fn print(self) {
         if !self.0.is_empty() {
-            println!(
-                "{:52}{:>8}{:>8}{:>8}  {:8}{:14}the best, beside",
-                "", "best", "median", "worst", "", "target"
-            );
+            let columns =
+                format!("{:>8}{:>8}{:>8}  {:8}{:14}", "median", "best", "worst", "", "target");
+            println!("{:64}{columns}the median, beside", "");
         }
         for mut row in self.0 {
-            row.sort_by(|one, other| one.own.total_cmp(&other.own));
-            let Figure { name, target, own, against } = &row[0];
-            let against = row.iter().map(|figure| figure.against).fold(*against, Against::least);
-            let (best, unit, beside) = &against.read(*own);
-            let verdict =
-                |limit: &f64, is_met| format!("{limit} {}", if is_met { "met" } else { "MISSED" });
-            let verdict = match target {
-                Target::None => String::new(),
-                Target::AtMost(limit) => verdict(limit, best <= limit),
-                Target::AtLeast(limit) => verdict(limit, best >= limit),
-            };
-            let [median, worst] =
-                [row.len() / 2, row.len() - 1].map(|at| against.read(row[at].own).0);
-            println!("{name:52}{best:8.2}{median:8.2}{worst:8.2}  {unit:8}{verdict:14}{beside}");
+            row.sort_by(|one, other| one.value.total_cmp(&other.value));
+            if matches!(row[0].target, Target::AtLeast(_)) {
+                row.reverse();
+            }
+            let median = &row[row.len() / 2];
+            let Figure { name, value, unit, beside, .. } = median;
+            let best = row[0].value;
+            let worst = row[row.len() - 1].value;
+            let verdict = median.verdict();
+            println!("{name:64}{value:8.2}{best:8.2}{worst:8.2}  {unit:8}{verdict:14}{beside}");
         }
     }
 }
 
-pub(crate) fn median(mut values: Vec<f64>) -> f64 {
+pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }

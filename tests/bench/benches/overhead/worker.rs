@@ -5,16 +5,28 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
-use rocscope_bench::Answer;
+use rocscope_bench::{Answer, BACKLOGS_VARIABLE, CODE_OBJECT_VARIABLE, PLAIN_VARIABLE};
 use rocscope_plugin::{Ledger, Operation, RecordIter};
 use rocscope_store::{Batch, Reader, Run};
+use rocscope_tests::{Program, program};
 use tempfile::TempDir;
 
 const WORKER: &str = env!("CARGO_BIN_EXE_rocscope-bench-worker");
 const KERNEL_TIMES: &str =
     "bench_gemm=43170ns,bench_norm=11290ns,bench_sum=5030ns,bench_long=80ms,*=2us";
+
+/// The files that a worker loads, each with the variable that names it.
+static COMPILED: LazyLock<[(&str, PathBuf); 3]> = LazyLock::new(|| {
+    let library = |file: &str| Program::new(file).flag("-O2").shared_library().build();
+    [
+        (PLAIN_VARIABLE, library("bench/plain.hip")),
+        (BACKLOGS_VARIABLE, library("bench/backlogs.c")),
+        (CODE_OBJECT_VARIABLE, program("simulator/kernels.cl")),
+    ]
+});
 
 /// Whether all of a worker's threads share one core, so that none gains or suffers by where the others run.
 #[derive(Clone, Copy)]
@@ -65,6 +77,7 @@ impl Worker {
         command
             .arg(WORKER)
             .current_dir(build_folder())
+            .envs(COMPILED.clone())
             .env("ROCSCOPE_SIM_KERNEL_TIMES", KERNEL_TIMES)
             // Each stream gets a hardware queue of its own.
             .env("GPU_MAX_HW_QUEUES", "256");
@@ -144,8 +157,7 @@ impl Drop for Worker {
 /// A command that runs its arguments.
 fn launcher(cores: Cores) -> Command {
     // SAFETY: the call has no arguments.
-    static CORE: std::sync::LazyLock<i32> =
-        std::sync::LazyLock::new(|| unsafe { libc::sched_getcpu() });
+    static CORE: LazyLock<i32> = LazyLock::new(|| unsafe { libc::sched_getcpu() });
     let mut command = Command::new(if matches!(cores, Cores::One) { "taskset" } else { "env" });
     if matches!(cores, Cores::One) {
         command.arg("--cpu-list").arg(CORE.to_string());
