@@ -18,9 +18,17 @@ static const char *lifetime(hsa_amd_event_scratch_alloc_flag_t flags) {
     return flags & HSA_AMD_EVENT_SCRATCH_ALLOC_FLAG_USE_ONCE ? "once" : "kept";
 }
 
+/* ROCr 6 restarts the queue before it reads the id for the end event, which may then be the next one. */
+static uint64_t dispatch_id;
+
+static hsa_status_t allocating(hsa_amd_tool_event_t event) {
+    dispatch_id = event.scratch_alloc_start->dispatch_id;
+    return HSA_STATUS_SUCCESS;
+}
+
 static hsa_status_t allocated(hsa_amd_tool_event_t event) {
     const hsa_amd_event_scratch_alloc_end_t *end = event.scratch_alloc_end;
-    printf("alloc %s for %lu\n", lifetime(end->flags), end->dispatch_id);
+    printf("alloc %s for %lu\n", lifetime(end->flags), dispatch_id);
     return HSA_STATUS_SUCCESS;
 }
 
@@ -30,6 +38,7 @@ static hsa_status_t freed(hsa_amd_tool_event_t event) {
 }
 
 bool OnLoad(struct root_table *table, uint64_t version, uint64_t failures, const char **failed) {
+    table->tools->alloc_start = allocating;
     table->tools->alloc_end = allocated;
     table->tools->free_end = freed;
     return true;
