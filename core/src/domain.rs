@@ -75,6 +75,12 @@ pub trait Domain: Sync {
         0
     }
 
+    /// Reports the work that the calling thread's wait may have been for. A program may wait for each of
+    /// many pieces in turn, so a domain overrides this if [`collect`](Self::collect) looks at them all.
+    fn collect_after_wait(&self, deadline: Instant) {
+        self.collect(deadline);
+    }
+
     /// Called when the process exits, after the last collection.
     fn finish(&self) {}
 }

@@ -17,6 +17,8 @@ compile_error!("ROCm, and so rocscope, runs on x86-64 Linux only");
 
 pub mod os;
 
+pub mod bias;
+
 pub mod clock;
 mod domain;
 mod graph;
@@ -37,12 +39,13 @@ pub use buffer::record::CorrelationId;
 pub use domain::{Domain, RuntimeTable};
 pub use events::call::ActiveCall;
 pub use events::fast_call::FastCall;
+pub use events::launch_thread::LaunchThread;
 pub use events::one_callback::OneCallback;
-pub use events::origin::{LaunchSite, Origin, Workers, set_workers};
+pub use events::origin::{LaunchSite, Origin, PendingOrigin, PlainOrigin, Workers, set_workers};
 pub use events::range::{pop_range, try_push_range};
 pub use events::read_back;
-pub use events::scope::{Scope, current_graph_launch, graph_node_of_copy};
-pub use graph::{GraphLaunch, GraphNumbers, GraphWork, NodeKind, Part};
+pub use events::scope::{Scope, graph_node_of_copy};
+pub use graph::{GraphLaunch, GraphNumbers, GraphWork, NodeKind, Numbering, Part};
 pub use guard::{guarded, guarded_cold, guarded_entry, is_reentered};
 pub use tracer::interest::{CallPath, has_subscribers, is_wanted};
 pub use tracer::reentry::{count_reentry, set_paused};

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod backlogs;
 mod control;
 mod damage;
 mod deaths;

@@ -45,8 +45,9 @@ fn folder_of(path: &Path) -> &str {
 }
 
 /// Core's modules, lowest layer first. No module may import one of a later layer.
-const CORE_LAYERS: [&str; 6] = [
+const CORE_LAYERS: [&str; 7] = [
     "os",
+    "bias",
     "clock domain graph guard settings",
     "buffer catalog",
     "tracer plugins",
@@ -58,13 +59,9 @@ const CORE_LAYERS: [&str; 6] = [
 const ALLOWED_CIRCLES: &[(&str, &str)] = &[
     // Plugins call back into the tracer that calls them.
     ("core", "plugins tracer"),
-    ("domains/hsa-hooks", "runtime tables"),
-    ("domains/kernel-dispatch", "blit recent"),
     ("plugins/export-kit", "earlier naming"),
     ("plugins/parquet", "files table"),
     ("plugins/summary", "pass::idle pass::process"),
-    ("tool/cli", "flags launch replay"),
-    ("tool/store", "capture cursor watcher writer recorder::needs recorder::thinning"),
     (
         "tool/gpu-sim",
         "driver hardware hardware::aql hardware::blit hardware::descriptor hardware::queue \

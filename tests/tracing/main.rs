@@ -11,6 +11,7 @@ mod current;
 mod events;
 mod hardware;
 mod kernels;
+mod launch_paths;
 mod lives;
 mod machines;
 mod markers;

@@ -17,15 +17,15 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::io;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use bytemuck::{Pod, Zeroable};
 use rocscope_plugin::abi::{MAX_DOMAINS, MAX_REASONS, Tally};
-use rocscope_plugin::{Dispatch, Reason, Record};
+use rocscope_plugin::{Dispatch, KernelDispatchOp, Payload, Reason, Record};
 
-use crate::os::{self, lock};
+use super::record::{CorrelationId, Header, RecordBuilder};
+use crate::os;
 
 const SLOTS_USED: usize = 4;
 /// Index of the word that says that the process has run its exit handlers.
@@ -76,19 +76,22 @@ impl Role {
     pub const BARRIER: Self = Self(1);
     /// It is the latest launch of its kernel on its queue, or the latest copy.
     pub const LATEST: Self = Self(2);
+    /// It is no work, but a queue's [`FinishedMark`]. Of its record only the queue's id means anything.
+    const FINISHED_MARK: Self = Self(3);
 }
 
 /// A process's board.
 pub struct Board {
     words: &'static [AtomicU64; BOARD_WORDS],
-    free_slots: Mutex<Vec<usize>>,
+    /// A bit for each slot that is taken.
+    taken: [AtomicU64; MAX_SLOTS / 64],
 }
 
 impl Board {
     /// Makes a board of zeroed words.
     pub fn new(words: &'static [AtomicU64; BOARD_WORDS]) -> Self {
         words[SLOTS_START].store(FIRST_SLOT as u64, Relaxed);
-        Self { words, free_slots: Mutex::default() }
+        Self { words, taken: Default::default() }
     }
 
     pub(crate) fn in_memory() -> io::Result<Self> {
@@ -106,14 +109,23 @@ impl Board {
         self.words[index].store(is_so.into(), Release);
     }
 
-    /// An empty slot, unless all are in use. The work is then counted but not shown.
+    pub(crate) fn is_set(&self, index: usize) -> bool {
+        self.words[index].load(Acquire) != 0
+    }
+
+    /// Takes the lowest free slot, which is empty. If all are in use, the work is counted but not shown.
     pub fn in_flight_slot(&'static self) -> Option<InFlightSlot> {
-        let mut free = lock(&self.free_slots);
-        let index = free.pop().or_else(|| {
-            let used = self.words[SLOTS_USED].load(Relaxed) as usize;
-            (used < MAX_SLOTS).then(|| self.words[SLOTS_USED].fetch_add(1, Relaxed) as usize)
-        })?;
-        Some(InFlightSlot { board: self, index, shown: None })
+        let take_lowest = |(group, taken): (usize, &AtomicU64)| {
+            let with_lowest = |bits: u64| bits.checked_add(1).map(|carried| bits | carried);
+            let before = taken.fetch_update(Acquire, Relaxed, with_lowest).ok()?;
+            Some(64 * group + before.trailing_ones() as usize)
+        };
+        let index = self.taken.iter().enumerate().find_map(take_lowest)?;
+        if index as u64 >= self.words[SLOTS_USED].load(Relaxed) {
+            self.words[SLOTS_USED].fetch_max(index as u64 + 1, Relaxed);
+        }
+        let words = self.words[FIRST_SLOT + index * SLOT_WORDS..].first_chunk()?;
+        Some(InFlightSlot { board: self, index, words, shown: None })
     }
 
     /// A copy of the words that are in use.
@@ -127,6 +139,7 @@ impl Board {
 pub struct InFlightSlot {
     board: &'static Board,
     index: usize,
+    words: &'static [AtomicU64; SLOT_WORDS],
     /// What tells the GPU work on show from any other.
     shown: Option<u64>,
 }
@@ -153,7 +166,7 @@ impl InFlightSlot {
 
     /// Shows another launch of the kernel that is on show, if any is. The slot is never empty
     /// meanwhile, so a death in the middle leaves a mix of the two launches and still names the kernel.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn overwrite(&mut self, backlog: Backlog, record: &[u64]) {
         self.write_backlog(backlog);
         self.write_record(record);
@@ -165,18 +178,18 @@ impl InFlightSlot {
         self.write_record(record);
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_record(&self, record: &[u64]) {
         // The first word goes last, so that a crash leaves the whole record or none.
-        for (word, value) in self.words().iter().zip(record).rev() {
+        for (word, value) in self.words.iter().zip(record).rev() {
             word.store(*value, Release);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_backlog(&self, backlog: Backlog) {
         let backlog: [u64; SLOT_WORDS - SLOT_RECORD_WORDS] = bytemuck::cast(backlog);
-        for (word, value) in self.words()[SLOT_RECORD_WORDS..].iter().zip(backlog) {
+        for (word, value) in self.words[SLOT_RECORD_WORDS..].iter().zip(backlog) {
             word.store(value, Release);
         }
     }
@@ -184,20 +197,42 @@ impl InFlightSlot {
     /// Shows nothing.
     pub fn clear(&mut self) {
         self.shown = None;
-        self.words()[0].store(0, Release);
-    }
-
-    #[inline]
-    fn words(&self) -> &[AtomicU64] {
-        &self.board.words[FIRST_SLOT + self.index * SLOT_WORDS..][..SLOT_WORDS]
+        self.words[0].store(0, Release);
     }
 }
 
 impl Drop for InFlightSlot {
     fn drop(&mut self) {
         self.clear();
-        self.words()[SLOT_RECORD_WORDS..].iter().for_each(|word| word.store(0, Relaxed));
-        lock(&self.board.free_slots).push(self.index);
+        self.write_backlog(Backlog::default());
+        self.board.taken[self.index / 64].fetch_and(!(1 << (self.index % 64)), Release);
+    }
+}
+
+/// Says up to which dispatch id a queue's kernels have finished.
+///
+/// The thread that launches a kernel shows it as the [latest](Role::LATEST), and another thread sees it
+/// finish. That one moves the mark, so the two never write to the same slot.
+pub struct FinishedMark(InFlightSlot);
+
+impl FinishedMark {
+    /// The mark is in the word of the slot that has a kernel's launch number.
+    const WORD: usize = SLOT_RECORD_WORDS + std::mem::offset_of!(Backlog, launch_number) / 8;
+
+    /// Puts a queue's mark into a slot. None of its kernels has finished.
+    pub fn new(mut slot: InFlightSlot, queue_id: u32) -> Self {
+        let mut dispatch = Dispatch::default();
+        dispatch.queue_id = queue_id;
+        let header = Header::new(KernelDispatchOp::Complete.into(), 0, CorrelationId::NONE);
+        let record = RecordBuilder::new(header).payload(dispatch.as_words()).to_words();
+        slot.overwrite(Backlog { role: Role::FINISHED_MARK, ..Backlog::default() }, &record);
+        Self(slot)
+    }
+
+    /// Moves the mark.
+    #[inline]
+    pub fn set(&self, dispatch_id: u64) {
+        self.0.words[Self::WORD].store(dispatch_id, Release);
     }
 }
 
@@ -225,10 +260,19 @@ pub fn in_flight_work(board: &[u64]) -> impl Iterator<Item = (Record<'_>, Backlo
         let (record, backlog) = slot.split_at(SLOT_RECORD_WORDS);
         Some((Record::parse(record)?, bytemuck::cast_slice::<u64, Backlog>(backlog)[0]))
     });
+    let (marks, work): (Vec<_>, Vec<_>) =
+        shown.partition(|(_, backlog)| backlog.role == Role::FINISHED_MARK);
+    let finished: BTreeMap<WaitingLine, u64> =
+        marks.iter().map(|(mark, backlog)| (place_of(*mark).0, backlog.launch_number)).collect();
     let (mut latest, mut others): (Vec<_>, Vec<_>) =
-        shown.partition(|(_, backlog)| backlog.role == Role::LATEST);
+        work.into_iter().partition(|(_, backlog)| backlog.role == Role::LATEST);
+    latest.retain(|(work, _)| {
+        let (line, position) = place_of(*work);
+        finished.get(&line).is_none_or(|mark| position > *mark)
+    });
     let known_oldest = others.iter().filter(|(_, backlog)| backlog.role == Role::OLDEST);
-    let mut oldest: BTreeMap<Line, u64> = known_oldest.map(|(work, _)| place_of(*work)).collect();
+    let mut oldest: BTreeMap<WaitingLine, u64> =
+        known_oldest.map(|(work, _)| place_of(*work)).collect();
 
     latest.sort_by_key(|(work, _)| place_of(*work));
     for (work, backlog) in latest {
@@ -246,10 +290,10 @@ pub fn in_flight_work(board: &[u64]) -> impl Iterator<Item = (Record<'_>, Backlo
 }
 
 /// What some work waits in: the id of its domain, and for a kernel the id of its queue.
-type Line = (u8, u32);
+type WaitingLine = (u8, u32);
 
 /// The line of some work, and a number that is greater for later work in that line.
-fn place_of(work: Record<'_>) -> (Line, u64) {
+fn place_of(work: Record<'_>) -> (WaitingLine, u64) {
     let domain = work.operation().domain_id();
     match work.payload::<Dispatch>() {
         Some(dispatch) => ((domain, dispatch.queue_id), dispatch.id),

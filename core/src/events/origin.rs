@@ -1,4 +1,8 @@
-//! Work that begins on one thread and may end on another: a kernel, or a range with an id.
+//! Work that begins on one thread and may end on another: a kernel, a copy, or a range with an id.
+//!
+//! An [`Origin`] is captured on the thread that asks for the work. It keeps that thread's call, stream and
+//! range, and who wanted the work at that moment. Whichever thread sees the work end writes the records
+//! from it.
 
 use std::sync::OnceLock;
 
@@ -11,31 +15,32 @@ use crate::buffer::record::{CorrelationId, Header, RecordBuilder};
 use crate::clock::Ticks;
 use crate::guard;
 use crate::plugins::subscribers::Subscribers;
+use crate::settings::Switches;
 use crate::tracer::interest::Interest;
 use crate::tracer::origin_extras::OriginExtras;
 use crate::tracer::reentry;
 use crate::tracer::thread::Thread;
 
-/// Who launched some work, and when. That is all that a post-mortem needs of an [`Origin`].
+/// Who launched some work, and when. A post-mortem needs no more of an [`Origin`] than this.
 #[derive(Clone, Copy)]
 pub struct LaunchSite {
     thread: u32,
-    /// The code of the operation of the call with the correlation id, or 0.
+    /// The code of the operation of the call that has the correlation id, or 0.
     call: u32,
     correlation: CorrelationId,
-    /// The stream's id, with the [`FLAGS`] of work whose origin is still to be resolved.
+    /// The stream's id. It has [`FLAGS`] while the origin is still to be [resolved](Origin::resolve).
     stream: u64,
     tick: Ticks,
 }
 
 impl LaunchSite {
     /// The id of the stream that the call named, or 0.
-    #[inline]
+    #[inline(always)]
     pub fn stream_id(&self) -> u64 {
         self.stream & !FLAGS
     }
 
-    /// Shows the work on the board as unfinished.
+    /// Shows the work on the board as unfinished. `key` tells it from the other work that the slot may show.
     pub fn show(
         &self,
         slot: &mut InFlightSlot,
@@ -49,8 +54,8 @@ impl LaunchSite {
         slot.show_work(key, Backlog { call: self.call, ..backlog }, record);
     }
 
-    /// Shows a launch of the kernel that the slot shows already, unless it is empty.
-    #[inline]
+    /// Shows a launch in a slot that is empty, or that shows an earlier launch of the same kernel.
+    #[inline(always)]
     pub fn show_again(
         &self,
         slot: &mut InFlightSlot,
@@ -59,92 +64,163 @@ impl LaunchSite {
         backlog: Backlog,
     ) {
         let header = self.header_in_ticks(operation, Ticks::NONE);
-        let draft = RecordBuilder::new(header).payload(payload.as_words());
-        let record = &mut [0; SLOT_RECORD_WORDS][..draft.length()];
-        draft.write(record);
-        slot.overwrite(Backlog { call: self.call, ..backlog }, record);
+        let record = RecordBuilder::new(header).payload(payload.as_words());
+        let words = &mut [0; SLOT_RECORD_WORDS][..record.length()];
+        record.write(words);
+        slot.overwrite(Backlog { call: self.call, ..backlog }, words);
     }
 
-    #[inline]
+    #[inline(always)]
     fn header_in_ticks(&self, operation: Operation, end: Ticks) -> Header {
         Header::new(operation, self.thread, self.correlation).in_ticks(self.tick, end)
     }
 }
 
+/// The domains whose records of some work are to be stored.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct StoredDomains(u32);
+
+const _: () = assert!(rocscope_plugin::abi::MAX_DOMAINS <= u32::BITS as usize);
+
+impl StoredDomains {
+    const NONE: Self = Self(0);
+
+    #[inline(always)]
+    fn with(self, operation: Operation, is_stored: bool) -> Self {
+        Self(self.0 | u32::from(is_stored).wrapping_shl(operation.domain_id().into()))
+    }
+
+    #[inline(always)]
+    fn without(self, operation: Operation) -> Self {
+        Self(self.0 & !Self::NONE.with(operation, true).0)
+    }
+
+    #[inline(always)]
+    fn contains(self, operation: Operation) -> bool {
+        self.without(operation) != self
+    }
+}
+
+/// The first half of capturing an [`Origin`], which is the half that may run plugin code. The second half
+/// only loads and stores, so it can be done under a lock and straight into the place where the origin stays.
+pub struct PendingOrigin {
+    thread: &'static Thread,
+    stored: StoredDomains,
+    correlation: CorrelationId,
+    extras: OriginExtras,
+}
+
+impl PendingOrigin {
+    /// Completes the origin, with the present time.
+    #[inline(always)]
+    pub fn stamp(self) -> Origin {
+        let Self { thread, stored, correlation, extras } = self;
+        let worker = workers().filter(|_| !thread.outermost_call().is_some());
+        let stream = worker
+            .map_or(thread.stream(), |workers| workers.stream_of_calling_thread() | BY_WORKER);
+        let call = thread.operation_of_open_call(correlation).map_or(0, Operation::code);
+        let site =
+            LaunchSite { thread: thread.id(), call, correlation, stream, tick: Ticks::now() };
+        Origin { site, stored, range: thread.range(), extras }
+    }
+
+    #[inline(always)]
+    pub(super) fn of_launch(thread: &'static Thread, operations: &[Operation]) -> Option<Self> {
+        if !may_trace_new_work(thread, operations[0]) {
+            return None;
+        }
+        let is_renamed = thread.tracer().settings().switches.contains(Switches::RENAME_KERNELS);
+        let wanted = Self::if_wanted(thread, operations, is_renamed);
+        let is_counted = || thread.graphs().is_launching() || workers().is_some();
+        if wanted.is_some() || !is_counted() || thread.graphs().is_skipped() {
+            return wanted;
+        }
+        let correlation = thread.outermost_call();
+        Some(Self { thread, stored: StoredDomains::NONE, correlation, extras: OriginExtras::NONE })
+    }
+
+    #[inline(always)]
+    fn if_wanted(
+        thread: &'static Thread,
+        operations: &[Operation],
+        is_renamed: bool,
+    ) -> Option<Self> {
+        let mut stored = StoredDomains::NONE;
+        let mut has_contexts = false;
+        for &operation in operations {
+            let interest = Interest::of(operation);
+            stored = stored.with(operation, interest.contains(Interest::STORE));
+            has_contexts |= interest.contains(Interest::CONTEXTS);
+        }
+        if thread.is_paused() {
+            stored = StoredDomains::NONE;
+        }
+        if stored == StoredDomains::NONE && !has_contexts || thread.graphs().is_skipped() {
+            return None;
+        }
+        let open_call =
+            [thread.outermost_call(), thread.call()].into_iter().find(|id| id.is_some());
+        let correlation = open_call.unwrap_or_else(|| thread.next_correlation_id());
+        let extras = if has_contexts || is_renamed {
+            gather_extras(thread, correlation, has_contexts.then_some(operations), is_renamed)
+        } else {
+            OriginExtras::NONE
+        };
+        Some(Self { thread, stored, correlation, extras })
+    }
+}
+
+/// An origin that has no extras and needs no resolving, so that a copy of it is only some words.
+#[derive(Clone, Copy)]
+pub struct PlainOrigin<'a>(&'a Origin);
+
+impl PlainOrigin<'_> {
+    /// Copies it.
+    #[inline(always)]
+    pub fn to_origin(self) -> Origin {
+        Origin { extras: OriginExtras::NONE, ..*self.0 }
+    }
+}
+
 /// Where some work came from, and who wanted it then.
-#[derive(Clone)]
 pub struct Origin {
     site: LaunchSite,
-    /// A bit for each domain whose record of it is to be stored.
-    stored: u32,
+    stored: StoredDomains,
     range: CorrelationId,
     extras: OriginExtras,
 }
 
-#[inline]
-fn domain_bit(operation: Operation) -> u32 {
-    const { assert!(rocscope_plugin::abi::MAX_DOMAINS <= u32::BITS as usize) };
-    1 << (operation.domain_id() % 32)
+impl Clone for Origin {
+    #[inline]
+    fn clone(&self) -> Self {
+        let thread = if self.extras.is_none() { None } else { Thread::current() };
+        let extras =
+            thread.map_or(OriginExtras::NONE, |thread| self.extras.clone_in(thread.extras_pool()));
+        Self { extras, ..*self }
+    }
 }
 
+/// Capturing an origin, and what it says.
 impl Origin {
-    /// The calling thread's scope, for work that may be told of as any of these operations, of which
-    /// the first is the main one. It is `None` if no one wants any of them.
+    /// The calling thread's scope, for work that may be recorded as any of these operations. The first is
+    /// the main one. Returns `None` if no one wants any of them.
     ///
-    /// It may run plugin code, so the caller holds no lock.
+    /// This may run plugin code, so the caller holds no lock.
     #[inline(always)]
     pub fn capture(operations: &[Operation]) -> Option<Self> {
-        let thread = thread_for_new_work(operations[0])?;
-        let (mut stored, mut has_contexts) = (0, false);
-        for &operation in operations {
-            let interest = Interest::of(operation);
-            stored |= if interest.contains(Interest::STORE) { domain_bit(operation) } else { 0 };
-            has_contexts |= interest.contains(Interest::CONTEXTS);
-        }
-        if thread.is_paused() {
-            stored = 0;
-        }
-        if stored == 0 && !has_contexts {
-            return None;
-        }
-        let call = [thread.outermost_call(), thread.call()].into_iter().find(|id| id.is_some());
-        let correlation = call.unwrap_or_else(|| thread.next_correlation_id());
-        // First, so that its time leaves out the plugins' code.
-        let extras = match has_contexts {
-            true => Self::gather(thread, correlation, operations),
-            false => OriginExtras::default(),
-        };
-        Some(Self::new(thread, stored, correlation, extras))
+        let thread =
+            Thread::current().filter(|thread| may_trace_new_work(thread, operations[0]))?;
+        PendingOrigin::if_wanted(thread, operations, false).map(PendingOrigin::stamp)
     }
 
-    /// As [`capture`](Self::capture), for a kernel. A kernel that no one wants still has an origin
-    /// if later kernels are known by their order, as a graph's and a worker's are.
-    #[inline(always)]
-    pub fn capture_launch(operations: &[Operation]) -> Option<Self> {
-        Self::capture(operations).or_else(Self::of_unwanted_launch)
-    }
-
-    #[inline(never)]
-    fn of_unwanted_launch() -> Option<Self> {
-        let thread = Thread::existing().filter(|thread| !thread.is_hidden())?;
-        let is_counted = thread.graphs().is_launching() || workers().is_some();
-        is_counted.then(|| Self::new(thread, 0, thread.outermost_call(), OriginExtras::default()))
-    }
-
-    /// Completes the origin of a kernel, now that its packet shows the agent and whether the kernel
-    /// is the program's or the runtime's own. It is called once for each kernel, in their order.
-    #[inline(always)]
+    /// Completes the origin of a kernel, now that its packet shows the agent and whether the kernel is the
+    /// program's or the runtime's own. A domain calls this once for each kernel, in their order.
+    #[inline]
     pub fn resolve(&mut self, agent_id: u32, is_programs: bool) {
-        if self.site.stream & FLAGS != 0 {
-            self.resolve_indirect(agent_id, is_programs);
-        }
-    }
-
-    #[cold]
-    fn resolve_indirect(&mut self, agent_id: u32, is_programs: bool) {
         if self.site.stream & BY_AGENT != 0 {
             self.site.stream = indirect::stream_on(self.site.correlation, agent_id);
-        } else if is_programs
+        } else if self.site.stream & BY_WORKER != 0
+            && is_programs
             && let Some(workers) = workers()
             && let Some(origin) = workers.take_launch(self.stream_id(), agent_id)
         {
@@ -152,109 +228,85 @@ impl Origin {
         }
     }
 
-    #[inline(never)]
-    fn gather(
-        thread: &'static Thread,
-        correlation: CorrelationId,
-        operations: &[Operation],
-    ) -> OriginExtras {
-        let mut audience = Subscribers::default();
-        let header = thread.header(operations[0], correlation);
-        audience.gather(thread, header, operations);
-        OriginExtras::of(Some(audience))
-    }
-
+    /// The origin as a plain one, if this operation is stored and no plugin wants the work.
     #[inline(always)]
-    fn new(thread: &Thread, stored: u32, correlation: CorrelationId, extras: OriginExtras) -> Self {
-        let call = thread.operation_of_open_call(correlation).map_or(0, Operation::code);
-        let thread_id = thread.id();
-        let mut stream = thread.stream();
-        if !thread.outermost_call().is_some()
-            && let Some(workers) = workers()
-        {
-            stream = workers.stream_of_calling_thread() | BY_WORKER;
-        }
-        Self {
-            site: LaunchSite { thread: thread_id, call, correlation, stream, tick: Ticks::now() },
-            stored,
-            range: thread.range(),
-            extras,
-        }
+    pub fn if_only_stored(&self, operation: Operation) -> Option<PlainOrigin<'_>> {
+        let is_plain = self.extras.is_none() && self.site.stream & FLAGS == 0;
+        (is_plain && self.stored.contains(operation)).then_some(PlainOrigin(self))
     }
 
-    /// Gives the work's records the text of the calling thread's innermost range.
-    #[inline(always)]
-    pub fn named_after_range(self) -> Self {
-        let text = Thread::existing().and_then(Thread::range_text);
-        Self { extras: self.extras.with_text(text), ..self }
-    }
-
-    /// Keeps the record of this operation out of the stored trace, before it has begun.
+    /// Keeps the record of this operation out of the stored trace. The work must not have begun.
     #[inline]
     pub fn leave_unstored(&mut self, operation: Operation) {
-        self.stored &= !domain_bit(operation);
+        self.stored = self.stored.without(operation);
     }
 
-    /// Whether anyone wants it as this operation.
+    /// Whether anyone wants the work as this operation.
     #[inline]
     pub fn is_wanted_as(&self, operation: Operation) -> bool {
-        self.is_stored(operation)
-            || self.extras.subscribers().is_some_and(|audience| audience.wants(operation))
-    }
-
-    /// The correlation id of the innermost range that was open, or 0.
-    #[inline]
-    pub fn range_id(&self) -> u64 {
-        self.range.0
-    }
-
-    /// The id of the stream that the call named, or 0.
-    #[inline]
-    pub fn stream_id(&self) -> u64 {
-        self.site.stream_id()
-    }
-
-    /// Who launched it.
-    #[inline]
-    pub fn launch_site(&self) -> LaunchSite {
-        self.site
-    }
-
-    /// When it was captured, in nanoseconds.
-    pub fn time_ns(&self) -> u64 {
-        Thread::current().map_or(0, |thread| thread.to_ns(self.site.tick))
+        self.stored.contains(operation)
+            || self.extras.subscribers().is_some_and(|subscribers| subscribers.wants(operation))
     }
 
     /// Whether [`announce`](Self::announce) of this operation would run any callback.
     #[inline]
     pub fn has_callbacks(&self, operation: Operation) -> bool {
-        self.extras.subscribers().is_some_and(|audience| audience.has_callbacks_for(operation))
+        self.extras
+            .subscribers()
+            .is_some_and(|subscribers| subscribers.has_callbacks_for(operation))
     }
 
-    /// Enters the work in the ledger as unfinished.
+    /// The correlation id of the innermost range that was open, or 0.
     #[inline(always)]
+    pub fn range_id(&self) -> u64 {
+        self.range.0
+    }
+
+    /// The id of the stream that the call named, or 0.
+    #[inline(always)]
+    pub fn stream_id(&self) -> u64 {
+        self.site.stream_id()
+    }
+
+    /// Who launched the work.
+    #[inline(always)]
+    pub fn launch_site(&self) -> LaunchSite {
+        self.site
+    }
+
+    /// When the origin was captured, in nanoseconds.
+    pub fn time_ns(&self) -> u64 {
+        Thread::current().map_or(0, |thread| thread.to_ns(self.site.tick))
+    }
+}
+
+/// The life of the work.
+impl Origin {
+    /// Enters the work in the ledger as unfinished.
+    #[inline]
     pub fn begin(&self, operation: Operation) {
-        if let Some(thread) = Thread::current().filter(|_| self.is_stored(operation)) {
-            thread.with_writer(|writer| {
-                writer.add(Count::InFlight, operation.domain_id(), 1);
-                writer.add(Count::Seen, operation.domain_id(), 1);
-            });
-            if self.site.stream & BY_WORKER != 0 {
-                note_no_origin(thread, operation);
-            }
+        let Some(thread) = Thread::current().filter(|_| self.stored.contains(operation)) else {
+            return;
+        };
+        begin_work(thread, operation, 1);
+        let is_gpu_work = operation == KernelDispatchOp::Complete || operation == MemoryOp::Copy;
+        if is_gpu_work && self.site.stream & BY_WORKER != 0 {
+            thread.tracer().board().note(operation.domain_id(), Reason::NO_ORIGIN, 1);
         }
     }
 
     /// Runs the callbacks for a step of the work. The caller holds no lock.
+    #[inline]
     pub fn announce(&mut self, operation: Operation, times_ns: [u64; 2], payload: &impl Payload) {
-        let draft =
-            RecordBuilder::new(self.header(operation, times_ns)).payload(payload.as_words());
-        if let Some((audience, thread)) = self.extras.subscribers_mut().zip(Thread::current()) {
-            audience.announce(thread, &draft);
+        let header = self.header(operation, times_ns);
+        if let Some(subscribers) = self.extras.subscribers_mut()
+            && let Some(thread) = Thread::current()
+        {
+            subscribers.announce(thread, &RecordBuilder::new(header).payload(payload.as_words()));
         }
     }
 
-    /// Ends the work: runs the callbacks and writes the records. The caller holds no lock.
+    /// Ends the work, which runs the callbacks and writes the records. The caller holds no lock.
     pub fn finish(&mut self, operation: Operation, times_ns: [u64; 2], payload: &impl Payload) {
         self.announce(operation, times_ns, payload);
         let record = RecordBuilder::new(self.header(operation, times_ns));
@@ -270,23 +322,24 @@ impl Origin {
 
     /// Begins a range that any thread may end.
     pub(crate) fn start_range(
-        thread: &Thread,
+        thread: &'static Thread,
         operation: Operation,
         correlation: CorrelationId,
         is_stored: bool,
         subscribers: Option<Subscribers>,
     ) -> Self {
-        let stored = if is_stored { domain_bit(operation) } else { 0 };
-        let origin = Self::new(thread, stored, correlation, OriginExtras::of(subscribers));
+        let stored = StoredDomains::NONE.with(operation, is_stored);
+        let extras = thread.extras_pool().extras(subscribers, None);
+        let origin = PendingOrigin { thread, stored, correlation, extras }.stamp();
         origin.begin(operation);
         origin
     }
 
     /// Shows such a range on the board as unfinished.
     pub fn show_range(&self, slot: &mut InFlightSlot, operation: Operation, text: &[u8]) {
-        let draft =
+        let record =
             RecordBuilder::new(self.site.header_in_ticks(operation, Ticks::NONE)).text(text);
-        slot.show(&draft.cut_to(SLOT_RECORD_WORDS).to_words());
+        slot.show(&record.cut_to(SLOT_RECORD_WORDS).to_words());
     }
 
     /// Ends such a range now.
@@ -295,49 +348,66 @@ impl Origin {
         self.record(&RecordBuilder::new(header).parent(self.range).text(text));
     }
 
-    #[inline]
-    fn is_stored(&self, operation: Operation) -> bool {
-        self.stored & domain_bit(operation) != 0
-    }
-
-    fn record(&self, draft: &RecordBuilder<'_>) {
+    fn record(&self, record: &RecordBuilder<'_>) {
         let Some(thread) = Thread::current() else { return };
-        if self.is_stored(draft.operation()) {
-            thread.store(draft, Count::InFlight, -1);
+        if self.stored.contains(record.operation()) {
+            thread.store(record, Count::InFlight, -1);
         }
-        if let Some(audience) = self.extras.subscribers() {
-            audience.deliver(thread, draft);
+        if let Some(subscribers) = self.extras.subscribers() {
+            subscribers.deliver(thread, record);
         }
     }
 
-    fn header(&self, operation: Operation, [start, end]: [u64; 2]) -> Header {
-        Header::new(operation, self.site.thread, self.site.correlation).in_ns(start, end)
+    #[inline]
+    fn header(&self, operation: Operation, [start_ns, end_ns]: [u64; 2]) -> Header {
+        Header::new(operation, self.site.thread, self.site.correlation).in_ns(start_ns, end_ns)
     }
 }
 
-/// The calling thread's state, if work that it launches now can be traced. The caller is in a guard, and
-/// holds no lock.
+/// Enters this many pieces of stored work in the ledger as unfinished.
 #[inline(always)]
-fn thread_for_new_work(operation: Operation) -> Option<&'static Thread> {
+pub(super) fn begin_work(thread: &Thread, operation: Operation, count: u64) {
+    thread.with_writer(|writer| {
+        writer.add(Count::InFlight, operation.domain_id(), count.cast_signed());
+        writer.add(Count::Seen, operation.domain_id(), count.cast_signed());
+    });
+}
+
+/// Whether work that the thread asks for now is the program's, and has not interrupted the tracer. The
+/// caller is in a guard, and holds no lock.
+#[inline(always)]
+fn may_trace_new_work(thread: &Thread, operation: Operation) -> bool {
     if guard::is_writing() {
         reentry::count_reentry(operation);
-        return None;
+        return false;
     }
-    let thread = Thread::current().filter(|thread| !thread.is_hidden())?;
+    if thread.is_hidden() {
+        return false;
+    }
     reentry::obey_deferred_requests(thread.tracer());
-    Some(thread)
+    true
 }
 
+/// `operations` is given if some context wants one of them.
 #[cold]
-fn note_no_origin(thread: &Thread, operation: Operation) {
-    if operation == KernelDispatchOp::Complete || operation == MemoryOp::Copy {
-        thread.tracer().board().note(operation.domain_id(), Reason::NO_ORIGIN, 1);
-    }
+fn gather_extras(
+    thread: &'static Thread,
+    correlation: CorrelationId,
+    operations: Option<&[Operation]>,
+    is_renamed: bool,
+) -> OriginExtras {
+    let subscribers = operations.map(|operations| {
+        let mut subscribers = Subscribers::default();
+        subscribers.gather(thread, thread.header(operations[0], correlation), operations);
+        subscribers
+    });
+    let text = if is_renamed { thread.range_text() } else { None };
+    thread.extras_pool().extras(subscribers, text)
 }
 
 /// What a domain knows of a runtime's worker threads.
 pub trait Workers: Sync {
-    /// The id of the stream that the calling thread works for, or 0. It runs no plugin code.
+    /// The id of the stream that the calling thread works for, or 0. This runs no plugin code.
     fn stream_of_calling_thread(&self) -> u64;
 
     /// The origin of the next kernel of the program's on this stream, if that is certain.
@@ -352,6 +422,6 @@ pub fn set_workers(workers: &'static dyn Workers) {
 }
 
 #[inline(always)]
-fn workers() -> Option<&'static dyn Workers> {
+pub(super) fn workers() -> Option<&'static dyn Workers> {
     WORKERS.get().copied()
 }

@@ -1,10 +1,10 @@
 //! The stream and the graph that a call gives to the work that is launched during it.
 
-use std::sync::Arc;
-
 use rocscope_plugin::{GraphNode, Operation};
 
 use super::indirect::{self, BY_AGENT, FLAGS};
+use super::origin::workers;
+use crate::buffer::board;
 use crate::graph::{GraphLaunch, GraphWork, NodeKind, Part};
 use crate::tracer::interest::Interest;
 use crate::tracer::thread::Thread;
@@ -42,29 +42,48 @@ impl Scope {
         self.0.set_stream(id);
     }
 
-    /// Says that the work is the nodes of this launch of a graph.
-    pub fn set_graph(self, launch: GraphLaunch) {
-        self.0.graphs().begin(launch);
+    /// Says that the work goes to the stream at this address. `look_up` is asked for its id only if the thread
+    /// has not named that stream lately. `generation` has to change whenever an address changes its stream.
+    #[inline(always)]
+    pub fn set_stream_at(self, address: u64, generation: u64, look_up: fn(u64) -> u64) {
+        #[cold]
+        fn remember(
+            thread: &Thread,
+            address: u64,
+            generation: u64,
+            look_up: fn(u64) -> u64,
+        ) -> u64 {
+            let id = look_up(address);
+            thread.recent_streams().insert(address, generation, id);
+            id
+        }
+
+        let recent = self.0.recent_streams().get(address, generation);
+        self.set_stream(recent.unwrap_or_else(|| remember(self.0, address, generation, look_up)));
+    }
+
+    /// Says that the work is the nodes of a launch of a graph. A launch that begins while no one listens is
+    /// left out as a whole, even if the pause ends during it.
+    pub fn set_graph(self, launch: impl FnOnce() -> GraphLaunch) {
+        let tracer = self.0.tracer();
+        let is_paused = self.0.is_paused() || tracer.board().is_set(board::IS_PAUSED);
+        if is_paused && tracer.contexts().active().next().is_none() && workers().is_none() {
+            self.0.graphs().begin_skipped();
+        } else {
+            self.0.graphs().begin(launch());
+        }
     }
 }
 
-/// The graph launch that the calling thread is making. If `spare` is that launch it is taken, which
-/// saves an atomic increment.
-#[inline]
-pub fn current_graph_launch(spare: &mut Option<Arc<GraphLaunch>>) -> Option<Arc<GraphLaunch>> {
-    with_graph_launch(|launch| {
-        spare.take_if(|spare| Arc::ptr_eq(spare, launch)).unwrap_or_else(|| launch.clone())
-    })
-}
-
-/// The node of a copy that an engine is to make, if the calling thread is launching a graph.
-/// `signal` is the handle of the copy's signal.
+/// The node of a copy that an engine is to make, if the calling thread is launching a graph. `signal` is
+/// the handle of the copy's signal.
 pub fn graph_node_of_copy(destination: u64, signal: u64) -> GraphNode {
+    let Some(thread) = Thread::existing().filter(|thread| !thread.is_hidden()) else {
+        return GraphNode::default();
+    };
     let work = GraphWork { kind: NodeKind::Copy, signature: destination, part: Part::Row(signal) };
-    with_graph_launch(|launch| launch.next_node(work)).unwrap_or_default()
-}
-
-#[inline(always)]
-fn with_graph_launch<R>(body: impl FnOnce(&Arc<GraphLaunch>) -> R) -> Option<R> {
-    Thread::existing().filter(|thread| !thread.is_hidden())?.graphs().with_current(body)
+    thread
+        .graphs()
+        .with_current(|launch| launch.numbering(thread.permit()).next(work))
+        .unwrap_or_default()
 }

@@ -8,12 +8,12 @@ mod sequence;
 
 use std::cell::{Cell, RefCell};
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use rocscope_plugin::GraphNode;
 
 use self::sequence::{Cursor, Sequence};
-use crate::os::lock;
+use crate::bias::{BiasedGuard, BiasedLock, Permit};
 
 /// How many launches of one graph may be numbering their work at the same time.
 const WALKS: usize = 4;
@@ -33,9 +33,10 @@ pub enum NodeKind {
 }
 
 /// Which part of its node's work a kernel or a copy is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Part {
     /// All of it.
+    #[default]
     Whole,
     /// The unaligned bytes of a fill, up to this address.
     Head(u64),
@@ -63,18 +64,20 @@ pub struct GraphWork {
 pub struct GraphNumbers {
     /// Where its fills begin, in order. These tell a short fill from the tail of its neighbour.
     fill_starts: Vec<u64>,
-    state: Mutex<State>,
+    state: BiasedLock<State>,
 }
 
 #[derive(Default)]
 struct State {
     sequences: [Sequence; KINDS],
     last_number: u32,
-    walks: [Option<Walk>; WALKS],
+    walks: [Walk; WALKS],
 }
 
 /// How far one launch has come.
+#[derive(Default)]
 struct Walk {
+    /// The number of the launch, or 0.
     launch: u64,
     cursors: [Cursor; KINDS],
     last_part: Part,
@@ -85,46 +88,23 @@ impl GraphNumbers {
     /// For a graph whose fill nodes begin at these addresses.
     pub fn new(mut fill_starts: Vec<u64>) -> Self {
         fill_starts.sort_unstable();
-        Self { fill_starts, state: Mutex::default() }
+        Self { fill_starts, state: BiasedLock::default() }
     }
 
     /// The program has enabled or disabled the node with this handle. `window` gives how many nodes
     /// of its kind are launched before it, at the least and at the most.
     pub fn set_enabled(
         &self,
+        permit: Permit,
         kind: NodeKind,
         node: u64,
         is_enabled: bool,
         window: impl FnOnce() -> RangeInclusive<usize>,
     ) {
-        lock(&self.state).sequences[kind as usize].set_enabled(node, is_enabled, window);
+        self.state.lock(permit).sequences[kind as usize].set_enabled(node, is_enabled, window);
     }
 
-    #[inline]
-    fn number(&self, launch: u64, work: GraphWork) -> u32 {
-        let state = &mut *lock(&self.state);
-        let walk = &mut state.walks[launch as usize % WALKS];
-        walk.take_if(|walk| walk.launch != launch);
-        let walk = walk.get_or_insert_with(|| Walk {
-            launch,
-            cursors: [Cursor::new(launch); KINDS],
-            last_part: Part::Whole,
-            last_number: 0,
-        });
-        if !self.is_one_node(walk.last_part, work.part) {
-            let kind = work.kind as usize;
-            let number = state.sequences[kind].next(&mut walk.cursors[kind], work.signature);
-            if *number == 0 {
-                state.last_number += 1;
-                *number = state.last_number;
-            }
-            walk.last_number = *number;
-        }
-        walk.last_part = work.part;
-        walk.last_number
-    }
-
-    #[inline]
+    #[inline(always)]
     fn is_one_node(&self, first: Part, second: Part) -> bool {
         match (first, second) {
             (Part::Head(end), Part::Body(start, _) | Part::Tail(start))
@@ -150,69 +130,134 @@ impl GraphLaunch {
         Self { numbers, graph_id, launch }
     }
 
-    /// The node of its next work. The caller asks in the order of launching, whether or not the
-    /// work is traced.
-    #[inline]
-    pub fn next_node(&self, work: GraphWork) -> GraphNode {
-        let node = self.numbers.number(self.launch, work);
-        GraphNode { graph_id: self.graph_id, node, launch: self.launch }
+    /// Locks the graph's numbers, for the next pieces of this launch's work.
+    #[inline(always)]
+    pub fn numbering(&self, permit: Permit) -> Numbering<'_> {
+        let mut state = self.numbers.state.lock(permit);
+        let walk = &mut state.walks[self.launch as usize % WALKS];
+        if walk.launch != self.launch {
+            std::hint::cold_path();
+            *walk = Walk {
+                launch: self.launch,
+                cursors: [Cursor::new(self.launch); KINDS],
+                ..Walk::default()
+            };
+        }
+        Numbering { launch: self, state }
     }
 }
 
-/// A thread's launches.
+/// A launch that holds its graph's lock.
+pub struct Numbering<'a> {
+    launch: &'a GraphLaunch,
+    state: BiasedGuard<'a, State>,
+}
+
+impl Numbering<'_> {
+    /// The node of the launch's next work. The caller asks in the order of launching, whether or not the
+    /// work is traced.
+    #[inline(always)]
+    pub fn next(&mut self, work: GraphWork) -> GraphNode {
+        let GraphLaunch { numbers, graph_id, launch } = self.launch;
+        let state = &mut *self.state;
+        let walk = &mut state.walks[*launch as usize % WALKS];
+        if work.part == Part::Whole || !numbers.is_one_node(walk.last_part, work.part) {
+            let kind = work.kind as usize;
+            let number = state.sequences[kind].next(&mut walk.cursors[kind], work.signature);
+            if *number == 0 {
+                std::hint::cold_path();
+                state.last_number += 1;
+                *number = state.last_number;
+            }
+            walk.last_number = *number;
+        }
+        walk.last_part = work.part;
+        GraphNode { graph_id: *graph_id, node: walk.last_number, launch: *launch }
+    }
+}
+
+/// Whether a thread is inside a call that launches a graph.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Outside,
+    /// It is, and the launch's work is numbered.
+    Launching,
+    /// It is, but the call began in a pause. None of its work is traced, so none has to be numbered.
+    Skipped,
+}
+
+/// A thread's launches of graphs.
 #[derive(Default)]
 pub(crate) struct Graphs {
-    /// It is inside the call that makes the first of them.
-    is_launching: Cell<bool>,
-    /// The others are kept for their memory, so that a launch allocates nothing.
+    phase: Cell<Phase>,
+    /// The first is the latest. The others are kept for their memory, so that a launch allocates nothing.
     launches: RefCell<Vec<Arc<GraphLaunch>>>,
 }
 
 impl Graphs {
     #[inline(always)]
     pub(crate) fn is_launching(&self) -> bool {
-        self.is_launching.get()
+        self.phase.get() != Phase::Outside
     }
 
-    /// Lends out the launch that the thread is making, if it is making one.
+    #[inline(always)]
+    pub(crate) fn is_skipped(&self) -> bool {
+        self.phase.get() == Phase::Skipped
+    }
+
+    /// Runs `body` on the launch that the thread is making, if its work is to be numbered.
     #[inline(always)]
     pub(crate) fn with_current<R>(&self, body: impl FnOnce(&Arc<GraphLaunch>) -> R) -> Option<R> {
-        if self.is_launching() { self.launches.borrow().first().map(body) } else { None }
-    }
-
-    #[inline(always)]
-    pub(crate) fn end(&self) {
-        self.is_launching.set(false);
+        if self.phase.get() == Phase::Launching {
+            self.launches.borrow().first().map(body)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn begin(&self, launch: GraphLaunch) {
         let mut launches = self.launches.borrow_mut();
-        let unshared =
-            launches.iter_mut().enumerate().find_map(|(at, old)| Some((at, Arc::get_mut(old)?)));
-        let at = match unshared {
-            Some((at, old)) => {
-                *old = launch;
-                at
-            }
-            None => {
-                launches.push(Arc::new(launch));
-                launches.len() - 1
-            }
-        };
-        launches.swap(0, at);
-        self.is_launching.set(true);
+        let mut unshared = launches.iter_mut().map(Arc::get_mut).enumerate();
+        if let Some((place, Some(old))) = unshared.find(|(_, old)| old.is_some()) {
+            *old = launch;
+            launches.swap(0, place);
+        } else {
+            launches.insert(0, Arc::new(launch));
+        }
+        self.phase.set(Phase::Launching);
+    }
+
+    pub(crate) fn begin_skipped(&self) {
+        self.phase.set(Phase::Skipped);
+    }
+
+    #[inline(always)]
+    pub(crate) fn end(&self) {
+        self.phase.set(Phase::Outside);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::bias::tests::permit;
+
+    /// The nodes of the work of one launch.
+    fn nodes(
+        numbers: &Arc<GraphNumbers>,
+        launch: u64,
+        work: impl Iterator<Item = GraphWork>,
+    ) -> Vec<u32> {
+        let launch = GraphLaunch::new(numbers.clone(), 1, launch);
+        let mut numbering = launch.numbering(permit());
+        work.map(|work| numbering.next(work).node).collect()
+    }
 
     fn numbers_of_fills(fill_starts: &[u64], parts: &[Part]) -> Vec<u32> {
-        let numbers = GraphNumbers::new(fill_starts.to_vec());
-        let number =
-            |&part| numbers.number(1, GraphWork { kind: NodeKind::Fill, signature: 0, part });
-        parts.iter().map(number).collect()
+        let fills =
+            parts.iter().map(|&part| GraphWork { kind: NodeKind::Fill, signature: 0, part });
+        nodes(&Arc::new(GraphNumbers::new(fill_starts.to_vec())), 1, fills)
     }
 
     #[test]
@@ -225,11 +270,13 @@ mod tests {
 
     #[test]
     fn a_kernel_that_the_runtime_adds_to_one_launch_moves_no_number() {
-        let numbers = GraphNumbers::default();
-        let number = |launch, kind| {
-            numbers.number(launch, GraphWork { kind, signature: 1, part: Part::Whole })
+        let numbers = Arc::default();
+        let launch = |launch, kinds: &[NodeKind]| {
+            let work =
+                kinds.iter().map(|&kind| GraphWork { kind, signature: 1, part: Part::Whole });
+            nodes(&numbers, launch, work)
         };
-        assert_eq!([number(1, NodeKind::Other), number(1, NodeKind::Kernel)], [1, 2]);
-        assert_eq!(number(2, NodeKind::Kernel), 2);
+        assert_eq!(launch(1, &[NodeKind::Other, NodeKind::Kernel]), [1, 2]);
+        assert_eq!(launch(2, &[NodeKind::Kernel]), [2]);
     }
 }

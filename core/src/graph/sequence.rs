@@ -24,7 +24,7 @@ struct Place {
 }
 
 /// How far one launch has come.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Cursor {
     launch: u64,
     /// The places before this one are disabled or have had their work.
@@ -77,8 +77,22 @@ impl Sequence {
     }
 
     /// The number of the node that a launch's next work is, or 0 for the caller to fill in.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next(&mut self, cursor: &mut Cursor, signature: u64) -> &mut u32 {
+        let is_as_before = |place: &Place| {
+            place.signature == signature && !place.is_disabled && place.launch != cursor.launch
+        };
+        if !self.places.get(cursor.next).is_some_and(is_as_before) {
+            return self.next_after_a_change(cursor, signature);
+        }
+        let place = &mut self.places[cursor.next];
+        cursor.next += 1;
+        place.launch = cursor.launch;
+        &mut place.number
+    }
+
+    #[cold]
+    fn next_after_a_change(&mut self, cursor: &mut Cursor, signature: u64) -> &mut u32 {
         let launch = cursor.launch;
         let is_passed = |place: &Place| place.is_disabled || place.launch == launch;
         while self.places.get(cursor.next).is_some_and(is_passed) {

@@ -17,16 +17,17 @@ pub(crate) mod open_ranges;
 pub(crate) mod origin_extras;
 mod pause;
 mod periods;
+pub(crate) mod recent_streams;
 pub(crate) mod reentry;
 pub(crate) mod sink;
 pub(crate) mod startup;
 pub(crate) mod thread;
 pub(crate) mod threads;
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use rocscope_plugin::abi::{MAX_OPERATIONS, MAX_TEXT_BYTES};
@@ -36,11 +37,11 @@ use rocscope_plugin::{
 
 use self::definitions::Definitions;
 use self::interest::Operations;
-use self::origin_extras::Spares;
 use self::pause::PauseState;
 use self::sink::{LogKind, Sink};
 use self::thread::Thread;
 use self::threads::Threads;
+use crate::bias::Bias;
 use crate::buffer::board::{self, Board, InFlightSlot};
 use crate::buffer::lane::{Count, LaneWriter};
 use crate::buffer::ledger::Snapshot;
@@ -64,6 +65,9 @@ const COLLECT_TIMEOUT: Duration = Duration::from_millis(100);
 const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long an exit that has interrupted the tracer waits for it to finish.
 const INTERRUPTED_EXIT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How many types [`Tracer::local`] may be asked for. That depends on our code, and not on the program.
+const MAX_LOCALS: usize = 64;
 
 /// The operation of a sync point's record, which has the tick for its start and the time for its end.
 const SYNC_POINT: Operation =
@@ -102,8 +106,9 @@ pub struct Tracer {
     plugins: Plugins,
     contexts: Contexts,
     retirements: Retirements,
-    spares: Spares,
-    locals: Mutex<Vec<&'static (dyn Any + Send + Sync)>>,
+    bias: Bias,
+    /// The domains' own values, in the order of their first uses.
+    locals: [OnceLock<(TypeId, &'static (dyn Any + Send + Sync))>; MAX_LOCALS],
 }
 
 /// Finding and creating the tracer.
@@ -147,9 +152,7 @@ impl Tracer {
             Some(sink) => sink.board(),
             None => Box::leak(Box::new(Board::in_memory().ok()?)),
         };
-        if !plugins.is_empty() {
-            os::prepare_fence();
-        }
+        os::prepare_fence();
         // If the sink could not be created, the events that it should have had are still counted.
         let has_trace = sink.is_some() || settings.run_folder.is_some();
         let stored = if has_trace { settings.stored.clone() } else { OperationSet::new() };
@@ -171,8 +174,8 @@ impl Tracer {
             plugins: Plugins::default(),
             contexts: Contexts::default(),
             retirements: Retirements::default(),
-            spares: Spares::default(),
-            locals: Mutex::default(),
+            bias: Bias::default(),
+            locals: [const { OnceLock::new() }; MAX_LOCALS],
         }));
         if let Some(sink) = sink
             && let Err(error) = sink.start(tracer)
@@ -214,13 +217,19 @@ impl Tracer {
     /// A domain's own value of this type, which is created at its first use. Unlike a static, it is
     /// created anew in a forked child, where the parent's value may be locked for ever.
     pub fn local<T: Default + Send + Sync + 'static>(&self) -> &'static T {
-        let mut locals = lock(&self.locals);
-        if let Some(known) = locals.iter().find_map(|local| local.downcast_ref()) {
-            return known;
-        }
-        let created: &'static T = Box::leak(Box::default());
-        locals.push(created);
-        created
+        let create =
+            || (TypeId::of::<T>(), Box::leak(Box::<T>::default()) as &(dyn Any + Send + Sync));
+        let mut locals = self.locals.iter().map(|local| local.get_or_init(create));
+        let found = locals.find(|(type_id, _)| *type_id == TypeId::of::<T>());
+        found
+            .and_then(|(_, local)| local.downcast_ref())
+            .expect("MAX_LOCALS has room for every type")
+    }
+
+    /// Decides which thread may launch GPU work without atomic instructions.
+    #[inline]
+    pub fn bias(&self) -> &Bias {
+        &self.bias
     }
 
     #[inline]
@@ -431,7 +440,10 @@ impl Tracer {
         if !Thread::existing().is_some_and(is_exempt) {
             let has_contexts = self.contexts.iter().next().is_some();
             let timeout = if has_contexts { COLLECT_TIMEOUT } else { STORE_TIMEOUT };
-            self.collect(Instant::now() + timeout);
+            let deadline = Instant::now() + timeout;
+            for domain in self.domains.iter() {
+                domain.collect_after_wait(deadline);
+            }
         }
     }
 

@@ -1,37 +1,86 @@
-//! What few launches have: an audience of plugins, and a range's text to be named after.
+//! Optional data of a launch: the contexts that subscribe to it, and the range's name for
+//! `--kernel-rename`.
 //!
-//! An [`Origin`](crate::Origin) is moved several times on its way, so these are kept out of line. Their
-//! boxes are used again, so that a launch allocates nothing once as many have been in flight before.
+//! The data is boxed to keep an [`Origin`](crate::Origin) small. The boxes are pooled, so a launch allocates
+//! nothing once as many have been in flight before. Each thread has a pool of its own, and a box goes back
+//! to the pool that it came from.
 
+use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 
-use super::Tracer;
 use crate::os::lock;
 use crate::plugins::subscribers::Subscribers;
 
-#[derive(Clone, Default)]
+/// A list of boxes that are not in use. It holds the boxes themselves, since those are what is reused.
+type Boxes = Vec<Box<Contents>>;
+
 struct Contents {
-    audience: Option<Subscribers>,
+    subscribers: Option<Subscribers>,
     text: Option<Arc<[u8]>>,
+    pool: &'static Returned,
 }
 
-/// The boxes that are not in use.
+/// The part of a thread's pool into which any thread returns boxes.
 #[derive(Default)]
-#[allow(clippy::vec_box)]
-pub(crate) struct Spares(Mutex<Vec<Box<Contents>>>);
+struct Returned(Mutex<Boxes>);
 
-#[derive(Default)]
+/// One thread's pool.
+pub(crate) struct ExtrasPool {
+    at_hand: Cell<Boxes>,
+    returned: &'static Returned,
+}
+
+impl ExtrasPool {
+    /// A thread's state is never freed, so neither is its pool.
+    pub(crate) fn new() -> Self {
+        Self { at_hand: Cell::default(), returned: Box::leak(Box::default()) }
+    }
+
+    /// Boxes the data, unless there is none.
+    pub(crate) fn extras(
+        &self,
+        subscribers: Option<Subscribers>,
+        text: Option<Arc<[u8]>>,
+    ) -> OriginExtras {
+        if subscribers.is_none() && text.is_none() {
+            return OriginExtras::NONE;
+        }
+        let mut at_hand = self.at_hand.take();
+        if at_hand.is_empty() {
+            std::mem::swap(&mut at_hand, &mut lock(&self.returned.0));
+        }
+        let mut contents = at_hand.pop().unwrap_or_else(|| self.returned.new_box());
+        self.at_hand.set(at_hand);
+        contents.subscribers = subscribers;
+        contents.text = text;
+        OriginExtras(Some(contents))
+    }
+}
+
+impl Returned {
+    fn new_box(&'static self) -> Box<Contents> {
+        Box::new(Contents { subscribers: None, text: None, pool: self })
+    }
+}
+
 pub(crate) struct OriginExtras(Option<Box<Contents>>);
 
 impl OriginExtras {
+    pub(crate) const NONE: Self = Self(None);
+
+    #[inline(always)]
+    pub(crate) fn is_none(&self) -> bool {
+        self.0.is_none()
+    }
+
     #[inline]
     pub(crate) fn subscribers(&self) -> Option<&Subscribers> {
-        self.0.as_ref()?.audience.as_ref()
+        self.0.as_ref()?.subscribers.as_ref()
     }
 
     #[inline]
     pub(crate) fn subscribers_mut(&mut self) -> Option<&mut Subscribers> {
-        self.0.as_mut()?.audience.as_mut()
+        self.0.as_mut()?.subscribers.as_mut()
     }
 
     #[inline]
@@ -39,44 +88,24 @@ impl OriginExtras {
         self.0.as_ref()?.text.as_deref()
     }
 
-    pub(crate) fn of(audience: Option<Subscribers>) -> Self {
-        let mut extras = Self::default();
-        if audience.is_some() {
-            extras.contents().audience = audience;
-        }
-        extras
-    }
-
-    pub(crate) fn with_text(mut self, text: Option<Arc<[u8]>>) -> Self {
-        self.contents().text = text;
-        self
-    }
-
-    fn contents(&mut self) -> &mut Contents {
-        let spare = || Tracer::started().and_then(|tracer| lock(&tracer.spares.0).pop());
-        self.0.get_or_insert_with(|| spare().unwrap_or_default())
-    }
-}
-
-impl Clone for OriginExtras {
-    #[inline]
-    fn clone(&self) -> Self {
-        let mut copy = Self::default();
-        if let Some(contents) = &self.0 {
-            copy.contents().clone_from(contents);
-        }
-        copy
+    /// Copies the data into a box from this pool.
+    pub(crate) fn clone_in(&self, pool: &ExtrasPool) -> Self {
+        let copy =
+            |contents: &Contents| pool.extras(contents.subscribers.clone(), contents.text.clone());
+        self.0.as_deref().map_or(Self::NONE, copy)
     }
 }
 
 impl Drop for OriginExtras {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        #[inline(never)]
+        #[cold]
         fn give_back(mut contents: Box<Contents>) {
-            *contents = Contents::default();
-            Tracer::started().inspect(|tracer| lock(&tracer.spares.0).push(contents));
+            contents.subscribers = None;
+            contents.text = None;
+            lock(&contents.pool.0).push(contents);
         }
+
         if let Some(contents) = self.0.take() {
             give_back(contents);
         }

@@ -12,7 +12,10 @@ use rocscope_plugin::{Operation, Reason};
 
 use super::Tracer;
 use super::open_ranges::OpenRanges;
+use super::origin_extras::ExtrasPool;
+use super::recent_streams::RecentStreams;
 use super::sink::{self, LogKind};
+use crate::bias::{Participant, Permit};
 use crate::buffer::board::SLOT_RECORD_WORDS;
 use crate::buffer::lane::{self, Count, Drain, Lane, LaneWriter, Layout, MAX_OPEN_CALLS, OWNER};
 use crate::buffer::record::{CorrelationId, Header, RecordBuilder};
@@ -101,9 +104,12 @@ pub(crate) struct Thread {
     outermost_call: Cell<CorrelationId>,
     /// The id of the stream that the outermost call names, or 0.
     stream: Cell<u64>,
+    recent_streams: RecentStreams,
     graphs: Graphs,
     ranges: OpenRanges,
 
+    participant: Participant,
+    extras_pool: ExtrasPool,
     external_ids: ExternalIds,
     producers: Producers,
     deferred: DeferredCallbacks,
@@ -150,8 +156,11 @@ impl Thread {
             call: Cell::default(),
             outermost_call: Cell::default(),
             stream: Cell::new(0),
+            recent_streams: RecentStreams::default(),
             graphs: Graphs::default(),
             ranges: OpenRanges::default(),
+            participant: Participant::new(tracer.bias()),
+            extras_pool: ExtrasPool::new(),
             external_ids: ExternalIds::default(),
             producers: Producers::default(),
             deferred: DeferredCallbacks::default(),
@@ -178,6 +187,7 @@ impl Thread {
         self.leave_call(self.outermost_call(), CorrelationId::NONE);
         self.tracer.forget(Subject::Thread(self.id()));
         self.tracer.forget(Subject::OwnStream(self.id()));
+        self.recent_streams.clear();
         self.external_ids.clear();
         self.producers.clear();
         self.shared.presence.clear();
@@ -228,6 +238,21 @@ impl Thread {
     #[inline(always)]
     pub(crate) fn is_paused(&self) -> bool {
         self.shared.is_paused.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn permit(&'static self) -> Permit {
+        // SAFETY: only one thread at a time can reach this state, and a permit cannot leave that thread.
+        unsafe { self.participant.permit() }
+    }
+
+    pub(crate) fn extras_pool(&self) -> &ExtrasPool {
+        &self.extras_pool
+    }
+
+    #[inline(always)]
+    pub(crate) fn recent_streams(&self) -> &RecentStreams {
+        &self.recent_streams
     }
 
     #[inline(always)]

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use dashmap::DashMap;
+use rocscope_core::bias::{BiasedCounter, Permit};
 use rocscope_core::os::lock;
 use rocscope_plugin::{KernelInfo, OwnedRecord, Record};
 use rustc_hash::FxBuildHasher;
@@ -22,7 +23,7 @@ pub struct LoadedKernel {
     /// The address of the kernel's descriptor, or 0 while the slot is free.
     kernel_object: AtomicU64,
     id: AtomicU64,
-    launches: AtomicU64,
+    launches: BiasedCounter,
     details: Mutex<Option<Details>>,
 }
 
@@ -40,7 +41,7 @@ pub(crate) fn add(kernel: &KernelInfo, definition: Arc<OwnedRecord>) {
     let slot = lock(&FREE_SLOTS).pop().unwrap_or_else(|| Box::leak(Box::default()));
     *lock(&slot.details) = Some(Details { definition, is_admitted: None });
     slot.id.store(kernel.id, Relaxed);
-    slot.launches.store(0, Relaxed);
+    slot.launches.reset();
     slot.kernel_object.store(kernel.kernel_object.0, Relaxed);
     if let Some(stale) = KERNELS.insert(kernel.kernel_object.0, slot) {
         stale.free();
@@ -80,9 +81,9 @@ impl LoadedKernel {
     }
 
     /// Counts a launch, and returns its number, counted from 1.
-    #[inline]
-    pub fn count_launch(&self) -> u64 {
-        self.launches.fetch_add(1, Relaxed) + 1
+    #[inline(always)]
+    pub fn count_launch(&self, permit: Permit) -> u64 {
+        self.launches.next(permit)
     }
 
     fn free(&'static self) {

@@ -48,7 +48,7 @@ pub(crate) fn begin_launch(scope: Scope, executable: hipGraphExec_t) {
         let mut graph = registry.by_address.entry(executable.addr()).or_default();
         let id = *graph.id.get_or_insert_with(|| registry.last_id.fetch_add(1, Relaxed) + 1);
         graph.launches += 1;
-        scope.set_graph(GraphLaunch::new(graph.numbers.clone(), id, graph.launches));
+        scope.set_graph(|| GraphLaunch::new(graph.numbers.clone(), id, graph.launches));
     });
 }
 
@@ -85,7 +85,8 @@ fn set_enabled(executable: hipGraphExec_t, node: hipGraphNode_t, is_enabled: boo
     let graph = registry()?.by_address.get(&executable.addr())?;
     let (index, kind) = graph.topology.find(node)?;
     let positions = || graph.topology.possible_positions(index, kind);
-    graph.numbers.set_enabled(kind, node as u64, is_enabled, positions);
+    let permit = Tracer::started()?.bias().visitor();
+    graph.numbers.set_enabled(permit, kind, node as u64, is_enabled, positions);
     Some(())
 }
 

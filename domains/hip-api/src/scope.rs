@@ -59,6 +59,6 @@ fn stream_in(argument: &dyn Any) -> Option<hipStream_t> {
 #[inline(always)]
 pub(crate) fn set_stream(scope: Scope, stream: hipStream_t) {
     if !stream.is_null() && stream != streams::LEGACY {
-        scope.set_stream(streams::id_of(stream).0);
+        streams::set_in(scope, stream);
     }
 }

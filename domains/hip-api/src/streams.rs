@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use dashmap::DashMap;
 use rocscope_core::catalog::Subject;
-use rocscope_core::{Tracer, guarded};
+use rocscope_core::{Scope, Tracer, guarded};
 use rocscope_hip_sys::hipStream_t;
 use rocscope_plugin::{Address, OwnedRecord, StreamInfo, SystemOp};
 use rustc_hash::FxBuildHasher;
@@ -42,32 +42,19 @@ fn registry() -> Option<&'static Registry> {
 /// thread's cache.
 static GENERATION: AtomicU64 = AtomicU64::new(0);
 
-#[derive(Clone, Copy)]
-struct CachedStream {
-    handle: hipStream_t,
-    generation: u64,
-    id: StreamId,
-}
-
 thread_local! {
-    /// The stream that this thread named last. It saves the map's lock on most launches.
-    static CACHE: Cell<Option<CachedStream>> = const { Cell::new(None) };
     static PER_THREAD_ID: Cell<Option<StreamId>> = const { Cell::new(None) };
 }
 
-/// The id of a stream that a call names. A stream that is new to us is defined.
-#[inline(never)]
-pub(crate) fn id_of(handle: hipStream_t) -> StreamId {
-    let generation = GENERATION.load(Relaxed);
-    if let Some(cached) = CACHE.get()
-        && cached.handle == handle
-        && cached.generation == generation
-    {
-        return cached.id;
-    }
-    let id = guarded(|| find_or_define(handle)).flatten().unwrap_or(StreamId::DEFAULT);
-    CACHE.set(Some(CachedStream { handle, generation, id }));
-    id
+/// Sends a call's work to the stream that it names. A stream that is new to us is defined.
+#[inline(always)]
+pub(crate) fn set_in(scope: Scope, handle: hipStream_t) {
+    scope.set_stream_at(handle as u64, GENERATION.load(Relaxed), id_at);
+}
+
+fn id_at(address: u64) -> u64 {
+    let handle = std::ptr::without_provenance_mut(address as usize);
+    guarded(|| find_or_define(handle)).flatten().unwrap_or(StreamId::DEFAULT).0
 }
 
 fn find_or_define(handle: hipStream_t) -> Option<StreamId> {

@@ -65,17 +65,17 @@ pub(crate) fn discover(runtime: &Runtime) {
     // A neural processor is an agent too, but gives no node, and would pass for the first CPU.
     let agents = handles
         .into_iter()
-        .map(|handle| Asker { runtime, handle })
+        .map(|handle| AgentQuery { runtime, handle })
         .filter(|agent| [HSA_DEVICE_TYPE_CPU, HSA_DEVICE_TYPE_GPU].contains(&agent.device_type()));
-    let gpus: Vec<Asker<'_>> =
+    let gpus: Vec<AgentQuery<'_>> =
         agents.clone().filter(|agent| agent.device_type() == HSA_DEVICE_TYPE_GPU).collect();
     let order = properties::hip_order(
         &gpus.iter().map(|gpu| gpu.text(HSA_AMD_AGENT_INFO_UUID)).collect::<Vec<String>>(),
     );
-    let ordinal = |agent: &Asker<'_>| {
+    let ordinal = |agent: &AgentQuery<'_>| {
         order.iter().position(|index| gpus[*index].handle.handle == agent.handle.handle)
     };
-    let place = |agent: &Asker<'_>| {
+    let place = |agent: &AgentQuery<'_>| {
         let earlier = agents.clone().filter(|other| other.node() < agent.node());
         Place::among(earlier.map(|other| other.device_type() == agent.device_type()))
     };
@@ -89,12 +89,13 @@ unsafe extern "C-unwind" fn collect<T>(item: T, list: *mut c_void) -> hsa_status
     HSA_STATUS_SUCCESS
 }
 
-struct Asker<'a> {
+/// Asks the runtime for the attributes of one agent.
+struct AgentQuery<'a> {
     runtime: &'a Runtime,
     handle: hsa_agent_t,
 }
 
-impl Asker<'_> {
+impl AgentQuery<'_> {
     /// The attribute, or zero if this runtime or this agent lacks it.
     fn get<T: Default>(&self, what: u32) -> T {
         attribute(|into| {

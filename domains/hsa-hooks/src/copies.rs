@@ -1,5 +1,7 @@
-//! Whose memory a copy is between. The agents that a program names for a copy say who is to do it,
-//! and are often both the GPU when one end is the host's memory; so the addresses are asked first.
+//! Finding whose memory a copy is between.
+//!
+//! The agents that a program names for a copy say who is to make it. They are often both the GPU, even
+//! when one end is the host's memory. So the runtime is first asked who owns each address.
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -12,13 +14,19 @@ use rocscope_plugin::{Address, AgentInfo, CopyPath, Direction, MemoryCopy};
 
 use crate::{Runtime, agents, check};
 
-/// Mapped virtual memory, of which the runtime's pointer information knows nothing: by its start,
-/// its end and its owner.
-static MAPPED: Mutex<BTreeMap<u64, (u64, AgentInfo)>> = Mutex::new(BTreeMap::new());
+/// Virtual memory that has been mapped. The runtime's pointer information knows nothing of it.
+#[derive(Clone, Copy)]
+struct Mapping {
+    end: u64,
+    owner: AgentInfo,
+}
+
+/// By the address at which each starts.
+static MAPPED: Mutex<BTreeMap<u64, Mapping>> = Mutex::new(BTreeMap::new());
 
 /// Notes that this agent's virtual memory is mapped at these addresses.
 pub fn note_mapped(addresses: Range<u64>, owner: AgentInfo) {
-    lock(&MAPPED).insert(addresses.start, (addresses.end, owner));
+    lock(&MAPPED).insert(addresses.start, Mapping { end: addresses.end, owner });
 }
 
 /// Forgets every mapping that starts at one of these addresses.
@@ -27,8 +35,9 @@ pub fn forget_mapped(addresses: Range<u64>) {
 }
 
 fn owner_of_mapping(address: u64) -> Option<AgentInfo> {
-    let (end, owner) = *lock(&MAPPED).range(..=address).next_back()?.1;
-    (address < end).then_some(owner)
+    let mapped = lock(&MAPPED);
+    let (_, mapping) = mapped.range(..=address).next_back()?;
+    (address < mapping.end).then_some(mapping.owner)
 }
 
 /// One end of a copy.
@@ -48,24 +57,15 @@ pub fn describe(
     destination: End,
     bytes: u64,
 ) -> MemoryCopy {
-    let [from, to] = [source, destination].map(|end| {
-        // An APU copies any of the process's memory, so being named does not make it the owner.
-        let named = end.named.filter(|agent| end.address == 0 || !agents::is_apu(*agent));
-        let named = named.and_then(agents::info);
-        match pointer_info(runtime, end.address) {
-            Some(info) if info.type_ == HSA_EXT_POINTER_TYPE_LOCKED => None,
-            info => info
-                .and_then(|info| agents::info(info.agentOwner))
-                .or_else(|| owner_of_mapping(end.address))
-                .or(named),
-        }
-        .or_else(agents::first_cpu)
-        .unwrap_or_default()
-    });
+    let [from, to] = [source, destination]
+        .map(|end| owner_of_end(runtime, end).or_else(agents::first_cpu).unwrap_or_default());
     let mut copy = MemoryCopy::default();
-    (copy.path, copy.bytes) = (path, bytes);
-    (copy.source, copy.source_agent_id) = (Address(source.address), from.id);
-    (copy.destination, copy.destination_agent_id) = (Address(destination.address), to.id);
+    copy.path = path;
+    copy.bytes = bytes;
+    copy.source = Address(source.address);
+    copy.source_agent_id = from.id;
+    copy.destination = Address(destination.address);
+    copy.destination_agent_id = to.id;
     copy.direction = match (from.is_gpu(), to.is_gpu()) {
         (false, false) => Direction::HOST_TO_HOST,
         (false, true) => Direction::HOST_TO_DEVICE,
@@ -75,13 +75,23 @@ pub fn describe(
     copy
 }
 
+/// The agent whose memory this end is in. There is none for the process's ordinary memory.
+fn owner_of_end(runtime: &Runtime, end: End) -> Option<AgentInfo> {
+    let info = pointer_info(runtime, end.address);
+    if info.is_some_and(|info| info.type_ == HSA_EXT_POINTER_TYPE_LOCKED) {
+        return None;
+    }
+    // An APU copies any of the process's memory, so being named does not make it the owner.
+    let named = end.named.filter(|agent| end.address == 0 || !agents::is_apu(*agent));
+    let allocator = info.and_then(|info| agents::info(info.agentOwner));
+    allocator.or_else(|| owner_of_mapping(end.address)).or_else(|| agents::info(named?))
+}
+
 /// The agent that the runtime allocated this address from.
 pub fn owner(runtime: &Runtime, address: u64) -> Option<AgentInfo> {
-    agents::info(
-        pointer_info(runtime, address)
-            .filter(|info| info.type_ != HSA_EXT_POINTER_TYPE_LOCKED)?
-            .agentOwner,
-    )
+    let info =
+        pointer_info(runtime, address).filter(|info| info.type_ != HSA_EXT_POINTER_TYPE_LOCKED)?;
+    agents::info(info.agentOwner)
 }
 
 fn pointer_info(runtime: &Runtime, address: u64) -> Option<hsa_amd_pointer_info_t> {

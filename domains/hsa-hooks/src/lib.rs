@@ -24,13 +24,10 @@ use rocscope_plugin::Reason;
 
 pub use process_local::ProcessLocal;
 pub use runtime::{Runtime, attribute, check, runtime};
-pub use tables::{Slots, Tables};
+pub use tables::{Slots, TABLE, Tables};
 
 #[doc(hidden)]
 pub use rocscope_core::hooks::Next;
-
-/// The name of HSA's table.
-pub const TABLE: &str = "hsa";
 
 /// The domain of agents.
 pub struct System;
@@ -42,15 +39,15 @@ impl Domain for System {
 
     unsafe fn attach(&self, table: RuntimeTable) {
         let Some(tracer) = (table.name == TABLE).then(Tracer::get).flatten() else { return };
-        // SAFETY: the caller vouches for the table.
-        let Some(tables) = (unsafe { Tables::if_known(table) }) else {
+        // SAFETY: `attach` requires the table to be the live one of its name.
+        let Some(tables) = (unsafe { Tables::of(table) }) else {
             return tracer.note(rocscope_plugin::Domain::Hsa, Reason::NO_TABLE, 1);
         };
         let runtime = Runtime::begin(&tables, tracer);
         if runtime.amd.version.step_id > HSA_AMD_EXT_API_TABLE_STEP_VERSION {
             tracer.note(rocscope_plugin::Domain::Hsa, Reason::NEWER_RUNTIME, 1);
         }
-        // SAFETY: the caller vouches that no thread is calling through the table.
+        // SAFETY: `attach` requires that no thread is calling through the table.
         unsafe {
             life::install(&tables);
             waits::install(&tables);

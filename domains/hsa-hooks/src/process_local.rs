@@ -6,11 +6,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use rocscope_core::Tracer;
 
-use crate::runtime::Runtime;
-
 /// A value that each process makes at its first use, and never frees. A child that is forked after a
 /// shut-down may start the runtime again. Its parent's value would then name a thread that does not
-/// exist, and notices in the parent's files.
+/// exist, and slots in the parent's files.
 ///
 /// It is [`Tracer::local`] with a cache in front, for the launch path.
 pub struct ProcessLocal<T>(AtomicPtr<Owned<T>>);
@@ -28,15 +26,14 @@ impl<T: Default + Send + Sync + 'static> ProcessLocal<T> {
         Self(AtomicPtr::new(std::ptr::null_mut()))
     }
 
-    /// The value of the process that this runtime is in.
-    #[inline]
-    pub fn of(&self, runtime: &Runtime) -> &'static T {
+    /// The value of the process that has this tracer.
+    #[inline(always)]
+    pub fn of(&self, tracer: &'static Tracer) -> &'static T {
         // SAFETY: the pointer is null, or to a value that is never freed.
         let cached: Option<&'static Owned<T>> = unsafe { self.0.load(Acquire).as_ref() };
-        let is_ours = |owned: &&Owned<T>| {
-            owned.owner.get().is_some_and(|owner| std::ptr::eq(*owner, runtime.tracer))
-        };
-        &cached.filter(is_ours).unwrap_or_else(|| self.look_up(runtime.tracer)).value
+        let is_ours =
+            |owned: &&Owned<T>| owned.owner.get().is_some_and(|owner| std::ptr::eq(*owner, tracer));
+        &cached.filter(is_ours).unwrap_or_else(|| self.look_up(tracer)).value
     }
 
     #[cold]

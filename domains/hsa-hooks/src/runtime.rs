@@ -43,7 +43,7 @@ static RUNTIME: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
 
 /// The runtime, if it is up. A forked child does not see its parent's: the GPU's memory is not mapped
 /// there, and our locks may be held for good.
-#[inline]
+#[inline(always)]
 pub fn runtime() -> Option<&'static Runtime> {
     // SAFETY: the pointer is null, or to a value that is never freed.
     unsafe { RUNTIME.load(Acquire).as_ref() }.filter(|runtime| runtime.tracer.is_current())
@@ -93,7 +93,7 @@ impl Runtime {
     }
 
     /// Whether the address is in the copy of ROCr that this runtime is.
-    pub(crate) fn is_in_library_of(&self, address: usize) -> bool {
+    pub fn is_in_library_of(&self, address: usize) -> bool {
         LoadedLibrary::containing(self.shut_down_slot.as_ptr().addr()).is_some_and(|rocr| {
             rocr.code().iter().chain(rocr.data()).any(|segment| segment.contains(&address))
         })

@@ -8,6 +8,7 @@
 //! A signal that was made in a batch is destroyed by `hsa_signal_destroy` like any other. Its memory
 //! outlives the batch's handle, so the function that destroys a batch needs no hook.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 use std::sync::{LazyLock, Mutex};
@@ -113,9 +114,18 @@ pub enum Progress {
     Untimed,
 }
 
+impl Progress {
+    fn is_finished(self) -> bool {
+        matches!(self, Self::Timed(_) | Self::Untimed)
+    }
+}
+
 /// One packet's interest in its signal. It is given up by the poll that finds the packet finished.
 #[derive(Clone, Copy)]
-pub struct Ticket(usize);
+pub struct Ticket {
+    shard: u32,
+    index: u32,
+}
 
 /// The packets that are in flight on one signal.
 struct Watch {
@@ -182,15 +192,24 @@ struct Watches {
     open: FxHashMap<u64, usize>,
 }
 
-static WATCHES: LazyLock<Mutex<Watches>> = LazyLock::new(Mutex::default);
+/// The watches are spread over this many locks by their signal, so that threads seldom meet at one.
+const SHARDS: usize = 64;
+
+static WATCHES: [LazyLock<Mutex<Watches>>; SHARDS] =
+    [const { LazyLock::new(Mutex::default) }; SHARDS];
+
+/// The runtime lays signals out 128 bytes apart, so this tells neighbours from each other.
+#[inline]
+fn hash(signal: hsa_signal_t) -> usize {
+    (signal.handle >> 7) as usize
+}
 
 /// Counts the open watches by a hash of their signal, so that most changes take no lock.
 static FILTER: [AtomicU32; 4096] = [const { AtomicU32::new(0) }; 4096];
 
 #[inline]
 fn filter(signal: hsa_signal_t) -> &'static AtomicU32 {
-    // The runtime lays signals out 128 bytes apart.
-    &FILTER[(signal.handle >> 7) as usize % FILTER.len()]
+    &FILTER[hash(signal) % FILTER.len()]
 }
 
 impl Watches {
@@ -198,7 +217,7 @@ impl Watches {
     fn update(&mut self, index: usize, is_known_done: bool) -> Progress {
         let watch = &mut self.all[index];
         let progress = watch.outcome.unwrap_or_else(|| watch.progress(is_known_done));
-        if matches!(progress, Progress::Timed(_) | Progress::Untimed) {
+        if progress.is_finished() {
             self.close(index, progress);
         }
         progress
@@ -221,7 +240,7 @@ impl Watches {
         }
     }
 
-    fn give_up(&mut self, Ticket(index): Ticket) {
+    fn give_up(&mut self, index: usize) {
         self.all[index].tickets -= 1;
         if self.all[index].tickets == 0 {
             self.close(index, Progress::Untimed);
@@ -235,12 +254,14 @@ impl Watches {
 /// # Safety
 /// The signal exists, and is destroyed only through HSA's table.
 pub unsafe fn watch(signal: hsa_signal_t, work: Work) -> Ticket {
-    let mut watches = lock(&WATCHES);
+    let shard = hash(signal) % SHARDS;
+    let ticket = |index: usize| Ticket { shard: shard as u32, index: index as u32 };
+    let mut watches = lock(&WATCHES[shard]);
     if let Some(index) = watches.still_open(signal) {
         let shared = &mut watches.all[index];
         shared.packets = shared.packets.saturating_add(1);
         shared.tickets += 1;
-        return Ticket(index);
+        return ticket(index);
     }
     // SAFETY: it exists now, and the hook on its destruction closes the watch.
     let raw = unsafe { RawSignal::new(signal) };
@@ -257,32 +278,49 @@ pub unsafe fn watch(signal: hsa_signal_t, work: Work) -> Ticket {
     });
     watches.open.insert(signal.handle, index);
     filter(signal).fetch_add(1, Relaxed);
-    Ticket(index)
+    ticket(index)
 }
 
 /// How far a packet is. With `is_known_done`, it has finished whatever its signal says.
 pub fn poll(ticket: Ticket, is_known_done: bool) -> Progress {
-    let mut watches = lock(&WATCHES);
-    let progress = match watches.update(ticket.0, is_known_done) {
+    let mut watches = lock(&WATCHES[ticket.shard as usize]);
+    let progress = match watches.update(ticket.index as usize, is_known_done) {
         Progress::Running | Progress::Unclear if is_known_done => Progress::Untimed,
         progress => progress,
     };
-    if matches!(progress, Progress::Timed(_) | Progress::Untimed) {
-        watches.give_up(ticket);
+    if progress.is_finished() {
+        watches.give_up(ticket.index as usize);
     }
     progress
 }
 
+thread_local! {
+    /// The handle of the signal that this thread has last waited for.
+    static LAST_AWAITED: Cell<u64> = const { Cell::new(0) };
+}
+
+pub(crate) fn note_awaited(signal: hsa_signal_t) {
+    LAST_AWAITED.set(signal.handle);
+}
+
+/// Whether the calling thread's last wait was for a copy that has finished, and that no poll has found.
+pub fn is_awaited_copy_unclaimed() -> bool {
+    let signal = hsa_signal_t { handle: LAST_AWAITED.get() };
+    let mut watches = lock(&WATCHES[hash(signal) % SHARDS]);
+    let Some(&index) = watches.open.get(&signal.handle) else { return false };
+    watches.all[index].work == Work::Copy && watches.update(index, false).is_finished()
+}
+
 /// Gives up on a packet that will never finish.
 pub fn forget(ticket: Ticket) {
-    lock(&WATCHES).give_up(ticket);
+    lock(&WATCHES[ticket.shard as usize]).give_up(ticket.index as usize);
 }
 
 #[inline]
 fn before_change(signal: hsa_signal_t, is_destroyed: bool) {
     #[cold]
     fn settle(signal: hsa_signal_t, is_destroyed: bool) {
-        let mut watches = lock(&WATCHES);
+        let mut watches = lock(&WATCHES[hash(signal) % SHARDS]);
         match watches.still_open(signal) {
             Some(index) if is_destroyed => watches.close(index, Progress::Untimed),
             Some(index) => watches.all[index].is_touched = true,

@@ -1,10 +1,13 @@
-//! HSA's tables of functions. Each begins with its version and its size, and may be shorter or
-//! longer than ours; nothing beyond the size that it gives is ever touched.
+//! HSA's tables of functions. Each begins with its version and its size, and may be shorter or longer
+//! than our bindings say. We never touch anything beyond the size that a table gives.
 
 use std::sync::atomic::AtomicPtr;
 
 use rocscope_core::RuntimeTable;
 use rocscope_hsa_sys::*;
+
+/// The name of HSA's root table.
+pub const TABLE: &str = "hsa";
 
 const HEADER_BYTES: usize = size_of::<ApiTableVersion>();
 
@@ -70,19 +73,18 @@ pub struct Tables {
 }
 
 impl Tables {
-    /// The tables, if this is HSA's root table and [`System`](crate::System) is attached to it.
+    /// The tables, if this is HSA's root table and its major versions are those that we know.
     ///
     /// # Safety
     /// The table is the live one of its name.
     pub unsafe fn of(table: RuntimeTable) -> Option<Self> {
-        crate::runtime().filter(|_| table.name == crate::TABLE)?;
-        // SAFETY: the caller vouches for it.
-        unsafe { Self::if_known(table) }
+        // SAFETY: a live table with this name is HSA's root table.
+        (table.name == TABLE).then(|| unsafe { Self::of_root(table) })?
     }
 
     /// # Safety
     /// The table is HSA's live root table.
-    pub(crate) unsafe fn if_known(table: RuntimeTable) -> Option<Self> {
+    unsafe fn of_root(table: RuntimeTable) -> Option<Self> {
         let root = table.address.cast::<HsaApiTable>().as_ptr();
         // SAFETY: every version of the root table begins with four pointers, and gives its size.
         unsafe {

@@ -7,6 +7,7 @@ use rocscope_core::{guarded, guarded_entry};
 use rocscope_hsa_sys::*;
 
 use crate::runtime::{Runtime, runtime};
+use crate::signals;
 
 crate::hooks! { fn install;
     // Once a wait has returned, the work that it waited for is in the trace, however the process ends.
@@ -18,7 +19,10 @@ crate::hooks! { fn install;
         // SAFETY: the arguments are the program's own.
         let value = unsafe { next(signal, condition, value, timeout, state) };
         if let Some(runtime) = runtime() {
-            guarded_entry(|| runtime.tracer.collect_after_wait());
+            guarded_entry(|| {
+                signals::note_awaited(signal);
+                runtime.tracer.collect_after_wait();
+            });
         }
         value
     }

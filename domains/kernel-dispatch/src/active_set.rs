@@ -11,11 +11,6 @@ pub(crate) const MAX_QUEUES: usize = 1024;
 pub(crate) struct ActiveSet([AtomicU64; MAX_QUEUES / 64]);
 
 impl ActiveSet {
-    #[inline]
-    pub(crate) fn contains(&self, number: usize) -> bool {
-        self.0[number / 64].load(Relaxed) >> (number % 64) & 1 != 0
-    }
-
     pub(crate) fn insert(&self, number: usize) {
         self.0[number / 64].fetch_or(1 << (number % 64), Relaxed);
     }
@@ -48,6 +43,5 @@ mod tests {
         [1023, 0, 64, 63, 5].into_iter().for_each(|number| set.insert(number));
         set.remove(5);
         assert_eq!(Vec::from_iter(set.iter()), [0, 63, 64, 1023]);
-        assert!(set.contains(64) && !set.contains(5));
     }
 }

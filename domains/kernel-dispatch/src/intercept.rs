@@ -8,9 +8,9 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::Once;
 
-use rocscope_core::guarded;
 use rocscope_core::os::dl::LoadedLibrary;
 use rocscope_core::os::print_line;
+use rocscope_core::{LaunchThread, guarded};
 use rocscope_hsa_hooks::{Runtime, check};
 use rocscope_hsa_sys::*;
 
@@ -85,13 +85,12 @@ unsafe extern "C-unwind" fn on_packets(
         std::slice::from_raw_parts(packets.cast::<hsa_kernel_dispatch_packet_t>(), count as usize)
     };
     let edited = guarded(|| {
-        let mut launching = queue.lock();
-        let submission = launching.as_mut()?;
+        let thread = LaunchThread::current()?;
         let mut copies = originals.to_vec();
-        for (index, packet) in (first_index..).zip(&mut copies) {
-            submission.intercept(index, Packet::of_copy(packet));
-        }
-        queue.count_published(submission);
+        let mut launching = queue.lock(thread);
+        queue.activate(&mut launching);
+        let packets = (first_index..).zip(copies.iter_mut().map(Packet::of_copy));
+        launching.submission.as_mut()?.intercept(thread, packets);
         Some(copies)
     });
     let edited = edited.flatten();
@@ -109,7 +108,8 @@ unsafe extern "C-unwind" fn on_packets(
 
 /// Rings a doorbell, at which the runtime may hand us packets. Plugins hear of those afterwards,
 /// when it has released the queue's lock.
-pub(crate) fn ring(queue: &Queue, real: impl Fn()) {
+#[inline(never)]
+pub(crate) fn ring(queue: &Queue, real: &dyn Fn()) {
     let was_ringing = IS_RINGING.replace(true);
     real();
     IS_RINGING.set(was_ringing);
@@ -117,5 +117,9 @@ pub(crate) fn ring(queue: &Queue, real: impl Fn()) {
 }
 
 fn follow_up(queue: &Queue) {
-    guarded(|| queue.after_publishing(queue.lock()));
+    guarded(|| {
+        if let Some(thread) = LaunchThread::current() {
+            queue.unlock_and_announce(queue.lock(thread));
+        }
+    });
 }

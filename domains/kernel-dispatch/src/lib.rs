@@ -11,30 +11,34 @@
 //! |---|---|
 //! | `hooks` | stand in for HSA's functions |
 //! | `queues` | find a queue by its address, and go through those that have work |
-//! | `intercept` | the second way to reach a queue's packets |
+//! | `intercept` | is the second way to reach a queue's packets |
 //! | `queue` | joins the two sides of one queue |
-//! | `submit`, `harvest` | the launching side and the harvesting side |
-//! | `post_mortem` | what those two show to `rocscope status` |
-//! | `in_flight`, `kernel` | a packet on its way from the one side to the other |
-//! | `packet`, `pool`, `recent` | the ring, the signals to lend, and the kernels' definitions |
+//! | `submit`, `completion` | are the launching side and the completion side |
+//! | `kernel_cache`, `post_mortem` | are what those two show to `rocscope status` |
+//! | `handover`, `counters` | carry packets and counts from the one side to the other, with no lock |
+//! | `in_flight`, `kernel`, `blit` | describe a packet on that way |
+//! | `ring`, `packet`, `pool`, `known_kernel` | are the ring, its packets, the signals to lend, and the loaded kernels |
 
 mod active_set;
 mod address_map;
 mod blit;
-mod brief_lock;
+mod completion;
+mod counters;
 mod filter;
-mod harvest;
+mod handover;
 mod hooks;
 mod in_flight;
 mod intercept;
 mod kernel;
+mod kernel_cache;
 mod kernel_kind;
+mod known_kernel;
 mod packet;
 mod pool;
 mod post_mortem;
 mod queue;
 mod queues;
-mod recent;
+mod ring;
 mod submit;
 
 use std::time::Instant;
@@ -69,7 +73,7 @@ impl Domain for KernelDispatch {
     }
 
     unsafe fn attach(&self, table: RuntimeTable) {
-        // SAFETY: the caller vouches for the table, and that no thread is calling through it.
+        // SAFETY: `attach` requires the table to be live, and that no thread is calling through it.
         unsafe {
             if let Some((tables, runtime)) = Tables::of(table).zip(runtime())
                 && NEED_QUEUES.into_iter().any(|work| runtime.tracer.may_want(work))
@@ -86,7 +90,7 @@ impl Domain for KernelDispatch {
 
     fn detach(&self, table: &str) {
         if let Some(runtime) = runtime().filter(|_| table == rocscope_hsa_hooks::TABLE) {
-            Queues::of(runtime).close_all(runtime);
+            queues::opening::close_all(runtime);
             pool::destroy(runtime);
         }
     }

@@ -1,5 +1,7 @@
-//! A queue's ring of AQL packets.
+//! Reading and editing an AQL packet.
 
+use std::marker::PhantomData;
+use std::ptr::NonNull;
 use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -30,24 +32,43 @@ pub(crate) enum Kind {
     Dispatch,
     /// A packet that launches nothing, and completes as a dispatch does.
     Other,
-    /// It may launch work, and its layout is not known.
+    /// A packet whose layout is not known. It may launch work.
     Unknown,
 }
 
-/// The sizes that a dispatch packet gives, in its order, so that they are copied in a few moves.
+/// The first half of a dispatch packet, which has its header and all its sizes. A launch copies it whole,
+/// and the sizes are decoded only for a record.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Sizes {
+pub(crate) struct Geometry {
+    header: u16,
+    _setup: u16,
     workgroup: [u16; 3],
+    _reserved: u16,
     grid: [u32; 3],
     private_segment: u32,
     group_segment: u32,
 }
 
-impl Sizes {
+const _: () = assert!(
+    size_of::<Geometry>() == std::mem::offset_of!(hsa_kernel_dispatch_packet_t, kernel_object)
+);
+
+impl Geometry {
+    #[inline(always)]
+    pub(crate) fn write_to(&self, dispatch: &mut Dispatch) {
+        let dim3 = |[x, y, z]: [u32; 3]| Dim3 { x, y, z };
+        let is_extended = packet_type(self.header) == HSA_PACKET_TYPE_VENDOR_SPECIFIC;
+        dispatch.grid_work_items = dim3(if is_extended { self.extended_grid() } else { self.grid });
+        dispatch.workgroup_work_items = dim3(self.workgroup.map(u32::from));
+        dispatch.group_segment_bytes = self.group_segment;
+        dispatch.private_segment_bytes = self.private_segment;
+    }
+
     /// In place of the grid, an extended dispatch has the counts of its clusters in 32, 16 and 16 bits,
     /// and then a cluster's size in workgroups in a byte each.
-    fn of_extended_dispatch(self) -> Self {
+    #[inline(always)]
+    fn extended_grid(&self) -> [u32; 3] {
         let [clusters_x, clusters_y_and_z, cluster_size] = self.grid;
         let clusters = [clusters_x, clusters_y_and_z & 0xffff, clusters_y_and_z >> 16];
         let cluster_size = cluster_size.to_le_bytes();
@@ -55,72 +76,55 @@ impl Sizes {
             let in_a_cluster = u32::from(cluster_size[axis]) * u32::from(self.workgroup[axis]);
             clusters[axis].saturating_mul(in_a_cluster)
         };
-        Self { grid: std::array::from_fn(work_items), ..self }
-    }
-
-    pub(crate) fn write_to(self, dispatch: &mut Dispatch) {
-        let dim3 = |[x, y, z]: [u32; 3]| Dim3 { x, y, z };
-        dispatch.grid_work_items = dim3(self.grid);
-        dispatch.workgroup_work_items = dim3(self.workgroup.map(u32::from));
-        dispatch.group_segment_bytes = self.group_segment;
-        dispatch.private_segment_bytes = self.private_segment;
+        [work_items(0), work_items(1), work_items(2)]
     }
 }
 
-/// A packet that its writer has finished and that the GPU has not been told of.
+#[inline(always)]
+fn packet_type(header: u16) -> hsa_packet_type_t {
+    u32::from(header & 0xff)
+}
+
+/// A packet that its writer has finished and that the GPU cannot see yet. It stays so for `'a`.
 #[derive(Clone, Copy)]
-pub(crate) struct Packet {
-    memory: *mut hsa_kernel_dispatch_packet_t,
+pub(crate) struct Packet<'a> {
+    memory: NonNull<hsa_kernel_dispatch_packet_t>,
     header: u16,
+    _borrow: PhantomData<&'a mut hsa_kernel_dispatch_packet_t>,
 }
 
-/// Where the packet with this index lies.
-///
-/// # Safety
-/// The queue exists.
-#[inline]
-pub(crate) unsafe fn slot(
-    queue: *const hsa_queue_t,
-    index: u64,
-) -> *mut hsa_kernel_dispatch_packet_t {
-    // SAFETY: the ring has `size` slots, a power of two.
-    unsafe {
-        let slot = index & u64::from((*queue).size - 1);
-        (*queue).base_address.cast::<hsa_kernel_dispatch_packet_t>().add(slot as usize)
-    }
-}
-
-impl Packet {
-    /// The packet with this index, unless its writer is still at it.
+impl<'a> Packet<'a> {
+    /// The packet in a slot of a ring, unless its header is still invalid.
     ///
     /// # Safety
-    /// The queue exists, and the GPU has read the packet that had the slot a lap earlier.
-    #[inline]
-    pub(crate) unsafe fn at(queue: *const hsa_queue_t, index: u64) -> Option<Self> {
-        // SAFETY: the caller vouches for the queue, and a header is only accessed whole.
-        let (memory, header) = unsafe {
-            let memory = slot(queue, index);
-            (memory, AtomicU16::from_ptr(memory.cast()).load(Acquire))
-        };
-        (u32::from(header & 0xff) != HSA_PACKET_TYPE_INVALID).then_some(Self { memory, header })
+    /// For `'a` the slot exists, the GPU does not use it, and no thread writes it once its header is valid.
+    #[inline(always)]
+    pub(crate) unsafe fn if_finished(
+        memory: NonNull<hsa_kernel_dispatch_packet_t>,
+    ) -> Option<Self> {
+        // SAFETY: a packet begins with its header, which its writer stores atomically and last.
+        let header = unsafe { AtomicU16::from_ptr(memory.as_ptr().cast()) }.load(Acquire);
+        let packet = Self { memory, header, _borrow: PhantomData };
+        (packet_type(header) != HSA_PACKET_TYPE_INVALID).then_some(packet)
     }
 
-    /// A packet that has been copied out of its ring. The result must not outlive it.
-    pub(crate) fn of_copy(packet: &mut hsa_kernel_dispatch_packet_t) -> Self {
-        let memory = std::ptr::from_mut(packet);
+    /// A packet that has been copied out of its ring.
+    pub(crate) fn of_copy(packet: &'a mut hsa_kernel_dispatch_packet_t) -> Self {
+        let memory = NonNull::from(packet);
         // SAFETY: a packet begins with its header.
-        Self { memory, header: unsafe { memory.cast::<u16>().read() } }
+        let header = unsafe { memory.cast::<u16>().read() };
+        Self { memory, header, _borrow: PhantomData }
     }
 
-    /// Lets `edit` work on a copy, and writes that back if it has changed. This is for a ring in device
-    /// memory, where it makes one trip over the bus each way.
-    pub(crate) fn edit_as_a_whole(self, edit: impl FnOnce(Self)) {
-        // SAFETY: neither its writer nor the GPU is using the packet.
-        let mut copy = unsafe { self.memory.read() };
+    /// Lets `edit` work on a copy, and writes that back if it has changed. For a ring in device memory,
+    /// this makes one trip over the bus each way.
+    pub(crate) fn edit_as_a_whole(self, edit: impl FnOnce(Packet<'_>)) {
+        let mut copy = *self.body();
         let signal_before = copy.completion_signal.handle;
-        edit(Self::of_copy(&mut copy));
+        edit(Packet::of_copy(&mut copy));
         if copy.completion_signal.handle != signal_before {
-            // SAFETY: as above. The fence is part of every x86-64, and drains the write-combining buffers.
+            // SAFETY: neither its writer nor the GPU is using the packet. Every x86-64 processor has the
+            // fence, which drains the write-combining buffers.
             unsafe {
                 self.memory.write(copy);
                 std::arch::x86_64::_mm_sfence();
@@ -132,25 +136,29 @@ impl Packet {
     pub(crate) fn kind(&self) -> Kind {
         // SAFETY: the byte is in the packet.
         let vendor_format = || u32::from(unsafe { self.memory.cast::<u8>().add(2).read() });
-        match self.packet_type() {
+        match packet_type(self.header) {
             HSA_PACKET_TYPE_KERNEL_DISPATCH => Kind::Dispatch,
-            HSA_PACKET_TYPE_VENDOR_SPECIFIC if vendor_format() == VENDOR_EXTENDED_DISPATCH => {
-                Kind::Dispatch
-            }
             HSA_PACKET_TYPE_BARRIER_AND
             | HSA_PACKET_TYPE_BARRIER_OR
             | HSA_PACKET_TYPE_AGENT_DISPATCH => Kind::Other,
-            HSA_PACKET_TYPE_VENDOR_SPECIFIC
-                if matches!(vendor_format(), VENDOR_PM4 | HSA_AMD_PACKET_TYPE_BARRIER_VALUE) =>
-            {
-                Kind::Other
-            }
+            HSA_PACKET_TYPE_VENDOR_SPECIFIC => match vendor_format() {
+                VENDOR_EXTENDED_DISPATCH => Kind::Dispatch,
+                VENDOR_PM4 | HSA_AMD_PACKET_TYPE_BARRIER_VALUE => Kind::Other,
+                _ => Kind::Unknown,
+            },
             _ => Kind::Unknown,
         }
     }
 
+    /// Whether it is HSA's standard dispatch and has no completion signal, as nearly all of HIP's are.
+    #[inline(always)]
+    pub(crate) fn is_plain_dispatch(&self) -> bool {
+        packet_type(self.header) == HSA_PACKET_TYPE_KERNEL_DISPATCH
+            && self.body().completion_signal.handle == 0
+    }
+
     /// Whether it starts only when all packets before it have finished.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn waits_for_earlier(&self) -> bool {
         self.header >> HSA_PACKET_HEADER_BARRIER & 1 != 0
     }
@@ -173,13 +181,14 @@ impl Packet {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_signal(&mut self, signal: hsa_signal_t) {
-        // SAFETY: neither its writer nor the GPU is using the packet.
-        unsafe { (*self.memory).completion_signal = signal };
+        // SAFETY: neither its writer nor the GPU is using the packet, and no reference to it outlives a
+        // method of this type.
+        unsafe { (*self.memory.as_ptr()).completion_signal = signal };
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn kernel_object(&self) -> u64 {
         self.body().kernel_object
     }
@@ -188,27 +197,27 @@ impl Packet {
         self.body().kernarg_address as u64
     }
 
-    #[inline]
-    pub(crate) fn sizes(&self) -> Sizes {
+    #[inline(always)]
+    pub(crate) fn geometry(&self) -> Geometry {
+        // SAFETY: `Geometry` has the layout of the packet's first half, and every bit pattern is valid.
+        let geometry = unsafe { self.memory.cast::<Geometry>().read() };
+        // With the header that was tested, the compiler drops the code for the other kind of dispatch.
+        Geometry { header: self.header, ..geometry }
+    }
+
+    /// A hash of its kernel and its grid, by which a graph's node is recognized.
+    #[inline(always)]
+    pub(crate) fn signature(&self) -> u64 {
         let body = self.body();
-        let sizes = Sizes {
-            workgroup: [body.workgroup_size_x, body.workgroup_size_y, body.workgroup_size_z],
-            grid: [body.grid_size_x, body.grid_size_y, body.grid_size_z],
-            private_segment: body.private_segment_size,
-            group_segment: body.group_segment_size,
-        };
-        let is_extended = self.packet_type() == HSA_PACKET_TYPE_VENDOR_SPECIFIC;
-        if is_extended { sizes.of_extended_dispatch() } else { sizes }
+        let grid = u64::from(body.grid_size_x)
+            ^ u64::from(body.grid_size_y) << 24
+            ^ u64::from(body.grid_size_z) << 48;
+        body.kernel_object.rotate_left(32) ^ grid
     }
 
-    #[inline]
-    fn packet_type(&self) -> hsa_packet_type_t {
-        u32::from(self.header & 0xff)
-    }
-
-    #[inline]
+    #[inline(always)]
     fn body(&self) -> &hsa_kernel_dispatch_packet_t {
         // SAFETY: neither its writer nor the GPU is using the packet.
-        unsafe { &*self.memory }
+        unsafe { self.memory.as_ref() }
     }
 }

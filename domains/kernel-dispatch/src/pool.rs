@@ -1,7 +1,7 @@
 //! The signals that are lent to packets which bring none.
 //!
 //! They raise no interrupt, so they use up none of the driver's 4,095 events and wake nobody. The
-//! harvesting thread keeps a stock ahead. A launch never waits for one to come back: if a burst
+//! collecting thread keeps a stock ahead. A launch never waits for one to come back: if a burst
 //! empties the stock it makes a few more, which for this kind takes no system call but to grow the
 //! runtime's own pool.
 
@@ -13,8 +13,8 @@ use rocscope_hsa_hooks::{ProcessLocal, Runtime, attribute};
 use rocscope_hsa_sys::{HSA_AMD_SIGNAL_AMD_GPU_ONLY, hsa_signal_t};
 
 /// Signals move between the stock and the queues this many at a time.
-const HANDFUL: usize = 64;
-/// More than a thread can launch between two rounds of harvesting.
+pub(crate) const HANDFUL: usize = 64;
+/// More than a thread can launch between two rounds of collecting.
 const STOCK: usize = 2048;
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ struct Pool {
 
 fn pool(runtime: &Runtime) -> MutexGuard<'static, Pool> {
     static POOL: ProcessLocal<Mutex<Pool>> = ProcessLocal::new();
-    lock(POOL.of(runtime))
+    lock(POOL.of(runtime.tracer))
 }
 
 impl Pool {
@@ -44,7 +44,9 @@ impl Pool {
             }
         };
         let made: Vec<RawSignal> = (0..HANDFUL).map_while(make).collect();
-        made.iter().for_each(|signal| signal.rearm());
+        for signal in &made {
+            signal.rearm();
+        }
         self.free.extend(&made);
         !made.is_empty()
     }
@@ -78,7 +80,9 @@ pub(crate) fn take_handful(runtime: &Runtime, into: &mut Vec<RawSignal>) {
 
 /// Takes back the signals of packets that have finished.
 pub(crate) fn give_back(runtime: &Runtime, signals: &mut Vec<RawSignal>) {
-    signals.iter().for_each(|signal| signal.rearm());
+    for signal in signals.iter() {
+        signal.rearm();
+    }
     give_back_unused(runtime, signals);
 }
 

@@ -1,57 +1,79 @@
-//! One traced queue: its two sides, and the hand-over of packets from the one to the other.
+//! One traced queue, which joins a launching side to a completion side.
+//!
+//! Each side has its own lock, and no thread holds both. The launching side's lock is
+//! [biased](rocscope_core::bias) towards the thread that launches, so other threads take it only for rare
+//! work: opening and closing the queue, rescuing a stranded packet, and retiring a queue that is idle.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use rocscope_core::bias::{BiasedGuard, BiasedLock};
 use rocscope_core::os::lock;
+use rocscope_core::{LaunchThread, Tracer};
 use rocscope_hsa_hooks::Runtime;
 use rocscope_hsa_hooks::poller::{self, Unreported};
 use rocscope_plugin::QueueInfo;
 
 use crate::active_set::ActiveSet;
-use crate::brief_lock::{BriefGuard, BriefLock};
-use crate::harvest::{Batch, Harvest, Source};
+use crate::completion::{Batch, Completion, Depth, Finished};
+use crate::counters::{Counters, Position};
 use crate::submit::Submission;
 
-/// How long a queue's destruction waits for other threads to write its kernels down.
+/// How long a queue's destruction waits for other threads to record its kernels.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A queue leaves the active set when the collecting thread has found it idle this many times in a row.
+const ROUNDS_TO_RETIRE: u32 = 16;
 
-/// The lock on a queue's launching side. That side is `None` while the place holds no queue.
-pub(crate) type Launching<'a> = BriefGuard<'a, Option<Submission>>;
-
-/// A place for a queue. Launching threads and harvesting ones have a lock each, so that neither
-/// waits for the other's work; whoever needs both takes `harvest` first.
-pub(crate) struct Queue {
-    number: usize,
-    active: &'static ActiveSet,
-    submission: BriefLock<Option<Submission>>,
-    harvest: Mutex<Harvest>,
-    /// How many packets have been published, and how many harvested. Each changes under its side's lock.
-    published: AtomicU64,
-    harvested: AtomicU64,
-    unreported: Unreported,
+/// What the launching side's lock protects.
+#[derive(Default)]
+pub(crate) struct LaunchSide {
+    /// This is `None` while the place holds no queue.
+    pub(crate) submission: Option<Submission>,
+    /// Whether the queue is in the active set.
+    is_active: bool,
 }
 
-/// The outcome of a harvest.
+pub(crate) type Launching<'a> = BiasedGuard<'a, LaunchSide>;
+
+/// What the collecting thread remembers of its last rounds.
 #[derive(Default)]
-pub(crate) struct Harvested {
+struct Rounds {
+    position: Position,
+    idle: u32,
+}
+
+/// A place for a queue.
+pub(crate) struct Queue {
+    number: usize,
+    tracer: &'static Tracer,
+    active: &'static ActiveSet,
+    launch_side: BiasedLock<LaunchSide>,
+    completion: Mutex<Option<Completion>>,
+    counters: Counters,
+    unreported: Unreported,
+    rounds: Mutex<Rounds>,
+}
+
+/// The outcome of collecting from a queue.
+#[derive(Default)]
+pub(crate) struct Collected {
     /// How many packets were found finished.
     pub(crate) packets: u64,
     pub(crate) kernels_in_flight: u64,
 }
 
+/// Opening and closing.
 impl Queue {
-    pub(crate) fn new(number: usize, active: &'static ActiveSet) -> Self {
+    pub(crate) fn new(number: usize, tracer: &'static Tracer, active: &'static ActiveSet) -> Self {
         Self {
             number,
+            tracer,
             active,
-            submission: BriefLock::default(),
-            harvest: Mutex::default(),
-            published: AtomicU64::new(0),
-            harvested: AtomicU64::new(0),
+            launch_side: BiasedLock::default(),
+            completion: Mutex::default(),
+            counters: Counters::default(),
             unreported: Unreported::default(),
+            rounds: Mutex::default(),
         }
     }
 
@@ -59,152 +81,210 @@ impl Queue {
         self.number
     }
 
-    #[inline(always)]
-    pub(crate) fn lock(&self) -> Launching<'_> {
-        self.submission.lock()
+    pub(crate) fn counters(&self) -> &Counters {
+        &self.counters
     }
 
-    /// The launching side, if the place still holds a queue whose write index we keep.
-    #[inline]
-    pub(crate) fn lock_if_held(&self) -> Option<Launching<'_>> {
-        Some(self.lock()).filter(|submission| submission.as_ref().is_some_and(Submission::is_held))
+    pub(crate) fn is_vacant(&self) -> bool {
+        lock(&self.completion).is_none()
     }
 
-    /// Has waits and our own thread look at the queue, until it is idle again.
+    /// Puts a new queue's two sides into a vacant place.
+    pub(crate) fn occupy(&self, submission: Submission, completion: Completion) {
+        *lock(&self.completion) = Some(completion);
+        self.visit().submission = Some(submission);
+    }
+
+    /// The runtime is about to destroy the queue, so neither side may touch it again.
+    pub(crate) fn stop_using_queue(&self) -> Option<QueueInfo> {
+        self.visit().submission.as_mut()?.stop_using_queue();
+        let mut completion = lock(&self.completion);
+        let completion = completion.as_mut()?;
+        completion.stop_using_queue();
+        Some(completion.info())
+    }
+
+    /// The queue is gone. This reports what has finished, gives up on the rest, and frees the place.
+    pub(crate) fn vacate(&self, runtime: &Runtime) {
+        self.collect(runtime, Depth::Whole);
+        runtime.while_up(|| lock(&self.completion).as_mut().map(Completion::release_resources));
+        if let Some(completion) = lock(&self.completion).as_mut() {
+            completion.abandon();
+            self.counters.reset();
+        }
+        self.unreported.wait(Instant::now() + CLOSE_TIMEOUT);
+        let mut launching = self.visit();
+        *launching = LaunchSide::default();
+        self.active.remove(self.number);
+        drop(launching);
+        // The finished mark goes last, or the launches on the board would seem to be unfinished.
+        *lock(&self.completion) = None;
+    }
+}
+
+/// The launching side.
+impl Queue {
     #[inline(always)]
-    pub(crate) fn activate(&self, submission: &Submission) {
-        if !self.active.contains(self.number) {
-            self.active.insert(self.number);
-            poller::wake(submission.runtime());
+    pub(crate) fn lock(&self, thread: LaunchThread) -> Launching<'_> {
+        self.launch_side.lock(thread.permit())
+    }
+
+    /// Takes the lock for something other than a launch, which leaves its bias as it is.
+    pub(crate) fn visit(&self) -> Launching<'_> {
+        self.launch_side.lock(self.tracer.bias().visitor())
+    }
+
+    /// Has waits and the collecting thread look at the queue, until it has been idle for a while.
+    #[inline(always)]
+    pub(crate) fn activate(&self, side: &mut LaunchSide) {
+        if !side.is_active {
+            self.enter_active_set(side);
         }
     }
 
-    /// Lets harvesters know of the packets that were just published.
-    #[inline]
-    pub(crate) fn count_published(&self, submission: &mut Submission) {
-        let more = submission.take_uncounted();
-        if more > 0 {
-            self.published.store(self.published.load(Relaxed) + more, Release);
-            self.activate(submission);
-        }
+    #[cold]
+    fn enter_active_set(&self, side: &mut LaunchSide) {
+        let Some(submission) = &side.submission else { return };
+        side.is_active = true;
+        self.active.insert(self.number);
+        poller::wake(submission.runtime());
     }
 
-    /// Releases the launching side's lock, and runs the enqueue callbacks of what was just published.
+    /// Releases the lock, and runs the enqueue callbacks of the kernels that have been published.
     #[inline(always)]
-    pub(crate) fn after_publishing(&self, mut launching: Launching<'_>) {
-        let Some(submission) = launching.as_mut() else { return };
-        self.count_published(submission);
-        // On a thread that is inside a plugin they would be a callback within a callback.
-        if submission.has_kernels_to_announce() && !rocscope_core::is_hidden() {
+    pub(crate) fn unlock_and_announce(&self, launching: Launching<'_>) {
+        if launching.submission.as_ref().is_some_and(Submission::has_kernels_to_announce) {
             self.announce(launching);
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn announce(&self, mut launching: Launching<'_>) {
-        let Some(submission) = launching.as_mut() else { return };
+        // Inside a plugin they would be callbacks within a callback, so the collecting thread runs them.
+        let is_in_plugin = rocscope_core::is_hidden();
+        self.counters.set_unannounced(is_in_plugin);
+        let Some(submission) = launching.submission.as_mut().filter(|_| !is_in_plugin) else {
+            return;
+        };
         let mut kernels = submission.take_kernels_to_announce();
         let info = submission.info();
         drop(launching);
         for kernel in &mut kernels {
             kernel.announce(&info);
         }
-        let (mut harvest, _) = self.take_over();
-        harvest.end_announcing(kernels);
-    }
-
-    /// One round of the watchdog.
-    pub(crate) fn watch_over(&self) {
-        if let Some(submission) = self.lock().as_mut() {
-            submission.watch_over();
-            self.count_published(submission);
+        if let Some(completion) = lock(&self.completion).as_mut() {
+            completion.end_announcing(&mut kernels);
         }
     }
+}
 
-    /// Reports the kernels that have finished, looking past at most `depth` unfinished packets.
-    pub(crate) fn harvest(&self, runtime: &Runtime, depth: usize) -> Harvested {
-        if poller::is_reporting() {
-            return Harvested { packets: 0, kernels_in_flight: self.outstanding() };
-        }
-        let mut harvested = Harvested::default();
-        let mut finished_below = 0;
-        while self.outstanding() > 0 {
-            let batch = runtime.while_up(|| self.take_batch(runtime, depth)).flatten();
-            let Some((mut batch, info)) = batch else { break };
-            let finished = batch.finished.drain(..);
-            self.unreported.report(finished, |(kernel, span)| kernel.finish(runtime, &info, &span));
-
-            let mut harvest = lock(&self.harvest);
-            harvest.recycle(batch.finished);
-            harvested.packets += batch.packets;
-            harvested.kernels_in_flight = harvest.kernels_in_flight();
-            finished_below = harvest.finished_below();
-            if !batch.has_more {
-                break;
+/// The completion side.
+impl Queue {
+    /// Reports the kernels that have finished.
+    #[inline]
+    pub(crate) fn collect(&self, runtime: &Runtime, depth: Depth) -> Collected {
+        match self.counters.outstanding() {
+            0 => Collected::default(),
+            kernels_in_flight if poller::is_reporting() => {
+                Collected { packets: 0, kernels_in_flight }
             }
+            _ => self.collect_batches(runtime, depth),
         }
-        self.tidy(finished_below);
-        harvested
     }
 
-    /// Waits for other threads to write down the kernels that they have taken. Returns how many are left.
+    /// Waits for other threads to record the kernels that they have taken. Returns how many are left.
+    #[inline]
     pub(crate) fn wait_for_reports(&self, deadline: Instant) -> u64 {
         self.unreported.wait(deadline)
     }
 
-    /// The queue is gone: reports what finished, gives up on the rest, and frees the place.
-    pub(crate) fn vacate(&self, runtime: &Runtime) {
-        self.harvest(runtime, usize::MAX);
-        let (mut harvest, _) = self.take_over();
-        let abandoned = std::mem::take(&mut *harvest);
-        self.harvested.store(self.published.load(Acquire), Release);
-        drop(harvest);
-        abandoned.abandon();
-        self.unreported.wait(Instant::now() + CLOSE_TIMEOUT);
-        let mut launching = self.lock();
-        *launching = None;
-        self.active.remove(self.number);
-    }
-
-    /// How many packets are published and not harvested.
-    #[inline]
-    fn outstanding(&self) -> u64 {
-        let harvested = self.harvested.load(Acquire);
-        self.published.load(Acquire).saturating_sub(harvested)
-    }
-
-    fn take_batch(&self, runtime: &Runtime, depth: usize) -> Option<(Batch, QueueInfo)> {
-        let (mut harvest, source) = self.take_over();
-        let source = source?;
-        let batch = harvest.take_finished(runtime, &source, depth);
-        // In this order, so that whoever finds nothing outstanding finds these instead.
-        self.unreported.add(batch.finished.len());
-        self.harvested.fetch_add(batch.packets, Release);
-        Some((batch, source.info))
-    }
-
-    /// Locks the harvesting side and moves the newly published packets there. It also describes the
-    /// queue, if the place holds one.
-    fn take_over(&self) -> (MutexGuard<'_, Harvest>, Option<Source>) {
-        let mut harvest = lock(&self.harvest);
-        let source = harvest.receive(|empty| {
-            let mut launching = self.lock();
-            let submission = launching.as_mut()?;
-            submission.swap_in_flight(empty);
-            let read_index = submission.read_index().unwrap_or(0);
-            Some(Source { agent: submission.agent(), info: submission.info(), read_index })
-        });
-        (harvest, source)
-    }
-
-    /// Takes the finished launches off the board, and the queue out of the active set if it is idle.
-    fn tidy(&self, finished_below: u64) {
-        let mut launching = self.lock();
-        let Some(submission) = launching.as_mut() else { return };
-        let is_drained = self.outstanding() == 0;
-        submission.forget_launches_below(if is_drained { u64::MAX } else { finished_below });
-        if is_drained && self.unreported.is_empty() && !submission.has_waiting_slots() {
-            self.active.remove(self.number);
+    fn collect_batches(&self, runtime: &Runtime, depth: Depth) -> Collected {
+        let mut collected = Collected::default();
+        loop {
+            let mut finished = Finished::new();
+            let taken = runtime.while_up(|| self.take_batch(depth, &mut finished, &mut collected));
+            let Some((batch, info)) = taken.flatten() else { return collected };
+            self.unreported
+                .report(finished.drain(..), |(kernel, span)| kernel.finish(runtime, &info, &span));
+            if finished.spilled()
+                && let Some(completion) = lock(&self.completion).as_mut()
+            {
+                completion.recycle(finished);
+            }
+            if !batch.is_full {
+                return collected;
+            }
         }
+    }
+
+    fn take_batch(
+        &self,
+        depth: Depth,
+        finished: &mut Finished,
+        collected: &mut Collected,
+    ) -> Option<(Batch, QueueInfo)> {
+        let mut completion = lock(&self.completion);
+        let completion = completion.as_mut()?;
+        let batch = completion.take_finished(depth, finished);
+        // The kernels count as unreported before they stop counting as outstanding. So a thread that finds
+        // nothing outstanding knows that it has to wait for them.
+        self.unreported.add(finished.len());
+        self.counters.add_finished(batch.packets);
+        self.counters.set_finished_id(completion.finished_id());
+        collected.packets += batch.packets;
+        collected.kernels_in_flight = completion.kernels_in_flight();
+        Some((batch, completion.info()))
+    }
+}
+
+/// The collecting thread's rounds.
+impl Queue {
+    /// Rescues stranded packets, collects, and retires the queue if it is idle. Returns how many packets
+    /// have finished.
+    pub(crate) fn round(&self, runtime: &Runtime) -> u64 {
+        let position = self.counters.position();
+        let has_moved = std::mem::replace(&mut lock(&self.rounds).position, position) != position;
+        if position.has_waiting_slots() && !has_moved {
+            runtime.while_up(|| self.watch_over());
+        }
+        if self.counters.has_unannounced() {
+            // This runs plugins, so it cannot be done while the runtime is kept up.
+            self.announce(self.visit());
+        }
+        let packets = self.collect(runtime, Depth::Routine).packets;
+
+        let is_idle = !has_moved && !position.has_waiting_slots() && self.is_drained();
+        let mut rounds = lock(&self.rounds);
+        rounds.idle = if is_idle { rounds.idle + 1 } else { 0 };
+        if rounds.idle >= ROUNDS_TO_RETIRE {
+            rounds.idle = 0;
+            self.retire(runtime);
+        }
+        packets
+    }
+
+    fn watch_over(&self) {
+        let Some(thread) = LaunchThread::current() else { return };
+        if let Some(submission) = &mut self.visit().submission {
+            submission.watch_over(thread);
+            self.counters.set_unannounced(submission.has_kernels_to_announce());
+        }
+    }
+
+    fn is_drained(&self) -> bool {
+        self.counters.outstanding() == 0 && self.unreported.is_empty()
+    }
+
+    fn retire(&self, runtime: &Runtime) {
+        let mut launching = self.visit();
+        let Some(submission) = &mut launching.submission else { return };
+        if submission.has_waiting_slots() || !self.is_drained() {
+            return;
+        }
+        submission.release_slots();
+        launching.is_active = false;
+        self.active.remove(self.number);
+        drop(launching);
+        runtime.while_up(|| lock(&self.completion).as_mut().map(Completion::release_resources));
     }
 }

@@ -68,4 +68,10 @@ impl Domain for Memory {
     fn collect(&self, deadline: Instant) -> u64 {
         runtime().map_or(0, |runtime| InFlight::of(runtime).collect(runtime, deadline))
     }
+
+    fn collect_after_wait(&self, deadline: Instant) {
+        if let Some(runtime) = runtime() {
+            InFlight::of(runtime).collect_after_wait(runtime, deadline);
+        }
+    }
 }

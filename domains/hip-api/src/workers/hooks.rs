@@ -3,8 +3,7 @@
 
 use std::ffi::c_void;
 
-use rocscope_core::settings::Switches;
-use rocscope_core::{Origin, Scope, Tracer, guarded_entry};
+use rocscope_core::{LaunchThread, Origin, Scope, guarded_entry};
 use rocscope_hip_sys::*;
 use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation};
 
@@ -72,9 +71,7 @@ fn begin_launch(copy: usize, kind: Launch) -> Option<Vec<StreamKey>> {
 }
 
 fn capture_origin() -> Option<Origin> {
-    let origin = Origin::capture_launch(&KERNEL_OPERATIONS)?;
-    let renames = Tracer::started()?.settings().switches.contains(Switches::RENAME_KERNELS);
-    Some(if renames { origin.named_after_range() } else { origin })
+    Some(LaunchThread::current()?.begin_origin(&KERNEL_OPERATIONS)?.stamp())
 }
 
 fn current_stream() -> Option<StreamId> {

@@ -42,7 +42,7 @@ static POLLER: ProcessLocal<Poller> = ProcessLocal::new();
 
 /// Has the thread poll this source from now on. A domain calls it once in each process.
 pub fn add(runtime: &Runtime, source: &'static dyn Polled) {
-    let poller = POLLER.of(runtime);
+    let poller = POLLER.of(runtime.tracer);
     lock(&poller.sources).push(source);
     poller.thread.get_or_init(|| {
         match rocscope_core::guard::spawn("rocscope-gpu", || poller.run()) {
@@ -59,7 +59,7 @@ pub fn add(runtime: &Runtime, source: &'static dyn Polled) {
 
 /// A source calls this after its [`has_work`](Polled::has_work) has become true.
 pub fn wake(runtime: &Runtime) {
-    let poller = POLLER.of(runtime);
+    let poller = POLLER.of(runtime.tracer);
     if poller.sleep.interrupt()
         && let Some(Some(thread)) = poller.thread.get()
     {
@@ -91,5 +91,32 @@ impl Poller {
     /// The lock is not held while a source runs, because a plugin's callback may add another.
     fn sources(&self) -> impl Iterator<Item = &'static dyn Polled> {
         (0..).map_while(|index| lock(&self.sources).get(index).copied())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Source {
+        has_work: bool,
+    }
+
+    impl Polled for Source {
+        fn round(&self, _: &Runtime) -> u64 {
+            0
+        }
+
+        fn has_work(&self) -> bool {
+            self.has_work
+        }
+    }
+
+    #[test]
+    fn every_source_is_polled_however_many_there_are() {
+        let poller = Poller::default();
+        lock(&poller.sources).extend([&Source { has_work: false } as &dyn Polled; 40]);
+        lock(&poller.sources).push(&Source { has_work: true });
+        assert_eq!(poller.sources().position(|source| source.has_work()), Some(40));
     }
 }

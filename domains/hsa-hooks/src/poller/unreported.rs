@@ -29,20 +29,28 @@ impl Unreported {
         self.0.load(Acquire) == 0
     }
 
-    /// Called under the lock.
+    /// Counts work that has just been taken. The caller still holds the lock that it was under.
+    #[inline]
     pub fn add(&self, count: usize) {
-        self.0.fetch_add(count as u64, Relaxed);
+        if count > 0 {
+            self.0.fetch_add(count as u64, Relaxed);
+        }
     }
 
     /// Reports what was added, after the lock is released.
     pub fn report<T>(&self, finished: impl ExactSizeIterator<Item = T>, report: impl FnMut(T)) {
-        let (count, was_reporting) = (finished.len() as u64, IS_REPORTING.replace(true));
+        let count = finished.len() as u64;
+        if count == 0 {
+            return;
+        }
+        let was_reporting = IS_REPORTING.replace(true);
         guarded(|| finished.for_each(report));
         IS_REPORTING.set(was_reporting);
         self.0.fetch_sub(count, Release);
     }
 
     /// Waits for other threads to report theirs. Returns how much is still unreported.
+    #[inline]
     pub fn wait(&self, deadline: Instant) -> u64 {
         if !self.is_empty() && !is_reporting() {
             os::wait_until(deadline.saturating_duration_since(Instant::now()), || self.is_empty());

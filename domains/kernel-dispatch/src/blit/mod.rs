@@ -16,8 +16,8 @@ use rocscope_plugin::{CopyPath, Dispatch, Domain, KernelInfo, MemoryCopy, Reason
 
 use crate::COPY;
 use crate::kernel_kind::HIP_PREFIX;
+use crate::known_kernel::KnownKernel;
 use crate::packet::Packet;
-use crate::recent::KnownKernel;
 
 /// HIP splits a fill at multiples of this size, into a head, a body and a tail with a kernel each.
 const FILL_ALIGNMENT: u64 = 16;
@@ -110,9 +110,7 @@ pub(crate) fn graph_work(
     known: Option<KnownKernel>,
     packet: Packet,
 ) -> GraphWork {
-    let grid = sizes(packet).grid_work_items;
-    let extent = u64::from(grid.x) ^ u64::from(grid.y) << 24 ^ u64::from(grid.z) << 48;
-    let signature = packet.kernel_object().rotate_left(32) ^ extent;
+    let signature = packet.signature();
     let work = GraphWork { kind: NodeKind::Kernel, signature, part: Part::Whole };
     match known {
         Some(known) if known.kind != NodeKind::Kernel => {
@@ -155,7 +153,7 @@ fn blit_graph_work(
 #[inline]
 fn sizes(packet: Packet) -> Dispatch {
     let mut dispatch = Dispatch::default();
-    packet.sizes().write_to(&mut dispatch);
+    packet.geometry().write_to(&mut dispatch);
     dispatch
 }
 

@@ -9,8 +9,8 @@ use rocscope_hsa_hooks::{Runtime, check, runtime};
 use rocscope_hsa_sys::*;
 use rocscope_plugin::Reason;
 
-use crate::queues::{self, Queues};
-use crate::submit::Method;
+use crate::queues::Queues;
+use crate::queues::opening::{self, Method};
 use crate::{DOMAIN, intercept};
 
 type ErrorCallback =
@@ -46,7 +46,7 @@ fn method(runtime: &Runtime, kind: hsa_queue_type32_t) -> Method {
     // doorbell has no memory for HIP to write to.
     let intercepts = runtime.tracer.settings().switches.contains(Switches::INTERCEPT_QUEUES)
         && kind != HSA_QUEUE_TYPE_COOPERATIVE
-        && !queues::hip_rings_in_raw_memory();
+        && !opening::hip_rings_in_raw_memory();
     if intercepts { Method::Intercepted } else { Method::HeldIndex }
 }
 
@@ -80,7 +80,7 @@ fn prefer_host_ring(runtime: &Runtime, descriptor: &mut hsa_amd_queue_create_des
     let request = Request { flags: descriptor.flags, queue: descriptor.queue };
     let is_left_alone = runtime.tracer.settings().switches.contains(Switches::KEEP_DEVICE_RINGS)
         || u32::from(descriptor.engine_type) != HSA_AMD_QUEUE_ENGINE_COMPUTE
-        || queues::hip_rings_in_raw_memory();
+        || opening::hip_rings_in_raw_memory();
     if !is_left_alone && descriptor.flags & RING_IN_DEVICE_MEMORY != 0 {
         descriptor.flags &= !RING_IN_DEVICE_MEMORY;
     }
@@ -107,18 +107,17 @@ unsafe fn open_described(
         }
         return;
     }
-    let queues = Queues::of(runtime);
     // SAFETY: the runtime has just made the queue.
     unsafe {
         match u32::from(descriptor.engine_type) {
             HSA_AMD_QUEUE_ENGINE_COMPUTE => {
                 runtime.tracer.note(DOMAIN, Reason::RING_MOVED_TO_HOST, was_moved.into());
                 // An intercept queue would lose the descriptor's priority and its mask of compute units.
-                queues.open(runtime, descriptor.queue, agent, Method::HeldIndex);
+                opening::open(runtime, descriptor.queue, agent, Method::HeldIndex);
             }
             HSA_AMD_QUEUE_ENGINE_SDMA => {
                 let doorbell = (*descriptor.queue).doorbell_signal;
-                queues.note_untraced(runtime, doorbell, Reason::COPY_ENGINE_QUEUE);
+                Queues::of(runtime).note_untraced(runtime, doorbell, Reason::COPY_ENGINE_QUEUE);
             }
             _ => {}
         }
@@ -144,7 +143,7 @@ rocscope_hsa_hooks::hooks! { fn install;
                 create(agent, size, kind, callback, data, private_bytes, group_bytes, queue)
             });
             if let Some((runtime, method, _)) = check(status).and(plan) {
-                guarded_cold(|| Queues::of(runtime).open(runtime, *queue, agent, method));
+                guarded_cold(|| opening::open(runtime, *queue, agent, method));
             }
             status
         }
@@ -183,7 +182,7 @@ rocscope_hsa_hooks::hooks! { fn install;
         unsafe {
             let status = next(agent, size, kind, callback, data, private_bytes, group_bytes, queue);
             if let Some(runtime) = check(status).and(runtime()).filter(|_| !IS_CREATING.get()) {
-                guarded_cold(|| Queues::of(runtime).open(runtime, *queue, agent, Method::HeldIndex));
+                guarded_cold(|| opening::open(runtime, *queue, agent, Method::HeldIndex));
             }
             status
         }
@@ -197,7 +196,7 @@ rocscope_hsa_hooks::hooks! { fn install;
         unsafe {
             let status = next(agent, kind, priority, callback, data, flags, queue);
             if let Some(runtime) = check(status).and(runtime()) {
-                guarded_cold(|| Queues::of(runtime).open_counted(runtime, *queue, agent));
+                guarded_cold(|| opening::open_counted(runtime, *queue, agent));
             }
             status
         }
@@ -205,7 +204,7 @@ rocscope_hsa_hooks::hooks! { fn install;
 
     amd[hsa_amd_counted_queue_release_fn] (next; handle: *mut hsa_queue_t) -> hsa_status_t {
         if let Some(runtime) = runtime() {
-            guarded(|| Queues::of(runtime).drop_alias(handle));
+            guarded(|| opening::drop_alias(runtime, handle));
         }
         // SAFETY: the argument is the program's own.
         unsafe { next(handle) }
@@ -215,8 +214,8 @@ rocscope_hsa_hooks::hooks! { fn install;
         let closing = runtime().filter(|_| !handle.is_null()).and_then(|runtime| guarded(|| {
             let queues = Queues::of(runtime);
             match queues.find(handle) {
-                Some(_) if queues.drop_alias(handle) => None,
-                Some(queue) => queues.release(queue),
+                Some(_) if opening::drop_alias(runtime, handle) => None,
+                Some(queue) => opening::release(runtime, queue),
                 None => {
                     // SAFETY: the runtime too reads the queue that the program asks it to destroy.
                     queues.forget_untraced(unsafe { (*handle).doorbell_signal });
@@ -233,10 +232,9 @@ rocscope_hsa_hooks::hooks! { fn install;
     }
 
     amd[hsa_amd_profiling_set_profiler_enabled_fn] (next; handle: *mut hsa_queue_t, enable: c_int) -> hsa_status_t {
-        let method = runtime().and_then(|runtime| {
-            guarded(|| Some(Queues::of(runtime).find(handle)?.lock().as_ref()?.method()))?
-        });
-        let is_timed_by_us = method.is_some_and(|method| method != Method::Untraced);
+        let queue = runtime().and_then(|runtime| Queues::of(runtime).find(handle));
+        let is_traced = || Some(queue?.visit().submission.as_ref()?.is_traced());
+        let is_timed_by_us = guarded(is_traced) == Some(Some(true));
         // SAFETY: the queue is the program's own.
         unsafe { next(handle, if is_timed_by_us { 1 } else { enable }) }
     }

@@ -1,109 +1,123 @@
-//! Every way to take slots in a queue, and to ring its doorbell.
+//! Every way to reserve slots in a queue, and to ring its doorbell.
 
 use std::cell::Cell;
 
 use rocscope_core::read_back::{self, Reader};
-use rocscope_core::settings::Switches;
-use rocscope_core::{Origin, guarded};
+use rocscope_core::{LaunchThread, guarded};
 use rocscope_hsa_hooks::signals::RawSignal;
 use rocscope_hsa_hooks::{Runtime, runtime};
 use rocscope_hsa_sys::*;
-use rocscope_plugin::Reason;
+use rocscope_plugin::{Operation, Reason};
 
 use crate::queue::Queue;
 use crate::queues::Queues;
-use crate::submit::Method;
 use crate::{COMPLETE, COPY, ENQUEUE, intercept};
+
+/// What a reserved slot may turn out to be.
+const OPERATIONS: [Operation; 3] = [COMPLETE, ENQUEUE, COPY];
 
 thread_local! {
     /// The queue that this thread has rung inside a [`read_back::Window`], and has not moved on from.
     static READING_BACK: Cell<Option<(&'static Queue, Reader)>> = const { Cell::new(None) };
 }
 
-#[inline]
-fn traced(handle: *const hsa_queue_t) -> Option<(&'static Runtime, &'static Queue)> {
-    let runtime = runtime()?;
-    Some((runtime, Queues::of(runtime).find(handle)?))
+#[inline(always)]
+fn traced(handle: *const hsa_queue_t) -> Option<&'static Queue> {
+    Queues::of(runtime()?).find(handle)
 }
 
 /// Publishes the packet that was held back for the calling thread to read.
 pub(super) fn release_held_packets() {
     if let Some((queue, reader)) = READING_BACK.take()
         && runtime().is_some()
-        && let Some(mut launching) = queue.lock_if_held()
+        && let Some(thread) = LaunchThread::current()
     {
-        launching.iter_mut().for_each(|submission| submission.end_read_back(reader));
-        queue.after_publishing(launching);
+        let mut launching = queue.lock(thread);
+        if let Some(submission) = &mut launching.submission {
+            submission.end_read_back(thread, reader);
+        }
+        queue.unlock_and_announce(launching);
     }
 }
 
-/// Moves the program's write index to what `to` makes of it, and returns what it was. `real` does
-/// the same to the runtime's, which is the one to move unless we keep it.
-#[inline]
+/// Moves the program's write index to what `to` makes of it, and returns what it was. `real` does the
+/// same to the runtime's index, which is the one to move unless we hold it.
+#[inline(always)]
 fn move_write_index(
     handle: *const hsa_queue_t,
-    to: impl Fn(u64) -> u64,
-    real: impl Fn() -> u64,
+    to: impl Fn(u64) -> u64 + Copy,
+    real: impl Fn() -> u64 + Copy,
 ) -> u64 {
     read_back::release();
-    let Some((runtime, queue)) = traced(handle) else { return real() };
-    let moved = guarded(|| {
-        let mut origin = Origin::capture_launch(&[COMPLETE, ENQUEUE, COPY]);
-        if runtime.tracer.settings().switches.contains(Switches::RENAME_KERNELS) {
-            origin = origin.map(Origin::named_after_range);
-        }
-        let mut launching = queue.lock();
-        let submission = launching.as_mut()?;
-        match submission.method() {
-            Method::HeldIndex => {
-                let before = submission.write_index()?;
-                // The watchdog has to know of slots that are taken and never rung for.
-                queue.activate(submission);
-                submission.move_to(to(before), origin).then_some(before)
+    let Some(queue) = traced(handle) else { return real() };
+    let moved = guarded(
+        #[inline(always)]
+        || {
+            let thread = LaunchThread::current()?;
+            let origin = thread.begin_origin(&OPERATIONS);
+            let mut launching = queue.lock(thread);
+            // The watchdog has to know of slots that are reserved and never rung for.
+            queue.activate(&mut launching);
+            let submission = launching.submission.as_mut()?;
+            if let Some(before) = submission.write_index() {
+                return submission.move_to(thread, to(before), origin).then_some(before);
             }
-            Method::Intercepted => {
-                // Under the lock, so that origins are saved in the order of their indices.
-                let before = real();
-                submission.note_taken(before..to(before), origin);
-                Some(before)
-            }
-            Method::Untraced => None,
-        }
-    });
+            std::hint::cold_path();
+            // The index moves under the lock, so that origins are saved in the order of their indices.
+            let before = submission.is_intercepted().then(real)?;
+            submission.note_intercepted_slots(thread, before..to(before), origin);
+            Some(before)
+        },
+    );
     moved.flatten().unwrap_or_else(real)
 }
 
-/// Stores to a signal, by `real` unless it is the doorbell of a queue whose write index we keep.
+/// Stores to a signal. `real` does that, unless the signal is the doorbell of a queue whose index we hold.
 ///
 /// # Safety
 /// The signal is null or exists.
-#[inline]
+#[inline(always)]
 unsafe fn store(signal: hsa_signal_t, value: hsa_signal_value_t, real: impl Fn()) {
     let Some(runtime) = runtime().filter(|_| signal.handle != 0) else { return real() };
-    let queues = Queues::of(runtime);
-    let Some(queue) = queues.find_by_doorbell(signal) else {
-        // SAFETY: the caller vouches for the signal.
-        if !unsafe { RawSignal::new(signal) }.is_ordinary() {
-            guarded(|| queues.note_untraced(runtime, signal, Reason::UNKNOWN_QUEUE));
+    if let Some(queue) = Queues::of(runtime).find_by_doorbell(signal) {
+        if !ring(queue, value.cast_unsigned()) {
+            intercept::ring(queue, &real);
         }
-        return real();
-    };
-    let is_rung = guarded(|| {
-        let reader = read_back::reader();
-        if reader.is_some() {
-            release_held_packets();
-        }
-        let mut launching = queue.lock_if_held()?;
-        let is_held = launching.as_mut()?.ring(value.cast_unsigned());
-        queue.after_publishing(launching);
-        if let Some(reader) = reader {
-            READING_BACK.set(Some((queue, reader)));
-        }
-        is_held.then_some(())
-    });
-    if is_rung.flatten().is_none() {
-        intercept::ring(queue, real);
+        return;
     }
+    // SAFETY: the signal is not null, so this function requires it to exist.
+    if !unsafe { RawSignal::new(signal) }.is_ordinary() {
+        note_unknown_queue(runtime, signal);
+    }
+    real();
+}
+
+/// Returns false if we do not hold the queue's write index, so that its real doorbell is still to be rung.
+#[inline(never)]
+fn ring(queue: &'static Queue, value: u64) -> bool {
+    let is_rung = guarded(
+        #[inline(always)]
+        || {
+            let thread = LaunchThread::current()?;
+            let reader = read_back::reader();
+            if reader.is_some() {
+                release_held_packets();
+            }
+            let mut launching = queue.lock(thread);
+            let is_held = launching.submission.as_mut()?.ring(thread, value);
+            queue.unlock_and_announce(launching);
+            if let Some(reader) = reader {
+                READING_BACK.set(Some((queue, reader)));
+            }
+            Some(is_held)
+        },
+    );
+    is_rung == Some(Some(true))
+}
+
+#[cold]
+fn note_unknown_queue(runtime: &Runtime, doorbell: hsa_signal_t) {
+    guarded(|| Queues::of(runtime).note_untraced(runtime, doorbell, Reason::UNKNOWN_QUEUE));
 }
 
 rocscope_hsa_hooks::hooks! { fn install;
@@ -112,8 +126,8 @@ rocscope_hsa_hooks::hooks! { fn install;
     {
         // HIP loads the index and then waits for room in the ring, which a held packet could deny it.
         read_back::release();
-        let ours = traced(handle).and_then(|(_, queue)| {
-            guarded(|| queue.lock_if_held()?.as_mut()?.write_index())?
+        let ours = traced(handle).and_then(|queue| {
+            guarded(|| queue.lock(LaunchThread::current()?).submission.as_mut()?.write_index())?
         });
         // SAFETY: the argument is the program's own.
         ours.unwrap_or_else(|| unsafe { next(handle) })

@@ -1,12 +1,12 @@
-//! The queues that are traced, from their creation to their destruction.
+//! The table of traced queues.
 //!
-//! Each has a place in a fixed table. Places are used again and never freed, so a thread that races
+//! Each queue has a place in a fixed table. Places are used again and never freed, so a thread that races
 //! with a queue's destruction finds an empty place and not freed memory.
 
-mod opening;
+pub(crate) mod opening;
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
 use rocscope_core::os::lock;
@@ -15,11 +15,9 @@ use rocscope_hsa_hooks::{ProcessLocal, Runtime};
 use rocscope_hsa_sys::{hsa_queue_t, hsa_signal_t};
 use rocscope_plugin::Reason;
 
-use self::opening::Register;
-pub(crate) use self::opening::hip_rings_in_raw_memory;
 use crate::active_set::{ActiveSet, MAX_QUEUES};
 use crate::address_map::{self, AddressMap};
-use crate::harvest::ROUTINE_DEPTH;
+use crate::completion::Depth;
 use crate::queue::Queue;
 use crate::{DOMAIN, pool};
 
@@ -27,14 +25,12 @@ const _: () = assert!(MAX_QUEUES <= address_map::NUMBERS);
 
 pub(crate) struct Queues {
     places: Box<[OnceLock<Box<Queue>>]>,
-    /// The number of a queue's place, by the address of its doorbell or of any handle to it.
+    /// The number of a queue's place, by the address of its doorbell or of any handle to it. Only
+    /// [`opening`] changes this, under its lock.
     numbers: AddressMap,
     active: ActiveSet,
-    /// Its lock orders all changes to `numbers`.
-    register: Mutex<Register>,
     /// The doorbells of the untraced queues that the ledger has been told of.
     untraced: Mutex<BTreeSet<u64>>,
-    polling: Once,
 }
 
 impl Default for Queues {
@@ -44,33 +40,26 @@ impl Default for Queues {
             // A queue has two addresses as a rule, so the map stays half empty.
             numbers: AddressMap::with_capacity(4 * MAX_QUEUES),
             active: ActiveSet::default(),
-            register: Mutex::default(),
             untraced: Mutex::default(),
-            polling: Once::new(),
         }
     }
 }
 
 impl Queues {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(runtime: &Runtime) -> &'static Self {
         static QUEUES: ProcessLocal<Queues> = ProcessLocal::new();
-        QUEUES.of(runtime)
+        QUEUES.of(runtime.tracer)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, handle: *const hsa_queue_t) -> Option<&Queue> {
         self.at(self.numbers.get(handle as u64)?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find_by_doorbell(&self, doorbell: hsa_signal_t) -> Option<&Queue> {
         self.at(self.numbers.get(doorbell.handle)?)
-    }
-
-    /// Every place that has ever held a queue.
-    fn all(&self) -> impl Iterator<Item = &Queue> {
-        (0..MAX_QUEUES).map_while(|number| self.at(number))
     }
 
     /// Counts a queue that is not traced, once however often it is rung.
@@ -89,13 +78,27 @@ impl Queues {
     /// Reports every kernel that has finished, and waits for those that other threads are reporting.
     /// Returns how many are not reported yet.
     pub(crate) fn collect(&self, runtime: &Runtime, deadline: Instant) -> u64 {
-        let harvest = |queue: &Queue| queue.harvest(runtime, usize::MAX).kernels_in_flight;
-        let in_flight: u64 = self.active().map(harvest).sum();
-        let unreported: u64 = self.active().map(|queue| queue.wait_for_reports(deadline)).sum();
-        in_flight + unreported
+        let collect = |queue: &Queue| {
+            let in_flight = queue.collect(runtime, Depth::Whole).kernels_in_flight;
+            in_flight + queue.wait_for_reports(deadline)
+        };
+        self.active().map(collect).sum()
     }
 
-    #[inline]
+    /// Every place that has ever held a queue.
+    fn all(&self) -> impl Iterator<Item = &Queue> {
+        (0..MAX_QUEUES).map_while(|number| self.at(number))
+    }
+
+    fn vacant_place(&'static self, runtime: &Runtime) -> Option<&'static Queue> {
+        let place = |number: usize| {
+            let create = || Box::new(Queue::new(number, runtime.tracer, &self.active));
+            self.places[number].get_or_init(create).as_ref()
+        };
+        (0..MAX_QUEUES).map(place).find(|queue| queue.is_vacant())
+    }
+
+    #[inline(always)]
     fn at(&self, number: usize) -> Option<&Queue> {
         self.places.get(number)?.get().map(Box::as_ref)
     }
@@ -105,16 +108,10 @@ impl Queues {
     }
 }
 
-/// Our own thread harvests, is the watchdog, and keeps the stock of signals.
+/// The collecting thread also keeps the stock of signals.
 impl Polled for Queues {
     fn round(&self, runtime: &Runtime) -> u64 {
-        let mut found = 0;
-        for queue in self.active() {
-            runtime.while_up(|| queue.watch_over());
-            // This runs plugins, and so cannot be done while the runtime is kept up.
-            queue.after_publishing(queue.lock());
-            found += queue.harvest(runtime, ROUTINE_DEPTH).packets;
-        }
+        let found = self.active().map(|queue| queue.round(runtime)).sum();
         runtime.while_up(|| pool::restock(runtime));
         found
     }

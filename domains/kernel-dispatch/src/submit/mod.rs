@@ -1,211 +1,264 @@
 //! The launching side of a queue: the write index that the program sees, and the doorbell.
 //!
-//! Whoever rings the doorbell publishes other threads' packets too, and with a full queue may do so
-//! long after they were launched. So a packet's origin is saved by its index, when that is taken.
+//! Three indices describe a queue whose write index we hold, and `published <= rung <= reserved`.
+//!
+//! | Index | The packets below it |
+//! |---|---|
+//! | `reserved` | have slots that the program has taken. This is the write index that it sees |
+//! | `rung` | have had a doorbell. A valid header is not enough, because some releases of HIP copy a graph's packets header first |
+//! | `published` | have been prepared, and the GPU may fetch them. This is the real write index |
 
-mod hold;
 mod prepare;
+mod reservations;
 mod watchdog;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
-use rocscope_core::os::prefetch_for_write;
-use rocscope_core::read_back;
-use rocscope_core::{GraphLaunch, Origin};
+use rocscope_core::read_back::Reader;
+use rocscope_core::{LaunchThread, PendingOrigin};
 use rocscope_hsa_hooks::Runtime;
-use rocscope_hsa_hooks::signals::RawSignal;
-use rocscope_hsa_sys::{hsa_agent_t, hsa_queue_t};
-use rocscope_plugin::{GraphNode, QueueInfo, Reason};
+use rocscope_plugin::{QueueInfo, Reason};
+use smallvec::SmallVec;
 
-use self::hold::ReadBack;
-use self::watchdog::Watchdog;
-use crate::in_flight::{FIRST_ROOM, InFlight};
+pub(crate) use self::prepare::Preparer;
+use self::reservations::{ReadBack, Reservation, Reservations};
+use self::watchdog::{Action, Obstacle, Watchdog};
+use crate::DOMAIN;
+use crate::counters::{Counters, Position};
 use crate::kernel::Kernel;
-use crate::packet::{self, Kind, Packet};
-use crate::post_mortem::LatestLaunches;
-use crate::recent::RecentKernels;
-use crate::{DOMAIN, blit, pool};
+use crate::packet::{Kind, Packet};
+use crate::ring::Ring;
 
 /// How a queue's packets reach us.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Method {
-    /// We keep the write index, and edit packets in the ring.
-    HeldIndex,
-    /// The runtime keeps it, and hands us copies.
+pub(crate) enum Access {
+    /// We hold the write index, and edit packets in the ring.
+    HeldIndex(Ring),
+    /// The runtime keeps the index, and hands us copies of the packets.
     Intercepted,
     /// They do not, and every call passes through.
     Untraced,
 }
 
-/// Indices that one call took, and where it came from.
-struct Launch {
-    indices: Range<u64>,
-    origin: Origin,
-    graph: Option<Arc<GraphLaunch>>,
-    read_back: ReadBack,
-}
-
 pub(crate) struct Submission {
     runtime: &'static Runtime,
-    /// Null once the queue is being destroyed.
-    hsa: *mut hsa_queue_t,
-    agent: hsa_agent_t,
-    info: QueueInfo,
-    method: Method,
+    counters: &'static Counters,
+    access: Access,
     /// The ring is in a GPU's memory, where each read crosses the bus and stores are combined.
     is_in_device_memory: bool,
-    /// The write index as the program sees it.
     reserved: u64,
-    /// The real one.
-    published: u64,
-    /// Doorbells have vouched for the packets below this index. A valid header alone does not: some
-    /// releases of HIP copy a graph's packets header first.
     rung: u64,
-    /// The indices of each recent call that took several.
+    published: u64,
+    /// The graphs' packets below this index have their nodes, even if they are not published.
+    numbered: u64,
+    /// The indices of each recent call that reserved several.
     batches: VecDeque<Range<u64>>,
-    /// From this index on, a slot may still hold the packet of the lap before, valid header and all.
-    lap_end: u64,
-    launches: VecDeque<Launch>,
-    /// That of the last launch to be published, for the next to take.
-    spare_graph: Option<Arc<GraphLaunch>>,
-    /// By index, the graph nodes of packets that had to be numbered before they could be published.
-    early_nodes: BTreeMap<u64, GraphNode>,
-    /// Published packets that the harvesting side has not taken over yet.
-    in_flight: Vec<InFlight>,
-    /// How many of those it has not been told of.
-    uncounted: u64,
-    /// Kernels just published whose enqueue callbacks are to run once the lock is released.
-    to_announce: Vec<Kernel>,
-    signals: Vec<RawSignal>,
-    kernels: RecentKernels,
-    latest: LatestLaunches,
+    reservations: Reservations,
+    preparer: Preparer,
     watchdog: Watchdog,
     /// The ledger knows that some of this intercept queue's packets go untraced.
     has_raw_slots: bool,
 }
 
-// SAFETY: an HSA queue may be used from any thread.
-unsafe impl Send for Submission {}
-
 impl Submission {
-    /// # Safety
-    /// The queue exists until [`stop_using_queue`](Self::stop_using_queue).
-    pub(crate) unsafe fn new(
+    /// `write_index` is the queue's real one. It is not 0 for a cooperative queue that has been used before.
+    pub(crate) fn new(
         runtime: &'static Runtime,
-        hsa: *mut hsa_queue_t,
-        agent: hsa_agent_t,
-        info: QueueInfo,
-        method: Method,
+        counters: &'static Counters,
+        access: Access,
+        write_index: u64,
         is_in_device_memory: bool,
+        preparer: Preparer,
     ) -> Self {
-        let mut submission = Self {
+        Self {
             runtime,
-            hsa,
-            agent,
-            info,
-            method,
+            counters,
+            access,
             is_in_device_memory,
-            uncounted: 0,
-            spare_graph: None,
-            early_nodes: BTreeMap::new(),
-            reserved: 0,
-            published: 0,
-            rung: 0,
+            reserved: write_index,
+            rung: write_index,
+            published: write_index,
+            numbered: write_index,
             batches: VecDeque::new(),
-            lap_end: 0,
-            launches: VecDeque::new(),
-            in_flight: Vec::with_capacity(FIRST_ROOM),
-            to_announce: Vec::new(),
-            signals: Vec::new(),
-            kernels: RecentKernels::default(),
-            latest: LatestLaunches::new(runtime),
+            reservations: Reservations::default(),
+            preparer,
             watchdog: Watchdog::default(),
             has_raw_slots: false,
-        };
-        // A cooperative queue may have been used before.
-        submission.published = submission.real_write_index();
-        submission.reserved = submission.published;
-        submission
+        }
     }
 
     pub(crate) fn runtime(&self) -> &'static Runtime {
         self.runtime
     }
 
-    pub(crate) fn agent(&self) -> hsa_agent_t {
-        self.agent
-    }
-
     pub(crate) fn info(&self) -> QueueInfo {
-        self.info
+        self.preparer.info()
     }
 
-    #[inline]
-    pub(crate) fn method(&self) -> Method {
-        self.method
+    pub(crate) fn is_traced(&self) -> bool {
+        !matches!(self.access, Access::Untraced)
     }
 
-    /// How many packets have been published since the last call.
-    #[inline]
-    pub(crate) fn take_uncounted(&mut self) -> u64 {
-        std::mem::take(&mut self.uncounted)
-    }
-
-    /// Exchanges the list of published packets for an empty one.
-    pub(crate) fn swap_in_flight(&mut self, empty: &mut Vec<InFlight>) {
-        std::mem::swap(&mut self.in_flight, empty);
-    }
-
-    #[inline]
-    pub(crate) fn has_kernels_to_announce(&self) -> bool {
-        !self.to_announce.is_empty()
-    }
-
-    pub(crate) fn take_kernels_to_announce(&mut self) -> Vec<Kernel> {
-        std::mem::take(&mut self.to_announce)
-    }
-
-    /// The packets below this index have finished, so a post-mortem need not name them.
-    pub(crate) fn forget_launches_below(&mut self, index: u64) {
-        self.latest.forget_below(index);
-    }
-
-    #[inline]
-    pub(crate) fn is_held(&self) -> bool {
-        self.method == Method::HeldIndex
-    }
-
-    /// Whether the program has taken slots that are not published.
-    pub(crate) fn has_waiting_slots(&self) -> bool {
-        self.is_held() && self.reserved > self.published
-    }
-
-    /// The write index as the program is to see it, unless the queue has just had to be let go.
-    #[inline]
-    pub(crate) fn write_index(&mut self) -> Option<u64> {
-        if self.real_write_index() != self.published {
-            self.let_go();
-        }
-        self.is_held().then_some(self.reserved)
-    }
-
-    /// Moves the program's write index. Returns false if the queue has had to be let go.
     #[inline(always)]
-    pub(crate) fn move_to(&mut self, index: u64, origin: Option<Origin>) -> bool {
+    pub(crate) fn is_intercepted(&self) -> bool {
+        matches!(self.access, Access::Intercepted)
+    }
+
+    /// Whether the program has reserved slots that are not published.
+    pub(crate) fn has_waiting_slots(&self) -> bool {
+        matches!(self.access, Access::HeldIndex(_)) && self.reserved > self.published
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_kernels_to_announce(&self) -> bool {
+        self.preparer.has_kernels_to_announce()
+    }
+
+    pub(crate) fn take_kernels_to_announce(&mut self) -> SmallVec<[Kernel; 1]> {
+        self.preparer.take_kernels_to_announce()
+    }
+
+    /// Gives an idle queue's slots back to the board.
+    pub(crate) fn release_slots(&mut self) {
+        self.preparer.release_slots();
+    }
+
+    /// The queue is about to be destroyed.
+    pub(crate) fn stop_using_queue(&mut self) {
+        self.access = Access::Untraced;
+        self.reservations = Reservations::default();
+        self.preparer.release_signals();
+        self.counters.set_position(Position::default());
+    }
+
+    /// The write index as the program is to see it, if we still hold it.
+    #[inline(always)]
+    pub(crate) fn write_index(&mut self) -> Option<u64> {
+        let Access::HeldIndex(ring) = &self.access else { return None };
+        if ring.write_index() != self.published {
+            // The program has moved the real index in raw memory.
+            self.stop_tracing();
+            return None;
+        }
+        Some(self.reserved)
+    }
+
+    /// Moves the program's write index, which we hold. Returns false if that has ended the queue's tracing.
+    #[inline(always)]
+    pub(crate) fn move_to(
+        &mut self,
+        thread: LaunchThread,
+        index: u64,
+        origin: Option<PendingOrigin>,
+    ) -> bool {
         if index <= self.reserved {
             // A compare-and-swap that fails leaves the index where it is.
             return index == self.reserved || self.move_back_to(index);
         }
-        // For the next launch: the lock at its ring would wait for the stores to its packet.
-        // SAFETY: the queue exists while it is held.
-        prefetch_for_write(unsafe { packet::slot(self.hsa, index) });
-        if index > self.reserved + 1 {
-            self.note_batch(self.reserved..index);
+        if let Access::HeldIndex(ring) = &self.access {
+            ring.prefetch(index);
         }
-        self.note_taken(self.reserved..index, origin);
+        let indices = self.reserved..index;
+        self.reserved = index;
+        self.counters.set_position(Position::new(self.published, index));
+        if indices.start + 1 < indices.end {
+            self.note_batch(indices.clone());
+        }
+        if let Some(origin) = origin {
+            self.reservations.push(thread, indices, origin, true);
+        }
         true
+    }
+
+    /// Saves the origin of indices that the calling thread has reserved in an intercept queue.
+    pub(crate) fn note_intercepted_slots(
+        &mut self,
+        thread: LaunchThread,
+        indices: Range<u64>,
+        origin: Option<PendingOrigin>,
+    ) {
+        self.reserved = self.reserved.max(indices.end);
+        if let Some(origin) = origin.filter(|_| !indices.is_empty()) {
+            self.reservations.push(thread, indices, origin, false);
+        }
+    }
+
+    /// Prepares the copies of the packets that an intercept queue is about to write.
+    pub(crate) fn intercept<'a>(
+        &mut self,
+        thread: LaunchThread,
+        packets: impl Iterator<Item = (u64, Packet<'a>)>,
+    ) {
+        for (index, packet) in packets {
+            // The program took this slot in raw memory, so nothing is known of who wants its kernel.
+            if index >= self.reserved && !self.has_raw_slots {
+                self.has_raw_slots = true;
+                self.runtime.tracer.note(DOMAIN, Reason::QUEUE_UNTRACED, 1);
+            }
+            // A tool that stands before us may have dropped some packets.
+            self.reservations.forget_below(index);
+            self.preparer.prepare(thread, index, packet, self.reservations.of_next(index));
+            self.reservations.forget_below(index + 1);
+        }
+        self.preparer.flush();
+    }
+
+    /// The program has rung the doorbell with this value. Returns false if we do not hold the write index,
+    /// so that the real doorbell is still to be rung.
+    ///
+    /// The program may have written its packet with non-temporal stores. ROCr's own doorbell drains those.
+    #[inline(always)]
+    pub(crate) fn ring(&mut self, thread: LaunchThread, value: u64) -> bool {
+        self.watchdog.hear_doorbell();
+        let Some(reserved) = self.write_index() else { return false };
+        let is_newest = value >= reserved.saturating_sub(1);
+        self.rung = if is_newest { reserved } else { self.rung.max(self.reach_of(value)) };
+        self.publish(thread, self.rung);
+        if self.published < reserved {
+            self.number_waiting_nodes(thread);
+        }
+        true
+    }
+
+    /// A thread has moved on from all the packets that it has rung for, and will not read them back.
+    pub(crate) fn end_read_back(&mut self, thread: LaunchThread, reader: Reader) {
+        self.reservations.end_read_back(reader, self.rung);
+        if self.write_index().is_some() {
+            self.publish(thread, self.rung);
+        }
+    }
+
+    /// One round of the watchdog. It is for programs that reserve slots through HSA and ring in raw memory.
+    pub(crate) fn watch_over(&mut self, thread: LaunchThread) {
+        if !self.has_waiting_slots() || self.write_index().is_none() {
+            return;
+        }
+        let Access::HeldIndex(ring) = &mut self.access else { return };
+        // Hardware may take the doorbell's value for the write index, and run the packet unseen.
+        if ring.read_index() > self.published {
+            return self.stop_tracing();
+        }
+        let index = self.published;
+        // SAFETY: slots are waiting, so this index is reserved. It is the first that is not published.
+        let obstacle = match unsafe { ring.packet(index) } {
+            None => Obstacle::Unfinished,
+            Some(packet) if must_hold(index, packet, self.reservations.of_next(index)) => {
+                Obstacle::Held
+            }
+            Some(_) => Obstacle::NotRung,
+        };
+        match self.watchdog.round(index, obstacle) {
+            Action::Wait => {}
+            Action::EndHold => {
+                self.reservations.end_hold();
+                self.publish(thread, self.rung.max(index + 1));
+            }
+            Action::Rescue => self.publish(thread, self.reserved),
+            Action::RescueAndGiveUp => {
+                self.publish(thread, self.reserved);
+                self.stop_tracing();
+            }
+        }
     }
 
     #[inline(never)]
@@ -214,182 +267,143 @@ impl Submission {
         self.batches.push_back(indices);
     }
 
+    /// The end of the packets that a doorbell with this value is for. A batch may be rung with its first
+    /// index or with its last.
+    #[cold]
+    fn reach_of(&self, value: u64) -> u64 {
+        let batch = self.batches.get(self.batches.partition_point(|batch| batch.end <= value));
+        batch.filter(|batch| batch.contains(&value)).map_or(value + 1, |batch| batch.end)
+    }
+
     #[cold]
     fn move_back_to(&mut self, index: u64) -> bool {
         if index < self.published {
-            self.let_go();
+            self.stop_tracing();
             return false;
         }
-        self.launches.retain_mut(|launch| {
-            launch.indices.end = launch.indices.end.min(index);
-            !launch.indices.is_empty()
+        self.reservations.truncate(index);
+        self.preparer.forget_early_nodes_from(index);
+        self.batches.retain_mut(|batch| {
+            batch.end = batch.end.min(index);
+            !batch.is_empty()
         });
-        self.batches.iter_mut().for_each(|batch| batch.end = batch.end.min(index));
         self.reserved = index;
         self.rung = self.rung.min(index);
+        self.numbered = self.numbered.min(index);
+        self.counters.set_position(Position::new(self.published, index));
         true
     }
 
-    /// The program has rung the doorbell with this value. Returns false if the queue has had to be
-    /// let go.
-    ///
-    /// It may have written its packet with non-temporal stores. Taking our lock has drained those.
-    #[inline]
-    pub(crate) fn ring(&mut self, value: u64) -> bool {
-        self.watchdog.hear_doorbell();
-        let is_held = self.write_index().is_some();
-        if is_held {
-            let is_newest = value >= self.reserved.saturating_sub(1);
-            self.rung = if is_newest { self.reserved } else { self.rung.max(self.reach_of(value)) };
-            self.publish(self.rung);
-            if self.published < self.reserved {
-                self.number_waiting_nodes();
-            }
-        }
-        is_held
-    }
-
-    /// A batch may be rung with its first index or its last.
-    #[inline(never)]
-    fn reach_of(&self, value: u64) -> u64 {
-        let batch = self.batches.iter().find(|batch| batch.contains(&value));
-        batch.map_or(value + 1, |batch| batch.end)
-    }
-
-    /// Saves the origin of indices that the calling thread has taken.
+    /// Lets the GPU see the packets below `end`, which is at most `reserved`. It stops at the first packet
+    /// that is held or unfinished, since that packet's thread will come back for it.
     #[inline(always)]
-    pub(crate) fn note_taken(&mut self, indices: Range<u64>, origin: Option<Origin>) {
-        self.reserved = self.reserved.max(indices.end);
-        if let Some(origin) = origin.filter(|_| !indices.is_empty()) {
-            let graph = rocscope_core::current_graph_launch(&mut self.spare_graph);
-            // An intercept queue's packets are edited as copies, which the program never sees.
-            let reader = read_back::reader().filter(|_| self.is_held());
-            let read_back = reader.map_or(ReadBack::No, ReadBack::By);
-            self.launches.push_back(Launch { indices, origin, graph, read_back });
-        }
-    }
-
-    /// Takes a packet that an intercept queue is about to write.
-    pub(crate) fn intercept(&mut self, index: u64, packet: Packet) {
-        // The program took this slot in raw memory, so nothing is known of who wants its kernel.
-        if index >= self.reserved && !std::mem::replace(&mut self.has_raw_slots, true) {
-            self.runtime.tracer.note(DOMAIN, Reason::QUEUE_UNTRACED, 1);
-        }
-        // A tool that stands before us may have dropped some.
-        while self.launches.pop_front_if(|launch| launch.indices.end <= index).is_some() {}
-        self.prepare(index, packet);
-    }
-
-    /// The index of the next packet that the GPU will fetch, while the queue exists.
-    pub(crate) fn read_index(&self) -> Option<u64> {
-        let load = self
-            .runtime
-            .core
-            .hsa_queue_load_read_index_scacquire_fn
-            .filter(|_| !self.hsa.is_null())?;
-        // SAFETY: the queue exists.
-        Some(unsafe { load(self.hsa) })
-    }
-
-    pub(crate) fn stop_using_queue(&mut self) -> QueueInfo {
-        self.hsa = std::ptr::null_mut();
-        self.method = Method::Untraced;
-        self.launches.clear();
-        pool::give_back_unused(self.runtime, &mut self.signals);
-        self.info
-    }
-
-    /// Lets the GPU see the packets below `end`, up to the first that is not finished, whose writer
-    /// will ring.
-    #[inline]
-    fn publish(&mut self, end: u64) {
+    fn publish(&mut self, thread: LaunchThread, end: u64) {
         let before = self.published;
-        while let Some(packet) = self.next_packet(end).filter(|packet| !self.must_hold(*packet)) {
-            if self.is_in_device_memory {
-                self.prepare_in_device_memory(packet);
-            } else {
-                self.prepare(self.published, packet);
-            }
-            self.published += 1;
+        self.prepare_plain(thread, end);
+        if self.published < end {
+            self.prepare_rest(thread, end);
         }
-        // A ring for a slot that is not published can hang the queue.
-        if self.published > before {
-            self.hand_over(self.published);
+        // A doorbell for a slot that is not published can hang the queue.
+        if self.published > before
+            && let Access::HeldIndex(ring) = &mut self.access
+        {
+            self.preparer.flush();
+            self.counters.set_position(Position::new(self.published, self.reserved));
+            ring.publish(self.published);
+        }
+    }
+
+    /// Advances `published` over plain kernels, within one reservation or one gap between reservations.
+    #[inline(never)]
+    fn prepare_plain(&mut self, thread: LaunchThread, end: u64) {
+        let Access::HeldIndex(ring) = &mut self.access else { return };
+        let start = self.published;
+        if self.is_in_device_memory || start >= end {
+            return;
+        }
+        if let Some(reservation) = self.reservations.of_next(start) {
+            let indices = start..end.min(reservation.unread_end());
+            // SAFETY: the indices lie between `published` and `reserved`.
+            self.published =
+                unsafe { self.preparer.prepare_plain(thread, ring, indices, reservation) };
+            self.reservations.forget_below(self.published);
+        } else {
+            let gap_end = self.reservations.first().map_or(end, |next| next.indices.start.min(end));
+            // SAFETY: the indices lie between `published` and `reserved`.
+            self.published = unsafe { self.preparer.pass_plain(thread, ring, start..gap_end) };
         }
     }
 
     #[inline(never)]
-    fn prepare_in_device_memory(&mut self, packet: Packet) {
-        packet.edit_as_a_whole(|copy| self.prepare(self.published, copy));
+    fn prepare_rest(&mut self, thread: LaunchThread, end: u64) {
+        while self.published < end && self.prepare_next(thread) {
+            self.prepare_plain(thread, end);
+        }
     }
 
-    /// A packet that is unfinished or held is keeping some back. A graph may go on to launch on another
-    /// queue before they are published, and its nodes have to be numbered in the order of launching.
+    /// Advances `published`, which is below `reserved`, over one packet. Returns false if it cannot.
+    fn prepare_next(&mut self, thread: LaunchThread) -> bool {
+        let Access::HeldIndex(ring) = &mut self.access else { return false };
+        let index = self.published;
+        let reservation = self.reservations.of_next(index);
+        // SAFETY: the index is reserved, and is the first that is not published.
+        let Some(packet) = (unsafe { ring.packet(index) }) else { return false };
+        if must_hold(index, packet, reservation) {
+            return false;
+        }
+        if self.is_in_device_memory {
+            packet.edit_as_a_whole(|copy| self.preparer.prepare(thread, index, copy, reservation));
+        } else {
+            self.preparer.prepare(thread, index, packet, reservation);
+        }
+        self.published += 1;
+        self.reservations.forget_below(self.published);
+        true
+    }
+
+    /// A packet that is unfinished or held is keeping others back. A graph may go on to launch on another
+    /// queue before those are published, and its nodes have to be numbered in the order of launching.
     #[cold]
-    fn number_waiting_nodes(&mut self) {
-        let lap_end = self.read_index().unwrap_or(0) + u64::from(self.info.packets);
-        for launch in &self.launches {
-            let Some(graph) = &launch.graph else { continue };
-            let waiting = launch.indices.start.max(self.published)..launch.indices.end.min(lap_end);
-            // SAFETY: the queue exists while it is held, and the index is within a lap of the read index.
-            let packets =
-                waiting.map_while(|index| Some((index, unsafe { Packet::at(self.hsa, index) }?)));
-            for (index, packet) in packets.filter(|(_, packet)| packet.kind() == Kind::Dispatch) {
-                self.early_nodes.entry(index).or_insert_with(|| {
-                    let known = self.kernels.find(self.runtime.tracer, packet.kernel_object());
-                    graph.next_node(blit::graph_work(self.runtime, known, packet))
-                });
+    fn number_waiting_nodes(&mut self, thread: LaunchThread) {
+        let Access::HeldIndex(ring) = &mut self.access else { return };
+        let start = self.numbered.max(self.published);
+        // The next call can skip all that comes before the first unfinished packet of a graph.
+        let mut first_unfinished = self.reserved;
+        for reservation in self.reservations.from(start) {
+            let Some(graph) = &reservation.graph else { continue };
+            for index in reservation.indices.start.max(start)..reservation.indices.end {
+                // SAFETY: the index is in a reservation, and is not below `published`.
+                let Some(packet) = (unsafe { ring.packet(index) }) else {
+                    first_unfinished = first_unfinished.min(index);
+                    break;
+                };
+                self.preparer.number_early(thread, index, packet, graph);
             }
         }
-    }
-
-    #[inline]
-    fn next_packet(&mut self, end: u64) -> Option<Packet> {
-        if self.published >= end {
-            return None;
-        }
-        if self.published >= self.lap_end {
-            self.lap_end = self.read_index()? + u64::from(self.info.packets);
-        }
-        // SAFETY: the queue exists while it is held, and the index is within a lap of the read index.
-        (self.published < self.lap_end)
-            .then(|| unsafe { Packet::at(self.hsa, self.published) })
-            .flatten()
+        self.numbered = first_unfinished;
     }
 
     /// Gives the program its write index back, for good.
     #[cold]
-    fn let_go(&mut self) {
-        self.method = Method::Untraced;
-        self.launches.clear();
+    fn stop_tracing(&mut self) {
+        let access = std::mem::replace(&mut self.access, Access::Untraced);
+        self.reservations = Reservations::default();
+        self.counters.set_position(Position::default());
         self.runtime.tracer.note(DOMAIN, Reason::QUEUE_UNTRACED, 1);
-        if self.reserved > self.real_write_index() {
-            // The GPU waits at a packet that is not finished, as it would untraced.
-            self.hand_over(self.reserved);
-        }
-    }
-
-    /// Moves the real write index, and rings.
-    #[inline]
-    fn hand_over(&self, write_index: u64) {
-        let core = &self.runtime.core;
-        if let Some((store_index, store_signal)) =
-            core.hsa_queue_store_write_index_screlease_fn.zip(core.hsa_signal_store_screlease_fn)
+        if let Access::HeldIndex(mut ring) = access
+            && self.reserved > ring.write_index()
         {
-            // SAFETY: the queue exists.
-            unsafe {
-                store_index(self.hsa, write_index);
-                store_signal((*self.hsa).doorbell_signal, write_index as i64 - 1);
-            }
+            // The GPU waits at a packet that is not finished, as it would untraced.
+            ring.publish(self.reserved);
         }
     }
+}
 
-    #[inline]
-    fn real_write_index(&self) -> u64 {
-        // SAFETY: the queue exists.
-        self.runtime
-            .core
-            .hsa_queue_load_write_index_relaxed_fn
-            .map_or(0, |load| unsafe { load(self.hsa) })
-    }
+/// Whether a packet has to wait until the thread that rang for it has moved on. Only a kernel with no
+/// signal would be changed, so no other packet is held.
+fn must_hold(index: u64, packet: Packet<'_>, reservation: Option<&Reservation>) -> bool {
+    reservation
+        .is_some_and(|reservation| matches!(reservation.read_back_of(index), ReadBack::By(_)))
+        && packet.kind() == Kind::Dispatch
+        && packet.signal().is_none()
 }

@@ -1,163 +1,337 @@
-//! What is done to each packet before the GPU may see it: it is matched with its launch, and is lent a
-//! signal or has its own watched.
+//! What is done to each packet before the GPU may see it. A kernel gets its ids, its place in its graph
+//! and a signal, is shown on the board, and is handed to the completion side.
+//!
+//! There are two paths. [`Preparer::prepare`] takes any packet. [`Preparer::prepare_plain`] takes only
+//! what nearly all launches are, in a fraction of the instructions, and pays for a graph's lock and for
+//! the ledger once for a whole reservation. The benchmark's rows of launches and nodes miss without it.
 
-use rocscope_core::os::prefetch_for_write;
-use rocscope_core::{LaunchSite, NodeKind, Origin};
-use rocscope_hsa_hooks::signals::{self, Work};
-use rocscope_plugin::{GraphNode, Reason};
+use std::collections::BTreeMap;
+use std::ops::Range;
 
-use super::hold::ReadBack;
-use super::{Launch, Submission};
-use crate::in_flight::{Evidence, InFlight, Task};
+use rocscope_core::bias::BiasedCounter;
+use rocscope_core::{GraphLaunch, GraphWork, LaunchThread, NodeKind, Origin, Part};
+use rocscope_hsa_hooks::Runtime;
+use rocscope_hsa_hooks::signals::{self, RawSignal, Work};
+use rocscope_plugin::{GraphNode, QueueInfo, Reason};
+use smallvec::SmallVec;
+
+use super::reservations::{ReadBack, Reservation};
+use crate::blit::{self, Copies};
+use crate::counters::Counters;
+use crate::handover::Sender;
+use crate::in_flight::{CompletionSource, InFlight, Task};
 use crate::kernel::Kernel;
+use crate::kernel_cache::KernelCache;
+use crate::known_kernel::KnownKernel;
 use crate::packet::{Kind, Packet};
-use crate::recent::KnownKernel;
-use crate::{DOMAIN, ENQUEUE, blit, pool};
+use crate::ring::Ring;
+use crate::{COMPLETE, COPY, DOMAIN, ENQUEUE, pool};
 
-impl Submission {
+#[derive(Default)]
+struct LastDispatchId(BiasedCounter);
+
+pub(crate) struct Preparer {
+    runtime: &'static Runtime,
+    info: QueueInfo,
+    counters: &'static Counters,
+    last_dispatch_id: &'static BiasedCounter,
+    kernels: KernelCache,
+    /// Whether the latest launches go on the board.
+    shows_launches: bool,
+    /// The signals that this queue has taken from the pool and not lent yet.
+    signals: Vec<RawSignal>,
+    sender: Sender<InFlight>,
+    /// By index, the graph nodes of packets that had to be numbered before they could be published.
+    early_nodes: BTreeMap<u64, GraphNode>,
+    /// Kernels whose enqueue callbacks are to run once the launching side's lock is released.
+    to_announce: SmallVec<[Kernel; 1]>,
+}
+
+impl Preparer {
+    pub(crate) fn new(
+        runtime: &'static Runtime,
+        info: QueueInfo,
+        counters: &'static Counters,
+        sender: Sender<InFlight>,
+        shows_launches: bool,
+    ) -> Self {
+        Self {
+            runtime,
+            info,
+            counters,
+            last_dispatch_id: &runtime.tracer.local::<LastDispatchId>().0,
+            kernels: KernelCache::new(runtime.tracer),
+            shows_launches,
+            signals: Vec::new(),
+            sender,
+            early_nodes: BTreeMap::new(),
+            to_announce: SmallVec::new(),
+        }
+    }
+
+    pub(super) fn info(&self) -> QueueInfo {
+        self.info
+    }
+
+    /// Lets the completion side see the packets that have been prepared.
     #[inline(always)]
-    pub(super) fn prepare(&mut self, index: u64, packet: Packet) {
-        match packet.kind() {
-            Kind::Dispatch => self.prepare_kernel(index, packet),
-            kind => self.prepare_other(index, packet, kind),
-        }
-    }
-
-    #[inline(always)]
-    fn prepare_kernel(&mut self, index: u64, mut packet: Packet) {
-        let known = self.kernels.find(self.runtime.tracer, packet.kernel_object());
-        // Launches in a pause count too, or ranks that were resumed at different moments would differ.
-        let number = known.map_or(0, |kernel| kernel.loaded.count_launch());
-        let node = self.number_node(index, known, packet);
-        let may_lend = self.read_back_of(index) == ReadBack::No;
-        let mut origin = self.take_origin(index);
-        if let Some(origin) = &mut origin {
-            origin.resolve(self.info.agent_id, known.is_none_or(|it| it.kind == NodeKind::Kernel));
-        }
-        let admitted =
-            origin.as_mut().and_then(|it| Kernel::admit(self.runtime, packet, it, known));
-        let (Some(origin), Some(admitted)) = (origin, admitted) else {
-            return self.watch_own_signal(index, packet, None);
-        };
-        let evidence = match own_signal(packet) {
-            Some(watched) => {
-                packet.allow_timestamps();
-                watched
-            }
-            None if may_lend => self.lend_signal(&mut packet),
-            None => Evidence::None,
-        };
-        let is_announcing = origin.has_callbacks(ENQUEUE);
-        let kernel = || Task::Kernel(Kernel::new(admitted, packet, origin, node, number));
-        self.add_in_flight(index, packet, evidence, kernel);
-        if let Some(kernel) = self.in_flight.last().and_then(InFlight::kernel) {
-            self.latest.show(index, kernel, &self.info);
-        }
-        if is_announcing {
-            self.hold_for_announcing();
-        }
-    }
-
-    /// The newest kernel has enqueue callbacks, which its completion must not overtake.
-    #[inline(never)]
-    fn hold_for_announcing(&mut self) {
-        let Some(newest) = self.in_flight.last_mut() else { return };
-        newest.is_announcing = true;
-        self.to_announce.extend(newest.kernel().cloned());
-    }
-
-    #[inline(never)]
-    fn prepare_other(&mut self, index: u64, packet: Packet, kind: Kind) {
-        let launcher = self.take_origin(index).map(|origin| origin.launch_site());
-        match kind {
-            Kind::Unknown => self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_PACKET, 1),
-            _ => self.watch_own_signal(index, packet, launcher),
-        }
-    }
-
-    /// The signal of a barrier or an untraced kernel is watched too: it may be a traced kernel's as
-    /// well, and it shows that the packets before it are done.
-    #[inline(never)]
-    fn watch_own_signal(&mut self, index: u64, packet: Packet, barrier: Option<LaunchSite>) {
-        if let Some(evidence) = own_signal(packet) {
-            self.add_in_flight(index, packet, evidence, || {
-                barrier.map_or(Task::Untraced, Task::Barrier)
-            });
-        }
+    pub(super) fn flush(&mut self) {
+        self.counters.set_sent(self.sender.flush());
     }
 
     #[inline(always)]
-    fn add_in_flight(
+    pub(super) fn has_kernels_to_announce(&self) -> bool {
+        !self.to_announce.is_empty()
+    }
+
+    pub(super) fn take_kernels_to_announce(&mut self) -> SmallVec<[Kernel; 1]> {
+        std::mem::take(&mut self.to_announce)
+    }
+
+    /// Gives an idle queue's slots back to the board.
+    pub(super) fn release_slots(&mut self) {
+        self.kernels.release_slots();
+    }
+
+    pub(super) fn release_signals(&mut self) {
+        pool::give_back_unused(self.runtime, &mut self.signals);
+    }
+
+    /// Counts the launches of plain kernels that no one wants, and returns the index of the first packet
+    /// that is not such a kernel.
+    ///
+    /// # Safety
+    /// The indices have been reserved, and have not been published.
+    #[inline(always)]
+    pub(super) unsafe fn pass_plain(
         &mut self,
-        index: u64,
-        packet: Packet,
-        evidence: Evidence,
-        task: impl FnOnce() -> Task,
-    ) {
-        self.in_flight.reserve(1);
-        self.prepare_next_entry();
-        let length = self.in_flight.len();
-        // SAFETY: there is room for one more. `push` would build the entry on the stack and copy it.
-        unsafe {
-            self.in_flight.as_mut_ptr().add(length).write(InFlight {
+        thread: LaunchThread,
+        ring: &mut Ring,
+        indices: Range<u64>,
+    ) -> u64 {
+        for index in indices.clone() {
+            // SAFETY: this function requires the same of the index.
+            let packet = unsafe { ring.packet(index) }.filter(Packet::is_plain_dispatch);
+            let found = packet.and_then(|packet| self.kernels.find_plain(packet.kernel_object()));
+            let Some((known, _)) = found else { return index };
+            known.loaded.count_launch(thread.permit());
+        }
+        indices.end
+    }
+
+    /// Prepares plain kernels of one reservation that only the stored trace wants. Returns the index of the
+    /// first packet that it has left for [`prepare`](Self::prepare).
+    ///
+    /// # Safety
+    /// The indices have been reserved, and have not been published.
+    #[inline(always)]
+    pub(super) unsafe fn prepare_plain(
+        &mut self,
+        thread: LaunchThread,
+        ring: &mut Ring,
+        indices: Range<u64>,
+        reservation: &Reservation,
+    ) -> u64 {
+        let Some(origin) = reservation.origin.if_only_stored(COMPLETE) else {
+            return indices.start;
+        };
+        if !self.early_nodes.is_empty() {
+            return indices.start;
+        }
+        let mut numbering =
+            reservation.graph.as_ref().map(|graph| graph.numbering(thread.permit()));
+        let mut index = indices.start;
+        while index < indices.end
+            // SAFETY: this function requires the same of the index.
+            && let Some(mut packet) = unsafe { ring.packet(index) }.filter(Packet::is_plain_dispatch)
+            && let Some((known, Some(latest))) = self.kernels.find_plain(packet.kernel_object())
+            && let Some(signal) = self.signals.pop()
+        {
+            let work = GraphWork {
+                kind: NodeKind::Kernel,
+                signature: packet.signature(),
+                part: Part::Whole,
+            };
+            let node = numbering.as_mut().map(|numbering| numbering.next(work)).unwrap_or_default();
+            let launch_number = known.loaded.count_launch(thread.permit());
+            let dispatch_id = self.last_dispatch_id.next_and_claim(thread.permit());
+            let kernel = Kernel {
+                origin: origin.to_origin(),
+                dispatch_id,
+                kernel_id: known.id,
+                launch_number,
+                node,
+                geometry: packet.geometry(),
+                copies: None,
+            };
+            packet.set_signal(signal.handle());
+            latest.show(&kernel, &self.info);
+            self.sender.push(InFlight::new(
                 index,
-                waits_for_earlier: packet.waits_for_earlier(),
-                is_announcing: false,
-                evidence,
-                task: task(),
-                is_running: false,
-            });
-            self.in_flight.set_len(length + 1);
+                packet,
+                CompletionSource::Lent(signal),
+                Task::Kernel(kernel),
+            ));
+            index += 1;
         }
-        self.uncounted += 1;
+        thread.begin_work(COMPLETE, index - indices.start);
+        index
     }
 
-    /// A burst writes the list through from end to end, and each lock after a store would wait for it.
-    #[inline]
-    fn prepare_next_entry(&self) {
-        let next = self.in_flight.as_ptr().wrapping_add(self.in_flight.len() + 1).cast::<u8>();
-        (0..size_of::<InFlight>())
-            .step_by(64)
-            .for_each(|at| prefetch_for_write(next.wrapping_add(at)));
-    }
-
-    /// The place in its graph of the kernel with this index, whose origin has not been taken yet.
-    #[inline(always)]
-    fn number_node(&mut self, index: u64, known: Option<KnownKernel>, packet: Packet) -> GraphNode {
-        let launch = self.launches.front().filter(|launch| launch.indices.contains(&index));
-        launch.and_then(|launch| launch.graph.as_ref()).map_or_else(GraphNode::default, |graph| {
-            let early = (!self.early_nodes.is_empty()).then(|| self.early_nodes.remove(&index));
-            early
-                .flatten()
-                .unwrap_or_else(|| graph.next_node(blit::graph_work(self.runtime, known, packet)))
-        })
-    }
-
-    #[inline(always)]
-    fn take_origin(&mut self, index: u64) -> Option<Origin> {
-        let launch = self.launches.front().filter(|launch| launch.indices.contains(&index))?;
-        if launch.indices.end > index + 1 {
-            return Some(launch.origin.clone());
+    /// Prepares any packet. `reservation` is that of its index, if anyone wanted it.
+    pub(super) fn prepare(
+        &mut self,
+        thread: LaunchThread,
+        index: u64,
+        packet: Packet<'_>,
+        reservation: Option<&Reservation>,
+    ) {
+        match packet.kind() {
+            Kind::Dispatch => self.prepare_kernel(thread, index, packet, reservation),
+            Kind::Other => {
+                let site = reservation.map(|reservation| reservation.origin.launch_site());
+                self.watch_own_signal(index, packet, site.map_or(Task::Untraced, Task::Barrier));
+            }
+            Kind::Unknown => self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_PACKET, 1),
         }
-        let Launch { origin, graph, .. } = self.launches.pop_front()?;
-        self.spare_graph = graph;
-        Some(origin)
     }
 
-    #[inline]
-    fn lend_signal(&mut self, packet: &mut Packet) -> Evidence {
+    /// Gives a graph's kernel its node now, although the packet cannot be published yet.
+    pub(super) fn number_early(
+        &mut self,
+        thread: LaunchThread,
+        index: u64,
+        packet: Packet<'_>,
+        graph: &GraphLaunch,
+    ) {
+        if packet.kind() == Kind::Dispatch && !self.early_nodes.contains_key(&index) {
+            let known = self.kernels.find(packet.kernel_object());
+            let node = self.next_node(thread, known, packet, graph);
+            self.early_nodes.insert(index, node);
+        }
+    }
+
+    /// The program has moved its write index back to here.
+    pub(super) fn forget_early_nodes_from(&mut self, index: u64) {
+        self.early_nodes.split_off(&index);
+    }
+
+    fn prepare_kernel(
+        &mut self,
+        thread: LaunchThread,
+        index: u64,
+        mut packet: Packet<'_>,
+        reservation: Option<&Reservation>,
+    ) {
+        let known = self.kernels.find(packet.kernel_object());
+        // Launches in a pause count too. Otherwise ranks that were resumed at different moments would
+        // give one launch different numbers.
+        let launch_number = known.map_or(0, |known| known.loaded.count_launch(thread.permit()));
+        let Some(reservation) = reservation else {
+            return self.watch_own_signal(index, packet, Task::Untraced);
+        };
+        let node = reservation.graph.as_ref().map_or_else(GraphNode::default, |graph| {
+            let early = self.early_nodes.remove(&index);
+            early.unwrap_or_else(|| self.next_node(thread, known, packet, graph))
+        });
+        let mut origin = reservation.origin.clone();
+        origin
+            .resolve(self.info.agent_id, known.is_none_or(|known| known.kind == NodeKind::Kernel));
+        if known.is_some_and(|known| known.is_left_out) {
+            origin.leave_unstored(COMPLETE);
+        }
+        let copies = known.and_then(|known| self.copies_of(known, packet, &origin));
+        if !origin.is_wanted_as(COMPLETE) && !origin.is_wanted_as(ENQUEUE) && copies.is_none() {
+            return self.watch_own_signal(index, packet, Task::Untraced);
+        }
+
+        if known.is_none() {
+            self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_KERNEL, 1);
+        }
+        origin.begin(COMPLETE);
+        if let Some(copies) = &copies {
+            copies.begin(&origin);
+        }
+        let kernel = Kernel {
+            origin,
+            dispatch_id: self.last_dispatch_id.next_and_claim(thread.permit()),
+            kernel_id: known.map_or(0, |known| known.id),
+            launch_number,
+            node,
+            geometry: packet.geometry(),
+            copies,
+        };
+        if self.shows_launches {
+            self.kernels.show(
+                packet.kernel_object(),
+                &kernel,
+                &self.info,
+                self.counters.finished_id(),
+            );
+        }
+        let is_announcing = kernel.origin.has_callbacks(ENQUEUE);
+        if is_announcing {
+            self.to_announce.push(kernel.clone());
+        }
+        let source = self.time(&mut packet, reservation.read_back_of(index));
+        self.sender.push(InFlight {
+            is_announcing,
+            ..InFlight::new(index, packet, source, Task::Kernel(kernel))
+        });
+    }
+
+    fn next_node(
+        &self,
+        thread: LaunchThread,
+        known: Option<KnownKernel>,
+        packet: Packet<'_>,
+        graph: &GraphLaunch,
+    ) -> GraphNode {
+        let work = blit::graph_work(self.runtime, known, packet);
+        graph.numbering(thread.permit()).next(work)
+    }
+
+    /// The copies that one of HIP's own kernels makes, if anyone wants copies.
+    fn copies_of(
+        &self,
+        known: KnownKernel,
+        packet: Packet<'_>,
+        origin: &Origin,
+    ) -> Option<Box<Copies>> {
+        if known.kind != NodeKind::Copy || !origin.is_wanted_as(COPY) {
+            return None;
+        }
+        Copies::of(self.runtime, known.loaded.definition()?.as_record(), packet)
+    }
+
+    /// Arranges for a kernel's times to be taken: from its own signal, or from one that it is lent.
+    fn time(&mut self, packet: &mut Packet<'_>, read_back: ReadBack) -> CompletionSource {
+        if let Some(watched) = watch(*packet) {
+            packet.allow_timestamps();
+            return watched;
+        }
         if self.signals.is_empty() {
             pool::take_handful(self.runtime, &mut self.signals);
         }
-        let Some(signal) = self.signals.pop() else { return Evidence::None };
+        let Some(signal) = self.signals.pop_if(|_| read_back == ReadBack::No) else {
+            return CompletionSource::ReadIndex;
+        };
         packet.set_signal(signal.handle());
-        Evidence::Lent(signal)
+        CompletionSource::Lent(signal)
+    }
+
+    /// The signal of a barrier or of an untraced kernel is watched too. It may be a traced kernel's as
+    /// well, and it shows that the packets before it have finished.
+    fn watch_own_signal(&mut self, index: u64, packet: Packet<'_>, task: Task) {
+        if let Some(source) = watch(packet) {
+            self.sender.push(InFlight::new(index, packet, source, task));
+        }
     }
 }
 
 /// Watches the signal that a packet brings, if it brings one.
-#[inline(always)]
-fn own_signal(packet: Packet) -> Option<Evidence> {
-    // SAFETY: the program may not destroy a signal before its packet has finished.
-    packet.signal().map(|signal| Evidence::Watched(unsafe { signals::watch(signal, Work::Packet) }))
+fn watch(packet: Packet<'_>) -> Option<CompletionSource> {
+    // SAFETY: HSA does not let a program destroy a signal before its packet has finished.
+    let ticket = unsafe { signals::watch(packet.signal()?, Work::Packet) };
+    Some(CompletionSource::Watched(ticket))
 }

@@ -1,56 +1,66 @@
-//! Publishing the packets that no doorbell of the program's will ever publish.
+//! Deciding what to do about a packet that no doorbell has published.
+//!
+//! The collecting thread asks only when a queue has not moved for a whole round, so each count here is of
+//! the rounds after that one.
 
-use super::Submission;
-
-/// A packet that waits this many rounds of the watchdog, whole but with no doorbell, is stranded.
-const ROUNDS_TO_STRAND: u32 = 2;
-/// A thread may be held up between writing a packet and ringing. Only this many rescues with no
-/// ring in between show a program that writes the doorbell itself.
+/// A packet that is whole, and has waited this many rounds with no doorbell, is stranded.
+const ROUNDS_TO_STRAND: u32 = 1;
+/// After this many rounds, which is some 200 ms, the thread for which a packet is held is taken to be
+/// waiting for that packet in a way that no hook sees.
+const ROUNDS_TO_END_HOLD: u32 = 50;
+/// A thread may be held up between writing a packet and ringing. Only this many rescues with no doorbell
+/// in between show that the program writes the doorbell in raw memory.
 const RESCUES_TO_GIVE_UP: u32 = 32;
+
+/// Why the next packet has not been published.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Obstacle {
+    /// Its writer has not finished it.
+    Unfinished,
+    /// It is held for a thread that may read it back.
+    Held,
+    /// No doorbell has been rung for it.
+    NotRung,
+}
+
+pub(super) enum Action {
+    Wait,
+    EndHold,
+    Rescue,
+    /// Publish the packet, and stop tracing the queue.
+    RescueAndGiveUp,
+}
 
 #[derive(Default)]
 pub(super) struct Watchdog {
-    /// The index of the packet that the last round found waiting.
-    index: u64,
+    /// The index of the packet that the last round found waiting, if that packet was whole.
+    index: Option<u64>,
     /// For how many rounds before that one it has been whole.
     rounds: u32,
     rescues: u32,
 }
 
 impl Watchdog {
-    #[inline]
+    #[inline(always)]
     pub(super) fn hear_doorbell(&mut self) {
         self.rescues = 0;
     }
 
-    /// Returns for how many earlier rounds the packet has been whole.
-    fn count_round(&mut self, index: u64, is_whole: bool) -> u32 {
-        self.rounds = if is_whole && self.index == index { self.rounds + 1 } else { 0 };
-        self.index = index;
-        self.rounds
-    }
-}
-
-impl Submission {
-    /// One round of the watchdog, for programs that take slots by the API and ring in raw memory.
-    pub(crate) fn watch_over(&mut self) {
-        if !self.has_waiting_slots() || self.write_index().is_none() {
-            return;
-        }
-        // Hardware may take the doorbell's value for the write index, and run the packet unseen.
-        if self.read_index().is_some_and(|read| read > self.published) {
-            return self.let_go();
-        }
-        let next = self.next_packet(self.reserved);
-        let rounds = self.watchdog.count_round(self.published, next.is_some());
-        if next.is_some_and(|packet| self.must_hold(packet)) {
-            self.limit_hold(rounds);
-        } else if rounds >= ROUNDS_TO_STRAND {
-            self.publish(self.reserved);
-            self.watchdog.rescues += 1;
-            if self.watchdog.rescues >= RESCUES_TO_GIVE_UP {
-                self.let_go();
+    /// Counts a round in which the packet with this index is waiting.
+    pub(super) fn round(&mut self, index: u64, obstacle: Obstacle) -> Action {
+        self.rounds = if self.index == Some(index) { self.rounds + 1 } else { 0 };
+        self.index = Some(index).filter(|_| obstacle != Obstacle::Unfinished);
+        match obstacle {
+            Obstacle::Held if self.rounds >= ROUNDS_TO_END_HOLD => Action::EndHold,
+            Obstacle::NotRung if self.rounds >= ROUNDS_TO_STRAND => {
+                self.rescues += 1;
+                if self.rescues >= RESCUES_TO_GIVE_UP {
+                    Action::RescueAndGiveUp
+                } else {
+                    Action::Rescue
+                }
             }
+            Obstacle::Unfinished | Obstacle::Held | Obstacle::NotRung => Action::Wait,
         }
     }
 }

@@ -1,8 +1,9 @@
 //! The copies that have been submitted and have no records yet.
 //!
-//! They wait in one list for the process. The polling thread looks through it regularly, and so does
-//! any thread whose wait has returned. Such a thread takes the finished copies out under the list's
-//! lock, and reports them after it has released the lock, because reporting runs plugins' callbacks.
+//! They wait in one list for the process, in a line for each stream and route. The polling thread looks
+//! through the list regularly, and so does any thread whose wait has returned. Such a thread takes the
+//! finished copies out under the list's lock, and reports them after it has released the lock, because
+//! reporting runs plugins' callbacks.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::AtomicUsize;
@@ -24,8 +25,11 @@ use smallvec::SmallVec;
 use super::COPY;
 use crate::DOMAIN;
 
-/// A regular poll gives up after this many unfinished requests, which is more than there are engines.
+/// A regular poll leaves a line after this many unfinished requests.
 const POLL_DEPTH: usize = 1024;
+/// A look after a wait leaves a line after this many, which is more than there are engines. With no such
+/// limit, waiting for each of many copies in turn would take quadratic time.
+const WAIT_DEPTH: usize = 32;
 /// How long the runtime's shut-down waits for other threads to report the copies that they took.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -45,6 +49,13 @@ pub(super) struct Request {
 struct Route {
     source_agent_id: u32,
     destination_agent_id: u32,
+}
+
+/// The copies of a line finish in nearly the order of their submission.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Line {
+    route: Route,
+    stream_id: u64,
 }
 
 impl Request {
@@ -85,8 +96,10 @@ pub(crate) struct InFlight {
 
 #[derive(Default)]
 struct List {
-    /// In the order of their submission.
-    requests: VecDeque<Numbered>,
+    /// Each line has at least one request, and is in the order of their submission.
+    lines: BTreeMap<Line, VecDeque<Numbered>>,
+    /// How many requests there are in all the lines.
+    length: usize,
     last_number: u64,
     timelines: BTreeMap<Route, Timeline>,
     /// For a post-mortem, the board shows the oldest request as of the last poll, and the newest.
@@ -102,7 +115,7 @@ struct Numbered {
 impl InFlight {
     pub(crate) fn of(runtime: &Runtime) -> &'static Self {
         static IN_FLIGHT: ProcessLocal<InFlight> = ProcessLocal::new();
-        IN_FLIGHT.of(runtime)
+        IN_FLIGHT.of(runtime.tracer)
     }
 
     /// Takes a request that the runtime has accepted.
@@ -116,8 +129,13 @@ impl InFlight {
         let numbered = Numbered { number: list.last_number, request };
         let backlog = Backlog { role: Role::LATEST, ..Backlog::default() };
         numbered.show(runtime, &mut list.newest_slot, backlog);
-        list.requests.push_back(numbered);
-        self.outstanding.store(list.requests.len(), Release);
+        let line = Line {
+            route: numbered.request.route(),
+            stream_id: numbered.request.origin.stream_id(),
+        };
+        list.lines.entry(line).or_default().push_back(numbered);
+        list.length += 1;
+        self.outstanding.store(list.length, Release);
         drop(list);
         poller::wake(runtime);
     }
@@ -129,22 +147,32 @@ impl InFlight {
         running + self.unreported.wait(deadline)
     }
 
+    /// Reports the copies that the calling thread's wait may have been for.
+    pub(crate) fn collect_after_wait(&self, runtime: &Runtime, deadline: Instant) {
+        self.report_finished(runtime, WAIT_DEPTH);
+        // The copy that the thread has waited for may have overtaken many others of its line.
+        if self.outstanding.load(Acquire) > WAIT_DEPTH && signals::is_awaited_copy_unclaimed() {
+            self.report_finished(runtime, usize::MAX);
+        }
+        self.unreported.wait(deadline);
+    }
+
     /// The runtime is shutting down. A copy that has not finished stays unfinished in the ledger, and
     /// the oldest of them stays on the board.
     pub(crate) fn abandon_all(&self, runtime: &Runtime) {
         self.collect(runtime, Instant::now() + SHUTDOWN_TIMEOUT);
         let abandoned = std::mem::take(&mut *lock(&self.list));
         self.outstanding.store(0, Release);
-        if !abandoned.requests.is_empty() {
+        if abandoned.length > 0 {
             std::mem::forget(abandoned.oldest_slot);
         }
-        for numbered in &abandoned.requests {
+        for numbered in abandoned.lines.values().flatten() {
             signals::forget(numbered.request.ticket);
         }
     }
 
-    /// Reports the requests that have finished, and gives up after `depth` that have not. Returns how
-    /// many it reported, or `None` if the runtime has shut down.
+    /// Reports the requests that have finished, and leaves a line after `depth` that have not. Returns
+    /// how many it reported, or `None` if the runtime has shut down.
     fn report_finished(&self, runtime: &Runtime, depth: usize) -> Option<u64> {
         if self.outstanding.load(Acquire) == 0 || poller::is_reporting() {
             return Some(0);
@@ -155,7 +183,7 @@ impl InFlight {
             // We raise `unreported`, then lower `outstanding`. `collect` reads `outstanding`, then
             // `unreported`. So it finds these requests in one count or the other.
             self.unreported.add(finished.len());
-            self.outstanding.store(list.requests.len(), Release);
+            self.outstanding.store(list.length, Release);
             finished
         })?;
         let count = finished.len() as u64;
@@ -168,33 +196,24 @@ impl InFlight {
 impl List {
     fn take_finished(&mut self, runtime: &Runtime, depth: usize) -> Vec<(Request, Span)> {
         let checked_ns = now_ns();
-        let clock_offset_ns = runtime.clock_offset_ns();
         let mut finished = Vec::new();
-        let mut unfinished = Vec::new();
-        while let Some(numbered) = self.requests.pop_front_if(|_| unfinished.len() < depth) {
-            let measured = match signals::poll(numbered.request.ticket, false) {
-                Progress::Running | Progress::Unclear => {
-                    unfinished.push(numbered);
-                    continue;
-                }
-                Progress::Timed(times) if times.contains(&0) => Err(Reason::NO_TIMES),
-                Progress::Timed(times) => Ok(Measured {
-                    ticks: times,
-                    ns: times.map(|time| time.saturating_add_signed(clock_offset_ns)),
-                }),
-                Progress::Untimed => Err(Reason::SHARED_SIGNAL),
-            };
-            // Copy engines work in parallel, so a copy need not wait for an earlier one.
-            let time_ns = numbered.request.origin.time_ns();
-            let enqueued =
-                Enqueued { position: numbered.number, time_ns, waits_for_earlier: false };
-            finished.push((numbered.request, Span::new(enqueued, measured).unless_stale()));
+        self.lines.retain(|_, line| {
+            take_finished_of_line(runtime, line, depth, &mut finished);
+            !line.is_empty()
+        });
+        self.length -= finished.len();
+        // A route's timeline takes its copies in the order of their submission.
+        finished.sort_by_key(|(numbered, _)| numbered.number);
+        let has_newest_finished =
+            finished.last().is_some_and(|(numbered, _)| numbered.number == self.last_number);
+        if has_newest_finished && let Some(slot) = &mut self.newest_slot {
+            slot.clear();
         }
-        for numbered in unfinished.into_iter().rev() {
-            self.requests.push_front(numbered);
-        }
+        self.show_oldest(runtime, checked_ns);
+
+        let without_numbers = finished.into_iter().map(|(numbered, span)| (numbered.request, span));
+        let mut finished = Vec::from_iter(without_numbers);
         self.repair_times(&mut finished);
-        self.update_board(runtime, checked_ns);
         finished
     }
 
@@ -206,23 +225,56 @@ impl List {
         }
     }
 
-    fn update_board(&mut self, runtime: &Runtime, checked_ns: u64) {
-        if let Some(oldest) = self.requests.front() {
-            let behind = self.requests.len() as u32 - 1;
-            let backlog = Backlog { checked_ns, behind, ..Backlog::default() };
+    fn show_oldest(&mut self, runtime: &Runtime, checked_ns: u64) {
+        let fronts = self.lines.values().filter_map(VecDeque::front);
+        if let Some(oldest) = fronts.min_by_key(|numbered| numbered.number) {
+            let backlog =
+                Backlog { checked_ns, behind: self.length as u32 - 1, ..Backlog::default() };
             oldest.show(runtime, &mut self.oldest_slot, backlog);
         } else if let Some(slot) = &mut self.oldest_slot {
-            slot.clear();
-        }
-        let has_newest_finished =
-            self.requests.back().is_none_or(|newest| newest.number != self.last_number);
-        if has_newest_finished && let Some(slot) = &mut self.newest_slot {
             slot.clear();
         }
     }
 }
 
+/// Moves a line's finished requests to `finished`, until it has met `depth` that have not finished.
+fn take_finished_of_line(
+    runtime: &Runtime,
+    line: &mut VecDeque<Numbered>,
+    depth: usize,
+    finished: &mut Vec<(Numbered, Span)>,
+) {
+    let mut unfinished = Vec::new();
+    while let Some(numbered) = line.pop_front_if(|_| unfinished.len() < depth) {
+        match numbered.span_if_finished(runtime) {
+            Some(span) => finished.push((numbered, span)),
+            None => unfinished.push(numbered),
+        }
+    }
+    for numbered in unfinished.into_iter().rev() {
+        line.push_front(numbered);
+    }
+}
+
 impl Numbered {
+    /// Looks at the request's signal. Once this has returned a span, the request's ticket is used up.
+    fn span_if_finished(&self, runtime: &Runtime) -> Option<Span> {
+        let measured = match signals::poll(self.request.ticket, false) {
+            Progress::Running | Progress::Unclear => return None,
+            Progress::Timed(times) if times.contains(&0) => Err(Reason::NO_TIMES),
+            Progress::Timed(times) => {
+                let clock_offset_ns = runtime.clock_offset_ns();
+                let ns = times.map(|time| time.saturating_add_signed(clock_offset_ns));
+                Ok(Measured { ticks: times, ns })
+            }
+            Progress::Untimed => Err(Reason::SHARED_SIGNAL),
+        };
+        // Copy engines work in parallel, so a copy need not wait for an earlier one.
+        let time_ns = self.request.origin.time_ns();
+        let enqueued = Enqueued { position: self.number, time_ns, waits_for_earlier: false };
+        Some(Span::new(enqueued, measured).unless_stale())
+    }
+
     /// Shows the request's first copy on the board. The slot is taken on first use.
     fn show(&self, runtime: &Runtime, slot: &mut Option<InFlightSlot>, backlog: Backlog) {
         if slot.is_none() {
