@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::time::Instant;
 
-use rocscope_plugin::{Operation, OperationSet, Record};
+use rocscope_plugin::{Operation, OperationSet, OwnedRecord, Record};
 
 /// A dispatch table that a runtime has handed over, or that we have found in it.
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +68,18 @@ pub trait Domain: Sync {
     fn contents(&self, _definition: Record<'_>) -> Result<Vec<u8>, String> {
         Err(format!("{} keeps no bytes", self.id()))
     }
+
+    /// What the compiler says of a kernel, from the definitions of its code object and of itself.
+    fn kernel_metadata(
+        &self,
+        _code_object: Record<'_>,
+        _kernel: Record<'_>,
+    ) -> Result<OwnedRecord, String> {
+        Err(format!("{} has no kernels", self.id()))
+    }
+
+    /// Called on the thread of one of the domain's calls, when a plugin has made that fail.
+    fn note_injected_failure(&self, _status: u32) {}
 
     /// Reports all work that has finished, by the deadline if it can. Returns how many pieces of work
     /// are still in flight.

@@ -20,6 +20,7 @@ const SWITCHES: &str = "ROCSCOPE_SWITCHES";
 /// `DELAY:DURATION:REPEATS` in nanoseconds, with commas between them.
 const PERIODS: &str = "ROCSCOPE_PERIODS";
 const KEEP_LAST: &str = "ROCSCOPE_KEEP_LAST";
+const VERDICT_FILE: &str = "ROCSCOPE_VERDICT_FILE";
 const KERNEL_INCLUDE: &str = "ROCSCOPE_KERNEL_INCLUDE";
 const KERNEL_EXCLUDE: &str = "ROCSCOPE_KERNEL_EXCLUDE";
 
@@ -77,6 +78,8 @@ pub struct Settings {
     pub stored: OperationSet,
     /// The plugins, in order.
     pub plugins: Vec<PluginSpec>,
+    /// The file that a plugin's finding or failure is noted in, for `--error-exitcode`.
+    pub verdict_file: Option<PathBuf>,
     /// The switches that are on.
     pub switches: Switches,
     /// When to store events, from the start of tracing in each process. With none, always.
@@ -96,7 +99,7 @@ impl Settings {
     }
 
     /// The variables that give a process these settings.
-    pub fn to_variables(&self) -> [(&'static str, OsString); 9] {
+    pub fn to_variables(&self) -> [(&'static str, OsString); 10] {
         let mut switches = String::new();
         // Writing to a string cannot fail.
         let _ = bitflags::parser::to_writer(&self.switches, &mut switches);
@@ -110,6 +113,7 @@ impl Settings {
             (OUTPUT_FOLDER, self.output_folder.clone().into()),
             (STORED, write_operations(&self.stored).into()),
             (PLUGINS, plugins),
+            (VERDICT_FILE, self.verdict_file.clone().unwrap_or_default().into()),
             (SWITCHES, switches.into()),
             (PERIODS, self.periods.iter().map(period).collect::<Vec<String>>().join(",").into()),
             (KERNEL_INCLUDE, self.kernel_include.clone().into()),
@@ -126,6 +130,7 @@ impl Settings {
             stored: variables
                 .parse_text(STORED, |runs| runs.split(',').map(parse_run).collect())?,
             plugins: variables.parse(PLUGINS, parse_plugins)?,
+            verdict_file: variables.parse(VERDICT_FILE, |file| Some(Some(file.into())))?,
             switches: variables
                 .parse_text(SWITCHES, |names| bitflags::parser::from_str_strict(names).ok())?,
             periods: variables
@@ -229,6 +234,7 @@ mod tests {
         let settings = Settings {
             run_folder: Some("/a b/run".into()),
             output_folder: "/a b".into(),
+            verdict_file: Some("/a b/verdict".into()),
             switches: Switches::ARGUMENTS | Switches::INTERCEPT_QUEUES,
             periods: vec![
                 Period {

@@ -329,7 +329,7 @@ pub struct Tick {
 }
 
 impl Tick {
-    /// The time, in the records' clock. Live it is the present.
+    /// The time, in the records' clock. Live it is a moment ago.
     pub fn time_ns(&self) -> u64 {
         self.time_ns
     }

@@ -42,7 +42,7 @@ pub(crate) mod code_object {
             /// The kernel is about to be unloaded: [`KernelInfo`](crate::KernelInfo).
             3 KernelUnregister "kernel-unregister";
             /// What the compiler says of a kernel: [`KernelMetadata`](crate::KernelMetadata). It is
-            /// only defined while kernels' arguments are wanted.
+            /// defined when the kernel's arguments are first captured.
             4 KernelMetadata "kernel-metadata";
         }
     }

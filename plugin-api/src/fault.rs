@@ -73,9 +73,9 @@ impl Fault {
     /// The size of the page that [`address`](Self::address) begins.
     pub const PAGE_BYTES: u64 = 4096;
 
-    /// The kernels in flight on the GPU, or on the queue that had the error, oldest first. They are
-    /// each queue's oldest launch, and the latest launch of each kernel behind it. The one that
-    /// faulted is usually a queue's oldest.
+    /// The kernels in flight on the GPU, or on the queue that had the error. First comes each
+    /// queue's oldest launch, which is usually the one that faulted. Then comes the latest launch of
+    /// each kernel behind those.
     pub fn kernels(&self) -> &[KernelInFlight] {
         &self.kernels[..self.kernel_count.min(MAX_KERNELS as u64) as usize]
     }

@@ -96,9 +96,9 @@ impl Kernel {
         })
     }
 
-    /// The registers and memory that the compiler says it uses. This is always there if kernels'
-    /// arguments were wanted when it was loaded. Otherwise the host reads it from the code object
-    /// now, which fails where [`CodeObject::bytes`](crate::CodeObject::bytes) does.
+    /// The registers and memory that the compiler says it uses. This is there for a kernel whose
+    /// arguments have been captured. Otherwise the host reads it from the code object now, which
+    /// fails where [`CodeObject::bytes`](crate::CodeObject::bytes) does.
     pub fn metadata(&self) -> Result<KernelMetadata> {
         self.with_metadata(|record| record.payload().unwrap_or_default())
     }

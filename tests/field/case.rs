@@ -1,4 +1,4 @@
-//! Runs a program in its root, untraced and then traced, and checks what must hold of every one.
+//! Runs a program in its root, untraced, traced and under mem-check, and checks what must hold of every one.
 //!
 //! A case works in `field/ROOT-NAME` in the target folder, which stays until the case runs again.
 
@@ -22,6 +22,8 @@ const SUITE_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/field");
 
 /// It catches hangs. Some programs compile or load code for a minute on a busy machine.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
+
+const MEM_CHECK: &str = "--plugin mem-check --error-exitcode 1";
 
 /// The simulator's journals of one run, by process id.
 pub(crate) type Journals = BTreeMap<u32, Vec<Row>>;
@@ -92,6 +94,7 @@ impl Case {
 
     /// Runs the program untraced, and then traced with the default flags. Asserts that it ends
     /// alike, that the trace has just the journal's kernels and copies, and that the ledger is clean.
+    /// Then runs it under mem-check, which must find nothing.
     #[track_caller]
     pub(crate) fn trace(self, command_line: &str) -> Outcome {
         let gpus = self.gpus;
@@ -112,6 +115,11 @@ impl Case {
             process.assert_kernels_match(journal);
             process.assert_copies_match(journal);
         }
+        let checking = format!("run --no-record --simulate={gpus} {MEM_CHECK}");
+        let (checked, _) = self.launch("checked", &checking, command_line);
+        assert!(checked.stderr.contains("0 findings"), "mem-check did not finish\n{checked}");
+        assert!(!checked.stderr.contains("possible use after free"), "{checked}");
+
         Outcome { run: traced, processes, journals, report: Report::of(&trace_folder) }
     }
 

@@ -33,6 +33,16 @@ pub(crate) fn markers(scenario: &str) -> Scenario {
     Scenario::new(Program::new("plugins/markers.c").with_roctx().build()).words(scenario)
 }
 
+/// A scenario of `misuse.hip`.
+pub(crate) fn misuse(scenario: &str) -> Scenario {
+    Scenario::new(Program::new("plugins/misuse.hip").flag("-g").build()).words(scenario)
+}
+
+/// `raw_arguments.c`, which uses plain HSA.
+pub(crate) fn raw_launches() -> Scenario {
+    Scenario::new(program("plugins/raw_arguments.c")).args([module()])
+}
+
 pub(crate) fn module() -> PathBuf {
     program("plugins/module.cl")
 }

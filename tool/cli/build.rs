@@ -1,5 +1,5 @@
-//! Prepares what is bundled into the crate: the injected library, the simulated driver, and the
-//! plugin API's source for `rocscope plugin new`.
+//! Prepares what is bundled into the crate: the injected library, the simulated driver, mem-check,
+//! and the plugin API's source for `rocscope plugin new`.
 
 use std::error::Error;
 use std::hash::{DefaultHasher, Hasher};
@@ -14,8 +14,11 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// The workspace's profile for the bundled libraries. It also names their target folder.
 const PROFILE: &str = "carried";
 
-const BUNDLED: [(&str, &str); 2] =
-    [("rocscope-preload", "librocscope_preload"), ("rocscope-gpu-sim", "librocscope_gpu_sim")];
+const BUNDLED: [(&str, &str); 3] = [
+    ("rocscope-preload", "librocscope_preload"),
+    ("rocscope-gpu-sim", "librocscope_gpu_sim"),
+    ("rocscope-mem-check", "librocscope_mem_check"),
+];
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);

@@ -1,13 +1,18 @@
 //! The layout of a call's arguments and result, for callbacks and for records.
 
 use std::ffi::{CStr, c_char};
+use std::num::NonZeroU32;
 
 use abi_stable::std_types::RSlice;
 use bytemuck::{Pod, Zeroable};
-use rocscope_plugin::abi::{ARGUMENTS, FIELDS_SHIFT, HEADER_WORDS, MAX_FIELDS, PAYLOAD, RawCall};
+use rocscope_plugin::Operation;
+use rocscope_plugin::abi::{
+    ARGUMENTS, FIELDS_SHIFT, HEADER_WORDS, INJECTED, MAX_FIELDS, PAYLOAD, RawCall, capture_outputs,
+};
 use smallvec::SmallVec;
 
 use super::record::{CorrelationId, Header, RecordBuilder};
+use crate::os;
 
 /// A record keeps this much of each string.
 const MAX_KEPT_TEXT_BYTES: usize = 1024;
@@ -121,6 +126,20 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The outcome of a call that was never made, because a plugin had it fail.
+    #[inline(always)]
+    pub fn injected(status: NonZeroU32) -> Self {
+        let status = u64::from(status.get());
+        let mut result = [status, 0, 0];
+        result[INJECTED - PAYLOAD] = 1;
+        Self { status, result }
+    }
+
+    /// Gives a record that keeps no arguments the fields up to the mark of an injected failure.
+    pub(crate) fn mark<'a>(&'a self, record: RecordBuilder<'a>) -> RecordBuilder<'a> {
+        record.payload(&self.result[..=INJECTED - PAYLOAD])
+    }
+
     /// The record's status field. It is 0 for success, and for a function that returns no status.
     #[inline(always)]
     pub(crate) fn status(&self) -> u64 {
@@ -186,7 +205,7 @@ impl CallbackRecord {
     }
 }
 
-/// A copy of a call's result and arguments, in the form that its record holds them.
+/// A copy of a call's result, its arguments and what it has written through them, in the form that its record holds them.
 pub(crate) struct KeptArguments {
     payload: SmallVec<[u64; 32]>,
     /// Each string, followed by a NUL.
@@ -194,13 +213,20 @@ pub(crate) struct KeptArguments {
 }
 
 impl KeptArguments {
-    pub(crate) fn new(arguments: &Arguments<'_>, outcome: &Outcome) -> Self {
+    pub(crate) fn new(operation: Operation, arguments: &Arguments<'_>, outcome: &Outcome) -> Self {
         let mut payload = SmallVec::from_slice(&outcome.result);
         payload.extend_from_slice(arguments.words);
         let mut text = SmallVec::new();
         for string in arguments.texts {
             text.extend_from_slice(&string[..string.len().min(MAX_KEPT_TEXT_BYTES)]);
             text.push(0);
+        }
+        if outcome.status == 0 {
+            let without_outputs = payload.len();
+            capture_outputs(operation, arguments.words, os::read_memory, &mut payload, &mut text);
+            if PAYLOAD + payload.len() > MAX_FIELDS {
+                payload.truncate(without_outputs);
+            }
         }
         Self { payload, text }
     }

@@ -3,6 +3,7 @@
 //! | A definition of | Ends with |
 //! |---|---|
 //! | a queue, a code object or a kernel | the record of its end |
+//! | a kernel's metadata | the end of the kernel |
 //! | a stream | its destruction, another stream at its address, or the end of the thread that owns it |
 //! | a name | the next name for the same thing, or the end of that thing |
 
@@ -101,6 +102,9 @@ impl LiveDefinitions {
         if let Some(ended) = super::ended_by(operation) {
             let (_, id) = key;
             self.entries.remove(&(ended.code(), id));
+            if ended == CodeObjectOp::KernelRegister {
+                self.entries.remove(&(CodeObjectOp::KernelMetadata.operation().code(), id));
+            }
             return;
         }
         match Subject::of(definition) {

@@ -3,11 +3,13 @@
 //! The enter callbacks run before the clock is read, and the exit callbacks after it is read again. So
 //! a call's times leave out the plugins' code.
 
+use std::num::NonZeroU32;
+
 use rocscope_plugin::{Operation, Reason};
 
 use super::origin::Origin;
-use super::range;
 use super::scope::Scope;
+use super::{injection, range};
 use crate::buffer::arguments::{Arguments, CallbackRecord, KeptArguments, Outcome};
 use crate::buffer::lane::{Count, OpenHeader};
 use crate::buffer::record::{CorrelationId, Header, RecordBuilder};
@@ -31,6 +33,7 @@ pub struct ActiveCall {
     parent: CorrelationId,
     start: Ticks,
     subscribers: Option<Subscribers>,
+    injected_failure: Option<NonZeroU32>,
     is_stored: bool,
     stores_arguments: bool,
     /// The call shows as open in the thread's lane.
@@ -50,6 +53,7 @@ impl ActiveCall {
             parent: CorrelationId::NONE,
             start: Ticks::NONE,
             subscribers: None,
+            injected_failure: None,
             is_stored: false,
             stores_arguments: false,
             is_open: false,
@@ -65,6 +69,13 @@ impl ActiveCall {
         let scope = if self.is_refused { None } else { guarded(|| self.open(nesting, arguments)) };
         self.count_if_refused();
         scope.flatten()
+    }
+
+    /// The status that the wrapper has to return in place of calling the runtime, if a plugin has
+    /// asked for that.
+    #[inline(always)]
+    pub fn injected_failure(&self) -> Option<NonZeroU32> {
+        self.injected_failure
     }
 
     /// Reads the clock, writes the records, and runs the exit callbacks.
@@ -217,9 +228,12 @@ impl ActiveCall {
         outcome: &Outcome,
         arguments: &Arguments,
     ) {
+        let injected = self.injected_failure.map(Outcome::injected);
+        let outcome = injected.as_ref().unwrap_or(outcome);
+        let plain = &injected.as_ref().map_or(*plain, |injected| injected.mark(*plain));
         let are_kept = self.stores_arguments
             || self.subscribers.as_ref().is_some_and(Subscribers::needs_arguments);
-        let kept = are_kept.then(|| KeptArguments::new(arguments, outcome));
+        let kept = are_kept.then(|| KeptArguments::new(self.operation, arguments, outcome));
         let full = kept.as_ref().map_or(*plain, |kept| kept.add_to(*plain));
         self.close(thread, if self.stores_arguments { &full } else { plain });
         self.run_exit_callbacks(thread, end, outcome, arguments);
@@ -236,6 +250,7 @@ impl ActiveCall {
         subscribers.gather(thread, header, &[self.operation]);
         if subscribers.has_callbacks() {
             subscribers.enter(thread, &mut CallbackRecord::new(header, self.parent), *arguments);
+            self.injected_failure = injection::take(thread, self.operation);
         }
     }
 

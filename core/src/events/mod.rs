@@ -11,6 +11,7 @@
 pub(crate) mod call;
 pub(crate) mod fast_call;
 mod indirect;
+mod injection;
 pub(crate) mod launch_thread;
 pub(crate) mod one_callback;
 pub(crate) mod origin;

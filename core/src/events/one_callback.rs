@@ -4,8 +4,11 @@
 //! a list of subscribers. Without the shortcut, the benchmark's rows for an empty callback pair miss
 //! their target.
 
+use std::num::NonZeroU32;
+
 use rocscope_plugin::Operation;
 
+use super::injection;
 use crate::buffer::arguments::{Arguments, CallbackRecord, Outcome};
 use crate::guard;
 use crate::plugins::context::Context;
@@ -46,12 +49,14 @@ impl OneCallback {
         )
     }
 
-    /// Runs the enter callback.
+    /// Runs the enter callback. Returns the status that the wrapper has to return in place of calling
+    /// the runtime, if the plugin has asked for that.
     #[inline(always)]
-    pub fn enter(&mut self, arguments: Arguments<'_>) {
+    pub fn enter(&mut self, operation: Operation, arguments: Arguments<'_>) -> Option<NonZeroU32> {
         let Self { thread, context, record, data } = self;
         let call = record.with_arguments(arguments);
         context.plugin().run_from_program(thread, |object| object.enter(context.id(), &call, data));
+        injection::take(thread, operation)
     }
 
     /// Ends the call, and runs the exit callback.

@@ -6,7 +6,7 @@
 
 use std::sync::OnceLock;
 
-use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation, Payload, Reason};
+use rocscope_plugin::{KernelArgumentsOp, KernelDispatchOp, MemoryOp, Operation, Payload, Reason};
 
 use super::indirect::{self, BY_AGENT, BY_WORKER, FLAGS};
 use crate::buffer::board::{Backlog, InFlightSlot, SLOT_RECORD_WORDS};
@@ -228,11 +228,14 @@ impl Origin {
         }
     }
 
-    /// The origin as a plain one, if this operation is stored and no plugin wants the work.
+    /// The origin as a plain one, if this operation is stored, and nothing wants a kernel's arguments
+    /// and no plugin wants the work.
     #[inline(always)]
     pub fn if_only_stored(&self, operation: Operation) -> Option<PlainOrigin<'_>> {
         let is_plain = self.extras.is_none() && self.site.stream & FLAGS == 0;
-        (is_plain && self.stored.contains(operation)).then_some(PlainOrigin(self))
+        let only_operation = StoredDomains::NONE.with(operation, true);
+        let tested = only_operation.with(KernelArgumentsOp::Capture.into(), true);
+        (is_plain && self.stored.0 & tested.0 == only_operation.0).then_some(PlainOrigin(self))
     }
 
     /// Keeps the record of this operation out of the stored trace. The work must not have begun.
@@ -311,6 +314,18 @@ impl Origin {
         self.announce(operation, times_ns, payload);
         let record = RecordBuilder::new(self.header(operation, times_ns));
         self.record(&record.payload(payload.as_words()).text(self.extras.text()));
+    }
+
+    /// Like [`finish`](Self::finish), for an instant at the capture that has a text of its own.
+    pub fn finish_instant(&mut self, operation: Operation, payload: &impl Payload, text: &[u8]) {
+        let Some(thread) = Thread::current() else { return };
+        let record = RecordBuilder::new(self.header(operation, [self.time_ns(); 2]))
+            .payload(payload.as_words())
+            .text(thread.tracer().truncate_text(operation, text));
+        if let Some(subscribers) = self.extras.subscribers_mut() {
+            subscribers.announce(thread, &record);
+        }
+        self.record(&record);
     }
 
     /// Begins and ends work that has taken from the capture until now. The caller holds no lock.

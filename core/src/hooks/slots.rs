@@ -31,6 +31,11 @@ impl Next {
         }
     }
 
+    /// Puts `hook` between another wrapper and the function that it has saved.
+    pub fn wrap_inside(&self, outer: &Self, hook: *const ()) {
+        self.wrap(&outer.0, hook);
+    }
+
     /// Returns the saved function.
     ///
     /// # Safety

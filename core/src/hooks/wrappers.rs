@@ -18,6 +18,17 @@ macro_rules! wrappers {
     (@outcome $packer:ident, status $result:ident) => { $packer.returned_status(&($result as u32)) };
     (@outcome $packer:ident, text $result:ident) => { $packer.returned_text(&$result) };
     (@outcome $packer:ident, value $result:ident) => { $packer.returned_value(&$result) };
+    (@unless_injected status $injected:ident, $real:expr) => {
+        match $injected {
+            Some(status) => status.get() as _,
+            None => $real,
+        }
+    };
+    (@unless_injected $kind:ident $injected:ident, $real:expr) => {{
+        // Only a function that returns a status can be made to fail.
+        let _ = $injected;
+        $real
+    }};
     (@texts text) => { 1 };
     (@texts $kind:ident) => { 0 };
     ($(
@@ -79,9 +90,13 @@ macro_rules! wrappers {
                         };
                         let mut packer = Packer::new();
                         $( packer.$kind(&$argument); )*
-                        call.enter(packer.arguments());
-                        let result = run(None, $($argument),*);
-                        let outcome = $crate::wrappers!(@outcome packer, $result_kind result);
+                        let injected = call.enter(OPERATION, packer.arguments());
+                        let result: $result =
+                            $crate::wrappers!(@unless_injected $result_kind injected, run(None, $($argument),*));
+                        let outcome = match injected {
+                            Some(status) => $crate::Outcome::injected(status),
+                            None => $crate::wrappers!(@outcome packer, $result_kind result),
+                        };
                         call.exit(&outcome, packer.arguments());
                         ::core::mem::forget(call);
                         result
@@ -95,7 +110,10 @@ macro_rules! wrappers {
                         let mut packer = Packer::new();
                         $( packer.$kind(&$argument); )*
                         let mut call = $crate::ActiveCall::new(OPERATION);
-                        let result = run(call.enter(NESTING, &packer.arguments()), $($argument),*);
+                        let scope = call.enter(NESTING, &packer.arguments());
+                        let injected = call.injected_failure();
+                        let result: $result =
+                            $crate::wrappers!(@unless_injected $result_kind injected, run(scope, $($argument),*));
                         let outcome = $crate::wrappers!(@outcome packer, $result_kind result);
                         call.exit(&outcome, &packer.arguments());
                         result

@@ -48,6 +48,22 @@ pub fn read_memory(address: u64, into: &mut [u8]) -> bool {
     usize::try_from(copied) == Ok(into.len())
 }
 
+/// Like [`read_memory`], but also for memory that a device's driver has mapped.
+///
+/// Linux pins the pages on the remote side of such a copy, which it cannot do for a device's. It
+/// accesses the local side as the process itself would. So here the source is the local side.
+pub fn read_device_memory(address: u64, into: &mut [u8]) -> bool {
+    let local = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: into.len() };
+    let remote = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
+    let owner = libc::c_long::from(super::thread_id());
+    // SAFETY: `remote` is a live slice, and the kernel checks `local`. The raw call keeps a sanitizer
+    // from checking the source, which is not the program's own access.
+    let copied = unsafe {
+        libc::syscall(libc::SYS_process_vm_writev, owner, &local, 1_u64, &remote, 1_u64, 0_u64)
+    };
+    usize::try_from(copied) == Ok(into.len())
+}
+
 /// Has the processor fetch the cache line at this address, ready to be written.
 #[inline(always)]
 pub fn prefetch_for_write<T>(address: *const T) {

@@ -23,7 +23,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub(crate) use self::memory::{leak_pages, leak_visibly};
-pub use self::memory::{prefetch_for_write, read_memory};
+pub use self::memory::{prefetch_for_write, read_device_memory, read_memory};
 
 /// Locks a mutex even if a panic has poisoned it, because the program has to go on.
 #[inline]

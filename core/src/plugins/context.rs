@@ -11,7 +11,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
 use rocscope_plugin::abi::ContextFlags;
-use rocscope_plugin::{CorrelationOp, Operation, Record};
+use rocscope_plugin::{CorrelationOp, KernelDispatchOp, Operation, Record, SystemOp};
 
 use super::delivery::Delivery;
 use super::instance::Instance;
@@ -67,8 +67,17 @@ impl Context {
         self.subscriptions.records.contains(operation)
     }
 
+    /// Whether the context needs the operation to be traced, although it may get none of its events. A
+    /// fault names the kernels in flight, and only traced kernels are known.
+    #[inline]
+    pub(super) fn follows(&self, operation: Operation) -> bool {
+        let fault = SystemOp::Fault.operation();
+        operation == KernelDispatchOp::Complete
+            && (self.wants_callbacks(fault) || self.wants_records(fault))
+    }
+
     pub(crate) fn wants(&self, operation: Operation) -> bool {
-        self.wants_callbacks(operation) || self.wants_records(operation)
+        self.wants_callbacks(operation) || self.wants_records(operation) || self.follows(operation)
     }
 
     pub(crate) fn wants_only_callbacks(&self, operation: Operation) -> bool {
@@ -91,6 +100,12 @@ impl Context {
     /// Starts the thread that delivers the context's records, if it subscribes to any.
     pub(super) fn start_delivery(&'static self) -> io::Result<()> {
         if self.subscriptions.records.is_empty() { Ok(()) } else { self.delivery.start() }
+    }
+
+    /// Gives the context a tick. That comes on its delivery thread, which it may not have yet.
+    pub(super) fn set_tick(&'static self, period_ns: u64) -> io::Result<()> {
+        self.delivery.set_tick(period_ns);
+        self.delivery.start()
     }
 
     /// Gives a context that is starting the definitions that exist already.
@@ -250,9 +265,18 @@ impl Contexts {
 
     /// Delivers the records of a plugin's contexts. Returns how many were not delivered by the deadline.
     pub(super) fn flush(&self, plugin: &'static Instance, deadline: Instant) -> u64 {
+        Self::flush_each(self.of(plugin), deadline)
+    }
+
+    /// Like [`flush`](Self::flush), for the contexts of all plugins.
+    pub(crate) fn flush_all(&self, deadline: Instant) -> u64 {
+        Self::flush_each(self.iter(), deadline)
+    }
+
+    fn flush_each(contexts: impl Iterator<Item = &'static Context>, deadline: Instant) -> u64 {
         // All are requested before any is awaited, so that the contexts' threads work in parallel.
         let request = |context: &'static Context| (context, context.delivery.request_flush());
-        let flushes = Vec::from_iter(self.of(plugin).map(request));
+        let flushes = Vec::from_iter(contexts.map(request));
         flushes.iter().map(|(context, flush)| context.delivery.await_flush(flush, deadline)).sum()
     }
 }

@@ -4,10 +4,11 @@
 //! queues hold the rest: definitions and retirements. Each round of the delivery thread samples the
 //! retirements, the lanes and the definitions in that order, and delivers them in the opposite order.
 //! So a definition arrives before any event that was written after it, and a retirement arrives after
-//! every record that bears its id.
+//! every record that bears its id. A context's tick follows a round.
 
 use std::cell::{Cell, RefCell};
 use std::io;
+use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
@@ -18,6 +19,7 @@ use rocscope_plugin::abi::ContextFlags;
 
 use super::instance::Instance;
 use super::subscriptions::Subscriptions;
+use super::ticks::TickSchedule;
 use crate::buffer::lane::{Count, Drain, Lane, LaneWriter, Layout, ring_records};
 use crate::buffer::record::{CorrelationId, Header, RecordBuilder};
 use crate::buffer::ring::Consumer;
@@ -45,6 +47,8 @@ pub(super) struct Delivery {
     inbox: Mutex<Inbox>,
     round_ended: Condvar,
     thread: OnceLock<std::thread::Thread>,
+    /// The period of the context's tick, or 0 if it has none.
+    tick_period_ns: AtomicU64,
     delivered: AtomicU64,
     dropped: AtomicU64,
     /// The number of records in the batch that the plugin was last given.
@@ -132,6 +136,7 @@ impl Delivery {
             inbox: Mutex::default(),
             round_ended: Condvar::new(),
             thread: OnceLock::new(),
+            tick_period_ns: AtomicU64::new(0),
             delivered: AtomicU64::new(0),
             dropped: AtomicU64::new(0),
             last_batch: AtomicU64::new(0),
@@ -140,11 +145,20 @@ impl Delivery {
         }
     }
 
+    /// Starts the delivery thread, unless there is one. Only the thread that makes the context calls this.
     pub(super) fn start(&'static self) -> io::Result<()> {
+        if self.thread.get().is_some() {
+            return Ok(());
+        }
         let spawned =
             guard::spawn(&format!("rocscope-ctx{}", self.context_id), move || self.run())?;
         self.thread.get_or_init(|| spawned.thread().clone());
         Ok(())
+    }
+
+    pub(super) fn set_tick(&self, period_ns: u64) {
+        self.tick_period_ns.store(period_ns, Relaxed);
+        self.wake();
     }
 
     pub(super) fn delivered(&self) -> u64 {
@@ -232,9 +246,25 @@ impl Delivery {
         thread.producers().delivers_for.set(Some(self.context_id));
         let mut clock = tracer.clock().converter();
         let mut consumers = Vec::new();
+        let mut ticks = None;
         loop {
+            let began_ns = now_ns();
             self.run_round(&mut consumers, |words| self.hand_over(thread, &mut clock, words));
-            std::thread::park_timeout(PERIOD);
+            let mut pause = PERIOD;
+            if let Some(period_ns) = NonZeroU64::new(self.tick_period_ns.load(Relaxed)) {
+                let ticks = ticks.get_or_insert_with(|| TickSchedule::new(period_ns, began_ns));
+                if ticks.take_due(began_ns).is_some() {
+                    self.tick(thread, began_ns);
+                }
+                pause = pause.min(Duration::from_nanos(ticks.next_ns().saturating_sub(now_ns())));
+            }
+            std::thread::park_timeout(pause);
+        }
+    }
+
+    fn tick(&self, thread: &Thread, time_ns: u64) {
+        if thread.tracer().contexts().active().any(|context| context.id() == self.context_id) {
+            self.plugin.run(thread, |object| object.tick(self.context_id, time_ns));
         }
     }
 

@@ -1,12 +1,15 @@
 //! The host that a plugin calls inside a traced process.
 
+use std::num::NonZeroU32;
 use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec};
-use rocscope_plugin::abi::{HostAbi, HostObject, RawContext, RawPending, Tally};
-use rocscope_plugin::{CodeObjectOp, Domain, Operation, Record};
+use rocscope_plugin::abi::{
+    HostAbi, HostObject, RawContext, RawPending, Tally, dead_subscriptions,
+};
+use rocscope_plugin::{CodeObjectOp, Domain, KernelInfo, Operation, Record};
 
 use super::context::Context;
 use super::instance::Instance;
@@ -52,7 +55,11 @@ impl LiveHost {
     }
 
     fn add_context(&self, tracer: &Tracer, raw: RawContext<'_>) -> Result<u32, RString> {
-        let context = tracer.contexts().add(self.plugin, Subscriptions::try_from(raw)?);
+        let subscriptions = Subscriptions::try_from(raw)?;
+        for warning in dead_subscriptions(&subscriptions.callbacks, &subscriptions.records, true) {
+            self.plugin.say(warning);
+        }
+        let context = tracer.contexts().add(self.plugin, subscriptions);
         match context.start_delivery() {
             Ok(()) => Ok(context.id()),
             Err(error) => Err(format!("cannot start a thread to deliver records: {error}").into()),
@@ -202,6 +209,40 @@ impl HostAbi for LiveHost {
         });
         let contents = contents.unwrap_or_else(|| Err(format!("there is no code object {id}")));
         contents.map(RVec::from).map_err(RString::from).into()
+    }
+
+    fn kernel_metadata(&self, _process: u32, id: u64) -> RResult<RVec<u64>, RString> {
+        let load = CodeObjectOp::Load.operation();
+        let register = CodeObjectOp::KernelRegister.operation();
+        let metadata = self.with_tracer(|tracer| {
+            let kernel = tracer.definitions().archived((register.code(), id))?;
+            let code_object_id = kernel.payload::<KernelInfo>()?.code_object_id;
+            let code_object = tracer.definitions().archived((load.code(), code_object_id))?;
+            Some(tracer.domain_of(load)?.kernel_metadata(code_object, kernel))
+        });
+        let metadata = metadata.unwrap_or_else(|| Err(format!("there is no kernel {id}")));
+        metadata.map(|record| record.as_record().words().into()).map_err(RString::from).into()
+    }
+
+    fn set_tick(&self, context: u32, period_ns: u64) -> RResult<(), RString> {
+        match self.with_context(context, |_, context| context.set_tick(period_ns).err()) {
+            None => RResult::ROk(()),
+            Some(error) => {
+                RResult::RErr(format!("cannot start a thread for ticks: {error}").into())
+            }
+        }
+    }
+
+    fn fail_call(&self, status: u32) {
+        self.with_tracer(|tracer| {
+            // Of several plugins that fail one call, the first has its way.
+            let injected = tracer.this_thread().injected_status();
+            injected.set(injected.get().or(NonZeroU32::new(status)));
+        });
+    }
+
+    fn report(&self, finding: RStr<'_>) {
+        self.with_tracer(|_| self.plugin.report(&finding));
     }
 
     fn ledger(&self, _process: u32) -> RVec<Tally> {

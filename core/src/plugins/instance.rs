@@ -6,21 +6,22 @@ use std::fmt::Display;
 use std::sync::OnceLock;
 
 use abi_stable::std_types::{ROption, RString};
-use rocscope_plugin::Record;
 use rocscope_plugin::abi::PluginObject;
+use rocscope_plugin::{OwnedRecord, PluginOp, Record};
 
-use super::LoadedPlugin;
 use super::options::Options;
 use super::presence::{Marks, RunFlag};
+use super::{LoadedPlugin, verdict};
 use crate::guard::{self, guarded};
-use crate::os;
 use crate::tracer::Tracer;
 use crate::tracer::thread::Thread;
+use crate::{clock, os};
 
 pub(crate) struct Instance {
     tracer: &'static Tracer,
     name: &'static str,
     options: Options,
+    declared_options: Vec<(&'static str, &'static str)>,
     object: OnceLock<&'static PluginObject>,
     /// The flag is set once the plugin has started, and cleared when it fails or is about to finish.
     running: RunFlag,
@@ -33,6 +34,7 @@ impl Instance {
         Self {
             tracer,
             name: loaded.name(),
+            declared_options: loaded.declared_options(),
             options: loaded.options,
             object: OnceLock::new(),
             running: RunFlag::new(index),
@@ -61,13 +63,24 @@ impl Instance {
         os::print_line(format_args!("rocscope: plugin {}: {line}", self.name));
     }
 
+    /// Prints a finding, fails the run if the user has asked for that, and records the finding.
+    pub(super) fn report(&self, finding: &str) {
+        let text = format!("{}: {finding}", self.name);
+        os::print_line(&text);
+        verdict::fail_run(self.tracer.settings());
+        let now = clock::now_ns();
+        let kept = self.tracer.truncate_text(PluginOp::Finding.into(), text.as_bytes());
+        let record = OwnedRecord::new(PluginOp::Finding).with_times(now, now).with_text(kept);
+        self.tracer.emit(record.as_record());
+    }
+
     /// Runs the plugin's `start`, which `create` calls. Returns whether the plugin is then running.
     pub(super) fn start(&self, create: impl FnOnce() -> ROption<PluginObject>) -> bool {
         let Some(object) = self.run_hidden(create).into_option() else { return false };
         if self.failure().is_some() {
             return false;
         }
-        for complaint in self.options.complaints() {
+        for complaint in self.options.complaints(&self.declared_options) {
             self.say(complaint);
         }
         self.object.get_or_init(|| os::leak_visibly(object));
@@ -81,6 +94,7 @@ impl Instance {
         if is_first {
             self.stop();
             self.say(format_args!("{cause}; it is switched off"));
+            verdict::fail_run(self.tracer.settings());
         }
         is_first
     }
@@ -98,6 +112,7 @@ impl Instance {
                 "was not finished, because one of its methods had not returned when the process \
                  exited; `rocscope replay` runs it over the stored trace",
             );
+            verdict::fail_run(self.tracer.settings());
         } else if let Some(object) = self.object.get() {
             self.run_hidden(|| object.finish());
         }

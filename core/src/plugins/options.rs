@@ -33,13 +33,17 @@ impl Options {
         value
     }
 
-    /// A warning for each key that the plugin has never read.
-    pub fn complaints(&self) -> Vec<String> {
+    /// A warning for each key that the plugin has never read. It lists the `declared` options.
+    pub fn complaints(&self, declared: &[(&str, &str)]) -> Vec<String> {
+        let spellings = Vec::from_iter(declared.iter().map(|(spelling, _)| *spelling));
+        let advice = if spellings.is_empty() {
+            "check its spelling".to_owned()
+        } else {
+            format!("its options are {}", spellings.join(", "))
+        };
         let settings = lock(&self.0);
         let unread = settings.iter().filter(|setting| !setting.is_read);
-        unread
-            .map(|setting| format!("has no option `{}`; check its spelling", setting.key))
-            .collect()
+        unread.map(|setting| format!("has no option `{}`; {advice}", setting.key)).collect()
     }
 }
 

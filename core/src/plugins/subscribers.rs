@@ -52,7 +52,8 @@ impl Subscribers {
             let wants_callback =
                 operations.iter().any(|operation| context.wants_callbacks(*operation));
             let wants_record = operations.iter().any(|operation| context.wants_records(*operation));
-            if !wants_callback && !wants_record {
+            let follows = || operations.iter().any(|operation| context.follows(*operation));
+            if !wants_callback && !wants_record && !follows() {
                 continue;
             }
             let mut wants = Wants::empty();
@@ -128,7 +129,7 @@ impl Subscribers {
         }
     }
 
-    /// Runs a call's exit callbacks, in the order of the contexts.
+    /// Runs a call's exit callbacks in the reverse order, so that the contexts nest.
     #[inline]
     pub(crate) fn exit(
         &mut self,
@@ -138,7 +139,7 @@ impl Subscribers {
         start: Ticks,
         end: Ticks,
     ) {
-        for Subscriber { context, external_id, data, .. } in self.with_callbacks() {
+        for Subscriber { context, external_id, data, .. } in self.with_callbacks().rev() {
             if context.has_flag(ContextFlags::TIMED_CALLBACKS) {
                 record.set_times(thread.to_ns(start), thread.to_ns(end));
             } else {

@@ -32,7 +32,7 @@ use std::time::{Duration, Instant};
 
 use rocscope_plugin::abi::{MAX_OPERATIONS, MAX_TEXT_BYTES};
 use rocscope_plugin::{
-    CodeObjectOp, Ledger, Operation, OperationSet, OwnedRecord, Reason, Record, SystemOp,
+    CodeObjectOp, Ledger, Operation, OperationSet, OwnedRecord, PluginOp, Reason, Record, SystemOp,
 };
 
 use self::definitions::Definitions;
@@ -42,7 +42,7 @@ use self::sink::{LogKind, Sink};
 use self::thread::Thread;
 use self::threads::Threads;
 use crate::bias::Bias;
-use crate::buffer::board::{self, Board, InFlightSlot};
+use crate::buffer::board::{self, Backlog, Board, InFlightSlot};
 use crate::buffer::lane::{Count, LaneWriter};
 use crate::buffer::ledger::Snapshot;
 use crate::buffer::record::{CorrelationId, Header, RecordBuilder};
@@ -271,26 +271,44 @@ impl Tracer {
     /// present time and the calling thread, and is returned as it is kept. This runs plugin code, so
     /// the caller must hold no lock.
     pub fn define(&'static self, definition: OwnedRecord) -> Arc<OwnedRecord> {
-        self.define_with(definition, |_| ())
+        let (record, archived) = self.keep_definition(definition);
+        self.announce_definitions(archived);
+        record
     }
 
-    /// Like [`define`](Self::define), but passes the record to `remember` before any plugin sees it.
-    pub fn define_with(
+    /// Like [`define`](Self::define), for objects that come about together. Each record is passed to
+    /// `remember`, and can be looked up, before any plugin is told of the first.
+    pub fn define_together(
+        &'static self,
+        definitions: Vec<OwnedRecord>,
+        mut remember: impl FnMut(Arc<OwnedRecord>),
+    ) {
+        let mut to_announce = Vec::new();
+        for definition in definitions {
+            let (record, archived) = self.keep_definition(definition);
+            remember(record);
+            to_announce.extend(archived);
+        }
+        self.announce_definitions(to_announce);
+    }
+
+    /// Returns the record as it is kept, and the copy for plugins if there are any.
+    fn keep_definition(
         &'static self,
         definition: OwnedRecord,
-        remember: impl FnOnce(&Arc<OwnedRecord>),
-    ) -> Arc<OwnedRecord> {
-        let thread = self.this_thread();
+    ) -> (Arc<OwnedRecord>, Option<Record<'static>>) {
         let now = now_ns();
-        let record = Arc::new(definition.with_thread(thread.id()).with_times(now, now));
+        let record = Arc::new(definition.with_thread(self.this_thread().id()).with_times(now, now));
         let archived = self.definitions.keep(&record);
-        remember(&record);
-        if let Some(archived) = archived {
+        (record, archived)
+    }
+
+    fn announce_definitions(&'static self, archived: impl IntoIterator<Item = Record<'static>>) {
+        for definition in archived {
             for context in self.contexts.active() {
-                context.announce_definition(thread, archived);
+                context.announce_definition(self.this_thread(), definition);
             }
         }
-        record
     }
 
     /// Forgets the definition and the name of a thread or a stream that has ended. No record says so.
@@ -360,12 +378,28 @@ impl Tracer {
         let header = thread.header(operation, thread.next_correlation_id());
         let header = header.in_ns(record.start_ns(), record.end_ns());
         let record = RecordBuilder::copy_of(record).header(header).parent(thread.range());
-        if self.stored.contains(operation) && lock(&self.pause).is_storing() {
+        // A finding is about the whole run, so no pause keeps it out.
+        let is_storing = operation == PluginOp::Finding || lock(&self.pause).is_storing();
+        if self.stored.contains(operation) && is_storing {
             thread.store(&record, Count::Seen, 1);
         }
         let mut subscribers = Subscribers::default();
         subscribers.gather(thread, header, &[operation]);
         subscribers.deliver(thread, &record);
+    }
+
+    /// The GPU work that the board shows as unfinished. The records have no times.
+    pub fn in_flight_work(&self) -> Vec<(OwnedRecord, Backlog)> {
+        let words = self.board.snapshot();
+        let without_times = |work: Record<'_>| work.to_owned().with_times(0, 0);
+        board::in_flight_work(&words)
+            .map(|(work, backlog)| (without_times(work), backlog))
+            .collect()
+    }
+
+    /// Hands the plugins all records that have been written, as far as they take them by the deadline.
+    pub fn flush_plugins(&self, deadline: Instant) {
+        self.contexts.flush_all(deadline);
     }
 
     /// Copies the board and the lanes, from which the ledger is computed.

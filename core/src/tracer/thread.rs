@@ -4,6 +4,7 @@
 //! works in exit handlers. The state is never freed, and is [reused](super::threads) by a later thread.
 
 use std::cell::{Cell, UnsafeCell};
+use std::num::NonZeroU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
@@ -111,6 +112,8 @@ pub(crate) struct Thread {
     participant: Participant,
     extras_pool: ExtrasPool,
     external_ids: ExternalIds,
+    /// The status that an enter callback has asked its call to fail with.
+    injected_status: Cell<Option<NonZeroU32>>,
     producers: Producers,
     deferred: DeferredCallbacks,
 }
@@ -162,6 +165,7 @@ impl Thread {
             participant: Participant::new(tracer.bias()),
             extras_pool: ExtrasPool::new(),
             external_ids: ExternalIds::default(),
+            injected_status: Cell::new(None),
             producers: Producers::default(),
             deferred: DeferredCallbacks::default(),
         }
@@ -189,6 +193,7 @@ impl Thread {
         self.tracer.forget(Subject::OwnStream(self.id()));
         self.recent_streams.clear();
         self.external_ids.clear();
+        self.injected_status.set(None);
         self.producers.clear();
         self.shared.presence.clear();
         self.shared.set_id(0);
@@ -268,6 +273,11 @@ impl Thread {
     #[inline(always)]
     pub(crate) fn external_ids(&self) -> &ExternalIds {
         &self.external_ids
+    }
+
+    #[inline(always)]
+    pub(crate) fn injected_status(&self) -> &Cell<Option<NonZeroU32>> {
+        &self.injected_status
     }
 
     #[inline(always)]

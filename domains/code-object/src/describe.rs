@@ -9,7 +9,7 @@ use rocscope_hsa_hooks::{Runtime, attribute, check};
 use rocscope_hsa_sys::*;
 use rocscope_plugin::{Address, CodeObjectInfo, CodeObjectOp, Handle, KernelInfo, OwnedRecord};
 
-use crate::contents::checksum_at;
+use crate::contents::{corrected_uri, remember_source};
 use crate::registers::{self, Descriptor};
 
 const REGISTER: rocscope_plugin::Operation = CodeObjectOp::KernelRegister.operation();
@@ -99,7 +99,9 @@ impl<'a> Loader<'a> {
             word(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_BASE);
         let elf_bytes =
             word(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_SIZE);
-        info.checksum = checksum_at(elf_start.unwrap_or(0), elf_bytes.unwrap_or(0)).unwrap_or(0);
+        let elf_start = elf_start.unwrap_or(0);
+        info.checksum = remember_source(info.id, elf_start, elf_bytes.unwrap_or(0));
+        let uri = corrected_uri(&uri, elf_start).unwrap_or(uri);
 
         let symbols = self.symbols(handle);
         let mut kernels: Vec<(KernelInfo, Vec<u8>)> =

@@ -11,8 +11,12 @@ use std::sync::{Arc, LazyLock, Mutex};
 use dashmap::DashMap;
 use rocscope_core::bias::{BiasedCounter, Permit};
 use rocscope_core::os::lock;
-use rocscope_plugin::{KernelInfo, OwnedRecord, Record};
+use rocscope_core::{Tracer, guarded_cold};
+use rocscope_plugin::abi::PAYLOAD;
+use rocscope_plugin::{CodeObjectOp, KernelInfo, OwnedRecord, Record};
 use rustc_hash::FxBuildHasher;
+
+use crate::metadata::kernel_metadata;
 
 /// The slot of a loaded kernel.
 ///
@@ -31,6 +35,8 @@ struct Details {
     definition: Arc<OwnedRecord>,
     /// The answer of the user's kernel filter, once it has been asked.
     is_admitted: Option<bool>,
+    /// Whether a thread has set out to define the kernel's metadata.
+    has_metadata: bool,
 }
 
 static KERNELS: LazyLock<DashMap<u64, &'static LoadedKernel, FxBuildHasher>> =
@@ -39,7 +45,7 @@ static FREE_SLOTS: Mutex<Vec<&'static LoadedKernel>> = Mutex::new(Vec::new());
 
 pub(crate) fn add(kernel: &KernelInfo, definition: Arc<OwnedRecord>) {
     let slot = lock(&FREE_SLOTS).pop().unwrap_or_else(|| Box::leak(Box::default()));
-    *lock(&slot.details) = Some(Details { definition, is_admitted: None });
+    *lock(&slot.details) = Some(Details { definition, is_admitted: None, has_metadata: false });
     slot.id.store(kernel.id, Relaxed);
     slot.launches.reset();
     slot.kernel_object.store(kernel.kernel_object.0, Relaxed);
@@ -75,9 +81,32 @@ impl LoadedKernel {
 
     /// Whether the user's filter admits the kernel. The filter is asked only once.
     pub fn is_admitted(&self, filter: impl FnOnce(Record<'_>) -> bool) -> bool {
-        lock(&self.details).as_mut().is_none_or(|Details { definition, is_admitted }| {
+        lock(&self.details).as_mut().is_none_or(|Details { definition, is_admitted, .. }| {
             *is_admitted.get_or_insert_with(|| filter(definition.as_record()))
         })
+    }
+
+    /// Defines the metadata of the kernel with this id, unless that has been done or the slot no longer
+    /// holds it. This runs plugin code, so the caller must hold no lock.
+    pub fn define_metadata(&self, tracer: &'static Tracer, id: u64) {
+        let Some(kernel) = self.claim_metadata(id) else { return };
+        guarded_cold(|| {
+            let info: KernelInfo = kernel.as_record().payload()?;
+            let is_its_own = |load: Record<'_>| load.field(PAYLOAD) == info.code_object_id;
+            let code_object = tracer.last_definition(CodeObjectOp::Load.into(), is_its_own)?;
+            // If this fails, a plugin that asks for the metadata is told why.
+            let metadata =
+                kernel_metadata(code_object.as_record(), kernel.as_record(), true).ok()?;
+            Some(tracer.define(metadata))
+        });
+    }
+
+    /// Gives the kernel's definition to the first thread that asks.
+    fn claim_metadata(&self, id: u64) -> Option<Arc<OwnedRecord>> {
+        let mut details = lock(&self.details);
+        let details = details.as_mut().filter(|_| self.id.load(Relaxed) == id)?;
+        let is_first = !std::mem::replace(&mut details.has_metadata, true);
+        is_first.then(|| details.definition.clone())
     }
 
     /// Counts a launch, and returns its number, counted from 1.

@@ -7,6 +7,7 @@
 mod contents;
 mod describe;
 mod kernels;
+mod metadata;
 mod registers;
 
 use std::collections::BTreeMap;
@@ -14,15 +15,19 @@ use std::ffi::c_char;
 use std::sync::{Arc, Mutex};
 
 use rocscope_core::os::lock;
-use rocscope_core::{Domain, RuntimeTable, guarded, guarded_cold};
+use rocscope_core::{Domain, RuntimeTable, guarded, guarded_cold, is_wanted};
 use rocscope_hsa_hooks::{Runtime, Tables, runtime};
 use rocscope_hsa_sys::{HSA_STATUS_SUCCESS, hsa_executable_t, hsa_status_t};
 use rocscope_plugin::{
-    CodeObjectInfo, CodeObjectOp, KernelDispatchOp, KernelInfo, MemoryOp, OwnedRecord, Record,
+    CodeObjectInfo, CodeObjectOp, KernelArgumentsOp, KernelDispatchOp, KernelInfo, MemoryOp,
+    Operation, OwnedRecord, Record,
 };
 
 pub use contents::contents;
 pub use kernels::LoadedKernel;
+pub use metadata::kernel_metadata;
+
+const ARGUMENTS: Operation = KernelArgumentsOp::Capture.operation();
 
 /// The definitions of each executable, by its handle. Each code object is followed by its kernels.
 static LOADED: Mutex<BTreeMap<u64, Vec<Arc<OwnedRecord>>>> = Mutex::new(BTreeMap::new());
@@ -40,9 +45,8 @@ impl Domain for CodeObjects {
         let Some(tables) = (unsafe { Tables::of(table) }) else { return };
         let Some(Runtime { tracer, .. }) = runtime() else { return };
         // Copies need kernels too, since HIP makes some of them with kernels.
-        if tracer.may_want(KernelDispatchOp::Complete.into())
-            || tracer.may_want(MemoryOp::Copy.into())
-        {
+        let need_kernels = [KernelDispatchOp::Complete.into(), MemoryOp::Copy.into(), ARGUMENTS];
+        if need_kernels.into_iter().any(|operation| tracer.may_want(operation)) {
             // SAFETY: `Domain::attach` requires that no thread is calling through the table yet.
             unsafe { install(&tables) };
         }
@@ -61,6 +65,14 @@ impl Domain for CodeObjects {
 
     fn contents(&self, definition: Record<'_>) -> Result<Vec<u8>, String> {
         contents(definition, true)
+    }
+
+    fn kernel_metadata(
+        &self,
+        code_object: Record<'_>,
+        kernel: Record<'_>,
+    ) -> Result<OwnedRecord, String> {
+        kernel_metadata(code_object, kernel, true)
     }
 }
 
@@ -84,14 +96,17 @@ rocscope_hsa_hooks::hooks! { fn install;
 }
 
 fn load(runtime: &Runtime, executable: hsa_executable_t) {
-    for definition in describe::executable(runtime, executable) {
-        runtime.tracer.define_with(definition, |shared| {
-            if let Some(kernel) = shared.as_record().payload::<KernelInfo>() {
-                kernels::add(&kernel, shared.clone());
-            }
-            lock(&LOADED).entry(executable.handle).or_default().push(shared.clone());
-        });
-    }
+    // A trace that is paused now may store arguments later.
+    let wants_arguments =
+        is_wanted(ARGUMENTS) || runtime.tracer.settings().stored.contains(ARGUMENTS);
+    runtime.tracer.define_together(describe::executable(runtime, executable), |definition| {
+        if let Some(kernel) = definition.as_record().payload::<KernelInfo>() {
+            kernels::add(&kernel, definition.clone());
+        } else if wants_arguments {
+            metadata::keep(definition.as_record());
+        }
+        lock(&LOADED).entry(executable.handle).or_default().push(definition);
+    });
 }
 
 fn unload(runtime: &Runtime, executable: u64) {
@@ -104,6 +119,8 @@ fn unload(runtime: &Runtime, executable: u64) {
             OwnedRecord::new(CodeObjectOp::KernelUnregister).with_payload(&kernel)
         } else {
             let code_object: CodeObjectInfo = definition.payload().unwrap_or_default();
+            metadata::forget(code_object.id);
+            contents::forget_source(code_object.id);
             OwnedRecord::new(CodeObjectOp::Unload)
                 .with_payload(&code_object)
                 .with_text(definition.text_bytes())

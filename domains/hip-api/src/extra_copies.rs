@@ -67,7 +67,9 @@ macro_rules! extra_wrappers {
                     let scope = call.enter(NESTING, &packer.arguments());
                     set_default_scope(scope, stringify!($name));
                     $( set_scope(scope, OPERATION, &$argument); )*
-                    let result = real($($argument),*);
+                    let injected = call.injected_failure();
+                    let result: $result =
+                        wrappers!(@unless_injected $result_kind injected, real($($argument),*));
                     let outcome = wrappers!(@outcome packer, $result_kind result);
                     call.exit(&outcome, &packer.arguments());
                     result

@@ -9,6 +9,7 @@
 
 mod extra_copies;
 mod graphs;
+mod last_error;
 mod launches;
 mod locate;
 mod queries;
@@ -88,6 +89,10 @@ impl Domain for HipApi {
         let all = OperationSet::from(rocscope_plugin::Table::HipRuntime);
         let without_work = CALLS_WITHOUT_WORK.map(HipOp::operation);
         all.iter().filter(|operation| !without_work.contains(operation)).collect()
+    }
+
+    fn note_injected_failure(&self, status: u32) {
+        last_error::set(status);
     }
 
     unsafe fn attach(&self, table: RuntimeTable) {

@@ -7,6 +7,7 @@
 pub mod agents;
 pub mod copies;
 mod driver;
+pub mod faults;
 mod hook;
 pub mod life;
 pub mod poller;
@@ -53,7 +54,7 @@ impl Domain for System {
             waits::install(&tables);
             signals::install(&tables);
         }
-        waits::collect_at_faults(runtime);
+        faults::listen(runtime);
         runtime.ask_for_precise_timestamps();
         agents::discover(runtime);
     }

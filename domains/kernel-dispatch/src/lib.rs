@@ -16,11 +16,12 @@
 //! | `submit`, `completion` | are the launching side and the completion side |
 //! | `kernel_cache`, `post_mortem` | are what those two show to `rocscope status` |
 //! | `handover`, `counters` | carry packets and counts from the one side to the other, with no lock |
-//! | `in_flight`, `kernel`, `blit` | describe a packet on that way |
+//! | `in_flight`, `kernel`, `arguments`, `blit` | describe a packet on that way |
 //! | `ring`, `packet`, `pool`, `known_kernel` | are the ring, its packets, the signals to lend, and the loaded kernels |
 
 mod active_set;
 mod address_map;
+mod arguments;
 mod blit;
 mod completion;
 mod counters;
@@ -46,19 +47,22 @@ use std::time::Instant;
 use rocscope_core::settings::Switches;
 use rocscope_core::{Domain, RuntimeTable};
 use rocscope_hsa_hooks::{Tables, runtime};
-use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation};
+use rocscope_plugin::{KernelArgumentsOp, KernelDispatchOp, MemoryOp, Operation};
 
+pub use crate::arguments::KernelArguments;
 use crate::queues::Queues;
 
 const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::KernelDispatch;
 const ENQUEUE: Operation = KernelDispatchOp::Enqueue.operation();
 const COMPLETE: Operation = KernelDispatchOp::Complete.operation();
+const ARGUMENTS: Operation = KernelArgumentsOp::Capture.operation();
 
 /// Some kernels are copies, and have a record as that too.
 const COPY: Operation = MemoryOp::Copy.operation();
 
 /// Scratch events refer to the queues that are defined here.
-const NEED_QUEUES: [Operation; 3] = [COMPLETE, COPY, MemoryOp::ScratchAllocate.operation()];
+const NEED_QUEUES: [Operation; 4] =
+    [COMPLETE, ARGUMENTS, COPY, MemoryOp::ScratchAllocate.operation()];
 
 /// The domain.
 pub struct KernelDispatch;

@@ -167,10 +167,14 @@ impl Queue {
             return;
         };
         let mut kernels = submission.take_kernels_to_announce();
+        let mut arguments = submission.take_arguments();
         let info = submission.info();
         drop(launching);
         for kernel in &mut kernels {
             kernel.announce(&info);
+            if let Some(own) = arguments.pop_front_if(|it| it.dispatch_id == kernel.dispatch_id) {
+                own.finish(self.tracer, kernel, &info);
+            }
         }
         if let Some(completion) = lock(&self.completion).as_mut() {
             completion.end_announcing(&mut kernels);

@@ -134,11 +134,39 @@ impl<P: Plugin> Harness<P> {
 
     /// Loads a code object with these bytes, and registers kernels with these symbols in it.
     pub fn code_object(&self, uri: &str, bytes: &[u8], symbols: &[&str]) {
+        self.load(uri, bytes, &Vec::from_iter(symbols.iter().map(|symbol| (*symbol, None))));
+    }
+
+    /// As [`code_object`](Self::code_object), with what the compiler says of each kernel.
+    pub fn code_object_with_metadata(
+        &self,
+        uri: &str,
+        bytes: &[u8],
+        kernels: &[(&str, KernelMetadata)],
+    ) {
+        let kernels = kernels.iter().map(|(symbol, metadata)| (*symbol, Some(*metadata)));
+        self.load(uri, bytes, &Vec::from_iter(kernels));
+    }
+
+    fn load(&self, uri: &str, bytes: &[u8], kernels: &[(&str, Option<KernelMetadata>)]) {
         self.host.state().code.push(bytes.to_vec());
         let id = self.host.state().code.len() as u64;
-        let info = CodeObjectInfo { id, kernel_count: symbols.len() as u32, ..Default::default() };
-        self.event(OwnedRecord::new(CodeObjectOp::Load).with_payload(&info).with_text(uri));
-        symbols.iter().for_each(|symbol| _ = self.kernel_id(symbol, id));
+        let info = CodeObjectInfo { id, kernel_count: kernels.len() as u32, ..Default::default() };
+        // As in a real process, the kernels can be looked up before the plugin hears of the load.
+        let load = OwnedRecord::new(CodeObjectOp::Load).with_payload(&info).with_text(uri);
+        self.host.define(load.clone());
+        let mut definitions = vec![load];
+        for (symbol, metadata) in kernels {
+            let kernel = self.define_kernel(symbol, id);
+            if let Some(mut metadata) = *metadata {
+                metadata.id = kernel.as_record().field(PAYLOAD);
+                self.host.define(abi::metadata_record(&metadata, &[]));
+            }
+            definitions.push(kernel);
+        }
+        for definition in &definitions {
+            self.publish(definition);
+        }
     }
 
     /// An address at which [`Host::read`](crate::Host::read) finds this value.
@@ -160,7 +188,7 @@ impl<P: Plugin> Harness<P> {
 
     /// As [`kernel`](Self::kernel), for a plugin that subscribes to kernels' arguments.
     pub fn kernel_with_arguments(&self, symbol: &str, duration_ns: u64, arguments: &[u8]) {
-        let kernel_id = self.kernel_id(symbol, 0);
+        let kernel_id = self.kernel_id(symbol);
         let (id, now) = self.host.advance();
         let correlation_id = self.correlation_of_work(id);
         let dispatch = Dispatch {
@@ -199,7 +227,7 @@ impl<P: Plugin> Harness<P> {
         mut metadata: KernelMetadata,
         parameters: &[KernelParameter],
     ) {
-        metadata.id = self.kernel_id(symbol, 0);
+        metadata.id = self.kernel_id(symbol);
         self.event(abi::metadata_record(&metadata, parameters));
     }
 
@@ -268,9 +296,7 @@ impl<P: Plugin> Harness<P> {
         if record.as_record().domain().description().class == Class::Definitions {
             self.host.define(record.clone());
         }
-        let mut subscribers = self.subscribers(&record, &record.as_record().operation().into());
-        self.announce(&record, &mut subscribers);
-        self.deliver(&record, &subscribers);
+        self.publish(&record);
     }
 
     /// Puts a reason into the process's ledger, with its count.
@@ -309,17 +335,31 @@ impl<P: Plugin> Harness<P> {
         self.host.state().open_calls.first().copied().unwrap_or(own_id)
     }
 
-    fn kernel_id(&self, symbol: &str, code_object_id: u64) -> u64 {
+    fn publish(&self, record: &OwnedRecord) {
+        let mut subscribers = self.subscribers(record, &record.as_record().operation().into());
+        self.announce(record, &mut subscribers);
+        self.deliver(record, &subscribers);
+    }
+
+    fn kernel_id(&self, symbol: &str) -> u64 {
         let kernels = self.host.definitions(0, CodeObjectOp::KernelRegister.operation().code());
         let mut records = kernels.iter().filter_map(|words| Record::parse(words));
         if let Some(known) = records.find(|kernel| kernel.text() == symbol) {
             return known.field(PAYLOAD);
         }
+        let kernel = self.define_kernel(symbol, 0);
+        self.publish(&kernel);
+        kernel.as_record().field(PAYLOAD)
+    }
+
+    fn define_kernel(&self, symbol: &str, code_object_id: u64) -> OwnedRecord {
+        let kernels = self.host.definitions(0, CodeObjectOp::KernelRegister.operation().code());
         let kernel =
             KernelInfo { id: kernels.len() as u64 + 1, code_object_id, ..Default::default() };
         let record = OwnedRecord::new(CodeObjectOp::KernelRegister).with_payload(&kernel);
-        self.event(record.with_text(symbol));
-        kernel.id
+        let record = record.with_text(symbol);
+        self.host.define(record.clone());
+        record
     }
 
     fn call_back<F: Function>(

@@ -3,12 +3,6 @@
 //! ```text
 //! [4711] hipMalloc(ptr=0x7ffc3a40 -> 0x7f2c0000, size=4096) = hipSuccess <48.2µs>
 //! ```
-//!
-//! | Option | Meaning |
-//! |---|---|
-//! | `failed` | only calls that return an error |
-//! | `domains=hip+roctx` | which libraries to log, such as `hip`, `hsa` and `roctx`; all unless given |
-//! | `file=NAME` | write to `NAME.PID` in the output folder, not to standard error |
 
 #![forbid(unsafe_code)]
 
@@ -24,6 +18,15 @@ struct ApiLog {
 }
 
 impl Plugin for ApiLog {
+    const OPTIONS: &'static [(&'static str, &'static str)] = &[
+        ("failed", "logs only the calls that return an error"),
+        (
+            "domains=hip+roctx",
+            "which libraries to log, such as hip, hsa and roctx; all unless given",
+        ),
+        ("file=NAME", "writes to NAME.PID in the output folder, not to standard error"),
+    ];
+
     fn start(host: &Host) -> Result<Self> {
         let only_failed = host.switch("failed")?;
         let names: Option<String> = host.option("domains")?;

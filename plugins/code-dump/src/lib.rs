@@ -1,24 +1,15 @@
 //! Saves each code object that a program loads, and lists its kernels' registers and spills.
 //!
 //! The files are `code-dump/PID-ID.hsaco` in the output folder, ready for `llvm-objdump -d`.
-//!
-//! | Option | Meaning |
-//! |---|---|
-//! | `spills` | list only the kernels that spill |
 
 #![forbid(unsafe_code)]
 
-mod metadata;
-
-use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::printable;
-
-use crate::metadata::Usage;
+use rocscope_plugin::{KernelMetadata, printable};
 
 const HEADINGS: &str = "  VGPRs  AGPRs  SGPRs  VGPR spills  SGPR spills  scratch      LDS  kernel";
 
@@ -30,10 +21,13 @@ struct CodeDump {
 struct Dump {
     code_object: CodeObject,
     path: PathBuf,
-    kernels: Vec<Usage>,
+    kernels: Vec<(Kernel, KernelMetadata)>,
 }
 
 impl Plugin for CodeDump {
+    const OPTIONS: &'static [(&'static str, &'static str)] =
+        &[("spills", "lists only the kernels that spill")];
+
     fn start(host: &Host) -> Result<Self> {
         // The program may free the bytes as soon as they are loaded, so a record would come too
         // late. A replay has only records, and can still read what came from a file.
@@ -75,20 +69,23 @@ impl CodeDump {
     }
 
     fn list(&self, host: &Host, Dump { code_object, path, kernels }: &Dump) {
-        let known = code_object.kernels();
-        let by_symbol: HashMap<_, _> = known.iter().map(|each| (each.symbol(), each)).collect();
-        let listed = kernels.iter().filter(|usage| usage.spills() || !self.only_spills);
+        let spills = |usage: &KernelMetadata| usage.vgpr_spills > 0 || usage.sgpr_spills > 0;
+        let listed = kernels.iter().filter(|(_, usage)| spills(usage) || !self.only_spills);
         host.print(format_args!("{} from {}", path.display(), printable(&code_object.uri())));
-        for (index, usage) in listed.enumerate() {
+        for (index, (kernel, usage)) in listed.enumerate() {
             if index == 0 {
                 host.print(HEADINGS);
             }
-            let Usage { symbol, vgprs, agprs, sgprs, vgpr_spills, sgpr_spills, scratch, lds } =
-                usage;
-            let name = by_symbol.get(symbol.as_str()).map_or(symbol.clone(), |each| each.name());
-            let name = printable(&name);
             host.print(format_args!(
-                "{vgprs:7}{agprs:7}{sgprs:7}{vgpr_spills:13}{sgpr_spills:13}{scratch:9}{lds:9}  {name}"
+                "{:7}{:7}{:7}{:13}{:13}{:9}{:9}  {}",
+                usage.vgprs,
+                usage.accum_vgprs,
+                usage.sgprs,
+                usage.vgpr_spills,
+                usage.sgpr_spills,
+                usage.private_segment_bytes,
+                usage.group_segment_bytes,
+                printable(&kernel.name()),
             ));
         }
     }
@@ -101,7 +98,9 @@ fn save(process: Process, code_object: CodeObject) -> Result<Dump> {
     fs::create_dir_all(&folder)
         .and_then(|()| fs::write(&path, &bytes))
         .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-    let kernels = metadata::kernels(&bytes).unwrap_or_else(|error| {
+    let with_metadata = |kernel: Kernel| Ok((kernel, kernel.metadata()?));
+    let kernels: Result<_> = code_object.kernels().into_iter().map(with_metadata).collect();
+    let kernels = kernels.unwrap_or_else(|error| {
         process.host().warn(format_args!("cannot list the kernels of {}: {error}", path.display()));
         Vec::new()
     });
@@ -117,12 +116,15 @@ mod tests {
 
     #[test]
     fn code_is_saved_and_its_kernels_are_listed() {
-        let bytes = metadata::tests::code_object(&[("_Z4widePf.kd", 49), ("slim.kd", 0)]);
+        let bytes = b"\x7fELF";
+        let mut spilling = KernelMetadata::default();
+        spilling.vgpr_spills = 49;
         for (only_spills, expected) in
             [("no", &["wide(float*)", "slim"][..]), ("yes", &["wide(float*)"])]
         {
             let harness = Harness::<CodeDump>::start(&[("spills", only_spills)]).unwrap();
-            harness.code_object("file:///a", &bytes, &["slim.kd", "_Z4widePf.kd"]);
+            let kernels = [("_Z4widePf.kd", spilling), ("slim.kd", KernelMetadata::default())];
+            harness.code_object_with_metadata("file:///a", bytes, &kernels);
             let printed = harness.finish().unwrap();
             let rows = printed.lines().skip(3).map(|row| Vec::from_iter(row.split_whitespace()));
             let rows = Vec::from_iter(rows);

@@ -276,5 +276,6 @@ impl Checker {
 }
 
 fn finding(kind: &'static str, verb: &'static str, step: &Step, block: Block) -> Finding {
-    Finding { kind, detail: [0; 2], used: Some((verb, step.origin.stack)), block: Some(block) }
+    let detail = [step.origin.function.code().into(), 0];
+    Finding { kind, detail, used: Some((verb, step.origin.stack)), block: Some(block) }
 }

@@ -6,10 +6,6 @@
 //! - *Callbacks* follow the pushed ranges, and read a copy's size from its arguments.
 //! - An *external id* tells each call which range it is in.
 //! - *Records* bring the id and the size back with the call's times, off the program's threads.
-//!
-//! | Option | Meaning |
-//! |---|---|
-//! | `min=N` | how many calls make a loop, 8 unless given |
 
 #![forbid(unsafe_code)]
 
@@ -42,6 +38,9 @@ struct Waits {
 }
 
 impl Plugin for SyncLint {
+    const OPTIONS: &'static [(&'static str, &'static str)] =
+        &[("min=N", "how many calls make a loop; 8 unless given")];
+
     fn start(host: &Host) -> Result<Self> {
         if !host.is_live() {
             return Err("it follows ranges by callbacks; use `rocscope run --plugin`".into());

@@ -115,6 +115,33 @@ fn a_file_that_is_named_and_found_runs_once_with_its_options() {
 }
 
 #[test]
+fn an_installed_plugin_is_given_options_by_its_name() {
+    let sandbox = Sandbox::as_home();
+    sandbox.install(&workspace_library("api-log"), &format!("{USER_FOLDER}/a.so"));
+    run_mark(&mut sandbox.rocscope("run -q --plugin api-log")).line_with("roctxMarkA");
+    for name in ["api-log", "a.so"] {
+        let run = run_mark(&mut sandbox.rocscope(&format!("run -q --plugin {name}:failed")));
+        assert_eq!(run.stderr, "");
+    }
+    let replay = sandbox.rocscope("replay rocscope-out --plugin api-log").run().success();
+    replay.line_with("plugin api-log: wants callbacks");
+
+    let refused = refusal(&sandbox, "--plugin api_log:failed");
+    assert!(refused.ends_with("one of: api-log, mem-check\n"), "{refused}");
+}
+
+#[test]
+fn two_copies_of_a_plugin_both_run_with_a_warning() {
+    let sandbox = Sandbox::as_home();
+    sandbox.install(&lint(), &format!("{USER_FOLDER}/old.so"));
+    sandbox.install(&lint(), "new.so");
+    let run = run_mark(&mut sandbox.rocscope("run -q --plugin new.so"));
+    let warning = run.line_with("two copies of the plugin sync-lint");
+    assert!(warning.contains("new.so") && warning.contains("old.so"), "{run}");
+    assert!(run.stderr.ends_with(&LINT_LINE.repeat(2)), "{run}");
+}
+
+#[test]
 fn what_anyone_can_write_is_refused_and_the_chmod_mends_it() {
     let cases = [("up/in/a.so", 0o646), ("up/in", 0o757), ("up", 0o757)];
     for (open, mode) in cases {
@@ -229,13 +256,14 @@ Searched, in this order:
   {home}/{USER_FOLDER} (does not exist)
 
 NAME       VERSION  ABI  PATH
-sync-lint  {version:7}  1    folder/a.so
-api-log    {version:7}  1    listed/a.so
-
-Skipped:
-"
+sync-lint  {version:7}  2    folder/a.so
+    min=N  how many calls make a loop; 8 unless given
+api-log    {version:7}  2    listed/a.so
+    failed  "
     );
-    let skipped = list.stdout.strip_prefix(&expected).unwrap_or_else(|| panic!("{list}"));
+    assert!(list.stdout.starts_with(&expected), "{list}");
+    assert!(list.stdout.contains("--plugin:\nmem-check\n    leaks=own|all|no  "), "{list}");
+    let (_, skipped) = list.stdout.split_once("\nSkipped:\n").unwrap_or_else(|| panic!("{list}"));
     assert_eq!(skipped.lines().count(), faults.len() + 1, "{list}");
     let faults = faults.into_iter().chain([("listed/open.so", "chmod o-w")]);
     for (line, (path, cause)) in skipped.lines().zip(faults) {
@@ -270,7 +298,7 @@ fn a_misspelt_option_is_a_warning_and_a_bad_value_switches_one_plugin_off() {
     sandbox.install(&lint(), "lint.so");
     sandbox.install(&dump(), "dump.so");
     let misspelt = run_mark(&mut sandbox.rocscope("run -q --plugin lint.so:mni=3"));
-    misspelt.line_with("plugin sync-lint: has no option `mni`");
+    misspelt.line_with("plugin sync-lint: has no option `mni`; its options are min=N");
     assert!(misspelt.stderr.ends_with(LINT_LINE), "{misspelt}");
 
     let bad = run_mark(&mut sandbox.rocscope("run -q --plugin lint.so:min=few --plugin dump.so"));

@@ -8,10 +8,12 @@ mod arguments;
 mod blocking;
 mod buffers;
 mod calls;
+mod checks;
 mod dump;
 mod exits;
 mod external_ids;
 mod flush;
+mod kernel_arguments;
 mod late;
 mod life_cycle;
 mod look_ups;
@@ -21,6 +23,7 @@ mod panics;
 mod retirement;
 mod subscriptions;
 mod support;
+mod ticks;
 mod toggle;
 
 use rocscope_plugin::prelude::*;
@@ -62,6 +65,10 @@ macro_rules! scenarios {
                 match self { $( Self::$type(scenario) => scenario.on_records(records), )* }
             }
 
+            fn on_tick(&self, tick: &Tick) {
+                match self { $( Self::$type(scenario) => scenario.on_tick(tick), )* }
+            }
+
             fn external_id(&self, request: &IdRequest) -> Option<u64> {
                 match self { $( Self::$type(scenario) => scenario.external_id(request), )* }
             }
@@ -79,6 +86,12 @@ scenarios! {
     "slow-to-retire" blocking::SlowToRetire,
     "buffers" buffers::Buffers,
     "calls" calls::Calls,
+    "actions" checks::Actions,
+    "faults" checks::Faults,
+    "findings" checks::Findings,
+    "loads" checks::Loads,
+    "nests" checks::Nests,
+    "unreachable" checks::Unreachable,
     "dump" dump::Dump,
     "exits" exits::Exits,
     "external-ids" external_ids::ExternalIds,
@@ -87,6 +100,7 @@ scenarios! {
     "flush-in-records" flush::InRecords,
     "flush-while-busy" flush::WhileBusy,
     "flush-while-full" flush::WhileFull,
+    "kernel-arguments" kernel_arguments::GivenBytes,
     "late" late::Late,
     "life-cycle" life_cycle::LifeCycle,
     "errno" life_cycle::SetsErrno,
@@ -97,6 +111,7 @@ scenarios! {
     "panics" panics::Panics,
     "retirement" retirement::Retirement,
     "subscriptions" subscriptions::Subscriptions,
+    "ticks" ticks::Ticks,
     "toggle" toggle::Toggle,
 }
 

@@ -31,6 +31,12 @@ pub static SIMULATOR: Bundled = Bundled {
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librocscope_gpu_sim.so")),
 };
 
+/// The plugin `mem-check`.
+pub static MEM_CHECK: Bundled = Bundled {
+    name: "librocscope_mem_check.so",
+    bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librocscope_mem_check.so")),
+};
+
 /// No folder would do for rocscope's libraries.
 #[derive(Debug, thiserror::Error)]
 #[error(

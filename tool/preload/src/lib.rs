@@ -36,6 +36,7 @@ static DOMAINS: &[&dyn Domain] = &[
     &rocscope_hsa_hooks::System,
     &rocscope_code_object::CodeObjects,
     &rocscope_kernel_dispatch::KernelDispatch,
+    &rocscope_kernel_dispatch::KernelArguments,
     &rocscope_memory::Memory,
     &rocscope_hsa_api::HsaApi,
     &rocscope_hip_api::HipApi,
@@ -78,7 +79,7 @@ fn setup(settings: Settings, loaded: Vec<Result<LoadedPlugin, String>>) -> Setup
         domains: DOMAINS,
         sink: settings.run_folder.as_deref().and_then(open),
         process: process::definition(&host_name, &settings),
-        plugins: plugins::accept(&settings.plugins, loaded),
+        plugins: plugins::accept(&settings, loaded),
         settings,
     }
 }

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_core::os;
 use rocscope_core::plugins::{self, LoadedPlugin, Options, PluginSpec};
+use rocscope_core::settings::Settings;
 use rocscope_plugin::abi::ModuleRef;
 
 /// The plugins of the first process in this line of forks that had a tracer.
@@ -60,19 +61,20 @@ pub(crate) fn load(spec: &PluginSpec) -> Result<LoadedPlugin, String> {
 /// Reports the plugins that failed to load, and keeps the others for forked children. No fork
 /// can run meanwhile.
 pub(crate) fn accept(
-    specs: &[PluginSpec],
+    settings: &Settings,
     outcomes: Vec<Result<LoadedPlugin, String>>,
 ) -> Vec<LoadedPlugin> {
     let mut accepted = Vec::new();
     let mut modules = Vec::new();
-    for (spec, outcome) in specs.iter().zip(outcomes) {
+    for (spec, outcome) in settings.plugins.iter().zip(outcomes) {
         match outcome {
             Ok(plugin) => {
                 modules.push((spec.path.clone(), plugin.module));
                 accepted.push(plugin);
             }
             Err(reason) => {
-                os::print_line(format_args!("rocscope: plugin {:?} {reason}", spec.path))
+                os::print_line(format_args!("rocscope: plugin {:?} {reason}", spec.path));
+                plugins::fail_run(settings);
             }
         }
     }

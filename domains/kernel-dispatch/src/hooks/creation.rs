@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_void};
 
 use rocscope_core::settings::Switches;
 use rocscope_core::{guarded, guarded_cold};
+use rocscope_hsa_hooks::faults::{ErrorCallback, report_before};
 use rocscope_hsa_hooks::{Runtime, check, runtime};
 use rocscope_hsa_sys::*;
 use rocscope_plugin::Reason;
@@ -12,9 +13,6 @@ use rocscope_plugin::Reason;
 use crate::queues::Queues;
 use crate::queues::opening::{self, Method};
 use crate::{DOMAIN, intercept};
-
-type ErrorCallback =
-    Option<unsafe extern "C-unwind" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
 
 const RING_IN_DEVICE_MEMORY: u16 = HSA_AMD_QUEUE_CREATE_DEVICE_MEM_RING_BUF as u16;
 
@@ -53,6 +51,7 @@ fn method(runtime: &Runtime, kind: hsa_queue_type32_t) -> Method {
 /// What a descriptor held before the runtime saw it.
 struct Request {
     flags: u16,
+    callback: ErrorCallback,
     queue: *mut hsa_queue_t,
 }
 
@@ -74,10 +73,15 @@ unsafe fn known_descriptors(
     })
 }
 
-/// Asks for a ring in host memory in place of one in device memory, where each read of a packet would
-/// cross the bus. HIP reads the flag back, and then writes packets as it does on any host ring.
-fn prefer_host_ring(runtime: &Runtime, descriptor: &mut hsa_amd_queue_create_desc_t) -> Request {
-    let request = Request { flags: descriptor.flags, queue: descriptor.queue };
+/// Has the queue's errors reported, and asks for a ring in host memory in place of one in device memory,
+/// where each read of a packet would cross the bus. HIP reads the flag back, and then writes packets as
+/// it does on any host ring.
+fn adjust(runtime: &Runtime, descriptor: &mut hsa_amd_queue_create_desc_t) -> Request {
+    let request =
+        Request { flags: descriptor.flags, callback: descriptor.callback, queue: descriptor.queue };
+    if u32::from(descriptor.engine_type) == HSA_AMD_QUEUE_ENGINE_COMPUTE {
+        descriptor.callback = report_before(descriptor.callback);
+    }
     let is_left_alone = runtime.tracer.settings().switches.contains(Switches::KEEP_DEVICE_RINGS)
         || u32::from(descriptor.engine_type) != HSA_AMD_QUEUE_ENGINE_COMPUTE
         || opening::hip_rings_in_raw_memory();
@@ -98,6 +102,7 @@ unsafe fn open_described(
     request: Request,
     status: hsa_status_t,
 ) {
+    descriptor.callback = request.callback;
     let was_moved = request.flags & !descriptor.flags & RING_IN_DEVICE_MEMORY != 0;
     // A call that fails early leaves in the field whatever the program had there.
     let is_written = check(status).is_some() || descriptor.queue != request.queue;
@@ -140,7 +145,7 @@ rocscope_hsa_hooks::hooks! { fn install;
         // SAFETY: the arguments are the program's own, and on success the runtime has made the queue.
         unsafe {
             let status = Creating::around(|| {
-                create(agent, size, kind, callback, data, private_bytes, group_bytes, queue)
+                create(agent, size, kind, report_before(callback), data, private_bytes, group_bytes, queue)
             });
             if let Some((runtime, method, _)) = check(status).and(plan) {
                 guarded_cold(|| opening::open(runtime, *queue, agent, method));
@@ -157,7 +162,7 @@ rocscope_hsa_hooks::hooks! { fn install;
         unsafe {
             let requests = runtime().and_then(|runtime| guarded(|| {
                 let known = known_descriptors(descriptors, count);
-                Vec::from_iter(known.map(|each| (each, prefer_host_ring(runtime, &mut *each))))
+                Vec::from_iter(known.map(|each| (each, adjust(runtime, &mut *each))))
             }));
             let status = Creating::around(|| next(agent, descriptors, count));
             if let Some((runtime, requests)) = runtime().zip(requests) {
@@ -178,6 +183,7 @@ rocscope_hsa_hooks::hooks! { fn install;
         next; agent: hsa_agent_t, size: u32, kind: hsa_queue_type32_t, callback: ErrorCallback,
         data: *mut c_void, private_bytes: u32, group_bytes: u32, queue: *mut *mut hsa_queue_t
     ) -> hsa_status_t {
+        let callback = if IS_CREATING.get() { callback } else { report_before(callback) };
         // SAFETY: the arguments are the tool's own, and on success the runtime has made the queue.
         unsafe {
             let status = next(agent, size, kind, callback, data, private_bytes, group_bytes, queue);
@@ -194,7 +200,7 @@ rocscope_hsa_hooks::hooks! { fn install;
     ) -> hsa_status_t {
         // SAFETY: the arguments are the program's own, and on success the runtime has made the handle.
         unsafe {
-            let status = next(agent, kind, priority, callback, data, flags, queue);
+            let status = next(agent, kind, priority, report_before(callback), data, flags, queue);
             if let Some(runtime) = check(status).and(runtime()) {
                 guarded_cold(|| opening::open_counted(runtime, *queue, agent));
             }

@@ -11,10 +11,10 @@ use rocscope_plugin::{Operation, Reason};
 
 use crate::queue::Queue;
 use crate::queues::Queues;
-use crate::{COMPLETE, COPY, ENQUEUE, intercept};
+use crate::{ARGUMENTS, COMPLETE, COPY, ENQUEUE, intercept};
 
 /// What a reserved slot may turn out to be.
-const OPERATIONS: [Operation; 3] = [COMPLETE, ENQUEUE, COPY];
+const OPERATIONS: [Operation; 4] = [COMPLETE, ENQUEUE, COPY, ARGUMENTS];
 
 thread_local! {
     /// The queue that this thread has rung inside a [`read_back::Window`], and has not moved on from.

@@ -25,6 +25,7 @@ pub(crate) use self::prepare::Preparer;
 use self::reservations::{ReadBack, Reservation, Reservations};
 use self::watchdog::{Action, Obstacle, Watchdog};
 use crate::DOMAIN;
+use crate::arguments::CapturedArguments;
 use crate::counters::{Counters, Position};
 use crate::kernel::Kernel;
 use crate::packet::{Kind, Packet};
@@ -116,6 +117,11 @@ impl Submission {
 
     pub(crate) fn take_kernels_to_announce(&mut self) -> SmallVec<[Kernel; 1]> {
         self.preparer.take_kernels_to_announce()
+    }
+
+    /// The arguments that have been captured for some of those kernels, in the same order.
+    pub(crate) fn take_arguments(&mut self) -> VecDeque<CapturedArguments> {
+        self.preparer.take_arguments()
     }
 
     /// Gives an idle queue's slots back to the board.

@@ -5,7 +5,7 @@
 //! what nearly all launches are, in a fraction of the instructions, and pays for a graph's lock and for
 //! the ledger once for a whole reservation. The benchmark's rows of launches and nodes miss without it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use rocscope_core::bias::BiasedCounter;
@@ -16,6 +16,7 @@ use rocscope_plugin::{GraphNode, QueueInfo, Reason};
 use smallvec::SmallVec;
 
 use super::reservations::{ReadBack, Reservation};
+use crate::arguments::CapturedArguments;
 use crate::blit::{self, Copies};
 use crate::counters::Counters;
 use crate::handover::Sender;
@@ -25,7 +26,7 @@ use crate::kernel_cache::KernelCache;
 use crate::known_kernel::KnownKernel;
 use crate::packet::{Kind, Packet};
 use crate::ring::Ring;
-use crate::{COMPLETE, COPY, DOMAIN, ENQUEUE, pool};
+use crate::{ARGUMENTS, COMPLETE, COPY, DOMAIN, ENQUEUE, pool};
 
 #[derive(Default)]
 struct LastDispatchId(BiasedCounter);
@@ -45,6 +46,8 @@ pub(crate) struct Preparer {
     early_nodes: BTreeMap<u64, GraphNode>,
     /// Kernels whose enqueue callbacks are to run once the launching side's lock is released.
     to_announce: SmallVec<[Kernel; 1]>,
+    /// The arguments of some of those kernels, in the same order.
+    arguments: VecDeque<CapturedArguments>,
 }
 
 impl Preparer {
@@ -66,6 +69,7 @@ impl Preparer {
             sender,
             early_nodes: BTreeMap::new(),
             to_announce: SmallVec::new(),
+            arguments: VecDeque::new(),
         }
     }
 
@@ -86,6 +90,10 @@ impl Preparer {
 
     pub(super) fn take_kernels_to_announce(&mut self) -> SmallVec<[Kernel; 1]> {
         std::mem::take(&mut self.to_announce)
+    }
+
+    pub(super) fn take_arguments(&mut self) -> VecDeque<CapturedArguments> {
+        std::mem::take(&mut self.arguments)
     }
 
     /// Gives an idle queue's slots back to the board.
@@ -239,9 +247,12 @@ impl Preparer {
             .resolve(self.info.agent_id, known.is_none_or(|known| known.kind == NodeKind::Kernel));
         if known.is_some_and(|known| known.is_left_out) {
             origin.leave_unstored(COMPLETE);
+            origin.leave_unstored(ARGUMENTS);
         }
         let copies = known.and_then(|known| self.copies_of(known, packet, &origin));
-        if !origin.is_wanted_as(COMPLETE) && !origin.is_wanted_as(ENQUEUE) && copies.is_none() {
+        let wants_arguments = origin.is_wanted_as(ARGUMENTS);
+        let is_wanted = origin.is_wanted_as(COMPLETE) || origin.is_wanted_as(ENQUEUE);
+        if !is_wanted && !wants_arguments && copies.is_none() {
             return self.watch_own_signal(index, packet, Task::Untraced);
         }
 
@@ -269,7 +280,16 @@ impl Preparer {
                 self.counters.finished_id(),
             );
         }
-        let is_announcing = kernel.origin.has_callbacks(ENQUEUE);
+        if wants_arguments {
+            self.arguments.extend(CapturedArguments::read(
+                self.runtime.tracer,
+                known,
+                packet,
+                &kernel.origin,
+                kernel.dispatch_id,
+            ));
+        }
+        let is_announcing = wants_arguments || kernel.origin.has_callbacks(ENQUEUE);
         if is_announcing {
             self.to_announce.push(kernel.clone());
         }

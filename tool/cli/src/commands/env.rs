@@ -18,7 +18,7 @@ use crate::flags::run::Arguments;
 use crate::terminal::{print_line, print_verbatim};
 
 /// The flags of `run` that only a launcher can obey. The flags for exports need one too.
-const FOR_LAUNCHER: [&str; 3] = ["output_config", "process_sync", "echo"];
+const FOR_LAUNCHER: [&str; 4] = ["output_config", "process_sync", "echo", "error_exitcode"];
 
 #[derive(Args)]
 #[command(mut_args(|flag| if needs_launcher(&flag) { flag.hide(true) } else { flag }))]
@@ -66,6 +66,7 @@ impl Env {
                 "--{flag} has no effect without a launcher; use `rocscope export` afterwards"
             ));
         }
+        job.arguments.plugins.drop_error_exitcode();
         let is_quiet = job.arguments.quiet;
         let is_simulated = job.arguments.simulation.simulate.is_some();
 
@@ -74,7 +75,7 @@ impl Env {
         let mut holder = std::process::Command::new("");
         let preloads = (self.reader == Reader::Shell).then(others_preloads).flatten();
         pass.inject(&mut holder, preloads)?;
-        let member = pass.begin(&mut holder)?;
+        let member = pass.begin(&mut holder)?.0;
         if is_simulated {
             for name in
                 simulator::VARIABLES.into_iter().filter(|name| *name != simulator::GPUS_VARIABLE)

@@ -10,9 +10,9 @@ use rocscope_core::plugins::LoadedPlugin;
 use rocscope_store::Run;
 
 use crate::error::Misuse;
-use crate::flags::plugins;
+use crate::flags::plugins::{PluginFolders, warn_of_copies};
 use crate::replay::open::{NOTHING_TRACED, newest_run};
-use crate::replay::{self, Results};
+use crate::replay::{self, Ending, Results};
 use crate::terminal::print_line;
 
 /// Give plugins the records of a saved or growing trace
@@ -24,8 +24,8 @@ pub(crate) struct Replay {
     /// The trace's folder
     #[arg(value_name = "DIR")]
     trace: PathBuf,
-    /// Run this plugin, with these options
-    #[arg(long = "plugin", value_name = "FILE[:KEY=VALUE,...]", required = true)]
+    /// Run this plugin, with these options: a file, an installed plugin's name, or mem-check
+    #[arg(long = "plugin", value_name = "PLUGIN[:KEY=VALUE,...]", required = true)]
     plugins: Vec<OsString>,
     /// Go on reading until the traced program has ended
     #[arg(long)]
@@ -33,17 +33,24 @@ pub(crate) struct Replay {
     /// The folder for the plugins' files [default: the trace's]
     #[arg(short = 'd', long = "output-directory", value_name = "OUT")]
     folder: Option<PathBuf>,
+    /// End with this status if a plugin reports a finding or fails
+    #[arg(long, value_name = "N")]
+    error_exitcode: Option<u8>,
 }
 
 impl Replay {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        let plugins = self.plugins.iter().map(|named| Ok(plugins::load_named(named)?.1));
-        replay_newest(
-            &self.trace,
-            self.folder.as_deref(),
-            self.follow,
-            plugins.collect::<Result<_, Misuse>>()?,
-        )
+        let folders = PluginFolders::default();
+        let named = self.plugins.iter().map(|named| folders.load_named(named));
+        let named = named.collect::<Result<Vec<_>, Misuse>>()?;
+        warn_of_copies(&named);
+        let plugins = named.into_iter().map(|(_, plugin)| plugin).collect();
+        let ending = replay_newest(&self.trace, self.folder.as_deref(), self.follow, plugins)?;
+        Ok(match self.error_exitcode.filter(|exit_code| *exit_code != 0) {
+            Some(exit_code) if ending.has_findings || ending.has_failures => exit_code.into(),
+            _ if ending.has_failures => ExitCode::FAILURE,
+            _ => ExitCode::SUCCESS,
+        })
     }
 }
 
@@ -52,7 +59,7 @@ fn replay_newest(
     output_folder: Option<&Path>,
     follow: bool,
     plugins: Vec<LoadedPlugin>,
-) -> Result<ExitCode> {
+) -> Result<Ending> {
     let has_no_run =
         || !trace.exists() || matches!(Run::find(trace), Err(rocscope_store::Error::NoTrace(_)));
     if follow && has_no_run() {
@@ -64,7 +71,7 @@ fn replay_newest(
     let run = &newest_run(trace)?;
     if !follow && run.processes()?.is_empty() {
         print_line(format_args!("rocscope: {NOTHING_TRACED}."));
-        return Ok(ExitCode::SUCCESS);
+        return Ok(Ending::default());
     }
     let replay = replay::Replay {
         run,
@@ -72,5 +79,5 @@ fn replay_newest(
         results: Results::StandardOutput,
         follow,
     };
-    Ok(if replay.run(plugins)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    replay.run_to_ending(plugins)
 }

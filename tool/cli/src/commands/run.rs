@@ -1,5 +1,5 @@
 //! `rocscope run`. All that can be checked is checked before the program starts; once it has run,
-//! nothing changes how the launcher ends.
+//! the launcher ends as it did, unless an export is lost or `--error-exitcode` applies.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -22,6 +22,7 @@ use crate::flags::run::{Arguments, Job};
 use crate::flags::switch::is_on;
 use crate::launch;
 use crate::launch::cluster::{self, Member};
+use crate::launch::verdict::Verdict;
 use crate::replay::filter;
 use crate::replay::{Replay, Results};
 use crate::signals;
@@ -112,11 +113,14 @@ impl Pass {
             self.job.log(&command);
             return print_result(format!("command: {:?}\n", arguments.masked_command()));
         }
-        let member = self.begin(&mut command)?;
+        let (member, verdict) = self.begin(&mut command)?;
 
         let status = launch::run_to_end(&mut command)
             .with_context(|| format!("cannot run {}", program.display()))?;
-        let Some(member) = member else { return Ok(signals::end_as(status)) };
+        let conclude = || verdict.and_then(|verdict| verdict.conclude(status));
+        let Some(member) = member else {
+            return Ok(conclude().unwrap_or_else(|| signals::end_as(status)));
+        };
         let exporters = self.exporters(&member);
         let has_exports = !exporters.is_empty();
         let is_whole = match self.process_trace(&member, exporters, program, status) {
@@ -126,8 +130,12 @@ impl Pass {
                 false
             }
         };
+        let error_exit = conclude();
         if is_on(arguments.cluster.process_sync) {
             member.wait_for_others();
+        }
+        if let Some(exit_code) = error_exit {
+            return Ok(exit_code);
         }
         // A script that goes on to read an export has to learn that there is none.
         let has_lost_export = !is_whole && status.success() && has_exports;
@@ -147,7 +155,7 @@ impl Pass {
     }
 
     /// Begins or joins the run, if a trace is to be stored, and gives a command its settings.
-    pub(crate) fn begin(&self, command: &mut Command) -> Result<Option<Member>> {
+    pub(crate) fn begin(&self, command: &mut Command) -> Result<(Option<Member>, Option<Verdict>)> {
         let arguments = &self.job.arguments;
         let unwritable = |error| {
             Misuse(format!("cannot write the trace to {error}; choose another folder with -d"))
@@ -161,10 +169,15 @@ impl Pass {
             let joined = Member::join(&arguments.cluster, &self.trace_folder, &self.destination);
             Some(joined.map_err(unwritable)?)
         };
+        let run_folder = member.as_ref().map(|member| member.run.folder());
+        let exit_code = arguments.plugins.error_exitcode();
+        let verdict = exit_code.map(|exit_code| Verdict::new(run_folder, exit_code)).transpose();
+        let verdict = verdict.context("cannot make a temporary file for --error-exitcode")?;
         let settings = Settings {
-            run_folder: member.as_ref().map(|member| member.run.folder().to_owned()),
+            run_folder: run_folder.map(Path::to_owned),
+            verdict_file: verdict.as_ref().map(|verdict| verdict.path().to_owned()),
             output_folder: std::path::absolute(&self.trace_folder)?,
-            stored: arguments.selection.operations(),
+            stored: arguments.selection.operations().with(self.recording.stored.clone()),
             plugins: self.plugins.clone(),
             ..self.recording.clone()
         };
@@ -176,7 +189,7 @@ impl Pass {
                 .context("cannot write to the trace's folder")?;
         }
         self.job.log(command);
-        Ok(member)
+        Ok((member, verdict))
     }
 
     /// The paths that the tracer reads and writes inside a traced program.

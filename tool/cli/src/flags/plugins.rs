@@ -1,30 +1,39 @@
 //! Which plugins a run has, and in what order: those named by `--plugin`, and then those in each
 //! `--plugin-dir`, in `ROCSCOPE_PLUGIN_PATH` and in the user's own folder, each folder's by name.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
+use std::num::NonZeroU8;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use rocscope::bundled::{Bundled, MEM_CHECK};
 use rocscope_core::plugins::{LoadError, LoadedPlugin, PluginSpec, check_folder, load};
+use rocscope_plugin::printable;
 
 use crate::error::Misuse;
 use crate::terminal::print_line;
 
 const PATH_VARIABLE: &str = "ROCSCOPE_PLUGIN_PATH";
 
+/// The plugins that the command carries. They run only when they are named.
+static BUILT_IN: [(&str, &Bundled); 1] = [("mem-check", &MEM_CHECK)];
+
 #[derive(Args)]
 #[command(next_help_heading = "Plugins")]
 pub(crate) struct PluginFlags {
-    /// Run this plugin, with these options
-    #[arg(long = "plugin", value_name = "FILE[:KEY=VALUE,...]")]
+    /// Run this plugin, with these options: a file, an installed plugin's name, or mem-check
+    #[arg(long = "plugin", value_name = "PLUGIN[:KEY=VALUE,...]")]
     named: Vec<OsString>,
     #[command(flatten)]
     folders: PluginFolders,
+    /// End with this status if a plugin reports a finding or fails
+    #[arg(long, value_name = "N")]
+    error_exitcode: Option<u8>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct PluginFolders {
     /// Also run every *.so in this folder
     #[arg(long = "plugin-dir", value_name = "DIR")]
@@ -38,22 +47,33 @@ pub(crate) struct Found {
 }
 
 impl PluginFlags {
+    /// The status that a finding makes the run end with. As in Valgrind, 0 stands for none.
+    pub(crate) fn error_exitcode(&self) -> Option<NonZeroU8> {
+        NonZeroU8::new(self.error_exitcode?)
+    }
+
+    /// Drops `--error-exitcode`, which only a launcher can obey.
+    pub(crate) fn drop_error_exitcode(&mut self) {
+        self.error_exitcode = None;
+    }
+
     /// Every plugin that can be loaded. A named one that cannot is an error; a found one, a warning.
     pub(crate) fn resolve(&self) -> Result<Vec<PluginSpec>, Misuse> {
-        let mut specs = self
-            .named
-            .iter()
-            .map(|named| Ok(load_named(named)?.0))
-            .collect::<Result<Vec<_>, Misuse>>()?;
+        let named = self.named.iter().map(|named| self.folders.load_named(named));
+        let mut plugins = named.collect::<Result<Vec<_>, Misuse>>()?;
         for Found { path, plugin } in self.folders.search()? {
-            match plugin.and_then(|_| Ok(path.canonicalize()?)) {
-                Ok(path) if specs.iter().any(|spec| spec.path == path) => {}
-                Ok(path) => specs.push(PluginSpec { path, options: String::new() }),
+            match plugin.and_then(|plugin| Ok((path.canonicalize()?, plugin))) {
+                Ok((path, _)) if plugins.iter().any(|(spec, _)| spec.path == path) => {}
+                Ok((path, plugin)) => {
+                    plugins.push((PluginSpec { path, options: String::new() }, plugin));
+                }
                 Err(error) => {
                     print_line(format_args!("rocscope: skipping {path:?}, which {error}"))
                 }
             }
         }
+        warn_of_copies(&plugins);
+        let specs = Vec::from_iter(plugins.into_iter().map(|(spec, _)| spec));
         let has_separator = |bytes: &[u8]| bytes.contains(&b'\t') || bytes.contains(&b'\n');
         match specs.iter().find(|spec| {
             has_separator(spec.path.as_os_str().as_bytes())
@@ -98,6 +118,50 @@ impl PluginFolders {
         found.retain(|Found { path, .. }| seen.insert(path.canonicalize().unwrap_or(path.clone())));
         Ok(found)
     }
+
+    /// Loads the plugin that `PLUGIN[:KEY=VALUE,...]` stands for.
+    pub(crate) fn load_named(&self, named: &OsStr) -> Result<(PluginSpec, LoadedPlugin), Misuse> {
+        // A path may have colons of its own, so the options begin where a file's name ends.
+        let bytes = named.as_bytes();
+        let file = |end: usize| Path::new(OsStr::from_bytes(&bytes[..end]));
+        let mut ends = (0..bytes.len()).filter(|at| bytes[*at] == b':').chain([bytes.len()]);
+        let end = ends.clone().rfind(|end| file(*end).is_file());
+        let end = end.or(ends.next()).unwrap_or(bytes.len());
+        let Ok(options) = String::from_utf8(bytes.get(end + 1..).unwrap_or_default().to_vec())
+        else {
+            return Err(Misuse(format!(
+                "the options of plugin {:?} are not UTF-8; change them",
+                file(end)
+            )));
+        };
+        let is_name = !bytes[..end].contains(&b'/') && !file(end).is_file();
+        if is_name {
+            load_file(&self.file_of(file(end).as_os_str())?, options)
+        } else {
+            load_file(file(end), options)
+        }
+    }
+
+    /// The file of the first plugin in the folders that has this name or this file name, or else of
+    /// the one that the command carries.
+    fn file_of(&self, name: &OsStr) -> Result<PathBuf, Misuse> {
+        let mut known = Vec::new();
+        for Found { path, plugin } in self.search()? {
+            let own_name = plugin.as_ref().ok().map(LoadedPlugin::name);
+            if own_name.is_some_and(|own| own == name) || path.file_name() == Some(name) {
+                return Ok(path);
+            }
+            known.extend(own_name);
+        }
+        if let Some((name, library)) = BUILT_IN.iter().find(|(own, _)| *own == name) {
+            return unpack(name, library);
+        }
+        known.extend(BUILT_IN.iter().map(|(name, _)| *name));
+        Err(Misuse(format!(
+            "plugin {name:?} cannot be read: there is no such file, and no plugin of that name; give a file, or one of: {}",
+            printable(&known.join(", "))
+        )))
+    }
 }
 
 /// The folder whose plugins are in every run of this user's.
@@ -109,24 +173,40 @@ fn user_folder() -> Option<PathBuf> {
     Some(data.join("rocscope/plugins"))
 }
 
-/// Loads the plugin that `FILE[:KEY=VALUE,...]` names.
-pub(crate) fn load_named(named: &OsStr) -> Result<(PluginSpec, LoadedPlugin), Misuse> {
-    // A path may have colons of its own, so the options begin where a file's name ends.
-    let bytes = named.as_bytes();
-    let file = |end: usize| Path::new(OsStr::from_bytes(&bytes[..end]));
-    let mut ends = (0..bytes.len()).filter(|at| bytes[*at] == b':').chain([bytes.len()]);
-    let end = ends.clone().rfind(|end| file(*end).is_file()).or(ends.next()).unwrap_or(bytes.len());
-    let Ok(options) = String::from_utf8(bytes.get(end + 1..).unwrap_or_default().to_vec()) else {
-        return Err(Misuse(format!(
-            "the options of plugin {:?} are not UTF-8; change them",
-            file(end)
-        )));
+/// Loads the plugins that the command carries.
+pub(crate) fn built_in() -> Result<Vec<LoadedPlugin>, Misuse> {
+    let load_one = |(name, library): &(&str, &Bundled)| {
+        Ok(load_file(&unpack(name, library)?, String::new())?.1)
     };
-    let loaded = file(end).canonicalize().map_err(LoadError::from).and_then(|path| {
+    BUILT_IN.iter().map(load_one).collect()
+}
+
+fn unpack(name: &str, library: &Bundled) -> Result<PathBuf, Misuse> {
+    library.unpack().map_err(|error| Misuse(format!("plugin {name} cannot run: {error}")))
+}
+
+fn load_file(file: &Path, options: String) -> Result<(PluginSpec, LoadedPlugin), Misuse> {
+    let loaded = file.canonicalize().map_err(LoadError::from).and_then(|path| {
         let spec = PluginSpec { path, options };
         load(&spec).map(|plugin| (spec, plugin))
     });
-    loaded.map_err(|error| Misuse(format!("plugin {:?} {error}", file(end))))
+    loaded.map_err(|error| Misuse(format!("plugin {file:?} {error}")))
+}
+
+/// Warns of each plugin that has the name of an earlier one in another file. One file may well be
+/// named twice, with different options.
+pub(crate) fn warn_of_copies(plugins: &[(PluginSpec, LoadedPlugin)]) {
+    let mut first_paths = HashMap::new();
+    for (spec, plugin) in plugins {
+        let first = *first_paths.entry(plugin.name()).or_insert(&spec.path);
+        if *first != spec.path {
+            print_line(format_args!(
+                "rocscope: two copies of the plugin {} will run, {first:?} and {:?}; remove one if it is stale",
+                printable(plugin.name()),
+                spec.path
+            ));
+        }
+    }
 }
 
 fn libraries_in(folder: &Path) -> Result<Vec<PathBuf>, LoadError> {

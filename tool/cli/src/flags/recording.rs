@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use regex_lite::Regex;
 use rocscope_core::settings::{Period, Settings, Switches};
+use rocscope_plugin::{Domain, OperationSet};
 
 use crate::error::Misuse;
 use crate::flags::switch::{Switch, is_on};
@@ -18,9 +19,12 @@ const LONGEST_PERIOD: Duration = Duration::from_secs(365 * 24 * 3600);
 #[derive(Args)]
 #[command(next_help_heading = "When and how to record")]
 pub(crate) struct Recording {
-    /// Keep each call's arguments and result
+    /// Keep each call's arguments, its result, and what it wrote through its pointers
     #[arg(long)]
     args: bool,
+    /// Keep the bytes that each kernel is given, and its parameters
+    #[arg(long)]
+    kernel_args: bool,
     /// Record only from roctxProfilerResume(0) to roctxProfilerPause(0)
     #[arg(long, switch())]
     selected_regions: Option<bool>,
@@ -109,6 +113,11 @@ impl Recording {
             |regex: &Option<Regex>| regex.as_ref().map(Regex::to_string).unwrap_or_default();
         let periods = self.collection_period.iter().flat_map(|given| given.split_whitespace());
         Ok(Settings {
+            stored: if self.kernel_args {
+                Domain::KernelArguments.into()
+            } else {
+                OperationSet::new()
+            },
             switches,
             periods: periods
                 .map(|period| read_period(period, self.collection_period_unit))

@@ -3,6 +3,7 @@
 
 pub(crate) mod cluster;
 mod group_signal;
+pub(crate) mod verdict;
 
 use std::ffi::{OsStr, OsString};
 use std::io;

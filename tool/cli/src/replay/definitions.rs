@@ -29,6 +29,7 @@ pub(super) struct ReplayedProcess {
     definitions: Option<Definitions>,
     pub(super) ledger: Vec<Tally>,
     pub(super) unfinished: Vec<u64>,
+    pub(super) has_exited: bool,
 }
 
 /// All of a process's definitions.

@@ -1,6 +1,7 @@
 //! The host that plugins have in a replay. What only makes sense in a live process does nothing.
 
 use std::io::Write;
+use std::num::NonZeroU64;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,13 +14,18 @@ use rocscope_plugin::abi::abi_stable::sabi_trait::TD_Opaque;
 use rocscope_plugin::abi::abi_stable::std_types::{
     ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec,
 };
-use rocscope_plugin::abi::{HostAbi, HostObject, PluginObject, RawContext, RawPending, Tally};
+use rocscope_plugin::abi::{
+    HostAbi, HostObject, PluginObject, RawContext, RawPending, Tally, dead_subscriptions,
+};
+use rocscope_plugin::description::Class;
 use rocscope_plugin::{
-    CodeObjectOp, CorrelationOp, Domain, Host, Operation, OperationSet, Process, Record, RecordIter,
+    CodeObjectOp, CorrelationOp, Domain, Host, KernelInfo, Operation, OperationSet, Process,
+    ProcessInfo, Record, RecordIter, SystemOp,
 };
 use rocscope_store::Events;
 
 use super::definitions::{Processes, ReplayedProcess};
+use super::ticks::Ticks;
 use super::{Results, Trace};
 use crate::terminal::print_line;
 
@@ -37,6 +43,7 @@ struct State {
     options: Options,
     contexts: Mutex<Vec<Arc<Context>>>,
     has_failed: AtomicBool,
+    has_findings: AtomicBool,
     warned_of_callbacks: Once,
     warned_of_retirements: Once,
     warned_of_events: Once,
@@ -49,15 +56,17 @@ struct Context {
     is_running: AtomicBool,
     /// For each process, how many words of its definitions the context has been offered.
     delivered_words: Mutex<Vec<usize>>,
+    ticks: Mutex<Option<Ticks>>,
 }
 
 impl ReplayedPlugin {
     pub(super) fn start(trace: &Arc<Trace>, plugin: LoadedPlugin) -> Self {
+        let declared_options = plugin.declared_options();
         let host = ReplayHost::new(trace, plugin.name(), plugin.options);
         let object =
             plugin.module.start()(HostObject::from_value(host.clone(), TD_Opaque)).into_option();
         if object.is_some() {
-            for complaint in host.0.options.complaints() {
+            for complaint in host.0.options.complaints(&declared_options) {
                 host.print_warning(complaint);
             }
         }
@@ -66,6 +75,10 @@ impl ReplayedPlugin {
 
     pub(super) fn is_running(&self) -> bool {
         self.running().is_some()
+    }
+
+    pub(super) fn has_findings(&self) -> bool {
+        self.host.0.has_findings.load(Relaxed)
     }
 
     /// Gives each running context the definitions that it has not had yet, and then `events`. Those
@@ -82,13 +95,25 @@ impl ReplayedPlugin {
                 }
             };
             hand_over(&self.new_definitions(&context, process));
-            if batch.are_all_of(&context.whole_domains)
-                || RecordIter::new(events).all(|record| is_wanted(&record))
-            {
-                hand_over(events);
-            } else {
-                hand_over(&join(RecordIter::new(events).filter(is_wanted)));
+            let hand_over_wanted = |events: &[u64]| {
+                if batch.are_all_of(&context.whole_domains)
+                    || RecordIter::new(events).all(|record| is_wanted(&record))
+                {
+                    hand_over(events);
+                } else {
+                    hand_over(&join(RecordIter::new(events).filter(is_wanted)));
+                }
+            };
+            let ticks = lock(&context.ticks).as_mut().map(|ticks| ticks.among(process, events));
+            let mut start = 0;
+            for (end, time_ns) in ticks.unwrap_or_default() {
+                hand_over_wanted(&events[start..end]);
+                start = end;
+                if let Some(object) = self.running().filter(|_| context.is_running.load(Relaxed)) {
+                    object.tick(id, time_ns);
+                }
             }
+            hand_over_wanted(&events[start..]);
         }
     }
 
@@ -145,6 +170,7 @@ impl ReplayHost {
             options,
             contexts: Mutex::default(),
             has_failed: AtomicBool::new(false),
+            has_findings: AtomicBool::new(false),
             warned_of_callbacks: Once::new(),
             warned_of_retirements: Once::new(),
             warned_of_events: Once::new(),
@@ -177,6 +203,25 @@ impl ReplayHost {
         lock(&self.0.contexts).get(id as usize).cloned()
     }
 
+    /// The names of the domains of these operations, if the trace has none of them.
+    fn missing_domains(&self, operations: &OperationSet) -> Option<String> {
+        let is_subscribed =
+            |domain: &&Domain| domain.operations().any(|operation| operations.contains(operation));
+        let domains = Vec::from_iter(Domain::ALL.iter().filter(is_subscribed));
+        let lacks = |process: u32, domain: Domain| {
+            let own = self.definitions(process, SystemOp::Process.operation().code());
+            let info = own.first().and_then(|words| Record::parse(words)?.payload::<ProcessInfo>());
+            info.is_some_and(|info| info.stores(domain) == Some(false))
+        };
+        let is_missing = |domain: &&Domain| {
+            !matches!(domain.description().class, Class::Definitions | Class::Unstored)
+                && (0..self.process_count()).all(|process| lacks(process, **domain))
+        };
+        let has_none =
+            self.process_count() > 0 && !domains.is_empty() && domains.iter().all(is_missing);
+        has_none.then(|| Vec::from_iter(domains.iter().map(|domain| domain.name())).join(" and "))
+    }
+
     fn add_context(&self, subscriptions: Subscriptions) -> u32 {
         if !subscriptions.callbacks.is_empty() {
             let warn = || {
@@ -191,6 +236,14 @@ impl ReplayHost {
                 )
             });
         }
+        for warning in dead_subscriptions(&subscriptions.callbacks, &subscriptions.records, false) {
+            self.print_warning(warning);
+        }
+        if let Some(domains) = self.missing_domains(&subscriptions.records) {
+            self.print_warning(format_args!(
+                "subscribes to records of {domains}, which never come: the run's flags left those out"
+            ));
+        }
         let is_whole = |domain: &Domain| {
             OperationSet::from(*domain).without(subscriptions.records.clone()).is_empty()
         };
@@ -200,6 +253,7 @@ impl ReplayHost {
             records: subscriptions.records,
             is_running: AtomicBool::new(false),
             delivered_words: Mutex::default(),
+            ticks: Mutex::default(),
         }));
         contexts.len() as u32 - 1
     }
@@ -314,6 +368,37 @@ impl HostAbi for ReplayHost {
             .map(RVec::from)
             .map_err(RString::from)
             .into()
+    }
+
+    fn kernel_metadata(&self, process: u32, id: u64) -> RResult<RVec<u64>, RString> {
+        let definition = |operation: CodeObjectOp, id| {
+            let key = (operation.operation().code(), id);
+            self.look_up(process, (key, key), |catalog| catalog.get(key))
+        };
+        let read = || {
+            let kernel = definition(CodeObjectOp::KernelRegister, id)?;
+            let info = kernel.payload::<KernelInfo>()?;
+            let code_object = definition(CodeObjectOp::Load, info.code_object_id)?;
+            Some(rocscope_code_object::kernel_metadata(code_object, kernel, false))
+        };
+        let metadata = read().unwrap_or_else(|| Err(format!("there is no kernel {id}")));
+        metadata.map(|record| record.as_record().words().into()).map_err(RString::from).into()
+    }
+
+    fn set_tick(&self, context: u32, period_ns: u64) -> RResult<(), RString> {
+        if let Some(context) = self.context(context) {
+            *lock(&context.ticks) = NonZeroU64::new(period_ns).map(Ticks::new);
+        }
+        RResult::ROk(())
+    }
+
+    fn report(&self, finding: RStr<'_>) {
+        self.0.has_findings.store(true, Relaxed);
+        self.print(format!("{}: {finding}", self.0.name).as_str().into());
+    }
+
+    fn has_exited(&self, process: u32) -> bool {
+        self.with_process(process, |replayed| replayed.has_exited)
     }
 
     fn ledger(&self, process: u32) -> RVec<Tally> {

@@ -8,6 +8,7 @@ mod host;
 pub(crate) mod interrupt;
 pub(crate) mod open;
 mod read_ahead;
+mod ticks;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -41,6 +42,13 @@ pub(crate) struct Replay<'a> {
     pub(crate) output_folder: &'a Path,
     pub(crate) results: Results,
     pub(crate) follow: bool,
+}
+
+/// How a replay's plugins have ended.
+#[derive(Default)]
+pub(crate) struct Ending {
+    pub(crate) has_failures: bool,
+    pub(crate) has_findings: bool,
 }
 
 /// Which part of a run to replay.
@@ -83,7 +91,12 @@ struct Trace {
 impl Replay<'_> {
     /// Returns whether every plugin ran to its end.
     pub(crate) fn run(&self, plugins: Vec<LoadedPlugin>) -> Result<bool> {
-        self.run_part(
+        Ok(!self.run_to_ending(plugins)?.has_failures)
+    }
+
+    /// As [`run`](Self::run), and also returns whether there were findings.
+    pub(crate) fn run_to_ending(&self, plugins: Vec<LoadedPlugin>) -> Result<Ending> {
+        self.replay(
             plugins,
             &Part { filter: &|_| Some(EventFilter::default()), keep: None, progress: &|_, _| () },
         )
@@ -91,6 +104,10 @@ impl Replay<'_> {
 
     /// As [`run`](Self::run), over a part. The ledger is still that of each whole process.
     pub(crate) fn run_part(&self, plugins: Vec<LoadedPlugin>, part: &Part<'_>) -> Result<bool> {
+        Ok(!self.replay(plugins, part)?.has_failures)
+    }
+
+    fn replay(&self, plugins: Vec<LoadedPlugin>, part: &Part<'_>) -> Result<Ending> {
         let trace = Arc::new(Trace {
             output_folder: self.output_folder.to_owned(),
             results: self.results,
@@ -128,7 +145,10 @@ impl Replay<'_> {
         damage.extend(sources.unread.iter().flat_map(|(_, reader, _)| reader.damage()));
         print_damage(&damage);
         plugins.iter().for_each(ReplayedPlugin::finish);
-        Ok(plugins.iter().all(ReplayedPlugin::is_running))
+        Ok(Ending {
+            has_failures: !plugins.iter().all(ReplayedPlugin::is_running),
+            has_findings: plugins.iter().any(ReplayedPlugin::has_findings),
+        })
     }
 
     /// Adds a reader for each process that is new, and learns who that is.
@@ -201,5 +221,6 @@ fn read(
     let process = &mut lock(&trace.processes).list[index];
     process.unfinished = host::join(RecordIter::new(&unfinished).filter(is_wanted));
     process.ledger = reader.ledger();
+    process.has_exited = reader.has_exited();
     Ok(())
 }

@@ -15,6 +15,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rocscope_core::LogKind;
+use rocscope_core::buffer::board;
 use rocscope_core::buffer::ledger::{FoundCounts, Snapshot};
 use rocscope_core::catalog::{KeySet, key_of};
 use rocscope_core::clock::{Calibration, Converter, SyncPoint, Ticks};
@@ -198,6 +199,11 @@ impl Reader {
     /// Whether the process was alive at the start of the last read.
     pub fn is_alive(&self) -> bool {
         self.is_alive
+    }
+
+    /// Whether the process had run its exit handlers by the last [`read`](Self::read).
+    pub fn has_exited(&self) -> bool {
+        self.snapshot.board.get(board::HAS_EXITED).is_some_and(|word| *word != 0)
     }
 
     /// Whether a running flight recorder may delete definitions before another reader gets them.

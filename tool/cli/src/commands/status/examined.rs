@@ -9,17 +9,20 @@ use rocscope_plugin::description::Class;
 use rocscope_plugin::{CodeObjectOp, Dispatch, Domain, Process, Record, RecordIter};
 use rocscope_store::{Liveness, ProcessStatus, Reader};
 
+use super::faults::{self, ExaminedFault};
 use crate::replay;
 
 pub(super) struct Examined {
     pub(super) process: Process,
     pub(super) status: ProcessStatus,
+    pub(super) faults: Vec<ExaminedFault>,
 }
 
 /// What processes in the same state have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct State {
     pub(super) liveness: Liveness,
+    pub(super) has_faulted: bool,
     /// The oldest unfinished kernel of each queue: its symbol, and which launch of it that is.
     pub(super) kernels: Vec<(String, u64)>,
     /// With no such kernel, the outermost calls that its threads are in.
@@ -35,14 +38,17 @@ impl Examined {
         replay::print_damage(&reader.damage());
         // A framework defines tens of thousands of kernels, and there may be thousands of ranks.
         let stuck = status.work.iter().filter_map(|(work, _)| work.as_record().payload());
-        let stuck: Vec<u64> = stuck.map(|dispatch: Dispatch| dispatch.kernel_id).collect();
+        let mut stuck: Vec<u64> = stuck.map(|dispatch: Dispatch| dispatch.kernel_id).collect();
+        let faults = faults::examine(folder, &words)?;
+        stuck
+            .extend(faults.iter().flat_map(|it| it.fault.kernels()).map(|kernel| kernel.kernel_id));
         let is_needed = |definition: &Record<'_>| {
             definition.domain() == Domain::System
                 || definition.operation() == CodeObjectOp::KernelRegister
                     && stuck.contains(&key_of(*definition).1)
         };
         let process = replay::process_defined_by(RecordIter::new(&words).filter(is_needed));
-        Ok((!words.is_empty()).then_some(Self { process, status }))
+        Ok((!words.is_empty()).then_some(Self { process, status, faults }))
     }
 
     pub(super) fn state(&self) -> State {
@@ -66,7 +72,12 @@ impl Examined {
             .collect();
         calls.sort_unstable();
         calls.dedup();
-        State { liveness: self.status.liveness, kernels, calls }
+        State {
+            liveness: self.status.liveness,
+            has_faulted: !self.faults.is_empty(),
+            kernels,
+            calls,
+        }
     }
 
     /// Whether `later` is this process after an `exec`.

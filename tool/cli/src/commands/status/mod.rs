@@ -1,6 +1,7 @@
 //! `rocscope status`: what a run has open and in flight, now or at its death.
 
 mod examined;
+mod faults;
 mod groups;
 mod text;
 

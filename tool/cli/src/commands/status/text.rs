@@ -74,10 +74,13 @@ fn numbered(one: &str, many: &str, runs: &[RangeInclusive<u32>]) -> String {
     format!("{noun} {}", runs.iter().map(run).collect::<Vec<String>>().join(", "))
 }
 
-fn state(State { liveness, kernels, calls }: &State) -> String {
+fn state(State { liveness, has_faulted, kernels, calls }: &State) -> String {
     let kernel =
         |(symbol, launch): &(String, u64)| format!("launch {launch} of {}", kernel_name(symbol));
     let mut words = liveness_words(*liveness).to_owned();
+    if *has_faulted {
+        words += " after a GPU fault";
+    }
     match kernels.iter().map(kernel).collect::<Vec<String>>() {
         kernels if kernels.is_empty() => words += ", with no kernel in flight",
         kernels => words += &format!(", at {}", kernels.join(" and ")),
@@ -110,7 +113,7 @@ struct Details<'a> {
 
 impl Details<'_> {
     fn process(&mut self, shows_all: bool) {
-        let Examined { process, status } = self.examined;
+        let Examined { process, status, faults } = self.examined;
         let rank = process.rank().map(|rank| format!("Rank {rank}, process "));
         let program = process.command().into_iter().next().unwrap_or_default();
         self.lines.push(format!(
@@ -127,6 +130,7 @@ impl Details<'_> {
             self.lines
                 .push(format!("  Times are as of its last sign of life, {age} into its trace."));
         }
+        self.lines.extend(faults.iter().flat_map(|fault| fault.lines(*process)));
         let before = self.lines.len();
         let (busy, idle): (Vec<_>, Vec<_>) =
             status.threads.iter().partition(|(_, thread)| !thread.open.is_empty());

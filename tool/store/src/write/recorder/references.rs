@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use rocscope_core::catalog::{Key, KeySet};
-use rocscope_plugin::{CodeObjectOp, Dispatch, MemoryCopy, Operation, Record, Scratch, SystemOp};
+use rocscope_plugin::{
+    CodeObjectOp, Dispatch, KernelArguments, MemoryCopy, Operation, Record, Scratch, SystemOp,
+};
 
 pub(super) fn key(operation: impl Into<Operation>, id: impl Into<u64>) -> Key {
     (operation.into().code(), id.into())
@@ -32,6 +34,11 @@ impl References {
                 keys.insert(key(CodeObjectOp::KernelRegister, dispatch.kernel_id));
                 keys.insert(key(SystemOp::QueueCreate, dispatch.queue_id));
                 keys.insert(key(SystemOp::Stream, dispatch.stream_id));
+            } else if let Some(arguments) = event.payload::<KernelArguments>() {
+                keys.insert(key(CodeObjectOp::KernelRegister, arguments.kernel_id));
+                keys.insert(key(CodeObjectOp::KernelMetadata, arguments.kernel_id));
+                keys.insert(key(SystemOp::QueueCreate, arguments.queue_id));
+                keys.insert(key(SystemOp::Stream, arguments.stream_id));
             } else if let Some(copy) = event.payload::<MemoryCopy>() {
                 keys.insert(key(SystemOp::Stream, copy.stream_id));
             } else if let Some(scratch) = event.payload::<Scratch>() {
