@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use rocscope_plugin::{Host, Result};
 
-use crate::Prefix;
+use crate::prefix::Prefix;
 use crate::stamp::Stamp;
 
 /// A finished export.

@@ -33,6 +33,7 @@ mod kernels;
 pub mod names;
 mod naming;
 pub mod pattern;
+mod prefix;
 mod stamp;
 mod statistics;
 mod whole_file;
@@ -49,7 +50,8 @@ pub use exporter::{Exporter, Format};
 pub use given_names::GivenNames;
 pub use gpu_work::GpuWork;
 pub use kernels::{KernelNames, renamed};
-pub use naming::{DEFAULT_PATTERN, Naming, Prefix, command_value, name_for};
+pub use naming::{DEFAULT_PATTERN, Naming, command_value, name_for};
+pub use prefix::Prefix;
 pub use statistics::{DomainStatistics, Durations, Statistics, scientific};
 pub use whole_file::{WholeFile, abandon_unfinished_files};
 

@@ -1,7 +1,7 @@
 //! How file names begin, such that no two processes get the same.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use rocscope_plugin::{Host, Process, Result, is_terminal_control};
@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::claims::Claims;
 use crate::earlier::{Listing, Replacement};
 use crate::pattern::{self, Piece, Placeholder, ProcessKey};
+use crate::prefix::Prefix;
 
 /// The pattern when none is given.
 pub const DEFAULT_PATTERN: &str = "%hostname%/%pid%";
@@ -19,41 +20,6 @@ const ALL: &str = "all";
 
 /// A file's name may have 255 bytes, and a command line has any number.
 const MAX_VALUE_BYTES: usize = 128;
-
-/// The beginning of some files' paths.
-#[derive(Clone, Debug)]
-pub struct Prefix {
-    start: PathBuf,
-    /// The endings that [`file`](Self::file) has been called with, on any clone.
-    endings: Arc<Mutex<Vec<String>>>,
-}
-
-impl Prefix {
-    fn new(start: PathBuf) -> Self {
-        Self { start, endings: Arc::default() }
-    }
-
-    /// The path of a file that is about to be written: the prefix, an underscore, and this ending.
-    pub fn file(&self, ending: &str) -> PathBuf {
-        self.endings().push(ending.to_owned());
-        self.path(ending)
-    }
-
-    pub(crate) fn path(&self, ending: &str) -> PathBuf {
-        let mut path = self.start.clone().into_os_string();
-        path.extend(["_", ending].map(std::ffi::OsStr::new));
-        path.into()
-    }
-
-    /// Whether this export has written the file with this ending.
-    pub(crate) fn has_given(&self, ending: &str) -> bool {
-        self.endings().iter().any(|given| given == ending)
-    }
-
-    fn endings(&self) -> MutexGuard<'_, Vec<String>> {
-        self.endings.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 /// Gives out prefixes. Asked again, it gives the same one.
 pub struct Naming {
