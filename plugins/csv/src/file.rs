@@ -3,8 +3,6 @@
 use rocscope_export_kit::{Background, Prefix, WholeFile, fields};
 use rocscope_plugin::{Result, Value};
 
-use crate::decimal;
-
 /// Rows are written when there are this many bytes of them.
 const BUFFER_BYTES: usize = 512 * 1024;
 
@@ -33,6 +31,7 @@ impl CsvFile {
     }
 
     /// Adds a cell that is already [`quoted`], or is a number.
+    #[inline]
     pub(crate) fn cell(&mut self, cell: &str) -> &mut Self {
         self.rows.extend(cell.as_bytes());
         self.rows.push(b',');
@@ -50,7 +49,9 @@ impl CsvFile {
 
     #[inline]
     pub(crate) fn numbers<const N: usize>(&mut self, numbers: [u64; N]) -> &mut Self {
-        numbers.into_iter().for_each(|number| decimal::push_cell(&mut self.rows, number));
+        for number in numbers {
+            self.cell(itoa::Buffer::new().format(number));
+        }
         self
     }
 

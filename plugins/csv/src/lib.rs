@@ -4,7 +4,6 @@
 #![forbid(unsafe_code)]
 
 mod agents;
-mod decimal;
 mod file;
 mod rows;
 mod stats;

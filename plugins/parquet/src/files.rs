@@ -4,9 +4,8 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use parquet::basic::Encoding;
-use parquet::data_type::{DoubleType, Int64Type};
+use parquet::data_type::{ByteArrayType, DoubleType, Int64Type};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
@@ -15,8 +14,8 @@ use rocscope_export_kit::{Sink, WholeFile};
 use rocscope_plugin::Result;
 
 use crate::folder::Owner;
+use crate::group::{Group, MAX_TEXT_BYTES, NULL};
 use crate::schema::Kind;
-use crate::table::{Group, NULL};
 
 /// A file's description of its row groups stays in memory until it is closed.
 const FILE_GROUPS: usize = 256;
@@ -96,16 +95,24 @@ impl Files {
         };
         let columns: String = self.kinds.iter().map(declare).collect();
         let schema = parse_message_type(&format!("message {} {{ {columns} }}", self.name))?;
-        let properties = WriterProperties::builder()
+        let mut properties = WriterProperties::builder()
             .set_dictionary_enabled(false)
+            // Past this limit the library would write a long name out in every row.
+            .set_dictionary_page_size_limit(2 * MAX_TEXT_BYTES)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true);
-        // Times and ids differ little from row to row, so this leaves nothing for compression to find.
-        let integers =
-            self.kinds.iter().filter(|(_, it)| matches!(it, Kind::Number | Kind::Optional));
-        let properties = integers.fold(properties, |properties, (name, _)| {
-            properties.set_column_encoding((*name).into(), Encoding::DELTA_BINARY_PACKED)
-        });
+        for &(name, kind) in &self.kinds {
+            properties = match kind {
+                // Times and ids differ little from row to row, so this leaves nothing to compress.
+                Kind::Number | Kind::Optional => {
+                    properties.set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED)
+                }
+                Kind::Text => properties
+                    .set_column_dictionary_enabled(name.into(), true)
+                    .set_column_statistics_enabled(name.into(), EnabledStatistics::None),
+                Kind::Real => properties,
+            };
+        }
         SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))
     }
 
@@ -116,25 +123,24 @@ impl Files {
     ) -> Result<(), ParquetError> {
         self.take_columns(&rows.cells);
         rows.cells.clear();
-        let descriptors = writer.schema_descr().columns().to_vec();
         let mut group = writer.next_row_group()?;
-        for (at, descriptor) in descriptors.into_iter().enumerate() {
-            let (Column { cells, presence }, (_, kind)) = (&self.columns[at], self.kinds[at]);
-            if kind == Kind::Text {
-                let (chunk, result) =
-                    rows.dictionaries[at].take_chunk(descriptor, presence, cells)?;
-                group.append_column(&Bytes::from(chunk), result)?;
-            } else if let Some(mut writer) = group.next_column()? {
-                let presence = (kind != Kind::Number).then_some(&presence[..]);
-                if kind == Kind::Real {
+        for (at, Column { cells, presence }) in self.columns.iter().enumerate() {
+            let Some(mut writer) = group.next_column()? else { break };
+            let presence = Some(&presence[..]);
+            match self.kinds[at].1 {
+                Kind::Number => writer.typed::<Int64Type>().write_batch(cells, None, None)?,
+                Kind::Optional => writer.typed::<Int64Type>().write_batch(cells, presence, None)?,
+                Kind::Real => {
                     let reals =
                         Vec::from_iter(cells.iter().map(|it| f64::from_bits(it.cast_unsigned())));
-                    writer.typed::<DoubleType>().write_batch(&reals, presence, None)?;
-                } else {
-                    writer.typed::<Int64Type>().write_batch(cells, presence, None)?;
+                    writer.typed::<DoubleType>().write_batch(&reals, presence, None)?
                 }
-                writer.close()?;
-            }
+                Kind::Text => {
+                    let texts = rows.texts[at].take(cells);
+                    writer.typed::<ByteArrayType>().write_batch(&texts, presence, None)?
+                }
+            };
+            writer.close()?;
         }
         group.close().map(drop)
     }

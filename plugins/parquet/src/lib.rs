@@ -8,9 +8,9 @@ mod events;
 mod facts;
 mod files;
 mod folder;
+mod group;
 mod schema;
 mod table;
-mod texts;
 
 use std::collections::BTreeSet;
 

@@ -5,25 +5,12 @@ use rocscope_plugin::{Result, Value};
 
 use crate::files::{Closed, Files};
 use crate::folder::Owner;
+use crate::group::{Group, MAX_TEXT_BYTES, NULL, Texts};
 use crate::schema::{Kind, Schema};
-use crate::texts::Dictionary;
 
-/// A row group ends at whichever comes first.
+/// A row group ends at whichever of these and `MAX_TEXT_BYTES` comes first.
 const GROUP_ROWS: usize = 64 * 1024;
 const GROUP_CELLS: usize = 768 * 1024;
-const GROUP_TEXT_BYTES: usize = 2 << 20;
-
-/// In a column that may have nulls. No id is that, and as a real number it is none.
-pub(crate) const NULL: u64 = u64::MAX;
-
-/// A row group.
-#[derive(Default)]
-pub(crate) struct Group {
-    /// Row after row. A text is here as its index, and a real number as its bits.
-    pub(crate) cells: Vec<u64>,
-    /// One for each column.
-    pub(crate) dictionaries: Vec<Dictionary>,
-}
 
 pub(crate) struct Table {
     process: String,
@@ -36,7 +23,7 @@ pub(crate) struct Table {
 /// Takes a value for each column in turn.
 pub(crate) struct Row<'a> {
     cells: &'a mut [u64],
-    dictionaries: &'a mut [Dictionary],
+    texts: &'a mut [Texts],
     text_bytes: &'a mut usize,
     at: usize,
 }
@@ -69,8 +56,7 @@ impl Row<'_> {
 
     #[inline]
     pub(crate) fn maybe_text(&mut self, text: Option<impl AsRef<str>>) -> &mut Self {
-        let index =
-            text.map(|text| self.dictionaries[self.at].index(text.as_ref(), self.text_bytes));
+        let index = text.map(|text| self.texts[self.at].add(text.as_ref(), self.text_bytes));
         self.optional(index.map(u64::from))
     }
 
@@ -92,7 +78,7 @@ impl Row<'_> {
         id: impl Into<u64>,
         text: impl FnOnce() -> Option<T>,
     ) -> &mut Self {
-        let index = self.dictionaries[self.at].index_by(id.into(), text, self.text_bytes);
+        let index = self.texts[self.at].index_by(id.into(), text, self.text_bytes);
         self.optional(index.map(u64::from))
     }
 }
@@ -112,22 +98,18 @@ impl Table {
 
     #[inline]
     pub(crate) fn add(&mut self, fill: impl FnOnce(&mut Row<'_>)) -> Result<()> {
-        let Group { cells, dictionaries } = &mut self.group;
+        let Group { cells, texts } = &mut self.group;
         let start = cells.len();
         if start == 0 {
-            dictionaries.resize_with(self.width, Dictionary::default);
+            texts.resize_with(self.width, Texts::default);
         }
         cells.resize(start + self.width, NULL);
-        let mut row = Row {
-            cells: &mut cells[start..],
-            dictionaries,
-            text_bytes: &mut self.text_bytes,
-            at: 0,
-        };
+        let mut row =
+            Row { cells: &mut cells[start..], texts, text_bytes: &mut self.text_bytes, at: 0 };
         fill(row.text_by(0_u64, || Some(&self.process)));
         debug_assert_eq!(row.at, self.width, "a row lacks values");
         if cells.len() < GROUP_CELLS.min(GROUP_ROWS * self.width)
-            && self.text_bytes < GROUP_TEXT_BYTES
+            && self.text_bytes < MAX_TEXT_BYTES
         {
             return Ok(());
         }

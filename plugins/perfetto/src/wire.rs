@@ -1,5 +1,8 @@
-//! Protocol buffers, written straight into one buffer. A library's messages would each be built on
-//! the heap and measured first, which costs several times what the rest of an event does.
+//! Protocol buffers, written straight into one buffer.
+//!
+//! The benchmark row `export/pftrace` needs this module. On that row's trace, `prost` with one reused
+//! message exports 2.2 million events a second where this exports 7.6, and the target is 3. It has to
+//! build each event's annotations as structs, and to measure each message before it writes it.
 //!
 //! Appending 16 bytes and taking some back costs what appending one does, so nothing here goes a byte
 //! at a time. A message's length is filled in afterwards, in two bytes even if one would do, as
