@@ -6,6 +6,8 @@ use std::time::Instant;
 
 use rocscope_plugin::{Operation, OperationSet, OwnedRecord, Record};
 
+use crate::os::dl::LoadedLibrary;
+
 /// A dispatch table that a runtime has handed over, or that we have found in it.
 #[derive(Clone, Copy, Debug)]
 pub struct RuntimeTable {
@@ -13,6 +15,15 @@ pub struct RuntimeTable {
     pub name: &'static str,
     /// The address of the table.
     pub address: NonNull<c_void>,
+}
+
+/// The names by which a domain's library is recognised.
+#[derive(Clone, Copy, Debug)]
+pub struct LibraryNames {
+    /// How its file's name begins, such as `librccl`. A wheel may add a hash before `.so`.
+    pub file: &'static str,
+    /// The name under which it gives its one table to rocprofiler-register, if it has a table.
+    pub table: Option<&'static str>,
 }
 
 /// One source of events.
@@ -59,6 +70,20 @@ pub trait Domain: Sync {
     /// The table is the live one of that name, no thread is calling through it yet, and this domain
     /// has not been attached to it since it was last detached.
     unsafe fn attach(&self, table: RuntimeTable);
+
+    /// The library that the domain traces, if it needs no entry point of its own. When the domain's
+    /// events may be wanted, each such library is passed to [`attach_exports`](Self::attach_exports)
+    /// and each such table to [`attach`](Self::attach).
+    fn library(&self) -> Option<LibraryNames> {
+        None
+    }
+
+    /// Hooks a library's exports, with an [`ExportTable`](crate::hooks::ExportTable). The same library
+    /// may be passed again.
+    ///
+    /// # Safety
+    /// The dynamic linker is relocating no library, and no thread is calling this one.
+    unsafe fn attach_exports(&self, _library: &LoadedLibrary) {}
 
     /// Called when the runtime that owns the named table is about to shut down. If the runtime gives
     /// no warning, it is called just afterwards.

@@ -36,7 +36,7 @@ pub mod hooks;
 
 pub use buffer::arguments::{Arguments, Outcome, Packer};
 pub use buffer::record::CorrelationId;
-pub use domain::{Domain, RuntimeTable};
+pub use domain::{Domain, LibraryNames, RuntimeTable};
 pub use events::call::ActiveCall;
 pub use events::fast_call::FastCall;
 pub use events::launch_thread::LaunchThread;

@@ -8,6 +8,7 @@ pub(crate) mod atomic;
 pub mod disk;
 pub mod dl;
 pub(crate) mod errno;
+pub mod exports;
 pub mod heap;
 mod memory;
 pub(crate) mod per_process;

@@ -40,6 +40,8 @@ unsafe extern "C" fn rocscope_start_plugin_1(
             // that no other thread is using HIP.
             unsafe { tables::locate_hip(&hip) };
         }
+        // SAFETY: the program's libraries are loaded, and the caller guarantees that none is in use.
+        unsafe { tables::attach_exports(|_| true) };
         tracer.start_plugin(LoadedPlugin { module, options: Options::parse(&options) })
     });
     failure.unwrap_or_else(|| Some("rocscope itself panicked".to_owned())).map(RString::from).into()

@@ -6,6 +6,7 @@
 //! | our wrapper around rocprofiler-register's function | HSA's, HIP's, ROCTx's | AMD's |
 //! | a search as the library is initialised | HIP's | the distributions' |
 //! | a callback registered as the library is initialised | the old ROCTx library's calls | all |
+//! | exports redirected as the library is initialised | those of a domain that names its library | all |
 //!
 //! [`crate::tables`] takes the tables from there.
 
@@ -98,12 +99,14 @@ unsafe extern "C" fn rocprofiler_register_library_api_table(
     }
     // SAFETY: the runtime passes its name and that many live tables, before it first uses them.
     guarded_cold(|| unsafe {
-        let names: &[&'static str] = match CStr::from_ptr(name).to_bytes() {
+        let name = CStr::from_ptr(name).to_bytes();
+        let library_table = tables::library_table(name);
+        let names: &[&'static str] = match name {
             b"hsa" => &[rocscope_hsa_hooks::TABLE],
             b"hip" => &[RUNTIME_TABLE],
             b"hip_compiler" => &[COMPILER_TABLE],
             b"roctx" => &rocscope_marker::TABLES,
-            _ => &[],
+            _ => library_table.as_slice(),
         };
         for (&name, &table) in names.iter().zip(std::slice::from_raw_parts(tables, count as usize))
         {
@@ -164,6 +167,9 @@ unsafe fn on_initialisation(caller: usize) {
     if let Some(hsa) = calling(tables::HSA_LIBRARY) {
         tables::on_hsa_loaded(&hsa);
     }
+    // SAFETY: the linker has relocated all libraries before it initialises one, and nothing calls a
+    // library before its constructors have run.
+    unsafe { tables::attach_exports(|library| library.has_code_at(caller)) };
     if let Some(roctx) = calling(rocscope_marker::OLD_LIBRARY) {
         rocscope_marker::find_functions_in(&roctx);
         rocscope_marker::listen_to(&roctx);

@@ -131,6 +131,36 @@ fn is_compiler_table_wanted() -> bool {
     is_stored || !settings.plugins.is_empty() || IS_EMBEDDED.load(Relaxed)
 }
 
+/// Whether the run may want the events of a domain whose library can be left untouched.
+fn is_wanted(domain: Domain) -> bool {
+    let settings = Settings::from_environment().unwrap_or_default();
+    settings.stored.touches(domain) || !settings.plugins.is_empty() || IS_EMBEDDED.load(Relaxed)
+}
+
+/// The name of a wanted domain's table, if rocprofiler-register knows the table by this one.
+pub(crate) fn library_table(registered: &[u8]) -> Option<&'static str> {
+    DOMAINS.iter().find_map(|domain| {
+        let table = domain.library()?.table?;
+        (table.as_bytes() == registered && is_wanted(domain.id())).then_some(table)
+    })
+}
+
+/// Gives each wanted domain those of its loaded libraries that pass the test.
+///
+/// # Safety
+/// The dynamic linker is relocating no library, and no thread is calling those that pass.
+pub(crate) unsafe fn attach_exports(is_ready: impl Fn(&LoadedLibrary) -> bool) {
+    for domain in DOMAINS {
+        let Some(names) = domain.library() else { continue };
+        for library in LoadedLibrary::all(names.file) {
+            if is_ready(&library) && is_wanted(domain.id()) {
+                // SAFETY: the caller guarantees both conditions.
+                unsafe { domain.attach_exports(&library) };
+            }
+        }
+    }
+}
+
 fn has_data_at(library: &LoadedLibrary, address: usize) -> bool {
     library.data().iter().any(|data| data.contains(&address))
 }

@@ -18,7 +18,8 @@ use crate::runtime::Runtime;
 #[rustfmt::skip]
 const NOT_OUTPUTS: &[&str] = &[
     "agents", "args", "attributes", "attrs_idxs", "conds", "cu_mask", "data", "data_sizes",
-    "dependencies", "dev_ptrs", "device_arr", "dptrs", "dsts", "extra", "from", "functions",
+    "dependencies", "dev_ptrs", "device_arr", "dptrs", "dsts", "exclude_ranks_list",
+    "extra", "from", "functions",
     "jit_options", "jit_options_values", "kernel_params", "kernels", "library_option_values",
     "library_options", "mask", "modules", "nodes", "option_values", "options", "p_border_color",
     "p_dependencies", "p_dependent_nodes", "p_hip_devices", "p_root_nodes", "params",
@@ -47,7 +48,7 @@ pub(crate) fn list(runtime: &Runtime, headers: &Headers, functions: &[Function])
         let name = &function.place.name;
         let class = class_entry(function).with_context(|| name.clone())?;
         let outputs = outputs(function, headers, &mut types).with_context(|| name.clone())?;
-        text += &format!("    {}{class}{outputs};\n", names::item(name, runtime.name));
+        text += &format!("    {}{class}{outputs};\n", names::item(name, runtime.prefix));
     }
     Ok(text + "}\n" + &types.enums()?)
 }
@@ -77,7 +78,12 @@ fn class_of(name: &str) -> Option<&'static str> {
     let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
     let ends = |parts: &[&str]| parts.iter().any(|part| name.ends_with(part));
     let is_about_nodes = has(&["Graph"]) && !ends(&["GraphLaunch"]);
-    if is_about_nodes || has(&["Granularity", "Properties", "Retain", "HostFunc"]) {
+    // A library above the runtimes has them do its work, and their calls have the class.
+    let is_of_a_runtime = has(&["hip", "hsa_"]);
+    if !is_of_a_runtime
+        || is_about_nodes
+        || has(&["Granularity", "Properties", "Retain", "HostFunc"])
+    {
         return None;
     }
     #[rustfmt::skip]

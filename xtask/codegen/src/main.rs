@@ -4,7 +4,7 @@
 //! ```text
 //! ROCm's headers, later/*.hpp -> bindings -> later -> tidy
 //!
-//! tidy -+-> {hsa,hip}-sys/src/generated/types.rs
+//! tidy -+-> the bindings' crate: src/generated/types.rs
 //!       +-> headers -> functions -+-> sys    -> lists.rs, slots.rs
 //!                          |      +-> plugin, classes -> plugin-api/src/generated
 //!       operations/*.txt <-> pinned
@@ -40,7 +40,7 @@ use crate::runtime::{RUNTIMES, Runtime};
 /// Generates rocscope's bindings and operation lists from ROCm's headers.
 #[derive(Parser)]
 struct Options {
-    /// ROCm's include folder, which holds hsa/ and hip/. Of several, the first to have a header gives it
+    /// ROCm's include folder, which holds hsa/, hip/ and the like. Of several, the first to have a header gives it
     #[arg(long, value_name = "INCLUDE_DIR", required = true)]
     headers: Vec<PathBuf>,
     /// Write nothing, and fail if a committed file differs
@@ -83,7 +83,7 @@ fn generate(runtime: &Runtime, include: &[PathBuf], workspace: &Path) -> Result<
     let headers = Headers::index(&bindings)?;
     let functions = functions::find(runtime, &headers, &mut pinned)?;
 
-    let sys = format!("{name}-sys/src/generated");
+    let sys = format!("{}/src/generated", runtime.bindings_crate);
     Ok(vec![
         File { path: list_path, text: pinned.render() },
         File::rust(format!("{sys}/types.rs"), &format!("\n{}", tidy::render(bindings)?)),

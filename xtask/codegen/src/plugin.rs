@@ -30,7 +30,7 @@ pub(crate) fn list(runtime: &Runtime, headers: &Headers, functions: &[Function])
         runtime.name.to_uppercase()
     );
     for Function { id, place, signature } in functions {
-        let variant = names::item(&place.name, runtime.name);
+        let variant = names::item(&place.name, runtime.prefix);
         scope.claim(&variant, &place.name)?;
         let mut typed = |ty| types.typed(ty).with_context(|| place.name.clone());
         let mut arguments = Vec::new();
@@ -122,7 +122,7 @@ impl<'a> Types<'a> {
         let name = if c_name == self.runtime.status {
             "Status".to_owned()
         } else {
-            names::item(c_name, self.runtime.name)
+            names::item(c_name, self.runtime.prefix)
         };
         self.enums.insert(c_name.clone(), Enum { name: name.clone(), constants });
         Ok(Some(name))

@@ -2,8 +2,12 @@
 
 /// A runtime with dispatch tables, whose functions share one space of operation ids.
 pub(crate) struct Runtime {
-    /// The stem of its crate, its pinned list and its module in plugin-api.
+    /// The stem of its pinned list, and its module in plugin-api.
     pub(crate) name: &'static str,
+    /// What its C names begin with, which the Rust names drop.
+    pub(crate) prefix: &'static str,
+    /// The crate that gets its C types and its lists of functions.
+    pub(crate) bindings_crate: &'static str,
     /// What to include, in order.
     pub(crate) headers: &'static [&'static str],
     /// What later releases add to those headers. See [`crate::later`].
@@ -41,10 +45,12 @@ pub(crate) struct Table {
     pub(crate) c_name: &'static str,
 }
 
-pub(crate) const RUNTIMES: [&Runtime; 2] = [&HSA, &HIP];
+pub(crate) const RUNTIMES: &[&Runtime] = &[&HSA, &HIP];
 
 pub(crate) const HSA: Runtime = Runtime {
     name: "hsa",
+    prefix: "hsa",
+    bindings_crate: "hsa-sys",
     headers: &[
         "hsa/hsa_api_trace.h",
         "hsa/hsa_ven_amd_loader.h",
@@ -111,6 +117,8 @@ pub(crate) const HSA: Runtime = Runtime {
 
 pub(crate) const HIP: Runtime = Runtime {
     name: "hip",
+    prefix: "hip",
+    bindings_crate: "hip-sys",
     // The tables' header uses types from the middle two without including them.
     headers: &[
         "hip/hip_runtime.h",
