@@ -10,7 +10,7 @@ use crate::events::{
     code_object, collective, correlation, kernel_arguments, kernel_dispatch, memory, plugin, stack,
     system,
 };
-use crate::{KernelDispatchOp, MemoryOp, hip, hsa, roctx};
+use crate::{KernelDispatchOp, MemoryOp, hip, hsa, rccl, roctx};
 
 /// One of the runtimes' tables of functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +34,10 @@ pub enum Table {
     RoctxControl,
     /// ROCTx's names.
     RoctxName,
+    /// The `nccl*` and `msccl*` functions of RCCL's table.
+    RcclApi,
+    /// RCCL's few other exports, such as `ncclBcast`.
+    RcclOther,
 }
 
 const HSA_API: Section = Section::new(0, "HSA_API", "hsa_api");
@@ -43,11 +47,14 @@ const KERNEL_DISPATCH: Section = Section::new(3, "KERNEL_DISPATCH", "kernel");
 const MEMORY_COPY: Section = Section::new(4, "MEMORY_COPY", "memory_copy");
 const MEMORY_ALLOCATION: Section = Section::new(5, "MEMORY_ALLOCATION", "memory_allocation");
 const SCRATCH_MEMORY: Section = Section::new(6, "SCRATCH_MEMORY", "scratch_memory");
+const RCCL_API: Section = Section::new(7, "RCCL_API", "rccl_api");
 const KERNEL_ARGUMENTS: Section =
     Section::new(17, "KERNEL_ARGUMENTS", "kernel_arguments").without_statistics();
 // A collective's times are the host's, which the statistics of RCCL's calls already count.
 const RCCL_COLLECTIVE: Section =
     Section::new(14, "RCCL_COLLECTIVE", "rccl_collective").without_statistics();
+
+const RCCL_TRACE: Flag = Flag::new("rccl-trace", Preset::Runtime, Members::All, "RCCL's calls and collectives");
 
 const COPIES: Members = Members::Listed(&[MemoryOp::Copy.operation()]);
 const ALLOCATIONS: Members = Members::Listed(&[
@@ -195,6 +202,25 @@ domains! {
             Kind::new("MEMORY_ALLOCATION", Some(16), ALLOCATIONS, MEMORY_ALLOCATION),
             Kind::new("SCRATCH_MEMORY", Some(12), SCRATCH, SCRATCH_MEMORY),
         ],
+    }
+
+    /// RCCL calls: [`RcclOp`](crate::RcclOp).
+    9 Rccl "rccl-api" {
+        class: Class::Calls,
+        names: rccl::NAMES,
+        library: Some(Library {
+            label: "RCCL",
+            tables: rccl::TABLES,
+            signatures: rccl::SIGNATURES,
+            status_type: Some("ncclResult_t"),
+            // A non-blocking communicator's calls return `IN_PROGRESS` when all is well.
+            error: |code| {
+                let status = rccl::Status(code);
+                (status != rccl::Status::IN_PROGRESS).then(|| status.into_value())
+            },
+        }),
+        flags: &[RCCL_TRACE],
+        kinds: &[Kind::new("RCCL_API", Some(14), Members::All, RCCL_API)],
     }
 
     /// Call stacks: [`StackOp`](crate::StackOp).

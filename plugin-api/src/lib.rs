@@ -78,6 +78,12 @@ mod payload;
 mod plugin;
 mod printable;
 mod process;
+/// RCCL's functions: a struct of arguments for each, and the enums that they use.
+pub mod rccl {
+    use crate::value::*;
+
+    include!("generated/rccl.rs");
+}
 mod reachable;
 mod record;
 pub mod roctx;
@@ -123,6 +129,7 @@ pub use payload::{
 pub use plugin::{Error, Plugin, Result};
 pub use printable::{is_terminal_control, printable};
 pub use process::{Process, WallClock};
+pub use rccl::RcclOp;
 pub use record::{OwnedRecord, Record, RecordIter};
 pub use roctx::{MarkerControlOp, MarkerCoreOp, MarkerNameOp};
 pub use stack::{Frame, Owner, StackId};

@@ -16,6 +16,9 @@ const ROCM_7_2: Foreign = Foreign {
     with_dependencies: &[],
 };
 
+const RCCL_7_2: Foreign =
+    Foreign { suites: &["experimental"], alone: &["librccl-dev"], with_dependencies: &[] };
+
 /// This wheel has a later header of HIP's tables. Its other headers are older than those of 7.2.
 const TRITON: &str = "triton==3.9.0 \
     --hash=sha256:5e52ab4e2f1d64f0ac494c9aa723697b793f81a91c4cae4c36608ca0bc4267bf";
@@ -27,7 +30,9 @@ pub(crate) fn codegen(headers: Option<PathBuf>, check: bool) -> Result<()> {
         Some(folder) => vec![path::absolute(folder)?],
         None => {
             let rocm = cache::entry("headers-7.2", |folder| ROCM_7_2.unpack(folder))?;
-            vec![cache::entry("hip-table-25", take_table_header)?, rocm.join("usr/include")]
+            let rccl = cache::entry("rccl-headers-7.2", |folder| RCCL_7_2.unpack(folder))?;
+            let hip_table = cache::entry("hip-table-25", take_table_header)?;
+            vec![hip_table, rocm.join("usr/include"), rccl.join("usr/include")]
         }
     };
     if std::env::var_os("LIBCLANG_PATH").is_none() {

@@ -122,10 +122,19 @@ mod hsa {
     include!("../generated/hsa_classes.rs");
 }
 
+#[allow(dead_code, unreachable_pub)]
+mod rccl {
+    use super::{Facts, Output, Traits};
+    use crate::value::*;
+
+    include!("../generated/rccl_classes.rs");
+}
+
 pub(crate) fn of(function: Operation) -> Option<&'static Facts> {
     let table = match function.domain() {
         Domain::Hip => hip::FACTS,
         Domain::Hsa => hsa::FACTS,
+        Domain::Rccl => rccl::FACTS,
         _ => return None,
     };
     table.get(usize::from(function.id()))

@@ -45,7 +45,7 @@ pub(crate) struct Table {
     pub(crate) c_name: &'static str,
 }
 
-pub(crate) const RUNTIMES: &[&Runtime] = &[&HSA, &HIP];
+pub(crate) const RUNTIMES: &[&Runtime] = &[&HSA, &HIP, &RCCL];
 
 pub(crate) const HSA: Runtime = Runtime {
     name: "hsa",
@@ -139,6 +139,28 @@ pub(crate) const HIP: Runtime = Runtime {
     ],
     header_bytes: 8,
     status: "hipError_t",
+    adopted: &[],
+    widened: &[],
+    padded: &[],
+};
+
+pub(crate) const RCCL: Runtime = Runtime {
+    name: "rccl",
+    prefix: "nccl",
+    bindings_crate: "domains/rccl",
+    headers: &["rccl/amd_detail/api_trace.h"],
+    later: include_str!("../later/rccl.hpp"),
+    define: "__HIP_PLATFORM_AMD__",
+    types: &["rcclApiFuncTable", "rcclOtherFunctions"],
+    opaque: &[],
+    constants: &[],
+    declarations: "(nccl|msccl).*",
+    tables: &[
+        Table { name: "api", c_name: "rcclApiFuncTable" },
+        Table { name: "other", c_name: "rcclOtherFunctions" },
+    ],
+    header_bytes: 8,
+    status: "ncclResult_t",
     adopted: &[],
     widened: &[],
     padded: &[],

@@ -57,14 +57,6 @@ const FAMILIES: &[Family] = &[
         verdict: Verdict::Refused("thread trace", "use rocprofv3 for it, in a run of its own"),
     },
     Family {
-        switches: "rccl-trace",
-        with_values: "",
-        verdict: Verdict::Refused(
-            "tracing of RCCL's calls",
-            "use --kernel-trace for the collectives' kernels, or rocprofv3 for the calls",
-        ),
-    },
-    Family {
         switches: "rocdecode-trace rocjpeg-trace rocshmem-trace hipfile-trace",
         with_values: "",
         verdict: Verdict::Refused(
