@@ -44,7 +44,7 @@ pub use events::one_callback::OneCallback;
 pub use events::origin::{LaunchSite, Origin, PendingOrigin, PlainOrigin, Workers, set_workers};
 pub use events::range::{pop_range, try_push_range};
 pub use events::read_back;
-pub use events::scope::{Scope, graph_node_of_copy};
+pub use events::scope::{Scope, current_call_id, graph_node_of_copy};
 pub use graph::{GraphLaunch, GraphNumbers, GraphWork, NodeKind, Numbering, Part};
 pub use guard::{guarded, guarded_cold, guarded_entry, is_reentered};
 pub use tracer::interest::{CallPath, has_subscribers, is_wanted};

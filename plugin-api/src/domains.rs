@@ -240,6 +240,7 @@ domains! {
     14 Collective "collective" {
         class: Class::Work,
         names: collective::NAMES,
+        flags: &[RCCL_TRACE],
         kinds: &[Kind::new("RCCL_COLLECTIVE", None, Members::All, RCCL_COLLECTIVE)],
     }
 }

@@ -13,7 +13,7 @@ use regex_lite::Regex;
 use rocscope_gpu_sim_interface::JOURNAL_VARIABLE;
 use rocscope_gpu_sim_interface::journal::{self, Kind, Row};
 use rocscope_store::Run;
-use rocscope_tests::{CommandExt, Finished, rocscope};
+use rocscope_tests::{CommandExt, Finished, Trace, rocscope};
 
 use crate::process::{Kernel, Process};
 use crate::report::Report;
@@ -35,6 +35,7 @@ pub(crate) struct Case {
     folder: PathBuf,
     gpus: u32,
     variables: Vec<(&'static str, &'static str)>,
+    flags: &'static str,
     prints_timings: bool,
 }
 
@@ -52,17 +53,42 @@ impl Case {
         }
         fs::create_dir_all(&folder).unwrap();
         symlink(Path::new(SUITE_FOLDER).join("programs"), folder.join("programs")).unwrap();
-        Self { root, folder, gpus: 1, variables: Vec::new(), prints_timings: false }
+        Self { root, folder, gpus: 1, variables: Vec::new(), flags: "", prints_timings: false }
     }
 
     pub(crate) fn gpus(self, gpus: u32) -> Self {
         Self { gpus, ..self }
     }
 
+    /// Sets the flags of the traced run.
+    pub(crate) fn flags(self, flags: &'static str) -> Self {
+        Self { flags, ..self }
+    }
+
+    /// A file in the case's folder.
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
     /// Sets a variable for every command of the case. None is inherited.
     pub(crate) fn env(mut self, variable: &'static str, value: &'static str) -> Self {
         self.variables.push((variable, value));
         self
+    }
+
+    /// Runs the program only once, traced with these flags and with no common checks, and reads the
+    /// traces that it leaves in the folder `stage`.
+    #[track_caller]
+    pub(crate) fn run_once(
+        &self,
+        stage: &str,
+        flags: &str,
+        command_line: &str,
+    ) -> (Finished, Vec<Trace>) {
+        let arguments = format!("run -q --simulate={} -d {stage}/trace {flags}", self.gpus);
+        let run = self.succeed(stage, &arguments, command_line);
+        let processes = read_processes(&self.path(stage).join("trace"));
+        (run, processes.into_iter().map(|process| process.trace).collect())
     }
 
     /// The program prints what it measures, so its two outputs are compared without their numbers.
@@ -92,7 +118,7 @@ impl Case {
         command
     }
 
-    /// Runs the program untraced, and then traced with the default flags. Asserts that it ends
+    /// Runs the program untraced, and then traced with the case's flags. Asserts that it ends
     /// alike, that the trace has just the journal's kernels and copies, and that the ledger is clean.
     /// Then runs it under mem-check, which must find nothing.
     #[track_caller]
@@ -100,8 +126,8 @@ impl Case {
         let gpus = self.gpus;
         let (untraced, untraced_journals) =
             self.launch("untraced", &format!("simulate --gpus {gpus}"), command_line);
-        let (traced, journals) =
-            self.launch("traced", &format!("run -q --simulate={gpus} -d trace"), command_line);
+        let arguments = format!("run -q --simulate={gpus} -d trace {}", self.flags);
+        let (traced, journals) = self.launch("traced", &arguments, command_line);
 
         self.assert_same_output(&untraced, &traced);
         assert_same_launches(&untraced_journals, &journals);
@@ -120,11 +146,23 @@ impl Case {
         assert!(checked.stderr.contains("0 findings"), "mem-check did not finish\n{checked}");
         assert!(!checked.stderr.contains("possible use after free"), "{checked}");
 
-        Outcome { run: traced, processes, journals, report: Report::of(&trace_folder) }
+        Outcome {
+            run: traced,
+            folder: self.folder,
+            processes,
+            journals,
+            report: Report::of(&trace_folder),
+        }
     }
 
     #[track_caller]
     fn launch(&self, stage: &str, arguments: &str, command_line: &str) -> (Finished, Journals) {
+        let run = self.succeed(stage, arguments, command_line);
+        (run, journal::read_folder(&self.path(stage).join("journal")).unwrap())
+    }
+
+    #[track_caller]
+    fn succeed(&self, stage: &str, arguments: &str, command_line: &str) -> Finished {
         let mut command = self.enter(stage);
         command.arg(rocscope()).args(arguments.split_whitespace());
         command.arg("--").args(command_line.split_whitespace());
@@ -134,7 +172,7 @@ impl Case {
         fs::write(home.join("stdout"), &run.stdout).unwrap();
         fs::write(home.join("stderr"), &run.stderr).unwrap();
         assert!(run.status.success(), "the {stage} run failed\n{run}");
-        (run, journal::read_folder(&home.join("journal")).unwrap())
+        run
     }
 
     #[track_caller]
@@ -151,6 +189,8 @@ impl Case {
 /// A traced run that passed the common checks.
 pub(crate) struct Outcome {
     pub(crate) run: Finished,
+    /// The case's folder, which has the trace in `trace`.
+    pub(crate) folder: PathBuf,
     pub(crate) processes: Vec<Process>,
     pub(crate) journals: Journals,
     pub(crate) report: Report,

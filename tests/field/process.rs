@@ -6,7 +6,7 @@ use std::path::Path;
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
 use rocscope_plugin::{
     AgentInfo, CodeObjectInfo, CodeObjectOp, CopyPath, Dim3, Direction, Dispatch, Domain,
-    KernelInfo, Ledger, MemoryCopy, Payload, Record,
+    KernelInfo, MemoryCopy, Payload, Record,
 };
 use rocscope_tests::{TOLERANCE_NS, Trace};
 
@@ -18,7 +18,7 @@ pub(crate) struct Process {
     pub(crate) copies: Vec<Transfer>,
     /// The memory that each loaded code object takes.
     code_object_sizes: Vec<u64>,
-    ledger: Ledger,
+    pub(crate) trace: Trace,
 }
 
 /// One launch, with what its ids refer to.
@@ -30,6 +30,7 @@ pub(crate) struct Kernel {
     pub(crate) gpu: u32,
     /// The text of the innermost range around the launch, which is empty for none.
     pub(crate) range: String,
+    pub(crate) correlation_id: u64,
     pub(crate) info: KernelInfo,
     pub(crate) payload: Dispatch,
     pub(crate) times: Times,
@@ -74,14 +75,14 @@ impl Process {
             kernels: kernels_in(&trace),
             copies: copies.collect(),
             code_object_sizes: loads.map(|(_, load)| load.load_bytes).collect(),
-            ledger: trace.ledger.clone(),
+            trace,
         }
     }
 
     /// Asserts that every event was recorded, and that the ledger has no reason to give.
     #[track_caller]
     pub(crate) fn assert_clean_ledger(&self) {
-        for account in &self.ledger.accounts {
+        for account in &self.trace.ledger.accounts {
             let reasons = account.reasons.iter().map(|(reason, count)| format!("{count} {reason}"));
             let reasons: Vec<String> = reasons.collect();
             let is_whole = account.seen == account.recorded && account.unfinished == 0;
@@ -184,6 +185,7 @@ fn kernels_in(trace: &Trace) -> Vec<Kernel> {
             symbol: symbol.text().trim_end_matches(".kd").to_owned(),
             gpu: gpu as u32,
             range: range.unwrap_or_default(),
+            correlation_id: record.correlation_id(),
             info: *info,
             payload,
             times: Times::of(record),

@@ -1,5 +1,10 @@
 //! RCCL's all-reduce on two GPUs. The second GPU's host is 20 ms late in step 7.
 
+mod collectives;
+mod routes;
+
+use rocscope_plugin::{Collective, CollectiveOp};
+
 use crate::case::{Case, Outcome};
 use crate::report::MILLISECOND_NS;
 
@@ -26,6 +31,21 @@ fn all_reduce(name: &str, command_line: &str) -> Outcome {
             assert_eq!([count("backward"), count("ncclDevKernel")], [1, 2], "{range}, GPU {gpu}");
         }
     }
+    // The kernels all have one name, and only the collectives tell the two sizes apart.
+    let all_reduces = outcome.processes.iter();
+    let all_reduces =
+        all_reduces.flat_map(|process| process.trace.payloads(CollectiveOp::AllReduce));
+    let all_reduces: Vec<Collective> = all_reduces.collect();
+    assert_eq!(all_reduces.len(), 4 * STEPS);
+    for all_reduce in &all_reduces {
+        let bytes = if all_reduce.sequence % 2 == 1 { 4 << 10 } else { 64 << 20 };
+        assert_eq!(
+            (all_reduce.bytes, all_reduce.communicator),
+            (bytes, all_reduces[0].communicator)
+        );
+    }
+    outcome.processes.iter().for_each(collectives::assert_tied_to_kernels);
+
     let report = &outcome.report;
     assert!(report.idle_ns("own_code", "step 7") >= 20 * MILLISECOND_NS, "{report}");
     outcome

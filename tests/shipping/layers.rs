@@ -20,6 +20,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("core", &["plugin-api"]),
     ("domains/hip-api", &["plugin-api core hip-sys"]),
     ("domains/marker", &["plugin-api core roctx-sys"]),
+    ("domains/rccl", &["plugin-api core domains/hip-api"]),
     ("domains/kernel-dispatch", &[DOMAINS_NEED, "domains/code-object"]),
     ("domains/", &[DOMAINS_NEED]),
     ("plugins/", &["plugin-api plugins/export-kit"]),
@@ -59,8 +60,6 @@ const CORE_LAYERS: [&str; 7] = [
 const ALLOWED_CIRCLES: &[(&str, &str)] = &[
     // Plugins call back into the tracer that calls them.
     ("core", "plugins tracer"),
-    ("plugins/export-kit", "earlier naming"),
-    ("plugins/parquet", "files table"),
     ("plugins/summary", "pass::idle pass::process"),
     (
         "tool/gpu-sim",

@@ -10,6 +10,7 @@ mod journal;
 mod paths;
 mod process;
 pub mod queue_method;
+pub mod rccl;
 mod sandbox;
 mod scenario;
 pub mod scenarios;

@@ -329,10 +329,25 @@ impl Origin {
     }
 
     /// Begins and ends work that has taken from the capture until now. The caller holds no lock.
-    pub fn finish_now(mut self, operation: Operation, payload: &impl Payload) {
-        let end_ns = Thread::current().map_or(0, |thread| thread.to_ns(Ticks::now()));
+    pub fn finish_now(self, operation: Operation, payload: &impl Payload) {
         self.begin(operation);
+        self.end_now(operation, payload);
+    }
+
+    /// Ends work that has begun, and has taken from the capture until now. The caller holds no lock.
+    pub fn end_now(mut self, operation: Operation, payload: &impl Payload) {
+        let end_ns = Thread::current().map_or(0, |thread| thread.to_ns(Ticks::now()));
         self.finish(operation, [self.time_ns(), end_ns], payload);
+    }
+
+    /// Takes work that has begun out of the ledger again, because it turns out not to happen.
+    pub fn cancel(self, operation: Operation) {
+        if let Some(thread) = Thread::current().filter(|_| self.stored.contains(operation)) {
+            thread.with_writer(|writer| {
+                writer.add(Count::Seen, operation.domain_id(), -1);
+                writer.add(Count::InFlight, operation.domain_id(), -1);
+            });
+        }
     }
 
     /// Begins a range that any thread may end.

@@ -75,6 +75,14 @@ impl Scope {
     }
 }
 
+/// The correlation id that work would bear if the calling thread launched it now. It is 0 unless the
+/// thread is in a call that is traced or followed.
+pub fn current_call_id() -> u64 {
+    let Some(thread) = Thread::existing() else { return 0 };
+    let outermost = thread.outermost_call();
+    if outermost.is_some() { outermost.0 } else { thread.call().0 }
+}
+
 /// The node of a copy that an engine is to make, if the calling thread is launching a graph. `signal` is
 /// the handle of the copy's signal.
 pub fn graph_node_of_copy(destination: u64, signal: u64) -> GraphNode {

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 /// The function that a slot held before it was wrapped.
+#[repr(transparent)]
 pub struct Next(AtomicPtr<()>);
 
 impl Next {
@@ -70,6 +71,13 @@ impl Wrappers {
                 self.next[*index].wrap(slot, wrapper.0);
             }
         }
+    }
+
+    /// The functions that the wrappers call, as the slots of a table. A hook that is put there runs
+    /// inside its wrapper, although it was installed later.
+    pub fn inner_slots(&self) -> &'static [AtomicPtr<()>] {
+        // SAFETY: a `Next` is a transparent `AtomicPtr<()>`, and the slice is static.
+        unsafe { std::slice::from_raw_parts(self.next.as_ptr().cast(), self.next.len()) }
     }
 
     /// How many functions the table has beyond those that we know.

@@ -20,6 +20,7 @@ mod streams;
 mod stubs;
 mod table;
 mod topology;
+pub mod watch;
 mod workers;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -143,7 +144,9 @@ fn install<const COPY: usize>(table: &Table<'_>) {
     launches::install::<COPY>(table);
     if COPY == 0 {
         runtime_table::WRAPPERS.install(table.slots, &table.mismatched);
+        watch::install_late(runtime_table::WRAPPERS.inner_slots());
     } else {
+        watch::install::<COPY>(table);
         extra_copies::install(extra_copies::runtime_table::FUNCTIONS, COPY, table);
     }
     stream_hooks::install::<COPY>(table);

@@ -42,6 +42,10 @@ queries! {
     get_edges: t_hipGraphGetEdges = hipGraphGetEdges_fn;
     get_node_type: t_hipGraphNodeGetType = hipGraphNodeGetType_fn;
     get_child_graph: t_hipGraphChildGraphNodeGetGraph = hipGraphChildGraphNodeGetGraph_fn;
+    get_dependencies: t_hipGraphNodeGetDependencies = hipGraphNodeGetDependencies_fn;
+    get_capture_info: t_hipStreamGetCaptureInfo_v2 = hipStreamGetCaptureInfo_v2_fn;
+    get_name: t_hipKernelNameRef = hipKernelNameRef_fn;
+    get_name_by_address: t_hipKernelNameRefByPtr = hipKernelNameRefByPtr_fn;
     get_memset: t_hipGraphMemsetNodeGetParams = hipGraphMemsetNodeGetParams_fn;
 }
 

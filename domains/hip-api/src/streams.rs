@@ -52,7 +52,7 @@ pub(crate) fn set_in(scope: Scope, handle: hipStream_t) {
     scope.set_stream_at(handle as u64, GENERATION.load(Relaxed), id_at);
 }
 
-fn id_at(address: u64) -> u64 {
+pub(crate) fn id_at(address: u64) -> u64 {
     let handle = std::ptr::without_provenance_mut(address as usize);
     guarded(|| find_or_define(handle)).flatten().unwrap_or(StreamId::DEFAULT).0
 }

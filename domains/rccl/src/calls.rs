@@ -10,16 +10,15 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use rocscope_core::hooks::{ExportTable, Wrappers, slots};
 use rocscope_core::os::dl::LoadedLibrary;
 use rocscope_core::{Domain, LibraryNames, Nesting, RuntimeTable, Tracer};
-use rocscope_plugin::Reason;
+use rocscope_plugin::{OperationSet, Reason};
+
+use crate::collectives::Collectives;
+use crate::hooks::{self, HEADER_BYTES, MAX_COPIES};
 
 const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::Rccl;
 const NAMES: LibraryNames = LibraryNames { file: "librccl", table: Some("rccl") };
 /// The work that an RCCL call launches belongs to the HIP calls inside it.
 const NESTING: Nesting = Nesting::Any;
-/// The table begins with its size in bytes.
-pub(crate) const HEADER_BYTES: usize = 8;
-/// A process may have the RCCL of a Python wheel beside the system's.
-pub(crate) const MAX_COPIES: usize = 2;
 
 fn set_default_scope(_: Option<rocscope_core::Scope>, _: &str) {}
 
@@ -29,7 +28,7 @@ macro_rules! wrapper_modules {
     ($($module:ident $list:ident,)*) => {$(
         mod $module {
             use super::{DOMAIN, NESTING, set_default_scope, set_scope};
-            crate::$list!(rocscope_core::wrappers);
+            $list!(rocscope_core::wrappers);
         }
     )*};
 }
@@ -56,6 +55,11 @@ pub struct RcclApi;
 impl Domain for RcclApi {
     fn id(&self) -> rocscope_plugin::Domain {
         DOMAIN
+    }
+
+    /// A collective bears the id of its call, and that of its group's.
+    fn sets_scope(&self) -> OperationSet {
+        DOMAIN.into()
     }
 
     fn library(&self) -> Option<LibraryNames> {
@@ -90,6 +94,10 @@ impl Domain for RcclApi {
 }
 
 fn install(copy: usize, api: &[AtomicPtr<()>], other: &[AtomicPtr<()>]) {
+    const INSTALL_HOOKS: [hooks::Install; MAX_COPIES] = [hooks::install::<0>, hooks::install::<1>];
+
+    rocscope_hip_api::watch::set_watcher(&Collectives);
+    INSTALL_HOOKS[copy](api, other);
     let [api_wrappers, other_wrappers] = WRAPPERS[copy];
     api_wrappers.install(api, &[]);
     other_wrappers.install(other, &[]);

@@ -6,18 +6,11 @@
 //
 // Planted fault: in step 7, the host is 20 ms late with the work of GPU 1.
 
-#include <hip/hip_runtime.h>
-#include <rccl/rccl.h>
 #include <roctracer/roctx.h>
 
-#include <chrono>
-#include <cstdio>
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
-#include <string>
-#include <thread>
 #include <vector>
+
+#include "rccl_rank.h"
 
 namespace {
 
@@ -28,15 +21,6 @@ constexpr int LATE_STEP = 7;
 constexpr int LATE_GPU = 1;
 constexpr std::chrono::milliseconds DELAY{20};
 
-// HIP and RCCL both return 0 for success.
-#define CHECK(call)                                                      \
-    do {                                                                 \
-        if (const int status = (call)) {                                 \
-            std::fprintf(stderr, "%s failed with %d\n", #call, status);  \
-            std::exit(1);                                                \
-        }                                                                \
-    } while (0)
-
 struct Worker {
     int gpu = 0;
     ncclComm_t communicator = nullptr;
@@ -44,37 +28,11 @@ struct Worker {
     float* gradients = nullptr;
 };
 
-const char* required_variable(const char* name) {
-    const char* value = std::getenv(name);
-    if (!value) {
-        std::fprintf(stderr, "%s is not set: start the ranks with ranks.sh\n", name);
-        std::exit(2);
-    }
-    return value;
-}
-
-// Rank 0 makes the id and renames its file into place, so the others never read half of it.
-ncclUniqueId exchange_id(int rank, const std::string& path) {
-    ncclUniqueId id;
-    if (rank == 0) {
-        CHECK(ncclGetUniqueId(&id));
-        const std::string partial = path + ".partial";
-        std::ofstream(partial, std::ios::binary).write(id.internal, sizeof id.internal);
-        std::filesystem::rename(partial, path);
-    } else {
-        while (!std::filesystem::exists(path)) {
-            std::this_thread::sleep_for(std::chrono::milliseconds(1));
-        }
-        std::ifstream(path, std::ios::binary).read(id.internal, sizeof id.internal);
-    }
-    return id;
-}
-
 std::vector<Worker> connect_as_rank() {
     const int rank = std::atoi(required_variable("RANK"));
     const int ranks = std::atoi(required_variable("WORLD_SIZE"));
     CHECK(hipSetDevice(rank));
-    const ncclUniqueId id = exchange_id(rank, required_variable("RENDEZVOUS_FILE"));
+    const ncclUniqueId id = exchange_id(rank, "world");
     Worker worker{rank};
     CHECK(ncclCommInitRank(&worker.communicator, ranks, id, rank));
     return {worker};

@@ -5,5 +5,6 @@ mod copies;
 mod faults;
 mod foreign;
 mod later_functions;
+mod libraries;
 mod other_tools;
 mod releases;

@@ -41,6 +41,7 @@ static DOMAINS: &[&dyn Domain] = &[
     &rocscope_hsa_api::HsaApi,
     &rocscope_hip_api::HipApi,
     &rocscope_marker::Markers,
+    &rocscope_rccl::Collectives,
     &rocscope_rccl::RcclApi,
 ];
 

@@ -56,7 +56,7 @@ fn all_flags() -> Vec<(&'static str, &'static str)> {
     let mut rows = Vec::from_iter(Domain::ALL.iter().map(|domain| domain.description()));
     rows.sort_by_key(|row| row.flags.iter().map(|flag| flag.preset).min());
     let mut flags = vec![
-        (RUNTIME, "HIP's runtime calls, kernels, memory and markers; the default"),
+        (RUNTIME, "HIP's runtime calls, RCCL, kernels, memory and markers; the default"),
         (SYSTEM, "Everything"),
     ];
     for row in rows {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use rocscope_core::buffer::board::{Backlog, Role};
 use rocscope_plugin::demangle::short_name;
-use rocscope_plugin::{Dispatch, MarkerCoreOp, MemoryCopy, Operation, Record};
+use rocscope_plugin::{Collective, Dispatch, MarkerCoreOp, MemoryCopy, Operation, Record};
 use rocscope_store::{Liveness, ThreadStatus};
 use rocscope_summary::{counted, duration, name};
 
@@ -204,6 +204,9 @@ impl Details<'_> {
     }
 
     fn work(&mut self, work: Record<'_>, backlog: &Backlog) {
+        if let Some(collective) = work.payload::<Collective>() {
+            return self.collective(work, &collective);
+        }
         let process = self.examined.process;
         let what = self.what(work, backlog);
         let (place, stream, noun) = if let Some(dispatch) = work.payload::<Dispatch>() {
@@ -243,6 +246,24 @@ impl Details<'_> {
             let ahead = counted(backlog.ahead.into(), "earlier packet");
             self.lines.push(format!("    the GPU has not got past {ahead}"));
         }
+    }
+
+    /// A collective that its rank has entered, and that RCCL has yet to launch.
+    fn collective(&mut self, work: Record<'_>, collective: &Collective) {
+        let Collective { communicator, sequence, rank, ranks, bytes, .. } = *collective;
+        self.lines.extend([
+            format!(
+                "  Rank {rank} of {ranks} in communicator {communicator:016x}: {} {sequence} is not launched",
+                work.operation()
+            ),
+            format!(
+                "    of {}, entered (id {}) on thread {}, {} ago",
+                counted(bytes, "byte"),
+                work.correlation_id(),
+                work.thread(),
+                self.since(work.start_ns())
+            ),
+        ]);
     }
 
     fn since(&self, time_ns: u64) -> String {
