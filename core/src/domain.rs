@@ -63,6 +63,11 @@ pub trait Domain: Sync {
         false
     }
 
+    /// Whether the domain's calls are stored with their arguments even if those of others are not.
+    fn always_stores_arguments(&self) -> bool {
+        false
+    }
+
     /// Hooks the table, if it belongs to this domain. Domains are attached in the order of
     /// [`Setup::domains`](crate::Setup), so a later domain's wrappers run around an earlier one's.
     ///

@@ -10,7 +10,7 @@ use crate::events::{
     code_object, collective, correlation, kernel_arguments, kernel_dispatch, memory, plugin, stack,
     system,
 };
-use crate::{KernelDispatchOp, MemoryOp, hip, hsa, rccl, roctx};
+use crate::{KernelDispatchOp, MemoryOp, hip, hsa, ompt, rccl, roctx};
 
 /// One of the runtimes' tables of functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +38,8 @@ pub enum Table {
     RcclApi,
     /// RCCL's few other exports, such as `ncclBcast`.
     RcclOther,
+    /// OpenMP's offload operations.
+    Ompt,
 }
 
 const HSA_API: Section = Section::new(0, "HSA_API", "hsa_api");
@@ -48,13 +50,15 @@ const MEMORY_COPY: Section = Section::new(4, "MEMORY_COPY", "memory_copy");
 const MEMORY_ALLOCATION: Section = Section::new(5, "MEMORY_ALLOCATION", "memory_allocation");
 const SCRATCH_MEMORY: Section = Section::new(6, "SCRATCH_MEMORY", "scratch_memory");
 const RCCL_API: Section = Section::new(7, "RCCL_API", "rccl_api");
+const OMPT: Section = Section::new(8, "OMPT", "ompt");
 const KERNEL_ARGUMENTS: Section =
     Section::new(17, "KERNEL_ARGUMENTS", "kernel_arguments").without_statistics();
 // A collective's times are the host's, which the statistics of RCCL's calls already count.
 const RCCL_COLLECTIVE: Section =
     Section::new(14, "RCCL_COLLECTIVE", "rccl_collective").without_statistics();
 
-const RCCL_TRACE: Flag = Flag::new("rccl-trace", Preset::Runtime, Members::All, "RCCL's calls and collectives");
+const RCCL_TRACE: Flag =
+    Flag::new("rccl-trace", Preset::Runtime, Members::All, "RCCL's calls and collectives");
 
 const COPIES: Members = Members::Listed(&[MemoryOp::Copy.operation()]);
 const ALLOCATIONS: Members = Members::Listed(&[
@@ -221,6 +225,25 @@ domains! {
         }),
         flags: &[RCCL_TRACE],
         kinds: &[Kind::new("RCCL_API", Some(14), Members::All, RCCL_API)],
+    }
+
+    /// OpenMP's offload operations: [`OmptOp`](crate::OmptOp).
+    10 Ompt "ompt" {
+        class: Class::Calls,
+        names: ompt::NAMES,
+        library: Some(Library {
+            label: "OpenMP",
+            tables: ompt::TABLES,
+            signatures: ompt::SIGNATURES,
+            status_type: None,
+            error: |_| None,
+        }),
+        // A runtime that has a tool is slower in its host constructs too, so the default leaves it out.
+        flags: &[
+            Flag::new("ompt-trace", Preset::System, Members::All,
+                "OpenMP's target regions, data transfers and submissions"),
+        ],
+        kinds: &[Kind::new("OMPT", Some(15), Members::All, OMPT)],
     }
 
     /// Call stacks: [`StackOp`](crate::StackOp).

@@ -71,6 +71,7 @@ mod host;
 pub mod hsa;
 mod kernel_metadata;
 mod ledger;
+pub mod ompt;
 mod operation;
 mod operation_set;
 mod outputs;
@@ -119,6 +120,7 @@ pub use host::{Host, Pending};
 pub use hsa::HsaOp;
 pub use kernel_metadata::KernelParameter;
 pub use ledger::{Account, Ledger, Reason};
+pub use ompt::OmptOp;
 pub use operation::Operation;
 pub use operation_set::OperationSet;
 pub use payload::{

@@ -19,7 +19,7 @@ fn what_we_do_not_do_is_refused_by_name_and_the_program_does_not_run() {
         ("--att-target-cu 0", "thread trace", "rocprofv3"),
         ("--sys-trace --rocdecode-trace yes", "rocDecode", "--runtime-trace"),
         ("--rocshmem-trace", "rocSHMEM", "--runtime-trace"),
-        ("--ompt-trace", "OpenMP", "--kernel-trace"),
+        ("--ompt-trace target parallel", "OpenMP's offload operations", "give target"),
         ("--kokkos-trace", "Kokkos", "--kernel-rename"),
         ("--kfd-trace", "page migrations", "rocprofv3"),
         ("--hip-graph-trace", "graph launches", "--hip-trace"),

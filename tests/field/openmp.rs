@@ -1,5 +1,7 @@
 //! LLVM's OpenMP offload, which calls HSA and no HIP.
 
+mod ompt;
+
 use std::panic::catch_unwind;
 
 use rocscope_gpu_sim_interface::journal::{Kind, Row};

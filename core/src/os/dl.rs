@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::ffi::{CStr, OsStr, OsString, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr::NonNull;
 
 use libloading::os::unix::{Library, RTLD_LAZY};
@@ -142,6 +143,11 @@ impl LoadedLibrary {
             listed.segments(libc::PT_LOAD, 0).any(|segment| segment.contains(&address))
         };
         search(&contains).pop()
+    }
+
+    /// The path by which the linker opened the library.
+    pub fn path(&self) -> &Path {
+        Path::new(&self.path)
     }
 
     /// The address ranges of the library's code.

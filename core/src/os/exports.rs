@@ -1,4 +1,4 @@
-//! Redirecting a loaded library's exported functions.
+//! Redirecting a loaded library's exported functions, and its calls to those of others.
 //!
 //! A program reaches an export through an address that the dynamic linker gave it: in a relocation
 //! when the program or one of its libraries was loaded, or from `dlsym`. Preloading a function of
@@ -83,6 +83,34 @@ pub(crate) unsafe fn redirect(library: &LoadedLibrary, new: &[(&str, usize)]) ->
         }
     });
     result
+}
+
+/// Sends the calls that one library makes to the named function to another address, wherever that
+/// function is defined. Returns the address that those calls went to, unless there are none.
+///
+/// The old address may be the linker's stub for lazy binding. A call to that reaches the real function,
+/// and undoes this change.
+///
+/// # Safety
+/// The new address is a function of that type. The library is relocated.
+pub unsafe fn redirect_import(library: &LoadedLibrary, name: &str, new: usize) -> Option<usize> {
+    let mut old = None;
+    for_each_object(&mut |object| {
+        if object.base != library.id() {
+            return;
+        }
+        for (address, symbol) in object.bound_addresses() {
+            if object.symbol_name(symbol) == Some(name.as_bytes()) {
+                // SAFETY: the linker has written an aligned word there.
+                let value = unsafe { (address as *const usize).read_volatile() };
+                // SAFETY: the caller guarantees that the new function can stand for the old one.
+                if value != 0 && unsafe { object.write(address, new) }.is_ok() {
+                    old = Some(value);
+                }
+            }
+        }
+    });
+    old
 }
 
 /// A program or a library, while the linker lists it and so keeps it mapped.

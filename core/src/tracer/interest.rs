@@ -132,6 +132,7 @@ struct Properties {
     sets_scope: bool,
     opens_range: bool,
     reads_scope: bool,
+    always_stores_arguments: bool,
 }
 
 impl Operations {
@@ -150,6 +151,7 @@ impl Operations {
                     sets_scope: scope_setters.contains(operation),
                     opens_range: range_openers.contains(operation),
                     reads_scope: domain.reads_scope(),
+                    always_stores_arguments: domain.always_stores_arguments(),
                 });
             }
         }
@@ -187,9 +189,12 @@ impl Operations {
                 && !is_followed
                 && contexts.only().is_some_and(|only| only.wants_only_callbacks(operation));
 
+            let has_arguments =
+                properties.always_stores_arguments || switches.contains(Switches::ARGUMENTS);
+
             let mut interest = Interest::empty();
             interest.set(Interest::STORE, is_stored);
-            interest.set(Interest::ARGUMENTS, is_stored && switches.contains(Switches::ARGUMENTS));
+            interest.set(Interest::ARGUMENTS, is_stored && has_arguments);
             interest.set(Interest::SLOW_PATH, is_stored && needs_slow_path);
             interest.set(Interest::SCOPE, is_followed);
             interest.set(Interest::CONTEXTS, is_subscribed(operation) || holds_id);

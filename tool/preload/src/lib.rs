@@ -43,6 +43,7 @@ static DOMAINS: &[&dyn Domain] = &[
     &rocscope_marker::Markers,
     &rocscope_rccl::Collectives,
     &rocscope_rccl::RcclApi,
+    &rocscope_ompt::OpenMp,
 ];
 
 /// Other libraries' constructors may run before ours, so every entry point calls this too.

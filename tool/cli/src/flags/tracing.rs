@@ -9,11 +9,12 @@ use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use rocscope_plugin::description::{Flag, Preset};
 use rocscope_plugin::{Domain, OperationSet};
 
-use crate::flags::switch::Switch;
+use crate::flags::switch::{self, Switch};
 
 const HEADING: &str = "What to record (each also takes =yes or =no)";
 const RUNTIME: &str = "runtime-trace";
 const SYSTEM: &str = "sys-trace";
+const OPENMP: &str = "ompt-trace";
 
 /// The flags that were given, by name, with their values.
 pub(crate) struct Selection(BTreeMap<&'static str, bool>);
@@ -70,6 +71,14 @@ fn all_flags() -> Vec<(&'static str, &'static str)> {
     flags
 }
 
+/// rocprofv3's `--ompt-trace` takes categories of events, as well as yes or no.
+fn read_openmp_category(word: &str) -> Result<bool, &'static str> {
+    let advice = "rocscope records only OpenMP's offload operations: give target, all, yes or no; \
+                  if this is the program, put -- before it";
+    let is_offload = ["target", "all"].contains(&word.trim().to_lowercase().as_str());
+    if is_offload { Ok(true) } else { switch::read(word).ok_or(advice) }
+}
+
 impl Args for Selection {
     fn augment_args(command: Command) -> Command {
         let flags = all_flags().into_iter().map(|(name, help)| {
@@ -78,7 +87,12 @@ impl Args for Selection {
                 SYSTEM => Some('s'),
                 _ => None,
             };
-            Arg::new(name).long(name).short(short).help(help).switch()
+            let flag = Arg::new(name).long(name).short(short).help(help).switch();
+            if name == OPENMP {
+                flag.num_args(0..).value_parser(read_openmp_category)
+            } else {
+                flag
+            }
         });
         command.next_help_heading(HEADING).args(flags)
     }

@@ -65,14 +65,6 @@ const FAMILIES: &[Family] = &[
         ),
     },
     Family {
-        switches: "",
-        with_values: "ompt-trace",
-        verdict: Verdict::Refused(
-            "tracing of OpenMP's regions",
-            "use --kernel-trace and --memory-copy-trace for the offloaded work, or rocprofv3",
-        ),
-    },
-    Family {
         switches: "kokkos-trace",
         with_values: "",
         verdict: Verdict::Refused(
@@ -205,17 +197,9 @@ impl FromArgMatches for UnsupportedFlags {
         let mut given = Vec::new();
         for family in FAMILIES {
             let is_on = |name: &&str| matches.get_one(name) == Some(&true);
-            // Such as `--ompt-trace=no`.
-            let is_declined = |name: &str| {
-                let first = matches.get_raw(name).and_then(|mut values| values.next()?.to_str());
-                name.ends_with("-trace")
-                    && first.and_then(crate::flags::switch::read) == Some(false)
-            };
             let with_values = family.with_values.split_whitespace();
-            let names =
-                family.switches.split_whitespace().filter(is_on).chain(
-                    with_values.filter(|name| matches.contains_id(name) && !is_declined(name)),
-                );
+            let with_values = with_values.filter(|name| matches.contains_id(name));
+            let names = family.switches.split_whitespace().filter(is_on).chain(with_values);
             given.extend(names.map(|name| (name.to_owned(), &family.verdict)));
         }
         Ok(Self(given))
