@@ -44,6 +44,8 @@ bitflags::bitflags! {
         const NESTED_REGIONS = 64;
         /// A queue's ring stays in device memory if the program asks for that, and is edited there.
         const KEEP_DEVICE_RINGS = 128;
+        /// The library becomes a tool of Kokkos, whose regions and kernel labels then are ranges.
+        const KOKKOS = 1 << 15;
     }
 }
 

@@ -20,7 +20,6 @@ fn what_we_do_not_do_is_refused_by_name_and_the_program_does_not_run() {
         ("--sys-trace --rocdecode-trace yes", "rocDecode", "--runtime-trace"),
         ("--rocshmem-trace", "rocSHMEM", "--runtime-trace"),
         ("--ompt-trace target parallel", "OpenMP's offload operations", "give target"),
-        ("--kokkos-trace", "Kokkos", "--kernel-rename"),
         ("--kfd-trace", "page migrations", "rocprofv3"),
         ("--hip-graph-trace", "graph launches", "--hip-trace"),
         ("--hip-event-trace", "event barriers", "--hip-trace"),

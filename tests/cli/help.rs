@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use rocscope_tests::{CommandExt, Sandbox, rocscope, workspace_binary};
 
 /// `run` and `env` take all of rocprofv3's tracing flags.
-const MOST_LINES: [(&str, usize); 4] = [("run", 120), ("env", 100), ("export", 45), ("", 30)];
+const MOST_LINES: [(&str, usize); 4] = [("run", 140), ("env", 120), ("export", 45), ("", 30)];
 
 /// Every command's words, with its `--help`.
 fn commands(sandbox: &Sandbox, words: &str) -> Vec<(String, String)> {

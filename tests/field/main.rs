@@ -12,6 +12,7 @@ mod clpeak;
 mod cupy;
 mod isolation;
 mod jax;
+mod kokkos;
 mod llama;
 mod openmp;
 mod rccl;

@@ -35,6 +35,7 @@ pub fn hip_10_queues() -> PathBuf {
 /// |---|---|---|
 /// | `.hip` | `hipcc` | a program or library that may call HIP and HSA |
 /// | `.c` | `cc` | a program or library that may call HSA |
+/// | `.cpp` | `c++` | a program that may call HIP, and has no kernel |
 /// | `.cl` | `clang` | a code object |
 ///
 /// Only the libraries that the code calls are linked, so a program can leave ROCm alone.
@@ -155,13 +156,21 @@ impl Program {
                 self.add_linking(&mut compile);
                 vec![compile]
             }
+            "cpp" => {
+                // The flags come after the source, so they may name libraries.
+                let mut compile = Command::new(set_up("c++"));
+                compile.arg("-std=c++17").arg(&self.source).args(&self.flags);
+                self.add_linking(&mut compile);
+                compile.arg("-lamdhip64");
+                vec![compile]
+            }
             "cl" => {
                 let mut compile = Command::new(set_up("clang"));
                 compile.args(["-target", "amdgcn-amd-amdhsa", "-nogpulib", "-O2", "-o", "partial"]);
                 compile.arg(format!("-mcpu={ARCHITECTURE}")).args(&self.flags).arg(&self.source);
                 vec![compile]
             }
-            _ => panic!("{} is not a .hip, .c or .cl file", self.source.display()),
+            _ => panic!("{} is not a .hip, .c, .cpp or .cl file", self.source.display()),
         }
     }
 

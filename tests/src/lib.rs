@@ -7,6 +7,7 @@ pub mod browser;
 mod compile;
 mod finished;
 mod journal;
+pub mod kokkos;
 mod paths;
 mod process;
 pub mod queue_method;

@@ -11,6 +11,7 @@ mod current;
 mod events;
 mod hardware;
 mod kernels;
+mod kokkos;
 mod launch_paths;
 mod lives;
 mod machines;

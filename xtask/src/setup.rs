@@ -1,5 +1,5 @@
 //! What the tests need besides ROCm: compilers for their programs, `rocminfo`, AMD's ROCTx
-//! and current ROCr, Python, tinygrad, the readers of the exported formats, and Chromium for the report's page.
+//! and current ROCr, Kokkos, Python, tinygrad, the readers of the exported formats, and Chromium for the report's page.
 //!
 //! The paths go into `test-setup.txt` in the target folder, where `rocscope-tests` reads them.
 
@@ -96,6 +96,7 @@ pub(crate) fn for_tests(rocm: &Rocm) -> Result<()> {
         ("rocm-lib", rocm.lib.clone()),
         ("rocm-include", rocm.prefix.join("include")),
         ("libroctx64", libroctx64(rocm)?),
+        ("kokkos", kokkos()?),
         ("current-rocr", if rocm.has_current_rocr { rocm.lib.clone() } else { current_rocr()? }),
     ];
     paths.extend(rocm.loader.clone().map(|loader| ("rocm-loader", loader)));
@@ -126,6 +127,13 @@ pub(crate) fn libroctx64(rocm: &Rocm) -> Result<PathBuf> {
     let package = Foreign { suites: &["trixie"], alone: &["libroctx64-4"], with_dependencies: &[] };
     let root = cache::entry("roctx-trixie", |folder| package.unpack(folder))?;
     Ok(root.join(debian::LIB).join(NAME))
+}
+
+/// Debian 12's Kokkos, which is a part of Trilinos. Installing it would bring the rest of that.
+fn kokkos() -> Result<PathBuf> {
+    let alone = &["libtrilinos-kokkos-13.2", "libtrilinos-kokkos-dev"];
+    let packages = Foreign { suites: &["bookworm"], alone, with_dependencies: &[] };
+    cache::entry("kokkos-bookworm", |folder| packages.unpack(folder))
 }
 
 /// The folder of AMD's current ROCr and rocprofiler-register. None of the wheel's Python is run.

@@ -15,6 +15,7 @@
 mod callback;
 mod exports;
 mod functions;
+pub mod labels;
 mod started_ranges;
 mod tables;
 mod thread_state;

@@ -8,11 +8,14 @@ mod children;
 mod direct;
 mod embedded;
 mod entry_points;
+mod kokkos;
 mod plugins;
 mod process;
 mod sanitizers;
 mod tables;
 mod unwinder;
+
+use std::ffi::{c_char, c_int};
 
 use rocscope_core::os::heap::Heap;
 use rocscope_core::plugins::LoadedPlugin;
@@ -89,9 +92,11 @@ fn setup(settings: Settings, loaded: Vec<Result<LoadedPlugin, String>>) -> Setup
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = {
-    extern "C" fn construct() {
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, *mut *const c_char) = {
+    unsafe extern "C" fn construct(argument_count: c_int, arguments: *mut *const c_char) {
         install();
+        // SAFETY: glibc gives a constructor the arguments of `main`.
+        guarded(|| unsafe { kokkos::start_if_asked(argument_count, arguments) });
         guarded(cancellation::check_precedence);
         guarded(plugins::watch_forks);
     }

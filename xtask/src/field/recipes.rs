@@ -58,6 +58,7 @@ pub(super) const RECIPES: &[Recipe] = &[
         ],
         ..EMPTY
     },
+    Recipe { name: "kokkos", suite: SID, packages: &["libkokkos-dev", "g++"], ..EMPTY },
     CUPY,
     TRITON,
     JAX,

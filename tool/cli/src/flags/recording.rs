@@ -40,6 +40,9 @@ pub(crate) struct Recording {
     /// Name each kernel after the innermost pushed range that it was launched in
     #[arg(long, switch())]
     kernel_rename: Option<bool>,
+    /// Also record Kokkos's regions and kernel labels as ranges, and name kernels after them
+    #[arg(long, switch())]
+    kokkos_trace: Option<bool>,
     /// Record only the kernels whose name or symbol has a match for this
     #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
     kernel_include_regex: Option<Regex>,
@@ -108,16 +111,21 @@ impl Recording {
         switches.set(Switches::NESTED_REGIONS, regions_nest);
         switches.set(Switches::START_PAUSED, self.start_paused);
         switches.set(Switches::DROP_WHEN_FULL, self.on_full == OnFull::Drop);
-        switches.set(Switches::RENAME_KERNELS, is_on(self.kernel_rename));
+        let traces_kokkos = is_on(self.kokkos_trace);
+        switches.set(Switches::KOKKOS, traces_kokkos);
+        switches.set(Switches::RENAME_KERNELS, self.kernel_rename.unwrap_or(traces_kokkos));
+        let mut stored = OperationSet::new();
+        if self.kernel_args {
+            stored = stored.with(Domain::KernelArguments);
+        }
+        if traces_kokkos {
+            stored = stored.with(Domain::Marker);
+        }
         let pattern =
             |regex: &Option<Regex>| regex.as_ref().map(Regex::to_string).unwrap_or_default();
         let periods = self.collection_period.iter().flat_map(|given| given.split_whitespace());
         Ok(Settings {
-            stored: if self.kernel_args {
-                Domain::KernelArguments.into()
-            } else {
-                OperationSet::new()
-            },
+            stored,
             switches,
             periods: periods
                 .map(|period| read_period(period, self.collection_period_unit))

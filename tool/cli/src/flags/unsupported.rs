@@ -65,15 +65,6 @@ const FAMILIES: &[Family] = &[
         ),
     },
     Family {
-        switches: "kokkos-trace",
-        with_values: "",
-        verdict: Verdict::Refused(
-            "built-in Kokkos hooks",
-            "set KOKKOS_TOOLS_LIBS to Kokkos Tools' ROCTx connector, and use --marker-trace \
-             --kernel-rename",
-        ),
-    },
-    Family {
         switches: "pytorch-trace",
         with_values: "",
         verdict: Verdict::Refused(
