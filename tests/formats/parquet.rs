@@ -71,7 +71,7 @@ fn columns_are_typed_and_names_resolved() {
         check!("select value from arguments join calls using (process, correlation_id)
             where arguments.name = 'pci_bus_id' and error like 'hipError%'" => bus_ids(json!(null))),
         check!("select distinct position, c_type, value from arguments join calls using (process, correlation_id)
-            where calls.name = 'hipMalloc' and domain = 'hip-api' and arguments.name != 'ptr'",
+            where calls.name = 'hipMalloc' and domain = 'hip-api' and arguments.name not like '%ptr'",
             [1, "size_t", "3145728"], [1, "size_t", "3149824"], [null, null, "hipSuccess"]),
         check!("select kind, label, given_name, hip_ordinal from agents", ["CPU", "Agent 0", "the 'host'", null], ["GPU", "Agent 1", GPU_NAME, 0]),
         check!("select name, kernarg_bytes >= 12, code_object like 'file://%/tour#%' from kernel_symbols where symbol like '_ZN2nn%'", [SCALE, true, true]),

@@ -61,7 +61,7 @@ fn names_ranges_arguments_and_plugins_events_are_resolved() {
         check!("select name, region_name, stream_name, src_agent_type, dst_agent_type from memory_copies where size = 1000003",
             ["MEMORY_COPY_DEVICE_TO_HOST", "outer", "Default Stream", "GPU", "CPU"]),
         check!("select value from region_args where name = 'pci_bus_id'" => bus_ids(json!(null))),
-        check!("select arg_position, arg_type, arg_name, arg_value from events_args where arg_name != 'ptr'
+        check!("select arg_position, arg_type, arg_name, arg_value from events_args where arg_name not like '%ptr'
             and event_id = (select min(event_id) from regions where name = 'hipMalloc')",
             [1, "size_t", "size", "3145728"], [-1, "", "retval", "hipSuccess"]),
         check!("select stream_name from stream_args join regions using (event_id) where name = 'hipGraphLaunch'", ["Stream 2"], ["Stream 2"]),
