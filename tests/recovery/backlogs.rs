@@ -1,5 +1,7 @@
 //! Deaths with much work in flight, or after much has finished.
 
+use std::os::unix::process::ExitStatusExt;
+
 use rocscope_plugin::{Domain, KernelDispatchOp};
 use rocscope_tests::{CommandExt, Outcome, Scenario, program};
 
@@ -7,7 +9,7 @@ fn killed(scenario: &str) -> Outcome {
     let backlogs = Scenario::new(program("survival/backlogs.c")).words(scenario);
     let outcome =
         backlogs.args([program("survival/many_kernels.cl")]).kernel_times("*=1us").finish();
-    assert!(outcome.stderr.contains("SIGKILL"), "{}", *outcome);
+    assert_eq!(outcome.status.signal(), Some(libc::SIGKILL), "{}", *outcome);
     outcome
 }
 

@@ -17,7 +17,7 @@ fn expected_calls() -> Vec<String> {
         "hsa_agent_get_info in hsa_iterate_agents",
         "hsa_agent_get_info HSA_STATUS_ERROR_INVALID_AGENT in hsa_iterate_agents",
         "hipSetDevice in hsa_iterate_agents",
-        "hsa_iterate_agents HSA_STATUS_INFO_BREAK",
+        "hsa_iterate_agents",
         "hipLaunchKernel",
     ];
     calls.extend(rest.map(str::to_owned));

@@ -2,7 +2,10 @@
 // apart by the width of their grid.
 #include <hip/hip_runtime.h>
 
+#include <dlfcn.h>
+
 #include <condition_variable>
+#include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
