@@ -64,7 +64,7 @@ fn following_a_growing_trace_gives_each_record_once() {
     let marks = followed.iter().filter_map(|record| record.strip_prefix("roctxMarkA "));
     let texts: BTreeSet<&str> = marks.filter_map(|mark| mark.split(' ').next()).collect();
     assert_eq!(texts.len(), BATCHES * MARKS);
-    // A follower may read a record before the clock's next knot is there, and then estimates its time.
+    // A follower may read a record before the clock's next sync point is there, and then estimates its time.
     let [live, followed] = [live.values("record"), followed].map(|records| {
         let untimed = |record: &&str| record.replace(&format!(" from {} ", start_ns(record)), " ");
         records.iter().map(untimed).collect::<Vec<String>>()

@@ -57,7 +57,7 @@ fn assert_holds_the_newest(trace: &Trace) -> u64 {
     let definition = kernels.find(|kernel| kernel.payload::<KernelInfo>().unwrap().id == id);
     assert_eq!(definition.unwrap().text(), "quick.kd");
     assert!(trace.records_of(CodeObjectOp::Load).any(|object| object.text().contains("kernels")));
-    // A kernel's times are the GPU's, and a mark's come from knots of which the older have gone.
+    // A kernel's times are the GPU's, and a mark's come from sync points of which the older have gone.
     let before =
         trace.records_of(MarkerCoreOp::MarkA).filter(|mark| mark.end_ns() < kernel.start_ns());
     assert_eq!(number(before.last().unwrap()) % 1000, 0);

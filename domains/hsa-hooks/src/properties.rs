@@ -119,10 +119,13 @@ fn visible(list: &str, uuids: &[String]) -> Vec<usize> {
         true => uuids.iter().position(|uuid| uuid.contains(entry)),
         false => (0..uuids.len()).find(|index| index.to_string() == entry),
     };
-    list.split(',').map_while(index).fold(Vec::new(), |mut order, index| {
-        order.extend((!order.contains(&index)).then_some(index));
-        order
-    })
+    let mut order = Vec::new();
+    for index in list.split(',').map_while(index) {
+        if !order.contains(&index) {
+            order.push(index);
+        }
+    }
+    order
 }
 
 #[cfg(test)]

@@ -12,11 +12,11 @@ pub(crate) struct Filter {
 }
 
 impl Filter {
-    /// None if there are no patterns. The launcher has checked that they compile.
+    /// Returns `None` if there are no patterns. The launcher has checked that they compile.
     pub(crate) fn new(settings: &Settings) -> Option<Self> {
         let compile = |pattern: &str| Regex::new(pattern).ok().filter(|_| !pattern.is_empty());
-        let (include, exclude) =
-            (compile(&settings.kernel_include), compile(&settings.kernel_exclude));
+        let include = compile(&settings.kernel_include);
+        let exclude = compile(&settings.kernel_exclude);
         (include.is_some() || exclude.is_some()).then_some(Self { include, exclude })
     }
 
@@ -27,7 +27,8 @@ impl Filter {
     }
 
     fn judge(&self, kernel: Record<'_>) -> bool {
-        let (symbol, name) = (kernel.text(), full_name(&kernel.text()));
+        let symbol = kernel.text();
+        let name = full_name(&symbol);
         let matches = |pattern: &Regex| pattern.is_match(&name) || pattern.is_match(&symbol);
         self.include.as_ref().is_none_or(matches) && !self.exclude.as_ref().is_some_and(matches)
     }
