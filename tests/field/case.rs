@@ -21,7 +21,7 @@ use crate::report::Report;
 const SUITE_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/field");
 
 /// It catches hangs. Some programs compile or load code for a minute on a busy machine.
-const TIME_LIMIT: Duration = Duration::from_secs(600);
+pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 const MEM_CHECK: &str = "--plugin mem-check --error-exitcode 1";
 
@@ -54,6 +54,10 @@ impl Case {
         fs::create_dir_all(&folder).unwrap();
         symlink(Path::new(SUITE_FOLDER).join("programs"), folder.join("programs")).unwrap();
         Self { root, folder, gpus: 1, variables: Vec::new(), flags: "", prints_timings: false }
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub(crate) fn gpus(self, gpus: u32) -> Self {

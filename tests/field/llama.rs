@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::case::{Case, Outcome};
+use crate::token_cost;
 
 /// The tokens that are asked for, and one with which llama-bench warms up.
 const TOKENS: usize = 16 + 1;
@@ -19,6 +20,13 @@ fn generate(case: Case, flags: &str) -> Outcome {
     assert_eq!(norms.len(), TOKENS * (2 * LAYERS + 1), "{}", outcome.report);
     assert!(outcome.report.table("ranges").is_empty(), "{}", outcome.report);
     outcome
+}
+
+#[test]
+fn the_cost_of_tracing_a_token_is_measured() {
+    let case = Case::new("llama", "cost").prepare("python3 programs/write_gguf.py model.gguf");
+    token_cost::measure(&case, "with graphs");
+    token_cost::measure(&case.env("GGML_CUDA_DISABLE_GRAPHS", "1"), "without graphs");
 }
 
 #[test]

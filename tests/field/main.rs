@@ -7,6 +7,7 @@
 mod case;
 mod process;
 mod report;
+mod token_cost;
 
 mod clpeak;
 mod cupy;
