@@ -42,10 +42,8 @@ pub(crate) fn measure(case: &Case, name: &str) {
 
 fn measure_pair(case: &Case) -> Cost {
     let trace_folder = case.folder().join("trace");
-    let mut runs = [
-        start(case, "untraced", "simulate"),
-        start(case, "traced", "run -q --simulate -d trace"),
-    ];
+    let mut runs =
+        [start(case, "untraced", "simulate"), start(case, "traced", "run -q --simulate -d trace")];
     for token in 0..TOKENS {
         for run in &mut runs {
             run.wait_for_output(&format!("\ntoken {token} "));

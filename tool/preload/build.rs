@@ -2,4 +2,6 @@
 
 fn main() {
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
+    // An undefined symbol is then an error here, and not in the user's program.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,defs");
 }

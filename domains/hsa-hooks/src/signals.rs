@@ -37,6 +37,7 @@ impl RawSignal {
     }
 
     /// Its handle.
+    #[inline]
     pub fn handle(self) -> hsa_signal_t {
         hsa_signal_t { handle: self.0 as u64 }
     }
@@ -192,8 +193,9 @@ struct Watches {
     open: FxHashMap<u64, usize>,
 }
 
-/// The watches are spread over this many locks by their signal, so that threads seldom meet at one.
-const SHARDS: usize = 64;
+/// The watches are spread over this many locks by their signal, so that threads seldom meet at one. HIP goes
+/// round many signals, so more shards would be out of the cache when their turn came.
+const SHARDS: usize = 8;
 
 static WATCHES: [LazyLock<Mutex<Watches>>; SHARDS] =
     [const { LazyLock::new(Mutex::default) }; SHARDS];

@@ -79,14 +79,15 @@ fn move_write_index(
 #[inline(always)]
 unsafe fn store(signal: hsa_signal_t, value: hsa_signal_value_t, real: impl Fn()) {
     let Some(runtime) = runtime().filter(|_| signal.handle != 0) else { return real() };
-    if let Some(queue) = Queues::of(runtime).find_by_doorbell(signal) {
+    // SAFETY: the signal is not null, so this function requires it to exist.
+    let raw = unsafe { RawSignal::new(signal) };
+    if let Some(queue) = Queues::of(runtime).find_by_doorbell(raw) {
         if !ring(queue, value.cast_unsigned()) {
             intercept::ring(queue, &real);
         }
         return;
     }
-    // SAFETY: the signal is not null, so this function requires it to exist.
-    if !unsafe { RawSignal::new(signal) }.is_ordinary() {
+    if !raw.is_ordinary() {
         note_unknown_queue(runtime, signal);
     }
     real();

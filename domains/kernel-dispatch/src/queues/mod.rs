@@ -6,11 +6,14 @@
 pub(crate) mod opening;
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
 use rocscope_core::os::lock;
 use rocscope_hsa_hooks::poller::Polled;
+use rocscope_hsa_hooks::signals::RawSignal;
 use rocscope_hsa_hooks::{ProcessLocal, Runtime};
 use rocscope_hsa_sys::{hsa_queue_t, hsa_signal_t};
 use rocscope_plugin::Reason;
@@ -28,6 +31,8 @@ pub(crate) struct Queues {
     /// The number of a queue's place, by the address of its doorbell or of any handle to it. Only
     /// [`opening`] changes this, under its lock.
     numbers: AddressMap,
+    /// Whether any queue has had an ordinary signal for its doorbell, as an intercept queue has.
+    has_ordinary_doorbells: AtomicBool,
     active: ActiveSet,
     /// The doorbells of the untraced queues that the ledger has been told of.
     untraced: Mutex<BTreeSet<u64>>,
@@ -39,6 +44,7 @@ impl Default for Queues {
             places: (0..MAX_QUEUES).map(|_| OnceLock::new()).collect(),
             // A queue has two addresses as a rule, so the map stays half empty.
             numbers: AddressMap::with_capacity(4 * MAX_QUEUES),
+            has_ordinary_doorbells: AtomicBool::new(false),
             active: ActiveSet::default(),
             untraced: Mutex::default(),
         }
@@ -57,9 +63,13 @@ impl Queues {
         self.at(self.numbers.get(handle as u64)?)
     }
 
+    /// HIP stores to many ordinary signals, and looking each one up would miss the cache.
     #[inline(always)]
-    pub(crate) fn find_by_doorbell(&self, doorbell: hsa_signal_t) -> Option<&Queue> {
-        self.at(self.numbers.get(doorbell.handle)?)
+    pub(crate) fn find_by_doorbell(&self, signal: RawSignal) -> Option<&Queue> {
+        if signal.is_ordinary() && !self.has_ordinary_doorbells.load(Relaxed) {
+            return None;
+        }
+        self.at(self.numbers.get(signal.handle().handle)?)
     }
 
     /// Counts a queue that is not traced, once however often it is rung.

@@ -1,5 +1,6 @@
 //! Giving a queue its place in the table, and taking that away again.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard};
 
 use rocscope_core::os::lock;
@@ -106,6 +107,10 @@ pub(crate) unsafe fn open(
         aliases: Vec::new(),
         references: 1,
     };
+    // SAFETY: a doorbell exists as long as its queue.
+    if unsafe { RawSignal::new(doorbell_signal) }.is_ordinary() {
+        queues.has_ordinary_doorbells.store(true, Relaxed);
+    }
     // The doorbell goes in first. If the handle then finds no room, we do not hold the write index back.
     let mut addresses = [open.doorbell, open.address].into_iter();
     if !addresses.all(|address| queues.numbers.insert(address, queue.number())) {
