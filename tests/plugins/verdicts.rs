@@ -48,6 +48,15 @@ fn a_finding_in_any_process_counts_however_the_program_ends() {
 }
 
 #[test]
+fn a_run_with_a_verdict_skips_no_plugin() {
+    let sandbox = Sandbox::as_home();
+    sandbox.write("folder/broken.so", "no library");
+    judged(&sandbox, "--plugin-dir folder", "mark=fine").success().line_with("skipping");
+    let run = judged(&sandbox, "--plugin-dir folder --error-exitcode 1", "mark=fine").exit_code(2);
+    run.line_with("--error-exitcode lets no plugin be skipped");
+}
+
+#[test]
 fn a_replay_has_a_verdict_too() {
     for (words, plain, asked) in [("mark=fine", 0, 0), ("mark=wrong", 0, 9), ("mark=fail", 1, 9)] {
         let sandbox = Sandbox::new();

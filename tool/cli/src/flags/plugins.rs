@@ -57,7 +57,8 @@ impl PluginFlags {
         self.error_exitcode = None;
     }
 
-    /// Every plugin that can be loaded. A named one that cannot is an error; a found one, a warning.
+    /// Every plugin that can be loaded. A named one that cannot is an error. A found one is only a
+    /// warning, unless the user has asked that a plugin's failure fail the run.
     pub(crate) fn resolve(&self) -> Result<Vec<PluginSpec>, Misuse> {
         let named = self.named.iter().map(|named| self.folders.load_named(named));
         let mut plugins = named.collect::<Result<Vec<_>, Misuse>>()?;
@@ -66,6 +67,11 @@ impl PluginFlags {
                 Ok((path, _)) if plugins.iter().any(|(spec, _)| spec.path == path) => {}
                 Ok((path, plugin)) => {
                     plugins.push((PluginSpec { path, options: String::new() }, plugin));
+                }
+                Err(error) if self.error_exitcode().is_some() => {
+                    return Err(Misuse(format!(
+                        "{path:?} {error}; --error-exitcode lets no plugin be skipped"
+                    )));
                 }
                 Err(error) => {
                     print_line(format_args!("rocscope: skipping {path:?}, which {error}"))
