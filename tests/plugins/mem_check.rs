@@ -13,7 +13,13 @@ static EVERYTHING: LazyLock<Outcome> = LazyLock::new(|| {
 
 /// The findings in some output, each with the lines under it.
 fn findings(output: &str) -> Vec<&str> {
-    output.split("mem-check: ").skip(1).collect()
+    let (_, all) = output.split_once("mem-check: ").unwrap_or_default();
+    let mut findings = Vec::from_iter(all.split("mem-check: "));
+    // The runtime may print after the count of findings, which is the last.
+    if let Some(count) = findings.last_mut() {
+        *count = count.lines().next().unwrap_or_default();
+    }
+    findings
 }
 
 #[test]
@@ -41,7 +47,7 @@ fn each_misuse_is_found_once_and_fails_the_run() {
 fn a_replay_finds_the_same() {
     let mut replay = EVERYTHING.sandbox.rocscope("replay rocscope-out --plugin mem-check");
     let replay = replay.run().success();
-    assert_eq!(findings(&replay.stdout), findings(&(EVERYTHING.messages().join("\n") + "\n")));
+    assert_eq!(findings(&replay.stdout), findings(&EVERYTHING.stderr));
 }
 
 #[test]

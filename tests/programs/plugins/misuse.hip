@@ -88,8 +88,9 @@ static void crashing(bool is_freed) {
     scale<<<1, 64>>>(live, 2);
     if (is_freed) OK(hipFree(block));  // site: crash's free
     crash<<<1, 1>>>(block);  // site: crash
-    (void)hipDeviceSynchronize();
-    for (;;) pause();
+    // HIP 7.2 returns an error where HIP 6 aborts.
+    while (hipStreamQuery(nullptr) == hipErrorNotReady) usleep(1000);
+    abort();
 }
 
 static void crash_in_live() { crashing(false); }

@@ -45,18 +45,15 @@ impl Status {
 }
 
 /// Prints what `run` has to say after the program has ended. If the program failed and any process
-/// did not exit, that is where each one stood. It also counts those that are still running.
+/// did not exit or had a GPU fault, that is where each one stood. It also counts those that are still running.
 pub(crate) fn print_final_state(run: &Run, has_failed: bool) -> Result<()> {
     if has_failed {
         let processes = examine(run)?;
         // Other launchers may have the other ranks, so none is called missing.
         let overview = Overview::of(&processes, false);
-        if overview
-            .groups
-            .iter()
-            .flatten()
-            .any(|process| process.status.liveness != Liveness::Exited)
-        {
+        if overview.groups.iter().flatten().any(|process| {
+            process.status.liveness != Liveness::Exited || !process.faults.is_empty()
+        }) {
             let status = text::render(&overview, false);
             print_line(format_args!("\nWhere the program stood at its end:\n{status}"));
         }
