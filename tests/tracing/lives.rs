@@ -25,6 +25,19 @@ fn only_the_last_shut_down_ends_the_tracing_though_some_starts_were_never_seen()
     }
 }
 
+/// Debian's ROCr 7.2 prints how many signals were never destroyed.
+#[test]
+fn no_signal_of_ours_is_left_at_the_shut_down() {
+    let scenario = || lives(Program::new("tracing/lives.c"), "shut_down");
+    let (traced, trace) = scenario().pass();
+    let (untraced, _) = scenario().pass_untraced();
+    assert_eq!(trace.count(KernelDispatchOp::Complete), 10);
+    let warnings = |stderr: &str| {
+        Vec::from_iter(stderr.lines().filter(|line| line.contains("leak")).map(str::to_owned))
+    };
+    assert_eq!(warnings(&traced.stderr), warnings(&untraced.stderr));
+}
+
 #[test]
 fn a_child_that_is_forked_after_a_shut_down_has_its_kernels_collected_without_a_wait() {
     let sandbox = Sandbox::new();

@@ -16,6 +16,7 @@ use rocscope_core::guarded;
 use rocscope_core::os::lock;
 use rocscope_hsa_sys::hsa_status_t;
 
+use crate::poller;
 use crate::runtime::{Runtime, check, runtime};
 
 /// A ROCr has called `OnLoad` with this table, and will call `OnUnload`.
@@ -63,10 +64,11 @@ fn release(runtime: &Runtime) -> bool {
     runtime.further_references.fetch_update(Relaxed, Relaxed, drop_one).is_err()
 }
 
-/// Collects now, since the current ROCr converts no ticks once it calls `OnUnload`. If it will not call
-/// that, this returns what the table has in the slot of `hsa_shut_down`.
+/// Collects and cleans up now, since ROCr 7.2 and later refuse calls once they call `OnUnload`. If ROCr
+/// will not call that, this returns what the table has in the slot of `hsa_shut_down`.
 fn prepare_for_the_end(runtime: &Runtime) -> Option<*mut ()> {
     runtime.tracer.drain();
+    poller::release_spares(runtime);
     if runtime.will_call_on_unload.load(Relaxed) {
         return None;
     }

@@ -22,6 +22,8 @@ struct Pool {
     free: Vec<RawSignal>,
     /// The runtime is up, and has a queue that is traced.
     is_open: bool,
+    /// Whether the stock is to be kept full. It is not from a shut-down until the next launch.
+    is_stocking: bool,
 }
 
 fn pool(runtime: &Runtime) -> MutexGuard<'static, Pool> {
@@ -53,7 +55,10 @@ impl Pool {
 }
 
 pub(crate) fn open(runtime: &Runtime) {
-    pool(runtime).is_open = true;
+    let mut opened = pool(runtime);
+    opened.is_open = true;
+    opened.is_stocking = true;
+    drop(opened);
     restock(runtime);
 }
 
@@ -61,7 +66,7 @@ pub(crate) fn open(runtime: &Runtime) {
 pub(crate) fn restock(runtime: &Runtime) {
     loop {
         let mut pool = pool(runtime);
-        if pool.free.len() >= STOCK || !pool.make_handful(runtime) {
+        if !pool.is_stocking || pool.free.len() >= STOCK || !pool.make_handful(runtime) {
             return;
         }
     }
@@ -71,6 +76,7 @@ pub(crate) fn restock(runtime: &Runtime) {
 #[cold]
 pub(crate) fn take_handful(runtime: &Runtime, into: &mut Vec<RawSignal>) {
     let mut pool = pool(runtime);
+    pool.is_stocking = true;
     if pool.free.is_empty() {
         pool.make_handful(runtime);
     }
@@ -93,9 +99,19 @@ pub(crate) fn give_back_unused(runtime: &Runtime, signals: &mut Vec<RawSignal>) 
     }
 }
 
-/// The runtime is shutting down, and every queue is closed. If it is gone, so are the signals.
+/// The runtime is shutting down, and every queue is closed.
 pub(crate) fn destroy(runtime: &Runtime) {
-    let Pool { free, .. } = std::mem::take(&mut *pool(runtime));
+    pool(runtime).is_open = false;
+    destroy_stock(runtime);
+}
+
+/// Destroys the signals that no queue has. If the runtime is gone, so are they. A debug build of ROCr, as
+/// Debian's is, warns of each signal that is left at its end.
+pub(crate) fn destroy_stock(runtime: &Runtime) {
+    let mut emptied = pool(runtime);
+    emptied.is_stocking = false;
+    let free = std::mem::take(&mut emptied.free);
+    drop(emptied);
     let Some(destroy) = runtime.core.hsa_signal_destroy_fn else { return };
     runtime.while_up(|| {
         for signal in free {

@@ -104,6 +104,14 @@ impl Queue {
         Some(completion.info())
     }
 
+    /// Gives the signals that are not lent back to the pool.
+    pub(crate) fn release_signals(&self, runtime: &Runtime) {
+        if let Some(submission) = &mut self.visit().submission {
+            submission.release_signals();
+        }
+        runtime.while_up(|| lock(&self.completion).as_mut().map(Completion::release_resources));
+    }
+
     /// The queue is gone. This reports what has finished, gives up on the rest, and frees the place.
     pub(crate) fn vacate(&self, runtime: &Runtime) {
         self.collect(runtime, Depth::Whole);

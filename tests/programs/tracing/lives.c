@@ -74,11 +74,21 @@ static void fork_after_shut_down(void) {
     EXPECT(waitpid(child, &status, 0) == child && status == 0);
 }
 
+/* The queue is still there at the shut-down. */
+static void shut_down(void) {
+    start(code_object);
+    hsa_queue_t *queue = new_queue();
+    ten_kernels(queue);
+    synchronize(queue);
+    OK(hsa_shut_down());
+}
+
 int main(int argc, char **argv) {
     EXPECT(argc == 3);
     code_object = argv[2];
 #define SCENARIO(name) if (!strcmp(argv[1], #name)) return name(), 0
     SCENARIO(concurrent_starts);
+    SCENARIO(shut_down);
     SCENARIO(fork_after_shut_down);
     EXPECT(!"a known scenario");
 }

@@ -29,6 +29,8 @@ pub trait Polled: Sync {
     fn round(&self, runtime: &Runtime) -> u64;
     /// Whether anything is in flight.
     fn has_work(&self) -> bool;
+    /// Destroys the runtime's objects that are only kept in store, before a shut-down that may be the last.
+    fn release_spares(&self, _runtime: &Runtime) {}
 }
 
 #[derive(Default)]
@@ -64,6 +66,12 @@ pub fn wake(runtime: &Runtime) {
         && let Some(Some(thread)) = poller.thread.get()
     {
         thread.unpark();
+    }
+}
+
+pub(crate) fn release_spares(runtime: &Runtime) {
+    for source in POLLER.of(runtime.tracer).sources() {
+        source.release_spares(runtime);
     }
 }
 

@@ -129,4 +129,11 @@ impl Polled for Queues {
     fn has_work(&self) -> bool {
         self.active.iter().next().is_some()
     }
+
+    fn release_spares(&self, runtime: &Runtime) {
+        for queue in self.all() {
+            queue.release_signals(runtime);
+        }
+        pool::destroy_stock(runtime);
+    }
 }

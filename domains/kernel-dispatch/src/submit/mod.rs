@@ -129,6 +129,10 @@ impl Submission {
         self.preparer.release_slots();
     }
 
+    pub(crate) fn release_signals(&mut self) {
+        self.preparer.release_signals();
+    }
+
     /// The queue is about to be destroyed.
     pub(crate) fn stop_using_queue(&mut self) {
         self.access = Access::Untraced;
