@@ -2,12 +2,12 @@
 
 use std::sync::LazyLock;
 
-use rocscope_tests::{CommandExt, Outcome};
+use rocscope_tests::{CommandExt, Outcome, site_line};
 
 use crate::probe::misuse;
 
 static EVERYTHING: LazyLock<Outcome> = LazyLock::new(|| {
-    let flags = "-q --plugin mem-check --error-exitcode 5 --args --kernel-args";
+    let flags = "-q --plugin mem-check --error-exitcode 5 --args --kernel-args --stacks";
     misuse("everything").flags(flags).finish()
 });
 
@@ -41,6 +41,28 @@ fn each_misuse_is_found_once_and_fails_the_run() {
         assert!(finding.starts_with(start), "{finding}");
     }
     assert!(found[4].contains(&format!("{} at byte 8 of argument 1", EVERYTHING.value("stale"))));
+}
+
+#[test]
+fn each_finding_has_the_lines_of_the_use_the_allocation_and_the_free() {
+    let expected: [&[&str]; 7] = [
+        &["copy", "small"],
+        &["fill", "small"],
+        &["second free", "stale", "first free"],
+        &["pointer", "stale", "first free"],
+        &["struct", "stale", "first free"],
+        &["capture", "graph's block", "graph's free"],
+        &["leak"],
+    ];
+    let found = findings(&EVERYTHING.stderr);
+    for (index, sites) in expected.iter().enumerate() {
+        let places = Vec::from_iter(found[index].lines().skip(1));
+        assert_eq!(places.len(), sites.len(), "{}", found[index]);
+        for (place, site) in places.iter().zip(*sites) {
+            let line = site_line("plugins/misuse.hip", site);
+            assert!(place.contains(&format!("/misuse.hip:{line} ")), "{site}: {}", found[index]);
+        }
+    }
 }
 
 #[test]
