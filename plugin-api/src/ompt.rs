@@ -3,10 +3,11 @@
 //! Each is traced as a call that lasts from OMPT's begin callback to its end callback. A device number
 //! is OpenMP's. The host's is -1 or the number of devices, depending on the runtime.
 
-use crate::value::Address;
+use crate::value::{Address, Text};
 
 functions! { Ompt;
-    /// OpenMP's offload operations. The names are rocprofv3's, and so are those of the arguments.
+    /// OpenMP's offload operations. The names are rocprofv3's, and so are those of the arguments but
+    /// `source`. That is the construct's `FILE:LINE`, if it was compiled with `-g`.
     ///
     /// `Target` is one target construct. Its kernels and copies bear its correlation id. `DataOp`
     /// allocates, copies or frees device memory, and `Submit` launches the construct's kernel. Both
@@ -14,13 +15,14 @@ functions! { Ompt;
     enum OmptOp {
         0 Target "omp_target_emi" Ompt
             (kind: TargetKind = "ompt_target_t", device_num: i32 = "int",
-             codeptr_ra: Address = "const void*") -> () = "void";
+             codeptr_ra: Address = "const void*", source: Text = "const char*") -> () = "void";
         1 DataOp "omp_target_data_op_emi" Ompt
             (optype: DataOpKind = "ompt_target_data_op_t",
              src_address: Address = "void*", src_device_num: i32 = "int",
              dst_address: Address = "void*", dst_device_num: i32 = "int",
-             bytes: usize = "size_t", codeptr_ra: Address = "const void*") -> () = "void";
-        2 Submit "omp_target_submit_emi" Ompt (requested_num_teams: u32 = "unsigned int") -> () = "void";
+             bytes: usize = "size_t", codeptr_ra: Address = "const void*", source: Text = "const char*") -> () = "void";
+        2 Submit "omp_target_submit_emi" Ompt
+            (requested_num_teams: u32 = "unsigned int", source: Text = "const char*") -> () = "void";
     }
 }
 

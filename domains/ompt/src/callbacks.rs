@@ -14,7 +14,7 @@ use rocscope_plugin::OmptOp;
 
 use crate::abi::{self, AnyFunction, CodeAddress, Data, Endpoint, Event};
 use crate::other_tool::callback;
-use crate::record;
+use crate::{record, source};
 
 /// The events that we register for, with our callbacks.
 pub(crate) fn all() -> [(Event, AnyFunction); 3] {
@@ -25,12 +25,7 @@ pub(crate) fn all() -> [(Event, AnyFunction); 3] {
     ]
 }
 
-fn handle<const WORDS: usize>(
-    operation: OmptOp,
-    endpoint: Endpoint,
-    arguments: &[u64; WORDS],
-    pass_on: impl FnOnce(),
-) {
+fn handle(operation: OmptOp, endpoint: Endpoint, arguments: &[u64], pass_on: impl FnOnce()) {
     if endpoint.is_begin() {
         pass_on();
         record::begin(operation, arguments);
@@ -74,6 +69,9 @@ unsafe extern "C-unwind" fn on_target(
     code: CodeAddress,
 ) {
     let arguments = [kind as u64, device as u64, code as u64];
+    if endpoint.is_begin() {
+        source::enter_construct();
+    }
     // SAFETY: each type is that of its event. The tool gets the runtime's arguments, whose pointers
     // are null or valid until we return.
     handle(OmptOp::Target, endpoint, &arguments, || unsafe {
@@ -85,6 +83,9 @@ unsafe extern "C-unwind" fn on_target(
             older(kind, endpoint, device, task_data, id, code);
         }
     });
+    if endpoint.is_end() {
+        source::leave_construct();
+    }
 }
 
 unsafe extern "C-unwind" fn on_data_op(

@@ -7,6 +7,7 @@
 //! | Module | Does |
 //! |---|---|
 //! | `abi` | Declares the part of OMPT that we use |
+//! | `source` | Finds the file and the line of a construct |
 //! | `record` | Turns a pair of begin and end callbacks into a call |
 //! | `other_tool` | Finds and initialises the user's own tool, and keeps its callbacks |
 //! | `callbacks` | Records each event, and passes it on |
@@ -16,6 +17,7 @@ mod abi;
 mod callbacks;
 mod other_tool;
 mod record;
+mod source;
 mod startup;
 
 use rocscope_core::os::dl::LoadedLibrary;
@@ -37,12 +39,16 @@ impl Domain for OpenMp {
     /// OpenMP has no table.
     unsafe fn attach(&self, _table: RuntimeTable) {}
 
+    /// The name covers the runtime and its offload library, `libomptarget`.
     fn library(&self) -> Option<LibraryNames> {
         Some(LibraryNames { file: "libomp", table: None })
     }
 
     unsafe fn attach_exports(&self, library: &LoadedLibrary) {
         // SAFETY: `attach_exports` requires that the library is relocated and not in use.
-        unsafe { startup::become_tool_of(library) };
+        unsafe {
+            startup::become_tool_of(library);
+            source::attach(library);
+        }
     }
 }

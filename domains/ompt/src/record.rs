@@ -5,13 +5,18 @@
 //! one is what HIP's calls are to a HIP program: kernels, copies and allocations bear its id.
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::mem::ManuallyDrop;
 
-use rocscope_core::{ActiveCall, Nesting, Packer, Tracer};
+use rocscope_core::{ActiveCall, Nesting, Packer, Tracer, guarded_entry};
 use rocscope_plugin::{Domain, OmptOp, Reason};
+
+use crate::source;
 
 /// LLVM nests two deep: a data operation or a submission, inside a construct.
 const MAX_DEPTH: usize = 3;
+/// A data operation has the most arguments.
+const MAX_ARGUMENTS: usize = 8;
 
 struct OpenCalls {
     calls: [Cell<Option<ActiveCall>>; MAX_DEPTH],
@@ -27,8 +32,8 @@ thread_local! {
     };
 }
 
-/// Opens a call. `arguments` has one word for each parameter of the operation in the plugin API.
-pub(crate) fn begin<const WORDS: usize>(operation: OmptOp, arguments: &[u64; WORDS]) {
+/// Opens a call. `arguments` has one word for each of the operation's parameters but `source`.
+pub(crate) fn begin(operation: OmptOp, arguments: &[u64]) {
     OPEN.with(|open| {
         let depth = open.depth.replace(open.depth.get() + 1);
         let Some(slot) = open.calls.get(depth) else {
@@ -39,31 +44,38 @@ pub(crate) fn begin<const WORDS: usize>(operation: OmptOp, arguments: &[u64; WOR
         };
         let nesting = if depth == 0 { Nesting::Outermost } else { Nesting::Any };
         let mut call = ActiveCall::new(operation.into());
-        call.enter(nesting, &pack(arguments).arguments());
+        with_packer(arguments, |packer| {
+            call.enter(nesting, &packer.arguments());
+        });
         slot.set(Some(call));
     });
 }
 
 /// Closes the innermost call. The record gets these arguments, since an allocation has its address
 /// only at its end.
-pub(crate) fn end<const WORDS: usize>(arguments: &[u64; WORDS]) {
+pub(crate) fn end(arguments: &[u64]) {
     let call = OPEN.with(|open| {
         open.depth.set(open.depth.get().checked_sub(1)?);
         open.calls.get(open.depth.get())?.take()
     });
     if let Some(mut call) = call {
-        let packer = pack(arguments);
-        // SAFETY: the packer requires a value without padding, and `()` has no bytes.
-        let outcome = unsafe { packer.returned_value(&()) };
-        call.exit(&outcome, &packer.arguments());
+        with_packer(arguments, |packer| {
+            // SAFETY: the packer requires a value without padding, and `()` has no bytes.
+            let outcome = unsafe { packer.returned_value(&()) };
+            call.exit(&outcome, &packer.arguments());
+        });
     }
 }
 
-fn pack<const WORDS: usize>(arguments: &[u64; WORDS]) -> Packer<WORDS, 0> {
+/// Runs `body` with the arguments, and with the construct's source after them.
+fn with_packer(arguments: &[u64], body: impl FnOnce(&Packer<MAX_ARGUMENTS, 1>)) {
+    let source = guarded_entry(source::current).flatten();
     let mut packer = Packer::new();
     for word in arguments {
         // SAFETY: the packer requires a value without padding, which a `u64` is.
         unsafe { packer.value(word) };
     }
-    packer
+    // SAFETY: the text is null or NUL-terminated, and outlives the packer.
+    unsafe { packer.text(&source.as_deref().map_or(std::ptr::null(), CStr::as_ptr)) };
+    body(&packer);
 }

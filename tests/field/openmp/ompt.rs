@@ -32,8 +32,19 @@ fn data_operations(records: &[Record<'_>]) -> Vec<(DataOpKind, usize)> {
     all.map(|operation| (operation.optype, operation.bytes)).collect()
 }
 
+/// Asserts that a construct and all inside it have the line that ends in this name.
+#[track_caller]
+fn assert_is_at(trace: &Trace, construct: Record<'_>, name: &str) {
+    let mut lines = include_str!("../programs/constructs.c").lines();
+    let line = 1 + lines.position(|line| line.ends_with(&format!("// {name}"))).unwrap();
+    for record in children(trace, construct).into_iter().chain([construct]) {
+        let source = record.arguments().unwrap().last().unwrap().value.to_string();
+        assert!(source.ends_with(&format!("programs/constructs.c:{line}\"")), "{name}: {source}");
+    }
+}
+
 #[test]
-fn each_construct_has_its_transfers_and_its_gpu_work() {
+fn each_construct_has_its_line_its_transfers_and_its_gpu_work() {
     let outcome =
         compiled("constructs").flags("--runtime-trace --ompt-trace").trace("./constructs");
     let process = &outcome.processes[0];
@@ -45,6 +56,11 @@ fn each_construct_has_its_transfers_and_its_gpu_work() {
     let kinds = Vec::from_iter(kinds);
     let expected = [TargetKind::ENTER_DATA, TargetKind::TARGET, TargetKind::UPDATE];
     assert_eq!((&kinds[..3], kinds[4]), (&expected[..], TargetKind::EXIT_DATA));
+
+    for (construct, name) in all.iter().zip(["enter", "compute", "update", "later", "exit"]) {
+        assert_is_at(trace, *construct, name);
+    }
+    assert_eq!(all[5].args::<DataOp>().unwrap().source.0, None);
 
     use DataOpKind as Kind;
     let inside = |construct| data_operations(&children(trace, construct));

@@ -1,4 +1,4 @@
-// Each kind of OpenMP offload operation, once. A test finds each line by the name in its comment.
+// Each kind of OpenMP offload operation, once. A test finds each construct by the name in its comment.
 
 #include <omp.h>
 #include <stdio.h>
@@ -22,9 +22,9 @@ int main(void) {
 #pragma omp taskwait
 #pragma omp target exit data map(from : points) // exit
 
-    void* buffer = omp_target_alloc(BYTES / 4, 0); // alloc
-    omp_target_memcpy(buffer, points, BYTES / 4, 0, 0, 0, omp_get_initial_device()); // memcpy
-    omp_target_free(buffer, 0); // free
+    void* buffer = omp_target_alloc(BYTES / 4, 0);
+    omp_target_memcpy(buffer, points, BYTES / 4, 0, 0, 0, omp_get_initial_device());
+    omp_target_free(buffer, 0);
     puts("done");
     return 0;
 }
