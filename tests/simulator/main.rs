@@ -1,5 +1,6 @@
 //! The real ROCm runtimes on the simulated driver, with no tracer.
 
+mod collectives;
 mod command;
 mod current_rocr;
 mod faults;

@@ -25,6 +25,7 @@ use rocscope_gpu_sim_interface::{Fault, KernelTime, Settings};
 
 use super::blit::{self, Effect};
 use super::crash;
+use super::collective::Rendezvous;
 use super::descriptor::{Property, QueueDescriptor};
 use super::kernels::Kernel;
 use super::packet::{Command, Dispatch, INVALID, PACKET_BYTES, Packet};
@@ -61,7 +62,13 @@ struct Launched {
 
 enum Ending {
     At(u64),
-    When(Condition),
+    When(Wait),
+}
+
+enum Wait {
+    Memory(Condition),
+    /// A collective runs for its set time, or for ever, from when the last of its ranks has started.
+    Peers(Rendezvous, Option<u64>),
 }
 
 pub(super) struct AqlProcessor {
@@ -78,7 +85,7 @@ pub(super) struct AqlProcessor {
     /// By end time. Of packets that end together, the last launched finishes first.
     running: BTreeMap<(u64, Reverse<u64>), Launched>,
     /// A packet that waits for something in memory, and holds back all after it.
-    waiting: Option<(Launched, Condition)>,
+    waiting: Option<(Launched, Wait)>,
     /// No packet starts before this, as the one before it started or stopped waiting then.
     earliest_start: u64,
     /// The latest end among the packets launched so far.
@@ -215,7 +222,7 @@ impl AqlProcessor {
         self.earliest_start = launched.start;
         match ending {
             Ending::At(end) => self.run_until(end, launched, &pass.driver.journal),
-            Ending::When(condition) => self.waiting = Some((launched, condition)),
+            Ending::When(wait) => self.waiting = Some((launched, wait)),
         }
 
         let header = pass.memory.word::<AtomicU16>(self.slot(self.read_index))?;
@@ -269,7 +276,8 @@ impl AqlProcessor {
             Command::Unknown => (Kind::UnknownPacket, None),
         };
         launched.kind = kind;
-        Ok(condition.filter(|condition| !condition.is_empty()).map_or(at_once, Ending::When))
+        let wait = condition.filter(|condition| !condition.is_empty()).map(Wait::Memory);
+        Ok(wait.map_or(at_once, Ending::When))
     }
 
     fn begin_kernel(
@@ -284,6 +292,7 @@ impl AqlProcessor {
         let time = kernel.as_ref().map_or(KernelTime::DEFAULT, |kernel| kernel.time);
         let is_rocr_blit = kernel.is_none() && matches!(effect, Effect::Transfer(_));
         launched.kind = if is_rocr_blit { Kind::RocrBlit } else { Kind::Kernel };
+        let is_rccl = kernel.as_ref().is_some_and(|kernel| kernel.is_rccl);
         launched.kernel = kernel;
         if crash::inject(pass, self.ring, launched.kernel.as_deref(), dispatch)? {
             return Ok(Ending::At(NEVER));
@@ -292,7 +301,7 @@ impl AqlProcessor {
         let mut earliest_end = 0;
         match effect {
             Effect::None => {}
-            Effect::Wait(condition) => return Ok(Ending::When(condition)),
+            Effect::Wait(condition) => return Ok(Ending::When(Wait::Memory(condition))),
             Effect::Unknown => pass.driver.journal.add(|| Row {
                 kind: Kind::NotPerformed,
                 ..self.row(launched, Some(launched.start))
@@ -309,14 +318,17 @@ impl AqlProcessor {
                 });
             }
         }
-        Ok(Ending::At(match time {
-            KernelTime::Forever => NEVER,
+        let duration = match time {
+            KernelTime::Forever => None,
             KernelTime::Finite(cost) => {
                 let workgroup = dispatch.workgroup.map(u32::from);
-                let duration = cost.nanoseconds(dispatch.grid, workgroup, || self.random.f64());
-                clock::after(launched.start, duration).max(earliest_end)
+                Some(cost.nanoseconds(dispatch.grid, workgroup, || self.random.f64()))
             }
-        }))
+        };
+        if is_rccl && let Some(peers) = Rendezvous::enter(dispatch, launched.start, pass.memory) {
+            return Ok(Ending::When(Wait::Peers(peers, duration)));
+        }
+        Ok(Ending::At(end_after(launched.start, duration).max(earliest_end)))
     }
 
     fn run_until(&mut self, end: u64, launched: Launched, journal: &Journal) {
@@ -328,12 +340,25 @@ impl AqlProcessor {
     }
 
     fn stop_waiting(&mut self, pass: &Pass) -> Result<bool, PageFault> {
-        let Some((_, condition)) = &self.waiting else { return Ok(false) };
-        let holds = condition.holds(pass.memory)?;
-        let Some((launched, _)) = self.waiting.take_if(|_| holds) else { return Ok(false) };
-        // When the condition came true is unknown; only now is certain not to be too early.
-        let end = clock::next_tick().max(clock::after(launched.start, 0));
-        self.earliest_start = end;
+        let Some((launched, wait)) = &mut self.waiting else { return Ok(false) };
+        let end = match wait {
+            Wait::Memory(condition) => {
+                if !condition.holds(pass.memory)? {
+                    return Ok(false);
+                }
+                // When the condition came true is unknown; only now is certain not to be too early.
+                self.earliest_start = clock::next_tick().max(clock::after(launched.start, 0));
+                self.earliest_start
+            }
+            Wait::Peers(peers, duration) => {
+                let Some(last_start) = peers.poll(clock::next_tick(), pass.memory)? else {
+                    return Ok(false);
+                };
+                self.earliest_start = last_start.max(launched.start);
+                end_after(self.earliest_start, *duration)
+            }
+        };
+        let Some((launched, _)) = self.waiting.take() else { return Ok(false) };
         self.run_until(end, launched, &pass.driver.journal);
         Ok(true)
     }
@@ -407,4 +432,9 @@ impl AqlProcessor {
             ..self.name.row(launched.kind, launched.start)
         }
     }
+}
+
+/// The end of a kernel that takes this long, or that never ends.
+fn end_after(start: u64, duration: Option<u64>) -> u64 {
+    duration.map_or(NEVER, |duration| clock::after(start, duration))
 }

@@ -11,6 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use rocscope_gpu_sim_interface::{KernelTime, KernelTimes};
 use rustc_hash::FxHashMap;
 
+use super::collective;
 use crate::memory::{Memory, PageFault};
 
 const PAGE_BYTES: u64 = 4096;
@@ -20,6 +21,7 @@ pub(super) struct Kernel {
     /// Without the `.kd` that ends a descriptor's symbol.
     pub(super) symbol: String,
     pub(super) time: KernelTime,
+    pub(super) is_rccl: bool,
 }
 
 /// The kernels seen since code last changed, by descriptor.
@@ -39,7 +41,8 @@ impl Kernels {
             let pages = allocation.address / PAGE_BYTES..=descriptor / PAGE_BYTES;
             let image = pages.rev().find_map(|page| Image::at(page * PAGE_BYTES, memory))?;
             let symbol = image.symbol_at(descriptor)?;
-            Some(Arc::new(Kernel { time: times.of(&symbol), symbol }))
+            let is_rccl = collective::is_rccl_kernel(&symbol);
+            Some(Arc::new(Kernel { time: times.of(&symbol), is_rccl, symbol }))
         });
         Ok(kernel.clone())
     }

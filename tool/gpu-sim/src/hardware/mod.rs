@@ -6,6 +6,7 @@
 mod aql;
 mod blit;
 mod crash;
+mod collective;
 mod descriptor;
 mod kernels;
 mod packet;
