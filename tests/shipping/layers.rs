@@ -61,11 +61,6 @@ const ALLOWED_CIRCLES: &[(&str, &str)] = &[
     // Plugins call back into the tracer that calls them.
     ("core", "plugins tracer"),
     ("plugins/summary", "pass::idle pass::process"),
-    (
-        "tool/gpu-sim",
-        "driver hardware hardware::aql hardware::blit hardware::descriptor hardware::queue \
-         hardware::scratch hardware::sdma hardware::sdma_packet hardware::transfer",
-    ),
 ];
 
 /// The folder and the manifest of each crate that is part of the product.

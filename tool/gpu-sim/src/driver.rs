@@ -15,7 +15,7 @@ use rocscope_gpu_sim_interface::{JOURNAL_VARIABLE, Settings};
 use crate::errno::Errno;
 use crate::events::Events;
 use crate::gpu::{self, Gpu};
-use crate::hardware::Hardware;
+use crate::hardware::{DriverParts, Hardware};
 use crate::journal::Journal;
 use crate::memory::Memory;
 use crate::memory_file::{Identity, MemoryFile};
@@ -68,6 +68,11 @@ impl Driver {
         let identity = Identity::of(fd)?;
         let (device, _) = driver.nodes.iter().find(|(_, node)| node.identity == identity)?;
         Some((driver, *device))
+    }
+
+    pub(crate) fn parts(&'static self) -> DriverParts {
+        let Self { settings, model, memory, events, journal, .. } = self;
+        DriverParts { settings, model, memory, events, journal }
     }
 
     pub(crate) fn gpu(&self, kfd_id: u32) -> Result<Gpu, Errno> {

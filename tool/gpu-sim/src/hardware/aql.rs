@@ -24,12 +24,12 @@ use rocscope_gpu_sim_interface::journal::{Kind, Row};
 use rocscope_gpu_sim_interface::{Fault, KernelTime, Settings};
 
 use super::blit::{self, Effect};
-use super::crash;
 use super::collective::Rendezvous;
+use super::crash;
 use super::descriptor::{Property, QueueDescriptor};
 use super::kernels::Kernel;
 use super::packet::{Command, Dispatch, INVALID, PACKET_BYTES, Packet};
-use super::queue::{Pass, QueueName, Ring};
+use super::pass::{Pass, QueueName, Ring};
 use super::scratch::{Need, Scratch};
 use super::signal::Condition;
 use super::stamps::Stamper;
@@ -221,7 +221,7 @@ impl AqlProcessor {
         let ending = self.begin(pass, command, &mut launched)?;
         self.earliest_start = launched.start;
         match ending {
-            Ending::At(end) => self.run_until(end, launched, &pass.driver.journal),
+            Ending::At(end) => self.run_until(end, launched, pass.driver.journal),
             Ending::When(wait) => self.waiting = Some((launched, wait)),
         }
 
@@ -288,7 +288,7 @@ impl AqlProcessor {
     ) -> Result<Ending, PageFault> {
         let times = &pass.driver.settings.kernel_times;
         let kernel = pass.kernels.at(dispatch.descriptor, pass.memory, times)?;
-        let effect = blit::effect(kernel.as_deref(), dispatch, pass.memory, &pass.driver.model)?;
+        let effect = blit::effect(kernel.as_deref(), dispatch, pass.memory, pass.driver.model)?;
         let time = kernel.as_ref().map_or(KernelTime::DEFAULT, |kernel| kernel.time);
         let is_rocr_blit = kernel.is_none() && matches!(effect, Effect::Transfer(_));
         launched.kind = if is_rocr_blit { Kind::RocrBlit } else { Kind::Kernel };
@@ -359,7 +359,7 @@ impl AqlProcessor {
             }
         };
         let Some((launched, _)) = self.waiting.take() else { return Ok(false) };
-        self.run_until(end, launched, &pass.driver.journal);
+        self.run_until(end, launched, pass.driver.journal);
         Ok(true)
     }
 
@@ -386,7 +386,7 @@ impl AqlProcessor {
             if let Some(report) = report {
                 signal.stamp(pass.memory, report.timestamps)?;
             }
-            signal.complete(pass.memory, &pass.driver.events)?;
+            signal.complete(pass.memory, pass.driver.events)?;
         }
         Ok(true)
     }

@@ -12,7 +12,7 @@ use rocscope_gpu_sim_interface::CrashKind;
 
 use super::kernels::Kernel;
 use super::packet::Dispatch;
-use super::queue::{Pass, Ring};
+use super::pass::{Pass, Ring};
 use crate::memory::PageFault;
 
 const PAGE_BYTES: u64 = 4096;

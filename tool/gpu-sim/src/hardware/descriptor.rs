@@ -8,7 +8,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::queue::Ring;
+use super::pass::Ring;
 use super::signal::Signal;
 use crate::memory::{Memory, PageFault};
 

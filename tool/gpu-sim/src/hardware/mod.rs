@@ -5,11 +5,12 @@
 
 mod aql;
 mod blit;
-mod crash;
 mod collective;
+mod crash;
 mod descriptor;
 mod kernels;
 mod packet;
+mod pass;
 mod queue;
 mod scratch;
 mod sdma;
@@ -23,17 +24,18 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, OnceLock};
 
 use rocscope_gpu_sim_interface::journal::{Kind, RING_IN_DEVICE_MEMORY, RING_IN_HOST_MEMORY, Row};
 
 use self::kernels::Kernels;
-pub(crate) use self::queue::{Engine, Ring};
-use self::queue::{Fatal, Pass, Queue, QueueName};
+pub(crate) use self::pass::{DriverParts, Ring};
+use self::pass::{Fatal, Pass, Progress, QueueName};
+pub(crate) use self::queue::Engine;
+use self::queue::Queue;
 use self::thread::Worker;
 use crate::clock;
-use crate::driver::Driver;
 use crate::errno::Errno;
 use crate::events::MemoryFault;
 use crate::gpu::{Gpu, WINDOW_BYTES};
@@ -45,7 +47,8 @@ pub(crate) struct Hardware {
     /// The words of `/dev/kfd`, which the runtime maps too.
     doorbells: &'static [AtomicU64],
     state: Mutex<State>,
-    /// Started with the first queue.
+    /// This is set, and the worker is started, with the first queue.
+    driver: OnceLock<DriverParts>,
     worker: Worker,
 }
 
@@ -55,13 +58,6 @@ struct State {
     queues: BTreeMap<u32, Queue>,
     queues_created: u64,
     kernels: Kernels,
-}
-
-/// What one look at every queue came to.
-struct Progress {
-    worked: bool,
-    /// When the next running packet ends.
-    next_end: u64,
 }
 
 impl Hardware {
@@ -76,19 +72,25 @@ impl Hardware {
         }
         // SAFETY: the mapping is page-aligned, backed by the file in full, and never unmapped.
         let doorbells = unsafe { std::slice::from_raw_parts(words.cast(), bytes / 8) };
-        Ok(Self { doorbells, state: Mutex::default(), worker: Worker::default() })
+        Ok(Self {
+            doorbells,
+            state: Mutex::default(),
+            driver: OnceLock::new(),
+            worker: Worker::default(),
+        })
     }
 
     /// Returns the queue's id, and its doorbell's offset in `/dev/kfd`.
     pub(crate) fn create_queue(
-        &self,
-        driver: &'static Driver,
+        &'static self,
+        driver: DriverParts,
         gpu: Gpu,
         engine: Engine,
         ring: Ring,
     ) -> Result<(u32, u64), Errno> {
         let mut state = self.state.lock().unwrap();
-        self.worker.ensure_running(driver)?;
+        self.driver.get_or_init(|| driver);
+        self.worker.ensure_running(self)?;
         let id = (0..MAX_QUEUES).find(|id| !state.queues.contains_key(id));
         let id = id.ok_or(Errno(libc::ENOMEM))?;
         let offset = gpu.doorbell_window() + u64::from(id) * DOORBELL_BYTES;
@@ -108,9 +110,9 @@ impl Hardware {
         Ok((id, offset))
     }
 
-    pub(crate) fn destroy_queue(&self, driver: &Driver, id: u32) -> Result<(), Errno> {
+    pub(crate) fn destroy_queue(&self, driver: DriverParts, id: u32) -> Result<(), Errno> {
         let queue = self.state.lock().unwrap().queues.remove(&id).ok_or(Errno::INVALID)?;
-        queue.destroy(&driver.journal);
+        queue.destroy(driver.journal);
         driver.journal.flush();
         Ok(())
     }
@@ -125,7 +127,8 @@ impl Hardware {
         self.worker.wake();
     }
 
-    fn serve_queues(&self, driver: &Driver) -> Progress {
+    fn serve_queues(&self) -> Progress {
+        let driver = *self.driver.wait();
         let State { queues, kernels, .. } = &mut *self.state.lock().unwrap();
         let memory = &*driver.memory.read().unwrap();
         let progress = Progress { worked: false, next_end: u64::MAX };

@@ -1,22 +1,17 @@
-//! What the two sorts of queue share: a ring, its two indices, and a doorbell.
+//! A queue of either sort: its doorbell, and the processor that runs its packets.
 
 #![forbid(unsafe_code)]
 
-use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rocscope_gpu_sim_interface::journal::{Kind, Row};
+use rocscope_gpu_sim_interface::journal::Kind;
 use rocscope_gpu_sim_interface::{Fault, Settings};
 
-use super::Progress;
 use super::aql::{AqlProcessor, Served};
-use super::kernels::Kernels;
+use super::pass::{Fatal, Pass, QueueName, Ring};
 use super::sdma::SdmaEngine;
 use crate::clock;
-use crate::driver::Driver;
-use crate::gpu::Gpu;
 use crate::journal::Journal;
-use crate::memory::{Memory, PageFault};
 
 /// What a doorbell holds until it is rung. No index is this large.
 const QUIET: u64 = u64::MAX;
@@ -27,53 +22,6 @@ pub(crate) enum Engine {
     Aql,
     /// Copies.
     Sdma,
-}
-
-/// The GPU addresses of a queue's parts, and the size of its ring.
-#[derive(Clone, Copy)]
-pub(crate) struct Ring {
-    pub(crate) address: u64,
-    pub(crate) bytes: u64,
-    pub(crate) read_index: u64,
-    pub(crate) write_index: u64,
-    /// Where an AQL queue's waves are saved when it is taken off the hardware.
-    pub(crate) save_area: u64,
-}
-
-/// Something that real hardware would not get past either.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Fatal {
-    #[error(transparent)]
-    Page(#[from] PageFault),
-    #[error("unknown copy-engine packet {0:#010x}")]
-    SdmaPacket(u32),
-}
-
-/// What the queues need during one look at them all.
-pub(super) struct Pass<'a> {
-    pub(super) driver: &'a Driver,
-    pub(super) memory: &'a Memory,
-    pub(super) kernels: &'a mut Kernels,
-    pub(super) progress: Progress,
-}
-
-/// How the journal and messages refer to a queue.
-#[derive(Clone, Copy)]
-pub(super) struct QueueName {
-    pub(super) gpu: Gpu,
-    pub(super) number: u64,
-}
-
-impl QueueName {
-    pub(super) fn row(self, kind: Kind, time: u64) -> Row {
-        Row { gpu: self.gpu.0, queue: self.number, ..Row::instant(kind, time) }
-    }
-}
-
-impl fmt::Display for QueueName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "GPU {}, queue {}", self.gpu.0, self.number)
-    }
 }
 
 enum Processor {

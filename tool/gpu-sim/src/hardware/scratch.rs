@@ -11,7 +11,7 @@
 
 use super::descriptor::{Property, QueueDescriptor};
 use super::packet::{Command, Packet};
-use super::queue::Pass;
+use super::pass::Pass;
 use crate::memory::{Memory, PageFault};
 
 const INSUFFICIENT_FOR_WAVE64: u64 = 1;
@@ -128,6 +128,6 @@ impl Scratch {
     fn tell_runtime(&self, code: u64, pass: &Pass) -> Result<(), PageFault> {
         pass.driver.journal.flush();
         let Some(signal) = self.queue.inactive_signal(pass.memory)? else { return Ok(()) };
-        signal.raise(code, pass.memory, &pass.driver.events)
+        signal.raise(code, pass.memory, pass.driver.events)
     }
 }

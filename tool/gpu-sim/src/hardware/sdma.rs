@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use rocscope_gpu_sim_interface::Settings;
 use rocscope_gpu_sim_interface::journal::Row;
 
-use super::queue::{Fatal, Pass, QueueName, Ring};
+use super::pass::{Fatal, Pass, QueueName, Ring};
 use super::sdma_packet::{Packet, Step};
 use super::stamps::Stamper;
 use super::transfer::Transfer;

@@ -6,7 +6,7 @@
 use bytemuck::Pod;
 use rocscope_gpu_sim_interface::Gfx;
 
-use super::queue::Fatal;
+use super::pass::Fatal;
 use super::signal::{Comparison, Condition};
 use super::transfer::{Layout, Source, Transfer};
 use crate::memory::{Memory, PageFault};

@@ -8,8 +8,8 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 use std::{fs, hint, io, ptr};
 
-use super::Progress;
-use crate::driver::Driver;
+use super::Hardware;
+use super::pass::Progress;
 use crate::{clock, guest};
 
 /// How long to spin after work, in the hope of more. It must not yield meanwhile: on a busy
@@ -40,18 +40,18 @@ impl Worker {
     /// Starts the thread, unless it is running. It takes no signal meant for the program.
     ///
     /// `std::thread` would allocate on the new thread before [`guest::run`] could hide that.
-    pub(super) fn ensure_running(&self, driver: &'static Driver) -> io::Result<()> {
+    pub(super) fn ensure_running(&self, hardware: &'static Hardware) -> io::Result<()> {
         if self.is_running.swap(true, Ordering::AcqRel) {
             return Ok(());
         }
         let (mut all, mut before, mut id) = (MaybeUninit::uninit(), MaybeUninit::uninit(), 0);
-        let driver = ptr::from_ref(driver).cast_mut().cast();
+        let hardware = ptr::from_ref(hardware).cast_mut().cast();
         // SAFETY: `all` and `before` are filled before they are read, and `main` is given the
-        // static driver that it expects.
+        // static hardware that it expects.
         let error = unsafe {
             libc::sigfillset(all.as_mut_ptr());
             libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-            let error = libc::pthread_create(&mut id, ptr::null(), main, driver);
+            let error = libc::pthread_create(&mut id, ptr::null(), main, hardware);
             libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
             error
         };
@@ -71,16 +71,16 @@ impl Worker {
     }
 }
 
-extern "C" fn main(driver: *mut c_void) -> *mut c_void {
-    // SAFETY: `ensure_running` passes a `&'static Driver`, and the name is a short C string.
-    let driver = unsafe {
+extern "C" fn main(hardware: *mut c_void) -> *mut c_void {
+    // SAFETY: `ensure_running` passes a `&'static Hardware`, and the name is a short C string.
+    let hardware = unsafe {
         libc::prctl(libc::PR_SET_NAME, NAME.as_ptr());
-        &*driver.cast::<Driver>()
+        &*hardware.cast::<Hardware>()
     };
-    let worker = &driver.hardware.worker;
+    let worker = &hardware.worker;
     guest::run(|| {
         *worker.handle.lock().unwrap() = Some(thread::current());
-        run(|| driver.hardware.serve_queues(driver));
+        run(|| hardware.serve_queues());
     });
     // The program's exit handlers run next, and may start the runtime again.
     worker.is_running.store(false, Ordering::Release);

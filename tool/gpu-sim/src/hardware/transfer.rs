@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use rocscope_gpu_sim_interface::journal::{Kind, Row};
 
-use super::queue::QueueName;
+use super::pass::QueueName;
 use crate::memory::{Memory, PageFault};
 
 /// Where the rows of a box lie. All three are in bytes.

@@ -77,7 +77,7 @@ pub(super) fn serve(mut request: Request) -> Result<(), Errno> {
 
         CREATE_QUEUE => create_queue(driver, request.argument()?),
         UPDATE_QUEUE => update_queue(driver, request.argument()?),
-        DESTROY_QUEUE => driver.hardware.destroy_queue(driver, *request.argument()?),
+        DESTROY_QUEUE => driver.hardware.destroy_queue(driver.parts(), *request.argument()?),
 
         // These shape how kernels execute, and none does.
         ACQUIRE_VM
@@ -348,7 +348,7 @@ fn create_queue(driver: &'static Driver, request: &mut CreateQueue) -> Result<()
         save_area: request.save_area_address,
     };
     (request.id, request.doorbell_offset) =
-        driver.hardware.create_queue(driver, driver.gpu(request.gpu_id)?, engine, ring)?;
+        driver.hardware.create_queue(driver.parts(), driver.gpu(request.gpu_id)?, engine, ring)?;
     Ok(())
 }
 
