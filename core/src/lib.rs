@@ -39,6 +39,7 @@ pub use buffer::record::CorrelationId;
 pub use domain::{Domain, LibraryNames, RuntimeTable};
 pub use events::call::ActiveCall;
 pub use events::fast_call::FastCall;
+pub use events::graph_span;
 pub use events::launch_thread::LaunchThread;
 pub use events::one_callback::OneCallback;
 pub use events::origin::{LaunchSite, Origin, PendingOrigin, PlainOrigin, Workers, set_workers};

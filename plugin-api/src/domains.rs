@@ -7,10 +7,10 @@
 use crate::arguments::CType;
 use crate::description::{Class, Description, Flag, Kind, Library, Members, Preset, Section};
 use crate::events::{
-    code_object, collective, correlation, kernel_arguments, kernel_dispatch, memory, plugin, stack,
-    system,
+    code_object, collective, correlation, dependency, kernel_arguments, kernel_dispatch, memory,
+    plugin, stack, system,
 };
-use crate::{KernelDispatchOp, MemoryOp, hip, hsa, ompt, rccl, roctx};
+use crate::{DependencyOp, KernelDispatchOp, MemoryOp, hip, hsa, ompt, rccl, roctx};
 
 /// One of the runtimes' tables of functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,6 +53,10 @@ const RCCL_API: Section = Section::new(7, "RCCL_API", "rccl_api");
 const OMPT: Section = Section::new(8, "OMPT", "ompt");
 const KERNEL_ARGUMENTS: Section =
     Section::new(17, "KERNEL_ARGUMENTS", "kernel_arguments").without_statistics();
+// Waiting is no work, and a graph's time is its kernels', which the statistics already count.
+const HIP_EVENT: Section = Section::new(10, "HIP_EVENT", "hip_event").without_statistics();
+const HIP_GRAPH: Section = Section::new(11, "HIP_GRAPH", "hip_graph").without_statistics();
+const BARRIER: Section = Section::new(12, "BARRIER", "barrier").without_statistics();
 // A collective's times are the host's, which the statistics of RCCL's calls already count.
 const RCCL_COLLECTIVE: Section =
     Section::new(14, "RCCL_COLLECTIVE", "rccl_collective").without_statistics();
@@ -72,6 +76,18 @@ const SCRATCH: Members = Members::Listed(&[
     MemoryOp::ScratchFree.operation(),
     MemoryOp::ScratchReclaim.operation(),
 ]);
+
+const EVENTS: Members =
+    Members::Listed(&[DependencyOp::EventRecord.operation(), DependencyOp::StreamWait.operation()]);
+const OTHER_BARRIERS: Members =
+    Members::Listed(&[DependencyOp::HostFunction.operation(), DependencyOp::Barrier.operation()]);
+const ALL_BARRIERS: Members = Members::Listed(&[
+    DependencyOp::EventRecord.operation(),
+    DependencyOp::StreamWait.operation(),
+    DependencyOp::HostFunction.operation(),
+    DependencyOp::Barrier.operation(),
+]);
+const GRAPH_LAUNCHES: Members = Members::Listed(&[DependencyOp::GraphLaunch.operation()]);
 
 // Ids are in traces and in built plugins. Id 15 is `Domain::Unknown`, and no row may take it.
 domains! {
@@ -244,6 +260,23 @@ domains! {
                 "OpenMP's target regions, data transfers and submissions"),
         ],
         kinds: &[Kind::new("OMPT", Some(15), Members::All, OMPT)],
+    }
+
+    /// Events, waits, host functions and graphs' launches: [`DependencyOp`](crate::DependencyOp).
+    11 Dependency "dependency" {
+        class: Class::Work,
+        names: dependency::NAMES,
+        flags: &[
+            Flag::new("hip-event-trace", Preset::Runtime, ALL_BARRIERS,
+                "The GPU's side of event records, stream waits, host functions and other barriers"),
+            Flag::new("hip-graph-trace", Preset::Runtime, GRAPH_LAUNCHES,
+                "Each launch of a graph, from its first work on the GPU to its last"),
+        ],
+        kinds: &[
+            Kind::new("HIP_EVENT", Some(38), EVENTS, HIP_EVENT),
+            Kind::new("HIP_GRAPH", None, GRAPH_LAUNCHES, HIP_GRAPH),
+            Kind::new("BARRIER", None, OTHER_BARRIERS, BARRIER),
+        ],
     }
 
     /// Call stacks: [`StackOp`](crate::StackOp).

@@ -122,6 +122,25 @@ pub(crate) mod memory {
     }
 }
 
+pub(crate) mod dependency {
+    operations! { Dependency;
+        /// What orders GPU work. All but the last carry a [`Barrier`](crate::Barrier).
+        enum DependencyOp {
+            /// A stream has come to an event that `hipEventRecord` put there.
+            0 EventRecord "event-record";
+            /// A stream has waited for an event, as `hipStreamWaitEvent` told it to.
+            1 StreamWait "stream-wait";
+            /// A stream has waited for a host function, a stream callback or a graph's host node.
+            2 HostFunction "host-function";
+            /// A queue has waited for anything else, such as its stream's copy, or another stream
+            /// that the default stream or a graph's branch depends on.
+            3 Barrier "barrier";
+            /// All work of a graph's launch has finished: [`GraphSpan`](crate::GraphSpan).
+            4 GraphLaunch "graph-launch";
+        }
+    }
+}
+
 pub(crate) mod collective {
     operations! { Collective;
         /// What RCCL's ranks do together. Each carries a [`Collective`](crate::Collective).

@@ -58,6 +58,7 @@ mod context;
 mod definition;
 #[doc(hidden)]
 pub mod demangle;
+mod dependency;
 #[doc(hidden)]
 pub mod description;
 mod domains;
@@ -103,10 +104,12 @@ pub use classes::{Action, CallClass, MemoryKind, Region};
 pub use collective::{Collective, DataType, Reduction};
 pub use context::{Context, ContextBuilder, WhenFull};
 pub use definition::{Agent, CodeObject, Definition, Kernel, Queue, Stream};
+pub use dependency::{Awaited, AwaitedKind, Barrier, GraphSpan};
 pub use domains::{Domain, Table};
 pub use events::code_object::CodeObjectOp;
 pub use events::collective::CollectiveOp;
 pub use events::correlation::CorrelationOp;
+pub use events::dependency::DependencyOp;
 pub use events::kernel_arguments::KernelArgumentsOp;
 pub use events::kernel_dispatch::KernelDispatchOp;
 pub use events::memory::MemoryOp;

@@ -7,8 +7,9 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::abi::{MAX_DOMAINS, MAX_FIELDS, PAYLOAD};
 use crate::{
-    Address, CodeObjectOp, Collective, CollectiveOp, Dim3, Domain, Fault, Handle,
-    KernelArgumentsOp, KernelDispatchOp, MemoryOp, Operation, PluginOp, SystemOp,
+    Address, Barrier, CodeObjectOp, Collective, CollectiveOp, DependencyOp, Dim3, Domain, Fault,
+    GraphSpan, Handle, KernelArgumentsOp, KernelDispatchOp, MemoryOp, Operation, PluginOp,
+    SystemOp,
 };
 
 mod sealed {
@@ -61,6 +62,9 @@ payloads! {
     MemoryCopy, 15 words, in MemoryOp::Copy;
     Allocation, 4 words, in MemoryOp::Allocate | MemoryOp::Free | MemoryOp::VirtualAllocate | MemoryOp::VirtualFree;
     Scratch, 3 words, in MemoryOp::ScratchAllocate | MemoryOp::ScratchFree | MemoryOp::ScratchReclaim;
+    Barrier, 14 words, in DependencyOp::EventRecord | DependencyOp::StreamWait | DependencyOp::HostFunction
+        | DependencyOp::Barrier;
+    GraphSpan, 8 words, in DependencyOp::GraphLaunch;
     Collective, 14 words, in CollectiveOp::AllReduce | CollectiveOp::AllGather | CollectiveOp::ReduceScatter
         | CollectiveOp::Broadcast | CollectiveOp::Reduce | CollectiveOp::Gather | CollectiveOp::Scatter
         | CollectiveOp::AllToAll | CollectiveOp::AllToAllV | CollectiveOp::Send | CollectiveOp::Receive

@@ -21,8 +21,6 @@ fn what_we_do_not_do_is_refused_by_name_and_the_program_does_not_run() {
         ("--rocshmem-trace", "rocSHMEM", "--runtime-trace"),
         ("--ompt-trace target parallel", "OpenMP's offload operations", "give target"),
         ("--kfd-trace", "page migrations", "rocprofv3"),
-        ("--hip-graph-trace", "graph launches", "--hip-trace"),
-        ("--hip-event-trace", "event barriers", "--hip-trace"),
         ("--attach 1 --attach-duration-msec 5", "attaching", "--start-paused"),
         ("-f csv OTF2", "OTF2", "pftrace"),
         ("--perfetto-backend system", "daemon", "pftrace"),

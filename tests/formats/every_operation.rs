@@ -97,6 +97,8 @@ fn rocpd_has_every_operation() {
         "select start from rocpd_kernel_dispatch",
         "select start from rocpd_memory_copy",
         "select start from rocpd_memory_allocate",
+        "select start from rocscope_barriers",
+        "select start from graph_launches",
     ];
     let rows = Reader::Sqlite.ask(&harness.output_folder().join("x_results.db"), &queries);
     assert_shown(&format!("{rows:?}"), |_| true);

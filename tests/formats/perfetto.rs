@@ -84,7 +84,8 @@ fn arrows_check(traced: &Traced) -> Check {
         }));
     }
     let query = "select call.name, call.dur, @corr_id, slice.dur from flow
-        join slice call on call.id = slice_out join slice on slice.id = slice_in where slice.dur >= 0";
+        join slice call on call.id = slice_out join slice on slice.id = slice_in
+        where slice.dur >= 0 and slice.category not in ('hip_event', 'hip_graph', 'barrier')";
     check!(noted(query) => rows)
 }
 
@@ -150,6 +151,18 @@ fn names_arguments_counters_and_unfinished_work_are_shown() {
             ["marker_api", "never popped", 1], ["hsa_api", "hsa_iterate_agents", 1],
             ["kernel_dispatch", "endless", 1], ["gpu_range", "never popped", 0]),
     ]);
+}
+
+#[test]
+fn a_graphs_launch_is_one_slice_with_its_kernels_inside() {
+    let nodes = TOUR.rows(|_, record| {
+        let dispatch = record.payload::<Dispatch>().filter(|it| it.graph.graph_id != 0)?;
+        Some(json!([dispatch.id, format!("graph {}", dispatch.graph.graph_id)]))
+    });
+    assert!(!nodes.is_empty());
+    let query = "select @dispatch_id, launch.name from slice join slice launch on launch.id = slice.parent_id
+        where slice.category = 'kernel_dispatch' and launch.category = 'hip_graph'";
+    Perfetto.check(&TOUR.file("pftrace"), vec![check!(noted(query) => nodes)]);
 }
 
 #[test]

@@ -160,3 +160,25 @@ fn a_folder_with_no_run_is_refused_with_advice() {
         assert!(run.stderr.contains("that was given to `rocscope run -d`"), "{run}");
     }
 }
+
+#[test]
+fn a_blocked_queue_is_followed_to_the_kernel_or_host_function_at_its_root() {
+    for (root, words) in [("kernel", "launch 1 of stuck"), ("host", "the host function at 0x")] {
+        let sandbox = Sandbox::new();
+        let mut launcher = sandbox.rocscope("run -q --simulate");
+        launcher.env(KERNEL_TIMES_VARIABLE, "stuck=forever,*=2us");
+        let mut command = Command::new(program("waits/streams.hip"));
+        let mut running = launcher.launching(command.args(["blocked", root])).start();
+        running.wait_for_output("ready");
+        let parts = [
+            "Queue 3 on GPU 0: a wait for an event is unfinished",
+            "    waits for a barrier of stream 2 (id ",
+            ", by way of queue 2, then queue 1\n",
+        ];
+        let status = status_with(&sandbox, "", &parts);
+        let line = status.lines().find(|line| line.ends_with("queue 2, then queue 1")).unwrap();
+        assert!(line.starts_with(&format!("    held up by {words}")), "{status}");
+        running.send("\n");
+        running.wait().success();
+    }
+}

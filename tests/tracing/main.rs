@@ -8,6 +8,7 @@ mod call_paths;
 mod calls;
 mod code_objects;
 mod current;
+mod dependencies;
 mod events;
 mod hardware;
 mod kernels;

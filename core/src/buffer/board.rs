@@ -72,7 +72,8 @@ pub struct Role(u32);
 impl Role {
     /// It is the oldest unfinished kernel of its queue, or the oldest unfinished copy.
     pub const OLDEST: Self = Self(0);
-    /// It is a barrier that holds its queue up. Of its record only the origin and the place mean anything.
+    /// It is a barrier that holds its queue up. If barriers are not traced, it is shown as a kernel, of which
+    /// only the origin and the place mean anything.
     pub const BARRIER: Self = Self(1);
     /// It is the latest launch of its kernel on its queue, or the latest copy.
     pub const LATEST: Self = Self(2);

@@ -6,10 +6,12 @@
 //! | A call that no plugin wants | [`fast_call`] |
 //! | A call that only one context's callbacks want | [`one_callback`] |
 //! | A range that nests on its thread | [`range`] |
-//! | Asynchronous work, and where it came from | [`origin`], [`scope`], [`indirect`] |
+//! | Asynchronous work, and where it came from | [`origin`], [`scope`], [`indirect`], [`subject`] |
+//! | A graph's launch on the GPU | [`graph_span`] |
 
 pub(crate) mod call;
 pub(crate) mod fast_call;
+pub mod graph_span;
 mod indirect;
 mod injection;
 pub(crate) mod launch_thread;
@@ -18,3 +20,4 @@ pub(crate) mod origin;
 pub(crate) mod range;
 pub mod read_back;
 pub(crate) mod scope;
+mod subject;

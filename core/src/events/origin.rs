@@ -6,9 +6,13 @@
 
 use std::sync::OnceLock;
 
-use rocscope_plugin::{KernelArgumentsOp, KernelDispatchOp, MemoryOp, Operation, Payload, Reason};
+use rocscope_plugin::{
+    DependencyOp, KernelArgumentsOp, KernelDispatchOp, MemoryOp, Operation, Payload, Reason,
+};
+use smallvec::SmallVec;
 
 use super::indirect::{self, BY_AGENT, BY_WORKER, FLAGS};
+use super::subject;
 use crate::buffer::board::{Backlog, InFlightSlot, SLOT_RECORD_WORDS};
 use crate::buffer::lane::Count;
 use crate::buffer::record::{CorrelationId, Header, RecordBuilder};
@@ -16,7 +20,7 @@ use crate::clock::Ticks;
 use crate::guard;
 use crate::plugins::subscribers::Subscribers;
 use crate::settings::Switches;
-use crate::tracer::interest::Interest;
+use crate::tracer::interest::{BARRIERS, Interest, has_subscribers};
 use crate::tracer::origin_extras::OriginExtras;
 use crate::tracer::reentry;
 use crate::tracer::thread::Thread;
@@ -38,6 +42,34 @@ impl LaunchSite {
     #[inline(always)]
     pub fn stream_id(&self) -> u64 {
         self.stream & !FLAGS
+    }
+
+    /// The thread that launched the work.
+    pub fn thread(&self) -> u32 {
+        self.thread
+    }
+
+    /// The correlation id of the work.
+    pub fn correlation_id(&self) -> u64 {
+        self.correlation.0
+    }
+
+    /// The function that the thread was in. With none, it is an operation that is no call.
+    #[inline]
+    pub fn call(&self) -> Operation {
+        Operation::from_code(self.call)
+    }
+
+    /// The address of the [event or host function](crate::Scope::set_subject) that the call named, or 0. It
+    /// is only kept for a short while.
+    pub fn subject(&self) -> u64 {
+        subject::get(self.correlation)
+    }
+
+    /// When the work was launched, in nanoseconds.
+    #[inline]
+    pub fn time_ns(&self) -> u64 {
+        Thread::current().map_or(0, |thread| thread.to_ns(self.tick))
     }
 
     /// Shows the work on the board as unfinished. `key` tells it from the other work that the slot may show.
@@ -152,6 +184,11 @@ impl PendingOrigin {
             stored = stored.with(operation, interest.contains(Interest::STORE));
             has_contexts |= interest.contains(Interest::CONTEXTS);
         }
+        // A queue's slot may turn out to be a barrier, which only needs some domain to be stored.
+        if stored == StoredDomains::NONE && operations[0] == KernelDispatchOp::Complete {
+            let barrier = DependencyOp::Barrier.operation();
+            stored = stored.with(barrier, Interest::of(barrier).contains(Interest::STORE));
+        }
         if thread.is_paused() {
             stored = StoredDomains::NONE;
         }
@@ -238,6 +275,23 @@ impl Origin {
         (is_plain && self.stored.0 & tested.0 == only_operation.0).then_some(PlainOrigin(self))
     }
 
+    /// Whether [`of_barrier`](Self::of_barrier) may give an origin for any operation.
+    pub fn may_be_wanted_as_barrier(&self) -> bool {
+        BARRIERS.iter().any(|barrier| !Interest::of(*barrier).is_empty())
+    }
+
+    /// The origin of a queue's slot that has turned out to be a barrier, if anyone wants that.
+    ///
+    /// A launch does not ask who wants barriers, so that a kernel pays nothing for them. A barrier is stored
+    /// if its slot was reserved while the trace was recording.
+    pub fn of_barrier(&self, operation: Operation) -> Option<Self> {
+        let was_recording = self.stored != StoredDomains::NONE;
+        let is_stored = was_recording && Interest::of(operation).contains(Interest::STORE);
+        let mut origin = self.clone();
+        origin.stored = StoredDomains::NONE.with(operation, is_stored);
+        origin.is_wanted_as(operation).then_some(origin)
+    }
+
     /// Keeps the record of this operation out of the stored trace. The work must not have begun.
     #[inline]
     pub fn leave_unstored(&mut self, operation: Operation) {
@@ -279,7 +333,7 @@ impl Origin {
 
     /// When the origin was captured, in nanoseconds.
     pub fn time_ns(&self) -> u64 {
-        Thread::current().map_or(0, |thread| thread.to_ns(self.site.tick))
+        self.site.time_ns()
     }
 }
 
@@ -428,7 +482,11 @@ fn gather_extras(
 ) -> OriginExtras {
     let subscribers = operations.map(|operations| {
         let mut subscribers = Subscribers::default();
-        subscribers.gather(thread, thread.header(operations[0], correlation), operations);
+        let mut operations = SmallVec::<[Operation; 8]>::from_slice(operations);
+        if operations[0] == KernelDispatchOp::Complete {
+            operations.extend(BARRIERS.into_iter().filter(|barrier| has_subscribers(*barrier)));
+        }
+        subscribers.gather(thread, thread.header(operations[0], correlation), &operations);
         subscribers
     });
     let text = if is_renamed { thread.range_text() } else { None };

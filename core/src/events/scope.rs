@@ -4,6 +4,7 @@ use rocscope_plugin::{GraphNode, Operation};
 
 use super::indirect::{self, BY_AGENT, FLAGS};
 use super::origin::workers;
+use super::subject;
 use crate::buffer::board;
 use crate::graph::{GraphLaunch, GraphWork, NodeKind, Part};
 use crate::tracer::interest::Interest;
@@ -60,6 +61,12 @@ impl Scope {
 
         let recent = self.0.recent_streams().get(address, generation);
         self.set_stream(recent.unwrap_or_else(|| remember(self.0, address, generation, look_up)));
+    }
+
+    /// Says that the call's barriers are about the event or the host function at this address.
+    #[inline]
+    pub fn set_subject(self, address: u64) {
+        subject::set(self.0.outermost_call(), address);
     }
 
     /// Says that the work is the nodes of a launch of a graph. A launch that begins while no one listens is

@@ -9,6 +9,8 @@ mod sequence;
 use std::cell::{Cell, RefCell};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_plugin::GraphNode;
 
@@ -64,6 +66,7 @@ pub struct GraphWork {
 pub struct GraphNumbers {
     /// Where its fills begin, in order. These tell a short fill from the tail of its neighbour.
     fill_starts: Vec<u64>,
+    has_host_nodes: bool,
     state: BiasedLock<State>,
 }
 
@@ -82,13 +85,20 @@ struct Walk {
     cursors: [Cursor; KINDS],
     last_part: Part,
     last_number: u32,
+    /// How many kernels it has launched.
+    kernels: u32,
 }
 
 impl GraphNumbers {
     /// For a graph whose fill nodes begin at these addresses.
     pub fn new(mut fill_starts: Vec<u64>) -> Self {
         fill_starts.sort_unstable();
-        Self { fill_starts, state: BiasedLock::default() }
+        Self { fill_starts, has_host_nodes: false, state: BiasedLock::default() }
+    }
+
+    /// Says whether any of the graph's nodes runs a function on the host.
+    pub fn with_host_nodes(self, has_host_nodes: bool) -> Self {
+        Self { has_host_nodes, ..self }
     }
 
     /// The program has enabled or disabled the node with this handle. `window` gives how many nodes
@@ -122,12 +132,35 @@ pub struct GraphLaunch {
     numbers: Arc<GraphNumbers>,
     graph_id: u32,
     launch: u64,
+    is_spanned: AtomicBool,
 }
 
 impl GraphLaunch {
     /// The launch with this number of the graph with this id.
     pub fn new(numbers: Arc<GraphNumbers>, graph_id: u32, launch: u64) -> Self {
-        Self { numbers, graph_id, launch }
+        Self { numbers, graph_id, launch, is_spanned: AtomicBool::new(false) }
+    }
+
+    /// The graph and the launch, with no node.
+    pub fn id(&self) -> GraphNode {
+        GraphNode { graph_id: self.graph_id, node: 0, launch: self.launch }
+    }
+
+    /// Whether any of the graph's nodes runs a function on the host.
+    pub fn has_host_nodes(&self) -> bool {
+        self.numbers.has_host_nodes
+    }
+
+    /// Whether the launch gets a [record](crate::graph_span). All its kernels then have to be timed, even
+    /// those that get none.
+    pub fn is_spanned(&self) -> bool {
+        self.is_spanned.load(Relaxed)
+    }
+
+    /// This comes before any of the launch's work is reserved.
+    pub(crate) fn begin_span(&self) -> GraphNode {
+        self.is_spanned.store(true, Relaxed);
+        self.id()
     }
 
     /// Locks the graph's numbers, for the next pieces of this launch's work.
@@ -158,7 +191,7 @@ impl Numbering<'_> {
     /// work is traced.
     #[inline(always)]
     pub fn next(&mut self, work: GraphWork) -> GraphNode {
-        let GraphLaunch { numbers, graph_id, launch } = self.launch;
+        let GraphLaunch { numbers, graph_id, launch, .. } = self.launch;
         let state = &mut *self.state;
         let walk = &mut state.walks[*launch as usize % WALKS];
         if work.part == Part::Whole || !numbers.is_one_node(walk.last_part, work.part) {
@@ -172,7 +205,13 @@ impl Numbering<'_> {
             walk.last_number = *number;
         }
         walk.last_part = work.part;
+        walk.kernels += u32::from(!matches!(work.part, Part::Row(_)));
         GraphNode { graph_id: *graph_id, node: walk.last_number, launch: *launch }
+    }
+
+    /// How many kernels the launch has had numbered.
+    pub(crate) fn kernels(&self) -> u32 {
+        self.state.walks[self.launch.launch as usize % WALKS].kernels
     }
 }
 

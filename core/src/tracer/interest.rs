@@ -15,7 +15,7 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_plugin::abi::{MAX_DOMAINS, MAX_OPERATIONS};
-use rocscope_plugin::{Operation, OperationSet};
+use rocscope_plugin::{DependencyOp, KernelDispatchOp, Operation, OperationSet};
 
 use super::pause::PauseState;
 use crate::clock::uses_tsc;
@@ -43,6 +43,14 @@ bitflags::bitflags! {
         const ONE_CALLBACK = 64;
     }
 }
+
+/// What a queue's slot may turn out to be, if it is no kernel.
+pub(crate) const BARRIERS: [Operation; 4] = [
+    DependencyOp::EventRecord.operation(),
+    DependencyOp::StreamWait.operation(),
+    DependencyOp::HostFunction.operation(),
+    DependencyOp::Barrier.operation(),
+];
 
 const TABLE_SIZE: usize = MAX_DOMAINS * MAX_OPERATIONS;
 
@@ -191,13 +199,19 @@ impl Operations {
 
             let has_arguments =
                 properties.always_stores_arguments || switches.contains(Switches::ARGUMENTS);
+            // A launch reads only the entries of kernels, so one of those stands for barriers too.
+            let stands_for_barriers =
+                operation == KernelDispatchOp::Enqueue && BARRIERS.into_iter().any(is_subscribed);
 
             let mut interest = Interest::empty();
             interest.set(Interest::STORE, is_stored);
             interest.set(Interest::ARGUMENTS, is_stored && has_arguments);
             interest.set(Interest::SLOW_PATH, is_stored && needs_slow_path);
             interest.set(Interest::SCOPE, is_followed);
-            interest.set(Interest::CONTEXTS, is_subscribed(operation) || holds_id);
+            interest.set(
+                Interest::CONTEXTS,
+                is_subscribed(operation) || holds_id || stands_for_barriers,
+            );
             interest.set(Interest::ONE_CALLBACK, is_one_callback);
             entry(operation).store(interest.bits(), Relaxed);
         }

@@ -10,11 +10,14 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dashmap::DashMap;
-use rocscope_core::{GraphLaunch, GraphNumbers, Scope, Tracer, guarded, guarded_entry};
-use rocscope_hip_sys::{
-    hipError_t, hipGraph_t, hipGraphExec_t, hipGraphInstantiateParams, hipGraphNode_t, hipSuccess,
+use rocscope_core::{
+    GraphLaunch, GraphNumbers, Scope, Tracer, graph_span, guarded, guarded_entry, is_wanted,
 };
-use rocscope_plugin::{KernelDispatchOp, MemoryOp};
+use rocscope_hip_sys::{
+    hipError_t, hipGraph_t, hipGraphExec_t, hipGraphInstantiateParams, hipGraphNode_t, hipStream_t,
+    hipSuccess,
+};
+use rocscope_plugin::{DependencyOp, KernelDispatchOp, MemoryOp};
 use rustc_hash::FxBuildHasher;
 
 use crate::queries::Queries;
@@ -64,16 +67,18 @@ unsafe fn after_instantiate(
 ) -> hipError_t {
     let register = || {
         let tracer = Tracer::started()?;
-        let is_wanted = tracer.may_want(KernelDispatchOp::Complete.into())
-            || tracer.may_want(MemoryOp::Copy.into());
-        if status != hipSuccess || !is_wanted {
+        let is_needed = tracer.may_want(KernelDispatchOp::Complete.into())
+            || tracer.may_want(MemoryOp::Copy.into())
+            || tracer.may_want(DependencyOp::HostFunction.into());
+        if status != hipSuccess || !is_needed {
             return None;
         }
         // SAFETY: the status is success, so `source` is a live graph.
         let (topology, fill_starts) = unsafe { Topology::read(Queries::of(copy)?, source) }?;
         // SAFETY: the status is success, so `executable` is valid.
         let address = unsafe { *executable }.addr();
-        let numbers = Arc::new(GraphNumbers::new(fill_starts));
+        let numbers =
+            Arc::new(GraphNumbers::new(fill_starts).with_host_nodes(topology.has_host_nodes()));
         registry()?.by_address.insert(address, Graph { id: None, launches: 0, numbers, topology });
         Some(())
     };
@@ -93,6 +98,23 @@ fn set_enabled(executable: hipGraphExec_t, node: hipGraphNode_t, is_enabled: boo
 fn forget(executable: hipGraphExec_t) {
     if let Some(registry) = registry() {
         registry.by_address.remove(&executable.addr());
+    }
+}
+
+/// Installs the hook that gives a launch its record. It runs inside the wrapper, where the call has its id.
+pub(crate) fn install_span<const COPY: usize>(table: &Table<'_>) {
+    hooks! { table;
+        hipGraphLaunch_fn | hipGraphLaunch_spt_fn (next; executable: hipGraphExec_t, stream: hipStream_t) {
+            if !is_wanted(DependencyOp::GraphLaunch.into()) {
+                return next();
+            }
+            let launch = guarded_entry(graph_span::begin).flatten();
+            let status = next();
+            if let Some(launch) = launch {
+                guarded_entry(|| graph_span::end_call(launch, status == hipSuccess));
+            }
+            status
+        }
     }
 }
 

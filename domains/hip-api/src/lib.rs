@@ -136,12 +136,13 @@ fn attach_runtime_table(address: usize, slots: &[AtomicPtr<()>]) {
     install(&Table { slots, mismatched });
 }
 
-/// A function that is installed later runs around those installed earlier. So the first two groups of
+/// A function that is installed later runs around those installed earlier. So the first groups of
 /// hooks run inside the wrappers, where the call has its id and its stream.
 fn install<const COPY: usize>(table: &Table<'_>) {
     Queries::save(COPY, table);
     workers::install::<COPY>(table);
     launches::install::<COPY>(table);
+    graphs::install_span::<COPY>(table);
     if COPY == 0 {
         runtime_table::WRAPPERS.install(table.slots, &table.mismatched);
         watch::install_late(runtime_table::WRAPPERS.inner_slots());

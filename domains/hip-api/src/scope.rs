@@ -7,7 +7,10 @@
 use std::any::Any;
 
 use rocscope_core::Scope;
-use rocscope_hip_sys::{HIP_LAUNCH_CONFIG, hipGraphExec_t, hipLaunchConfig_t, hipStream_t};
+use rocscope_hip_sys::{
+    HIP_LAUNCH_CONFIG, hipEvent_t, hipGraphExec_t, hipHostFn_t, hipLaunchConfig_t, hipStream_t,
+    hipStreamCallback_t,
+};
 use rocscope_plugin::{HipOp, Operation};
 
 use crate::{graphs, streams};
@@ -38,6 +41,27 @@ pub(crate) fn set_scope<T: Any>(scope: Option<Scope>, operation: Operation, argu
     {
         graphs::begin_launch(scope, *graph);
     }
+    if let Some(address) = subject_in(operation, argument) {
+        scope.set_subject(address as u64);
+    }
+}
+
+/// The event that a call records or waits for, or the function that it has a stream call.
+#[inline(always)]
+fn subject_in(operation: Operation, argument: &dyn Any) -> Option<usize> {
+    if let Some(function) = argument.downcast_ref::<hipHostFn_t>() {
+        return function.map(|function| function as usize);
+    }
+    if let Some(callback) = argument.downcast_ref::<hipStreamCallback_t>() {
+        return callback.map(|callback| callback as usize);
+    }
+    let event = argument.downcast_ref::<hipEvent_t>()?;
+    let makes_barrier = operation == HipOp::EventRecord
+        || operation == HipOp::EventRecordSpt
+        || operation == HipOp::EventRecordWithFlags
+        || operation == HipOp::StreamWaitEvent
+        || operation == HipOp::StreamWaitEventSpt;
+    makes_barrier.then(|| event.addr())
 }
 
 #[inline(always)]

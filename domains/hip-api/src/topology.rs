@@ -20,6 +20,8 @@ struct Node {
     kind: Option<NodeKind>,
     /// This counts the node itself or, for a child graph, all the nodes in that.
     work: KindCounts,
+    /// Whether it is a host node, or a child graph that has one.
+    calls_host: bool,
 }
 
 /// An edge, as the indices of its two nodes.
@@ -60,6 +62,10 @@ impl Topology {
         edges.sort_unstable();
         reversed_edges.sort_unstable();
         Self { nodes, edges, reversed_edges }
+    }
+
+    pub(crate) fn has_host_nodes(&self) -> bool {
+        self.nodes.iter().any(|node| node.calls_host)
     }
 
     /// The index and the kind of a node, if it is one that can be disabled.
@@ -130,6 +136,7 @@ unsafe fn read_node(
     // SAFETY: the node is live, and the function writes one integer to our local.
     check(unsafe { queries.get_node_type?(handle, &mut node_type) })?;
     let mut work = KindCounts::default();
+    let mut calls_host = node_type == hipGraphNodeTypeHost;
     let kind = match node_type {
         hipGraphNodeTypeKernel => Some(NodeKind::Kernel),
         hipGraphNodeTypeMemcpy
@@ -149,6 +156,7 @@ unsafe fn read_node(
             // SAFETY: a child graph lives as long as its node.
             let nodes = unsafe { read_nodes(queries, child, fill_starts) }?;
             work = std::array::from_fn(|kind| nodes.iter().map(|node| node.work[kind]).sum());
+            calls_host = nodes.iter().any(|node| node.calls_host);
             None
         }
         // HIP lets a program disable no other type of node, and none launches a kernel or a copy.
@@ -157,7 +165,7 @@ unsafe fn read_node(
     if let Some(kind) = kind {
         work[kind as usize] = 1;
     }
-    Some(Node { address: handle.addr(), kind, work })
+    Some(Node { address: handle.addr(), kind, work, calls_host })
 }
 
 /// # Safety
@@ -185,7 +193,12 @@ mod tests {
     fn positions_count_nodes_of_one_kind_and_those_in_child_graphs() {
         // A child graph of two kernels leads to a kernel and to a fill. A last kernel follows the fill.
         let works = [[2, 0, 0], [1, 0, 0], [0, 1, 0], [1, 0, 0]];
-        let nodes = (1..).zip(works).map(|(address, work)| Node { address, kind: None, work });
+        let nodes = (1..).zip(works).map(|(address, work)| Node {
+            address,
+            kind: None,
+            work,
+            calls_host: false,
+        });
         let edges = [(2, 3), (0, 1), (0, 2)].map(|(from, to)| Edge { from, to });
         let topology = Topology::new(nodes.collect(), edges.to_vec());
         assert_eq!(topology.possible_positions(1, NodeKind::Kernel), 2..=3);

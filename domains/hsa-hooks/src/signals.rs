@@ -13,11 +13,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 use std::sync::{LazyLock, Mutex};
 
-use rocscope_core::guarded_entry;
 use rocscope_core::os::lock;
+use rocscope_core::{LaunchSite, guarded_entry};
 use rocscope_hsa_sys::{
     AMD_SIGNAL_KIND_USER, amd_signal_t, hsa_queue_t, hsa_signal_t, hsa_signal_value_t, hsa_status_t,
 };
+use rocscope_plugin::AwaitedKind;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
@@ -94,12 +95,32 @@ impl RawSignal {
 }
 
 /// What completes a signal.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Work {
-    /// A packet, whose times are in the signal.
-    Packet,
-    /// A copy, whose times only the runtime can find.
-    Copy,
+#[derive(Clone, Copy)]
+pub struct Producer {
+    /// A packet's times are in the signal. Only the runtime can find those of a copy.
+    pub kind: AwaitedKind,
+    /// The queue of a packet, or 0.
+    pub queue_id: u32,
+    /// The GPU, or 0.
+    pub agent_id: u32,
+    /// Who launched it, unless no one wanted work at that time.
+    pub site: Option<LaunchSite>,
+}
+
+impl Producer {
+    /// Something that is not on a GPU.
+    pub fn outside(kind: AwaitedKind) -> Self {
+        Self { kind, queue_id: 0, agent_id: 0, site: None }
+    }
+}
+
+/// The work that is in flight on a signal.
+#[derive(Clone, Copy)]
+pub struct Pending {
+    /// The last of it to be launched.
+    pub producer: Producer,
+    /// The signal's value once all of it has finished.
+    pub final_value: i64,
 }
 
 /// What is known of a packet.
@@ -131,7 +152,7 @@ pub struct Ticket {
 /// The packets that are in flight on one signal.
 struct Watch {
     signal: RawSignal,
-    work: Work,
+    producer: Producer,
     value_at_submit: i64,
     end_at_submit: u64,
     packets: u32,
@@ -151,7 +172,7 @@ impl Watch {
         let value = self.signal.value();
         let has_fallen =
             !self.is_touched && value <= self.value_at_submit.saturating_sub(self.packets.into());
-        if self.work == Work::Copy {
+        if self.producer.kind == AwaitedKind::COPY {
             return self.progress_of_copy(has_fallen || self.is_touched && value <= 0);
         }
         let ticks = self.signal.ticks();
@@ -255,7 +276,7 @@ impl Watches {
 ///
 /// # Safety
 /// The signal exists, and is destroyed only through HSA's table.
-pub unsafe fn watch(signal: hsa_signal_t, work: Work) -> Ticket {
+pub unsafe fn watch(signal: hsa_signal_t, producer: Producer) -> Ticket {
     let shard = hash(signal) % SHARDS;
     let ticket = |index: usize| Ticket { shard: shard as u32, index: index as u32 };
     let mut watches = lock(&WATCHES[shard]);
@@ -263,13 +284,14 @@ pub unsafe fn watch(signal: hsa_signal_t, work: Work) -> Ticket {
         let shared = &mut watches.all[index];
         shared.packets = shared.packets.saturating_add(1);
         shared.tickets += 1;
+        shared.producer = producer;
         return ticket(index);
     }
     // SAFETY: it exists now, and the hook on its destruction closes the watch.
     let raw = unsafe { RawSignal::new(signal) };
     let index = watches.all.insert(Watch {
         signal: raw,
-        work,
+        producer,
         value_at_submit: raw.value(),
         end_at_submit: raw.ticks()[1],
         packets: 1,
@@ -281,6 +303,14 @@ pub unsafe fn watch(signal: hsa_signal_t, work: Work) -> Ticket {
     watches.open.insert(signal.handle, index);
     filter(signal).fetch_add(1, Relaxed);
     ticket(index)
+}
+
+/// The work that will complete a signal, unless it has been seen to finish. This does not read the signal.
+pub fn producer_of(signal: hsa_signal_t) -> Option<Pending> {
+    let watches = lock(&WATCHES[hash(signal) % SHARDS]);
+    let watch = &watches.all[*watches.open.get(&signal.handle)?];
+    let final_value = watch.value_at_submit.saturating_sub(watch.packets.into());
+    Some(Pending { producer: watch.producer, final_value })
 }
 
 /// How far a packet is. With `is_known_done`, it has finished whatever its signal says.
@@ -310,7 +340,8 @@ pub fn is_awaited_copy_unclaimed() -> bool {
     let signal = hsa_signal_t { handle: LAST_AWAITED.get() };
     let mut watches = lock(&WATCHES[hash(signal) % SHARDS]);
     let Some(&index) = watches.open.get(&signal.handle) else { return false };
-    watches.all[index].work == Work::Copy && watches.update(index, false).is_finished()
+    watches.all[index].producer.kind == AwaitedKind::COPY
+        && watches.update(index, false).is_finished()
 }
 
 /// Gives up on a packet that will never finish.

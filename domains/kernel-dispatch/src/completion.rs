@@ -14,6 +14,8 @@ use rocscope_hsa_sys::hsa_agent_t;
 use rocscope_plugin::{QueueInfo, Reason};
 use smallvec::SmallVec;
 
+use crate::barrier::Barrier;
+use crate::dependency::{self, Dependencies, Dependency};
 use crate::handover::Receiver;
 use crate::in_flight::{CompletionSource, InFlight, Task};
 use crate::kernel::Kernel;
@@ -74,6 +76,8 @@ pub(crate) struct Completion {
     in_flight: VecDeque<InFlight>,
     /// How many of those are traced kernels.
     kernels: u64,
+    /// And how many are barriers that get records.
+    barriers: u64,
     /// The dispatch id of the newest kernel that has arrived.
     newest_id: u64,
     /// The queue's kernels up to this dispatch id have finished.
@@ -105,6 +109,7 @@ impl Completion {
             arrivals,
             in_flight: VecDeque::with_capacity(FIRST_CAPACITY),
             kernels: 0,
+            barriers: 0,
             newest_id: 0,
             finished_id: 0,
             fetched: 0,
@@ -126,8 +131,9 @@ impl Completion {
         self.post_mortem.has_finished_mark()
     }
 
+    /// How many unfinished packets are to have records.
     pub(crate) fn kernels_in_flight(&self) -> u64 {
-        self.kernels
+        self.kernels + self.barriers
     }
 
     /// The queue's kernels up to this dispatch id have finished.
@@ -157,7 +163,12 @@ impl Completion {
 
     /// Takes out the packets that have finished, in any order, and puts their kernels into the empty list
     /// `finished`. The caller keeps the runtime up.
-    pub(crate) fn take_finished(&mut self, depth: Depth, finished: &mut Finished) -> Batch {
+    pub(crate) fn take_finished(
+        &mut self,
+        depth: Depth,
+        finished: &mut Finished,
+        dependencies: &mut Dependencies,
+    ) -> Batch {
         self.receive();
         self.fetched = self.fetched.max(self.read_index.as_ref().map_or(0, ReadIndex::load));
         let scan = self.scan(depth);
@@ -167,11 +178,12 @@ impl Completion {
         {
             *finished = spare;
         }
-        let packets = self.take_scanned(&scan, finished);
+        let packets = self.take_scanned(&scan, finished, dependencies);
         self.kernels -= finished.len() as u64;
         if !finished.is_empty() || !self.in_flight.is_empty() {
             let time_ns = now_ns();
             self.timeline.place(finished, time_ns);
+            dependency::add_nodes(finished, &self.info, dependencies);
             self.show(time_ns);
         } else {
             self.show(0);
@@ -215,6 +227,8 @@ impl Completion {
             if let Some(kernel) = packet.kernel() {
                 self.kernels += 1;
                 self.newest_id = kernel.dispatch_id;
+            } else if matches!(packet.task, Task::Barrier(_)) {
+                self.barriers += 1;
             }
             self.in_flight.push_back(packet);
         });
@@ -253,7 +267,12 @@ impl Completion {
     }
 
     /// Returns how many packets it took out.
-    fn take_scanned(&mut self, scan: &Scan, finished: &mut Finished) -> usize {
+    fn take_scanned(
+        &mut self,
+        scan: &Scan,
+        finished: &mut Finished,
+        dependencies: &mut Dependencies,
+    ) -> usize {
         let clock_offset_ns = self.runtime.clock_offset_ns();
         let mut kept = 0;
         for place in 0..scan.seen {
@@ -268,17 +287,24 @@ impl Completion {
                 continue;
             };
             self.fetched = self.fetched.max(packet.index + 1);
-            if let Task::Kernel(kernel) = std::mem::replace(&mut packet.task, Task::Untraced) {
-                let enqueued = Enqueued {
-                    position: packet.index,
-                    time_ns: kernel.origin.time_ns(),
-                    waits_for_earlier: packet.waits_for_earlier,
-                };
-                let measured = ticks.and_then(|ticks| {
+            let (position, waits_for_earlier) = (packet.index, packet.waits_for_earlier);
+            let measured = || {
+                ticks.and_then(|ticks| {
                     measure(self.runtime, self.agent, ticks, clock_offset_ns)
                         .ok_or(Reason::NO_TIMES)
-                });
-                finished.push((kernel, Span::new(enqueued, measured)));
+                })
+            };
+            match std::mem::replace(&mut packet.task, Task::Untraced) {
+                Task::Kernel(kernel) => {
+                    let time_ns = kernel.origin.time_ns();
+                    let enqueued = Enqueued { position, time_ns, waits_for_earlier };
+                    finished.push((kernel, Span::new(enqueued, measured())));
+                }
+                Task::Barrier(barrier) => {
+                    self.barriers -= 1;
+                    dependencies.push(place_barrier(barrier, measured()));
+                }
+                Task::Marker(_) | Task::Untraced => {}
             }
         }
         self.in_flight.drain(kept..scan.seen);
@@ -296,6 +322,18 @@ impl Completion {
         }
         self.post_mortem.mark_finished(self.finished_id);
     }
+}
+
+/// A barrier's times only have to lie between its launch and now. They are kept out of the queue's
+/// timeline, where they could move a kernel's.
+#[inline(never)]
+fn place_barrier(barrier: Barrier, measured: Result<Measured, Reason>) -> Dependency {
+    let enqueued =
+        Enqueued { position: 0, time_ns: barrier.enqueue_ns(), waits_for_earlier: false };
+    let mut alone = [(barrier, Span::new(enqueued, measured))];
+    Timeline::default().place(&mut alone, now_ns());
+    let [(barrier, span)] = alone;
+    Dependency::Barrier(barrier, span)
 }
 
 /// Has the runtime convert a signal's ticks to nanoseconds on the driver's clock.

@@ -4,6 +4,7 @@ use rocscope_core::LaunchSite;
 use rocscope_hsa_hooks::signals::{self, Progress, RawSignal, Ticket};
 use rocscope_plugin::Reason;
 
+use crate::barrier::Barrier;
 use crate::kernel::Kernel;
 use crate::packet::Packet;
 
@@ -22,13 +23,14 @@ pub(crate) enum CompletionSource {
 /// What a packet in flight is to us.
 pub(crate) enum Task {
     Kernel(Kernel),
-    /// A barrier, and who launched it.
-    Barrier(LaunchSite),
+    Barrier(Barrier),
+    /// A barrier that gets no record, and who launched it.
+    Marker(LaunchSite),
     /// No one wants the packet, but its signal may tell of others.
     Untraced,
 }
 
-/// A published packet that is a traced kernel, or has a signal of the program's.
+/// A published packet that is a traced kernel or barrier, or has a signal of the program's.
 pub(crate) struct InFlight {
     pub(crate) index: u64,
     pub(crate) waits_for_earlier: bool,

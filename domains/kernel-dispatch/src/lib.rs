@@ -16,15 +16,17 @@
 //! | `submit`, `completion` | are the launching side and the completion side |
 //! | `kernel_cache`, `post_mortem` | are what those two show to `rocscope status` |
 //! | `handover`, `counters` | carry packets and counts from the one side to the other, with no lock |
-//! | `in_flight`, `kernel`, `arguments`, `blit` | describe a packet on that way |
+//! | `in_flight`, `kernel`, `arguments`, `blit`, `dependency`, `barrier` | describe a packet on that way |
 //! | `ring`, `packet`, `pool`, `known_kernel` | are the ring, its packets, the signals to lend, and the loaded kernels |
 
 mod active_set;
 mod address_map;
 mod arguments;
+mod barrier;
 mod blit;
 mod completion;
 mod counters;
+mod dependency;
 mod filter;
 mod handover;
 mod hooks;
@@ -80,7 +82,10 @@ impl Domain for KernelDispatch {
         // SAFETY: `attach` requires the table to be live, and that no thread is calling through it.
         unsafe {
             if let Some((tables, runtime)) = Tables::of(table).zip(runtime())
-                && NEED_QUEUES.into_iter().any(|work| runtime.tracer.may_want(work))
+                && NEED_QUEUES
+                    .into_iter()
+                    .chain(Dependencies.id().operations())
+                    .any(|work| runtime.tracer.may_want(work))
             {
                 if runtime.tracer.settings().switches.contains(Switches::INTERCEPT_QUEUES) {
                     intercept::warn_if_faulty(runtime);
@@ -102,4 +107,19 @@ impl Domain for KernelDispatch {
     fn collect(&self, deadline: Instant) -> u64 {
         runtime().map_or(0, |runtime| Queues::of(runtime).collect(runtime, deadline))
     }
+}
+
+/// The domain of barriers and of graphs' launches. The queues of [`KernelDispatch`] find both.
+pub struct Dependencies;
+
+impl Domain for Dependencies {
+    fn id(&self) -> rocscope_plugin::Domain {
+        rocscope_plugin::Domain::Dependency
+    }
+
+    fn reads_scope(&self) -> bool {
+        true
+    }
+
+    unsafe fn attach(&self, _: RuntimeTable) {}
 }

@@ -80,6 +80,55 @@ impl Geometry {
     }
 }
 
+/// The most signals that a barrier can name.
+pub(crate) const MAX_DEPENDENCIES: usize = 5;
+
+/// What a barrier packet waits for.
+#[derive(Clone, Copy)]
+pub(crate) enum Condition {
+    /// All of these signals are 0. A handle of 0 is no signal.
+    AllZero([u64; MAX_DEPENDENCIES]),
+    AnyZero([u64; MAX_DEPENDENCIES]),
+    /// Some bits of one signal stand in a relation to a value.
+    Value {
+        signal: u64,
+        value: i64,
+        mask: i64,
+        relation: hsa_signal_condition_t,
+    },
+}
+
+impl Condition {
+    pub(crate) fn signals(&self) -> impl Iterator<Item = hsa_signal_t> {
+        let handles = match self {
+            Self::AllZero(handles) | Self::AnyZero(handles) => handles.as_slice(),
+            Self::Value { signal, .. } => std::slice::from_ref(signal),
+        };
+        handles.iter().filter_map(|handle| without_hints(*handle))
+    }
+
+    pub(crate) fn needs_only_one(&self) -> bool {
+        matches!(self, Self::AnyZero(_))
+    }
+
+    /// Whether a signal with this value is ready.
+    pub(crate) fn is_met_by(&self, present: i64) -> bool {
+        let Self::Value { value, mask, relation, .. } = *self else { return present == 0 };
+        match relation {
+            HSA_SIGNAL_CONDITION_EQ => present & mask == value,
+            HSA_SIGNAL_CONDITION_NE => present & mask != value,
+            HSA_SIGNAL_CONDITION_LT => present & mask < value,
+            _ => present & mask >= value,
+        }
+    }
+}
+
+#[inline]
+fn without_hints(hinted: u64) -> Option<hsa_signal_t> {
+    let hints = if hinted & HAS_WIDE_HINTS == 0 { HINTS } else { WIDE_HINTS };
+    Some(hsa_signal_t { handle: hinted & !hints }).filter(|signal| signal.handle != 0)
+}
+
 #[inline(always)]
 fn packet_type(header: u16) -> hsa_packet_type_t {
     u32::from(header & 0xff)
@@ -134,14 +183,12 @@ impl<'a> Packet<'a> {
 
     #[inline]
     pub(crate) fn kind(&self) -> Kind {
-        // SAFETY: the byte is in the packet.
-        let vendor_format = || u32::from(unsafe { self.memory.cast::<u8>().add(2).read() });
         match packet_type(self.header) {
             HSA_PACKET_TYPE_KERNEL_DISPATCH => Kind::Dispatch,
             HSA_PACKET_TYPE_BARRIER_AND
             | HSA_PACKET_TYPE_BARRIER_OR
             | HSA_PACKET_TYPE_AGENT_DISPATCH => Kind::Other,
-            HSA_PACKET_TYPE_VENDOR_SPECIFIC => match vendor_format() {
+            HSA_PACKET_TYPE_VENDOR_SPECIFIC => match self.vendor_format() {
                 VENDOR_EXTENDED_DISPATCH => Kind::Dispatch,
                 VENDOR_PM4 | HSA_AMD_PACKET_TYPE_BARRIER_VALUE => Kind::Other,
                 _ => Kind::Unknown,
@@ -166,9 +213,43 @@ impl<'a> Packet<'a> {
     /// Its completion signal, without any hints.
     #[inline]
     pub(crate) fn signal(&self) -> Option<hsa_signal_t> {
-        let hinted = self.body().completion_signal.handle;
-        let hints = if hinted & HAS_WIDE_HINTS == 0 { HINTS } else { WIDE_HINTS };
-        Some(hsa_signal_t { handle: hinted & !hints }).filter(|signal| signal.handle != 0)
+        without_hints(self.body().completion_signal.handle)
+    }
+
+    /// It is false for a barrier that waits for nothing but the packets before it.
+    #[inline]
+    pub(crate) fn may_name_signals(&self) -> bool {
+        self.barrier_words().iter().any(|word| *word != 0)
+    }
+
+    /// What it waits for, if it is a barrier.
+    pub(crate) fn condition(&self) -> Option<Condition> {
+        let words = self.barrier_words();
+        let [signal, value, mask, relation, _] = words;
+        match packet_type(self.header) {
+            HSA_PACKET_TYPE_BARRIER_AND => Some(Condition::AllZero(words)),
+            HSA_PACKET_TYPE_BARRIER_OR => Some(Condition::AnyZero(words)),
+            HSA_PACKET_TYPE_VENDOR_SPECIFIC
+                if self.vendor_format() == HSA_AMD_PACKET_TYPE_BARRIER_VALUE =>
+            {
+                let (value, mask) = (value.cast_signed(), mask.cast_signed());
+                Some(Condition::Value { signal, value, mask, relation: relation as u32 })
+            }
+            _ => None,
+        }
+    }
+
+    /// The words after the header, in which every kind of barrier has its condition.
+    #[inline]
+    fn barrier_words(&self) -> [u64; MAX_DEPENDENCIES] {
+        // SAFETY: a packet is eight aligned words, and neither its writer nor the GPU is using this one.
+        unsafe { self.memory.cast::<u64>().add(1).cast().read() }
+    }
+
+    #[inline]
+    fn vendor_format(&self) -> u32 {
+        // SAFETY: the byte is in the packet.
+        u32::from(unsafe { self.memory.cast::<u8>().add(2).read() })
     }
 
     /// Takes away a hint that would keep the GPU from timing the packet. The GPU is free to ignore any

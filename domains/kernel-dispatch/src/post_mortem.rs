@@ -7,10 +7,11 @@
 
 use rocscope_core::buffer::board::{Backlog, FinishedMark, InFlightSlot, Role};
 use rocscope_core::{LaunchSite, Tracer};
-use rocscope_plugin::{Dispatch, QueueInfo};
+use rocscope_plugin::{Barrier, Dispatch, Operation, QueueInfo};
 
 use crate::COMPLETE;
 use crate::in_flight::{InFlight, Task};
+use crate::packet::MAX_DEPENDENCIES;
 
 /// What a look at a queue has found of its unfinished packets as a whole.
 #[derive(Clone, Copy)]
@@ -34,10 +35,17 @@ impl Look {
 
 /// The contents of one slot.
 struct Shown {
-    index: u64,
+    /// It differs from that of whatever else the slot may show.
+    key: u64,
     site: LaunchSite,
-    dispatch: Dispatch,
+    payload: ShownPayload,
     backlog: Backlog,
+}
+
+enum ShownPayload {
+    /// That of a kernel, or the place of a barrier that gets no record.
+    Dispatch(Dispatch),
+    Barrier(Operation, Barrier),
 }
 
 pub(crate) struct PostMortem {
@@ -93,21 +101,31 @@ impl PostMortem {
     }
 
     fn describe_barrier(&self, packet: &InFlight, look: Look) -> Option<Shown> {
-        let Task::Barrier(site) = packet.task else { return None };
-        let mut dispatch = Dispatch::default();
-        dispatch.queue_id = self.queue.id;
-        dispatch.agent_id = self.queue.agent_id;
-        dispatch.stream_id = site.stream_id();
+        let (wait, site, payload) = match &packet.task {
+            Task::Barrier(barrier) => {
+                let (wait, site, operation, barrier) = barrier.describe(&self.queue)?;
+                (wait, site, ShownPayload::Barrier(operation, barrier))
+            }
+            Task::Marker(site) => {
+                let mut dispatch = Dispatch::default();
+                dispatch.queue_id = self.queue.id;
+                dispatch.agent_id = self.queue.agent_id;
+                dispatch.stream_id = site.stream_id();
+                (0, *site, ShownPayload::Dispatch(dispatch))
+            }
+            Task::Kernel(_) | Task::Untraced => return None,
+        };
+        let key = packet.index * MAX_DEPENDENCIES as u64 + wait as u64;
         let backlog = Backlog { role: Role::BARRIER, ..look.backlog(packet, look.kernels) };
-        Some(Shown { index: packet.index, site, dispatch, backlog })
+        Some(Shown { key, site, payload, backlog })
     }
 
     fn describe_kernel(&self, packet: &InFlight, look: Look) -> Option<Shown> {
         let kernel = packet.kernel()?;
         Some(Shown {
-            index: packet.index,
+            key: packet.index,
             site: kernel.origin.launch_site(),
-            dispatch: kernel.dispatch(&self.queue),
+            payload: ShownPayload::Dispatch(kernel.dispatch(&self.queue)),
             backlog: Backlog {
                 launch_number: kernel.launch_number,
                 ..look.backlog(packet, look.kernels - 1)
@@ -121,8 +139,11 @@ fn show(tracer: &Tracer, slot: &mut Option<InFlightSlot>, shown: Option<Shown>) 
         *slot = tracer.in_flight_slot();
     }
     let Some(slot) = slot else { return };
-    match shown {
-        Some(shown) => shown.site.show(slot, shown.index, COMPLETE, &shown.dispatch, shown.backlog),
-        None => slot.clear(),
+    let Some(Shown { key, site, payload, backlog }) = shown else { return slot.clear() };
+    match payload {
+        ShownPayload::Dispatch(dispatch) => site.show(slot, key, COMPLETE, &dispatch, backlog),
+        ShownPayload::Barrier(operation, barrier) => {
+            site.show(slot, key, operation, &barrier, backlog)
+        }
     }
 }

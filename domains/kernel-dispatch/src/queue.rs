@@ -17,6 +17,7 @@ use rocscope_plugin::QueueInfo;
 use crate::active_set::ActiveSet;
 use crate::completion::{Batch, Completion, Depth, Finished};
 use crate::counters::{Counters, Position};
+use crate::dependency::Dependencies;
 use crate::submit::Submission;
 
 /// How long a queue's destruction waits for other threads to record its kernels.
@@ -214,10 +215,16 @@ impl Queue {
         let mut collected = Collected::default();
         loop {
             let mut finished = Finished::new();
-            let taken = runtime.while_up(|| self.take_batch(depth, &mut finished, &mut collected));
+            let mut dependencies = Dependencies::new();
+            let taken = runtime.while_up(|| {
+                self.take_batch(depth, &mut finished, &mut dependencies, &mut collected)
+            });
             let Some((batch, info)) = taken.flatten() else { return collected };
             self.unreported
                 .report(finished.drain(..), |(kernel, span)| kernel.finish(runtime, &info, &span));
+            if !dependencies.is_empty() {
+                self.unreported.report(dependencies.drain(..), |each| each.finish(runtime, &info));
+            }
             if finished.spilled()
                 && let Some(completion) = lock(&self.completion).as_mut()
             {
@@ -233,14 +240,15 @@ impl Queue {
         &self,
         depth: Depth,
         finished: &mut Finished,
+        dependencies: &mut Dependencies,
         collected: &mut Collected,
     ) -> Option<(Batch, QueueInfo)> {
         let mut completion = lock(&self.completion);
         let completion = completion.as_mut()?;
-        let batch = completion.take_finished(depth, finished);
+        let batch = completion.take_finished(depth, finished, dependencies);
         // The kernels count as unreported before they stop counting as outstanding. So a thread that finds
         // nothing outstanding knows that it has to wait for them.
-        self.unreported.add(finished.len());
+        self.unreported.add(finished.len() + dependencies.len());
         self.counters.add_finished(batch.packets);
         self.counters.set_finished_id(completion.finished_id());
         collected.packets += batch.packets;

@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use rocscope_core::{Domain, RuntimeTable};
 use rocscope_hsa_hooks::{Tables, runtime};
-use rocscope_plugin::{KernelDispatchOp, MemoryOp};
+use rocscope_plugin::{DependencyOp, KernelDispatchOp, MemoryOp};
 
 use crate::copies::InFlight;
 
@@ -36,14 +36,16 @@ impl Domain for Memory {
         let Some(tables) = (unsafe { Tables::of(table) }) else { return };
         let Some(runtime) = runtime() else { return };
         let wants_copies = runtime.tracer.may_want(MemoryOp::Copy.into());
+        let times_copies =
+            wants_copies || runtime.tracer.may_want(DependencyOp::GraphLaunch.into());
         // SAFETY: each of these requires that no thread is calling through the tables yet, which
         // `Domain::attach` requires too.
         unsafe {
             // A graph's copies take up node numbers, so its kernels need them counted too.
-            if wants_copies || runtime.tracer.may_want(KernelDispatchOp::Complete.into()) {
+            if times_copies || runtime.tracer.may_want(KernelDispatchOp::Complete.into()) {
                 copies::install(&tables);
             }
-            if wants_copies {
+            if times_copies {
                 profiling::enable(runtime, &tables);
             }
             // A copy needs the allocations to find the owner of virtual memory.

@@ -46,6 +46,8 @@ fn columns(process: Process, record: Record<'_>, event: &Event) -> Vec<String> {
         Event::KernelArguments(whose) => {
             return columns_with(&fields::kernel_arguments(process, record, whose));
         }
+        Event::Barrier(barrier) => return columns_with(&fields::barrier(barrier)),
+        Event::GraphLaunch(launch) => return columns_with(&fields::graph_launch(launch)),
         Event::Collective(collective) => return columns_with(&fields::collective(collective)),
     };
     names.split(' ').map(str::to_owned).collect()
@@ -171,6 +173,14 @@ impl Cells {
             Event::KernelArguments(whose) => {
                 file.word(record.operation().name()).numbers([self.pid, thread]).numbers(span);
                 file.fields(fields::kernel_arguments(self.process, record, whose));
+            }
+            Event::Barrier(barrier) => {
+                file.word(names::operation(record)).numbers([self.pid, thread]).numbers(span);
+                file.fields(fields::barrier(barrier));
+            }
+            Event::GraphLaunch(launch) => {
+                file.word(names::operation(record)).numbers([self.pid, thread]).numbers(span);
+                file.fields(fields::graph_launch(launch));
             }
             Event::Collective(collective) => {
                 file.word(record.operation().name()).numbers([self.pid, thread]).numbers(span);

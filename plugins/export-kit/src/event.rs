@@ -8,8 +8,9 @@ use std::borrow::Cow;
 
 use rocscope_plugin::description::Class;
 use rocscope_plugin::{
-    Allocation, CodeObjectOp, Collective, CorrelationOp, Counter, Dispatch, Domain, Host,
-    KernelArguments, MarkerCoreOp, MemoryCopy, PluginOp, Record, Scratch, SystemOp,
+    Allocation, Barrier, CodeObjectOp, Collective, CorrelationOp, Counter, Dispatch, Domain,
+    GraphSpan, Host, KernelArguments, MarkerCoreOp, MemoryCopy, PluginOp, Record, Scratch,
+    SystemOp,
 };
 
 /// What a record is, with its payload.
@@ -29,6 +30,10 @@ pub enum Event {
     Allocation(Allocation),
     /// A change of a queue's scratch memory.
     Scratch(Scratch),
+    /// An event's record, a stream's wait, a host function or another barrier.
+    Barrier(Barrier),
+    /// A graph's launch on the GPU.
+    GraphLaunch(GraphSpan),
     /// One rank's part in a collective.
     Collective(Collective),
     /// Something that a plugin added. The record's text is its name.
@@ -80,6 +85,10 @@ impl Event {
             Domain::Memory => (record.payload().map(Self::Copy))
                 .or_else(|| record.payload().map(Self::Allocation))
                 .or_else(|| record.payload().map(Self::Scratch)),
+            Domain::Dependency => record
+                .payload()
+                .map(Self::Barrier)
+                .or_else(|| record.payload().map(Self::GraphLaunch)),
             Domain::Collective => record.payload().map(Self::Collective),
             Domain::Plugin => match PluginOp::try_from(operation).ok()? {
                 PluginOp::Instant => Some(Self::Plugin(PluginEvent::Instant)),

@@ -1,6 +1,9 @@
 //! Payloads that rocprofv3 has no columns for, as the named values that every format writes.
 
-use rocscope_plugin::{Collective, KernelArguments, Process, Record, Reduction, Text, Value};
+use rocscope_plugin::{
+    AwaitedKind, Barrier, Collective, GraphSpan, KernelArguments, Process, Record, Reduction, Text,
+    Timing, Value,
+};
 
 /// A name in snake case, and a number, a text, or [`Value::Void`] where it does not apply.
 pub type Field = (&'static str, Value);
@@ -8,8 +11,6 @@ pub type Field = (&'static str, Value);
 /// The fields of a collective. The communicator is a text, as readers of JSON and SQL would round or
 /// negate a number of 64 bits.
 pub fn collective(collective: &Collective) -> [Field; 18] {
-    let id = |id: u64| if id == 0 { Value::Void } else { Value::Unsigned(id) };
-    let text = |text: String| Value::Text(Text(Some(text)));
     let communicator = match collective.communicator {
         0 => Value::Void,
         communicator => text(format!("{communicator:016x}")),
@@ -55,7 +56,6 @@ pub fn kernel_arguments(
         let values = explicit.filter_map(|parameter| parameter.value_in(bytes));
         Vec::from_iter(values.map(|value| value.to_string())).join(", ")
     });
-    let text = |text: String| Value::Text(Text(Some(text)));
     [
         ("dispatch_id", Value::Unsigned(whose.dispatch_id)),
         ("kernel_id", Value::Unsigned(whose.kernel_id)),
@@ -70,6 +70,72 @@ pub fn call_effects(record: Record<'_>) -> impl Iterator<Item = (String, Value)>
     let arguments = record.arguments().into_iter().flatten();
     let written = arguments.filter_map(|it| Some((format!("*{}", it.name), it.written?)));
     written.chain(record.is_injected_failure().then(|| ("injected".to_owned(), Value::Bool(true))))
+}
+
+/// The fields of a barrier. As in rocprofv3, its *source* is where it was released from: the queue of
+/// what it waited for, or its own if that is nothing.
+pub fn barrier(barrier: &Barrier) -> [Field; 16] {
+    let awaited = barrier.awaited;
+    let waits = awaited.kind != AwaitedKind::default();
+    let source_queue = if waits { awaited.queue_id } else { barrier.queue_id };
+    let source_stream = (awaited.correlation_id != 0).then_some(awaited.stream_id);
+    [
+        ("agent_id", Value::Unsigned(barrier.agent_id.into())),
+        ("queue_id", Value::Unsigned(barrier.queue_id.into())),
+        ("stream_id", Value::Unsigned(barrier.stream_id)),
+        ("enqueue_ns", Value::Unsigned(barrier.enqueue_ns)),
+        ("timing", timing(barrier.timing)),
+        ("range_id", id(barrier.range_id)),
+        ("graph_id", id(barrier.graph.graph_id.into())),
+        ("graph_launch", id(barrier.graph.launch)),
+        ("hip_event_handle", id(barrier.event.0)),
+        ("host_function", id(barrier.function.0)),
+        ("waits_for", if waits { text(awaited.kind.to_string()) } else { Value::Void }),
+        ("source_agent_id", id(awaited.agent_id.into())),
+        ("source_queue_id", id(source_queue.into())),
+        ("source_stream_id", source_stream.map_or(Value::Void, Value::Unsigned)),
+        ("source_correlation_id", id(awaited.correlation_id)),
+        ("source_enqueue_ns", id(awaited.enqueue_ns)),
+    ]
+}
+
+/// The fields of a graph's launch. Its `graph_exec_id` is the `graph_id` of its kernels and copies.
+pub fn graph_launch(launch: &GraphSpan) -> [Field; 10] {
+    [
+        ("agent_id", Value::Unsigned(launch.agent_id.into())),
+        ("queue_id", Value::Unsigned(launch.queue_id.into())),
+        ("stream_id", Value::Unsigned(launch.stream_id)),
+        ("enqueue_ns", Value::Unsigned(launch.enqueue_ns)),
+        ("timing", timing(launch.timing)),
+        ("range_id", id(launch.range_id)),
+        ("graph_exec_id", Value::Unsigned(launch.graph.graph_id.into())),
+        ("graph_launch", Value::Unsigned(launch.graph.launch)),
+        ("kernel_dispatch_count", Value::Unsigned(launch.kernels.into())),
+        ("memory_copy_count", Value::Unsigned(launch.copies.into())),
+    ]
+}
+
+/// An id, where 0 is none.
+fn id(id: u64) -> Value {
+    if id == 0 { Value::Void } else { Value::Unsigned(id) }
+}
+
+fn text(text: String) -> Value {
+    Value::Text(Text(Some(text)))
+}
+
+fn timing(timing: Timing) -> Value {
+    crate::gpu_work::timing_word(timing).map_or(Value::Void, |word| text(word.to_owned()))
+}
+
+/// The fields that apply, as the members of a JSON object.
+pub fn members(fields: impl IntoIterator<Item = Field>) -> serde_json::Value {
+    let member = |(name, value): Field| match value {
+        Value::Void => None,
+        Value::Unsigned(number) => Some((name, serde_json::Value::from(number))),
+        other => Some((name, as_text(other).into())),
+    };
+    fields.into_iter().filter_map(member).collect()
 }
 
 /// A value as the formats show it in a column of texts: a string stands without its quotes.

@@ -43,12 +43,17 @@ impl GpuWork {
     /// sums depend on that, and its raw times show the repair.
     #[inline]
     pub fn timing_word(&self) -> Option<&'static str> {
-        match self.timing {
-            timing if timing.contains(Timing::UNKNOWN) => Some("unknown"),
-            timing if timing.contains(Timing::SHARED) => Some("shared"),
-            timing if timing.contains(Timing::REPAIRED) => Some("repaired"),
-            _ => None,
-        }
+        timing_word(self.timing)
+    }
+}
+
+#[inline]
+pub(crate) fn timing_word(timing: Timing) -> Option<&'static str> {
+    match timing {
+        _ if timing.contains(Timing::UNKNOWN) => Some("unknown"),
+        _ if timing.contains(Timing::SHARED) => Some("shared"),
+        _ if timing.contains(Timing::REPAIRED) => Some("repaired"),
+        _ => None,
     }
 }
 

@@ -1,5 +1,6 @@
 //! rocprofv3's words for kinds of events and their operations.
 
+use rocscope_plugin::DependencyOp;
 use rocscope_plugin::description::Kind;
 use rocscope_plugin::prelude::*;
 
@@ -22,6 +23,11 @@ pub fn operation(record: Record<'_>) -> &'static str {
         Ok(MemoryOp::ScratchAllocate) => "SCRATCH_MEMORY_ALLOC",
         Ok(MemoryOp::ScratchFree) => "SCRATCH_MEMORY_FREE",
         Ok(MemoryOp::ScratchReclaim) => "SCRATCH_MEMORY_ASYNC_RECLAIM",
+        _ if record.operation() == DependencyOp::EventRecord => "HIP_EVENT_RECORD",
+        _ if record.operation() == DependencyOp::StreamWait => "HIP_EVENT_WAIT",
+        _ if record.operation() == DependencyOp::HostFunction => "HOST_FUNCTION",
+        _ if record.operation() == DependencyOp::Barrier => "BARRIER",
+        _ if record.operation() == DependencyOp::GraphLaunch => "HIP_GRAPH_LAUNCH",
         _ if record.domain() == Domain::KernelDispatch => "KERNEL_DISPATCH_COMPLETE",
         _ => record.operation().name(),
     }

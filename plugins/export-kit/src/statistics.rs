@@ -168,6 +168,8 @@ impl Statistics {
             | Event::Copy(_)
             | Event::Allocation(_)
             | Event::Scratch(_)
+            | Event::Barrier(_)
+            | Event::GraphLaunch(_)
             | Event::Collective(_)
             | Event::KernelArguments(_)
             | Event::Fault

@@ -23,6 +23,7 @@ const OPERATIONS: &[(&str, &[&str])] = &[
         "MEMORY_ALLOCATION_NONE", "MEMORY_ALLOCATION_ALLOCATE", "MEMORY_ALLOCATION_VMEM_ALLOCATE",
         "MEMORY_ALLOCATION_FREE", "MEMORY_ALLOCATION_VMEM_FREE",
     ]),
+    ("HIP_EVENT", &["HIP_EVENT_NONE", "HIP_EVENT_RECORD", "HIP_EVENT_WAIT"]),
     ("MARKER_CORE_RANGE_API", &["roctxMarkA", "roctxThreadRangeA", "roctxProcessRangeA", "roctxGetThreadId"]),
 ];
 

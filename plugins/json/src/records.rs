@@ -182,12 +182,18 @@ impl Lists {
                 });
                 self.add(kinds, record, 0, body)
             }
+            Event::Barrier(barrier) => {
+                self.add(kinds, record, 0, with_handles(fields::barrier(barrier)))
+            }
+            Event::GraphLaunch(launch) => {
+                self.add(kinds, record, 0, with_handles(fields::graph_launch(launch)))
+            }
             Event::Collective(collective) => {
-                self.add(kinds, record, 0, members(fields::collective(collective)))
+                self.add(kinds, record, 0, fields::members(fields::collective(collective)))
             }
             Event::KernelArguments(whose) => {
                 let fields = fields::kernel_arguments(self.process, record, whose);
-                self.add(kinds, record, 0, members(fields))
+                self.add(kinds, record, 0, fields::members(fields))
             }
             Event::Fault => {
                 let mut object = own_object(record.operation().name(), record);
@@ -285,14 +291,15 @@ fn kernel(dispatch: &Dispatch) -> Kernel {
     }
 }
 
-/// The fields that apply, as the members of an object.
-fn members(fields: impl IntoIterator<Item = fields::Field>) -> serde_json::Value {
-    let member = |(name, value): fields::Field| match value {
-        Value::Void => None,
-        Value::Unsigned(number) => Some((name, json!(number))),
-        other => Some((name, json!(fields::as_text(other)))),
-    };
-    fields.into_iter().filter_map(member).collect()
+/// An object of fields, in which the ids that rocprofv3 has as handles are handles.
+fn with_handles(fields: impl IntoIterator<Item = fields::Field>) -> serde_json::Value {
+    let mut object = fields::members(fields);
+    for name in ["agent_id", "queue_id", "stream_id", "source_queue_id", "graph_exec_id"] {
+        if let Some(id) = object.get_mut(name) {
+            *id = json!({ "handle": id.take() });
+        }
+    }
+    object
 }
 
 /// A record for one of the lists under `rocscope`, where kinds are words.

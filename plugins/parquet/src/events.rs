@@ -19,6 +19,8 @@ pub(crate) struct EventTables {
     kernels: Table,
     copies: Table,
     allocations: Table,
+    barriers: Table,
+    graph_launches: Table,
     collectives: Table,
     kernel_arguments: Table,
     plugin_events: Table,
@@ -44,6 +46,8 @@ impl EventTables {
             kernels: table(schema::KERNELS),
             copies: table(schema::COPIES),
             allocations: table(schema::ALLOCATIONS),
+            barriers: table(schema::BARRIERS),
+            graph_launches: table(schema::GRAPH_LAUNCHES),
             collectives: table(schema::COLLECTIVES),
             kernel_arguments: table(schema::KERNEL_ARGUMENTS),
             plugin_events: table(schema::PLUGIN_EVENTS),
@@ -72,6 +76,14 @@ impl EventTables {
             Event::Scratch(it) => {
                 self.write_allocation(record, it.agent_id, it.bytes, [0, 0, it.queue_id.into()])
             }
+            Event::Barrier(barrier) => self.barriers.add(|row| {
+                self.names.event(row, record);
+                row.text(record.operation().name()).fields(fields::barrier(barrier));
+            }),
+            Event::GraphLaunch(launch) => self.graph_launches.add(|row| {
+                self.names.event(row, record);
+                row.fields(fields::graph_launch(launch));
+            }),
             Event::Collective(collective) => self.collectives.add(|row| {
                 self.names.event(row, record);
                 row.text(record.operation().name()).fields(fields::collective(collective));
@@ -97,6 +109,8 @@ impl EventTables {
             self.kernels,
             self.copies,
             self.allocations,
+            self.barriers,
+            self.graph_launches,
             self.collectives,
             self.kernel_arguments,
             self.plugin_events,

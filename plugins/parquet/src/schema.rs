@@ -65,6 +65,20 @@ tables! {
         Number: agent_id bytes;
         Optional: address range_id queue_id;
     }];
+    BARRIERS "barriers" [EVENT, columns! {
+        Text: kind;
+        Number: agent_id queue_id stream_id enqueue_ns;
+        Text: timing;
+        Optional: range_id graph_id graph_launch hip_event_handle host_function;
+        Text: waits_for;
+        Optional: source_agent_id source_queue_id source_stream_id source_correlation_id source_enqueue_ns;
+    }];
+    GRAPH_LAUNCHES "graph_launches" [EVENT, columns! {
+        Number: agent_id queue_id stream_id enqueue_ns;
+        Text: timing;
+        Optional: range_id;
+        Number: graph_exec_id graph_launch kernel_dispatch_count memory_copy_count;
+    }];
     COLLECTIVES "collectives" [EVENT, columns! {
         Text: name communicator;
         Number: sequence comm_rank comm_size hip_device bytes count;

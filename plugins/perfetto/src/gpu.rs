@@ -1,10 +1,12 @@
-//! The GPUs' tracks: for each stream or queue its kernels, its copies, and the ranges around them.
+//! The GPUs' tracks: for each stream or queue its kernels, its copies, its waits, and the ranges around them.
 
 use rocscope_export_kit::describe::UNKNOWN_KERNEL;
-use rocscope_export_kit::{GpuWork, KernelNames, Options, names, renamed};
+use rocscope_export_kit::{GpuWork, KernelNames, Options, fields, names, renamed};
 use rocscope_plugin::prelude::*;
+use rocscope_plugin::{Barrier, GraphSpan};
 use rustc_hash::FxHashMap;
 
+use crate::graph::HeldNodes;
 use crate::group::{Group, with_given};
 use crate::launches::Launches;
 use crate::layout::Lanes;
@@ -33,6 +35,8 @@ struct Tracks {
     kernels: Lanes,
     /// Apart from the kernels, as a copy by a kernel is there as both.
     copies: Lanes,
+    waits: Lanes,
+    held_nodes: HeldNodes,
     /// By thread, as only one thread's ranges nest.
     range_rows: FxHashMap<u32, usize>,
 }
@@ -110,6 +114,77 @@ impl GpuTracks {
         self.write_work(packets, group, record, (gpu, Place::Engine), &GpuWork::from(copy));
     }
 
+    pub(crate) fn write_barrier(
+        &mut self,
+        packets: &mut Packets,
+        group: &mut Group,
+        record: Record<'_>,
+        barrier: &Barrier,
+    ) {
+        self.describe(record, record.operation().name(), fields::barrier(barrier));
+        let (agent, span) = (barrier.agent_id, Span::of(record));
+        let place = self.place_of(group, Place::Queue(barrier.queue_id), barrier.stream_id);
+        let tracks =
+            self.places.entry((agent, place)).or_insert_with(|| Tracks::new(group, agent, place));
+        let track = tracks.waits.place(packets, span);
+        self.launches.add_work(packets, record.correlation_id(), (track, span), &self.says);
+        self.says.0.clear();
+    }
+
+    pub(crate) fn write_graph_launch(
+        &mut self,
+        packets: &mut Packets,
+        group: &mut Group,
+        record: Record<'_>,
+        launch: &GraphSpan,
+    ) {
+        self.describe(
+            record,
+            &format!("graph {}", launch.graph.graph_id),
+            fields::graph_launch(launch),
+        );
+        let agent = launch.agent_id;
+        let place = self.place_of(group, Place::Queue(launch.queue_id), launch.stream_id);
+        let tracks =
+            self.places.entry((agent, place)).or_insert_with(|| Tracks::new(group, agent, place));
+        let lanes = (&mut tracks.kernels, &mut self.launches);
+        tracks.held_nodes.add_launch(
+            packets,
+            lanes,
+            record.correlation_id(),
+            Span::of(record),
+            &self.says,
+        );
+        self.says.0.clear();
+    }
+
+    /// Writes the nodes whose graph's launch has not come.
+    pub(crate) fn release_nodes(&mut self, packets: &mut Packets) {
+        for tracks in self.places.values_mut() {
+            tracks.held_nodes.release(packets, (&mut tracks.kernels, &mut self.launches));
+        }
+    }
+
+    fn describe(
+        &mut self,
+        record: Record<'_>,
+        name: &str,
+        fields: impl IntoIterator<Item = fields::Field>,
+    ) {
+        self.says.named(Category::of(record.operation()), name);
+        self.says.note(Key::Correlation, record.correlation_id());
+        self.says.note(Key::Thread, record.thread());
+        for (name, value) in fields.into_iter().filter(|(_, value)| *value != Value::Void) {
+            self.says.note_value(name, &value);
+        }
+    }
+
+    #[inline]
+    fn place_of(&mut self, group: &Group, queue: Place, stream_id: u64) -> Place {
+        let is_by_queue = *self.is_by_queue.get_or_insert_with(|| !uses_hip(group.process));
+        if is_by_queue { queue } else { Place::Stream(stream_id) }
+    }
+
     /// Adds what kernels and copies both say, and writes the slice.
     #[inline]
     fn write_work(
@@ -120,6 +195,7 @@ impl GpuTracks {
         (agent, queue): (u32, Place),
         work: &GpuWork,
     ) {
+        let place = self.place_of(group, queue, work.stream_id);
         let (says, span) = (&mut self.says, Span::of(record));
         says.note(Key::Correlation, record.correlation_id());
         says.note(Key::Thread, record.thread());
@@ -134,13 +210,16 @@ impl GpuTracks {
             says.note_id(Key::RawEnd, work.raw_end_ns);
         }
 
-        let is_by_queue = *self.is_by_queue.get_or_insert_with(|| !uses_hip(group.process));
-        let place = if is_by_queue { queue } else { Place::Stream(work.stream_id) };
         let tracks =
             self.places.entry((agent, place)).or_insert_with(|| Tracks::new(group, agent, place));
-        let lanes = if queue == Place::Engine { &mut tracks.copies } else { &mut tracks.kernels };
-        let track = lanes.place(packets, span);
-        self.launches.add_work(packets, record.correlation_id(), (track, span), says);
+        let correlation = record.correlation_id();
+        if queue == Place::Engine {
+            let track = tracks.copies.place(packets, span);
+            self.launches.add_work(packets, correlation, (track, span), says);
+        } else {
+            let lanes = (&mut tracks.kernels, &mut self.launches);
+            tracks.held_nodes.add_kernel(packets, lanes, (correlation, work.graph), span, says);
+        }
         says.0.clear();
 
         if work.range_id != 0 && span.start != span.end && span.end != Span::NEVER {
@@ -171,6 +250,8 @@ impl Tracks {
         Self {
             kernels: Lanes::new(group.track, &name),
             copies: Lanes::new(group.track, format!("{name} copies")),
+            waits: Lanes::new(group.track, format!("{name} waits")),
+            held_nodes: HeldNodes::default(),
             range_rows: FxHashMap::default(),
             name,
         }

@@ -62,6 +62,19 @@ impl Launches {
         (track, span): (Track, Span),
         says: &Wire,
     ) {
+        self.begin_work(packets, correlation, (track, span), says);
+        packets.end_slice(track, span);
+    }
+
+    /// Writes the beginning of such a slice. Beginnings that bear one id stay in their order.
+    #[inline]
+    pub(crate) fn begin_work(
+        &mut self,
+        packets: &mut Packets,
+        correlation: u64,
+        (track, span): (Track, Span),
+        says: &Wire,
+    ) {
         if self.has_call(correlation) {
             begin(packets, Some(correlation), (track, span), says);
         } else {
@@ -71,7 +84,6 @@ impl Launches {
                 self.release_oldest(packets);
             }
         }
-        packets.end_slice(track, span);
     }
 
     /// Writes all that waits.

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod gpu;
+mod graph;
 mod group;
 mod launches;
 mod layout;

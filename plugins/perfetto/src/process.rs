@@ -98,6 +98,8 @@ impl ProcessTracks {
             Event::Copy(copy) => gpus.write_copy(packets, group, record, copy),
             Event::Allocation(it) => memory.write_allocation(packets, group, record, it),
             Event::Scratch(scratch) => memory.write_scratch(packets, group, record, scratch),
+            Event::Barrier(barrier) => gpus.write_barrier(packets, group, record, barrier),
+            Event::GraphLaunch(launch) => gpus.write_graph_launch(packets, group, record, launch),
             Event::Collective(collective) => self.write_collective(packets, record, collective),
             Event::KernelArguments(whose) => self.write_kernel_arguments(packets, record, whose),
             Event::Fault => {
@@ -136,6 +138,7 @@ impl ProcessTracks {
                 self.write(packets, ids, record, &event);
             }
         }
+        self.gpus.release_nodes(packets);
         self.gpus.launches.drain(packets);
         self.gpus.projection.drain(packets);
         self.write_ledger(packets);

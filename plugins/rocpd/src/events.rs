@@ -63,6 +63,7 @@ pub(crate) struct Events {
     kernel: Inserter,
     copy: Inserter,
     allocation: Inserter,
+    dependency: Inserter,
 }
 
 impl Events {
@@ -94,6 +95,10 @@ impl Events {
             allocation: spanned(
                 "memory_allocate",
                 "agent_id, type, level, address, size, queue_id, stream_id, extdata",
+            ),
+            dependency: Inserter::new(
+                "rocscope_dependency",
+                "tid, start, end, event_id, name_id, extdata",
             ),
         }
     }
@@ -136,6 +141,12 @@ impl Events {
                 };
                 self.write_memory(database, record, &change)
             }
+            Event::Barrier(barrier) => {
+                self.write_dependency(database, record, fields::barrier(barrier))
+            }
+            Event::GraphLaunch(launch) => {
+                self.write_dependency(database, record, fields::graph_launch(launch))
+            }
             Event::Collective(collective) => {
                 self.write_fields(database, record, fields::collective(collective))
             }
@@ -156,7 +167,8 @@ impl Events {
 
     pub(crate) fn flush(&mut self, database: &Connection) -> Result<()> {
         let Self { event, arg, region, sample, pmc_event, kernel, copy, allocation, .. } = self;
-        let all = [event, arg, region, sample, pmc_event, kernel, copy, allocation];
+        let all =
+            [event, arg, region, sample, pmc_event, kernel, copy, allocation, &mut self.dependency];
         all.into_iter().try_for_each(|table| table.flush(database))
     }
 
@@ -179,8 +191,10 @@ impl Events {
             }
         };
         // GPU work has its launch's id, and is also that launch's child.
-        let is_gpu_work = matches!(record.domain(), Domain::KernelDispatch | Domain::Collective)
-            || operation == MemoryOp::Copy;
+        let is_gpu_work = matches!(
+            record.domain(),
+            Domain::KernelDispatch | Domain::Dependency | Domain::Collective
+        ) || operation == MemoryOp::Copy;
         let parent = if is_gpu_work { correlation } else { record.parent_id().unwrap_or(0) };
         self.event.add(database, |row| {
             row.numbers([words[0], correlation, parent]);
@@ -221,6 +235,18 @@ impl Events {
             }
         }
         Ok(())
+    }
+
+    /// A barrier or a graph's launch has the GPU's times, so it is no region of its thread.
+    fn write_dependency(
+        &mut self,
+        database: &Connection,
+        record: Record<'_>,
+        fields: impl IntoIterator<Item = fields::Field>,
+    ) -> Result<()> {
+        let ([_, name], span) = self.write_event(database, record, None)?;
+        let extdata = fields::members(fields);
+        self.dependency.add(database, |row| _ = row.numbers(span).numbers([name]).json(&extdata))
     }
 
     fn write_call(&mut self, database: &Connection, record: Record<'_>) -> Result<()> {

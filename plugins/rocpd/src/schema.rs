@@ -1,5 +1,5 @@
 //! The tables of rocpd's schema 3, with its names and its order of columns, which AMD's tools rely on
-//! when they join several databases. Two tables of our own follow.
+//! when they join several databases. Three tables of our own follow.
 //!
 //! A rocpd table's real name ends in its process's UUID, and a view has the plain name. Columns that
 //! are the same in every row get their values as defaults, so that no insert has to bind them.
@@ -82,6 +82,8 @@ const TABLES: &[(&str, &[&str])] = &[
 ];
 
 const OWN_TABLES: &str = "
+    CREATE TABLE rocscope_dependency (
+        id INTEGER PRIMARY KEY, tid INTEGER, start BIGINT, end BIGINT, event_id INTEGER, name_id INTEGER, extdata TEXT);
     CREATE TABLE rocscope_ledger (domain TEXT, counter TEXT, events INTEGER);
     CREATE TABLE rocscope_unfinished (
         domain TEXT, name TEXT, tid INTEGER, start BIGINT, stack_id INTEGER, stream_id INTEGER, range_id INTEGER);

@@ -123,6 +123,37 @@ FROM rocpd_memory_copy it
     LEFT JOIN rocpd_info_agent dst ON dst.id = dst_agent_id
     LEFT JOIN rocpd_info_agent src ON src.id = src_agent_id;
 
+CREATE VIEW rocscope_dependencies AS
+SELECT it.id, event.guid, category, name.string AS name, tid, start, it.end, it.end - start AS duration,
+    stack_id, parent_stack_id, correlation_id AS corr_id, it.extdata
+FROM rocscope_dependency it
+    JOIN rocscope_event event ON event.id = event_id
+    JOIN rocpd_string name ON name.id = name_id;
+
+CREATE VIEW rocscope_barriers AS
+SELECT *,
+    json_extract(extdata, '$.agent_id') AS agent_id,
+    json_extract(extdata, '$.queue_id') AS queue_id,
+    json_extract(extdata, '$.stream_id') AS stream_id,
+    json_extract(extdata, '$.hip_event_handle') AS hip_event_handle,
+    json_extract(extdata, '$.waits_for') AS waits_for,
+    json_extract(extdata, '$.source_queue_id') AS source_queue_id,
+    json_extract(extdata, '$.source_stream_id') AS source_stream_id,
+    json_extract(extdata, '$.source_correlation_id') AS source_correlation_id
+FROM rocscope_dependencies WHERE category != 'HIP_GRAPH';
+
+CREATE VIEW hip_events AS SELECT * FROM rocscope_barriers WHERE category = 'HIP_EVENT';
+
+CREATE VIEW graph_launches AS
+SELECT *,
+    json_extract(extdata, '$.agent_id') AS agent_id,
+    json_extract(extdata, '$.queue_id') AS queue_id,
+    json_extract(extdata, '$.stream_id') AS stream_id,
+    json_extract(extdata, '$.graph_exec_id') AS graph_exec_id,
+    json_extract(extdata, '$.graph_launch') AS graph_launch,
+    json_extract(extdata, '$.kernel_dispatch_count') AS kernel_dispatch_count
+FROM rocscope_dependencies WHERE category = 'HIP_GRAPH';
+
 CREATE VIEW memory_allocations AS
 SELECT it.id, it.guid, category, it.nid, it.pid, tid, start, it.end, it.end - start AS duration, it.type, level,
     agent.name AS agent_name, absolute_index AS agent_abs_index, logical_index AS agent_log_index,

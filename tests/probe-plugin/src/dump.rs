@@ -1,4 +1,5 @@
 //! Prints every record that a default trace holds, in full. With `callbacks` it asks for those too.
+//! With `dependencies` it asks for that domain alone.
 
 use std::fmt::Write;
 
@@ -9,6 +10,10 @@ pub(crate) struct Dump;
 
 impl Plugin for Dump {
     fn start(host: &Host) -> Result<Self> {
+        if host.option("dependencies")?.unwrap_or(false) {
+            host.context().records(Domain::Dependency).start()?;
+            return Ok(Self);
+        }
         let domains = [Domain::System, Domain::CodeObject, Domain::Marker, Domain::Plugin];
         let context = host.context().records(domains).records(Table::HipRuntime);
         context.records(KernelDispatchOp::Complete).start()?;

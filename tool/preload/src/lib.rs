@@ -40,6 +40,7 @@ static DOMAINS: &[&dyn Domain] = &[
     &rocscope_code_object::CodeObjects,
     &rocscope_kernel_dispatch::KernelDispatch,
     &rocscope_kernel_dispatch::KernelArguments,
+    &rocscope_kernel_dispatch::Dependencies,
     &rocscope_memory::Memory,
     &rocscope_hsa_api::HsaApi,
     &rocscope_hip_api::HipApi,

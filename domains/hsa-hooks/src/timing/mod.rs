@@ -110,6 +110,12 @@ impl Span {
         self.enqueued.time_ns
     }
 
+    /// Its start and end, if it has any, once a [`Timeline`] has placed the span.
+    #[inline]
+    pub fn times_ns(&self) -> Option<[u64; 2]> {
+        self.untimed.is_none().then_some([self.start_ns, self.end_ns])
+    }
+
     /// The times for one record, once a [`Timeline`] has placed the span. It tells the ledger what is
     /// amiss with them.
     #[inline]

@@ -9,14 +9,15 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use rocscope_core::bias::BiasedCounter;
-use rocscope_core::{GraphLaunch, GraphWork, LaunchThread, NodeKind, Origin, Part};
+use rocscope_core::{GraphLaunch, GraphWork, LaunchSite, LaunchThread, NodeKind, Origin, Part};
 use rocscope_hsa_hooks::Runtime;
-use rocscope_hsa_hooks::signals::{self, RawSignal, Work};
-use rocscope_plugin::{GraphNode, QueueInfo, Reason};
+use rocscope_hsa_hooks::signals::{self, Producer, RawSignal};
+use rocscope_plugin::{AwaitedKind, GraphNode, QueueInfo, Reason};
 use smallvec::SmallVec;
 
 use super::reservations::{ReadBack, Reservation};
 use crate::arguments::CapturedArguments;
+use crate::barrier::Recognizer;
 use crate::blit::{self, Copies};
 use crate::counters::Counters;
 use crate::handover::Sender;
@@ -37,6 +38,7 @@ pub(crate) struct Preparer {
     counters: &'static Counters,
     last_dispatch_id: &'static BiasedCounter,
     kernels: KernelCache,
+    barriers: Recognizer,
     /// Whether the latest launches go on the board.
     shows_launches: bool,
     /// The signals that this queue has taken from the pool and not lent yet.
@@ -64,6 +66,7 @@ impl Preparer {
             counters,
             last_dispatch_id: &runtime.tracer.local::<LastDispatchId>().0,
             kernels: KernelCache::new(runtime.tracer),
+            barriers: Recognizer::new(runtime.tracer, info),
             shows_launches,
             signals: Vec::new(),
             sender,
@@ -196,10 +199,7 @@ impl Preparer {
     ) {
         match packet.kind() {
             Kind::Dispatch => self.prepare_kernel(thread, index, packet, reservation),
-            Kind::Other => {
-                let site = reservation.map(|reservation| reservation.origin.launch_site());
-                self.watch_own_signal(index, packet, site.map_or(Task::Untraced, Task::Barrier));
-            }
+            Kind::Other => self.prepare_barrier(index, packet, reservation),
             Kind::Unknown => self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_PACKET, 1),
         }
     }
@@ -224,6 +224,30 @@ impl Preparer {
         self.early_nodes.split_off(&index);
     }
 
+    fn prepare_barrier(
+        &mut self,
+        index: u64,
+        mut packet: Packet<'_>,
+        reservation: Option<&Reservation>,
+    ) {
+        let site = reservation.map(|reservation| reservation.origin.launch_site());
+        let producer = self.producer(AwaitedKind::BARRIER, site);
+        if let Some(reservation) = reservation
+            && let Some(barrier) =
+                self.barriers.admit(packet, &reservation.origin, reservation.graph.as_deref())
+        {
+            let source = self.time(&mut packet, reservation.read_back_of(index), producer);
+            self.sender.push(InFlight::new(index, packet, source, Task::Barrier(barrier)));
+        } else {
+            self.watch_own_signal(
+                index,
+                packet,
+                producer,
+                site.map_or(Task::Untraced, Task::Marker),
+            );
+        }
+    }
+
     fn prepare_kernel(
         &mut self,
         thread: LaunchThread,
@@ -235,8 +259,10 @@ impl Preparer {
         // Launches in a pause count too. Otherwise ranks that were resumed at different moments would
         // give one launch different numbers.
         let launch_number = known.map_or(0, |known| known.loaded.count_launch(thread.permit()));
+        let site = reservation.map(|reservation| reservation.origin.launch_site());
+        let producer = self.producer(AwaitedKind::KERNEL, site);
         let Some(reservation) = reservation else {
-            return self.watch_own_signal(index, packet, Task::Untraced);
+            return self.watch_own_signal(index, packet, producer, Task::Untraced);
         };
         let node = reservation.graph.as_ref().map_or_else(GraphNode::default, |graph| {
             let early = self.early_nodes.remove(&index);
@@ -251,12 +277,15 @@ impl Preparer {
         }
         let copies = known.and_then(|known| self.copies_of(known, packet, &origin));
         let wants_arguments = origin.is_wanted_as(ARGUMENTS);
-        let is_wanted = origin.is_wanted_as(COMPLETE) || origin.is_wanted_as(ENQUEUE);
-        if !is_wanted && !wants_arguments && copies.is_none() {
-            return self.watch_own_signal(index, packet, Task::Untraced);
+        let is_wanted = origin.is_wanted_as(COMPLETE)
+            || origin.is_wanted_as(ENQUEUE)
+            || wants_arguments
+            || copies.is_some();
+        if !is_wanted && !reservation.graph.as_ref().is_some_and(|graph| graph.is_spanned()) {
+            return self.watch_own_signal(index, packet, producer, Task::Untraced);
         }
 
-        if known.is_none() {
+        if known.is_none() && is_wanted {
             self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_KERNEL, 1);
         }
         origin.begin(COMPLETE);
@@ -293,7 +322,7 @@ impl Preparer {
         if is_announcing {
             self.to_announce.push(kernel.clone());
         }
-        let source = self.time(&mut packet, reservation.read_back_of(index));
+        let source = self.time(&mut packet, reservation.read_back_of(index), producer);
         self.sender.push(InFlight {
             is_announcing,
             ..InFlight::new(index, packet, source, Task::Kernel(kernel))
@@ -324,9 +353,18 @@ impl Preparer {
         Copies::of(self.runtime, known.loaded.definition()?.as_record(), packet)
     }
 
-    /// Arranges for a kernel's times to be taken: from its own signal, or from one that it is lent.
-    fn time(&mut self, packet: &mut Packet<'_>, read_back: ReadBack) -> CompletionSource {
-        if let Some(watched) = watch(*packet) {
+    fn producer(&self, kind: AwaitedKind, site: Option<LaunchSite>) -> Producer {
+        Producer { kind, queue_id: self.info.id, agent_id: self.info.agent_id, site }
+    }
+
+    /// Arranges for a packet's times to be taken: from its own signal, or from one that it is lent.
+    fn time(
+        &mut self,
+        packet: &mut Packet<'_>,
+        read_back: ReadBack,
+        producer: Producer,
+    ) -> CompletionSource {
+        if let Some(watched) = watch(*packet, producer) {
             packet.allow_timestamps();
             return watched;
         }
@@ -342,16 +380,16 @@ impl Preparer {
 
     /// The signal of a barrier or of an untraced kernel is watched too. It may be a traced kernel's as
     /// well, and it shows that the packets before it have finished.
-    fn watch_own_signal(&mut self, index: u64, packet: Packet<'_>, task: Task) {
-        if let Some(source) = watch(packet) {
+    fn watch_own_signal(&mut self, index: u64, packet: Packet<'_>, producer: Producer, task: Task) {
+        if let Some(source) = watch(packet, producer) {
             self.sender.push(InFlight::new(index, packet, source, task));
         }
     }
 }
 
 /// Watches the signal that a packet brings, if it brings one.
-fn watch(packet: Packet<'_>) -> Option<CompletionSource> {
+fn watch(packet: Packet<'_>, producer: Producer) -> Option<CompletionSource> {
     // SAFETY: HSA does not let a program destroy a signal before its packet has finished.
-    let ticket = unsafe { signals::watch(packet.signal()?, Work::Packet) };
+    let ticket = unsafe { signals::watch(packet.signal()?, producer) };
     Some(CompletionSource::Watched(ticket))
 }

@@ -14,12 +14,13 @@ use std::time::{Duration, Instant};
 use rocscope_core::Origin;
 use rocscope_core::buffer::board::{Backlog, InFlightSlot, Role};
 use rocscope_core::clock::now_ns;
+use rocscope_core::graph_span::{self, FinishedNodes};
 use rocscope_core::os::lock;
 use rocscope_hsa_hooks::poller::{self, Polled, Unreported};
 use rocscope_hsa_hooks::signals::{self, Progress, Ticket};
 use rocscope_hsa_hooks::timing::{Enqueued, Measured, Span, Timeline};
 use rocscope_hsa_hooks::{ProcessLocal, Runtime};
-use rocscope_plugin::{MemoryCopy, Reason, Timing};
+use rocscope_plugin::{Direction, MemoryCopy, Reason, Timing};
 use smallvec::SmallVec;
 
 use super::COPY;
@@ -67,6 +68,13 @@ impl Request {
     /// Runs the callbacks and writes the records. The caller holds no lock.
     fn finish(mut self, runtime: &Runtime, span: &Span) {
         let is_batch = self.entries.len() > 1;
+        let nodes = FinishedNodes {
+            node: self.entries[0].graph,
+            count: self.entries.len() as u32,
+            queue_id: 0,
+            agent_id: gpu_of(&self.entries[0]),
+            times_ns: span.times_ns(),
+        };
         for mut copy in self.entries {
             let verdict = span.conclude(runtime, DOMAIN);
             copy.enqueue_ns = span.enqueue_ns();
@@ -80,6 +88,16 @@ impl Request {
             }
             self.origin.finish(COPY, verdict.times_ns, &copy);
         }
+        nodes.report();
+    }
+}
+
+/// The id of the GPU whose stream a copy is on.
+pub(super) fn gpu_of(copy: &MemoryCopy) -> u32 {
+    if copy.direction == Direction::HOST_TO_DEVICE {
+        copy.destination_agent_id
+    } else {
+        copy.source_agent_id
     }
 }
 
@@ -124,6 +142,7 @@ impl InFlight {
         for _ in &request.entries {
             request.origin.begin(COPY);
         }
+        graph_span::expect_copies(request.entries[0].graph, request.entries.len() as u32);
         let mut list = lock(&self.list);
         list.last_number += 1;
         let numbered = Numbered { number: list.last_number, request };

@@ -11,13 +11,15 @@ use std::ffi::c_void;
 
 use rocscope_core::{Origin, graph_node_of_copy, guarded};
 use rocscope_hsa_hooks::copies::{End, describe};
-use rocscope_hsa_hooks::signals::{self, Work};
+use rocscope_hsa_hooks::signals::{self, Producer};
 use rocscope_hsa_hooks::{Runtime, runtime};
 use rocscope_hsa_sys::*;
-use rocscope_plugin::{CopyPath, MemoryCopy, MemoryOp, Operation, Reason};
+use rocscope_plugin::{
+    AwaitedKind, CopyPath, DependencyOp, MemoryCopy, MemoryOp, Operation, Reason,
+};
 
 pub(crate) use self::in_flight::InFlight;
-use self::in_flight::{Entries, Request};
+use self::in_flight::{Entries, Request, gpu_of};
 use crate::DOMAIN;
 
 const COPY: Operation = MemoryOp::Copy.operation();
@@ -36,7 +38,10 @@ unsafe fn watch(
     }
     // We take a node number even for an unwanted copy, so that later nodes keep their numbers.
     let graph = graph_node_of_copy(destination, signal.handle);
-    let origin = Origin::capture(&[COPY])?;
+    let origin = match graph.graph_id {
+        0 => Origin::capture(&[COPY])?,
+        _ => Origin::capture(&[COPY, DependencyOp::GraphLaunch.operation()])?,
+    };
     let mut entries = entries()?;
     // The runtime does nothing for an empty copy, and leaves its signal as it is.
     entries.retain(|copy| copy.bytes > 0);
@@ -48,8 +53,14 @@ unsafe fn watch(
         copy.stream_id = origin.stream_id();
         copy.graph = graph;
     }
+    let producer = Producer {
+        kind: AwaitedKind::COPY,
+        queue_id: 0,
+        agent_id: gpu_of(&entries[0]),
+        site: Some(origin.launch_site()),
+    };
     // SAFETY: the signal is not null, so it is live.
-    let ticket = unsafe { signals::watch(signal, Work::Copy) };
+    let ticket = unsafe { signals::watch(signal, producer) };
     Some(Request { ticket, origin, entries })
 }
 

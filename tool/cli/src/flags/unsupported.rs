@@ -82,23 +82,6 @@ const FAMILIES: &[Family] = &[
         ),
     },
     Family {
-        switches: "hip-graph-trace",
-        with_values: "",
-        verdict: Verdict::Refused(
-            "a table of graph launches",
-            "use --hip-trace --kernel-trace, which give every hipGraphLaunch, and each kernel's \
-             graph and node",
-        ),
-    },
-    Family {
-        switches: "hip-event-trace",
-        with_values: "",
-        verdict: Verdict::Refused(
-            "GPU times of HIP's event barriers",
-            "use --hip-trace for the calls to hipEventRecord and hipStreamWaitEvent, or rocprofv3",
-        ),
-    },
-    Family {
         switches: "attach-children attach-sync-output",
         with_values: "pid attach attach-duration-msec",
         verdict: Verdict::Refused(

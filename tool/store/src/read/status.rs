@@ -1,8 +1,8 @@
 //! A process's status: what it has open and in flight, now or at its end.
 //!
 //! The lanes' headers hold the open calls and ranges, and the board holds the GPU work. Only each
-//! thread's last call and last marker have to be looked for in the log, from its end backwards. So
-//! this is quick however long the trace is.
+//! thread's last call and last marker, and the last collectives, have to be looked for in the log, from
+//! its end backwards. So this is quick however long the trace is.
 
 use std::collections::BTreeMap;
 
@@ -21,6 +21,9 @@ use crate::format::block_stats::{BlockStats, DomainCounts};
 use crate::format::board_file::Liveness;
 use crate::format::damage::DamageList;
 
+/// How many of each lane's last collectives are given, at least. A host may be far ahead of its GPU.
+const LAST_COLLECTIVES: usize = 1024;
+
 /// A process at one moment. An unfinished record has its start, and 0 for its end.
 pub struct ProcessStatus {
     /// Whether the process is alive.
@@ -33,6 +36,8 @@ pub struct ProcessStatus {
     pub threads: BTreeMap<u32, ThreadStatus>,
     /// Each queue's oldest unfinished packets, the oldest copy, and the launches that followed them.
     pub work: Vec<(OwnedRecord, Backlog)>,
+    /// The last collectives that it has launched, in no order.
+    pub collectives: Vec<OwnedRecord>,
 }
 
 /// A thread at one moment.
@@ -60,6 +65,7 @@ pub(super) fn find(
         now_ns: mappings.board.now_ns(),
         threads: BTreeMap::new(),
         work: Vec::new(),
+        collectives: Vec::new(),
     };
     let mut searches = BTreeMap::new();
     for lane in mappings.lanes_of(LogKind::Events) {
@@ -69,15 +75,27 @@ pub(super) fn find(
             searches.insert(lane.id(), Search { thread, needs_call: true, needs_marker: true });
         }
     }
+    let mut collectives_by_lane = BTreeMap::new();
     for chunk in chunks.into_iter().rev() {
         status.now_ns = status.now_ns.max(chunk.stats().bounds_ns(clock).last_end);
-        match searches.get_mut(&chunk.lane()) {
-            Some(search) if search.may_find_in(chunk.stats()) => {
-                let mut words = chunk.read(recorded, damage)?;
-                convert_times(&mut words, clock);
-                search.scan(&words, status.threads.entry(search.thread).or_default());
-            }
-            _ => chunk.stats().add_counts_to(recorded),
+        let search = searches.get_mut(&chunk.lane()).filter(|it| it.may_find_in(chunk.stats()));
+        let collectives = collectives_by_lane.entry(chunk.lane()).or_insert(0);
+        let has_collectives =
+            *collectives < LAST_COLLECTIVES && chunk.stats().has_any_of(&[Domain::Collective]);
+        if search.is_none() && !has_collectives {
+            chunk.stats().add_counts_to(recorded);
+            continue;
+        }
+        let mut words = chunk.read(recorded, damage)?;
+        convert_times(&mut words, clock);
+        if let Some(search) = search {
+            search.scan(&words, status.threads.entry(search.thread).or_default());
+        }
+        if has_collectives {
+            let found = RecordIter::new(&words).filter(|it| it.domain() == Domain::Collective);
+            let before = status.collectives.len();
+            status.collectives.extend(found.map(Record::to_owned));
+            *collectives += status.collectives.len() - before;
         }
     }
     add_unfinished(&mut status, mappings, clock);

@@ -150,6 +150,9 @@ pub(super) fn still_open(process: &Process) -> impl Iterator<Item = StillOpen> {
             }
             Some(Event::Marker(_) | Event::Plugin(_)) => ("range", record.text().into_owned()),
             Some(Event::Copy(_)) => ("copy", String::new()),
+            Some(Event::Barrier(_) | Event::GraphLaunch(_)) => {
+                ("wait", record.operation().to_string())
+            }
             Some(Event::Collective(_)) => ("collective", record.operation().to_string()),
             Some(Event::Call | Event::Allocation(_) | Event::Scratch(_))
             | Some(

@@ -113,7 +113,7 @@ impl ProcessState {
                 Event::Allocation(allocation) => self.add_allocation(record, &allocation, totals),
                 Event::Scratch(scratch) => self.add_scratch(record, &scratch, totals),
                 // Its time is already counted, in RCCL's call and in its kernel.
-                Event::Collective(_) => {}
+                Event::Collective(_) | Event::Barrier(_) | Event::GraphLaunch(_) => {}
                 // These take no time, and a fault is read from the process's definitions.
                 Event::KernelArguments(_) => {}
                 Event::Fault => continue,

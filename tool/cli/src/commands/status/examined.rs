@@ -6,9 +6,10 @@ use anyhow::Result;
 use rocscope_core::buffer::board::Role;
 use rocscope_core::catalog::key_of;
 use rocscope_plugin::description::Class;
-use rocscope_plugin::{CodeObjectOp, Dispatch, Domain, Process, Record, RecordIter};
+use rocscope_plugin::{CodeObjectOp, Collective, Dispatch, Domain, Process, Record, RecordIter};
 use rocscope_store::{Liveness, ProcessStatus, Reader};
 
+use super::collectives::Entered;
 use super::faults::{self, ExaminedFault};
 use crate::replay;
 
@@ -16,6 +17,7 @@ pub(super) struct Examined {
     pub(super) process: Process,
     pub(super) status: ProcessStatus,
     pub(super) faults: Vec<ExaminedFault>,
+    pub(super) entered: Entered,
 }
 
 /// What processes in the same state have in common.
@@ -34,7 +36,7 @@ impl Examined {
     pub(super) fn read(folder: &Path) -> Result<Option<Self>> {
         let mut reader = Reader::new(folder);
         let mut words = Vec::new();
-        let status = reader.status(|definitions| words.extend(definitions))?;
+        let mut status = reader.status(|definitions| words.extend(definitions))?;
         replay::print_damage(&reader.damage());
         // A framework defines tens of thousands of kernels, and there may be thousands of ranks.
         let stuck = status.work.iter().filter_map(|(work, _)| work.as_record().payload());
@@ -48,7 +50,15 @@ impl Examined {
                     && stuck.contains(&key_of(*definition).1)
         };
         let process = replay::process_defined_by(RecordIter::new(&words).filter(is_needed));
-        Ok((!words.is_empty()).then_some(Self { process, status, faults }))
+        if words.is_empty() {
+            return Ok(None);
+        }
+        let launched = std::mem::take(&mut status.collectives);
+        let unfinished = status.work.iter().map(|(work, _)| work.as_record());
+        let is_waiting = unfinished.clone().any(|work| is_of_collective(process, work));
+        let records = launched.iter().map(|record| record.as_record()).chain(unfinished);
+        let entered = Entered::of_process(records, process.rank(), is_waiting);
+        Ok(Some(Self { process, status, faults, entered }))
     }
 
     pub(super) fn state(&self) -> State {
@@ -88,4 +98,11 @@ impl Examined {
             && self.status.now_ns < later.process.start_ns()
             && self.process.host_name() == later.process.host_name()
     }
+}
+
+/// Whether some unfinished work is a collective that is not launched yet, or the kernel of one.
+fn is_of_collective(process: Process, work: Record<'_>) -> bool {
+    let kernel = work.payload::<Dispatch>().and_then(|dispatch| process.kernel(dispatch.kernel_id));
+    work.domain() == Domain::Collective
+        || kernel.is_some_and(|kernel| Collective::is_kernel(&kernel.symbol()))
 }

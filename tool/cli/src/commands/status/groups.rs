@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use rocscope_store::Liveness;
 
 use super::examined::{Examined, State};
+use super::words::gaps;
 
 pub(super) struct Overview<'a> {
     /// The processes in each state, by rank; the commonest state first.
@@ -73,30 +74,5 @@ fn weight(examined: &Examined) -> Weight {
     Weight {
         has_used_gpu: !examined.process.queues().is_empty(),
         has_not_exited: examined.status.liveness != Liveness::Exited,
-    }
-}
-
-/// The numbers below `size`, or below the last of `present`, that are not present. Those are in order.
-fn gaps(present: impl Iterator<Item = u32>, size: u32) -> Vec<RangeInclusive<u32>> {
-    let mut gaps = Vec::new();
-    let mut next = 0;
-    for number in present.chain([size]) {
-        if next < number {
-            gaps.push(next..=number - 1);
-        }
-        next = next.max(number.saturating_add(1));
-    }
-    gaps
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn gaps_are_found_at_both_ends_and_without_a_size() {
-        let gaps = |present: &[u32], size| super::gaps(present.iter().copied(), size);
-        assert_eq!(gaps(&[1, 2, 5], 8), [0..=0, 3..=4, 6..=7]);
-        assert_eq!(gaps(&[0, 2], 0), [1..=1]);
-        assert_eq!(gaps(&[0, 1], 2), []);
-        assert_eq!(gaps(&[], 0), []);
     }
 }

@@ -1,9 +1,12 @@
 //! `rocscope status`: what a run has open and in flight, now or at its death.
 
+mod blocked;
+mod collectives;
 mod examined;
 mod faults;
 mod groups;
 mod text;
+mod words;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,15 +1,19 @@
 //! The text that `status` prints.
 
-use std::ops::RangeInclusive;
-
 use rocscope_core::buffer::board::{Backlog, Role};
 use rocscope_plugin::demangle::short_name;
-use rocscope_plugin::{Collective, Dispatch, MarkerCoreOp, MemoryCopy, Operation, Record};
+use rocscope_plugin::{
+    AwaitedKind, Barrier, Collective, DependencyOp, Dispatch, MarkerCoreOp, MemoryCopy, Operation,
+    Record,
+};
 use rocscope_store::{Liveness, ThreadStatus};
 use rocscope_summary::{counted, duration, name};
 
+use super::blocked::{self, Root, queue_of};
+use super::collectives;
 use super::examined::{Examined, State};
 use super::groups::Overview;
+use super::words::{listed, numbered};
 
 /// Without `--all`, the states beyond this many get a line each and no example.
 const SHOWN_STATES: usize = 6;
@@ -20,7 +24,8 @@ const SHOWN_IDLE_THREADS: usize = 8;
 const SHOWN_LATER_KERNELS: usize = 8;
 
 pub(super) fn render(overview: &Overview<'_>, shows_all: bool) -> String {
-    let mut lines = Vec::new();
+    let everyone = overview.groups.iter().flatten().chain(&overview.helpers);
+    let mut lines = collectives::verdicts(everyone.map(|examined| &examined.entered));
     let is_alone = overview.groups.iter().map(Vec::len).sum::<usize>() == 1;
     let odd = overview.groups.iter().skip(1).map(Vec::len).sum::<usize>();
     for (index, group) in overview.groups.iter().enumerate().filter(|_| !is_alone) {
@@ -58,20 +63,7 @@ pub(super) fn render(overview: &Overview<'_>, shows_all: bool) -> String {
 fn members(group: &[&Examined]) -> String {
     let ranks: Option<Vec<u32>> = group.iter().map(|examined| examined.process.rank()).collect();
     let (one, many) = if ranks.is_some() { ("rank", "ranks") } else { ("process", "processes") };
-    let mut numbers = ranks.unwrap_or_else(|| group.iter().map(|one| one.process.pid()).collect());
-    numbers.sort_unstable();
-    let runs = numbers.chunk_by(|one, next| next - one <= 1);
-    numbered(one, many, &runs.map(|run| run[0]..=run[run.len() - 1]).collect::<Vec<_>>())
-}
-
-/// Such as `rank 3` or `ranks 0-2, 4`.
-fn numbered(one: &str, many: &str, runs: &[RangeInclusive<u32>]) -> String {
-    let run = |run: &RangeInclusive<u32>| match (run.start(), run.end()) {
-        (first, last) if first == last => first.to_string(),
-        (first, last) => format!("{first}-{last}"),
-    };
-    let noun = if matches!(runs, [only] if only.start() == only.end()) { one } else { many };
-    format!("{noun} {}", runs.iter().map(run).collect::<Vec<String>>().join(", "))
+    listed(one, many, ranks.unwrap_or_else(|| group.iter().map(|one| one.process.pid()).collect()))
 }
 
 fn state(State { liveness, has_faulted, kernels, calls }: &State) -> String {
@@ -113,7 +105,7 @@ struct Details<'a> {
 
 impl Details<'_> {
     fn process(&mut self, shows_all: bool) {
-        let Examined { process, status, faults } = self.examined;
+        let Examined { process, status, faults, .. } = self.examined;
         let rank = process.rank().map(|rank| format!("Rank {rank}, process "));
         let program = process.command().into_iter().next().unwrap_or_default();
         self.lines.push(format!(
@@ -181,6 +173,13 @@ impl Details<'_> {
 
     /// Such as `launch 3 of gemm`.
     fn what(&self, work: Record<'_>, backlog: &Backlog) -> String {
+        match DependencyOp::try_from(work.operation()) {
+            Ok(DependencyOp::EventRecord) => return "an event's record".to_owned(),
+            Ok(DependencyOp::StreamWait) => return "a wait for an event".to_owned(),
+            Ok(DependencyOp::HostFunction) => return "a host function".to_owned(),
+            Ok(_) => return "a barrier".to_owned(),
+            Err(_) => {}
+        }
         let Some(dispatch) = work.payload::<Dispatch>() else {
             let copy = work.payload::<MemoryCopy>().unwrap_or_default();
             return format!("{} {}", counted(copy.bytes, "byte"), copy.direction);
@@ -210,14 +209,9 @@ impl Details<'_> {
         let process = self.examined.process;
         let what = self.what(work, backlog);
         let (place, stream, noun) = if let Some(dispatch) = work.payload::<Dispatch>() {
-            let agent = process.agent(dispatch.agent_id);
-            let gpu = match agent.and_then(|agent| agent.hip_ordinal()) {
-                Some(ordinal) => format!("GPU {ordinal}"),
-                None => format!("agent {}", dispatch.agent_id),
-            };
-            let gpu_name = given(agent.and_then(|agent| agent.given_name()));
-            let place = format!("Queue {} on {gpu}{gpu_name}", dispatch.queue_id);
-            (place, dispatch.stream_id, "kernel")
+            (self.queue_name(dispatch.queue_id, dispatch.agent_id), dispatch.stream_id, "kernel")
+        } else if let Some(barrier) = work.payload::<Barrier>() {
+            (self.queue_name(barrier.queue_id, barrier.agent_id), barrier.stream_id, "kernel")
         } else {
             let copy = work.payload::<MemoryCopy>().unwrap_or_default();
             ("Copies".to_owned(), copy.stream_id, "other")
@@ -246,6 +240,45 @@ impl Details<'_> {
             let ahead = counted(backlog.ahead.into(), "earlier packet");
             self.lines.push(format!("    the GPU has not got past {ahead}"));
         }
+        if let Some(barrier) = work.payload::<Barrier>() {
+            self.causes(work, backlog, &barrier);
+        }
+    }
+
+    fn queue_name(&self, queue_id: u32, agent_id: u32) -> String {
+        let agent = self.examined.process.agent(agent_id);
+        let gpu = match agent.and_then(|agent| agent.hip_ordinal()) {
+            Some(ordinal) => format!("GPU {ordinal}"),
+            None => format!("agent {agent_id}"),
+        };
+        format!("Queue {queue_id} on {gpu}{}", given(agent.and_then(|agent| agent.given_name())))
+    }
+
+    /// Says what a barrier waits for, and what that waits for in the end.
+    fn causes(&mut self, work: Record<'_>, backlog: &Backlog, barrier: &Barrier) {
+        let awaited = barrier.awaited;
+        if awaited.kind == AwaitedKind::default() {
+            return;
+        }
+        if awaited.correlation_id != 0 {
+            let (stream, id) = (awaited.stream_id, awaited.correlation_id);
+            self.lines
+                .push(format!("    waits for a {} of stream {stream} (id {id})", awaited.kind));
+        }
+        let chain = blocked::follow(&self.examined.status.work, work, backlog);
+        let root = match chain.root {
+            Root::Work(root, backlog) => self.what(root, backlog),
+            Root::Outside(root, barrier) => outside(root, &barrier),
+            Root::Circle => "a circle of queues that wait for each other".to_owned(),
+            Root::Finished => "work that has just finished".to_owned(),
+        };
+        let queues = Vec::from_iter(chain.queues.iter().map(|queue| format!("queue {queue}")));
+        let by_way_of = if queues.is_empty() {
+            String::new()
+        } else {
+            format!(", by way of {}", queues.join(", then "))
+        };
+        self.lines.push(format!("    held up by {root}{by_way_of}"));
     }
 
     /// A collective that its rank has entered, and that RCCL has yet to launch.
@@ -271,8 +304,19 @@ impl Details<'_> {
     }
 }
 
-fn queue_of(work: Record<'_>) -> Option<u32> {
-    work.payload::<Dispatch>().map(|dispatch| dispatch.queue_id)
+/// What a barrier waits for that is not on a GPU.
+fn outside(record: Record<'_>, barrier: &Barrier) -> String {
+    let stream = barrier.stream_id;
+    match (barrier.awaited.kind, barrier.function.0) {
+        (AwaitedKind::SIGNAL, _) => {
+            format!("a signal that the program has to set for stream {stream}")
+        }
+        _ if record.operation() != DependencyOp::HostFunction => {
+            format!("the runtime's own thread, on stream {stream}")
+        }
+        (_, 0) => format!("a graph's host node on stream {stream}"),
+        (_, address) => format!("the host function at {address:#x} on stream {stream}"),
+    }
 }
 
 fn event(record: Record<'_>) -> String {
