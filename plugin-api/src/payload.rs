@@ -51,7 +51,7 @@ payloads! {
     AgentInfo, 6 words, in SystemOp::Agent;
     QueueInfo, 3 words, in SystemOp::QueueCreate | SystemOp::QueueDestroy;
     CodeObjectInfo, 6 words, in CodeObjectOp::Load | CodeObjectOp::Unload;
-    KernelInfo, 7 words, in CodeObjectOp::KernelRegister | CodeObjectOp::KernelUnregister;
+    KernelInfo, 8 words, in CodeObjectOp::KernelRegister | CodeObjectOp::KernelUnregister;
     Dispatch, 15 words, in KernelDispatchOp::Enqueue | KernelDispatchOp::Complete;
     KernelMetadata, 5 words, in CodeObjectOp::KernelMetadata;
     KernelArguments, 6 words, in KernelArgumentsOp::Capture;
@@ -223,6 +223,11 @@ pub struct KernelInfo {
     pub vgprs: u32,
     /// Accumulation registers for each work-item, on GPUs that have them.
     pub accum_vgprs: u32,
+    /// The work-items in a wavefront, or 0 if that is not known.
+    pub wavefront_size: u32,
+    /// The compute units that a workgroup may spread over: 2 in RDNA's WGP mode, otherwise 1, or 0
+    /// if that is not known.
+    pub workgroup_compute_units: u32,
 }
 
 /// What the compiler says that a kernel uses. The hardware allots registers in granules, so

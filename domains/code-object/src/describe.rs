@@ -153,6 +153,8 @@ impl<'a> Loader<'a> {
             kernel.sgprs = counts.scalar;
             kernel.vgprs = counts.vector;
             kernel.accum_vgprs = counts.accumulation;
+            kernel.wavefront_size = registers::wavefront_size(&descriptor);
+            kernel.workgroup_compute_units = registers::workgroup_compute_units(&descriptor);
         }
         let name_length = number(HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH)?;
         let name = text(name_length, |into| get(HSA_EXECUTABLE_SYMBOL_INFO_NAME, into))?;

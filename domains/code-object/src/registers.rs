@@ -11,6 +11,8 @@ const RESOURCE_3: usize = 44;
 const RESOURCE_1: usize = 48;
 const PROPERTIES: usize = 56;
 const WAVEFRONT_OF_32: u32 = 1 << 10;
+/// Before RDNA this bit is reserved, and 0.
+const WGP_MODE: u32 = 1 << 29;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Registers {
@@ -21,8 +23,7 @@ pub(crate) struct Registers {
 
 /// `architecture` is an agent's name, such as `gfx90a`.
 pub(crate) fn count(descriptor: &Descriptor, architecture: &str) -> Registers {
-    let field =
-        |offset: usize| u32::from_le_bytes(std::array::from_fn(|at| descriptor[offset + at]));
+    let field = |offset: usize| field(descriptor, offset);
     let vector_granules = (field(RESOURCE_1) & 0x3f) + 1;
     let scalar_granules = field(RESOURCE_1) >> 6 & 0xf;
     // The major version is all but the last two digits. From 10 on, a kernel gets all 128 SGPRs.
@@ -39,11 +40,24 @@ pub(crate) fn count(descriptor: &Descriptor, architecture: &str) -> Registers {
         };
     }
     let mut granule = if architecture.starts_with("gfx125") { 8 } else { 4 };
-    if field(PROPERTIES) & WAVEFRONT_OF_32 != 0 {
+    if wavefront_size(descriptor) == 32 {
         granule *= 2;
     }
     let vector = vector_granules * granule;
     Registers { scalar, vector, accumulation: if architecture == "gfx908" { vector } else { 0 } }
+}
+
+pub(crate) fn wavefront_size(descriptor: &Descriptor) -> u32 {
+    if field(descriptor, PROPERTIES) & WAVEFRONT_OF_32 != 0 { 32 } else { 64 }
+}
+
+/// How many compute units a workgroup may spread over.
+pub(crate) fn workgroup_compute_units(descriptor: &Descriptor) -> u32 {
+    if field(descriptor, RESOURCE_1) & WGP_MODE != 0 { 2 } else { 1 }
+}
+
+fn field(descriptor: &Descriptor, offset: usize) -> u32 {
+    u32::from_le_bytes(std::array::from_fn(|at| descriptor[offset + at]))
 }
 
 #[cfg(test)]
