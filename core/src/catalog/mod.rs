@@ -10,7 +10,6 @@ pub(crate) mod live;
 
 use std::collections::BTreeMap;
 
-use abi_stable::std_types::{ROption, RSlice, RVec};
 use rocscope_plugin::abi::PAYLOAD;
 use rocscope_plugin::{CodeObjectOp, Operation, Record, SystemOp};
 
@@ -56,15 +55,5 @@ impl Catalog {
     /// The definitions of one operation, in the order of their ids.
     pub fn all(&self, operation: u32) -> impl Iterator<Item = Record<'static>> + '_ {
         self.definitions.range((operation, 0)..=(operation, u64::MAX)).map(|(_, record)| *record)
-    }
-
-    /// Like [`get`](Self::get), in the form that plugins are given.
-    pub fn get_words(&self, key: Key) -> ROption<RSlice<'static, u64>> {
-        self.get(key).map(|record| record.words().into()).into()
-    }
-
-    /// Like [`all`](Self::all), in the form that plugins are given.
-    pub fn all_words(&self, operation: u32) -> RVec<RSlice<'static, u64>> {
-        self.all(operation).map(|record| record.words().into()).collect()
     }
 }

@@ -1,24 +1,30 @@
 //! What plugins can look up about the processes of a replay.
 //!
 //! A definition that a plugin has been given has to last as long as the command. A framework
-//! defines tens of thousands of kernels, and a job has up to thousands of ranks, so a kernel's
-//! definition is kept only once it is asked for. Until then it is in memory while its process is
-//! being read, and is read again if it is wanted at another time.
+//! defines tens of thousands of kernels, and a job has up to thousands of ranks. So a definition of
+//! code is copied only once it is asked for, into a [`Spill`], and the index of those copies goes
+//! when the next process has been read. A plugin that asks later has the process's files read again.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use rocscope_core::catalog::{Catalog, Key, key_of};
 use rocscope_plugin::abi::Tally;
 use rocscope_plugin::secrets::mask_process_text;
-use rocscope_plugin::{CodeObjectOp, Operation, Record, RecordIter, SystemOp};
+use rocscope_plugin::{Domain, Operation, Record, RecordIter, SystemOp};
 use rocscope_store::Reader;
+
+use super::spill::Spill;
 
 #[derive(Default)]
 pub(super) struct Processes {
     pub(super) list: Vec<ReplayedProcess>,
-    /// The definitions of one process that is no longer being read, with its index.
+    /// The definitions of the process that was read last, with its index.
+    previous: Option<(usize, Definitions)>,
+    /// Those of an earlier one that a plugin has asked about since.
     reread: Option<(usize, Definitions)>,
+    spill: Spill,
 }
 
 #[derive(Default)]
@@ -37,12 +43,13 @@ pub(super) struct ReplayedProcess {
 struct Definitions {
     /// The records, in the order in which they were made.
     words: Vec<u64>,
-    /// Where among those each kernel's begin.
-    of_kernels: BTreeMap<Key, usize>,
+    /// For each definition of code, where among those it begins, and its lasting copy if it has one.
+    of_code: BTreeMap<Key, (usize, Option<Record<'static>>)>,
 }
 
-fn is_of_kernel(operation: Operation) -> bool {
-    operation == CodeObjectOp::KernelRegister || operation == CodeObjectOp::KernelUnregister
+/// Whether it defines a code object or a kernel.
+fn is_of_code(operation: Operation) -> bool {
+    operation.domain() == Domain::CodeObject
 }
 
 /// The definitions with the command's secrets masked, which an older trace has as they were typed.
@@ -63,17 +70,28 @@ fn without_secrets(words: &[u64]) -> Vec<u64> {
 impl Definitions {
     fn add(&mut self, words: &[u64]) {
         for definition in RecordIter::new(words) {
-            if is_of_kernel(definition.operation()) {
-                self.of_kernels.entry(key_of(definition)).or_insert(self.words.len());
+            if is_of_code(definition.operation()) {
+                self.of_code.entry(key_of(definition)).or_insert((self.words.len(), None));
             }
             self.words.extend_from_slice(definition.words());
         }
     }
+
+    /// The lasting copies of the definitions of code with these keys.
+    fn copies(&mut self, keys: RangeInclusive<Key>, spill: &mut Spill) -> Vec<Record<'static>> {
+        let copy_of = |(_, (at, copy)): (&Key, &mut (usize, Option<Record<'static>>))| {
+            if copy.is_none() {
+                *copy = Record::parse(spill.keep(Record::parse(&self.words[*at..])?.words()));
+            }
+            *copy
+        };
+        self.of_code.range_mut(keys).filter_map(copy_of).collect()
+    }
 }
 
 impl ReplayedProcess {
-    fn keep_all_but_kernels(&mut self, words: &[u64]) {
-        for definition in RecordIter::new(words).filter(|it| !is_of_kernel(it.operation())) {
+    fn keep_all_but_code(&mut self, words: &[u64]) {
+        for definition in RecordIter::new(words).filter(|it| !is_of_code(it.operation())) {
             self.kept.insert(definition);
         }
     }
@@ -88,42 +106,56 @@ impl Processes {
     /// Adds a process, with the definitions that it has made so far.
     pub(super) fn add(&mut self, folder: &Path, definitions: &[u64]) {
         let process = ReplayedProcess { folder: folder.to_owned(), ..ReplayedProcess::default() };
-        self.list.push_mut(process).keep_all_but_kernels(&without_secrets(definitions));
+        self.list.push_mut(process).keep_all_but_code(&without_secrets(definitions));
     }
 
     /// Takes the next definitions of a process's read, which begins with its first.
     pub(super) fn define(&mut self, index: usize, words: &[u64]) {
         let words = &without_secrets(words);
         let process = &mut self.list[index];
-        process.keep_all_but_kernels(words);
+        process.keep_all_but_code(words);
         process.definitions.get_or_insert_default().add(words);
     }
 
     /// Ends the reading of a process. Its definitions stay until another's are needed, because an
     /// exporter finishes with one process only as the next begins.
     pub(super) fn finish_reading(&mut self, index: usize) {
-        self.reread = self.list[index].definitions.take().map(|definitions| (index, definitions));
+        self.previous = self.list[index].definitions.take().map(|definitions| (index, definitions));
     }
 
-    /// Returns a catalog that has the process's definitions with keys from `first` to `last`. Both
-    /// keys are of one operation.
-    pub(super) fn catalog(&mut self, index: usize, first: Key, last: Key) -> Option<&Catalog> {
-        let ReplayedProcess { folder, kept, definitions, .. } = self.list.get_mut(index)?;
-        let is_kept = first == last && kept.get(first).is_some();
-        if is_kept || !is_of_kernel(Operation::from_code(first.0)) {
-            return Some(kept);
+    /// One definition of a process.
+    pub(super) fn get(&mut self, index: usize, key: Key) -> Option<Record<'static>> {
+        let kept = self.list.get(index)?.kept.get(key);
+        if kept.is_some() || !is_of_code(Operation::from_code(key.0)) {
+            return kept;
         }
-        let definitions = match definitions {
-            Some(definitions) => definitions,
-            None => {
-                self.reread.take_if(|(other, _)| *other != index);
-                &mut self.reread.get_or_insert_with(|| (index, read_again(folder))).1
-            }
-        };
-        for (_, &at) in definitions.of_kernels.range(first..=last) {
-            kept.insert(Record::parse(&definitions.words[at..])?);
+        self.of_code(index, key..=key).pop()
+    }
+
+    /// A process's definitions of one operation, in the order of their ids.
+    pub(super) fn all(&mut self, index: usize, operation: u32) -> Vec<Record<'static>> {
+        if is_of_code(Operation::from_code(operation)) {
+            return self.of_code(index, (operation, 0)..=(operation, u64::MAX));
         }
-        Some(kept)
+        self.list
+            .get(index)
+            .map(|process| process.kept.all(operation).collect())
+            .unwrap_or_default()
+    }
+
+    fn of_code(&mut self, index: usize, keys: RangeInclusive<Key>) -> Vec<Record<'static>> {
+        let Some(process) = self.list.get_mut(index) else { return Vec::new() };
+        let previous = self.previous.as_mut().filter(|(previous, _)| *previous == index);
+        if let Some(definitions) = process.definitions.as_mut().or(previous.map(|(_, it)| it)) {
+            return definitions.copies(keys, &mut self.spill);
+        }
+        // A plugin that goes back and forth among processes has each definition read only once.
+        self.reread.take_if(|(other, _)| *other != index);
+        let (_, definitions) =
+            self.reread.get_or_insert_with(|| (index, read_again(&process.folder)));
+        let found = definitions.of_code.range(keys);
+        let found = found.filter_map(|(_, (at, _))| Record::parse(&definitions.words[*at..]));
+        found.map(|definition| process.kept.insert(definition)).collect()
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
 
-use rocscope_core::catalog::{Catalog, Key};
+use rocscope_core::catalog::Key;
 use rocscope_core::os::lock;
 use rocscope_core::plugins::{LoadedPlugin, Options, Subscriptions};
 use rocscope_plugin::abi::abi_stable::sabi_trait::TD_Opaque;
@@ -189,14 +189,8 @@ impl ReplayHost {
         lock(&self.0.trace.processes).list.get(process as usize).map(body).unwrap_or_default()
     }
 
-    fn look_up<R: Default>(
-        &self,
-        process: u32,
-        (first, last): (Key, Key),
-        body: impl FnOnce(&Catalog) -> R,
-    ) -> R {
-        let mut processes = lock(&self.0.trace.processes);
-        processes.catalog(process as usize, first, last).map(body).unwrap_or_default()
+    fn look_up(&self, process: u32, key: Key) -> Option<Record<'static>> {
+        lock(&self.0.trace.processes).get(process as usize, key)
     }
 
     fn context(&self, id: u32) -> Option<Arc<Context>> {
@@ -350,18 +344,17 @@ impl HostAbi for ReplayHost {
     }
 
     fn definition(&self, process: u32, operation: u32, id: u64) -> ROption<RSlice<'static, u64>> {
-        let key = (operation, id);
-        self.look_up(process, (key, key), |catalog| catalog.get_words(key))
+        self.look_up(process, (operation, id)).map(|record| record.words().into()).into()
     }
 
     fn definitions(&self, process: u32, operation: u32) -> RVec<RSlice<'static, u64>> {
-        let keys = ((operation, 0), (operation, u64::MAX));
-        self.look_up(process, keys, |catalog| catalog.all_words(operation))
+        let all = lock(&self.0.trace.processes).all(process as usize, operation);
+        all.into_iter().map(|record| record.words().into()).collect()
     }
 
     fn code_object_bytes(&self, process: u32, id: u64) -> RResult<RVec<u8>, RString> {
         let key = (CodeObjectOp::Load.operation().code(), id);
-        let definition = self.look_up(process, (key, key), |catalog| catalog.get(key));
+        let definition = self.look_up(process, key);
         let definition = definition.ok_or_else(|| format!("there is no code object {id}"));
         definition
             .and_then(|definition| rocscope_code_object::contents(definition, false))
@@ -373,7 +366,7 @@ impl HostAbi for ReplayHost {
     fn kernel_metadata(&self, process: u32, id: u64) -> RResult<RVec<u64>, RString> {
         let definition = |operation: CodeObjectOp, id| {
             let key = (operation.operation().code(), id);
-            self.look_up(process, (key, key), |catalog| catalog.get(key))
+            self.look_up(process, key)
         };
         let read = || {
             let kernel = definition(CodeObjectOp::KernelRegister, id)?;

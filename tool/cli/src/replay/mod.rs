@@ -8,6 +8,7 @@ mod host;
 pub(crate) mod interrupt;
 pub(crate) mod open;
 mod read_ahead;
+mod spill;
 mod ticks;
 
 use std::collections::BTreeSet;
