@@ -12,4 +12,5 @@ fn each_vector_width_is_measured_equally_often() {
         [1, 2, 4, 8, 16].map(|width| report.count("kernels", &format!("compute_sp_v{width}")));
     assert!(launches[0] > 0 && launches == [launches[0]; 5], "{report}");
     assert!(outcome.run.stdout.contains("Kernel launch latency"), "{}", outcome.run);
+    assert!(!report.advises("hip"), "{report}");
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::case::Case;
-use crate::report::MILLISECOND_NS;
+use crate::report::{MILLISECOND_NS, number};
 
 fn case(name: &str) -> Case {
     Case::new("cupy", name).env("ROCM_HOME", "/usr")
@@ -26,6 +26,17 @@ fn a_training_loop_compiles_in_step_0_and_stalls_in_step_13() {
     let mut in_steps = outcome.kernels().filter(|kernel| !kernel.range.is_empty());
     assert!(in_steps.all(|kernel| compiled.contains(&kernel.info.id)));
     assert!(report.idle_ns("code_loading", "hipModuleLoadData") > 0, "{report}");
+
+    let steps = report.steps("ranges", 50);
+    assert!((1..13).contains(&number(&steps["warm_up"])), "{report}");
+    assert!(number(&steps["median_ns"]) < 25 * MILLISECOND_NS, "{report}");
+    assert_eq!([&steps["typical"]["copies"], &steps["typical"]["synchronizes"]], [1, 1]);
+    let stall = &report.outlier(13)["differences"][0];
+    assert!(
+        stall["cause"] == "own_code" && number(&stall["extra_ns"]) >= 45 * MILLISECOND_NS,
+        "{report}"
+    );
+    assert!(report.finding("warm_up", "own_code").is_some(), "{report}");
 }
 
 #[test]
@@ -48,4 +59,16 @@ fn the_shape_of_each_product_is_in_its_range() {
         let expected = if rows == 1152 { 200 } else { 5 };
         assert_eq!(products_with(rows), expected, "{rows} rows in {products_by_range:#?}");
     }
+
+    let report = &outcome.report;
+    let names = report
+        .table("range_tree")
+        .iter()
+        .map(|node| (node["name"].as_str().unwrap(), &node["count"]));
+    let shapes = Vec::from_iter(names.filter(|(name, _)| name.starts_with("rocblas_sgemm")));
+    assert!(
+        shapes.len() == 40 && shapes.iter().all(|(name, _)| !name.contains("0x")),
+        "{shapes:#?}"
+    );
+    assert!(shapes[0].0.contains(",512,1152,256,") && shapes[0].1 == 200, "{report}");
 }

@@ -26,4 +26,9 @@ fn two_jitted_functions_share_the_name_of_a_fusion() {
     let shared = code_objects_by_symbol.iter().find(|(_, code_objects)| code_objects.len() == 2);
     let (symbol, _) = shared.unwrap_or_else(|| panic!("{code_objects_by_symbol:#?}"));
     assert_eq!(outcome.report.count("kernels", symbol), 2 * STEPS as u64, "{}", outcome.report);
+
+    let report = &outcome.report;
+    assert_eq!(report.table("kernels").iter().filter(|row| row["name"] == *symbol).count(), 2);
+    report.steps("graphs", STEPS);
+    assert!(!report.advises("calls once") && !report.advises("objects once"), "{report}");
 }

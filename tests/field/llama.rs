@@ -19,6 +19,13 @@ fn generate(case: Case, flags: &str) -> Outcome {
     let norms = outcome.kernels_named("rms_norm");
     assert_eq!(norms.len(), TOKENS * (2 * LAYERS + 1), "{}", outcome.report);
     assert!(outcome.report.table("ranges").is_empty(), "{}", outcome.report);
+
+    let report = &outcome.report;
+    let source = if report.table("graphs").is_empty() { "kernels" } else { "graphs" };
+    let steps = report.steps(source, TOKENS);
+    let own = outcome.kernels().filter(|kernel| !kernel.symbol.starts_with("__amd_rocclr_"));
+    assert_eq!(steps["typical"]["kernels"], own.count() / TOKENS, "{report}");
+    assert!(steps["warm_up"] != 0, "{report}");
     outcome
 }
 
@@ -44,6 +51,8 @@ fn with_graphs() {
     assert_eq!(nodes_by_launch.len() as u64, launches);
     let first = nodes_by_launch.values().next().unwrap();
     assert!(first.len() > LAYERS && nodes_by_launch.values().all(|nodes| nodes == first));
+    assert_eq!(outcome.report.table("graphs")[0]["count"], launches);
+    assert!(!outcome.report.advises("as a HIP graph"), "{}", outcome.report);
 }
 
 #[test]
@@ -61,5 +70,6 @@ fn split_by_layer_two_gpus_take_turns() {
         outcome.kernels_named("rms_norm").iter().map(|kernel| kernel.gpu).collect();
     turns.dedup();
     assert_eq!(turns, [0, 1].repeat(TOKENS));
-    assert_eq!(outcome.report.table("gpus").len(), 2, "{}", outcome.report);
+    let concurrent = outcome.report.table("gpus").iter().map(|gpu| &gpu["concurrent_ns"]);
+    assert_eq!(Vec::from_iter(concurrent), [0, 0], "{}", outcome.report);
 }

@@ -21,17 +21,28 @@ fn jacobi(name: &str, mode: &str) -> Outcome {
         )
         .trace(&format!("./jacobi {mode}"));
     assert_eq!(outcome.kernels_named("__omp_offloading_").len(), REGIONS, "{}", outcome.report);
+    outcome.report.steps("kernels", STEPS);
+    assert!(!outcome.report.advises("hip"), "{}", outcome.report);
     outcome
 }
 
 #[test]
 fn arrays_that_each_region_maps_are_copied_both_ways_each_time() {
-    assert_eq!(jacobi("remapped", "remapped").copies_of(ARRAY_BYTES), 4 * REGIONS);
+    let outcome = jacobi("remapped", "remapped");
+    assert_eq!(outcome.copies_of(ARRAY_BYTES), 4 * REGIONS);
+    let report = &outcome.report;
+    assert!(
+        report.finding("steady", "copies").is_some() && report.advises("target data"),
+        "{report}"
+    );
 }
 
 #[test]
 fn arrays_that_stay_on_the_gpu_are_copied_both_ways_once() {
-    assert_eq!(jacobi("fixed", "fixed").copies_of(ARRAY_BYTES), 4);
+    let outcome = jacobi("fixed", "fixed");
+    assert_eq!(outcome.copies_of(ARRAY_BYTES), 4);
+    let copied_bytes = outcome.report.json["steps"]["typical"]["bytes"].as_u64().unwrap();
+    assert!(copied_bytes < ARRAY_BYTES, "{}", outcome.report);
 }
 
 /// The suite's own checks are tested here, because this is its quickest program with copies.

@@ -6,7 +6,7 @@ mod routes;
 use rocscope_plugin::{Collective, CollectiveOp};
 
 use crate::case::{Case, Outcome};
-use crate::report::MILLISECOND_NS;
+use crate::report::{MILLISECOND_NS, number};
 
 const STEPS: usize = 20;
 
@@ -48,6 +48,11 @@ fn all_reduce(name: &str, command_line: &str) -> Outcome {
 
     let report = &outcome.report;
     assert!(report.idle_ns("own_code", "step 7") >= 20 * MILLISECOND_NS, "{report}");
+    report.steps("ranges", STEPS);
+    let late = report.outlier(7);
+    assert!(late["text"].as_str().unwrap().contains("own code"), "{report}");
+    let rank = &report.table("processes")[number(&late["process"]) as usize]["rank"];
+    assert!(rank.is_null() || rank == 1, "{report}");
     outcome
 }
 
@@ -67,4 +72,7 @@ fn on_two_ranks() {
     }
     let ranks = &outcome.report.json["ranks"]["each"];
     assert_eq!(ranks.as_array().map(Vec::len), Some(2), "{}", outcome.report);
+    // What they fill while they connect is start-up, and their steps hold the same kernels.
+    let text = outcome.report.json["ranks"]["text"].as_str().unwrap();
+    assert!(!text.contains("in kernels"), "{}", outcome.report);
 }

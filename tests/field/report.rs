@@ -1,5 +1,6 @@
 //! A run's report, as text and as the JSON that `docs/report.md` describes.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::process::Command;
@@ -21,7 +22,54 @@ impl Report {
             let mut command = Command::new(rocscope());
             command.arg("report").arg(trace_folder).args(flags).run().success().stdout
         };
-        Self { json: serde_json::from_str(&print(&["--json"])).unwrap(), text: print(&[]) }
+        let report =
+            Self { json: serde_json::from_str(&print(&["--json"])).unwrap(), text: print(&[]) };
+        report.assert_sound();
+        report
+    }
+
+    /// Asserts that the steps are found so, and returns them. The text has to begin with their time.
+    #[track_caller]
+    pub(crate) fn steps(&self, source: &str, count: usize) -> &Value {
+        let steps = &self.json["steps"];
+        assert_eq!((&steps["source"], &steps["count"]), (&source.into(), &count.into()), "{self}");
+        assert!(self.text.lines().nth(2).unwrap().starts_with("A step takes"), "{self}");
+        steps
+    }
+
+    /// The outlier with this number, which has to be one.
+    #[track_caller]
+    pub(crate) fn outlier(&self, number: u64) -> &Value {
+        let outliers = self.json["steps"]["outliers"].as_array().unwrap();
+        let found = outliers.iter().find(|outlier| outlier["number"] == number);
+        found.unwrap_or_else(|| panic!("step {number} is no outlier:\n{self}"))
+    }
+
+    /// The finding on this part of the run that has this cause, if there is one.
+    pub(crate) fn finding(&self, scope: &str, cause: &str) -> Option<&Value> {
+        self.table("findings").iter().find(|it| it["scope"] == scope && it["cause"] == cause)
+    }
+
+    /// Whether any finding's remedy has this word.
+    pub(crate) fn advises(&self, word: &str) -> bool {
+        self.table("findings").iter().any(|it| it["remedy"].as_str().unwrap().contains(word))
+    }
+
+    /// Asserts what holds of every report: it fits a screen, no two kernels read alike, and no part
+    /// of the idle time is less than its largest gap.
+    #[track_caller]
+    fn assert_sound(&self) {
+        assert!(self.text.lines().count() <= 60, "{self}");
+        assert!(self.text.lines().all(|line| line.chars().count() <= 120), "{self}");
+        let kernels = self.text.lines().skip_while(|line| !line.starts_with("Kernels")).skip(1);
+        let kernels = kernels.take_while(|line| line.starts_with("  "));
+        let names = Vec::from_iter(kernels.map(|line| line.trim().split("  ").next()));
+        assert_eq!(BTreeSet::from_iter(&names).len(), names.len(), "{self}");
+        for part in self.table("idle").iter().flat_map(|idle| idle["parts"].as_array().unwrap()) {
+            let [start_ns, end_ns] =
+                ["start_ns", "end_ns"].map(|key| number(&part["largest"][key]));
+            assert!(end_ns - start_ns <= number(&part["total_ns"]), "{part}");
+        }
     }
 
     /// The rows of a table, such as `kernels`, `calls` or `findings`.
@@ -45,6 +93,11 @@ impl Report {
         let named = parts.filter(|part| part["name"] == name);
         named.map(|part| part["total_ns"].as_u64().unwrap()).sum()
     }
+}
+
+#[track_caller]
+pub(crate) fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_else(|| panic!("{value} is no number"))
 }
 
 impl fmt::Display for Report {

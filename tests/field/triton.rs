@@ -1,6 +1,7 @@
 //! Triton, which compiles one function into several kernels of the same name.
 
 use crate::case::Case;
+use crate::report::number;
 
 #[test]
 fn three_kernels_named_add_each_have_their_own_registers() {
@@ -18,4 +19,11 @@ fn three_kernels_named_add_each_have_their_own_registers() {
             assert_eq!(allotted, registers.next_multiple_of(8), "{launch:?}");
         }
     }
+
+    let report = &outcome.report;
+    let rows = ["add #1", "add #2", "add #3"].map(|label| {
+        let row = report.table("kernels").iter().find(|row| row["label"] == label).unwrap();
+        [&row["count"], &row["occupancy"]["waves_per_simd"], &row["small_grids"]].map(number)
+    });
+    assert_eq!(rows, [[20, 8, 0], [20, 8, 0], [20, 1, 20]], "{report}");
 }

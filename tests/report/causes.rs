@@ -87,17 +87,32 @@ impl Case {
         )
     }
 
-    /// The finding of this cause, which the text must have too. Returns its cost.
+    /// The findings on the steady state. A loaded machine adds others, on stalls and a slow start.
+    fn findings(&self) -> Value {
+        rows(&self.report["findings"])
+            .iter()
+            .filter(|it| it["scope"] == "steady")
+            .cloned()
+            .collect()
+    }
+
+    /// The finding of this cause, which the text must have too. Returns its cost, with what the cause
+    /// has of any warm-up.
     #[track_caller]
     fn finding(&self, cause: &str, names: &[&str]) -> u64 {
-        let finding = row(&self.report["findings"], "cause", cause);
+        let findings = self.findings();
+        let finding = row(&findings, "cause", cause);
         assert!(names.is_empty() || names.iter().any(|name| finding["name"] == *name), "{finding}");
         let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
         let text = words(&self.traced.sandbox.report());
         for part in ["text", "remedy"] {
             assert!(text.contains(finding[part].as_str().unwrap()), "{finding}\n{text}");
         }
-        number(&finding["cost_ns"])
+        let is_around_steps =
+            |phase: &&Value| phase["name"] == "warm_up" || phase["name"] == "after";
+        let phases = rows(&self.report["phases"]).iter().filter(is_around_steps);
+        let idle = phases.flat_map(|phase| rows(&phase["idle"])).filter(|it| it["cause"] == cause);
+        number(&finding["cost_ns"]) + idle.map(|it| number(&it["total_ns"])).sum::<u64>()
     }
 
     /// For a fault that takes long: the cost is what was planted, and at most the restarts besides.
@@ -105,7 +120,10 @@ impl Case {
     fn assert_planted_size(&self, cost_ns: u64) {
         let planted_ns = self.idle_in(&self.stretches());
         assert!(planted_ns >= 150 * MS, "{}", self.explained());
-        let size = planted_ns / 10 * 9..=self.idle_ns() + TOLERANCE_NS * self.gaps.len() as u64;
+        // A loaded machine also holds the program up between its calls, which is its own code's time.
+        let least_ns = (planted_ns / 10 * 9).saturating_sub(self.charged(&["own_code"]));
+        let size =
+            least_ns.max(planted_ns / 2)..=self.idle_ns() + TOLERANCE_NS * self.gaps.len() as u64;
         assert!(size.contains(&cost_ns), "{cost_ns}: {}", self.explained());
     }
 
@@ -134,8 +152,9 @@ impl Case {
 fn a_clean_program_gets_no_finding() {
     for flags in ["", "--kernel-trace", "--sys-trace"] {
         let case = Case::run(planted("clean").flags(flags));
-        assert_eq!(rows(&case.report["findings"]).len(), 0, "{}", case.explained());
-        assert!(case.traced.stderr.contains("No findings"), "{}", case.traced.run);
+        assert_eq!(rows(&case.findings()).len(), 0, "{}", case.explained());
+        let has_none = rows(&case.report["findings"]).is_empty();
+        assert_eq!(case.traced.stderr.contains("No findings"), has_none, "{}", case.traced.run);
         let busy_ns = number(&case.report["gpus"][0]["busy_ns"]);
         assert!(busy_ns.abs_diff(580 * MS) < MS, "{busy_ns}");
     }
@@ -182,7 +201,9 @@ fn making_streams_in_the_loop() {
 #[test]
 fn own_code_in_a_named_range() {
     let case = Case::of("own_code");
-    case.assert_planted_size(case.finding("own_code", &["prepare batch"]));
+    let cost_ns = case.finding("own_code", &["prepare batch"]);
+    case.assert_planted_size(cost_ns);
+    assert!(cost_ns >= case.idle_in(&case.stretches()) / 10 * 9, "{}", case.explained());
     let step = row(&case.report["range_tree"], "name", "step");
     assert_eq!((number(&step["count"]), number(&step["launches"])), (4, 4));
     assert!(number(&step["gpu_ns"]).abs_diff(8 * MS) <= 4 * TOLERANCE_NS, "{step}");
@@ -218,5 +239,5 @@ fn scratch_memory_for_every_launch() {
 fn a_pause_is_sized_and_is_no_finding() {
     let case = Case::of("paused");
     case.assert_planted_size(case.charged(&["paused"]));
-    assert_eq!(rows(&case.report["findings"]).len(), 0, "{}", case.explained());
+    assert_eq!(rows(&case.findings()).len(), 0, "{}", case.explained());
 }

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::planted::{JOB, MS, number, planted, row, rows};
 
-const MANUAL: &str = include_str!("../../docs/report.md");
+const MANUALS: [&str; 2] =
+    [include_str!("../../docs/report.md"), include_str!("../../docs/diff.md")];
 
 fn add_keys<'a>(value: &'a Value, keys: &mut BTreeSet<&'a str>) {
     match value {
@@ -24,8 +25,8 @@ fn add_keys<'a>(value: &'a Value, keys: &mut BTreeSet<&'a str>) {
 fn assert_documented(json: &Value) {
     let mut keys = BTreeSet::new();
     add_keys(json, &mut keys);
-    keys.retain(|key| !MANUAL.contains(&format!("`{key}`")));
-    assert!(keys.is_empty(), "docs/report.md lacks {keys:?}");
+    keys.retain(|key| !MANUALS.iter().any(|manual| manual.contains(&format!("`{key}`"))));
+    assert!(keys.is_empty(), "the manuals lack {keys:?}");
 }
 
 #[test]
@@ -136,13 +137,15 @@ fn misuse_is_explained_and_never_looks_like_a_slower_run() {
     std::fs::create_dir(JOB.sandbox.path("empty")).unwrap();
     let cases = [
         ("diff rocscope-out nowhere", "there is no \"nowhere\""),
+        ("diff rocscope-out", "give two runs"),
         ("diff other.json rocscope-out", "report --json"),
         ("diff empty rocscope-out", "there is no trace in empty"),
         ("diff rocscope-out rocscope-out --fail-over -5%", "such as 10%"),
         ("diff rocscope-out rocscope-out --only kernal", "the kinds are total, kernel"),
         ("report rocscope-out --html nowhere/page.html", "there is no folder \"nowhere\""),
         ("report rocscope-out --rank 7", "no process has such a --rank"),
-        ("report rocscope-out --range step", "--occurrence"),
+        ("report rocscope-out --step 6", "the run has 6 steps, from 0 to 5"),
+        ("report rocscope-out --step 3-1", "as in 10-19"),
         ("report rocscope-out --html empty", "is a folder"),
     ];
     for (arguments, explanation) in cases {

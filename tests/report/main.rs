@@ -2,6 +2,9 @@
 
 mod causes;
 mod commands;
+mod diff;
+mod kernels;
 mod page;
 mod planted;
+mod steps;
 mod untraced;

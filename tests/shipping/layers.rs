@@ -60,7 +60,6 @@ const CORE_LAYERS: [&str; 7] = [
 const ALLOWED_CIRCLES: &[(&str, &str)] = &[
     // Plugins call back into the tracer that calls them.
     ("core", "plugins tracer"),
-    ("plugins/summary", "pass::idle pass::process"),
 ];
 
 /// The folder and the manifest of each crate that is part of the product.

@@ -35,18 +35,24 @@ parts! {
         duration_ns: u64,
         events: u64,
         simulated: bool,
+        /// Nothing, unless the command has said how the run ended.
+        ending: Option<Ending>,
         /// The most by which a median or percentile can differ from the true one, as a fraction.
         percentile_error: f64,
         /// What the reader should know before trusting the rest. It begins with a line for each
         /// of `untraced`.
         notes: Vec<String>,
         findings: Vec<Finding>,
+        steps: Option<Steps>,
+        /// In their order. It leaves out the processes that were not all traced.
+        phases: Vec<Phase>,
         processes: Vec<ProcessRow>,
         /// Every GPU that the processes could see, as `8 x gfx942`.
         hardware: Vec<String>,
         gpus: Vec<Gpu>,
         idle: Vec<Idle>,
         kernels: Vec<KernelRow>,
+        graphs: Vec<GraphRow>,
         copies: Vec<Row>,
         calls: Vec<Row>,
         memory_operations: Vec<Row>,
@@ -78,12 +84,14 @@ parts! {
         end_ns: u64,
     }
 
-    /// One process's use of one GPU, from the start of its first work there to the end of its last.
+    /// One process's use of one GPU, from the start of its first work there to the end of its last,
+    /// or in a window.
     Gpu {
         /// An index into [`Report::processes`], as everywhere.
         process: usize,
         name: String,
         architecture: String,
+        compute_units: u32,
         start_ns: u64,
         end_ns: u64,
         /// A kernel was running.
@@ -93,7 +101,11 @@ parts! {
         idle_ns: u64,
         /// The part of the busy time in which a copy ran too.
         overlapped_ns: u64,
-        /// The most by which those four can be off. It is nearly always 0.
+        /// About how long its kernels ran while another GPU of its process ran one too.
+        concurrent_ns: u64,
+        /// The part of the busy and copying time that is only taken to be so, for work with no times.
+        untimed_ns: u64,
+        /// The most by which the first four can be off. It is nearly always 0.
         uncertain_ns: u64,
         /// It may have done work that is not in the trace, so its idle time is only an upper bound.
         has_untraced_work: bool,
@@ -103,6 +115,9 @@ parts! {
     Idle {
         cause: Cause,
         total_ns: u64,
+        /// The part of that which went into starting the GPU again, and not into the cause itself.
+        restart_ns: u64,
+        gaps: u64,
         /// Largest first.
         parts: Vec<IdlePart>,
     }
@@ -111,11 +126,12 @@ parts! {
         /// The call, range or kernel, if the cause has one.
         name: Option<String>,
         total_ns: u64,
+        restart_ns: u64,
         gaps: u64,
         largest: Place,
     }
 
-    /// One gap in a GPU's work.
+    /// What one cause has of one gap in a GPU's work. For a finding that is about no gap, its time.
     Place {
         /// An index into [`Report::gpus`].
         gpu: usize,
@@ -126,14 +142,143 @@ parts! {
 
     Finding {
         cause: Cause,
+        scope: Scope,
         /// The call, range or kernel that has the largest part in it.
         name: Option<String>,
         cost_ns: u64,
-        /// Of the GPUs' time from their first kernels on.
+        /// Of the GPUs' time in the steady state. For another phase, of the run.
         share: f64,
         text: String,
         remedy: String,
         largest: Place,
+    }
+
+    /// One phase of the run, summed over its processes.
+    Phase {
+        name: PhaseName,
+        processes: u64,
+        /// Their mean.
+        duration_ns: u64,
+        /// The time of their GPUs. Outside the steady state a process counts as one GPU.
+        gpu_ns: u64,
+        kernels: u64,
+        kernel_ns: u64,
+        copies: u64,
+        copy_ns: u64,
+        /// The time in which a GPU copied and ran no kernel, at least.
+        copying_ns: u64,
+        /// The part of `copy_ns` that is of pageable memory.
+        pageable_ns: u64,
+        bytes: u64,
+        idle: Vec<Idle>,
+    }
+
+    /// The steps of the process that sets the pace, and the outliers of all. Times are those of the
+    /// steady steps, which are all after the warm-up.
+    Steps {
+        source: StepSource,
+        /// That of their ranges.
+        name: Option<String>,
+        process: usize,
+        /// It is 0, unless some steps were chosen.
+        first_number: u64,
+        count: u64,
+        warm_up: u64,
+        warm_up_ns: u64,
+        start_ns: u64,
+        end_ns: u64,
+        total_ns: u64,
+        min_ns: u64,
+        p25_ns: u64,
+        median_ns: u64,
+        p75_ns: u64,
+        p99_ns: u64,
+        max_ns: u64,
+        typical: TypicalStep,
+        drift: Option<Drift>,
+        outlier_count: u64,
+        /// By how much they all exceed the median.
+        outlier_ns: u64,
+        /// The worst, and those first.
+        outliers: Vec<Outlier>,
+        /// The steady steps in order: all of them, or of very many an even sample.
+        sample: Vec<SampledStep>,
+        /// What those hold, by kind and then the largest first.
+        parts: Vec<StepPart>,
+    }
+
+    /// Each is the median over the steps.
+    TypicalStep {
+        kernels: u64,
+        kernel_ns: u64,
+        copies: u64,
+        copy_ns: u64,
+        bytes: u64,
+        synchronizes: u64,
+        /// Summed over the process's GPUs.
+        idle_ns: u64,
+    }
+
+    /// The median of the first third of the steady steps, against that of the last.
+    Drift {
+        /// As a fraction of the first.
+        change: f64,
+        first_ns: u64,
+        last_ns: u64,
+        text: String,
+        /// What the slower third has more of.
+        differences: Vec<Difference>,
+    }
+
+    Outlier {
+        number: u64,
+        process: usize,
+        start_ns: u64,
+        duration_ns: u64,
+        /// Over the median of its process.
+        excess_ns: u64,
+        text: String,
+        differences: Vec<Difference>,
+    }
+
+    /// A part that takes longer in some steps than in the usual one.
+    Difference {
+        #[serde(flatten)]
+        part: PartName,
+        extra_ns: u64,
+        count: u64,
+        usual_count: u64,
+        extra_bytes: u64,
+    }
+
+    SampledStep {
+        number: u64,
+        start_ns: u64,
+        duration_ns: u64,
+    }
+
+    /// One part's amounts in each step of the sample.
+    StepPart {
+        #[serde(flatten)]
+        part: PartName,
+        /// Of idle time, the gaps.
+        counts: Vec<u64>,
+        durations_ns: Vec<u64>,
+        /// It is empty except for copies.
+        bytes: Vec<u64>,
+        /// The work that was launched in a range. It is empty for other kinds.
+        gpu_ns: Vec<u64>,
+    }
+
+    #[derive(Eq, PartialOrd, Ord)]
+    PartName {
+        kind: PartKind,
+        /// That of idle time.
+        cause: Option<Cause>,
+        /// A kernel's label, a direction, a call or a range.
+        name: Option<String>,
+        /// If it names a kernel, an index into [`Report::kernels`].
+        kernel: Option<usize>,
     }
 
     /// The durations of the events of one name.
@@ -158,18 +303,31 @@ parts! {
         #[serde(flatten)]
         times: Times,
         failed: u64,
+        /// What those returned, the most frequent first.
+        errors: Vec<Failure>,
         /// Those of the count whose times are not known.
         untimed: u64,
         bytes: u64,
+        /// Those bytes whose host memory is known to be pageable.
+        pageable_bytes: u64,
         bytes_per_second: Option<f64>,
         /// For a range, the time of the kernels and copies that were launched inside it.
         gpu_ns: u64,
     }
 
+    Failure {
+        name: String,
+        count: u64,
+    }
+
     KernelRow {
         name: String,
+        /// The name, with a number if other rows have it too.
+        label: String,
         full_name: String,
         symbol: String,
+        /// The checksum of its code object.
+        code: Option<String>,
         #[serde(flatten)]
         times: Times,
         untimed: u64,
@@ -180,6 +338,48 @@ parts! {
         sgprs: u32,
         lds_bytes: u32,
         scratch_bytes: u32,
+        /// That of the first of `shapes`.
+        occupancy: Option<Occupancy>,
+        /// Those of its GPU.
+        compute_units: u32,
+        /// The launches that had fewer workgroups than that.
+        small_grids: u64,
+        /// The launches that were part of a graph.
+        in_graphs: u64,
+        /// The largest first. Beyond the first few to be launched, shapes are left out.
+        shapes: Vec<LaunchShape>,
+    }
+
+    LaunchShape {
+        /// In work-items, as is the workgroup.
+        grid: [u32; 3],
+        workgroup: [u32; 3],
+        workgroups: u64,
+        lds_bytes: u32,
+        count: u64,
+        total_ns: u64,
+        occupancy: Option<Occupancy>,
+        grid_too_small: bool,
+    }
+
+    Occupancy {
+        waves_per_simd: u32,
+        max_waves_per_simd: u32,
+        /// Nothing, if it has all that the hardware allows.
+        limited_by: Option<Limit>,
+    }
+
+    /// The graphs that have one number in their processes.
+    GraphRow {
+        id: u32,
+        /// Of its launches, each from the start of its first work to the end of its last.
+        #[serde(flatten)]
+        times: Times,
+        nodes: u32,
+        /// Of all launches together, as are the next two.
+        kernels: u64,
+        copies: u64,
+        gpu_ns: u64,
     }
 
     /// One process's use of one agent's memory.
@@ -202,7 +402,7 @@ parts! {
         bytes: u64,
     }
 
-    /// The ranges of one name in one place of the tree. A node's children follow it, largest first.
+    /// The ranges of one name in one place of the tree. A node's children follow it, heaviest first.
     RangeNode {
         name: String,
         depth: usize,
@@ -210,6 +410,8 @@ parts! {
         /// Those of the count that had not ended, and are taken to end with the trace.
         open: u64,
         host_ns: u64,
+        median_ns: u64,
+        max_ns: u64,
         gpu_ns: u64,
         /// Kernels and copies.
         launches: u64,
@@ -224,8 +426,8 @@ parts! {
 
     Ranks {
         each: Vec<Rank>,
-        /// An index into `each`, as are those of a [`Spread`].
-        slowest: usize,
+        /// An index into `each`, as are those of a [`Spread`]. Nothing, if no one rank stands out.
+        slowest: Option<usize>,
         text: String,
         kernels: Vec<Spread>,
         ranges: Vec<Spread>,
@@ -234,12 +436,14 @@ parts! {
     Rank {
         name: String,
         processes: Vec<usize>,
-        /// In kernels other than RCCL's.
+        /// In kernels other than RCCL's and the runtime's own.
         compute_ns: u64,
         /// In RCCL's, which wait for the other ranks.
         collective_ns: u64,
         /// From its first GPU work to its last, or its whole life if it has none.
         elapsed_ns: u64,
+        /// The median time of its steady steps outside RCCL's kernels.
+        step_ns: Option<u64>,
     }
 
     /// How the total time of one name differs among ranks.
@@ -249,7 +453,8 @@ parts! {
         median_ns: u64,
         max_ns: u64,
         fastest: usize,
-        slowest: usize,
+        /// Nothing, if that is a tie.
+        slowest: Option<usize>,
     }
 
     GivenName {
@@ -277,7 +482,70 @@ parts! {
     }
 }
 
-/// Why a GPU was idle.
+/// How a run ended. The command finds that out, and gives it to the plugin as an option.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    /// The exit status of a launched program, if that was not 0.
+    pub status: Option<i32>,
+    /// The signal that ended a launched program.
+    pub signal: Option<i32>,
+    /// How many traced processes called `exit` or returned from `main`.
+    pub exited: u64,
+    /// How many ended otherwise: by a signal, `_exit` or `exec`.
+    pub died: u64,
+    /// How many were still running.
+    pub running: u64,
+}
+
+impl Ending {
+    /// What follows "the program", if that did not end with the status 0.
+    pub(crate) fn failure(&self) -> Option<String> {
+        let by_signal = self.signal.map(|signal| format!("was ended by signal {signal}"));
+        by_signal.or_else(|| self.status.map(|status| format!("exited with status {status}")))
+    }
+}
+
+/// Declares enums that the JSON has as words.
+macro_rules! words {
+    ($( $(#[$doc:meta])* $name:ident { $( $(#[$each:meta])* $word:ident, )* } )*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub(crate) enum $name { $( $(#[$each])* $word, )* }
+    )*};
+}
+
+words! {
+    /// What the steps were found from.
+    StepSource { #[default] Ranges, Graphs, Kernels, }
+
+    PhaseName {
+        /// Up to the program's first kernel, or its first step.
+        StartUp,
+        /// From there to the first steady step.
+        WarmUp,
+        /// The steady steps. Where there are no steps, all after the start-up; in a window, all of that.
+        #[default]
+        Steady,
+        /// From the last step to the last work.
+        After,
+    }
+
+    /// The part of the run that a finding is about.
+    Scope { #[default] Steady, Outliers, Drift, StartUp, WarmUp, After, }
+
+    PartKind { #[default] Kernel, Copy, Synchronize, Idle, Range, }
+
+    /// What limits a kernel's occupancy.
+    Limit { #[default] Vgprs, Sgprs, Lds, WorkgroupSize, }
+}
+
+impl PhaseName {
+    pub(crate) const ALL: [Self; 4] = [Self::StartUp, Self::WarmUp, Self::Steady, Self::After];
+}
+
+/// Why a GPU was idle, or what else a finding is about.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -295,6 +563,12 @@ pub(crate) enum Cause {
     StartUp,
     Paused,
     UntracedWork,
+    /// This and the next four are no causes of idle time.
+    Copies,
+    PageableMemory,
+    NoOverlap,
+    TakingTurns,
+    Kernels,
     /// Also what a cause from a later release reads as.
     #[default]
     #[serde(other)]
@@ -302,6 +576,7 @@ pub(crate) enum Cause {
 }
 
 impl Cause {
+    /// The causes of idle time.
     pub(crate) const ALL: [Self; 13] = [
         Self::Synchronize,
         Self::BlockingCopy,
@@ -333,13 +608,63 @@ impl Cause {
             Self::Paused => "recording was paused",
             Self::UntracedWork => "unknown, work not traced",
             Self::Untraced => "host, calls not traced",
+            Self::Copies => "copies",
+            Self::PageableMemory => "pageable memory",
+            Self::NoOverlap => "copies that overlap no kernel",
+            Self::TakingTurns => "GPUs that take turns",
+            Self::Kernels => "kernels",
+        }
+    }
+
+    /// What follows a length of time, as in "2 ms idle ...".
+    pub(crate) fn phrase(self) -> &'static str {
+        match self {
+            Self::Synchronize => "after synchronizing",
+            Self::BlockingCopy => "in blocking copies",
+            Self::Allocation => "allocating or freeing",
+            Self::CodeLoading => "loading code",
+            Self::ShortKernels => "between short kernels",
+            Self::OwnCode => "in the program's own code",
+            Self::OtherCalls => "in runtime calls",
+            Self::Scratch => "setting up scratch memory",
+            Self::Queued => "with launched work waiting to start",
+            Self::StartUp => "starting the runtime",
+            Self::Paused => "with the recording paused",
+            Self::UntracedWork => "with work not traced",
+            Self::Untraced => "on the host, whose calls were not traced",
+            Self::Copies | Self::PageableMemory | Self::NoOverlap => "in copies",
+            Self::Kernels | Self::TakingTurns => "in kernels",
         }
     }
 }
 
 impl Gpu {
+    /// From its start to its end, but for what lies between the parts of a window.
     pub(crate) fn elapsed_ns(&self) -> u64 {
-        self.end_ns.saturating_sub(self.start_ns)
+        sum([self.busy_ns, self.copying_ns, self.idle_ns])
+    }
+}
+
+impl KernelRow {
+    /// Its label. A report that an earlier release saved has only names.
+    pub(crate) fn shown_name(&self) -> &str {
+        if self.label.is_empty() { &self.name } else { &self.label }
+    }
+}
+
+impl RangeNode {
+    /// How much each matters: twice its share of the GPUs' time plus its share of the host's. One slow call
+    /// of a range that is mostly quick, such as its first, does not make it matter.
+    pub(crate) fn weights(nodes: &[Self]) -> Vec<u64> {
+        let usual_ns =
+            |node: &Self| node.host_ns.min(node.median_ns.saturating_mul(2 * node.count));
+        let most_host_ns = nodes.iter().map(usual_ns).max().unwrap_or(0);
+        let most_gpu_ns = nodes.iter().map(|node| node.gpu_ns).max().unwrap_or(0);
+        let share =
+            |ns: u64, most_ns: u64| ((u128::from(ns) << 48) / u128::from(most_ns.max(1))) as u64;
+        let weight =
+            |node| share(usual_ns(node), most_host_ns) + 2 * share(node.gpu_ns, most_gpu_ns);
+        nodes.iter().map(weight).collect()
     }
 }
 
@@ -351,6 +676,14 @@ impl ProcessRow {
 }
 
 impl Report {
+    pub(crate) fn phase(&self, name: PhaseName) -> Option<&Phase> {
+        self.phases.iter().find(|phase| phase.name == name)
+    }
+
+    pub(crate) fn gpus_of(&self, process: usize) -> impl Iterator<Item = &Gpu> {
+        self.gpus.iter().filter(move |gpu| gpu.process == process)
+    }
+
     /// The name of something that belongs to a process, with that process's if there are several.
     pub(crate) fn qualified(&self, process: usize, name: &str) -> String {
         match self.processes.get(process).filter(|_| self.processes.len() > 1) {

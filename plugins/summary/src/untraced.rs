@@ -111,13 +111,19 @@ impl Untraced {
     }
 }
 
-/// What the ledgers of these processes say went untraced.
-pub(crate) fn of_processes(processes: impl Iterator<Item = Process>) -> Vec<Untraced> {
+/// Whether a GPU may have done work that the trace knows nothing of, if a ledger has this reason.
+pub(crate) fn hides_work(reason: Reason) -> bool {
+    GAPS.iter().any(|gap| gap.reason == reason)
+}
+
+/// What went untraced, given for each process the reasons in its ledger with their counts.
+pub(crate) fn of_reasons(
+    processes: impl Iterator<Item = impl Iterator<Item = (Reason, u64)>>,
+) -> Vec<Untraced> {
     let mut counts = BTreeMap::<Reason, BTreeMap<usize, u64>>::new();
-    for process in processes {
-        let accounts = process.ledger().accounts;
-        for (reason, count) in accounts.into_iter().flat_map(|account| account.reasons) {
-            let own = counts.entry(reason).or_default().entry(process.index()).or_default();
+    for (index, reasons) in processes.enumerate() {
+        for (reason, count) in reasons {
+            let own = counts.entry(reason).or_default().entry(index).or_default();
             *own = own.saturating_add(count);
         }
     }
@@ -148,7 +154,8 @@ impl Plugin for UntracedWarning {
     }
 
     fn finish(&self, host: &Host) {
-        for untraced in of_processes(host.processes()) {
+        let accounts = host.processes().map(|process| process.ledger().accounts.into_iter());
+        for untraced in of_reasons(accounts.map(|all| all.flat_map(|account| account.reasons))) {
             host.warn(untraced.line());
         }
     }

@@ -5,6 +5,7 @@
 #include "../tracing/expect.h"
 
 #include <cinttypes>
+#include <csignal>
 #include <sched.h>
 #include <string>
 #include <time.h>
@@ -25,6 +26,7 @@ extern "C" __global__ void spilling(int index) {
 static const uint64_t MS = 1000000;
 static std::vector<uint64_t> stamps;
 static const char *argument;
+static char **words;
 static void *on_gpu, *pinned;
 
 template <class... Arguments> static void roctx(const char *name, Arguments... arguments) {
@@ -177,6 +179,101 @@ static void tour() {
     }
 }
 
+// Twenty steps, of which step 7 begins with a stall. They are known by their ranges, graphs or kernels.
+static void stalling() {
+    const bool has_ranges = !strcmp(argument, "ranges");
+    hipStream_t stream;
+    OK(hipStreamCreate(&stream));
+    const auto launch = [&] {
+        work<<<1, 64, 0, stream>>>();
+        brief<<<1, 64, 0, stream>>>();
+    };
+    hipGraphExec_t graph = nullptr;
+    if (!strcmp(argument, "graphs")) {
+        hipGraph_t captured;
+        OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+        launch();
+        OK(hipStreamEndCapture(stream, &captured));
+        OK(hipGraphInstantiate(&graph, captured, nullptr, nullptr, 0));
+    }
+    const auto in_range = [&](const std::string &text, auto body) {
+        if (!has_ranges) return body();
+        Range range(text.c_str());
+        body();
+    };
+    for (int step = 0; step < 20; step++) {
+        in_range("step " + std::to_string(step), [&] {
+            in_range("load", [&] { usleep(step == 7 ? 400000 : 0); });
+            in_range("compute", [&] {
+                if (graph) {
+                    OK(hipGraphLaunch(graph, stream));
+                } else {
+                    launch();
+                }
+                OK(hipStreamSynchronize(stream));
+            });
+        });
+    }
+}
+
+// Forty steps, unless the program is to be killed or to exit with an error in its fifth.
+static void ending() {
+    for (int step = 0; step < 40; step++) {
+        if (step == 4 && !strcmp(argument, "kill")) raise(SIGKILL);
+        if (step == 4 && !strcmp(argument, "exit")) exit(3);
+        Range range("step");
+        work<<<1, 64>>>();
+        OK(hipDeviceSynchronize());
+    }
+}
+
+// Fifty steps of `training SLEEP_US ROUNDS LAUNCHES`: the host sleeps and computes for the next batch,
+// copies that, launches four layers of so many kernels, and waits.
+static void training() {
+    for (int step = 0; step < 50; step++) {
+        Range whole(("step " + std::to_string(step)).c_str());
+        {
+            Range load("load");
+            usleep(atoi(words[0]));
+            volatile double sum = 1;
+            for (int round = 0, rounds = atoi(words[1]); round < rounds; round++) sum = sum / 3 + 1;
+        }
+        OK(hipMemcpyAsync(on_gpu, pinned, 1 << 18, hipMemcpyHostToDevice));
+        for (int number = 0; number < 4; number++) {
+            Range layer(("layer " + std::to_string(number)).c_str());
+            for (int launch = 0; launch < atoi(words[2]); launch++) work<<<1, 64>>>();
+        }
+        OK(hipDeviceSynchronize());
+    }
+}
+
+// Each step copies 16 MiB to the GPU and back, from pinned or from pageable memory.
+static void copying() {
+    const size_t bytes = 16 << 20;
+    void *large, *host = calloc(bytes, 1);
+    OK(hipMalloc(&large, bytes));
+    if (!strcmp(argument, "pinned")) OK(hipHostMalloc(&host, bytes));
+    for (int step = 0; step < 12; step++) {
+        OK(hipMemcpyAsync(large, host, bytes, hipMemcpyHostToDevice));
+        brief<<<1, 64>>>();
+        OK(hipMemcpyAsync(host, large, bytes, hipMemcpyDeviceToHost));
+    }
+}
+
+// Launches each kernel of each code object: `kernels FILE,NAME,GROUPS,WORK_ITEMS ...`.
+static void kernels() {
+    for (char **word = words; *word; word++) {
+        const char *file = strtok(*word, ","), *name = strtok(nullptr, ",");
+        const int groups = atoi(strtok(nullptr, ",")), work_items = atoi(strtok(nullptr, ","));
+        hipModule_t module;
+        hipFunction_t function;
+        OK(hipModuleLoad(&module, file));
+        OK(hipModuleGetFunction(&function, module, name));
+        void *arguments[] = {&on_gpu};
+        OK(hipModuleLaunchKernel(function, groups, 1, 1, work_items, 1, 1, 0, nullptr, arguments, nullptr));
+    }
+}
+
 // Steps of 25 events each, as a framework makes them, with a wait now and then.
 static void many() {
     for (long step = 0, steps = atol(argument) / 25; step < steps; step++) {
@@ -191,6 +288,30 @@ static void many() {
             OK(hipPeekAtLastError());
         }
         if (step % 1000 == 999) OK(hipDeviceSynchronize());
+    }
+}
+
+// The same with no ranges, so that the steps have to be found from the kernels.
+static void many_without_ranges() {
+    for (long step = 0, steps = atol(argument) / 25; step < steps; step++) {
+        for (int query = 0, device; query < 11; query++) OK(hipGetDevice(&device));
+        extra<<<1, 64>>>();
+        for (int query = 0; query < 10; query++) OK(hipGetLastError());
+        tiny<<<1, 64>>>();
+        if (step % 1000 == 999) OK(hipDeviceSynchronize());
+    }
+}
+
+// Launches each kernel of `distinct.cl` once.
+static void distinct() {
+    hipModule_t module;
+    OK(hipModuleLoad(&module, argument));
+    for (int number = 10000; number < 15000; number++) {
+        const auto symbol = "_ZN2at6native29vectorized_elementwise_kernelILi" + std::to_string(number) + "EEEvPf";
+        hipFunction_t function;
+        OK(hipModuleGetFunction(&function, module, symbol.c_str()));
+        void *arguments[] = {&on_gpu};
+        OK(hipModuleLaunchKernel(function, 1, 1, 1, 64, 1, 1, 0, nullptr, arguments, nullptr));
     }
 }
 
@@ -213,6 +334,7 @@ int main(int count, char **arguments) {
     if (count > 1 && !strcmp(arguments[1], "short_kernels")) stay_on_one_core();
     EXPECT(count >= 2);
     argument = arguments[2];
+    words = arguments + 2;
     stamps.reserve(100000);
     OK(hipMalloc(&on_gpu, 1 << 20));
     OK(hipHostMalloc(&pinned, 1 << 20));
@@ -232,7 +354,14 @@ int main(int count, char **arguments) {
     SCENARIO(queued);
     SCENARIO(scratch);
     SCENARIO(tour);
+    SCENARIO(stalling);
+    SCENARIO(ending);
+    SCENARIO(training);
+    SCENARIO(copying);
+    SCENARIO(kernels);
     SCENARIO(many);
+    SCENARIO(many_without_ranges);
+    SCENARIO(distinct);
     SCENARIO(numbered_ranges);
     EXPECT(scenario);
     scenario();

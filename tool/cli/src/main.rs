@@ -14,7 +14,9 @@ use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
-use crate::commands::{ctl, doctor, env, export, manuals, plugin, report, run, simulate, status};
+use crate::commands::{
+    ctl, diff, doctor, env, export, manuals, plugin, report, run, simulate, status,
+};
 use crate::error::Misuse;
 use crate::terminal::print_line;
 
@@ -45,7 +47,7 @@ enum Command {
     #[command(override_usage = "rocscope run [OPTIONS] -- PROGRAM [ARG]...", after_help = run::EXAMPLES)]
     Run(Box<flags::run::Arguments>),
     Report(report::Report),
-    Diff(report::Diff),
+    Diff(diff::Diff),
     Export(Box<export::Export>),
     Replay(commands::replay::Replay),
     Status(status::Status),

@@ -8,6 +8,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use console::Term;
 use rocscope_plugin::printable;
 
 /// Prints a message on standard error.
@@ -27,6 +28,13 @@ pub(crate) fn print_verbatim(bytes: &[u8]) -> Result<ExitCode> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => bail!("cannot print: {error}"),
         _ => Ok(ExitCode::SUCCESS),
     }
+}
+
+/// The width that text should keep to: `COLUMNS`, or else that of the stream's terminal.
+pub(crate) fn columns(stream: &Term) -> Option<u16> {
+    let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.trim().parse().ok());
+    let of_terminal = || stream.size_checked().map(|(_, columns)| columns);
+    given.or_else(of_terminal).filter(|columns| *columns > 0)
 }
 
 fn printable_lines(text: impl Display) -> String {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use rocscope_plugin::Result;
+use rocscope_plugin::{Host, Result};
 use serde::Serialize;
 
 use crate::pass::{Conclusion, Drawing};
@@ -37,7 +37,7 @@ struct Data {
     drawing: Drawing,
 }
 
-pub(crate) fn render(report: &Report, conclusion: &mut Conclusion<'_>) -> Result<String> {
+pub(crate) fn render(report: &Report, conclusion: &mut Conclusion, host: &Host) -> Result<String> {
     let of_api = |api: &str| {
         let calls = report.calls.iter().filter(|call| call.api == api);
         crate::report::sum(calls.map(|call| call.times.total_ns))
@@ -55,7 +55,7 @@ pub(crate) fn render(report: &Report, conclusion: &mut Conclusion<'_>) -> Result
             report: value,
             whole_ns: whole_ns.clone(),
             causes: Cause::ALL.map(|cause| (cause, cause.label())).into(),
-            drawing: conclusion.drawing(),
+            drawing: conclusion.drawing(host),
         };
         // Without a `<`, nothing can end the element that holds it.
         let json = serde_json::to_string(&data)?.replace('<', "\\u003c");

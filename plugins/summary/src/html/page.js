@@ -62,7 +62,7 @@ function findings() {
     const [from, to] = [text.indexOf("`"), text.lastIndexOf("`")];
     const words = from < 0 ? [text] : [text.slice(0, from), make("code", text.slice(from + 1, to)), text.slice(to + 1)];
     return make("div.finding", make("b", percent(share)), make("div", make("p", ...words), make("p.muted", remedy)),
-      button("button", "Show on timeline", () => showGap(largest, name ?? CAUSE_LABELS.get(cause))));
+      button("button", "Show on timeline", () => showGap(largest, name ?? CAUSE_LABELS.get(cause) ?? cause)));
   };
   if (REPORT.findings.length) return make("div.card", ...REPORT.findings.map(entry));
   return REPORT.gpus.length && !REPORT.untraced.length ? make("div.card.padded", "No findings: no one cause kept a GPU idle for long.") : "";
@@ -117,7 +117,7 @@ function ranks() {
     ...["Min", "Median", "Max"].map((label) => column(label, `${label.toLowerCase()}_ns`, duration)),
     { title: "Spread", value: (row) => row.max_ns - row.min_ns, show: duration },
     column("Fastest", "fastest", (rank) => each[rank].name),
-    column("Slowest", "slowest", (rank) => each[rank].name),
+    column("Slowest", "slowest", (rank) => each[rank]?.name ?? ""),
   ]);
   const columns = [column("Rank", "name"), column("Computing", "compute_ns", duration),
     column("In RCCL's kernels", "collective_ns", duration), column("Elapsed", "elapsed_ns", duration)];

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use rocscope_plugin::{Domain, Operation};
+use rocscope_plugin::{CallClass, Domain, Operation};
 
 use super::{Finger, part_of};
 
@@ -31,73 +31,83 @@ pub(super) enum Activity {
     BlockingCopy,
     Allocation,
     CodeLoading,
+    /// The runtime finding its GPUs, or compiling its own kernels for one.
+    RuntimeStart,
     Launch,
     #[default]
     Other,
     /// Becomes a launch or a blocking copy, by its duration.
     AsynchronousCopy,
+    /// Asks whether work is done. It counts as synchronizing, but does not wait.
+    Query,
 }
 
 const ACTIVITIES: usize = Activity::Other as usize + 1;
 
 impl Activity {
-    /// It goes by the name, so that it also holds for functions that are newer than this code.
-    pub(super) fn of(operation: Operation) -> Self {
-        let name = operation.name().trim_end_matches("_spt");
-        let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
-        if operation.domain() == Domain::Hsa {
-            match () {
-                _ if has(&["_wait_"]) => Self::Synchronize,
-                _ if has(&["memory_async_copy"]) => Self::AsynchronousCopy,
-                _ if name == "hsa_memory_copy" || has(&["memory_fill"]) => Self::BlockingCopy,
-                _ if has(&["_allocate", "y_free", "pool_free", "lock", "_vmem_"]) => {
-                    Self::Allocation
-                }
-                _ if has(&["executable_load", "executable_freeze", "_reader_"]) => {
-                    Self::CodeLoading
-                }
-                _ if has(&["_write_index", "signal_store"]) => Self::Launch,
-                _ => Self::Other,
-            }
-        } else {
-            const MEMORY: [&str; 12] = [
-                "Malloc",
-                "Alloc",
-                "Free",
-                "HostRegister",
-                "HostUnregister",
-                "MemCreate",
-                "MemRelease",
-                "MemMap",
-                "MemUnmap",
-                "MemSetAccess",
-                "MemAddress",
-                "PoolTrim",
-            ];
-            match () {
-                _ if has(&["Launch", "CallConfiguration"]) => Self::Launch,
-                _ if has(&["Graph", "Granularity", "Properties"]) => Self::Other,
-                _ if has(&["Synchronize", "StreamQuery", "EventQuery"]) => Self::Synchronize,
-                _ if has(&["Memcpy"]) && has(&["Async"]) => Self::AsynchronousCopy,
-                _ if has(&["Memcpy"]) => Self::BlockingCopy,
-                _ if has(&["Memset", "EventRecord", "StreamWait"]) => Self::Launch,
-                _ if has(&MEMORY) => Self::Allocation,
-                _ if has(&["ModuleLoad", "ModuleUnload", "LibraryLoad", "LibraryUnload"]) => {
-                    Self::CodeLoading
-                }
-                _ => Self::Other,
-            }
+    /// What a call to this function does to its thread.
+    pub(super) fn of(call: Operation) -> Self {
+        match call.class() {
+            Some(CallClass::Synchronize) => Self::Synchronize,
+            Some(CallClass::Allocate | CallClass::Free) => Self::Allocation,
+            Some(CallClass::Copy) if call.is_asynchronous() => Self::AsynchronousCopy,
+            Some(CallClass::Copy) => Self::BlockingCopy,
+            // HIP queues the filling of device memory, even in its functions that have no stream.
+            Some(CallClass::Fill) if call.domain() == Domain::Hsa => Self::BlockingCopy,
+            Some(CallClass::Fill | CallClass::Launch) => Self::Launch,
+            Some(_) | None => Self::without_class(call.name()),
         }
+    }
+
+    /// The plugin API has no class for these functions. Their names also cover their variants.
+    fn without_class(name: &str) -> Self {
+        const BY_NAME: [(Activity, &[&str]); 4] = [
+            (Activity::Query, &["hipStreamQuery", "hipEventQuery"]),
+            (Activity::Allocation, &["hipMemSetAccess", "hipMemPoolTrim", "_vmem_set_access"]),
+            (
+                Activity::CodeLoading,
+                &["ModuleLoad", "LibraryLoad", "Unload", "executable_load", "_freeze", "_reader_"],
+            ),
+            (
+                Activity::Launch,
+                &[
+                    "CallConfiguration",
+                    "hipLaunchHostFunc",
+                    "hipEventRecord",
+                    "hipStreamWait",
+                    "_write_index",
+                    "signal_store",
+                ],
+            ),
+        ];
+        let found = BY_NAME.iter().find(|(_, parts)| parts.iter().any(|part| name.contains(part)));
+        found.map_or(Self::Other, |(activity, _)| *activity)
+    }
+
+    /// Whether the GPU has done the thread's earlier work by the time that such a call returns.
+    #[inline]
+    pub(super) fn waits(self) -> bool {
+        matches!(self, Self::Synchronize | Self::BlockingCopy)
     }
 
     #[inline]
     fn taking(self, ns: u64) -> Self {
         match self {
+            Self::Query => Self::Synchronize,
             Self::AsynchronousCopy if ns < BLOCKED_COPY_NS => Self::Launch,
             Self::AsynchronousCopy => Self::BlockingCopy,
             Self::Launch if ns >= SLOW_LAUNCH_NS => Self::Other,
             _ => self,
         }
+    }
+}
+
+/// Whether a call usually gives the GPU a kernel or a copy that may end after the call does.
+pub(super) fn queues_work(call: Operation) -> bool {
+    match call.class() {
+        Some(CallClass::Copy) => call.is_asynchronous(),
+        Some(CallClass::Launch | CallClass::Fill) => call.domain() == Domain::Hip,
+        Some(_) | None => false,
     }
 }
 
@@ -268,6 +278,27 @@ impl Calls {
         }
     }
 
+    pub(super) fn held_bytes(&self) -> usize {
+        self.recent.capacity() * size_of::<Stretch>() + self.sums.capacity() * size_of::<Sum>()
+    }
+
+    /// Within a time, from the first start to the last end of an activity.
+    pub(super) fn extent_of(&self, activity: Activity, time: Range<u64>) -> Range<u64> {
+        if self
+            .recent
+            .front()
+            .is_none_or(|oldest| time.start < oldest.start && !self.sums.is_empty())
+        {
+            return time;
+        }
+        let first = self.finger.partition_point(&self.recent, |stretch| stretch.end <= time.start);
+        let inside = self.recent.range(first..).take_while(|stretch| stretch.start < time.end);
+        let mut of_activity = inside.filter(|stretch| stretch.activity == activity);
+        let Some(first) = of_activity.next() else { return time };
+        let last = of_activity.last().unwrap_or(first);
+        first.start.max(time.start)..last.end.min(time.end)
+    }
+
     /// What the thread was calling between two times.
     pub(super) fn between(&self, from: u64, to: u64) -> Usage {
         let mut usage = Usage::default();
@@ -295,10 +326,8 @@ mod tests {
     #[test]
     fn calls_are_told_apart_by_what_they_do_to_their_thread() {
         let expected = [
-            (
-                Activity::Synchronize,
-                "hipStreamSynchronize_spt hipEventQuery hsa_signal_wait_relaxed",
-            ),
+            (Activity::Synchronize, "hipStreamSynchronize_spt hsa_signal_wait_relaxed"),
+            (Activity::Query, "hipEventQuery hipStreamQuery"),
             (Activity::BlockingCopy, "hipMemcpy hipMemcpyWithStream hipMemcpyDtoH hsa_memory_copy"),
             (Activity::AsynchronousCopy, "hipMemcpy2DAsync hsa_amd_memory_async_copy_on_engine"),
             (Activity::Allocation, "hipMalloc hipHostFree hipMemMap hsa_amd_memory_pool_allocate"),

@@ -47,6 +47,8 @@ pub(super) struct Cover<E = (), A = ()> {
     open: VecDeque<Gap<E>>,
     pub(super) settled: Vec<Span<A>>,
     pub(super) uncertain_ns: u64,
+    /// Whether an interval has covered any settled gap.
+    pub(super) has_retracted: bool,
 }
 
 impl<E: Copy, A: Account> Cover<E, A> {
@@ -99,6 +101,7 @@ impl<E: Copy, A: Account> Cover<E, A> {
             if left_ns > 0 && span.gap_ns < span.end - span.start {
                 self.uncertain_ns = self.uncertain_ns.saturating_add(left_ns.max(covered_ns));
             }
+            self.has_retracted = true;
             span.account.shrink(span.gap_ns, left_ns, start..end);
             span.gap_ns = left_ns;
             if end >= span.end {
@@ -128,19 +131,14 @@ impl<E: Copy, A: Account> Cover<E, A> {
         }
     }
 
-    /// Gives back all the memory that it can. Every gap has been settled.
-    pub(super) fn compact(&mut self) {
-        self.open.shrink_to_fit();
-        let spans = std::mem::take(&mut self.settled).into_iter();
-        self.settled.extend(spans.reduce(|mut first, second| {
-            first.absorb(second);
-            first
-        }));
-    }
-
     /// From the first start to the last end.
     pub(super) fn extent(&self) -> Range<u64> {
         self.extent.as_ref().map_or(0..0, |extent| extent.start..extent.end)
+    }
+
+    /// What came with the interval that began first.
+    pub(super) fn first_ender(&self) -> Option<E> {
+        self.extent.map(|extent| extent.ender)
     }
 
     pub(super) fn covered_ns(&self) -> u64 {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use rocscope_plugin::Host;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::conclude::{Conclusion, agent_name};
+use super::conclude::Conclusion;
 use super::names::Subject;
 use super::timeline::{Slice, Track};
 use crate::text::units::shortened;
@@ -61,20 +62,19 @@ enum Holder {
     Thread(u32),
 }
 
-impl Conclusion<'_> {
+impl Conclusion {
     /// Makes the next drawing smaller.
     pub(crate) fn coarsen(&mut self) {
-        self.totals.timeline.iter_mut().for_each(|timeline| timeline.coarsen());
+        self.timeline.iter_mut().for_each(|timeline| timeline.coarsen());
     }
 
-    pub(crate) fn drawing(&self) -> Drawing {
-        let timeline = self.totals.timeline.as_ref();
-        let gpus = self.used_gpus();
-        let gpu_places: FxHashMap<(usize, u32), usize> =
-            (0..).zip(&gpus).map(|(place, (index, gpu))| ((*index, gpu.agent_id), place)).collect();
+    /// The host is asked for the names of threads.
+    pub(crate) fn drawing(&self, host: &Host) -> Drawing {
+        let timeline = self.timeline.as_ref();
+        let processes = Vec::from_iter(host.processes());
         let mut holders = BTreeMap::<_, BTreeMap<(u32, &'static str, String), Vec<&Slice>>>::new();
         for &((index, track), ref slices) in timeline.iter().flat_map(|timeline| &timeline.lanes) {
-            let gpu = |agent| gpu_places.get(&(index, agent)).copied().map(Holder::Gpu);
+            let gpu = |agent| self.gpu_index(index, agent).map(Holder::Gpu);
             let thread = |id| Some(Holder::Thread(id));
             let (holder, order, kind, name) = match track {
                 Track::Kernels { agent, queue } => {
@@ -94,17 +94,18 @@ impl Conclusion<'_> {
                 }
             };
             if let Some(holder) = holder {
-                let lanes = holders.entry((self.processes[index].0.rank(), index, holder));
+                let lanes = holders.entry((self.merged.processes[index].rank, index, holder));
                 lanes.or_default().entry((order, kind, name)).or_default().extend(slices);
             }
         }
 
         let mut labels = Labels::default();
         let groups = holders.into_iter().map(|((_, index, holder), lanes)| {
-            let process = self.processes[index].0;
+            let process = processes[index];
             let (name, gpu, thread) = match holder {
                 Holder::Gpu(gpu) => {
-                    (agent_name(process, gpus[gpu].1.agent_id.into()), Some(gpu), None)
+                    let (_, place) = self.gpu_order[gpu];
+                    (self.merged.processes[index].gpus[place].row.name.clone(), Some(gpu), None)
                 }
                 Holder::Thread(id) => {
                     let given = process.thread_name(id).map(|name| format!("{name} ({id})"));
@@ -155,26 +156,18 @@ impl Conclusion<'_> {
     }
 
     fn curves(&self) -> Vec<Curve> {
-        let pools = self.processes.iter().flat_map(|&(process, state)| {
-            state.memory.pools.iter().map(move |(agent_id, pool)| (process, *agent_id, pool))
-        });
+        let processes = self.merged.processes.iter().enumerate();
+        let pools =
+            processes.flat_map(|(index, facts)| facts.memory.iter().map(move |pool| (index, pool)));
         let allowed = (MAX_POINTS / pools.clone().count().max(1)).max(1);
-        let curves = pools.map(|(process, agent_id, pool)| {
+        let curves = pools.map(|(process, pool)| {
             let points =
                 pool.curve.chunks(pool.curve.len().div_ceil(allowed).max(1)).map(|points| {
                     let highest = points.iter().map(|point| point.highest).max().unwrap_or(0);
-                    [
-                        self.moment(process.index(), points[0].time),
-                        highest,
-                        points[points.len() - 1].last,
-                    ]
+                    [self.moment(process, points[0].time), highest, points[points.len() - 1].last]
                 });
-            Curve {
-                process: process.index(),
-                name: agent_name(process, agent_id),
-                is_gpu: process.agent(agent_id).is_some_and(|agent| agent.is_gpu()),
-                points: points.collect(),
-            }
+            let (name, is_gpu) = (pool.row.name.clone(), pool.row.is_gpu);
+            Curve { process, name, is_gpu, points: points.collect() }
         });
         curves.collect()
     }

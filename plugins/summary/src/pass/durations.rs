@@ -3,6 +3,8 @@
 //! Each doubling is cut into 64 bins, and a percentile is the middle of the bin that holds it. So it
 //! is off by at most 1/128 of the true value, and exact below 128 ns.
 
+use serde::{Deserialize, Serialize};
+
 use crate::report::Times;
 
 const BIN_BITS: u32 = 6;
@@ -12,7 +14,7 @@ pub(crate) const PERCENTILE_ERROR: f64 = 1.0 / (2 << BIN_BITS) as f64;
 const SHOWN_BINS: usize = 48;
 const BRIEF_NS: usize = 1024;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Durations {
     count: u64,
     total_ns: u64,
@@ -83,6 +85,18 @@ impl Durations {
 
     pub(super) fn count(&self) -> u64 {
         self.count
+    }
+
+    pub(super) fn total_ns(&self) -> u64 {
+        self.total_ns
+    }
+
+    /// About how many are longer than a limit, and their sum.
+    pub(super) fn beyond(&self, limit_ns: u64) -> (u64, u64) {
+        let longer = self.filled_bins().filter(|(bin, _)| *bin > bin_of(limit_ns));
+        longer.fold((0, 0), |(all, total_ns): (u64, u64), (bin, count)| {
+            (all + count, total_ns.saturating_add(lowest_in(bin).saturating_mul(count)))
+        })
     }
 
     /// The least duration that this many in a hundred do not exceed.

@@ -10,11 +10,12 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::amount::{Amount, GapShare, Kind, Part};
 use super::calls::Activity;
 use super::cover::{Account, Gap};
 use super::names::Subject;
-use super::process::Thread;
 use super::ranges::Owner;
+use super::threads::Thread;
 use super::{overlap, part_of, scale};
 use crate::report::Cause;
 
@@ -29,13 +30,18 @@ const LONG_WAIT_NS: u64 = 10_000_000;
 const LONG_WAIT_AMONG_GPUS_NS: u64 = 200_000;
 /// Ids of ranges that are not recorded never turn up, so there has to be a limit.
 const MAX_AWAITED: usize = 4096;
+/// Only in a gap this long is it worth finding out where the calls lie.
+const LOCATED_NS: u64 = 200_000;
+/// Only a gap with very many ranges in it has more parts. They then have several entries each.
+const SEARCHED_PARTS: usize = 64;
 
 /// The work that ended a gap, and the work before that.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Ender {
     pub(super) thread: u32,
     pub(super) launched: u64,
-    pub(super) range_id: u64,
+    /// The range that it was launched in, or 0. A gap that a window ends has none.
+    pub(super) range_id: Option<u64>,
     pub(super) is_copy: bool,
     /// One call made both, and may not have returned yet.
     pub(super) is_same_call: bool,
@@ -44,64 +50,26 @@ pub(super) struct Ender {
     pub(super) short_run: u32,
 }
 
-/// What is charged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Key {
-    pub(super) cause: Cause,
-    pub(super) subject: Subject,
-    /// Stands in for the subject while that is a range that has not ended.
-    open_range: u64,
-}
-
-impl Key {
-    fn new(cause: Cause, subject: Subject) -> Self {
-        Self { cause, subject, open_range: 0 }
-    }
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Charge {
-    pub(super) ns: u64,
-    pub(super) gaps: u64,
-    /// The gap that has the largest part of it, that part, and the thread that ended the gap.
-    pub(super) largest: Range<u64>,
-    largest_ns: u64,
-    pub(super) thread: u32,
-}
-
-impl Charge {
-    pub(super) fn merge(&mut self, other: &Self) -> bool {
-        self.ns = self.ns.saturating_add(other.ns);
-        self.gaps += other.gaps;
-        let is_larger = other.largest_ns > self.largest_ns;
-        if is_larger {
-            (self.largest, self.largest_ns) = (other.largest.clone(), other.largest_ns);
-            self.thread = other.thread;
-        }
-        is_larger
-    }
-}
-
 #[derive(Default)]
-pub(super) struct Charges(pub(super) FxHashMap<Key, Charge>);
+pub(super) struct Charges(pub(super) FxHashMap<Part, Amount>);
 
 impl Account for Charges {
     fn merge(&mut self, later: Self) {
-        for (key, charge) in later.0 {
-            self.0.entry(key).or_default().merge(&charge);
+        for (part, amount) in later.0 {
+            self.0.entry(part).or_default().add(&amount);
         }
     }
 
     fn shrink(&mut self, from_ns: u64, to_ns: u64, covered: Range<u64>) {
-        self.0.retain(|_, charge| {
-            charge.ns = scale(charge.ns, to_ns, from_ns);
-            charge.gaps = scale(charge.gaps, to_ns, from_ns).max(1);
-            if overlap(&charge.largest, &covered) > 0 {
-                charge.largest = charge.largest.start..covered.start.max(charge.largest.start);
-                charge.largest_ns =
-                    charge.largest_ns.min(charge.largest.end - charge.largest.start);
+        self.0.retain(|_, amount| {
+            amount.shrink(to_ns, from_ns);
+            amount.count = scale(amount.count, to_ns, from_ns).max(1);
+            amount.cause_gaps = scale(amount.cause_gaps, to_ns, from_ns);
+            let largest = &mut amount.largest;
+            if overlap(&(largest.start..largest.start.saturating_add(largest.ns)), &covered) > 0 {
+                largest.ns = covered.start.saturating_sub(largest.start);
             }
-            charge.ns > 0
+            amount.ns > 0
         });
     }
 }
@@ -128,66 +96,117 @@ impl Charges {
     ) -> Option<FirstCharge> {
         let mut before = None;
         for cause in [Cause::OwnCode, Cause::Untraced] {
-            let key = Key { cause, subject: Subject::Nothing, open_range: id };
-            let Some(mut charge) = self.0.remove(&key) else { continue };
-            let ns = part_of(first.ns, first.stretch.clone(), 0..start).min(charge.ns);
+            let part = Part { open_range: id, ..Part::idle(cause, Subject::Nothing) };
+            let Some(mut amount) = self.0.remove(&part) else { continue };
+            let ns = part_of(first.ns, first.stretch.clone(), 0..start).min(amount.ns);
             if ns > 0 && span.contains(&first.stretch.start) {
                 let stretch = first.stretch.start..first.stretch.end.min(start);
-                let largest = stretch.clone();
-                let moved = Charge { ns, gaps: 1, largest, largest_ns: ns, ..charge };
-                self.0.entry(Key { open_range: parent_id, ..key }).or_default().merge(&moved);
-                charge.ns -= ns;
+                let largest = GapShare { start: stretch.start, ns, ..amount.largest };
+                let moved = Amount { count: 1, ns, largest, ..Amount::default() };
+                self.0.entry(Part { open_range: parent_id, ..part }).or_default().add(&moved);
+                amount.ns -= ns;
+                amount.restart_ns = amount.restart_ns.min(amount.ns);
+                if amount.largest.start < start {
+                    amount.largest.start = start;
+                    amount.largest.ns = amount.largest.ns.saturating_sub(ns);
+                }
+                amount.largest.ns = amount.largest.ns.min(amount.ns);
                 before = Some(FirstCharge { stretch, ns });
             }
-            if charge.ns > 0 {
-                self.0.entry(Key::new(cause, name)).or_default().merge(&charge);
+            if amount.ns > 0 {
+                self.0.entry(Part::idle(cause, name)).or_default().add(&amount);
             }
         }
         before
     }
 }
 
+/// A stretch of a gap that goes to one part. It has `ns` of that time.
+#[derive(Clone)]
+pub(super) struct Piece {
+    pub(super) part: Part,
+    pub(super) time: Range<u64>,
+    pub(super) ns: u64,
+    pub(super) restart_ns: u64,
+    /// Whether it is the first of its part in this gap, and the first of its cause.
+    pub(super) opens_part: bool,
+    pub(super) opens_cause: bool,
+}
+
 /// What is known around one GPU's gaps.
 pub(super) struct Surroundings<'a> {
     pub(super) gpu: usize,
+    pub(super) agent_id: u32,
     pub(super) has_other_gpus: bool,
-    pub(super) first_kernel: Option<u64>,
+    /// Whether the threads' calls are in the trace, even those of a thread that shows none.
+    pub(super) has_all_calls: bool,
     pub(super) scratch: &'a VecDeque<Range<u64>>,
     pub(super) pauses: &'a VecDeque<Range<u64>>,
     pub(super) awaited: &'a mut Awaited,
-    /// The parts of the gap at hand.
-    pub(super) parts: Vec<(Key, u64)>,
+    /// The gap at hand, in pieces and summed by part.
+    pub(super) pieces: &'a mut Vec<Piece>,
+    pub(super) parts: &'a mut Vec<Piece>,
 }
 
 impl Surroundings<'_> {
-    /// Charges a gap, and returns the cause that has most of it.
-    pub(super) fn charge(&mut self, gap: &Gap<Ender>, thread: &Thread, to: &mut Charges) -> Cause {
-        self.parts.clear();
-        self.divide(gap, thread);
-        for &(key, ns) in &self.parts {
-            let (largest, thread) = (gap.start..gap.end, gap.ender.thread);
-            let charge = Charge { ns, gaps: 1, largest, largest_ns: ns, thread };
-            to.0.entry(key).or_default().merge(&charge);
+    /// Charges the gap at hand, and returns the cause that has most of it.
+    pub(super) fn charge(&self, gap: &Gap<Ender>, to: &mut Charges) -> Cause {
+        for piece in self.parts.iter() {
+            let start = piece.time.start.min(gap.end.saturating_sub(piece.ns));
+            let (ns, thread) = (piece.ns, gap.ender.thread);
+            to.0.entry(piece.part).or_default().add(&Amount {
+                count: 1,
+                ns,
+                restart_ns: piece.restart_ns,
+                cause_gaps: piece.opens_cause.into(),
+                largest: GapShare { start, ns, thread, agent_id: self.agent_id, process: 0 },
+                ..Amount::default()
+            });
         }
-        let largest = self.parts.iter().max_by_key(|(_, ns)| *ns);
-        largest.map_or(Cause::Queued, |(key, _)| key.cause)
+        let largest = self.parts.iter().max_by_key(|piece| piece.ns);
+        largest.and_then(|piece| piece.part.cause()).unwrap_or(Cause::Queued)
     }
 
-    fn divide(&mut self, gap: &Gap<Ender>, thread: &Thread) {
-        let (whole_ns, ender) = (gap.end - gap.start, gap.ender);
-        let plain = |cause| Key::new(cause, Subject::Nothing);
+    /// Makes this the gap at hand, with one cause for all of it.
+    pub(super) fn give_whole(&mut self, gap: &Gap<Ender>, cause: Cause) {
+        self.pieces.clear();
+        self.parts.clear();
+        self.add(Part::idle(cause, Subject::Nothing), gap.start..gap.end, gap.end - gap.start);
+    }
+
+    /// Makes this the gap at hand, and divides it among its causes.
+    pub(super) fn divide(&mut self, gap: &Gap<Ender>, thread: &Thread) {
         // What ran around the edges of a pause is not known either.
         if time_in(self.pauses, gap.start..gap.end) > 0 {
-            return self.add(plain(Cause::Paused), whole_ns);
+            return self.give_whole(gap, Cause::Paused);
         }
-        if self.first_kernel.is_some_and(|first| gap.end <= first) {
-            return self.add(plain(Cause::StartUp), whole_ns);
-        }
-        let launched = ender.launched.clamp(gap.start, gap.end);
-        let is_untraced = launched > gap.start && !thread.has_calls;
+        self.pieces.clear();
+        self.parts.clear();
+        let plain = |cause| Part::idle(cause, Subject::Nothing);
+        let launched = gap.ender.launched.clamp(gap.start, gap.end);
         if launched > gap.start {
-            self.divide_host_time(gap.start..launched, &ender, thread);
+            self.divide_host_time(gap.start..launched, &gap.ender, thread);
         }
+        let heir = self.heir(gap, launched, thread);
+
+        let scratch_ns = time_in(self.scratch, launched..gap.end);
+        self.add(plain(Cause::Scratch), launched..gap.end, scratch_ns);
+        let wait_ns = gap.end - launched - scratch_ns;
+        if wait_ns > if self.has_other_gpus { LONG_WAIT_AMONG_GPUS_NS } else { LONG_WAIT_NS } {
+            self.add(plain(Cause::Queued), launched..gap.end, wait_ns);
+        }
+        let charged_ns: u64 = self.parts.iter().map(|piece| piece.ns).sum();
+        let left_ns = (gap.end - gap.start).saturating_sub(charged_ns);
+        // These causes are the wait itself. All others get it on top of the time that they took.
+        let is_wait = matches!(heir.cause(), Some(Cause::Queued | Cause::ShortKernels));
+        let restart_ns = if is_wait { 0 } else { left_ns };
+        self.add_with_restart(heir, gap.end - left_ns..gap.end, left_ns, restart_ns);
+    }
+
+    /// The part that gets the cost of starting the GPU again.
+    fn heir(&self, gap: &Gap<Ender>, launched: u64, thread: &Thread) -> Part {
+        let (whole_ns, ender) = (gap.end - gap.start, gap.ender);
+        let plain = |cause| Part::idle(cause, Subject::Nothing);
         // A blocking copy waits for the work before it, and then for its own start.
         let blocked_in = || {
             let usage = ender.is_copy.then(|| thread.calls.between(gap.start, gap.end))?;
@@ -195,32 +214,28 @@ impl Surroundings<'_> {
         };
         // The GPU would have run dry during a part that long even if nothing had drained it.
         let is_dominant = |ns: u64| ns >= SHORT_NS && ns > whole_ns / 4 * 3;
-        let claim =
-            |(key, ns): &&(Key, u64)| (is_dominant(*ns), key.cause <= Cause::CodeLoading, *ns);
-        let heir = self.parts.iter().max_by_key(claim);
-        let heir = match (heir, ender.previous) {
-            (Some((key, _)), _) => *key,
-            _ if is_untraced => plain(Cause::Untraced),
+        let claim = |piece: &&Piece| {
+            let is_blocking = piece.part.kind <= Kind::Idle(Cause::CodeLoading);
+            (is_dominant(piece.ns), is_blocking, piece.ns)
+        };
+        match (self.parts.iter().max_by_key(claim), ender.previous) {
+            (Some(piece), _) => piece.part,
+            _ if launched > gap.start && !self.knows_calls(thread) => plain(Cause::Untraced),
             (_, Subject::Copy(_)) if ender.is_same_call && launched > gap.start => {
                 plain(Cause::BlockingCopy)
             }
             _ if let Some(call) = blocked_in() => {
-                Key::new(Cause::BlockingCopy, Subject::Call(call))
+                Part::idle(Cause::BlockingCopy, Subject::Call(call))
             }
             _ if ender.short_run >= if gap.end - launched < SHORT_NS { 1 } else { SHORT_RUN } => {
-                Key::new(Cause::ShortKernels, ender.previous)
+                Part::idle(Cause::ShortKernels, ender.previous)
             }
             _ => plain(Cause::Queued),
-        };
-
-        let scratch_ns = time_in(self.scratch, launched..gap.end);
-        self.add(plain(Cause::Scratch), scratch_ns);
-        let wait_ns = gap.end - launched - scratch_ns;
-        if wait_ns > if self.has_other_gpus { LONG_WAIT_AMONG_GPUS_NS } else { LONG_WAIT_NS } {
-            self.add(plain(Cause::Queued), wait_ns);
         }
-        let charged_ns: u64 = self.parts.iter().map(|(_, ns)| ns).sum();
-        self.add(heir, whole_ns.saturating_sub(charged_ns));
+    }
+
+    fn knows_calls(&self, thread: &Thread) -> bool {
+        thread.has_calls || self.has_all_calls
     }
 
     fn divide_host_time(&mut self, time: Range<u64>, ender: &Ender, thread: &Thread) {
@@ -230,32 +245,40 @@ impl Surroundings<'_> {
             (Activity::BlockingCopy, Cause::BlockingCopy, 1),
             (Activity::Allocation, Cause::Allocation, 1),
             (Activity::CodeLoading, Cause::CodeLoading, 1),
+            (Activity::RuntimeStart, Cause::StartUp, 1),
             (Activity::Other, Cause::OtherCalls, SHORT_NS),
         ];
         for (activity, cause, least_ns) in causes {
             let spent = usage.of(activity);
             if spent.ns >= least_ns {
                 let call = spent.call.map_or(Subject::Nothing, Subject::Call);
-                self.add(Key::new(cause, call), spent.ns);
+                let extent = if time.end - time.start < LOCATED_NS {
+                    time.clone()
+                } else {
+                    thread.calls.extent_of(activity, time.clone())
+                };
+                self.add(Part::idle(cause, call), extent, spent.ns);
             }
         }
         let mut own_ns = (time.end - time.start).saturating_sub(usage.total_ns());
         if own_ns < SHORT_NS || ender.is_same_call {
             return;
         }
-        let cause = if thread.has_calls { Cause::OwnCode } else { Cause::Untraced };
-        thread.ranges.owners(time.start, time.end, ender.range_id, |start, end, owner| {
+        let cause = if self.knows_calls(thread) { Cause::OwnCode } else { Cause::Untraced };
+        let range_id = ender.range_id.filter(|_| ender.launched <= time.end);
+        thread.ranges.owners(time.start, time.end, range_id, |start, end, owner| {
             let in_calls_ns = thread.calls.between(start, end).total_ns();
             let ns = (end - start).saturating_sub(in_calls_ns).min(own_ns);
             own_ns -= ns;
-            let key = match owner {
-                Owner::Named(name) => Key::new(cause, Subject::Text(name)),
+            let nameless = Part::idle(cause, Subject::Nothing);
+            let part = match owner {
+                Owner::Named(name) => Part::idle(cause, Subject::Text(name)),
                 Owner::Open(id) if ns > 0 && self.await_range(id, start..end, ns, &time) => {
-                    Key { cause, subject: Subject::Nothing, open_range: id }
+                    Part { open_range: id, ..nameless }
                 }
-                _ => Key::new(cause, Subject::Nothing),
+                _ => nameless,
             };
-            self.add(key, ns);
+            self.add(part, start..end, ns);
         });
     }
 
@@ -267,7 +290,8 @@ impl Surroundings<'_> {
         let by_gpu = self.awaited.entry(id).or_default();
         match by_gpu.iter_mut().find(|(gpu, _)| *gpu == self.gpu) {
             Some((_, first)) if gap.contains(&first.stretch.start) => {
-                (first.stretch.start, first.ns) = (stretch.start, first.ns + ns);
+                first.stretch.start = stretch.start;
+                first.ns += ns;
             }
             Some(_) => {}
             None => by_gpu.push((self.gpu, FirstCharge { stretch, ns })),
@@ -275,13 +299,30 @@ impl Surroundings<'_> {
         true
     }
 
-    fn add(&mut self, key: Key, ns: u64) {
-        // Only a gap with very many ranges in it makes this long. They then have several parts each.
-        match self.parts.iter_mut().rev().take(64).find(|(known, _)| *known == key) {
-            Some((_, known_ns)) => *known_ns += ns,
-            None if ns > 0 => self.parts.push((key, ns)),
-            None => {}
+    #[inline]
+    fn add(&mut self, part: Part, time: Range<u64>, ns: u64) {
+        self.add_with_restart(part, time, ns, 0);
+    }
+
+    #[inline]
+    fn add_with_restart(&mut self, part: Part, time: Range<u64>, ns: u64, restart_ns: u64) {
+        if ns == 0 {
+            return;
         }
+        let mut piece = Piece { part, time, ns, restart_ns, opens_part: false, opens_cause: false };
+        match self.parts.iter_mut().rev().take(SEARCHED_PARTS).find(|known| known.part == part) {
+            Some(known) => {
+                known.ns += ns;
+                known.restart_ns += restart_ns;
+                known.time.start = known.time.start.min(piece.time.start);
+            }
+            None => {
+                piece.opens_part = true;
+                piece.opens_cause = self.parts.iter().all(|known| known.part.kind != part.kind);
+                self.parts.push(piece.clone());
+            }
+        }
+        self.pieces.push(piece);
     }
 }
 

@@ -21,6 +21,7 @@ pub(super) struct Point {
 
 #[derive(Default)]
 pub(super) struct Pool {
+    pub(super) is_host: bool,
     pub(super) bytes: u64,
     pub(super) peak_bytes: u64,
     pub(super) peak_time: u64,
@@ -73,10 +74,26 @@ pub(super) struct Memory {
     origins: FxHashMap<u64, (u64, Subject)>,
     /// None of those is higher, which spares most ranges the map.
     highest_origin: u64,
+    /// The addresses of the live allocations of host memory, with their sizes.
+    of_host: BTreeMap<u64, u64>,
+}
+
+/// Whose memory a host address is.
+pub(super) enum HostMemory {
+    /// It is in no allocation of the runtime's.
+    Foreign,
+    /// It was allocated in this call.
+    AllocatedIn(Subject),
 }
 
 impl Memory {
-    pub(super) fn add(&mut self, record: Record<'_>, allocation: &Allocation) {
+    /// `is_host` says of an agent's id whether that is a CPU's.
+    pub(super) fn add(
+        &mut self,
+        record: Record<'_>,
+        allocation: &Allocation,
+        is_host: impl Fn(u64) -> bool,
+    ) {
         let operation = record.operation();
         let is_virtual =
             operation == MemoryOp::VirtualAllocate || operation == MemoryOp::VirtualFree;
@@ -97,7 +114,9 @@ impl Memory {
         }
         // A free can end after another thread has been given the same address.
         let is_overtaking = self.live.contains_key(&key);
-        let pool = self.pools.entry(agent_id).or_default();
+        let new_pool = || Pool { is_host: is_host(agent_id), ..Pool::default() };
+        let pool = self.pools.entry(agent_id).or_insert_with(new_pool);
+        let is_host = pool.is_host;
         pool.bytes = pool.bytes.saturating_add(bytes);
         pool.note_change(record.end_ns());
         if is_overtaking || self.live.len() >= MAX_LIVE {
@@ -109,10 +128,16 @@ impl Memory {
         origins.into_iter().for_each(|id| self.origins.entry(id).or_default().0 += 1);
         self.highest_origin = origins.into_iter().fold(self.highest_origin, u64::max);
         self.live.insert(key, Live { agent_id, bytes, origins });
+        if is_host && !is_virtual {
+            self.of_host.insert(key.1, bytes);
+        }
     }
 
     fn release(&mut self, key: (bool, u64), time: u64) -> bool {
         let Some(live) = self.live.remove(&key) else { return false };
+        if let (false, address) = key {
+            self.of_host.remove(&address);
+        }
         for id in live.origins {
             let uses = &mut self.origins.entry(id).or_default().0;
             *uses = uses.saturating_sub(1);
@@ -134,6 +159,17 @@ impl Memory {
         {
             *known = name;
         }
+    }
+
+    /// Nothing, if some allocations are not known.
+    pub(super) fn host_memory_at(&self, address: u64) -> Option<HostMemory> {
+        let before = self.of_host.range(..=address).next_back();
+        let Some((start, _)) = before.filter(|(start, bytes)| address - **start < **bytes) else {
+            let knows_all = self.pools.values().all(|pool| pool.unlisted == 0);
+            return (knows_all && !self.pools.is_empty()).then_some(HostMemory::Foreign);
+        };
+        let [call_id, _] = self.live.get(&(false, *start))?.origins;
+        Some(HostMemory::AllocatedIn(self.origins.get(&call_id)?.1))
     }
 
     /// Each allocation that is left: its agent's id, its size, and its call and range.

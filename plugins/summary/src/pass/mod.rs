@@ -1,68 +1,112 @@
 //! The one pass over the records, in memory that grows with names and threads but not with events.
 //!
-//! It is exact for records that come in the order of their ends, as a replay gives those of a
-//! finished process. In another order all sums by name stay exact, and the causes of idle time get
-//! approximate.
+//! Each process is analysed on its own (`process`), and comes to a `digest`. The digests are merged
+//! (`merged`), and the report is drawn from that (`conclude`).
+//!
+//! The pass is exact for records that come in the order of their ends, as a replay gives those of a
+//! finished process. In another order all sums by name stay exact, and the steps and the causes of
+//! idle time get approximate.
 
+mod amount;
 mod calls;
 mod conclude;
 mod cover;
+mod digest;
 mod drawing;
 mod durations;
 mod idle;
+mod kernels;
+mod late_work;
 mod memory;
+mod merged;
 mod names;
 mod process;
 mod ranges;
+mod steps;
+mod sum;
+mod threads;
 mod timeline;
 mod totals;
 mod tree;
 
 use std::cell::Cell;
-use std::collections::VecDeque;
-use std::ops::Range;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::{Range, RangeInclusive};
 
-use rocscope_plugin::Records;
+use rocscope_plugin::{Host, Process, Records};
 
 pub(crate) use self::conclude::Conclusion;
+pub(crate) use self::digest::Digest;
 pub(crate) use self::drawing::Drawing;
+pub(crate) use self::kernels::KernelKind;
+pub(crate) use self::merged::Merged;
 use self::process::ProcessState;
-use self::timeline::Timeline;
-use self::totals::Totals;
+pub(crate) use self::timeline::Timeline;
+use crate::window::Window;
 
 #[derive(Default)]
 pub(crate) struct Pass {
-    totals: Totals,
-    processes: Vec<ProcessState>,
-    /// The process whose records came last.
-    current: usize,
-    /// Whether one has come back after another's records, as when a growing trace is followed.
-    is_interleaved: bool,
+    /// Whether a process is over once a later one's records come.
+    pub(crate) is_in_turn: bool,
+    /// By process. With none, each process is wanted whole.
+    pub(crate) windows: Vec<Window>,
+    /// The steps whose times are wanted.
+    pub(crate) wanted_steps: Option<RangeInclusive<u64>>,
+    pub(crate) timeline: Option<Timeline>,
+    /// By their indices, those that have had records and are not finished.
+    open: BTreeMap<usize, ProcessState>,
+    finished: usize,
 }
 
 impl Pass {
-    pub(crate) fn new(with_timeline: bool) -> Self {
-        let mut pass = Self::default();
-        pass.totals.timeline = with_timeline.then(Timeline::default);
-        pass
-    }
-
-    pub(crate) fn add(&mut self, records: &Records) {
-        let index = records.process().index();
-        self.know_processes(index + 1);
-        let previous = std::mem::replace(&mut self.current, index);
-        if index != previous {
-            self.is_interleaved |= self.processes[index].first_start.is_some();
-            // Otherwise a thousand ranks would take a thousand times the memory of one.
-            if !self.is_interleaved {
-                self.processes[previous].rest(&mut self.totals);
-            }
+    /// `take` gets the digests of the processes that are over, in their order.
+    pub(crate) fn add(
+        &mut self,
+        records: &Records,
+        take: impl FnMut(Digest, Option<&mut Timeline>),
+    ) {
+        let process = records.process();
+        if self.is_in_turn {
+            self.finish_before(process.index(), &process.host(), take);
         }
-        self.processes[index].add(records, &mut self.totals);
+        if !self.open.contains_key(&process.index()) {
+            let state = self.begin(process);
+            self.open.insert(process.index(), state);
+        }
+        if let Some(state) = self.open.get_mut(&process.index()) {
+            state.totals.timeline = self.timeline.take();
+            state.add(records);
+            self.timeline = state.totals.timeline.take();
+        }
     }
 
-    fn know_processes(&mut self, count: usize) {
-        self.processes.extend((self.processes.len()..count).map(ProcessState::new));
+    pub(crate) fn finish(&mut self, host: &Host, take: impl FnMut(Digest, Option<&mut Timeline>)) {
+        self.finish_before(usize::MAX, host, take);
+    }
+
+    fn begin(&mut self, process: Process) -> ProcessState {
+        let window = self.windows.get_mut(process.index()).map(std::mem::take);
+        ProcessState::new(process, window, self.wanted_steps.clone())
+    }
+
+    fn finish_before(
+        &mut self,
+        limit: usize,
+        host: &Host,
+        mut take: impl FnMut(Digest, Option<&mut Timeline>),
+    ) {
+        if self.finished >= limit {
+            return;
+        }
+        for process in host.processes().take(limit).skip(self.finished) {
+            let mut state =
+                self.open.remove(&process.index()).unwrap_or_else(|| self.begin(process));
+            state.totals.timeline = self.timeline.take();
+            let (digest, timeline) = state.finish();
+            self.timeline = timeline;
+            take(digest, self.timeline.as_mut());
+            self.finished += 1;
+        }
     }
 }
 

@@ -1,19 +1,29 @@
 //! Numbers for the texts that a program gives to its ranges and marks.
 //!
-//! Programs put counters into those texts. Texts that differ only in their numbers are a *family*,
-//! and a family that outgrows [`MAX_FAMILY`] becomes one name, such as `step #`.
+//! Programs put numbers into those texts. Texts that differ only in their numbers are a *family*. The
+//! number is a counter in `step 17`, where each text comes once, and a place in `layer 17`, where each
+//! comes again and again. A large family of counters is *folded* into one name, such as `step #`.
 
 use rocscope_plugin::{Direction, Operation};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
+use crate::range_names::{pattern_into, without_pointers};
 use crate::report::Cause;
 
-const MAX_FAMILY: usize = 32;
+/// A family of up to this many texts is never folded.
+const SMALL_FAMILY: usize = 32;
+/// One of more than this many always is.
+const MAX_FAMILY: usize = 512;
 /// Beyond this many names, the rest share one.
 pub(super) const MAX_NAMES: usize = 10_000;
+/// Those that make a family large are counted apart, so that counters do not crowd other names out.
+const MAX_EXTRA_NAMES: usize = 20_000;
 const MAX_NAME_BYTES: usize = 1024;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub(super) struct Name(u32);
 
 impl Name {
@@ -29,39 +39,69 @@ impl Name {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct FamilyId(u32);
+
 /// Anything that has a name in the report.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub(super) enum Subject {
     #[default]
     Nothing,
-    Call(Operation),
-    /// By its place among all processes' kernels.
+    Call(#[serde(with = "operation_code")] Operation),
+    /// By its place among the rows of kernels.
     Kernel(u32),
-    Copy(Direction),
+    Copy(#[serde(with = "direction_number")] Direction),
     Text(Name),
     Cause(Cause),
 }
 
-pub(super) struct Names {
-    by_text: FxHashMap<Box<[u8]>, Name>,
-    /// By the text with `#` for each number.
-    families: FxHashMap<Box<[u8]>, Family>,
-    /// Each name's text, and the name that stands for it now.
-    all: Vec<(Box<[u8]>, Name)>,
-    pattern: Vec<u8>,
+/// One process's name, as it is handed to the table of all processes.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedName {
+    text: Box<[u8]>,
+    recurs: bool,
+    is_folded: bool,
 }
 
-enum Family {
-    Apart(Vec<Name>),
-    Folded(Name),
+struct Entry {
+    text: Box<[u8]>,
+    /// The name that stands for it now.
+    current: Name,
+    family: FamilyId,
+    /// Whether one process used it again and again.
+    recurs: bool,
+}
+
+#[derive(Default)]
+struct Family {
+    /// The text with `#` for each number.
+    pattern: Box<[u8]>,
+    /// The texts that have numbers.
+    members: Vec<Name>,
+    folded: Option<Name>,
+}
+
+pub(super) struct Names {
+    by_text: FxHashMap<Box<[u8]>, Name>,
+    by_pattern: FxHashMap<Box<[u8]>, FamilyId>,
+    families: Vec<Family>,
+    all: Vec<Entry>,
+    extra_names: usize,
+    pattern: Vec<u8>,
 }
 
 impl Default for Names {
     fn default() -> Self {
+        let text = b"(further names)".as_slice().into();
+        let further = Entry { text, current: Name::FURTHER, family: FamilyId(0), recurs: false };
         Self {
             by_text: FxHashMap::default(),
-            families: FxHashMap::default(),
-            all: vec![(b"(further names)".as_slice().into(), Name::FURTHER)],
+            by_pattern: FxHashMap::default(),
+            families: vec![Family::default()],
+            all: vec![further],
+            extra_names: 0,
             pattern: Vec::new(),
         }
     }
@@ -75,45 +115,156 @@ impl Names {
     }
 
     fn learn(&mut self, text: &[u8]) -> Name {
-        self.pattern.clear();
-        let mut in_number = false;
-        for &byte in text {
-            if !(in_number && byte.is_ascii_digit()) {
-                self.pattern.push(if byte.is_ascii_digit() { b'#' } else { byte });
+        let shape = without_pointers(text);
+        if let Some(shape) = &shape {
+            if let Some(name) = self.by_text.get(shape.as_slice()) {
+                return *name;
             }
-            in_number = byte.is_ascii_digit();
+            // The numbers of a shape are no counters, so each shape is a family of its own.
+            self.pattern.clone_from(shape);
+        } else {
+            pattern_into(text, &mut self.pattern);
         }
-        let family = self.families.get_mut(self.pattern.as_slice());
-        let name = Name::from_index(self.all.len());
-        match family {
-            Some(Family::Folded(name)) => return *name,
-            _ if self.all.len() > MAX_NAMES => return Name::FURTHER,
-            Some(Family::Apart(members)) if members.len() < MAX_FAMILY => members.push(name),
-            Some(family) => {
-                if let Family::Apart(members) = std::mem::replace(family, Family::Folded(name)) {
-                    members.iter().for_each(|member| self.all[member.index()].1 = name);
-                }
-                self.all.push((self.pattern.as_slice().into(), name));
-                return name;
+        let text = shape.as_deref().unwrap_or(text);
+        let known = self.by_pattern.get(self.pattern.as_slice()).copied();
+        if let Some(folded) = known.and_then(|id| self.family(id).folded) {
+            return folded;
+        }
+        if self.is_full() {
+            return Name::FURTHER;
+        }
+        let id = known.unwrap_or_else(|| self.add_family());
+        let size = self.family(id).members.len();
+        let has_numbers = text != self.pattern;
+        if has_numbers && size >= SMALL_FAMILY {
+            if size == MAX_FAMILY || self.extra_names == MAX_EXTRA_NAMES {
+                return self.fold(id);
             }
-            None => _ = self.families.insert(self.pattern[..].into(), Family::Apart(vec![name])),
+            self.extra_names += 1;
         }
+        let name = self.add_entry(text.into(), id);
         self.by_text.insert(text.into(), name);
-        self.all.push((text.into(), name));
+        if has_numbers {
+            self.families[id.0 as usize].members.push(name);
+        }
         name
     }
 
+    fn add_family(&mut self) -> FamilyId {
+        let id = FamilyId(self.families.len() as u32);
+        self.by_pattern.insert(self.pattern[..].into(), id);
+        self.families.push(Family { pattern: self.pattern[..].into(), ..Family::default() });
+        id
+    }
+
+    fn add_entry(&mut self, text: Box<[u8]>, family: FamilyId) -> Name {
+        let name = Name::from_index(self.all.len());
+        self.all.push(Entry { text, current: name, family, recurs: false });
+        name
+    }
+
+    fn family(&self, id: FamilyId) -> &Family {
+        &self.families[id.0 as usize]
+    }
+
+    fn fold(&mut self, id: FamilyId) -> Name {
+        if let Some(folded) = self.family(id).folded {
+            return folded;
+        }
+        let folded = self.add_entry(self.family(id).pattern.clone(), id);
+        let family = &mut self.families[id.0 as usize];
+        family.folded = Some(folded);
+        for member in &family.members {
+            self.all[member.index()].current = folded;
+        }
+        folded
+    }
+
+    /// Folds a family that is known to be a counter, unless it is small.
+    pub(super) fn fold_if_large(&mut self, id: FamilyId) {
+        if self.family(id).members.len() > SMALL_FAMILY {
+            self.fold(id);
+        }
+    }
+
+    /// Folds the large families whose texts have mostly not come again so far.
+    pub(super) fn fold_counters(&mut self) {
+        for id in (0..self.families.len() as u32).map(FamilyId) {
+            if self.is_counter(id) {
+                self.fold_if_large(id);
+            }
+        }
+    }
+
+    pub(super) fn note_recurring(&mut self, recurs: impl Fn(Name) -> bool) {
+        for (index, entry) in self.all.iter_mut().enumerate() {
+            entry.recurs |= recurs(Name::from_index(index));
+        }
+    }
+
+    /// Whether it has several texts, of which most have not come again.
+    pub(super) fn is_counter(&self, id: FamilyId) -> bool {
+        let Family { members, folded, .. } = self.family(id);
+        let recurring = || members.iter().filter(|name| self.all[name.index()].recurs).count();
+        folded.is_some() || members.len() > 2 && 2 * recurring() < members.len()
+    }
+
+    /// How many texts with numbers it has, or had when it was folded.
+    pub(super) fn family_size(&self, id: FamilyId) -> usize {
+        self.family(id).members.len()
+    }
+
+    #[inline]
+    pub(super) fn family_of(&self, name: Name) -> FamilyId {
+        self.all[name.index()].family
+    }
+
+    /// A name for the whole family, even if that is not folded.
+    pub(super) fn name_of_family(&mut self, id: FamilyId) -> Name {
+        let pattern = self.family(id).pattern.clone();
+        self.name_for(&pattern)
+    }
+
     /// The name itself, or its family's if that has been folded since.
+    #[inline]
     pub(super) fn current(&self, name: Name) -> Name {
-        self.all[name.index()].1
+        self.all[name.index()].current
     }
 
     pub(super) fn text(&self, name: Name) -> String {
-        String::from_utf8_lossy(&self.all[self.current(name).index()].0).into_owned()
+        self.own_text(self.current(name))
+    }
+
+    /// The text that it had before any folding.
+    pub(super) fn own_text(&self, name: Name) -> String {
+        String::from_utf8_lossy(&self.all[name.index()].text).into_owned()
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.all.len() > MAX_NAMES
+        self.all.len() - self.extra_names > MAX_NAMES
+    }
+
+    /// By index, each name as it stands now.
+    pub(super) fn save(&self) -> Vec<SavedName> {
+        let save = |entry: &Entry| SavedName {
+            text: self.all[entry.current.index()].text.clone(),
+            recurs: entry.recurs,
+            is_folded: self.family(entry.family).folded.is_some(),
+        };
+        self.all.iter().map(save).collect()
+    }
+
+    /// Takes in another table, and returns for each of its names the one here.
+    pub(super) fn absorb(&mut self, saved: &[SavedName]) -> Vec<Name> {
+        let absorb = |saved: &SavedName| {
+            let name = self.name_for(&saved.text);
+            self.all[name.index()].recurs |= saved.recurs;
+            if saved.is_folded && name != Name::FURTHER {
+                return self.fold(self.family_of(name));
+            }
+            name
+        };
+        [Name::FURTHER].into_iter().chain(saved.iter().skip(1).map(absorb)).collect()
     }
 }
 
@@ -124,4 +275,38 @@ pub(super) fn entry<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
         table.resize_with(index + 1, T::default);
     }
     &mut table[index]
+}
+
+mod operation_code {
+    use rocscope_plugin::Operation;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(call: &Operation, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_u32(call.code())
+    }
+
+    pub(super) fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Operation, D::Error> {
+        u32::deserialize(from).map(Operation::from_code)
+    }
+}
+
+mod direction_number {
+    use rocscope_plugin::Direction;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    const KNOWN: [Direction; 4] = [
+        Direction::HOST_TO_HOST,
+        Direction::HOST_TO_DEVICE,
+        Direction::DEVICE_TO_HOST,
+        Direction::DEVICE_TO_DEVICE,
+    ];
+
+    pub(super) fn serialize<S: Serializer>(way: &Direction, to: S) -> Result<S::Ok, S::Error> {
+        KNOWN.iter().position(|known| known == way).serialize(to)
+    }
+
+    pub(super) fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Direction, D::Error> {
+        let place = Option::<usize>::deserialize(from)?;
+        Ok(place.and_then(|place| KNOWN.get(place).copied()).unwrap_or_default())
+    }
 }

@@ -14,8 +14,9 @@ use rocscope_plugin::Record;
 use rustc_hash::FxHashMap;
 
 use super::Finger;
-use super::names::Name;
-use super::tree::{NodeId, Totals, Tree, Work};
+use super::late_work::LateWork;
+use super::names::{Name, Names};
+use super::tree::{NodeId, NodeSum, Tree, Work};
 
 /// How many ranges wait. The older half is then retired.
 const WAITING: usize = 1 << 16;
@@ -49,9 +50,14 @@ impl Ended {
         }
     }
 
-    fn totals(&self) -> Totals {
-        let (open, host_ns) = (self.is_cut.into(), self.end - self.start);
-        Totals { count: 1, open, host_ns, ..Totals::default() }
+    #[inline]
+    fn add_to(&self, sum: &mut NodeSum) {
+        let ns = self.end - self.start;
+        sum.durations.add(ns);
+        if self.is_cut {
+            sum.open += 1;
+            sum.open_ns = sum.open_ns.saturating_add(ns);
+        }
     }
 }
 
@@ -63,6 +69,9 @@ struct Waiting {
     /// How far ahead its parent is, or 0 if that has not ended.
     up: u32,
     descendants: u32,
+    /// The calls that queued work inside it, and those of them that are in none of its children.
+    launch_calls: u16,
+    own_launch_calls: u16,
     /// How many levels there are below it.
     height: u8,
 }
@@ -71,6 +80,7 @@ struct Waiting {
 pub(super) struct Ranges {
     waiting: VecDeque<Waiting>,
     finger: Finger,
+    owner_finger: Finger,
     remembered: Vec<Ended>,
     /// By the id of a range that has not ended, the work that was launched directly in it.
     early_work: FxHashMap<u64, Work>,
@@ -81,6 +91,11 @@ pub(super) struct Ranges {
     /// For those, when work was launched.
     launches: Vec<(u64, Work)>,
     launches_are_mixed: bool,
+    /// When the latest calls began that queued work.
+    launch_calls: Vec<u64>,
+    /// The latest launch of any work that has ended.
+    last_launch: u64,
+    late: LateWork,
 }
 
 /// A node, after the id of the open range in whose tree it is, or 0.
@@ -96,31 +111,62 @@ pub(super) enum Owner {
 }
 
 impl Ranges {
+    /// Tells of a call that queued work, from which its ranges learn how much to expect.
+    #[inline]
+    pub(super) fn add_launch_call(&mut self, start: u64) {
+        if self.launch_calls.len() == MAX_LAUNCHES {
+            self.launch_calls.drain(..MAX_LAUNCHES / 2);
+        }
+        self.launch_calls.push(start);
+    }
+
+    #[inline]
+    fn launch_calls_since(&self, time: u64) -> usize {
+        const MOSTLY: usize = 8;
+        let recent = self.launch_calls.iter().rev().take(MOSTLY);
+        match recent.take_while(|start| **start >= time).count() {
+            MOSTLY => self.launch_calls.len() - self.launch_calls.partition_point(|at| *at < time),
+            count => count,
+        }
+    }
+
     /// Adds a pushed range, and returns how many levels there are below it.
     #[inline]
     pub(super) fn add_pushed(&mut self, range: Ended) -> u8 {
         let place = self.waiting.len();
         let (mut first, mut height) = (place, 0);
+        let launch_calls = self.launch_calls_since(range.start) as u16;
+        let mut own_launch_calls = launch_calls;
         while let Some(child) = self.waiting.get_mut(first.wrapping_sub(1))
             && child.range.id > range.id
             && child.up == 0
         {
             child.up = (place - first + 1) as u32;
             height = height.max(child.height.saturating_add(1));
+            own_launch_calls = own_launch_calls.saturating_sub(child.launch_calls);
             first = first.saturating_sub(child.descendants as usize + 1);
         }
         let highest_id = self.waiting.back().map_or(0, |last| last.highest_id).max(range.id);
         let work =
             if self.early_work.is_empty() { None } else { self.early_work.remove(&range.id) };
         let (work, descendants) = (work.unwrap_or_default(), (place - first) as u32);
-        self.waiting.push_back(Waiting { range, highest_id, work, up: 0, descendants, height });
+        self.waiting.push_back(Waiting {
+            range,
+            highest_id,
+            work,
+            up: 0,
+            descendants,
+            launch_calls,
+            own_launch_calls,
+            height,
+        });
         height
     }
 
     pub(super) fn add_started(&mut self, range: Ended, tree: &mut Tree) {
         self.started.push(range);
         if self.started.len() >= WAITING {
-            self.retire_started(WAITING / 2, tree);
+            self.retire_started(WAITING / 2, false, tree);
         }
     }
 
@@ -129,6 +175,8 @@ impl Ranges {
     pub(super) fn add_work(&mut self, range_id: u64, launched: u64, work: Work, tree: &mut Tree) {
         self.launches_are_mixed |= self.launches.last().is_some_and(|(last, _)| *last > launched);
         self.launches.push((launched, work));
+        self.last_launch = self.last_launch.max(launched);
+        self.late.add_to_started(launched, work);
         if self.launches.len() >= MAX_LAUNCHES {
             self.thin_launches(tree);
         }
@@ -137,6 +185,9 @@ impl Ranges {
         }
         if let Some(place) = self.find(range_id) {
             return self.waiting[place].work.add(work);
+        }
+        if self.late.add(range_id, work) {
+            return;
         }
         self.early_work.entry(range_id).or_default().add(work);
         if self.early_work.len() > MAX_AWAITED {
@@ -167,41 +218,54 @@ impl Ranges {
         (self.waiting.len() >= WAITING).then(|| self.waiting[WAITING / 2 - 1].range.end)
     }
 
-    pub(super) fn retire_older(&mut self, tree: &mut Tree) {
-        self.retire_started(self.started.len(), tree);
-        self.retire(WAITING / 2, tree);
+    /// `unseen_launches` says that the thread may have launched work by calls that are not traced.
+    pub(super) fn retire_older(&mut self, unseen_launches: bool, names: &Names, tree: &mut Tree) {
+        self.retire_started(self.started.len(), unseen_launches, tree);
+        self.retire(WAITING / 2, unseen_launches, names, tree);
     }
 
     /// Retires everything, and gives back its memory.
-    pub(super) fn rest(&mut self, tree: &mut Tree) {
-        self.retire_started(self.started.len(), tree);
-        self.retire(self.waiting.len(), tree);
-        (self.waiting, self.remembered, self.started) = Default::default();
-        self.launches.shrink_to(0);
+    pub(super) fn rest(&mut self, unseen_launches: bool, names: &Names, tree: &mut Tree) {
+        self.retire_started(self.started.len(), unseen_launches, tree);
+        self.retire(self.waiting.len(), unseen_launches, names, tree);
+        self.waiting = VecDeque::new();
+        self.remembered = Vec::new();
+        self.started = Vec::new();
+        self.launch_calls = Vec::new();
+        self.launches.shrink_to_fit();
     }
 
-    /// Puts at the top of the tree what is below ranges that were never recorded.
-    pub(super) fn finish(&mut self, tree: &mut Tree) {
-        self.rest(tree);
-        for (_, children) in self.early_children.drain() {
-            tree.graft(NodeId::ROOT, &children, |name| name);
+    /// About how much memory [`rest`](Self::rest) would give back.
+    pub(super) fn held_bytes(&self) -> usize {
+        self.waiting.capacity() * size_of::<Waiting>()
+            + (self.remembered.capacity() + self.started.capacity()) * size_of::<Ended>()
+            + self.launch_calls.capacity() * size_of::<u64>()
+    }
+
+    /// Puts all into the tree, and at its top what is below ranges that were never recorded. Returns
+    /// how many launches were in such ranges.
+    pub(super) fn finish(mut self, names: &Names, tree: &mut Tree) -> u64 {
+        self.rest(false, names, tree);
+        for children in self.early_children.values() {
+            tree.graft(NodeId::ROOT, children, |name| name);
         }
+        let unplaced: u64 = self.early_work.values().map(|work| work.launches).sum();
+        unplaced + self.late.finish(tree)
     }
 
-    /// The work in ranges that were not recorded, or had been retired when it ended.
-    pub(super) fn unplaced_launches(&self) -> u64 {
-        self.early_work.values().map(|work| work.launches).sum()
-    }
-
-    fn retire(&mut self, count: usize, tree: &mut Tree) {
+    fn retire(&mut self, count: usize, unseen_launches: bool, names: &Names, tree: &mut Tree) {
+        for waiting in &mut self.waiting {
+            waiting.range.name = names.current(waiting.range.name);
+        }
         let mut nodes = vec![None; self.waiting.len()];
         let mut grafted = Vec::new();
         // Parents first, so that a node is found in one step from its parent's.
         for place in (0..count).rev() {
             let (open_id, node) = self.node_of(place, &mut nodes, tree);
             let Waiting { range, work, .. } = self.waiting[place];
-            let totals = Totals { own_work: work, ..range.totals() };
-            self.tree_below(open_id, tree).totals(node).add(&totals);
+            let sum = self.tree_below(open_id, tree).sum(node);
+            range.add_to(sum);
+            sum.own_work.add(work);
             if !self.early_children.is_empty()
                 && let Some(children) = self.early_children.get(&range.id).cloned()
             {
@@ -211,6 +275,14 @@ impl Ranges {
         }
         // Not before now, as `nodes` may point into them.
         grafted.iter().for_each(|id| _ = self.early_children.remove(id));
+        for waiting in self.waiting.range(..count) {
+            let Ended { id, parent_id, name, end, .. } = waiting.range;
+            // A graph's launch makes any amount of work, and an untraced call may have made some.
+            let may_have_launched = waiting.own_launch_calls > 0 || unseen_launches;
+            let is_owed = u64::from(waiting.own_launch_calls) > waiting.work.launches
+                || may_have_launched && (end >= self.last_launch || waiting.work.launches == 0);
+            self.late.retire(id, parent_id, name, is_owed);
+        }
         self.remember_longest(count);
         self.waiting.drain(..count);
     }
@@ -270,7 +342,7 @@ impl Ranges {
         if open_id == 0 { whole } else { self.early_children.entry(open_id).or_default() }
     }
 
-    fn retire_started(&mut self, count: usize, tree: &mut Tree) {
+    fn retire_started(&mut self, count: usize, unseen_launches: bool, tree: &mut Tree) {
         if count == 0 {
             return;
         }
@@ -293,7 +365,13 @@ impl Ranges {
             };
             let tree = self.tree_below(open_id, tree);
             let node = tree.child(parent, range.name);
-            tree.totals(node).add(&Totals { concurrent_work, ..range.totals() });
+            range.add_to(tree.sum(node));
+            tree.sum(node).concurrent_work.add(concurrent_work);
+            let calls = self.launch_calls_since(range.start) - self.launch_calls_since(range.end);
+            let may_be_owed = unseen_launches && range.end >= self.last_launch;
+            if may_be_owed || calls as u64 > concurrent_work.launches {
+                self.late.retire_started(range.start..range.end, range.parent_id, range.name);
+            }
         }
     }
 
@@ -308,23 +386,27 @@ impl Ranges {
         self.sort_launches();
         let thinned_until = self.launches[MAX_LAUNCHES / 2].0;
         let affected = self.started.iter().rposition(|range| range.start < thinned_until);
-        self.retire_started(affected.map_or(0, |last| last + 1), tree);
+        self.retire_started(affected.map_or(0, |last| last + 1), false, tree);
         super::halve_older(&mut self.launches, MAX_LAUNCHES, |first, second| first.1.add(second.1));
     }
 
-    /// Cuts the time before a launch in the range with this id into stretches, from last to first,
-    /// each with the innermost range around it.
+    /// Cuts a time into stretches, from last to first, each with the innermost range around it. At
+    /// its end the thread was in the range with this id, or with `None` in whichever has that time.
     pub(super) fn owners(
         &self,
         from: u64,
         launched: u64,
-        range_id: u64,
+        range_id: Option<u64>,
         mut each: impl FnMut(u64, u64, Owner),
     ) {
-        let around = self.find(range_id).into_iter().flat_map(|place| self.ancestry(place));
+        let waiting =
+            self.owner_finger.partition_point(&self.waiting, |each| each.range.end <= launched);
+        // Every range that has that time is the next one to end, or lies around it.
+        let innermost = range_id.map_or(Some(waiting), |id| self.find(id));
+        let around = innermost.into_iter().flat_map(|place| self.ancestry(place));
         let mut stack = Vec::from_iter(around.map(|place| self.waiting[place].range));
         stack.reverse();
-        let outermost = match stack.first().map_or(range_id, |top| top.parent_id) {
+        let outermost = match stack.first().map_or(range_id.unwrap_or(0), |top| top.parent_id) {
             0 => Owner::Nobody,
             id => Owner::Open(id),
         };
@@ -341,7 +423,6 @@ impl Ranges {
                 stack.pop_if(|top| top.start >= until);
             }
         };
-        let waiting = self.waiting.partition_point(|each| each.range.end <= launched);
         let remembered = self.remembered.partition_point(|range| range.end <= launched);
         let earlier = self.waiting.range(..waiting).rev().map(|each| &each.range);
         let earlier = earlier.chain(self.remembered[..remembered].iter().rev());

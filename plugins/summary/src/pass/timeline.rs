@@ -38,7 +38,7 @@ pub(super) struct Slice {
 }
 
 #[derive(Default)]
-pub(super) struct Timeline {
+pub(crate) struct Timeline {
     pub(super) lanes: Vec<((usize, Track), Vec<Slice>)>,
     places: FxHashMap<(usize, Track), usize>,
     slices: usize,
@@ -105,6 +105,13 @@ impl Timeline {
         });
         self.slices += later.len();
         lane.append(&mut later);
+    }
+
+    /// Gives a process's slices the subjects that they have among all processes.
+    pub(super) fn rename(&mut self, process: usize, rename: impl Fn(Subject) -> Subject) {
+        for (_, lane) in self.lanes.iter_mut().filter(|((own, _), _)| *own == process) {
+            lane.iter_mut().for_each(|slice| slice.subject = rename(slice.subject));
+        }
     }
 
     /// Widens the grain until a quarter of the slices are gone, or no more can go.

@@ -82,7 +82,13 @@ fn a_blocking_call_takes_its_own_time_and_the_restart_after_it() {
         assert_eq!(charged(&report), [(cause, call.name(), cost_ns)]);
         let [finding] = &report.findings[..] else { panic!("{:?}", report.findings) };
         assert_eq!((finding.cause, finding.cost_ns), (cause, cost_ns));
-        assert!(finding.text.contains("2.10 ms (16.0%, 10 gaps)"), "{}", finding.text);
+        assert!(
+            ["191 µs a step (16.0%)", "2.10 ms in 10 gaps"]
+                .iter()
+                .all(|it| finding.text.contains(it)),
+            "{}",
+            finding.text
+        );
         assert!(finding.text.contains(call.name()), "{}", finding.text);
     }
 }
@@ -163,6 +169,8 @@ fn a_launch_that_loads_code_is_charged_as_loading_even_among_hsa_calls() {
         program.records.push(load.with_payload(&CodeObjectInfo::default()));
         program.call(HsaOp::ExecutableFreeze, 2 * MS);
         program.call(HsaOp::SignalWaitRelaxed, MS);
+        let nested = program.records.split_off(program.records.len() - 2).into_iter();
+        program.records.extend(nested.map(|call| call.with_field(PARENT, program.last_id + 1)));
         program.now = start;
         program.call(HipOp::LaunchKernel, 5 * MS);
     })

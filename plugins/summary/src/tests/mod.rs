@@ -2,19 +2,25 @@
 
 mod batches;
 mod diff;
+mod diff_errors;
+mod diff_gate;
+mod findings;
 mod idle;
 mod ranges;
+mod ranks;
+mod steps;
 mod tables;
 mod untraced;
+mod windows;
 
 use fastrand::Rng;
 use rocscope_plugin::abi::PARENT;
 use rocscope_plugin::prelude::*;
 use rocscope_plugin::testing::Harness;
-use rocscope_plugin::{OwnedRecord, Payload, Reason};
+use rocscope_plugin::{GraphNode, OwnedRecord, Payload, Reason};
 
-use crate::Summary;
 use crate::report::{Cause, Report};
+use crate::{Diff, Kind, Saved, Summary};
 
 const US: u64 = 1000;
 const MS: u64 = 1000 * US;
@@ -28,6 +34,8 @@ struct Program {
     done: u64,
     last_id: u64,
     range_id: u64,
+    /// That of the next kernel.
+    graph: GraphNode,
     symbols: Vec<String>,
     records: Vec<OwnedRecord>,
     /// What its ledger has, each twice.
@@ -47,6 +55,7 @@ impl Program {
             done: 0,
             last_id: 0,
             range_id: 0,
+            graph: GraphNode::default(),
             symbols,
             records,
             reasons,
@@ -100,6 +109,7 @@ impl Program {
             1 + self.symbols.iter().position(|known| known == symbol).unwrap() as u64;
         (dispatch.agent_id, dispatch.range_id) = (self.gpu, self.range_id);
         dispatch.enqueue_ns = self.now.min(start);
+        dispatch.graph = self.graph;
         self.add(KernelDispatchOp::Complete, start, end, &dispatch);
     }
 
@@ -131,9 +141,18 @@ impl Program {
         harness.finish().unwrap()
     }
 
-    fn json(mut self) -> String {
+    /// Puts the records in the order of a replay.
+    fn sort(&mut self) {
         self.records.sort_by_key(|record| record.as_record().end_ns());
+    }
+
+    fn json(mut self) -> String {
+        self.sort();
         self.output(&[("json", "yes")])
+    }
+
+    fn saved(self) -> Saved {
+        Saved::parse(self.json().as_bytes()).unwrap()
     }
 
     fn report(self) -> Report {
@@ -142,6 +161,11 @@ impl Program {
         assert_eq!(idle_ns, report.idle.iter().map(|cause| cause.total_ns).sum::<u64>());
         report
     }
+}
+
+/// The comparison of one run on each side.
+fn compare(a: &Saved, b: &Saved, kinds: &[Kind], limit: Option<f64>) -> Diff {
+    Diff::new(std::slice::from_ref(a), std::slice::from_ref(b), kinds, limit)
 }
 
 /// Each part of the idle time, as its cause, its name and its length.

@@ -113,3 +113,99 @@ fn a_range_that_never_ended_is_in_the_tree_with_what_it_holds() {
         assert_eq!(Vec::from_iter(nodes), [("never ends", 0, 1, 5 * US), ("inner", 1, 0, 5 * US)]);
     });
 }
+
+#[test]
+fn a_range_that_calls_itself_counts_once_and_has_its_median_and_maximum() {
+    fn descend(program: &mut Program, depth: u64) {
+        program.range("solve", |program| {
+            program.launch("relax", MS);
+            program.wait(HipOp::DeviceSynchronize, 0);
+            if depth > 0 {
+                descend(program, depth - 1);
+            }
+        });
+    }
+    let mut program = Program::new();
+    [4, 0, 0].into_iter().for_each(|depth| descend(&mut program, depth));
+    let report = program.report();
+    let (solve, top, level_ns) =
+        (&report.ranges[0], &report.range_tree[0], MS + Program::LAUNCH_NS);
+    assert_eq!([solve.times.count, solve.times.total_ns, solve.gpu_ns], [7, 7 * level_ns, 7 * MS]);
+    assert!(
+        top.median_ns.abs_diff(level_ns) < level_ns / 100 && top.max_ns == 5 * level_ns,
+        "{top:?}"
+    );
+}
+
+#[test]
+fn rocblass_ranges_are_grouped_by_shape_and_the_one_with_most_work_comes_first() {
+    let mut program = Program::new();
+    for (call, rows) in (0..).zip((1..=40).chain([18; 40])) {
+        let text = format!(
+            "rocblas_sgemm,N,N,512,{},256,{:#x},512",
+            64 * rows,
+            0x7f00_0000_0000_u64 + call
+        );
+        program.range(&text, |program| {
+            program.compute(if call == 0 { 700 * MS } else { 10 * US });
+            program.launch("gemm", 20 * MS);
+        });
+        program.range(&format!("rocblas_set_stream,{call:#x}"), |program| program.compute(5 * US));
+    }
+    let report = program.report();
+    let common = report.range_tree.iter().find(|node| node.count > 1).unwrap();
+    assert_eq!((&*common.name, common.count), ("rocblas_sgemm,N,N,512,1152,256,512", 41));
+    assert_eq!((report.ranges.len(), &report.range_tree[0]), (41, common));
+}
+
+#[test]
+fn a_range_keeps_its_work_however_many_ranges_end_before_that_does() {
+    for has_calls in [true, false] {
+        let mut program = Program::new();
+        program.range("outer", |program| {
+            program.range("launching", |program| {
+                program.launch("quick", 10 * US);
+                program.launch("slow", 9000 * MS);
+            });
+            program.compute(US);
+            let start = program.now;
+            program.launch("slow", MS);
+            program.compute(US);
+            let started = program.record(MarkerCoreOp::RangeStartA, start, program.now);
+            program.records.push(started.with_field(PARENT, program.range_id).with_text("started"));
+        });
+        (0..70_000).for_each(|_| program.range("poll", |program| program.compute(US)));
+        if !has_calls {
+            program.records.retain(|record| record.as_record().domain() != Domain::Hip);
+        }
+        let report = program.report();
+        let launches =
+            |name: &str| report.range_tree.iter().find(|it| it.name == name).unwrap().launches;
+        assert_eq!(["outer", "launching", "started"].map(launches), [3, 2, 1], "{has_calls}");
+    }
+}
+
+#[test]
+fn short_lived_threads_change_neither_the_causes_of_idle_time_nor_the_tree() {
+    let of_main_thread = |helpers: u32| {
+        let mut program = Program::new();
+        program.launch("work", MS);
+        for _ in 0..5 {
+            program.range("decode", |program| program.compute(40 * MS));
+            program.range("log", |program| program.compute(40 * MS));
+            program.range("launching", |program| program.launch("work", 20 * MS));
+            program.wait(HipOp::DeviceSynchronize, 0);
+        }
+        let (end, each_ns) = (program.now, program.now / u64::from(helpers + 1));
+        program.now = MS;
+        for thread in 0..helpers {
+            program.thread = 2 + thread;
+            program.range("helper", |program| program.compute(each_ns.min(end - program.now)));
+        }
+        let report = program.report();
+        let idle =
+            Vec::from_iter(charged(&report).into_iter().map(|(_, name, ns)| (name.to_owned(), ns)));
+        (idle, report.range_tree.iter().map(|node| node.launches).sum::<u64>())
+    };
+    assert_eq!(of_main_thread(30_000), of_main_thread(0));
+}

@@ -1,8 +1,6 @@
 //! The sums by name, and their text.
 
 use super::*;
-use crate::ranks::{ProcessTotals, compare};
-use crate::report::{Gpu, ProcessRow};
 
 fn words_of_line<'a>(text: &'a str, name: &str) -> Vec<&'a str> {
     let line = text.lines().find(|line| line.trim_start().starts_with(name));
@@ -40,7 +38,7 @@ fn a_kernel_has_its_delay_registers_lds_and_scratch() {
     let complete = OwnedRecord::new(KernelDispatchOp::Complete).with_times(10 * US, 11 * US);
     harness.event(complete.with_payload(&dispatch));
     let text = harness.finish().unwrap();
-    assert_eq!(words_of_line(&text, "k ")[11..].join(" "), "7.00 µs 64/8/32 4.0 KiB 48 B");
+    assert_eq!(words_of_line(&text, "k ")[11..].join(" "), "7.00 µs 0x0 - 64/8/32 4.0 KiB 48 B");
 }
 
 #[test]
@@ -129,31 +127,4 @@ fn a_program_with_much_of_everything_fits_a_screen_unless_more_is_asked_for() {
         "{text}"
     );
     assert!(text.contains("Findings") && !program.output(&[("top", "0")]).contains(" more)"));
-}
-
-#[test]
-fn the_slowest_rank_is_the_one_that_the_others_wait_for() {
-    let process = |rank| ProcessRow { rank: Some(rank), ..ProcessRow::default() };
-    let gpu = |process| Gpu { process, end_ns: 100 * MS, ..Gpu::default() };
-    let report = Report {
-        processes: [2, 0, 1].map(process).to_vec(),
-        gpus: [0, 1, 2].map(gpu).to_vec(),
-        ..Report::default()
-    };
-    let slowest = |compute_ms: [u64; 3], collective_ms: [u64; 3]| {
-        let totals = |index: usize| ProcessTotals {
-            compute_ns: compute_ms[index] * MS,
-            collective_ns: collective_ms[index] * MS,
-            kernels: [("gemm".to_owned(), compute_ms[index] * MS)].into(),
-            ranges: [("only on one".to_owned(), u64::from(index == 1))].into(),
-        };
-        compare(&report, totals).unwrap()
-    };
-    let ranks = slowest([90, 60, 62], [10, 40, 38]);
-    assert!(ranks.text.starts_with("The slowest is rank 2: 90.0 ms in kernels"), "{}", ranks.text);
-    let (gemm, range) = (&ranks.kernels[0], &ranks.ranges[0]);
-    assert_eq!([gemm.min_ns, gemm.median_ns, gemm.max_ns], [60 * MS, 62 * MS, 90 * MS]);
-    assert_eq!((gemm.fastest, gemm.slowest, range.min_ns, range.slowest), (0, 2, 0, 0));
-    // Its host is slow, so it is the last to reach each collective.
-    assert_eq!(slowest([60, 60, 60], [40, 40, 5]).slowest, 1);
 }

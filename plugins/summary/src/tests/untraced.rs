@@ -1,7 +1,6 @@
 //! What the report makes of each of the ledger's reasons.
 
 use super::*;
-use crate::{Diff, Saved};
 
 const UNTRACED: [Reason; 9] = [
     Reason::UNKNOWN_PACKET,
@@ -49,10 +48,10 @@ fn untraced_work_comes_first_and_leaves_no_finding_and_no_pass() {
         assert!(!text.contains("--kernel-trace"), "{text}");
 
         for (a, b) in [(Some(reason), None), (None, Some(reason))] {
-            let diff = Diff::new(&saved(a), &saved(b), &[], Some(10.0));
-            assert!(diff.has_failed() && !diff.text(None).contains("Passed"));
-            assert!(diff.text(None).lines().next().unwrap().contains(&first.text));
-            assert!(!Diff::new(&saved(a), &saved(b), &[], None).has_failed());
+            let diff = compare(&saved(a), &saved(b), &[], Some(10.0));
+            assert!(diff.has_failed() && !diff.text(None, None).contains("Passed"));
+            assert!(diff.text(None, None).lines().next().unwrap().contains(&first.text));
+            assert!(!compare(&saved(a), &saved(b), &[], None).has_failed());
         }
     }
 }
@@ -62,7 +61,7 @@ fn every_other_reason_leaves_the_findings_and_the_pass() {
     for reason in (0..64).map(Reason::from_id).filter(|reason| !UNTRACED.contains(reason)) {
         let report = idle_program(Some(reason)).report();
         assert!(report.untraced.is_empty() && report.findings.len() == 1, "{reason}");
-        assert!(!Diff::new(&saved(None), &saved(Some(reason)), &[], Some(0.1)).has_failed());
+        assert!(!compare(&saved(None), &saved(Some(reason)), &[], Some(0.1)).has_failed());
     }
 }
 
@@ -80,6 +79,6 @@ fn an_older_baseline_with_untraced_work_does_not_pass() {
         let ledger = [serde_json::json!({"reasons": [[phrase, 1]]})];
         let old = serde_json::json!({"format": "rocscope-report", "version": 1, "ledger": ledger});
         let old = Saved::parse(old.to_string().as_bytes()).unwrap();
-        assert!(Diff::new(&old, &saved(None), &[], Some(0.1)).has_failed(), "{phrase}");
+        assert!(compare(&old, &saved(None), &[], Some(0.1)).has_failed(), "{phrase}");
     }
 }

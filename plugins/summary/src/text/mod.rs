@@ -1,13 +1,20 @@
 //! The report as text.
 
+pub(crate) mod distinct;
+mod kernels;
+mod steps;
 pub(crate) mod table;
 pub(crate) mod units;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
+use self::distinct::shortened_apart;
 use self::table::{Table, shown, wrapped};
-use self::units::{bandwidth, counted, duration, percent, safe, share, size};
-use crate::report::{Gpu, RangeNode, Ranks, Report, Row, Spread, Times, sum};
+use self::units::{bandwidth, counted, duration, percent, quoted, safe, share, size};
+use crate::report::{
+    Failure, Finding, Gpu, RangeNode, Ranks, Report, Row, Scope, Spread, Times, sum,
+};
 
 /// What counts as a screen.
 const SCREEN_LINES: usize = 60;
@@ -22,23 +29,29 @@ pub(crate) struct Length {
     pub(crate) top: Option<usize>,
     /// Leaves out the tables that explain idle time, memory and ranks.
     pub(crate) is_brief: bool,
+    pub(crate) columns: usize,
 }
 
-pub(crate) fn render(report: &Report, Length { top, is_brief }: Length) -> String {
-    let text =
-        |top, main, is_dense, is_brief| Text { report, top, main, is_dense, is_brief }.render();
+pub(crate) fn render(report: &Report, Length { top, is_brief, columns }: Length) -> String {
+    let is_detailed = top.is_some() && !is_brief;
+    let text = |top, main, is_dense, is_brief| {
+        Text { report, columns, top, main, is_dense, is_brief, is_detailed }.render()
+    };
     if let Some(top) = top {
         return text(top, top, false, is_brief);
     }
     let roomy = (3..=MOST_FITTED_ROWS).rev().map(|top| (top, false));
     let shorter = roomy.chain([(3, true), (2, true)]);
-    let mut lengths = shorter.map(|(top, is_dense)| text(top, top * 2, is_dense, is_brief));
+    let lengths = shorter.map(|(top, is_dense)| text(top, top * 2, is_dense, is_brief));
+    let mut lengths =
+        lengths.chain([(2, 4)].into_iter().map(|(top, main)| text(top, main, true, true)));
     let fitting = lengths.find(|text| text.lines().count() <= SCREEN_LINES);
-    fitting.unwrap_or_else(|| text(2, 4, true, true))
+    fitting.unwrap_or_else(|| text(1, 2, true, true))
 }
 
 struct Text<'a> {
     report: &'a Report,
+    columns: usize,
     /// Rows in a table.
     top: usize,
     /// Rows in those of GPUs, kernels and ranges, and in the lists.
@@ -46,6 +59,8 @@ struct Text<'a> {
     /// Leaves no line between sections.
     is_dense: bool,
     is_brief: bool,
+    /// Adds what a screen has no room for.
+    is_detailed: bool,
 }
 
 fn time_cells(times: &Times, whole_ns: u64) -> Vec<String> {
@@ -66,21 +81,26 @@ fn short_command(command: &str) -> &str {
     &command[program.rfind('/').map_or(0, |slash| slash + 1)..]
 }
 
-fn remarks(failed: u64, untimed: u64) -> String {
-    let counts =
-        [(failed, "failed"), (untimed, "untimed")].into_iter().filter(|(count, _)| *count > 0);
-    Vec::from_iter(counts.map(|(count, what)| format!("{count} {what}"))).join(", ")
+fn remarks(errors: &[Failure], untimed: u64) -> String {
+    let names = Vec::from_iter(errors.iter().map(|error| error.name.as_str())).join(", ");
+    let count = sum(errors.iter().map(|error| error.count));
+    let failed = (count > 0).then(|| format!("{count} failed: {names}")).into_iter();
+    let untimed = (untimed > 0).then(|| format!("{untimed} untimed"));
+    Vec::from_iter(failed.chain(untimed)).join(", ")
 }
 
 impl Text<'_> {
     fn render(&self) -> String {
         let detail = |section: String| if self.is_brief { String::new() } else { section };
         let sections = [
-            self.heading(),
-            self.findings(),
+            self.heading() + &self.pace() + &self.findings(),
+            self.notes(),
+            self.steps(),
             self.gpus(),
             detail(self.idle()),
             self.kernels(),
+            self.shapes(),
+            self.graphs(),
             self.copies(),
             self.all_calls(),
             self.ranges(),
@@ -102,28 +122,56 @@ impl Text<'_> {
             vec![counted(report.processes.len() as u64, "process"), duration(report.duration_ns)];
         facts.extend(report.hardware.iter().map(|gpus| units::name(gpus)));
         // These lines are not wrapped, so that the first has both the cause and the next step.
-        let (untraced, notes) = report.notes.split_at(report.untraced.len());
+        let untraced = &report.notes[..report.untraced.len()];
         let mut text = String::from_iter(untraced.iter().map(|line| format!("{line}\n")));
-        text += &format!("{}: {}\n", units::name(short_command(&report.command)), facts.join(", "));
+        let facts = facts.join(", ");
+        let room = self.columns.saturating_sub(facts.len() + 2).clamp(20, 60);
+        text += &format!("{}: {facts}\n", safe(short_command(&report.command), room));
         if report.simulated {
-            text +=
-                "The GPUs were simulated: kernels did not execute, and their times are made up.\n";
+            let line =
+                "The GPUs were simulated: kernels did not execute, and their times are made up.";
+            text += &self.wrapped("", line);
         }
-        text.extend(notes.iter().map(|note| wrapped("", note)));
         text
     }
 
+    fn wrapped(&self, lead: &str, prose: &str) -> String {
+        wrapped(lead, prose, self.columns)
+    }
+
+    fn notes(&self) -> String {
+        let notes = &self.report.notes[self.report.untraced.len()..];
+        notes.iter().map(|note| self.wrapped("", note)).collect()
+    }
+
+    /// The first of the steady state, and the largest of what is paid once.
+    fn shown_findings(&self) -> impl Iterator<Item = &Finding> {
+        let mut room = [self.top.max(3), self.top.div_ceil(3)];
+        self.report.findings.iter().filter(move |finding| {
+            let is_once = matches!(finding.scope, Scope::StartUp | Scope::WarmUp | Scope::After);
+            let room = &mut room[usize::from(is_once)];
+            std::mem::replace(room, room.saturating_sub(1)) > 0
+        })
+    }
+
     fn findings(&self) -> String {
-        let findings = &self.report.findings;
-        if findings.is_empty() {
-            let line = "No findings: no one cause kept a GPU idle for long.\n";
+        if self.report.findings.is_empty() {
+            let mut line = "No findings: no one cause kept a GPU idle for long.".to_owned();
+            if let Some(kernel) = self.report.kernels.first() {
+                let whole_ns = sum(self.report.kernels.iter().map(|kernel| kernel.times.total_ns));
+                let share = share(kernel.times.total_ns, whole_ns);
+                line += &format!(" {} has {share} of the kernels' time.", quoted(&kernel.label));
+            }
             let is_known = !self.report.gpus.is_empty() && self.report.untraced.is_empty();
-            return if is_known { line.to_owned() } else { String::new() };
+            return if is_known { self.wrapped("", &line) } else { String::new() };
         }
         let mut text = "Findings\n".to_owned();
-        for (number, finding) in (1..).zip(findings.iter().take(self.top.max(3))) {
-            text += &wrapped(&format!("  {number}. "), &finding.text);
-            text += &wrapped("     ", &finding.remedy);
+        let mut remedies = BTreeSet::new();
+        for (number, finding) in (1..).zip(self.shown_findings()) {
+            text += &self.wrapped(&format!("  {number}. "), &finding.text);
+            if remedies.insert(&finding.remedy) {
+                text += &self.wrapped("     ", &finding.remedy);
+            }
         }
         text
     }
@@ -131,6 +179,7 @@ impl Text<'_> {
     fn gpus(&self) -> String {
         let headers = ["first work", "elapsed", "busy", "", "copying", "", "idle", ""];
         let mut table = Table::new("GPUs", &headers);
+        table.optional(&["first work", "elapsed"]);
         let mut gpus = Vec::from_iter(&self.report.gpus);
         let count = shown(gpus.len(), self.main);
         if count < gpus.len() {
@@ -152,48 +201,30 @@ impl Text<'_> {
             }
         }
         table.more(gpus.len() - count, cells(&gpus[count..]));
-        table.render()
+        table.render_in(self.columns)
     }
 
     fn idle(&self) -> String {
         let idle = &self.report.idle;
         let whole_ns = sum(idle.iter().map(|cause| cause.total_ns));
         let cells = |ns| [duration(ns), share(ns, whole_ns)];
-        let mut table = Table::new("Why idle", &["total", "share"]);
+        let mut table = Table::new("Why idle", &["total", "share", "restarting"]);
         let (top, rest) = idle.split_at(shown(idle.len(), self.top));
         for cause in top {
-            let names = cause.parts.iter().take(2).filter_map(|part| {
-                let name = safe(part.name.as_ref()?, 28);
-                Some(format!("`{name}` {}", duration(part.total_ns)))
-            });
-            table.row(cause.cause.label(), cells(cause.total_ns));
+            let named = cause
+                .parts
+                .iter()
+                .take(2)
+                .filter_map(|it| Some((it.name.as_deref()?, it.total_ns)));
+            let names = shortened_apart(&Vec::from_iter(named.clone().map(|(name, _)| (name, 22))));
+            let names =
+                names.iter().zip(named).map(|(name, (_, ns))| format!("`{name}` {}", duration(ns)));
+            let restart = Some(cause.restart_ns).filter(|ns| *ns > 0).map(duration);
+            table.row(cause.cause.label(), cells(cause.total_ns).into_iter().chain(restart));
             table.remark(Vec::from_iter(names).join(", "));
         }
         table.more(rest.len(), cells(sum(rest.iter().map(|cause| cause.total_ns))));
-        table.render()
-    }
-
-    fn kernels(&self) -> String {
-        let kernels = &self.report.kernels;
-        let whole_ns = sum(kernels.iter().map(|kernel| kernel.times.total_ns));
-        let resources = ["delay", "V/A/SGPRs", "LDS", "scratch"];
-        let mut table = Table::new("Kernels", &[&TIME_HEADERS[..], &resources].concat());
-        let (top, rest) = kernels.split_at(shown(kernels.len(), self.main));
-        for kernel in top {
-            let resources = [
-                duration(kernel.launch_delay_median_ns),
-                format!("{}/{}/{}", kernel.vgprs, kernel.accum_vgprs, kernel.sgprs),
-                size(kernel.lds_bytes.into()),
-                size(kernel.scratch_bytes.into()),
-            ];
-            table.row(
-                &kernel.name,
-                time_cells(&kernel.times, whole_ns).into_iter().chain(resources),
-            );
-            table.remark(remarks(0, kernel.untimed));
-        }
-        table.more(rest.len(), sum_cells(rest.iter().map(|kernel| &kernel.times), whole_ns));
-        table.render()
+        table.render_in(self.columns)
     }
 
     fn copies(&self) -> String {
@@ -201,13 +232,18 @@ impl Text<'_> {
         let whole_ns = sum(copies.iter().map(|copy| copy.times.total_ns));
         let mut table =
             Table::new("Copies", &[&TIME_HEADERS[..], &["bandwidth", "bytes"]].concat());
+        table.optional(&["p99", "max", "share", "median"]);
         for copy in copies {
             let speed = copy.bytes_per_second.map_or_else(|| "-".to_owned(), bandwidth);
             let cells =
                 time_cells(&copy.times, whole_ns).into_iter().chain([speed, size(copy.bytes)]);
-            table.row(&copy.name, cells).remark(remarks(0, copy.untimed));
+            let mut remarks = remarks(&[], copy.untimed);
+            if copy.pageable_bytes > 0 && remarks.is_empty() {
+                remarks = format!("{} pageable", share(copy.pageable_bytes, copy.bytes));
+            }
+            table.row(&copy.name, cells).remark(remarks);
         }
-        table.render()
+        table.render_in(self.columns)
     }
 
     /// A table for each library that has calls.
@@ -222,35 +258,33 @@ impl Text<'_> {
         let calls = Vec::from_iter(self.report.calls.iter().filter(|call| call.api == api));
         let whole_ns = sum(calls.iter().map(|call| call.times.total_ns));
         let mut table = Table::new(title, &TIME_HEADERS);
+        table.optional(&["p99", "max", "share"]);
         let (mut rest, mut failing) = (Vec::<&Row>::new(), 0);
         for (place, call) in calls.iter().enumerate() {
             // A call that failed is worth a line however little time it took.
             failing += usize::from(call.failed > 0);
             if place < shown(calls.len(), self.top)
-                || call.failed > 0 && failing <= MOST_FAILED_CALLS
+                || call.failed > 0 && failing <= MOST_FAILED_CALLS.min(self.top.saturating_mul(3))
             {
                 table.row(&call.name, time_cells(&call.times, whole_ns));
-                table.remark(remarks(call.failed, 0));
+                table.remark(remarks(&call.errors, 0));
             } else {
                 rest.push(call);
             }
         }
         table.more(rest.len(), sum_cells(rest.iter().map(|call| &call.times), whole_ns));
-        table.render()
+        table.render_in(self.columns)
     }
 
     /// The heaviest nodes of the tree, each under its parent.
     fn ranges(&self) -> String {
         let nodes = &self.report.range_tree;
-        // A node counts by its share of the host's time or of the GPU's, and never above its parent.
-        let most = |time: fn(&RangeNode) -> u64| nodes.iter().map(time).max().unwrap_or(0).max(1);
-        let (most_host_ns, most_gpu_ns) = (most(|node| node.host_ns), most(|node| node.gpu_ns));
-        let mut above = Vec::<u128>::new();
-        let mut order = Vec::from_iter(nodes.iter().enumerate().map(|(place, node)| {
+        // A node never counts for more than its parent.
+        let mut above = Vec::<u64>::new();
+        let weighted = nodes.iter().zip(RangeNode::weights(nodes)).enumerate();
+        let mut order = Vec::from_iter(weighted.map(|(place, (node, weight))| {
             above.truncate(node.depth);
-            let shares = [(node.host_ns, most_gpu_ns), (node.gpu_ns, most_host_ns)];
-            let [host, gpu] = shares.map(|(ns, scale)| u128::from(ns) * u128::from(scale));
-            let weight = host.max(gpu).min(above.last().copied().unwrap_or(u128::MAX));
+            let weight = weight.min(above.last().copied().unwrap_or(u64::MAX));
             above.push(weight);
             (Reverse(weight), place)
         }));
@@ -259,16 +293,17 @@ impl Text<'_> {
         order.sort_unstable_by_key(|(_, place)| *place);
 
         let has_work = nodes.iter().any(|node| node.launches > 0);
-        let headers = ["count", "host time", "mean", "GPU time", "launches"];
-        let mut table = Table::new("Ranges", &headers[..if has_work { 5 } else { 3 }]);
+        let headers = ["count", "host time", "median", "max", "GPU time", "launches"];
+        let mut table = Table::new("Ranges", &headers[..if has_work { 6 } else { 4 }]);
+        table.optional(&["launches"]);
         for node in order.iter().map(|(_, place)| &nodes[*place]) {
-            let times = [node.host_ns, node.host_ns / node.count.max(1), node.gpu_ns].map(duration);
+            let times = [node.host_ns, node.median_ns, node.max_ns, node.gpu_ns].map(duration);
             let cells = [node.count.to_string()].into_iter().chain(times);
             table.row(&node.name, cells.chain([node.launches.to_string()])).indented(node.depth);
             table.remark(if node.open > 0 { format!("{} open", node.open) } else { String::new() });
         }
         table.more(nodes.len() - order.len(), []);
-        table.render()
+        table.render_in(self.columns)
     }
 
     fn memory(&self) -> String {
@@ -301,7 +336,7 @@ impl Text<'_> {
             peaks.remark(origin.or(runtime).unwrap_or_default());
         }
         peaks.more(report.memory.len() - count, []);
-        operations.render() + &peaks.render()
+        operations.render_in(self.columns) + &peaks.render_in(self.columns)
     }
 
     fn ranks(&self, ranks: &Ranks) -> String {
@@ -310,17 +345,17 @@ impl Text<'_> {
             let count = shown(spreads.len(), self.top);
             for spread in &spreads[..count] {
                 let times = [spread.min_ns, spread.median_ns, spread.max_ns].map(duration);
-                let slowest = ranks.each[spread.slowest].name.clone();
+                let slowest = spread.slowest.map_or("-", |it| &ranks.each[it].name).to_owned();
                 table.row(&spread.name, times.into_iter().chain([slowest]));
             }
             table.more(spreads.len() - count, []);
-            if self.is_brief { String::new() } else { table.render() }
+            if self.is_brief { String::new() } else { table.render_in(self.columns) }
         };
         let tables = [("Kernels by rank", &ranks.kernels), ("Ranges by rank", &ranks.ranges)];
         let lead = format!("{} ranks. ", ranks.each.len());
-        tables
-            .iter()
-            .fold(wrapped(&lead, &ranks.text), |text, (title, rows)| text + &table(title, rows))
+        tables.iter().fold(self.wrapped(&lead, &ranks.text), |text, (title, rows)| {
+            text + &table(title, rows)
+        })
     }
 
     fn marks(&self) -> String {
@@ -329,7 +364,7 @@ impl Text<'_> {
         let (top, rest) = marks.split_at(shown(marks.len(), self.top));
         top.iter().for_each(|mark| _ = table.row(&mark.name, [mark.times.count.to_string()]));
         table.more(rest.len(), [sum(rest.iter().map(|mark| mark.times.count)).to_string()]);
-        table.render()
+        table.render_in(self.columns)
     }
 
     fn counters(&self) -> String {
@@ -342,7 +377,7 @@ impl Text<'_> {
             table.row(&counter.name, [counter.count.to_string()].into_iter().chain(values));
         }
         table.more(rest.len(), []);
-        table.render()
+        table.render_in(self.columns)
     }
 
     fn given_names(&self) -> String {
@@ -380,7 +415,7 @@ impl Text<'_> {
             let error = percent(self.report.percentile_error);
             let delay = " A kernel's delay is the median time from its launch to its start.";
             let delay = if kernels.is_empty() { "" } else { delay };
-            text = format!("Medians and p99 are within {error}.{delay}\n");
+            text = self.wrapped("", &format!("Medians and p99 are within {error}.{delay}"));
         }
         if ledger.iter().all(|account| account.seen == account.recorded) {
             let events = counted(sum(ledger.iter().map(|account| account.recorded)), "event");
@@ -392,7 +427,7 @@ impl Text<'_> {
                 let counts = [each.seen, each.recorded, each.dropped, each.unfinished];
                 table.row(&each.domain, counts.map(|count| count.to_string()));
             }
-            text += &table.render();
+            text += &table.render_in(self.columns);
         }
         for account in ledger {
             let line = |(reason, count): &(String, u64)| {

@@ -2,17 +2,26 @@
 
 use unicode_width::UnicodeWidthStr;
 
+use super::distinct::shortened_apart;
 use super::units::safe;
 
-/// The width that text keeps to.
+/// The width that text keeps to, unless the terminal's is known.
 pub(crate) const COLUMNS: usize = 120;
+/// No table can be read in fewer.
+pub(crate) const MIN_COLUMNS: usize = 60;
+/// Optional columns are left out until names have this much, or a third of the width.
+const WANTED_NAME_COLUMNS: usize = 32;
 /// Names get this much even if the table is then too wide.
-const LEAST_NAME_COLUMNS: usize = 32;
+const LEAST_NAME_COLUMNS: usize = 18;
+/// A remark is cut rather than that, but keeps this much.
+const LEAST_REMARK_COLUMNS: usize = 12;
 
 /// A name on the left, figures that are aligned right, and perhaps a remark after them.
 pub(crate) struct Table {
     /// The header first.
     lines: Vec<Line>,
+    /// The columns that may be left out, the first to go first.
+    optional: Vec<usize>,
 }
 
 struct Line {
@@ -27,7 +36,14 @@ impl Table {
         let cells = headers.iter().map(|&header| header.to_owned()).collect();
         Self {
             lines: vec![Line { indent: 0, name: title.to_owned(), cells, remark: String::new() }],
+            optional: Vec::new(),
         }
+    }
+
+    /// Lets the columns with these headers be left out, in this order, where there is no room.
+    pub(crate) fn optional(&mut self, headers: &[&str]) {
+        let column = |header: &&str| self.lines[0].cells.iter().position(|cell| cell == header);
+        self.optional = headers.iter().filter_map(column).collect();
     }
 
     pub(crate) fn row(&mut self, name: &str, cells: impl IntoIterator<Item = String>) -> &mut Self {
@@ -58,30 +74,51 @@ impl Table {
     }
 
     /// Nothing, if it has no rows.
-    pub(crate) fn render(&self) -> String {
+    pub(crate) fn render_in(&self, columns: usize) -> String {
         if self.lines.len() == 1 {
             return String::new();
         }
-        let width = |column: usize| {
-            let cells = self.lines.iter().filter_map(|line| line.cells.get(column));
-            cells.map(|cell| cell.width()).max().unwrap_or(0)
+        let widest =
+            |width: &dyn Fn(&Line) -> usize| self.lines.iter().map(width).max().unwrap_or(0);
+        let cell_width =
+            |column| widest(&|line| line.cells.get(column).map_or(0, |cell: &String| cell.width()));
+        let mut widths =
+            Vec::from_iter((0..self.lines[0].cells.len()).map(|it| (it, cell_width(it))));
+        let longest_name = widest(&|line| line.indent + line.name.width());
+        let wanted = longest_name.min(WANTED_NAME_COLUMNS.max(columns / 4).min(columns / 3));
+        let remark_width =
+            widest(&|line| if line.remark.is_empty() { 0 } else { line.remark.width() + 2 });
+        let left = |widths: &[(usize, usize)]| {
+            columns.saturating_sub(widths.iter().map(|(_, it)| it + 2).sum())
         };
-        let widths = Vec::from_iter((0..self.lines[0].cells.len()).map(width));
-        let remarks = self.lines.iter().map(|line| line.remark.width()).filter(|width| *width > 0);
-        let taken: usize = widths.iter().copied().chain(remarks.max()).map(|width| width + 2).sum();
-        let room = COLUMNS.saturating_sub(taken).max(LEAST_NAME_COLUMNS);
-        let name = |line: &Line| " ".repeat(line.indent) + &safe(&line.name, room - line.indent);
-        let names = Vec::from_iter(self.lines.iter().map(name));
+        for dropped in &self.optional {
+            if left(&widths) < wanted + remark_width.min(columns / 2) {
+                widths.retain(|(column, _)| column != dropped);
+            }
+        }
+        let left = left(&widths);
+        let beside_remarks =
+            wanted.min(left.saturating_sub(remark_width.min(LEAST_REMARK_COLUMNS)));
+        let room = left.saturating_sub(remark_width).max(beside_remarks).max(LEAST_NAME_COLUMNS);
+        let indent = |line: &Line| line.indent.min(room / 2);
+        let names = self.lines.iter().map(|line| (line.name.as_str(), room - indent(line)));
+        let names = shortened_apart(&Vec::from_iter(names));
+        let names = Vec::from_iter(
+            self.lines.iter().zip(names).map(|(line, name)| " ".repeat(indent(line)) + &name),
+        );
         let name_width = names.iter().map(|name| name.width()).max().unwrap_or(0);
+        let remark_room = left.saturating_sub(name_width + 2).max(LEAST_REMARK_COLUMNS - 2);
 
         let mut text = String::new();
         for (line, mut shown) in self.lines.iter().zip(names) {
             shown += &" ".repeat(name_width - shown.width());
-            for (column, width) in widths.iter().enumerate() {
+            for &(column, width) in &widths {
                 let cell = line.cells.get(column).map_or("", String::as_str);
                 shown.extend([&" ".repeat(2 + width - cell.width()), cell]);
             }
-            shown.extend(["  ", &line.remark]);
+            if !line.remark.is_empty() {
+                shown.extend(["  ", &safe(&line.remark, remark_room)]);
+            }
             text.extend([shown.trim_end(), "\n"]);
         }
         text
@@ -94,11 +131,11 @@ pub(crate) fn shown(rows: usize, top: usize) -> usize {
 }
 
 /// Prose after a lead, with its further lines indented as far.
-pub(crate) fn wrapped(lead: &str, prose: &str) -> String {
+pub(crate) fn wrapped(lead: &str, prose: &str, columns: usize) -> String {
     let (mut text, mut column) = (lead.to_owned(), lead.width());
     for word in safe(prose, usize::MAX).split(' ') {
         if column > lead.width() {
-            let fits = column + 1 + word.width() <= COLUMNS;
+            let fits = column + 1 + word.width() <= columns;
             text += &if fits { " ".to_owned() } else { format!("\n{:1$}", "", lead.width()) };
             column = if fits { column + 1 } else { lead.width() };
         }
@@ -116,6 +153,6 @@ mod tests {
     fn wide_characters_line_up() {
         let mut table = Table::new("T", &["n"]);
         table.row("名前", ["1".to_owned()]).row("a", ["22".to_owned()]);
-        assert_eq!(table.render(), "T        n\n  名前   1\n  a     22\n");
+        assert_eq!(table.render_in(COLUMNS), "T        n\n  名前   1\n  a     22\n");
     }
 }

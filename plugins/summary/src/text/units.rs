@@ -44,14 +44,20 @@ pub(crate) fn share(part: u64, whole: u64) -> String {
     percent(part as f64 / whole.max(1) as f64)
 }
 
-/// A count and a noun that takes an `s`, or `es` after one or `ch`.
+/// A count and a noun that takes an `s`, or `es` after one or `ch`. A `copy` becomes `copies`.
 pub fn counted(count: u64, noun: &str) -> String {
     let ending = match count {
         1 => "",
+        _ if noun == "copy" => return format!("{count} copies"),
         _ if noun.ends_with('s') || noun.ends_with("ch") => "es",
         _ => "s",
     };
     format!("{count} {noun}{ending}")
+}
+
+/// What follows times that are sums over a process's GPUs, and so may exceed the time that passed.
+pub(crate) fn over_gpus(gpus: usize) -> String {
+    if gpus > 1 { format!(", summed over {gpus} GPUs") } else { String::new() }
 }
 
 pub(crate) fn shortened(text: &str, characters: usize) -> String {
@@ -59,6 +65,11 @@ pub(crate) fn shortened(text: &str, characters: usize) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
+}
+
+/// A name in a sentence.
+pub(crate) fn quoted(name: &str) -> String {
+    format!("`{}`", shortened(name, 60))
 }
 
 /// A program's text on one line of bounded width, with nothing in it that a terminal would obey.

@@ -75,15 +75,14 @@ pub(crate) fn print_heading(events: u64) {
     println!("{:28}    best  median   worst  by CPU  peak MiB   targets", "");
 }
 
-/// `target` is the least millions of events a second. Noise only ever slows a process, so the
-/// verdict goes by the best.
+/// `target` is the least millions of events a second. The verdict goes by the median.
 pub(crate) fn print_row(row: &str, events: u64, costs: &mut [Cost], target: Option<f64>) {
     costs.sort_by(|one, other| one.seconds.total_cmp(&other.seconds));
     let rate = |seconds: f64| events as f64 / MILLION as f64 / seconds;
     let [best, median, worst] =
         [0, costs.len() / 2, costs.len() - 1].map(|at| rate(costs[at].seconds));
     let peak = costs.iter().map(|cost| cost.peak_mib).max().unwrap_or(0);
-    let speed = target.map(|least| format!("; {least} million: {}", verdict(best >= least)));
+    let speed = target.map(|least| format!("; {least} million: {}", verdict(median >= least)));
     println!(
         "{row:28}{best:8.2}{median:8.2}{worst:8.2}{:8.2}{peak:10}   {MAX_MIB} MiB: {}{}",
         rate(costs[0].cpu_seconds),

@@ -95,10 +95,10 @@ impl Export {
         let share = share.filter(|(_, tasks)| *tasks > 1 && self.rank.is_none());
         let part = self.choose_ranks(&mut sources, share)?;
         if self.window.is_given() {
-            self.window.apply(&mut sources, run_start)?;
-            // In a job, the range may be in the other tasks' shares.
-            if sources.is_empty() && share.is_none() {
-                bail!(Misuse(self.window.missing_range()));
+            let missing = super::window::narrow(&replay, &self.window, &mut sources, run_start)?;
+            // In a job, the range or the step may be in the other tasks' shares.
+            if let Some(missing) = missing.filter(|_| share.is_none()) {
+                bail!(Misuse(missing));
             }
         }
         if sources.len() < processes {

@@ -1,7 +1,9 @@
-//! One module for each subcommand.
+//! One module for each subcommand, and what some of them share.
 
 pub(crate) mod ctl;
+pub(crate) mod diff;
 pub(crate) mod doctor;
+mod ending;
 pub(crate) mod env;
 pub(crate) mod export;
 pub(crate) mod manuals;
@@ -9,5 +11,7 @@ pub(crate) mod plugin;
 pub(crate) mod replay;
 pub(crate) mod report;
 pub(crate) mod run;
+mod shared_report;
 pub(crate) mod simulate;
 pub(crate) mod status;
+mod window;

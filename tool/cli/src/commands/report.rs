@@ -1,36 +1,38 @@
-//! The commands that analyse a trace, through the summary plugin.
+//! `rocscope report`, and the summary that follows a run. Both come from the summary plugin.
 
+use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
+use console::Term;
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_store::Run;
-use rocscope_summary::{Kind, Saved, Summary};
+use rocscope_summary::Summary;
 
-use crate::commands::export;
+use super::export;
+use super::shared_report::{Job, Processes};
+use super::window::{self, json_file, option_for, temporary_file};
 use crate::error::Misuse;
 use crate::flags::cluster::Ranks;
 use crate::flags::exports::linked;
-use crate::replay::filter::{self, Window};
+use crate::replay::filter::{self, Source, Window};
 use crate::replay::open::{NOTHING_TRACED, newest_run};
 use crate::replay::{Replay, Results};
-use crate::terminal::{print_line, print_result};
-
-/// No saved report comes near this, and a file that does is not read into memory.
-const MAX_SAVED_BYTES: u64 = 1 << 30;
+use crate::terminal::{self, print_line};
 
 /// Say where a traced program's time went, and why its GPUs were idle
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   rocscope report rocscope-out
+  rocscope report rocscope-out --step 13
   rocscope report rocscope-out --html report.html
   rocscope report rocscope-out --rank 3 --from 10s --to 10.5s --html closer.html
-  rocscope report rocscope-out --json > baseline.json")]
-// Between two occurrences of a range, what is left out would pass for idle time.
-#[command(mut_arg("range", |range| range.requires("occurrence")))]
+  rocscope report rocscope-out --json > baseline.json
+  srun -n 64 rocscope report rocscope-out")]
 #[command(mut_args(|flag| match flag.get_help_heading() {
     Some(_) => flag.help_heading("What to report on"),
     None => flag,
@@ -56,53 +58,43 @@ pub(crate) struct Report {
 struct Part {
     #[command(flatten)]
     window: Window,
-    /// Only these ranks, such as 0-3,8
+    /// Only these ranks, such as 0-3,8 [default: all, which a job's tasks share out]
     #[arg(long, value_name = "RANKS")]
     rank: Option<Ranks>,
-}
-
-/// Compare two runs' kernels, copies, ranges and calls
-#[derive(Args)]
-#[command(after_help = "\
-Examples:
-  rocscope diff before after
-  rocscope diff baseline.json rocscope-out --fail-over 10% --only kernel,total")]
-pub(crate) struct Diff {
-    /// The earlier run: a trace's folder, or a file with the output of `report --json`
-    a: PathBuf,
-    /// The later run
-    b: PathBuf,
-    /// Exit with 1 if something got slower by more than this, and by more than its noise
-    #[arg(long, value_name = "PERCENT", value_parser = fraction, allow_hyphen_values = true)]
-    fail_over: Option<f64>,
-    /// Compare only some of: total, kernel, copy, range, range-gpu, call
-    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
-    only: Vec<Kind>,
-    /// Rows in each table of the text; 0 shows all, also those that did not change
-    #[arg(long, value_name = "ROWS", default_value_t = 10)]
-    top: usize,
-    /// Print every row as JSON
-    #[arg(long, conflicts_with = "top")]
-    json: bool,
 }
 
 impl Report {
     pub(crate) fn run(self) -> Result<ExitCode> {
         let mut options = vec![("json", self.json.to_string())];
         options.extend(self.top.map(|rows| ("top", rows.to_string())));
+        options.extend(terminal::columns(&Term::stdout()).map(|it| ("columns", it.to_string())));
         if let Some(page) = &self.html {
             refuse_if_misplaced(Path::new(page))?;
             options.push(("html", page.clone()));
         }
         let run = newest_run(&self.trace)?;
-        if run.processes()?.is_empty() {
+        let job = Job::of_this_process(&run).filter(|_| self.part.rank.is_none());
+        let is_empty = run.processes()?.is_empty();
+        // A page's timeline is made by one task, as it has one budget for all ranks.
+        let is_shared = self.html.is_none() && !is_empty;
+        if job.as_ref().is_some_and(|job| job.task != 0 && !is_shared) {
+            return Ok(ExitCode::SUCCESS);
+        }
+        if is_empty {
             print_line(format_args!("rocscope: {NOTHING_TRACED}."));
             // A script still gets its JSON or its page.
             if !self.json && self.html.is_none() {
                 return Ok(ExitCode::SUCCESS);
             }
         }
-        if !analyse(&run, Some(&self.part), options)? {
+        if job.as_ref().is_none_or(|job| job.task == 0) {
+            options.push(ending(&run)?);
+        }
+        let is_whole = match job.filter(|_| is_shared) {
+            Some(job) => analyse_in_job(&run, &job, &self.part.window, options)?,
+            None => analyse(&run, Some(&self.part), options)?,
+        };
+        if !is_whole {
             return Ok(ExitCode::FAILURE);
         }
         if let Some(page) = self.html {
@@ -112,80 +104,118 @@ impl Report {
     }
 }
 
-impl Diff {
-    pub(crate) fn run(self) -> Result<ExitCode> {
-        // A slip in B's name should not cost the time that it takes to read A.
-        if let Some(missing) = [&self.a, &self.b].into_iter().find(|path| !path.exists()) {
-            let hint =
-                "give a trace's folder, or a file with the output of `rocscope report --json`";
-            bail!(Misuse(format!("there is no {missing:?}; {hint}")));
-        }
-        // Status 1 is for a run that got slower, and for nothing else.
-        let read = |path| saved(path).map_err(|cause| Misuse(format!("{path:?}: {cause:#}")));
-        let a = read(&self.a)?;
-        let b = read(&self.b)?;
-        let diff = rocscope_summary::Diff::new(&a, &b, &self.only, self.fail_over);
-        let text = if self.json {
-            diff.json().map_err(|cause| anyhow!(cause))?
-        } else {
-            diff.text(Some(self.top).filter(|rows| *rows > 0))
-        };
-        print_result(format!("{}\n", text.trim_end()))?;
-        Ok(if diff.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
-    }
-}
-
 /// The short summary that follows a run, with this many rows in each table.
 pub(crate) fn summary(rows: usize) -> LoadedPlugin {
-    linked::<Summary>("summary", &[("top", rows.to_string()), ("brief", "yes".to_owned())])
+    let mut options = vec![("top", rows.to_string()), ("brief", "yes".to_owned())];
+    options.extend(terminal::columns(&Term::stderr()).map(|it| ("columns", it.to_string())));
+    plugin(options)
+}
+
+type Options = Vec<(&'static str, String)>;
+
+fn plugin(mut options: Options) -> LoadedPlugin {
+    options.push(("in-turn", "yes".to_owned()));
+    linked::<Summary>("summary", &options)
+}
+
+fn replay(run: &Run) -> Replay<'_> {
+    Replay { run, output_folder: run.folder(), results: Results::StandardOutput, follow: false }
 }
 
 /// Returns whether the plugin ran to its end.
-fn analyse(run: &Run, part: Option<&Part>, mut options: Vec<(&str, String)>) -> Result<bool> {
-    let replay = Replay {
-        run,
-        output_folder: run.folder(),
-        results: Results::StandardOutput,
-        follow: false,
-    };
+fn analyse(run: &Run, part: Option<&Part>, mut options: Options) -> Result<bool> {
+    let replay = replay(run);
     let mut sources = filter::sources(&replay)?;
     if sources.is_empty() {
-        return replay.run(vec![linked::<Summary>("summary", &options)]);
+        return replay.run(vec![plugin(options)]);
     }
-    if let Some(Part { window, rank }) = part {
-        let run_start = filter::first_start(&sources);
-        if let Some(wanted) = rank {
-            sources.retain(|source| wanted.contains(source.rank().unwrap_or(0)));
-            if sources.is_empty() {
-                let hint = "`rocscope report` without it lists them";
-                bail!(Misuse(format!("no process has such a --rank; {hint}")));
-            }
-        }
-        window.apply(&mut sources, run_start)?;
+    let Some(Part { window, rank }) = part else {
+        return run_plugin(&replay, sources, false, options);
+    };
+    let run_start = filter::first_start(&sources);
+    if let Some(wanted) = rank {
+        sources.retain(|source| wanted.contains(source.rank().unwrap_or(0)));
         if sources.is_empty() {
-            bail!(Misuse(window.missing_range()));
+            let hint = "`rocscope report` without it lists them";
+            bail!(Misuse(format!("no process has such a --rank; {hint}")));
         }
-        options.extend(
-            (rank.is_some() || window.is_given()).then(|| ("part-of", run_start.to_string())),
-        );
     }
-    Ok(export::write(&replay, vec![linked::<Summary>("summary", &options)], sources)?.is_whole)
+    if let Some(missing) = window::narrow(&replay, window, &mut sources, run_start)? {
+        bail!(Misuse(missing));
+    }
+    if window.is_given() || rank.as_ref().is_some_and(|ranks| !ranks.are_all()) {
+        options.push(("part-of", run_start.to_string()));
+    }
+    run_plugin(&replay, sources, window.is_given(), options)
 }
 
-fn saved(path: &Path) -> Result<Saved> {
-    let bytes = if path.is_dir() {
-        let run = newest_run(path)?;
-        ensure!(!run.processes()?.is_empty(), NOTHING_TRACED);
-        let file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
-        let output = file.path().to_str().context("the name of TMPDIR is not UTF-8")?.to_owned();
-        let options = vec![("json", "yes".to_owned()), ("output", output)];
-        ensure!(analyse(&run, None, options)?, "it could not be analysed");
-        std::fs::read(file.path())?
-    } else {
-        ensure!(path.metadata()?.len() <= MAX_SAVED_BYTES, "it is too large to be a saved report");
-        std::fs::read(path)?
+fn run_plugin(
+    replay: &Replay<'_>,
+    mut sources: Vec<Source>,
+    is_window: bool,
+    mut options: Options,
+) -> Result<bool> {
+    let windows = sources.iter_mut().filter(|_| is_window).map(Source::open_report_window);
+    let windows = windows.collect::<Result<Vec<_>>>()?;
+    let file = is_window.then(|| json_file(&windows)).transpose()?;
+    if let Some(file) = &file {
+        options.push(("windows", option_for(file.path())?));
+    }
+    Ok(export::write(replay, vec![plugin(options)], sources)?.is_whole)
+}
+
+/// As [`analyse`], for one of a job's tasks. Only task 0 prints.
+fn analyse_in_job(run: &Run, job: &Job, window: &Window, mut options: Options) -> Result<bool> {
+    let replay = replay(run);
+    let sources = filter::sources(&replay)?;
+    let run_start = filter::first_start(&sources);
+    let task_of = |source: &Source| source.rank().unwrap_or(0) % job.tasks;
+    let name_of =
+        |source: &Source| source.folder.file_name().unwrap_or_default().display().to_string();
+    let missing = Cell::new(None);
+    let digest = |task: u32, path: &Path| -> Result<Processes> {
+        let mut share = Vec::from_iter(sources.iter().filter(|it| task_of(it) == task).cloned());
+        missing.set(window::narrow(&replay, window, &mut share, run_start)?);
+        let processes = share.iter().map(name_of).collect();
+        let options = vec![("digests", option_for(path)?)];
+        ensure!(
+            run_plugin(&replay, share, window.is_given(), options)?,
+            "the share of task {task} could not be analysed"
+        );
+        Ok(processes)
     };
-    Saved::parse(&bytes).map_err(|cause| anyhow!(cause))
+    let busy_tasks = BTreeSet::from_iter(sources.iter().map(task_of));
+    if job.task != 0 {
+        if busy_tasks.contains(&job.task) {
+            job.contribute(&digest)?;
+        }
+        return Ok(true);
+    }
+
+    let gathered = job.gather(busy_tasks.into_iter(), &digest)?;
+    let files = Vec::from_iter(sources.iter().filter_map(|it| gathered.files.get(&name_of(it))));
+    if files.is_empty() {
+        let missing =
+            missing.take().unwrap_or_else(|| "no process has that part of the run".to_owned());
+        bail!(Misuse(missing));
+    }
+    let list = json_file(&files)?;
+    options.push(("merge", option_for(list.path())?));
+    options.extend(window.is_given().then(|| ("part-of", run_start.to_string())));
+    Ok(export::write(&replay, vec![plugin(options)], Vec::new())?.is_whole)
+}
+
+/// What `report --json` prints for the whole run.
+pub(super) fn json_of(run: &Run) -> Result<Vec<u8>> {
+    let file = temporary_file()?;
+    let options =
+        vec![("json", "yes".to_owned()), ("output", option_for(file.path())?), ending(run)?];
+    ensure!(analyse(run, None, options)?, "it could not be analysed");
+    Ok(std::fs::read(file.path())?)
+}
+
+fn ending(run: &Run) -> Result<(&'static str, String)> {
+    Ok(("ending", serde_json::to_string(&super::ending::of_run(run)?)?))
 }
 
 /// A long trace takes a while to read, so this is found out first.
@@ -200,13 +230,4 @@ fn refuse_if_misplaced(page: &Path) -> Result<(), Misuse> {
         }
         None => Ok(()),
     }
-}
-
-/// `10%` or `10` is a tenth.
-fn fraction(text: &str) -> Result<f64, String> {
-    let number = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
-    let percent = number.filter(|percent| percent.is_finite() && *percent >= 0.0);
-    percent
-        .map(|percent| percent / 100.0)
-        .ok_or_else(|| "give a percentage, such as 10%".to_owned())
 }

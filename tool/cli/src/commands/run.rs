@@ -121,6 +121,7 @@ impl Pass {
         let Some(member) = member else {
             return Ok(conclude().unwrap_or_else(|| signals::end_as(status)));
         };
+        super::ending::note_failure(&member.run, status);
         let exporters = self.exporters(&member);
         let has_exports = !exporters.is_empty();
         let is_whole = match self.process_trace(&member, exporters, program, status) {

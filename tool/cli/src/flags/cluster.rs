@@ -78,6 +78,10 @@ fn read_id(id: &str) -> Result<String, &'static str> {
 pub(crate) struct Ranks(Vec<RangeInclusive<u32>>);
 
 impl Ranks {
+    pub(crate) fn are_all(&self) -> bool {
+        self.0.contains(&(0..=u32::MAX))
+    }
+
     pub(crate) fn contains(&self, rank: u32) -> bool {
         self.0.iter().any(|span| span.contains(&rank))
     }

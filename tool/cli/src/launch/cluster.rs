@@ -178,6 +178,13 @@ fn claim(trace_folder: &Path, place: JobRank) -> Result<String, rocscope_store::
     Run::claim(trace_folder, &rank)
 }
 
+/// What the tasks of one job have in common when they run one command line with one release.
+pub(crate) fn invocation_id(place: JobRank) -> u64 {
+    let job = job_id(place, |name| std::env::var(name).ok());
+    let arguments = Vec::from_iter(std::env::args_os().skip(1));
+    hash((job, place.size, arguments, env!("CARGO_PKG_VERSION")))
+}
+
 /// The id of the process that serves PMI to this one. MPICH gives a job no id, but it starts one such
 /// process for each job on each machine, which hands every rank there a socket.
 fn pmi_server() -> Option<u32> {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -9,6 +10,7 @@ use clap::Args;
 use rocscope_plugin::prelude::*;
 use rocscope_plugin::{ProcessInfo, RecordIter};
 use rocscope_store::{Batch, EventFilter, Reader};
+use rocscope_summary::{StepTimes, range_has_name};
 
 use crate::error::Misuse;
 use crate::replay::{Candidate, Part, Replay};
@@ -31,12 +33,35 @@ pub(crate) struct Window {
     /// Leave out what began after this time
     #[arg(long, value_name = "TIME", value_parser = read_time)]
     to: Option<Time>,
-    /// Only what happened during the ROCTx ranges with this text, and the GPU work launched then
+    /// Only what happened during the ROCTx ranges with this text, and the GPU work launched then.
+    /// It may be any name that the report prints, such as 'step #'
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     range: Option<String>,
     /// Only each process's Nth such range, from 1
     #[arg(long, value_name = "N", requires = "range", value_parser = clap::value_parser!(u64).range(1..))]
     occurrence: Option<u64>,
+    /// Only this step or these steps, by the report's numbers, which begin at 0
+    #[arg(long, value_name = "N|A-B", conflicts_with_all = ["from", "to", "range"])]
+    step: Option<StepSpan>,
+}
+
+/// Some consecutive steps.
+#[derive(Clone, Copy)]
+pub(crate) struct StepSpan {
+    pub(crate) first: u64,
+    pub(crate) last: u64,
+}
+
+impl FromStr for StepSpan {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let numbers = first.trim().parse().ok().zip(last.trim().parse().ok());
+        let span = numbers.map(|(first, last)| Self { first, last });
+        span.filter(|span| span.first <= span.last)
+            .ok_or("give a step's number, or the first and the last as in 10-19")
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -46,22 +71,35 @@ enum Time {
 }
 
 /// A process, and what to export of it.
+#[derive(Clone)]
 pub(crate) struct Source {
     pub(crate) folder: PathBuf,
     info: ProcessInfo,
     start_ns: u64,
     pub(crate) filter: EventFilter,
-    /// Under `--range`, the ranges' times: in order, and apart from each other.
+    /// Under `--range` or `--step`, the host's time in those: in order, and apart from each other.
     spans: Option<Vec<Range<u64>>>,
+    /// The thread of the first such range.
+    thread: Option<u32>,
+    steps: Option<StepTimes>,
+    /// Whether GPU work is wanted that was launched outside the spans.
+    keeps_all_work: bool,
 }
 
 /// The run's processes, in the order in which a replay takes them, each of them whole.
 pub(crate) fn sources(replay: &Replay<'_>) -> Result<Vec<Source>> {
     let found = std::cell::RefCell::new(Vec::new());
     let note = |&Candidate { folder, info, start_ns }: &Candidate<'_>| {
-        let folder = folder.to_owned();
-        let filter = EventFilter::default();
-        found.borrow_mut().push(Source { folder, info, start_ns, filter, spans: None });
+        found.borrow_mut().push(Source {
+            folder: folder.to_owned(),
+            info,
+            start_ns,
+            filter: EventFilter::default(),
+            spans: None,
+            thread: None,
+            steps: None,
+            keeps_all_work: false,
+        });
         None
     };
     replay.run_part(Vec::new(), &Part { filter: &note, keep: None, progress: &|_, _| () })?;
@@ -87,12 +125,61 @@ impl Source {
     pub(crate) fn keeps(&self, record: Record<'_>) -> bool {
         let Some(spans) = &self.spans else { return true };
         let (start, end) = match (enqueue_ns(record), record.end_ns()) {
+            (Some(_), _) if self.keeps_all_work => return true,
             (Some(enqueued), _) => (enqueued, enqueued),
             (None, 0) => (record.start_ns(), u64::MAX),
             (None, end) => (record.start_ns(), end),
         };
         let next = spans.get(spans.partition_point(|span| span.end <= start));
         next.is_some_and(|span| span.start <= end)
+    }
+
+    pub(crate) fn narrow_to_steps(&mut self, steps: StepTimes) -> Result<()> {
+        let end = self.drained(steps.launches.end)?.max(steps.time.end);
+        self.filter.window = steps.launches.start..end;
+        self.spans = Some(vec![steps.launches.clone()]);
+        self.steps = Some(steps);
+        Ok(())
+    }
+
+    /// What a report on it is about. From now on it keeps all the GPU work in that time, since a GPU
+    /// that runs earlier work is not idle.
+    pub(crate) fn open_report_window(&mut self) -> Result<rocscope_summary::Window> {
+        self.keeps_all_work = true;
+        let mut times = match (&self.steps, &self.spans) {
+            (Some(steps), _) => vec![steps.time.clone()],
+            (None, Some(spans)) => self.until_drained(spans)?,
+            (None, None) => vec![self.filter.window.clone()],
+        };
+        let nothing = EventFilter { window: 0..0, domains: Vec::new() };
+        let life_end = self.read(&nothing, |_| ())?.last_end().saturating_add(1);
+        for time in &mut times {
+            time.start = time.start.max(self.filter.window.start).max(self.start_ns);
+            time.end = time.end.min(self.filter.window.end).min(life_end);
+        }
+        times.retain(|time| !time.is_empty());
+        let steps = self.steps.clone();
+        Ok(rocscope_summary::Window {
+            times,
+            launches: self.spans.clone(),
+            thread: self.thread,
+            steps,
+        })
+    }
+
+    /// The spans, each until the work has ended that was launched in it.
+    fn until_drained(&self, spans: &[Range<u64>]) -> Result<Vec<Range<u64>>> {
+        let mut times = spans.to_vec();
+        let domains = vec![Domain::KernelDispatch, Domain::Memory];
+        self.read(&EventFilter { window: self.filter.window.clone(), domains }, |record| {
+            let Some(enqueued) = enqueue_ns(record) else { return };
+            let index = spans.partition_point(|span| span.end <= enqueued);
+            if spans.get(index).is_some_and(|span| span.start <= enqueued) {
+                times[index].end = times[index].end.max(record.end_ns());
+            }
+        })?;
+        join_overlapping(&mut times);
+        Ok(times)
     }
 
     /// Whether its events take at least this many bytes as records.
@@ -131,8 +218,8 @@ impl Source {
         }
     }
 
-    /// The times of the ranges with this text that reach into the filter, by their starts.
-    fn find_ranges(&self, text: &str, wanted: Option<u64>) -> Result<Vec<Range<u64>>> {
+    /// The times and threads of the ranges with this name that reach into the filter, by their starts.
+    fn find_ranges(&self, name: &str, wanted: Option<u64>) -> Result<Vec<(Range<u64>, u32)>> {
         let most =
             wanted.map_or(MAX_OCCURRENCES + 1, |nth| nth.min(MAX_OCCURRENCES as u64) as usize);
         // The earliest, with the latest of them on top.
@@ -141,8 +228,9 @@ impl Source {
             let is_range = [MarkerCoreOp::RangePushA, MarkerCoreOp::RangeStartA]
                 .into_iter()
                 .any(|begin| record.operation() == begin);
-            if is_range && record.text() == text && record.start_ns() < self.filter.window.end {
-                found.push((record.start_ns(), end_ns.saturating_add(1)));
+            let is_in_time = record.start_ns() < self.filter.window.end;
+            if is_range && is_in_time && range_has_name(record.text_bytes(), name) {
+                found.push((record.start_ns(), end_ns.saturating_add(1), record.thread()));
                 if found.len() > most {
                     found.pop();
                 }
@@ -162,7 +250,7 @@ impl Source {
             .into_sorted_vec()
             .into_iter()
             .skip(skipped)
-            .map(|(start, end)| start..end)
+            .map(|(start, end, thread)| (start..end, thread))
             .collect())
     }
 
@@ -191,10 +279,14 @@ impl Source {
 
 impl Window {
     pub(crate) fn is_given(&self) -> bool {
-        self.from.is_some() || self.to.is_some() || self.range.is_some()
+        self.from.is_some() || self.to.is_some() || self.range.is_some() || self.step.is_some()
     }
 
-    /// Narrows the sources down. Those that do not have the range are left out.
+    pub(crate) fn steps(&self) -> Option<StepSpan> {
+        self.step
+    }
+
+    /// Narrows the sources to the times and the range. Those that do not have the range are left out.
     pub(crate) fn apply(&self, sources: &mut Vec<Source>, run_start: u64) -> Result<()> {
         if let (Some(Time::SinceStart(from)), Some(Time::SinceStart(to)))
         | (Some(Time::Stamp(from)), Some(Time::Stamp(to))) = (self.from, self.to)
@@ -207,12 +299,10 @@ impl Window {
             let to = self.to.map_or(u64::MAX, |time| source.own_time(time, run_start));
             source.filter.window = from..to.saturating_add(1);
             let Some(text) = &self.range else { continue };
-            let mut spans = source.find_ranges(text, self.occurrence)?;
-            spans.dedup_by(|next, span| {
-                let is_joined = next.start <= span.end;
-                span.end = if is_joined { span.end.max(next.end) } else { span.end };
-                is_joined
-            });
+            let found = source.find_ranges(text, self.occurrence)?;
+            source.thread = found.first().map(|(_, thread)| *thread);
+            let mut spans = found.into_iter().map(|(span, _)| span).collect();
+            join_overlapping(&mut spans);
             if let Some((first, last)) = spans.first().zip(spans.last()) {
                 let end = source.filter.window.end;
                 let drained = if last.end < end { source.drained(last.end)? } else { end };
@@ -233,6 +323,17 @@ impl Window {
             self.range.as_deref().unwrap_or_default()
         )
     }
+}
+
+/// The spans are in the order of their starts.
+fn join_overlapping(spans: &mut Vec<Range<u64>>) {
+    spans.dedup_by(|next, span| {
+        let is_joined = next.start <= span.end;
+        if is_joined {
+            span.end = span.end.max(next.end);
+        }
+        is_joined
+    });
 }
 
 fn enqueue_ns(record: Record<'_>) -> Option<u64> {

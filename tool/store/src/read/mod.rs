@@ -89,6 +89,7 @@ pub struct Reader {
     damage: DamageList,
     is_alive: bool,
     is_complete: bool,
+    last_end: u64,
 }
 
 impl Reader {
@@ -105,6 +106,7 @@ impl Reader {
             damage: DamageList::default(),
             is_alive: true,
             is_complete: false,
+            last_end: 0,
         }
     }
 
@@ -146,6 +148,7 @@ impl Reader {
         let mut wanted = Vec::new();
         for chunk in chunks {
             let bounds = chunk.stats().bounds_ns(&mut clock);
+            self.last_end = self.last_end.max(bounds.last_end);
             let has_domain = filter.domains.is_empty() || chunk.stats().has_any_of(&filter.domains);
             if has_domain && filter.overlaps(bounds.first_start, bounds.last_end) {
                 wanted.push((bounds.first_end, chunk));
@@ -189,6 +192,11 @@ impl Reader {
         let numbers = files::log_numbers(&self.folder, LogKind::Events)?.into_iter();
         let paths = numbers.map(|number| files::log_path(&self.folder, LogKind::Events, number));
         Ok(paths.filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum())
+    }
+
+    /// When the process's last event ended, as of the last read, even if that read passed over it.
+    pub fn last_end(&self) -> u64 {
+        self.last_end
     }
 
     /// Whether the process has ended and all of its records have been read.

@@ -152,6 +152,15 @@ impl Run {
         self.folder.join(name).exists()
     }
 
+    /// The names in the run's folder, among which are those of all notes.
+    pub fn notes(&self) -> Result<Vec<String>, Error> {
+        let mut names = Vec::new();
+        for entry in self.folder.read_dir().map_err(with_path(&self.folder))? {
+            names.extend(entry.map_err(with_path(&self.folder))?.file_name().into_string());
+        }
+        Ok(names)
+    }
+
     /// Narrows the run to the processes that had this value in their [`LAUNCHER_VARIABLE`].
     #[must_use]
     pub fn only_of(self, launcher: &str) -> Self {

@@ -1,19 +1,18 @@
-//! What a report's reader has to know of its limits: the notes, what is still open, and the ledger.
+//! What a report's reader has to know of its limits: the notes and the ledger.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rocscope_export_kit::Event;
-use rocscope_plugin::Reason;
-use rocscope_plugin::prelude::*;
+use rocscope_plugin::{Domain, Reason};
 
 use super::Conclusion;
+use crate::pass::digest::Facts;
 use crate::pass::names::MAX_NAMES;
-use crate::report::{Account, Report, StillOpen, Untraced, sum};
+use crate::report::{Account, Ending, Report, Untraced, sum};
 use crate::text::units::{counted, duration};
 
-impl Conclusion<'_> {
+impl Conclusion {
     pub(super) fn notes(&self, report: &Report) -> Vec<String> {
-        let states = || self.processes.iter().map(|(_, state)| *state);
+        let processes = || self.merged.processes.iter();
         let has_gaps = !report.idle.is_empty();
         let uncertain_ns = sum(report.gpus.iter().map(|gpu| gpu.uncertain_ns));
         let untimed = report.kernels.iter().map(|kernel| kernel.untimed);
@@ -22,23 +21,21 @@ impl Conclusion<'_> {
             [Domain::KernelDispatch, Domain::Memory].map(Domain::name).contains(&&*account.domain)
         };
         let unfinished = sum(report.ledger.iter().filter(of_work).map(|each| each.unfinished));
-        let skipped = sum(states().map(|state| {
-            let (count, lowest, highest) = state.dispatches;
-            highest.saturating_sub(lowest).saturating_sub(count.saturating_sub(1))
-        }));
-        let unseen = sum([untimed, unfinished.max(skipped)]);
-        let threads = states().flat_map(|state| &state.threads);
-        let unplaced = sum(threads.map(|thread| thread.ranges.unplaced_launches()));
+        let unseen = unfinished.max(sum(processes().map(|facts| facts.skipped_dispatches)));
+        let unplaced = sum(processes().map(|facts| facts.unplaced_launches));
         let mut users = BTreeSet::new();
-        let is_shared = !self.used_gpus().into_iter().all(|(index, gpu)| {
-            let process = self.processes[index].0;
-            let address = process.agent(gpu.agent_id).map(|agent| agent.pci_address());
-            users.insert((process.host_name(), address))
+        let is_shared = !processes().all(|facts| {
+            facts.gpus.iter().all(|gpu| users.insert((&facts.host, &gpu.pci_address)))
         });
         let has_hip_calls = report.calls.iter().any(|call| call.api == "hip");
         let is_whole = report.untraced.is_empty();
-        let reasons = self.reasons();
+        let reasons = BTreeSet::from_iter(processes().flat_map(Facts::reasons).map(|(it, _)| it));
+        let failure = report.ending.as_ref().and_then(Ending::failure);
         let notes = [
+            (
+                failure.is_some(),
+                format!("The program {}; `rocscope status` shows where it stood.", failure.unwrap_or_default()),
+            ),
             (
                 !is_whole && !report.gpus.is_empty(),
                 "A GPU that was not all traced may have been busy in what shows as idle time, and gets no findings."
@@ -65,12 +62,20 @@ impl Conclusion<'_> {
                 format!("The times of {unseen} kernels or copies are not in the trace, and may show as idle time."),
             ),
             (
+                untimed > 0 && !report.gpus.is_empty(),
+                format!(
+                    "{untimed} kernels or copies have no times. They are taken to run until a wait or later work \
+                     shows that they had ended, which is {} in all.",
+                    duration(sum(report.gpus.iter().map(|gpu| gpu.untimed_ns)))
+                ),
+            ),
+            (
                 has_gaps && is_shared,
                 "Several processes used one GPU. Idle time is each one's own, and another may have filled it."
                     .to_owned(),
             ),
             (
-                has_gaps && states().any(|state| state.is_out_of_order),
+                has_gaps && processes().any(|facts| facts.is_out_of_order),
                 "Events came out of order, as those of a running program do, so the causes of idle time are \
                  approximate."
                     .to_owned(),
@@ -85,12 +90,12 @@ impl Conclusion<'_> {
             (
                 unplaced > 0 && !report.range_tree.is_empty(),
                 format!(
-                    "The tree lacks the GPU time of {} whose range was not recorded, or had long ended.",
+                    "The tree lacks the GPU time of {} whose range was not recorded.",
                     counted(unplaced, "launch")
                 ),
             ),
             (
-                self.totals.names.is_full(),
+                self.merged.names.is_full() || processes().any(|facts| facts.has_further_names),
                 format!("Ranges and marks beyond the first {MAX_NAMES} names are summed as (further names)."),
             ),
             (
@@ -117,69 +122,53 @@ impl Conclusion<'_> {
             ),
         ];
         let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));
-        report.untraced.iter().map(Untraced::line).chain(notes).collect()
+        let untraced = report.untraced.iter().map(Untraced::line);
+        untraced.chain(self.faults(report)).chain(notes).collect()
     }
 
-    fn reasons(&self) -> BTreeSet<Reason> {
-        let accounts = self.processes.iter().flat_map(|(process, _)| process.ledger().accounts);
-        accounts.flat_map(|account| account.reasons).map(|(reason, _)| reason).collect()
+    /// A sentence on the first fault of a GPU, if there was one.
+    fn faults(&self, report: &Report) -> Option<String> {
+        let processes = self.merged.processes.iter().enumerate();
+        let mut faults =
+            processes.flat_map(|(index, facts)| facts.faults.iter().map(move |it| (index, it)));
+        let (process, text) = faults.next()?;
+        let mut note = format!(
+            "A GPU had a fault: {}.",
+            report.qualified(process, text.trim_end_matches('.'))
+        );
+        if let more @ 1.. = faults.count() {
+            note += &format!(" The run had {more} more.");
+        }
+        Some(note)
     }
 
     /// It advises the flag only where the trace says that it was off.
     fn why_no_kernels(&self) -> &'static str {
-        let was_off = |(process, _): &(Process, _)| {
-            !process.host().is_live()
-                && process.info().stores(Domain::KernelDispatch) == Some(false)
-        };
-        if self.processes.iter().any(was_off) {
+        if self.merged.processes.iter().any(|facts| facts.lacks_kernels) {
             "The trace has no kernels, so any that ran show as idle time. To see them, add --kernel-trace."
         } else {
             "There are no kernels here. Any that a filter or a pause left out show as idle time."
         }
     }
-}
 
-pub(super) fn still_open(process: &Process) -> impl Iterator<Item = StillOpen> {
-    process.unfinished().into_iter().map(|open| {
-        let record = open.as_record();
-        let dispatch = record.payload::<Dispatch>();
-        let (kind, name) = match Event::of(record) {
-            Some(Event::Kernel(dispatch)) => {
-                let kernel = process.kernel(dispatch.kernel_id);
-                ("kernel", kernel.map(|kernel| kernel.short_name()).unwrap_or_default())
+    pub(super) fn ledger(&self) -> Vec<Account> {
+        let mut domains = BTreeMap::<Domain, ([u64; 4], BTreeMap<Reason, u64>)>::new();
+        for account in self.merged.processes.iter().flat_map(|facts| &facts.ledger) {
+            let (counts, reasons) = domains.entry(Domain::from_id(account.domain)).or_default();
+            for (all, count) in counts.iter_mut().zip(account.counts) {
+                *all = all.saturating_add(count);
             }
-            Some(Event::Marker(_) | Event::Plugin(_)) => ("range", record.text().into_owned()),
-            Some(Event::Copy(_)) => ("copy", String::new()),
-            Some(Event::Barrier(_) | Event::GraphLaunch(_)) => {
-                ("wait", record.operation().to_string())
+            for &(reason, count) in &account.reasons {
+                let all = reasons.entry(Reason::from_id(reason)).or_default();
+                *all = all.saturating_add(count);
             }
-            Some(Event::Collective(_)) => ("collective", record.operation().to_string()),
-            Some(Event::Call | Event::Allocation(_) | Event::Scratch(_))
-            | Some(
-                Event::KernelArguments(_) | Event::Fault | Event::Recording | Event::Definition,
-            )
-            | None => ("call", record.operation().to_string()),
-        };
-        let (thread, queue) = (record.thread(), dispatch.map(|dispatch| dispatch.queue_id));
-        StillOpen { process: process.index(), thread, kind: kind.to_owned(), name, queue }
-    })
-}
-
-pub(super) fn ledger<'a>(processes: impl Iterator<Item = &'a Process>) -> Vec<Account> {
-    let mut domains = BTreeMap::<Domain, ([u64; 4], BTreeMap<Reason, u64>)>::new();
-    for account in processes.flat_map(|process| process.ledger().accounts) {
-        let (counts, reasons) = domains.entry(account.domain).or_default();
-        let each = [account.seen, account.recorded, account.dropped(), account.unfinished];
-        counts.iter_mut().zip(each).for_each(|(all, count)| *all = all.saturating_add(count));
-        for (reason, count) in account.reasons {
-            let all = reasons.entry(reason).or_default();
-            *all = all.saturating_add(count);
         }
+        let accounts = domains.into_iter().map(|(domain, (counts, reasons))| {
+            let [seen, recorded, dropped, unfinished] = counts;
+            let reasons =
+                reasons.iter().map(|(reason, count)| (reason.to_string(), *count)).collect();
+            Account { domain: domain.to_string(), seen, recorded, dropped, unfinished, reasons }
+        });
+        accounts.collect()
     }
-    let accounts = domains.into_iter().map(|(domain, (counts, reasons))| {
-        let [seen, recorded, dropped, unfinished] = counts;
-        let reasons = reasons.iter().map(|(reason, count)| (reason.to_string(), *count)).collect();
-        Account { domain: domain.to_string(), seen, recorded, dropped, unfinished, reasons }
-    });
-    accounts.collect()
 }

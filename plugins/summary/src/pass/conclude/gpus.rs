@@ -3,83 +3,104 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Conclusion, agent_name};
-use crate::pass::idle::Charge;
-use crate::pass::names::Subject;
-use crate::pass::process;
-use crate::report::{Cause, Gpu, Idle, IdlePart, Place, sum};
+use super::Conclusion;
+use crate::pass::amount::{Amount, GapShare, Kind, Part};
+use crate::pass::merged::PhaseSum;
+use crate::report::{Cause, Gpu, Idle, IdlePart, Phase, PhaseName, Place, sum};
 
-impl Conclusion<'_> {
+impl Conclusion {
     pub(super) fn hardware(&self) -> Vec<String> {
-        let mut gpus = BTreeMap::<String, BTreeSet<(String, u32)>>::new();
-        for (process, _) in &self.processes {
-            for gpu in process.agents().iter().filter(|agent| agent.is_gpu()) {
-                gpus.entry(gpu.name().into()).or_default().insert((process.host_name(), gpu.id));
+        let mut gpus = BTreeMap::<&str, BTreeSet<(&str, u32)>>::new();
+        for facts in &self.merged.processes {
+            for (architecture, id) in &facts.hardware {
+                gpus.entry(architecture).or_default().insert((&facts.host, *id));
             }
         }
         gpus.iter().map(|(architecture, each)| format!("{} x {architecture}", each.len())).collect()
     }
 
     pub(super) fn gpus(&self) -> Vec<Gpu> {
-        let row = |(index, gpu): (usize, &process::Gpu)| {
-            let (process, extent) = (self.processes[index].0, gpu.all.extent());
-            let elapsed_ns = extent.end - extent.start;
-            let idle_ns = sum(charges(gpu).map(|(_, charge)| charge.ns)).min(elapsed_ns);
-            let busy_ns = gpu.kernels.covered_ns().min(elapsed_ns - idle_ns);
-            let copying_ns = (elapsed_ns - idle_ns - busy_ns).min(gpu.copies.covered_ns());
-            let start_ns = self.moment(index, extent.start);
-            Gpu {
-                process: index,
-                name: agent_name(process, gpu.agent_id.into()),
-                architecture: process
-                    .agent(gpu.agent_id)
-                    .map(|gpu| gpu.name().into())
-                    .unwrap_or_default(),
-                start_ns,
-                end_ns: start_ns.saturating_add(elapsed_ns),
-                busy_ns: elapsed_ns - idle_ns - copying_ns,
-                copying_ns,
-                idle_ns,
-                overlapped_ns: gpu.copies.covered_ns() - copying_ns,
-                uncertain_ns: sum([
-                    gpu.all.uncertain_ns,
-                    gpu.kernels.uncertain_ns,
-                    gpu.copies.uncertain_ns,
-                ]),
-                has_untraced_work: self.partly_traced.contains(&index),
-            }
+        let row = |&(process, gpu): &(usize, usize)| {
+            let row = &self.merged.processes[process].gpus[gpu].row;
+            let start_ns = self.moment(process, row.start_ns);
+            let end_ns = start_ns.saturating_add(row.end_ns - row.start_ns);
+            Gpu { process, start_ns, end_ns, ..row.clone() }
         };
-        self.used_gpus().into_iter().map(row).collect()
+        self.gpu_order.iter().map(row).collect()
     }
 
-    pub(super) fn idle(&self) -> Vec<Idle> {
-        let mut causes = BTreeMap::<Cause, BTreeMap<Option<String>, (Charge, Place)>>::new();
-        for (place, (index, gpu)) in self.used_gpus().into_iter().enumerate() {
-            for ((cause, subject), charge) in charges(gpu) {
-                let cause = self.cause_in(index, cause);
-                let name = self.name_of(subject).filter(|_| cause != Cause::UntracedWork);
+    /// The index in the report of a process's GPU.
+    pub(in crate::pass) fn gpu_index(&self, process: usize, agent_id: u32) -> Option<usize> {
+        let facts = self.merged.processes.get(process)?;
+        let place = facts.gpus.iter().position(|gpu| gpu.agent_id == agent_id)?;
+        let order =
+            |&(index, gpu): &(usize, usize)| (self.merged.processes[index].rank, index, gpu);
+        self.gpu_order.binary_search_by_key(&(facts.rank, process, place), order).ok()
+    }
+
+    fn place(&self, share: GapShare) -> Place {
+        let process = share.process as usize;
+        let start_ns = self.moment(process, share.start);
+        Place {
+            gpu: self.gpu_index(process, share.agent_id).unwrap_or(0),
+            thread: share.thread,
+            start_ns,
+            end_ns: start_ns.saturating_add(share.ns),
+        }
+    }
+
+    /// The idle time among some amounts, by its causes.
+    pub(super) fn idle(&self, amounts: &BTreeMap<Part, Amount>) -> Vec<Idle> {
+        let mut causes = BTreeMap::<Cause, BTreeMap<Option<String>, Amount>>::new();
+        for (part, amount) in amounts.iter().filter(|(_, amount)| amount.ns > 0) {
+            if let Some(cause) = part.cause() {
                 let parts = causes.entry(cause).or_default();
-                let (all, largest) = parts.entry(name).or_default();
-                if all.merge(charge) {
-                    let [start_ns, end_ns] =
-                        [charge.largest.start, charge.largest.end].map(|at| self.moment(index, at));
-                    *largest = Place { gpu: place, thread: charge.thread, start_ns, end_ns };
-                }
+                parts.entry(self.name_of(part.subject)).or_default().add(amount);
             }
         }
         let mut idle = Vec::from_iter(causes.into_iter().map(|(cause, parts)| {
-            let mut parts = Vec::from_iter(parts.into_iter().map(|(name, (charge, largest))| {
-                IdlePart { name, total_ns: charge.ns, gaps: charge.gaps, largest }
+            let gaps = sum(parts.values().map(|amount| amount.cause_gaps)).max(1);
+            let mut parts = Vec::from_iter(parts.into_iter().map(|(name, amount)| IdlePart {
+                name,
+                total_ns: amount.ns,
+                restart_ns: amount.restart_ns,
+                // Texts that have become one name may have shared a gap.
+                gaps: amount.count.clamp(1, gaps),
+                largest: self.place(amount.largest),
             }));
             parts.sort_by_key(|part| Reverse(part.total_ns));
-            Idle { cause, total_ns: sum(parts.iter().map(|part| part.total_ns)), parts }
+            let total_ns = sum(parts.iter().map(|part| part.total_ns));
+            let restart_ns = sum(parts.iter().map(|part| part.restart_ns));
+            Idle { cause, total_ns, restart_ns, gaps, parts }
         }));
         idle.sort_by_key(|cause| Reverse(cause.total_ns));
         idle
     }
-}
 
-fn charges(gpu: &process::Gpu) -> impl Iterator<Item = ((Cause, Subject), &Charge)> {
-    let charges = gpu.all.settled.iter().flat_map(|span| &span.account.0);
-    charges.map(|(key, charge)| ((key.cause, key.subject), charge))
+    pub(super) fn phases(&self) -> Vec<Phase> {
+        let row = |(name, phase): (&PhaseName, &PhaseSum)| {
+            let total = |kind: Kind| {
+                let mut total = Amount::default();
+                let of_kind = phase.contents.iter().filter(|(part, _)| part.kind == kind);
+                of_kind.for_each(|(_, amount)| total.add(amount));
+                total
+            };
+            let (kernels, copies) = (total(Kind::Kernel), total(Kind::Copy));
+            Phase {
+                name: *name,
+                processes: phase.processes,
+                duration_ns: phase.ns / phase.processes,
+                gpu_ns: phase.gpu_ns,
+                kernels: kernels.count,
+                kernel_ns: kernels.ns,
+                copies: copies.count,
+                copy_ns: copies.ns,
+                copying_ns: phase.copying_ns,
+                pageable_ns: copies.pageable_ns,
+                bytes: copies.bytes,
+                idle: self.idle(&phase.contents),
+            }
+        };
+        self.merged.phases.iter().map(row).filter(|phase| phase.duration_ns > 0).collect()
+    }
 }

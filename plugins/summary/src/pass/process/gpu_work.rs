@@ -1,74 +1,97 @@
 //! A process's kernels, copies and memory.
 
+use std::ops::Range;
+
 use rocscope_export_kit::CopyBatch;
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{CopyPath, Scratch, Timing};
+use rocscope_plugin::{CopyPath, GraphNode, Scratch, Timing};
 
-use super::{Gpu, ProcessState, remember};
+use super::{ProcessState, remember};
+use crate::pass::amount::{Kind, Part};
 use crate::pass::calls::Activity;
 use crate::pass::idle::{Ender, SHORT_NS};
-use crate::pass::names::{Subject, entry};
+use crate::pass::kernels::KernelKind;
+use crate::pass::memory::HostMemory;
+use crate::pass::names::Subject;
+use crate::pass::steps::{Launch, WorkKind};
 use crate::pass::timeline::Track;
-use crate::pass::totals::{KernelKind, Totals};
 use crate::pass::tree::Work;
 
+/// The calls with which a program gets pinned host memory.
+const PINNED_ALLOCATIONS: [HipOp; 5] = [
+    HipOp::HostMalloc,
+    HipOp::HostAlloc,
+    HipOp::MallocHost,
+    HipOp::MemAllocHost,
+    HipOp::MallocManaged,
+];
+
 /// A kernel or a copy.
-struct Launch {
+#[derive(Clone, Copy)]
+struct GpuWork {
     agent_id: u32,
     launched: u64,
     range_id: u64,
+    graph: GraphNode,
     subject: Subject,
     kind: KernelKind,
-    /// What it adds to its range's GPU time.
-    range_ns: u64,
+    is_timed: bool,
+    /// What it adds to sums. That is nothing if it has the times of a batch that has been counted.
+    ns: u64,
+}
+
+/// Work with no times. It is taken to run until something shows that it has ended: a wait that
+/// returns, or later work that starts.
+pub(super) struct Untimed {
+    gpu: usize,
+    pub(super) launched: u64,
+    ender: Ender,
 }
 
 impl ProcessState {
+    /// Whether work that was launched then counts. Other work only keeps its GPU from being idle.
+    #[inline]
+    fn counts(&self, launched: u64) -> bool {
+        self.window.as_ref().is_none_or(|window| window.has_launch(launched))
+    }
+
+    /// Returns whether it counts.
     #[inline(never)]
-    pub(super) fn add_kernel(
-        &mut self,
-        record: Record<'_>,
-        dispatch: Dispatch,
-        process: Process,
-        totals: &mut Totals,
-    ) {
+    pub(super) fn add_kernel(&mut self, record: Record<'_>, dispatch: Dispatch) -> bool {
+        let kernels = &mut self.totals.kernels;
         let original = *self
             .kernel_places
             .entry(dispatch.kernel_id)
-            .or_insert_with(|| totals.kernel_place(process.kernel(dispatch.kernel_id)));
-        let kind = totals.kernels[original as usize].kind;
+            .or_insert_with(|| kernels.define(self.process, &dispatch));
+        let kind = kernels.kind(original);
         let place = match record.text_bytes() {
             [] => original,
-            range => totals.renamed_place(range, original),
+            range => kernels.rename(original, self.totals.names.name_for(range)),
         };
         let (count, lowest, highest) = self.dispatches;
         self.dispatches = (count + 1, lowest.min(dispatch.id), highest.max(dispatch.id));
 
-        let kernel = &mut totals.kernels[place as usize];
-        kernel.widen_segments(dispatch.group_segment_bytes, dispatch.private_segment_bytes);
-        if dispatch.timing.contains(Timing::UNKNOWN) {
-            kernel.sum.untimed += 1;
-            return;
+        let Dispatch { agent_id, enqueue_ns: launched, range_id, graph, .. } = dispatch;
+        let (start, ns) = (record.start_ns(), record.duration_ns());
+        let is_timed = !dispatch.timing.contains(Timing::UNKNOWN);
+        let subject = Subject::Kernel(place);
+        let work = GpuWork { agent_id, launched, range_id, graph, subject, kind, is_timed, ns };
+        let counts = self.counts(launched);
+        if counts {
+            self.totals.kernels.sum(place).add(&dispatch, is_timed.then_some((start, ns)));
+            if kind != KernelKind::Copy || !self.has_copy_records {
+                let kind = if kind.is_programs() { WorkKind::Kernel } else { WorkKind::Other };
+                self.add_to_steps(record, &work, Kind::Kernel, kind, (0, false));
+            }
         }
-        let ns = record.duration_ns();
-        kernel.sum.durations.add(ns);
-        kernel.delays.add(record.start_ns().saturating_sub(dispatch.enqueue_ns));
-        let is_collective = kind == KernelKind::Collective;
-        let of_kind = if is_collective { &mut self.collective_ns } else { &mut self.compute_ns };
-        for sum in [entry(&mut self.kernel_ns, place as usize), of_kind] {
-            *sum = sum.saturating_add(ns);
+        if is_timed {
+            let track = Track::Kernels { agent: agent_id, queue: dispatch.queue_id };
+            self.totals.show((self.index, track), start, start + ns, subject);
         }
-        let Dispatch { agent_id, enqueue_ns: launched, range_id, queue_id: queue, .. } = dispatch;
-        let (subject, start) = (Subject::Kernel(place), record.start_ns());
-        let lane = (self.index, Track::Kernels { agent: agent_id, queue });
-        totals.show(lane, start, start + ns, subject);
         if kind != KernelKind::Copy || self.is_new_copy_kernel(dispatch.id) {
-            self.add_launch(
-                record,
-                &Launch { agent_id, launched, range_id, subject, kind, range_ns: ns },
-                totals,
-            );
+            self.add_work(record, &work, counts);
         }
+        counts
     }
 
     fn is_new_copy_kernel(&mut self, dispatch_id: u64) -> bool {
@@ -80,78 +103,101 @@ impl ProcessState {
         is_new
     }
 
-    pub(super) fn add_allocation(
-        &mut self,
-        record: Record<'_>,
-        allocation: &Allocation,
-        totals: &mut Totals,
-    ) {
+    pub(super) fn add_allocation(&mut self, record: Record<'_>, allocation: &Allocation) {
         let time = record.start_ns()..record.end_ns().max(record.start_ns());
-        self.memory.add(record, allocation);
-        let place = self.thread_place(record.thread(), totals);
+        let process = self.process;
+        let is_host = |id: u64| process.agent(id).is_some_and(|agent| !agent.is_gpu());
+        self.memory.add(record, allocation, is_host);
+        let place = self.threads.place(record.thread());
         self.threads[place].allocating_call = record.correlation_id();
-        self.note_call(place, time, record.operation(), Activity::Allocation, totals);
-        totals.add_memory(record, allocation.bytes);
+        self.note_call(place, time, record.operation(), Activity::Allocation);
+        self.totals.add_memory(record, allocation.bytes);
     }
 
-    pub(super) fn add_scratch(
-        &mut self,
-        record: Record<'_>,
-        scratch: &Scratch,
-        totals: &mut Totals,
-    ) {
+    pub(super) fn add_scratch(&mut self, record: Record<'_>, scratch: &Scratch) {
         if record.operation() == MemoryOp::ScratchAllocate {
             let time = record.start_ns()..record.end_ns().max(record.start_ns());
             let gpu = self.gpu_place(scratch.agent_id);
             remember(&mut self.gpus[gpu].scratch, time);
         }
-        totals.add_memory(record, scratch.bytes);
+        self.totals.add_memory(record, scratch.bytes);
     }
 
-    pub(super) fn add_copy(
-        &mut self,
-        record: Record<'_>,
-        copy: &MemoryCopy,
-        process: Process,
-        totals: &mut Totals,
-    ) {
-        let sum = totals.copies.entry(copy.direction).or_default();
-        sum.bytes = sum.bytes.saturating_add(copy.bytes);
-        if copy.timing.contains(Timing::UNKNOWN) {
-            sum.untimed += 1;
-            return;
-        }
-        sum.timed_bytes = sum.timed_bytes.saturating_add(copy.bytes);
+    /// Returns whether it counts.
+    pub(super) fn add_copy(&mut self, record: Record<'_>, copy: &MemoryCopy) -> bool {
+        let MemoryCopy { direction, enqueue_ns: launched, range_id, graph, .. } = *copy;
+        let is_timed = !copy.timing.contains(Timing::UNKNOWN);
         let is_in_batch = CopyBatch::shares_times(copy);
-        if !is_in_batch {
-            sum.durations.add(record.duration_ns());
-        } else if let Some(last) = self.batch.add(record, copy) {
-            totals.add_batch(&last);
+        let is_pageable = self.is_pageable(copy);
+        if is_in_batch && let Some(last) = self.batch.add(record, copy) {
+            self.totals.add_batch(&last);
             self.batch_lanes.clear();
         }
-        let (direction, source, destination) =
-            (copy.direction, copy.source_agent_id, copy.destination_agent_id);
+        let counts = self.counts(launched) || is_in_batch;
+        if counts {
+            let sum = self.totals.copies.entry(direction).or_default();
+            sum.bytes = sum.bytes.saturating_add(copy.bytes);
+            if is_pageable {
+                sum.pageable_bytes = sum.pageable_bytes.saturating_add(copy.bytes);
+            }
+            if !is_timed {
+                sum.untimed += 1;
+            } else {
+                sum.timed_bytes = sum.timed_bytes.saturating_add(copy.bytes);
+            }
+            if is_timed && !is_in_batch {
+                sum.durations.add(record.duration_ns());
+            }
+        }
+        let source = copy.source_agent_id;
         let agent_id = match direction {
-            Direction::HOST_TO_DEVICE => destination,
+            Direction::HOST_TO_DEVICE => copy.destination_agent_id,
             Direction::DEVICE_TO_HOST | Direction::DEVICE_TO_DEVICE => source,
-            _ if process.agent(source).is_some_and(|agent| agent.is_gpu()) => source,
-            _ => return,
+            _ if self.process.agent(source).is_some_and(|agent| agent.is_gpu()) => source,
+            _ => return counts,
         };
+
         let (subject, start) = (Subject::Copy(direction), record.start_ns());
-        // A batch's span counts once for its range, and is drawn once on each lane.
+        // A batch's span counts once, and is drawn once on each lane.
         let is_counted = is_in_batch && !self.batch_lanes.is_empty();
-        let range_ns = if is_counted { 0 } else { record.duration_ns() };
-        if !is_in_batch || self.is_new_batch_lane((agent_id, direction)) {
+        let ns = if is_counted { 0 } else { record.duration_ns() };
+        if is_timed && (!is_in_batch || self.is_new_batch_lane((agent_id, direction))) {
             let lane = (self.index, Track::Copies { agent: agent_id, direction });
-            totals.show(lane, start, start + record.duration_ns(), subject);
+            self.totals.show(lane, start, start + record.duration_ns(), subject);
+        }
+        let kind = KernelKind::Copy;
+        let work = GpuWork { agent_id, launched, range_id, graph, subject, kind, is_timed, ns };
+        if counts {
+            let is_download = direction == Direction::DEVICE_TO_HOST;
+            let kind = if is_download { WorkKind::Download } else { WorkKind::Other };
+            self.add_to_steps(record, &work, Kind::Copy, kind, (copy.bytes, is_pageable));
         }
         if copy.path != CopyPath::BLIT_KERNEL || self.is_new_copy_kernel(copy.dispatch_id) {
-            let (launched, range_id, kind) = (copy.enqueue_ns, copy.range_id, KernelKind::Copy);
-            self.add_launch(
-                record,
-                &Launch { agent_id, launched, range_id, subject, kind, range_ns },
-                totals,
-            );
+            self.add_work(record, &work, counts);
+        }
+        counts
+    }
+
+    /// HIP copies pageable memory through a buffer of its own, or pins it for that one copy. Neither
+    /// is memory that the program allocated from HIP.
+    fn is_pageable(&mut self, copy: &MemoryCopy) -> bool {
+        let address = match copy.direction {
+            Direction::HOST_TO_DEVICE => copy.source,
+            Direction::DEVICE_TO_HOST => copy.destination,
+            _ => return false,
+        };
+        match self.memory.host_memory_at(address.0) {
+            Some(HostMemory::AllocatedIn(Subject::Call(call))) => {
+                call.domain() == Domain::Hip && PINNED_ALLOCATIONS.iter().all(|it| call != *it)
+            }
+            // The trace does not say which memory a program registers, nor what it did in a pause.
+            Some(HostMemory::Foreign) => {
+                let has_seen_all = self.window.is_none() && self.pauses.is_empty();
+                has_seen_all
+                    && self.has_hip_calls
+                    && !self.totals.has_call(HipOp::HostRegister.into())
+            }
+            Some(HostMemory::AllocatedIn(_)) | None => false,
         }
     }
 
@@ -163,45 +209,126 @@ impl ProcessState {
         is_new
     }
 
-    fn gpu_place(&mut self, agent_id: u32) -> usize {
-        self.gpus.iter().position(|gpu| gpu.agent_id == agent_id).unwrap_or_else(|| {
-            self.gpus.push(Gpu { agent_id, ..Gpu::default() });
-            self.gpus.len() - 1
-        })
+    #[inline(always)]
+    fn add_to_steps(
+        &mut self,
+        record: Record<'_>,
+        work: &GpuWork,
+        part_kind: Kind,
+        kind: WorkKind,
+        (bytes, is_pageable): (u64, bool),
+    ) {
+        let GpuWork { agent_id, launched, graph, ns, .. } = *work;
+        let start = record.start_ns();
+        let launch = Launch {
+            launched,
+            end: start + record.duration_ns(),
+            ns,
+            bytes,
+            part: self.steps.part_id(Part::new(part_kind, work.subject)),
+            thread: record.thread(),
+            graph: (graph.graph_id, graph.launch as u32),
+            agent_id,
+            kind,
+            is_pageable,
+        };
+        self.steps.add_launch(launch, start);
     }
 
     #[inline(always)]
-    fn add_launch(&mut self, record: Record<'_>, launch: &Launch, totals: &mut Totals) {
-        let Launch { agent_id, launched, range_id, subject, kind, range_ns } = *launch;
+    fn add_work(&mut self, record: Record<'_>, work: &GpuWork, counts: bool) {
+        let GpuWork { agent_id, launched, range_id, graph, subject, kind, is_timed, .. } = *work;
         let (start, ns) = (record.start_ns(), record.duration_ns());
-        let place = self.thread_place(record.thread(), totals);
+        let is_copy = kind == KernelKind::Copy;
+        let place = self.threads.place(record.thread());
         let thread = &mut self.threads[place];
-        (thread.has_launched, thread.last_end) = (true, thread.last_end.max(launched));
-        let work = Work { ns: range_ns, launches: 1 };
-        thread.ranges.add_work(range_id, launched, work, &mut totals.tree);
+        thread.has_launched = true;
+        thread.last_end = thread.last_end.max(launched);
+        if counts {
+            let for_range = Work { ns: work.ns, launches: 1 };
+            thread.ranges.add_work(range_id, launched, for_range, &mut self.totals.tree);
+            if graph.graph_id != 0 {
+                self.totals.graphs.add(graph, is_copy, start, work.ns);
+            }
+        }
 
         let place = self.gpu_place(agent_id);
+        if kind.is_programs() && self.gpus.len() > 1 {
+            self.note_concurrency(place, start, ns);
+        }
         let gpu = &mut self.gpus[place];
-        let of_kind = if kind == KernelKind::Copy { &mut gpu.copies } else { &mut gpu.kernels };
-        of_kind.add_plain(start, start + ns);
-        if matches!(kind, KernelKind::Program | KernelKind::Collective) {
+        if kind.is_programs() {
+            gpu.last_kernel_end = gpu.last_kernel_end.max(start + ns);
             gpu.first_kernel = Some(gpu.first_kernel.map_or(start, |first| first.min(start)));
         }
-        let call = record.correlation_id();
+        let (call, thread) = (record.correlation_id(), record.thread());
         let (previous_call, previous, short_run) = gpu.previous;
-        gpu.previous = (call, subject, if ns < SHORT_NS { short_run.saturating_add(1) } else { 0 });
-        if let Some(timeline) = &mut totals.timeline
-            && gpu.all.settled.last().is_some_and(|span| span.end > start)
-        {
-            timeline.erase((self.index, Track::Idle { agent: agent_id }), start, start + ns);
-        }
-        let (thread, is_same_call) = (record.thread(), call == previous_call);
-        let is_copy = kind == KernelKind::Copy;
+        let is_short = is_timed && ns < SHORT_NS;
+        gpu.previous = (call, subject, if is_short { short_run.saturating_add(1) } else { 0 });
+        gpu.last_thread = thread;
+        let (range_id, is_same_call) = (Some(range_id), call == previous_call);
         let ender =
             Ender { thread, launched, range_id, is_copy, is_same_call, previous, short_run };
-        gpu.all.add(start, start + ns, ender);
+        if !is_timed {
+            return self.begin_untimed(place, ender);
+        }
+        if !self.untimed.is_empty() {
+            self.end_untimed(start, |untimed| untimed.gpu == place && untimed.launched <= launched);
+        }
+        self.cover(place, start..start + ns, ender);
+    }
+
+    /// Kernels come in the order of their ends. So one that began before another GPU's last one ended
+    /// ran beside that.
+    fn note_concurrency(&mut self, place: usize, start: u64, ns: u64) {
+        let others = self.gpus.iter().enumerate().filter(|(other, _)| *other != place);
+        let others_end = others.map(|(_, other)| other.last_kernel_end).max().unwrap_or(0);
+        let gpu = &mut self.gpus[place];
+        gpu.concurrent_ns =
+            gpu.concurrent_ns.saturating_add(others_end.saturating_sub(start).min(ns));
+    }
+
+    #[cold]
+    fn begin_untimed(&mut self, gpu: usize, ender: Ender) {
+        if self.untimed.iter().all(|earlier| earlier.gpu != gpu) {
+            self.untimed.push(Untimed { gpu, launched: ender.launched, ender });
+        }
+    }
+
+    /// Ends the chosen work with no times.
+    #[cold]
+    pub(super) fn end_untimed(&mut self, end: u64, is_chosen: impl Fn(&Untimed) -> bool) {
+        for untimed in Vec::from_iter(self.untimed.extract_if(.., |untimed| is_chosen(untimed))) {
+            let gpu = &mut self.gpus[untimed.gpu];
+            let start = untimed.launched.max(gpu.all.extent().end);
+            if start < end {
+                gpu.untimed_ns = gpu.untimed_ns.saturating_add(end - start);
+                self.cover(untimed.gpu, start..end, untimed.ender);
+            }
+        }
+    }
+
+    /// Notes that a GPU was at work during a time.
+    #[inline(always)]
+    fn cover(&mut self, place: usize, time: Range<u64>, ender: Ender) {
+        let gpu = &mut self.gpus[place];
+        let of_kind = if ender.is_copy { &mut gpu.copies } else { &mut gpu.kernels };
+        match &self.window {
+            None => of_kind.add_plain(time.start, time.end),
+            Some(window) => {
+                window
+                    .clip(time.clone())
+                    .for_each(|piece| of_kind.add_plain(piece.start, piece.end));
+            }
+        }
+        if let Some(timeline) = &mut self.totals.timeline
+            && gpu.all.settled.last().is_some_and(|span| span.end > time.start)
+        {
+            timeline.erase((self.index, Track::Idle { agent: gpu.agent_id }), time.start, time.end);
+        }
+        gpu.all.add(time.start, time.end, ender);
         if let Some(before) = gpu.all.due_to_settle() {
-            self.settle_gpu(place, before, totals);
+            self.settle_gpu(place, before);
         }
     }
 }

@@ -7,16 +7,12 @@ use super::ProcessState;
 use crate::pass::names::{Subject, entry};
 use crate::pass::ranges::Ended;
 use crate::pass::timeline::Track;
-use crate::pass::totals::{Samples, Totals};
+use crate::pass::totals::Samples;
 
 impl ProcessState {
     /// Adds a range, mark or counter. A range that had not ended is taken to end at `cut_at`.
-    pub(in crate::pass) fn add_marker(
-        &mut self,
-        record: Record<'_>,
-        cut_at: Option<u64>,
-        totals: &mut Totals,
-    ) {
+    pub(super) fn add_marker(&mut self, record: Record<'_>, cut_at: Option<u64>) {
+        let totals = &mut self.totals;
         let (operation, id, start) = (record.operation(), record.thread(), record.start_ns());
         let is_pushed = operation == MarkerCoreOp::RangePushA;
         let is_range =
@@ -37,11 +33,10 @@ impl ProcessState {
 
         let range = Ended::new(record, name, cut_at);
         if cut_at.is_none() {
-            entry(&mut totals.ranges, name.index()).durations.add(range.end - start);
-            let sum = entry(&mut self.range_ns, name.index());
-            *sum = sum.saturating_add(range.end - start);
+            entry(&mut totals.ranges, name.index()).add(range.end - start);
+            self.steps.add_range(name, id, start, range.end);
         }
-        let place = self.thread_place(id, totals);
+        let place = self.threads.place(id);
         let thread = &mut self.threads[place];
         thread.last_end = thread.last_end.max(range.end);
         if !is_pushed {
@@ -57,22 +52,35 @@ impl ProcessState {
             self.name_charges(record, subject);
         }
         if let Some(horizon) = due {
-            self.settle_before_forgetting(place, horizon, totals);
-            self.threads[place].ranges.retire_older(&mut totals.tree);
+            self.retire_ranges(place, horizon);
         }
+    }
+
+    #[cold]
+    fn retire_ranges(&mut self, place: usize, horizon: u64) {
+        self.settle_before_forgetting(place, horizon);
+        self.totals.note_recurring_names();
+        self.totals.names.fold_counters();
+        let thread = &mut self.threads[place];
+        thread.ranges.retire_older(!thread.has_calls, &self.totals.names, &mut self.totals.tree);
     }
 
     /// Names the idle time that was charged to a range before it ended.
     fn name_charges(&mut self, range: Record<'_>, name: Subject) {
         let (id, parent_id) = (range.correlation_id(), range.parent_id().unwrap_or(0));
-        for (gpu, first) in self.awaited.remove(&id).unwrap_or_default() {
-            for span in &mut self.gpus[gpu].all.settled {
-                let range = (id, parent_id, range.start_ns());
-                let before = span.account.name_range(span.start..span.end, range, name, &first);
+        let Some(awaited) = self.awaited.remove(&id) else { return };
+        self.steps.name_range(id, name);
+        for (place, first) in awaited {
+            let Some(gpu) = self.gpus.get_mut(place) else { continue };
+            let spans =
+                gpu.all.settled.iter_mut().map(|span| (span.start..span.end, &mut span.account));
+            for (span, charges) in spans.chain([(0..u64::MAX, &mut gpu.edges)]) {
+                let before =
+                    charges.name_range(span, (id, parent_id, range.start_ns()), name, &first);
                 if let Some(before) = before.filter(|_| parent_id != 0) {
                     let of_parent = self.awaited.entry(parent_id).or_default();
-                    if of_parent.iter().all(|(other, _)| *other != gpu) {
-                        of_parent.push((gpu, before));
+                    if of_parent.iter().all(|(other, _)| *other != place) {
+                        of_parent.push((place, before));
                     }
                 }
             }

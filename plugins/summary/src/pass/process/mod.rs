@@ -1,117 +1,151 @@
 //! One process's records, each taken to where it counts.
 
+mod finish;
+mod gaps;
 mod gpu_work;
 mod markers;
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use rocscope_export_kit::{CopyBatch, Event};
 use rocscope_plugin::RecordIter;
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::calls::{Activity, Calls, Stretch};
+use self::gpu_work::Untimed;
+use super::calls::{Activity, Stretch};
 use super::cover::Cover;
-use super::idle::{Awaited, Charges, Ender, Surroundings};
+use super::idle::{Awaited, Charges, Ender, Piece};
 use super::memory::Memory;
 use super::names::Subject;
-use super::ranges::Ranges;
+use super::steps::Steps;
+use super::threads::{Load, Thread, Threads};
 use super::timeline::Track;
 use super::totals::Totals;
+use crate::report::RUNTIME_KERNELS;
+use crate::window::Window;
 
-/// Whenever this many more threads have appeared, all but as many give their memory back.
-const ACTIVE_THREADS: usize = 64;
 /// How many pauses, or waits for scratch memory, are remembered.
 const MAX_INTERVALS: usize = 4096;
 /// A record that ends this long before an earlier one has come out of order.
 const DISORDER_NS: u64 = 1_000_000;
 
 #[derive(Default)]
-pub(super) struct Thread {
-    pub(super) calls: Calls,
-    pub(super) ranges: Ranges,
-    /// Whether any of its calls was traced.
-    pub(super) has_calls: bool,
-    has_launched: bool,
-    last_end: u64,
-    /// When it loaded code objects, of which those are left that no call has been found for.
-    loads: VecDeque<u64>,
-    /// The id of the call in which it last allocated.
-    allocating_call: u64,
-}
-
-#[derive(Default)]
-pub(super) struct Gpu {
-    pub(super) agent_id: u32,
-    pub(super) kernels: Cover,
-    pub(super) copies: Cover,
-    pub(super) all: Cover<Ender, Charges>,
+struct Gpu {
+    agent_id: u32,
+    kernels: Cover,
+    copies: Cover,
+    all: Cover<Ender, Charges>,
+    /// In a window, the gaps before its first work and after its last.
+    edges: Charges,
+    is_lead_charged: bool,
+    /// The time that was given to work whose times are not known.
+    untimed_ns: u64,
     /// The start of the first kernel that is the program's own.
     first_kernel: Option<u64>,
+    /// The end of the last such kernel, and how long such kernels ran beside one on another GPU.
+    last_kernel_end: u64,
+    concurrent_ns: u64,
     scratch: VecDeque<Range<u64>>,
-    /// The work that ended last: its correlation id, its name, and how many in a row were short.
+    /// The thread that launched the work that ended last.
+    last_thread: u32,
+    /// That work's correlation id and name, and how many in a row were short.
     previous: (u64, Subject, u32),
 }
 
-#[derive(Default)]
 pub(super) struct ProcessState {
+    process: Process,
     index: usize,
-    pub(super) first_start: Option<u64>,
-    pub(super) last_end: u64,
-    pub(super) is_out_of_order: bool,
-    pub(super) threads: Vec<Thread>,
-    thread_places: FxHashMap<u32, usize>,
-    last_thread: Option<(u32, usize)>,
-    pub(super) gpus: Vec<Gpu>,
-    pub(super) memory: Memory,
+    window: Option<Window>,
+    pub(super) totals: Totals,
+    first_start: Option<u64>,
+    last_end: u64,
+    is_out_of_order: bool,
+    threads: Threads,
+    gpus: Vec<Gpu>,
+    /// The place of the GPU whose idle time stands for the process's start-up.
+    first_gpu: Option<usize>,
+    memory: Memory,
+    steps: Steps,
     /// By a kernel's id, the place of its sum.
     kernel_places: FxHashMap<u64, u32>,
-    /// By those places, this process's part.
-    pub(super) kernel_ns: Vec<u64>,
-    /// By name.
-    pub(super) range_ns: Vec<u64>,
-    pub(super) compute_ns: u64,
-    pub(super) collective_ns: u64,
     /// How many dispatches there were, and the lowest and highest of their ids.
-    pub(super) dispatches: (u64, u64, u64),
+    dispatches: (u64, u64, u64),
+    /// Whether copies have records of their own, beside those of the kernels that make some of them.
+    has_copy_records: bool,
+    /// Whether HIP has started and its calls are recorded, though a window may show none.
+    has_hip_calls: bool,
     /// The latest dispatches that copy, each of which may have two records.
     copy_kernels: [u64; 8],
     /// The latest copies that share their times. Their durations are not in the totals yet.
     batch: CopyBatch,
     /// The GPUs and directions for which the timeline has that batch.
     batch_lanes: Vec<(u32, Direction)>,
+    /// Work with no times that is not known to have ended.
+    untimed: Vec<Untimed>,
     pauses: VecDeque<Range<u64>>,
     awaited: Awaited,
+    /// Room for dividing a gap.
+    pieces: [Vec<Piece>; 2],
 }
 
 impl ProcessState {
-    pub(super) fn new(index: usize) -> Self {
-        Self { index, dispatches: (0, u64::MAX, 0), ..Self::default() }
+    /// The times of the `wanted_steps` are noted.
+    pub(super) fn new(
+        process: Process,
+        window: Option<Window>,
+        wanted_steps: Option<RangeInclusive<u64>>,
+    ) -> Self {
+        Self {
+            process,
+            index: process.index(),
+            steps: Steps::new(window.as_ref(), wanted_steps),
+            window,
+            totals: Totals::default(),
+            first_start: None,
+            last_end: 0,
+            is_out_of_order: false,
+            threads: Threads::default(),
+            gpus: Vec::new(),
+            first_gpu: None,
+            memory: Memory::default(),
+            kernel_places: FxHashMap::default(),
+            dispatches: (0, u64::MAX, 0),
+            has_copy_records: process.info().stores(Domain::Memory) != Some(false),
+            has_hip_calls: false,
+            copy_kernels: [0; 8],
+            batch: CopyBatch::default(),
+            batch_lanes: Vec::new(),
+            untimed: Vec::new(),
+            pauses: VecDeque::new(),
+            awaited: Awaited::default(),
+            pieces: Default::default(),
+        }
     }
 
-    pub(super) fn add(&mut self, records: &Records, totals: &mut Totals) {
+    pub(super) fn add(&mut self, records: &Records) {
         let mut first_start = self.first_start.unwrap_or(u64::MAX);
-        let (process, mut rest) = (records.process(), records.iter());
+        let mut rest = records.iter();
         while let (mut from_here, Some(record)) = (rest.clone(), rest.next()) {
             let (mut count, mut last_end) = (1, record.end_ns());
             let Some(event) = Event::of(record) else {
-                totals.unknown_records += 1;
+                self.totals.unknown_records += 1;
                 continue;
             };
             match event {
                 Event::Call => {
                     let domain = record.domain();
-                    match self.add_plain_calls(&mut from_here, record.thread(), domain, totals) {
-                        (0, _) => self.add_call(record, domain, totals),
+                    match self.add_plain_calls(&mut from_here, record.thread(), domain) {
+                        (0, _) => self.add_call(record, domain),
                         taken => ((count, last_end), rest) = (taken, from_here),
                     }
                 }
-                Event::Marker(_) | Event::Plugin(_) => self.add_marker(record, None, totals),
-                Event::Kernel(dispatch) => self.add_kernel(record, dispatch, process, totals),
-                Event::Copy(copy) => self.add_copy(record, &copy, process, totals),
-                Event::Allocation(allocation) => self.add_allocation(record, &allocation, totals),
-                Event::Scratch(scratch) => self.add_scratch(record, &scratch, totals),
+                Event::Marker(_) | Event::Plugin(_) => self.add_marker(record, None),
+                Event::Kernel(dispatch) => count = self.add_kernel(record, dispatch).into(),
+                Event::Copy(copy) => count = self.add_copy(record, &copy).into(),
+                Event::Allocation(allocation) => self.add_allocation(record, &allocation),
+                Event::Scratch(scratch) => self.add_scratch(record, &scratch),
                 // Its time is already counted, in RCCL's call and in its kernel.
                 Event::Collective(_) | Event::Barrier(_) | Event::GraphLaunch(_) => {}
                 // These take no time, and a fault is read from the process's definitions.
@@ -123,41 +157,56 @@ impl ProcessState {
                 }
                 // Definitions come apart from the events, and out of their order.
                 Event::Definition => {
-                    if record.operation() == CodeObjectOp::Load {
-                        let thread = self.thread_place(record.thread(), totals);
-                        self.threads[thread].loads.push_back(record.start_ns());
-                    }
+                    self.add_definition(record);
                     continue;
                 }
             }
-            totals.events += count;
+            self.totals.events += count;
             first_start = first_start.min(record.start_ns());
             self.is_out_of_order |= record.end_ns().saturating_add(DISORDER_NS) < self.last_end;
             self.last_end = self.last_end.max(last_end);
         }
         self.first_start = (first_start < u64::MAX).then_some(first_start);
+        self.make_room();
+    }
+
+    /// Bounds the memory of the journal and of the threads. One batch adds little to either.
+    fn make_room(&mut self) {
+        if let Some(horizon) = self.steps.due_to_deal_out() {
+            self.settle(horizon);
+            self.totals.note_recurring_names();
+            self.steps.deal_out(horizon, &self.totals.names);
+        }
+        if self.threads.is_due_for_count() {
+            let known_until = self.gpus.iter().map(|gpu| gpu.all.extent().end).min();
+            for place in self.threads.choose_for_rest(known_until.unwrap_or(0)) {
+                self.settle_before_forgetting(place, self.threads[place].last_end);
+                self.threads.rest(place, &self.totals.names, &mut self.totals.tree);
+            }
+        }
     }
 
     /// Does what [`add_call`](Self::add_call) would for as many records as are calls of this thread
-    /// and domain, one after another, with nothing inside them. Most of a trace is such. Returns
-    /// how many there were, and the last one's end.
+    /// and domain, one after another, with nothing inside them, that wait for nothing. Most of a
+    /// trace is such. Returns how many there were, and the last one's end.
     #[inline(never)]
     fn add_plain_calls(
         &mut self,
         records: &mut RecordIter<'_>,
         id: u32,
         domain: Domain,
-        totals: &mut Totals,
     ) -> (u64, u64) {
-        let place = self.thread_place(id, totals);
-        let thread = &mut self.threads[place];
-        if totals.timeline.is_some() {
+        if self.totals.timeline.is_some() {
             return (0, 0);
         }
-        let (sums, mut rest, mut count) = (&mut totals.calls(domain)[..], records.clone(), 0);
-        let next_load = thread.loads.front().copied().unwrap_or(u64::MAX);
-        let allocating_call = thread.allocating_call;
-        let last_end = thread.calls.add_while(|last_end| {
+        let place = self.threads.place(id);
+        let thread = &mut self.threads[place];
+        let sums = &mut self.totals.calls(domain)[..];
+        let (mut rest, mut count) = (records.clone(), 0);
+        let next_load = thread.loads.front().map_or(u64::MAX, |load| load.time);
+        let Thread { calls, ranges, allocating_call, .. } = thread;
+        let allocating_call = *allocating_call;
+        let last_end = calls.add_while(|last_end| {
             let mut after = rest.clone();
             let record = after.next()?;
             let (call, start, end) = (record.operation(), record.start_ns(), record.end_ns());
@@ -168,95 +217,121 @@ impl ProcessState {
             if !is_apart || record.correlation_id() == allocating_call {
                 return None;
             }
-            let activity = sums.get_mut(usize::from(call.id()))?.as_mut()?.add(record);
-            (rest, count) = (after, count + 1);
-            Some(Stretch::of_call(start..end, call, activity))
+            let sum = sums.get_mut(usize::from(call.id()))?.as_mut()?;
+            if sum.activity.waits() {
+                return None;
+            }
+            sum.add(record);
+            if sum.queues_work && (domain == Domain::Hip || record.parent_id().is_none()) {
+                ranges.add_launch_call(start);
+            }
+            rest = after;
+            count += 1;
+            Some(Stretch::of_call(start..end, call, sum.activity))
         });
         if count > 0 {
-            (*records, thread.has_calls, thread.last_end) = (rest, true, last_end);
+            *records = rest;
+            thread.has_calls = true;
+            thread.last_end = last_end;
         }
         (count, last_end)
     }
 
-    #[inline]
-    fn thread_place(&mut self, id: u32, totals: &mut Totals) -> usize {
-        let place = match self.last_thread {
-            Some((last, place)) if last == id => return place,
-            _ => self.thread_places.get(&id).copied(),
-        };
-        let place = place.unwrap_or_else(|| self.add_thread(id, totals));
-        self.last_thread = Some((id, place));
-        place
-    }
-
-    #[cold]
-    fn add_thread(&mut self, id: u32, totals: &mut Totals) -> usize {
-        let place = self.threads.len();
-        if place > ACTIVE_THREADS && place.is_multiple_of(ACTIVE_THREADS) {
-            let mut active = Vec::from_iter(
-                (0..place)
-                    .map(|each| (self.threads[each].last_end, each))
-                    .filter(|(end, _)| *end > 0),
-            );
-            active.sort_unstable();
-            active.truncate(active.len().saturating_sub(ACTIVE_THREADS));
-            self.settle(active.last().map_or(0, |(end, _)| *end), totals);
-            active.into_iter().for_each(|(_, each)| self.threads[each].rest(totals));
-        }
-        self.threads.push(Thread::default());
-        self.thread_places.insert(id, place);
-        place
-    }
-
-    fn add_call(&mut self, record: Record<'_>, domain: Domain, totals: &mut Totals) {
-        let mut activity = totals.call(record.operation()).add(record);
+    fn add_call(&mut self, record: Record<'_>, domain: Domain) {
         let (call, id) = (record.operation(), record.thread());
         let (start, end) = (record.start_ns(), record.end_ns().max(record.start_ns()));
-        let place = self.thread_place(id, totals);
+        let is_outermost = record.parent_id().is_none();
+        let sum = self.totals.call(call);
+        sum.add(record);
+        let (activity, queues_work) = (sum.activity, sum.queues_work);
+        let place = self.threads.place(id);
         let thread = &mut self.threads[place];
-        if thread.loads.front().is_some_and(|load| *load <= end) {
-            // HIP loads a kernel's code inside its first launch. The load stays in the list for as
-            // long as a HIP call around this one may still end.
-            let until = thread.loads.partition_point(|load| *load <= end);
-            if until > 0 && thread.loads[until - 1] >= start {
-                activity = Activity::CodeLoading;
-            }
-            thread.loads.drain(..until.saturating_sub(usize::from(domain != Domain::Hip)));
+        thread.has_calls = true;
+        if queues_work && (domain == Domain::Hip || is_outermost) {
+            thread.ranges.add_launch_call(start);
         }
         if thread.allocating_call == record.correlation_id() {
             self.memory.name_origin(record.correlation_id(), Subject::Call(call));
         }
-        thread.has_calls = true;
-        self.note_call(place, start..end, call, activity, totals);
-        totals.show(
-            (self.index, Track::Calls { thread: id, domain }),
-            start,
-            end,
-            Subject::Call(call),
-        );
+        // The runtime's own threads wait for signals too.
+        let is_programs = domain != Domain::Hsa || is_outermost && thread.has_launched;
+        if thread.loads.front().is_some_and(|load| load.time <= end) {
+            self.note_loading_call(place, start..end, call, activity, is_outermost);
+        } else {
+            self.note_call(place, start..end, call, activity);
+        }
+        if activity.waits() && is_programs {
+            self.end_untimed(end, |untimed| untimed.launched <= end);
+            if activity == Activity::Synchronize {
+                self.steps.add_wait(Subject::Call(call), end, end - start);
+            }
+        }
+        let lane = (self.index, Track::Calls { thread: id, domain });
+        self.totals.show(lane, start, end, Subject::Call(call));
     }
 
-    #[inline(always)]
-    fn note_call(
+    /// Notes a call in which code may have been loaded, as it is in a kernel's first launch. What the
+    /// runtime loads for itself, when it first uses a GPU, is told apart.
+    #[cold]
+    fn note_loading_call(
         &mut self,
         place: usize,
         time: Range<u64>,
         call: Operation,
         activity: Activity,
-        totals: &mut Totals,
+        is_outermost: bool,
     ) {
+        let loads = &mut self.threads[place].loads;
+        let first = loads.partition_point(|load| load.time < time.start);
+        let until = loads.partition_point(|load| load.time <= time.end).max(first);
+        let inside = loads.range(first..until);
+        let started = inside.clone().rfind(|load| load.is_runtimes).map(|load| load.time);
+        let has_loaded = inside.clone().any(|load| !load.is_runtimes);
+        // The loads stay for as long as a call around this one may still end.
+        if is_outermost {
+            loads.drain(..until);
+        }
+        let rest = started.map_or(time.start, |started| started.clamp(time.start, time.end));
+        if rest > time.start {
+            self.note_call(place, time.start..rest, call, Activity::RuntimeStart);
+        }
+        let activity = if has_loaded { Activity::CodeLoading } else { activity };
+        self.note_call(place, rest..time.end, call, activity);
+    }
+
+    #[inline(always)]
+    fn note_call(&mut self, place: usize, time: Range<u64>, call: Operation, activity: Activity) {
         let thread = &mut self.threads[place];
         thread.last_end = time.end;
         thread.calls.add(Stretch::of_call(time, call, activity));
         if let Some(horizon) = thread.calls.due_to_age() {
-            self.settle_before_forgetting(place, horizon, totals);
+            self.settle_before_forgetting(place, horizon);
             self.threads[place].calls.age();
         }
     }
 
+    /// Notes the loading of code, and the signs of the runtime's own start: its agents and its kernels.
+    fn add_definition(&mut self, record: Record<'_>) {
+        let (operation, time) = (record.operation(), record.start_ns());
+        let is_kernel = operation == CodeObjectOp::KernelRegister
+            && record.text_bytes().starts_with(RUNTIME_KERNELS.as_bytes());
+        if !is_kernel && operation != CodeObjectOp::Load && operation != SystemOp::Agent {
+            return;
+        }
+        let place = self.threads.place(record.thread());
+        let loads = &mut self.threads[place].loads;
+        if !is_kernel {
+            loads.push_back(Load { time, is_runtimes: operation == SystemOp::Agent });
+        } else if let Some(load) = loads.back_mut() {
+            // A code object's kernels are defined right after it.
+            load.is_runtimes = true;
+            self.has_hip_calls = self.process.info().stores(Domain::Hip) == Some(true);
+        }
+    }
+
     fn add_pause(&mut self, record: Record<'_>) {
-        let (time, open) =
-            (record.start_ns(), self.pauses.back_mut().filter(|last| last.end == u64::MAX));
+        let time = record.start_ns();
+        let open = self.pauses.back_mut().filter(|last| last.end == u64::MAX);
         match (record.operation() == SystemOp::Pause, open) {
             (true, None) => remember(&mut self.pauses, time..u64::MAX),
             (false, Some(open)) => open.end = time.max(open.start),
@@ -264,57 +339,11 @@ impl ProcessState {
         }
     }
 
-    /// Charges the gaps that a thread may have ended, before it forgets what it did up to a time.
-    #[cold]
-    fn settle_before_forgetting(&mut self, thread: usize, horizon: u64, totals: &mut Totals) {
-        if self.threads[thread].has_launched {
-            self.settle(horizon, totals);
-        }
-    }
-
-    fn settle(&mut self, before: u64, totals: &mut Totals) {
-        (0..self.gpus.len()).for_each(|gpu| self.settle_gpu(gpu, before, totals));
-    }
-
-    fn settle_gpu(&mut self, place: usize, before: u64, totals: &mut Totals) {
-        let has_other_gpus = self.gpus.len() > 1;
-        let Gpu { agent_id, all, first_kernel, scratch, .. } = &mut self.gpus[place];
-        let mut surroundings = Surroundings {
-            gpu: place,
-            has_other_gpus,
-            first_kernel: *first_kernel,
-            scratch,
-            pauses: &self.pauses,
-            awaited: &mut self.awaited,
-            parts: Vec::new(),
-        };
-        let lane = (self.index, Track::Idle { agent: *agent_id });
-        all.settle(before, |gap, charges| {
-            let thread = &self.threads[self.thread_places[&gap.ender.thread]];
-            let cause = surroundings.charge(gap, thread, charges);
-            totals.show(lane, gap.start, gap.end, Subject::Cause(cause));
-        });
-    }
-
-    /// Settles and retires all there is, and gives back the memory that was for later records.
-    pub(super) fn rest(&mut self, totals: &mut Totals) {
-        totals.add_batch(&std::mem::take(&mut self.batch));
-        self.settle(u64::MAX, totals);
-        self.threads.iter_mut().for_each(|thread| thread.rest(totals));
-        for gpu in &mut self.gpus {
-            gpu.all.compact();
-            for cover in [&mut gpu.kernels, &mut gpu.copies] {
-                cover.settle(u64::MAX, |_, _| ());
-                cover.compact();
-            }
-        }
-    }
-}
-
-impl Thread {
-    fn rest(&mut self, totals: &mut Totals) {
-        (self.calls, self.last_end) = Default::default();
-        self.ranges.rest(&mut totals.tree);
+    fn gpu_place(&mut self, agent_id: u32) -> usize {
+        self.gpus.iter().position(|gpu| gpu.agent_id == agent_id).unwrap_or_else(|| {
+            self.gpus.push(Gpu { agent_id, ..Gpu::default() });
+            self.gpus.len() - 1
+        })
     }
 }
 

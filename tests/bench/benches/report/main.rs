@@ -2,12 +2,16 @@
 //!
 //! The traces are made here, through HIP on the simulated driver, and removed afterwards.
 
+mod gate;
+#[path = "../reading/mod.rs"]
 mod reading;
 
 use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use rocscope_store::Run;
 use rocscope_tests::browser::Browser;
 use rocscope_tests::{CommandExt, program};
 
@@ -32,7 +36,7 @@ const MIXED: Row = Row {
     scenario: "many",
     events: 10 * MILLION,
     processes: PROCESSES,
-    target: Some(20.0),
+    target: Some(15.0),
     mix: &[
         (8, "calls", "hipGetDevice"),
         (8, "calls", "hipGetLastError"),
@@ -45,8 +49,14 @@ const MIXED: Row = Row {
     ],
 };
 
-const ROWS: [Row; 3] = [
+const ROWS: [Row; 4] = [
     MIXED,
+    Row {
+        name: "report/no-ranges",
+        scenario: "many_without_ranges",
+        mix: &[(11, "calls", "hipGetDevice"), (1, "kernels", "tiny"), (1, "kernels", "extra")],
+        ..MIXED
+    },
     Row {
         name: "report/distinct-texts",
         scenario: "numbered_ranges",
@@ -85,6 +95,42 @@ fn main() -> Result<()> {
         }
         println!();
     }
+    if reading::is_wanted("report/ranks") {
+        measure_ranks()?;
+    }
+    if reading::is_wanted("report/gate") {
+        gate::measure()?;
+    }
+    Ok(())
+}
+
+/// A job of a thousand ranks, which are hard links of one that launches 5,000 different kernels.
+fn measure_ranks() -> Result<()> {
+    const RANKS: u64 = 1000;
+    const KERNELS: u64 = 5000;
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let mut traced = rocscope(folder.path(), "run -q --simulate -d trace --");
+    traced.arg(program("report/planted.hip")).arg("distinct").arg(program("report/distinct.cl"));
+    traced.run_within(Duration::from_secs(300)).success();
+    let rank = Run::find(&folder.path().join("trace"))?[0].processes()?.remove(0);
+    for copy in 1..RANKS {
+        let copy = rank.with_added_extension(copy.to_string());
+        Command::new("cp").arg("-al").args([&rank, &copy]).run().success();
+    }
+    let report = reading::report(folder.path())?;
+    let launches = count(&report, "kernels", "elementwise");
+    ensure!(launches == RANKS * KERNELS, "the report has {launches} launches");
+
+    let events = serde_json::from_value(report["events"].clone())?;
+    reading::print_heading(events);
+    for (row, words) in [
+        ("report/ranks", "report trace"),
+        ("  export -f pftrace", "export trace -f pftrace -d out"),
+    ] {
+        // Each copy is warned of.
+        let cost = Cost::of(rocscope(folder.path(), words).stderr(Stdio::null()))?;
+        print_row(row, events, &mut [cost], None);
+    }
     Ok(())
 }
 
@@ -104,7 +150,7 @@ fn trace(row: &Row, folder: &Path) -> Result<u64> {
 
 fn measure_page(folder: &Path, events: u64) -> Result<()> {
     let mut writing = rocscope(folder, "report trace --html page.html");
-    let cost = Cost::of(writing.stderr(std::process::Stdio::null()))?;
+    let cost = Cost::of(writing.stderr(Stdio::null()))?;
     print_row("  with --html", events, &mut [cost], None);
 
     let page = folder.join("page.html");

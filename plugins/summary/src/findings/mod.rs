@@ -1,0 +1,82 @@
+//! What costs most, in plain words, each with a remedy that fits the program.
+//!
+//! The steady state comes first, since it is paid again in every step: its idle time and its copies,
+//! then its outliers and its drift. The start-up and the warm-up are paid once, and come last.
+
+mod copies;
+mod idle;
+mod once;
+mod remedies;
+mod steps;
+mod turns;
+
+use std::cmp::Reverse;
+
+pub(crate) use self::remedies::Usage;
+use crate::report::{Cause, Finding, Phase, PhaseName, Report, Scope, sum};
+
+/// In the steady state a finding costs this share of the GPUs' time, and at least this long.
+const LEAST_SHARE: f64 = 0.05;
+const LEAST_NS: u64 = 1_000_000;
+const MAX_OF_STEADY_STATE: usize = 5;
+/// A steady state that is less than this share of the run matters less than the rest.
+const NEGLIGIBLE_SHARE: f64 = 0.01;
+
+/// The phase that most findings are drawn from.
+struct Steady<'a> {
+    report: &'a Report,
+    phase: &'a Phase,
+    usage: Usage,
+    /// The GPUs' time, but for what is no fault of the program's.
+    whole_ns: u64,
+}
+
+impl Steady<'_> {
+    fn matters(&self, ns: u64) -> bool {
+        ns >= LEAST_NS && self.share(ns) >= LEAST_SHARE
+    }
+
+    fn share(&self, ns: u64) -> f64 {
+        ns as f64 / self.whole_ns.max(ns).max(1) as f64
+    }
+
+    /// Idle time as that of one GPU in one step, if there are several steps.
+    fn per_step(&self, ns: u64) -> Option<u64> {
+        let steps = self.report.steps.as_ref().map(|steps| steps.count - steps.warm_up);
+        Some(ns / steps.filter(|steps| *steps > 1)? / self.report.gpus.len().max(1) as u64)
+    }
+
+    /// The subject of a finding's sentence.
+    fn gpus(&self) -> &'static str {
+        if self.report.gpus.len() > 1 { "The GPUs were" } else { "The GPU was" }
+    }
+}
+
+/// Whether idle time of this cause is something that the program could change.
+fn is_fault(cause: Cause) -> bool {
+    !matches!(cause, Cause::StartUp | Cause::Paused | Cause::UntracedWork)
+}
+
+pub(crate) fn find(report: &Report, usage: Usage) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let phase = report.phase(PhaseName::Steady);
+    if let Some(phase) = phase {
+        let excused = phase.idle.iter().filter(|idle| !is_fault(idle.cause));
+        let whole_ns = phase.gpu_ns.saturating_sub(sum(excused.map(|idle| idle.total_ns)));
+        let steady = Steady { report, phase, usage, whole_ns };
+        findings = [idle::find(&steady), copies::find(&steady), steps::find(&steady)].concat();
+        findings.extend(turns::find(&steady));
+        // Outliers and drift are timed on one process, so only their shares can be compared.
+        findings.sort_by(|one, other| other.share.total_cmp(&one.share));
+        findings.truncate(MAX_OF_STEADY_STATE);
+    }
+    let mut once = once::find(report, usage);
+    once.sort_by_key(|finding| Reverse(finding.cost_ns));
+    findings.extend(once);
+    let steady_ns = phase.map_or(0, |phase| phase.duration_ns);
+    if (steady_ns as f64) < NEGLIGIBLE_SHARE * report.duration_ns as f64 {
+        findings
+            .sort_by_key(|it| matches!(it.scope, Scope::Steady | Scope::Outliers | Scope::Drift));
+    }
+    findings
+}

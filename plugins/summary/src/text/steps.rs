@@ -1,0 +1,91 @@
+//! The steps as text.
+
+use super::Text;
+use super::table::shown;
+use super::units::{counted, duration, over_gpus, quoted, share, size};
+use crate::report::{PhaseName, Scope, StepSource, Steps, sum};
+
+impl Text<'_> {
+    /// The answer to how fast the program goes, in one sentence.
+    pub(super) fn pace(&self) -> String {
+        let Some(steps) = &self.report.steps else { return String::new() };
+        let source = match (steps.source, &steps.name) {
+            (StepSource::Ranges, Some(name)) => format!("range {}", quoted(name)),
+            (StepSource::Ranges, None) => "ranges".to_owned(),
+            (StepSource::Graphs, _) => "graph launches".to_owned(),
+            (StepSource::Kernels, _) => "repeating kernels".to_owned(),
+        };
+        let mut line = format!("A step takes {}", duration(steps.median_ns));
+        if let Some(steady) = self.report.phase(PhaseName::Steady).filter(|it| it.gpu_ns > 0) {
+            let idle_ns = sum(steady.idle.iter().map(|idle| idle.total_ns));
+            let gpus = if self.report.gpus.len() > 1 { "GPUs" } else { "GPU" };
+            line += &format!(", with the {gpus} {} idle", share(idle_ns, steady.gpu_ns));
+        }
+        line += &format!(
+            ": the median of {} by {source}",
+            counted(steps.count - steps.warm_up, "step")
+        );
+        if steps.warm_up > 0 {
+            line += &format!(", after {} of warm-up", steps.warm_up);
+        }
+        self.wrapped("", &(line + "."))
+    }
+
+    pub(super) fn steps(&self) -> String {
+        let Some(steps) = &self.report.steps else { return String::new() };
+        // What a finding that is shown says is not said again.
+        let is_told = |scope: Scope| self.shown_findings().any(|finding| finding.scope == scope);
+        let mut lines =
+            vec![spread(steps), typical(steps, self.report.gpus_of(steps.process).count())];
+        lines.extend(
+            steps.drift.iter().filter(|_| !is_told(Scope::Drift)).map(|it| it.text.clone()),
+        );
+        let told = usize::from(is_told(Scope::Outliers));
+        let outliers = &steps.outliers[told..];
+        let outliers = &outliers[..shown(outliers.len(), self.top / 2).min(self.top)];
+        lines.extend(outliers.iter().map(|outlier| outlier.text.clone()));
+        let more = steps.outlier_count - (told + outliers.len()) as u64;
+        if more > 0 {
+            lines.push(format!("({})", counted(more, "more outlier")));
+        }
+        let lines = lines.iter().filter(|line| !line.is_empty());
+        "Steps\n".to_owned() + &String::from_iter(lines.map(|line| self.wrapped("  ", line)))
+    }
+}
+
+fn spread(steps: &Steps) -> String {
+    let [min, p25, p75, max] =
+        [steps.min_ns, steps.p25_ns, steps.p75_ns, steps.max_ns].map(duration);
+    let mut text = format!("Half take {p25} to {p75}, and all {min} to {max}.");
+    if steps.drift.is_none() && steps.outliers.is_empty() {
+        text += " No drift or outliers.";
+    }
+    if steps.warm_up > 0 {
+        text += &format!(" The warm-up took {}.", duration(steps.warm_up_ns));
+    }
+    text
+}
+
+fn typical(steps: &Steps, gpus: usize) -> String {
+    let typical = &steps.typical;
+    if typical.kernels + typical.copies == 0 {
+        return String::new();
+    }
+    let copies = match typical.copies {
+        0 => "no copies".to_owned(),
+        count => format!(
+            "{} ({}, {})",
+            counted(count, "copy"),
+            size(typical.bytes),
+            duration(typical.copy_ns)
+        ),
+    };
+    format!(
+        "A typical one has {} ({}), {copies}, {} and {} of idle time{}.",
+        counted(typical.kernels, "kernel"),
+        duration(typical.kernel_ns),
+        counted(typical.synchronizes, "synchronize"),
+        duration(typical.idle_ns),
+        over_gpus(gpus),
+    )
+}
