@@ -2,6 +2,7 @@
 
 mod collectives;
 mod routes;
+mod waits;
 
 use rocscope_plugin::{Collective, CollectiveOp};
 
@@ -9,15 +10,14 @@ use crate::case::{Case, Outcome};
 use crate::report::{MILLISECOND_NS, number};
 
 const STEPS: usize = 20;
+const COMPILE: &str = "hipcc --offload-arch=gfx90a -O1 -Wall -Werror programs/all_reduce.hip \
+                       -lrccl -lroctx64 -o all_reduce";
 
 fn all_reduce(name: &str, command_line: &str) -> Outcome {
     let outcome = Case::new("rccl", name)
         .gpus(2)
         .env("NCCL_SOCKET_IFNAME", "lo")
-        .prepare(
-            "hipcc --offload-arch=gfx90a -O1 -Wall -Werror programs/all_reduce.hip \
-             -lrccl -lroctx64 -o all_reduce",
-        )
+        .prepare(COMPILE)
         .trace(command_line);
 
     // In each step, each GPU computes once and takes part in a small and a large all-reduce.
@@ -70,6 +70,7 @@ fn on_two_ranks() {
         let own_gpu = process.rank.expect("the process has a rank");
         assert!(process.kernels.iter().all(|kernel| kernel.gpu == own_gpu));
     }
+    waits::assert_rank_1_was_late_in_step_7(&outcome.report);
     let ranks = &outcome.report.json["ranks"]["each"];
     assert_eq!(ranks.as_array().map(Vec::len), Some(2), "{}", outcome.report);
     // What they fill while they connect is start-up, and their steps hold the same kernels.

@@ -219,7 +219,7 @@ fn with_kernels_alone_the_finding_has_the_size_and_says_what_to_add() {
 #[test]
 fn work_that_waits_in_its_stream() {
     let case = Case::of("queued");
-    case.assert_planted_size(case.finding("queued", &[]));
+    case.assert_planted_size(case.finding("host_function", &[]));
 }
 
 #[test]

@@ -8,3 +8,4 @@ mod page;
 mod planted;
 mod steps;
 mod untraced;
+mod waits;

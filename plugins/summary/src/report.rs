@@ -62,6 +62,10 @@ parts! {
         marks: Vec<Row>,
         counters: Vec<CounterRow>,
         ranks: Option<Ranks>,
+        critical_path: Option<CriticalPath>,
+        collectives: Vec<CollectiveRow>,
+        late_ranks: Vec<LateRank>,
+        clocks: Vec<Clock>,
         given_names: Vec<GivenName>,
         still_open: Vec<StillOpen>,
         ledger: Vec<Account>,
@@ -457,6 +461,101 @@ parts! {
         slowest: Option<usize>,
     }
 
+    /// The chain of things that each waited for the one before, from the start to whatever ended last.
+    CriticalPath {
+        duration_ns: u64,
+        /// It is false if the trace lacks calls, barriers or work that would show some waits.
+        is_certain: bool,
+        text: String,
+        /// Largest first.
+        parts: Vec<PathPart>,
+        /// The kernels that have next to no time on it. It is empty unless the path is certain.
+        off_path: Vec<OffPath>,
+        /// Whether short legs have been merged into their neighbours.
+        is_summarised: bool,
+        /// Where it went, in order.
+        legs: Vec<PathLeg>,
+    }
+
+    PathPart {
+        kind: PathKind,
+        /// A range, a call, a kernel's label, a direction or a collective.
+        name: Option<String>,
+        total_ns: u64,
+        share: f64,
+    }
+
+    OffPath {
+        /// A kernel's label.
+        name: String,
+        total_ns: u64,
+        on_path_ns: u64,
+    }
+
+    /// A time on a thread, on a GPU's queue, or with neither on a GPU's copy engines.
+    PathLeg {
+        process: usize,
+        thread: Option<u32>,
+        gpu: Option<usize>,
+        queue: Option<u32>,
+        start_ns: u64,
+        end_ns: u64,
+    }
+
+    /// The collectives of one operation, size and communicator. A send and its receive are one.
+    CollectiveRow {
+        name: String,
+        communicator: String,
+        ranks: u32,
+        bytes: u64,
+        count: u64,
+        /// Their time from the last rank's arrival on, by which the bandwidth is reckoned.
+        transfer_ns: u64,
+        bus_bytes_per_second: Option<f64>,
+        /// What the other ranks spent waiting for the last, summed over those.
+        wait_ns: u64,
+        /// The most by which the hosts' clocks can make that wrong.
+        wait_error_ns: u64,
+        /// The rank that caused most of the waiting, and how much.
+        latest_rank: Option<u32>,
+        latest_rank_wait_ns: u64,
+    }
+
+    /// A rank that kept others waiting by its own doing, after its start.
+    LateRank {
+        rank: u32,
+        process: usize,
+        /// The collectives to which it came last, and what the others waited in them.
+        count: u64,
+        wait_ns: u64,
+        /// That wait, by what the rank was doing instead.
+        doing: Vec<PathPart>,
+        worst: LateArrival,
+    }
+
+    LateArrival {
+        /// An index into [`Report::collectives`].
+        collective: usize,
+        /// Its number in its communicator.
+        number: u64,
+        /// How long after the first rank it came.
+        late_ns: u64,
+        wait_ns: u64,
+        doing: Option<PathPart>,
+        /// From the first rank's arrival to its own.
+        place: Place,
+    }
+
+    /// How far one host's wall clock is ahead of another's, as their collectives show.
+    Clock {
+        host: String,
+        reference_host: String,
+        offset_ns: i64,
+        error_ns: u64,
+        /// How far the offset is sure to have moved over the run.
+        drift_ns: u64,
+    }
+
     GivenName {
         process: usize,
         what: String,
@@ -537,6 +636,8 @@ words! {
 
     PartKind { #[default] Kernel, Copy, Synchronize, Idle, Range, }
 
+    PathKind { StartUp, #[default] Host, Call, Kernel, Copy, Collective, HostFunction, Signal, Queued, }
+
     /// What limits a kernel's occupancy.
     Limit { #[default] Vgprs, Sgprs, Lds, WorkgroupSize, }
 }
@@ -559,16 +660,22 @@ pub(crate) enum Cause {
     OwnCode,
     OtherCalls,
     Scratch,
+    OtherStream,
+    OtherGpu,
+    AwaitedCopy,
+    HostFunction,
+    Signal,
     Queued,
     StartUp,
     Paused,
     UntracedWork,
-    /// This and the next four are no causes of idle time.
+    /// From here to the last but one, they are no causes of idle time.
     Copies,
     PageableMemory,
     NoOverlap,
     TakingTurns,
     Kernels,
+    LateRank,
     /// Also what a cause from a later release reads as.
     #[default]
     #[serde(other)]
@@ -577,7 +684,7 @@ pub(crate) enum Cause {
 
 impl Cause {
     /// The causes of idle time.
-    pub(crate) const ALL: [Self; 13] = [
+    pub(crate) const ALL: [Self; 18] = [
         Self::Synchronize,
         Self::BlockingCopy,
         Self::Allocation,
@@ -586,6 +693,11 @@ impl Cause {
         Self::OwnCode,
         Self::OtherCalls,
         Self::Scratch,
+        Self::OtherStream,
+        Self::OtherGpu,
+        Self::AwaitedCopy,
+        Self::HostFunction,
+        Self::Signal,
         Self::Queued,
         Self::StartUp,
         Self::Paused,
@@ -603,6 +715,12 @@ impl Cause {
             Self::OwnCode => "the program's own code",
             Self::OtherCalls => "other runtime calls",
             Self::Scratch => "scratch memory set-up",
+            Self::OtherStream => "waiting for another stream",
+            Self::OtherGpu => "waiting for another GPU",
+            Self::AwaitedCopy => "waiting for a copy",
+            Self::HostFunction => "host functions",
+            Self::Signal => "waiting for a signal",
+            Self::LateRank => "a late rank",
             Self::Queued => "queued but not started",
             Self::StartUp => "before the first kernel",
             Self::Paused => "recording was paused",
@@ -627,6 +745,12 @@ impl Cause {
             Self::OwnCode => "in the program's own code",
             Self::OtherCalls => "in runtime calls",
             Self::Scratch => "setting up scratch memory",
+            Self::OtherStream => "waiting for another stream",
+            Self::OtherGpu => "waiting for another GPU",
+            Self::AwaitedCopy => "waiting for a copy",
+            Self::HostFunction => "in host functions",
+            Self::Signal => "waiting for a signal",
+            Self::LateRank => "waiting for a late rank",
             Self::Queued => "with launched work waiting to start",
             Self::StartUp => "starting the runtime",
             Self::Paused => "with the recording paused",

@@ -3,10 +3,13 @@
 //
 //   all_reduce gpus COUNT   one process drives COUNT GPUs
 //   all_reduce rank         one process of those that `ranks.sh` starts drives the GPU of its rank
+//   all_reduce failing-rank as `rank`, but rank 1 passes half the size in step 3 and dies at step 7.
+//                           Rank 0 dies once it has launched that step
 //
 // Planted fault: in step 7, the host is 20 ms late with the work of GPU 1.
 
 #include <roctracer/roctx.h>
+#include <unistd.h>
 
 #include <vector>
 
@@ -20,6 +23,7 @@ constexpr size_t LARGE_BYTES = 64 << 20;
 constexpr int LATE_STEP = 7;
 constexpr int LATE_GPU = 1;
 constexpr std::chrono::milliseconds DELAY{20};
+constexpr int DISAGREEING_STEP = 3;
 
 struct Worker {
     int gpu = 0;
@@ -79,6 +83,21 @@ void train_step(const std::vector<Worker>& workers, int step) {
     roctxRangePop();
 }
 
+// It ends with no exit handlers, as a job that hangs does when it is killed.
+[[noreturn]] void fail(const std::vector<Worker>& workers) {
+    const bool is_at_fault = workers[0].gpu == LATE_GPU;
+    for (int step = 0; step < LATE_STEP; step++) {
+        all_reduce(workers, is_at_fault && step == DISAGREEING_STEP ? SMALL_BYTES / 2 : SMALL_BYTES);
+        all_reduce(workers, LARGE_BYTES);
+        CHECK(hipStreamSynchronize(workers[0].stream));
+    }
+    if (!is_at_fault) {
+        all_reduce(workers, SMALL_BYTES);
+        all_reduce(workers, LARGE_BYTES);
+    }
+    _exit(0);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -86,10 +105,10 @@ int main(int argc, char** argv) {
     std::vector<Worker> workers;
     if (arguments.size() == 2 && arguments[0] == "gpus") {
         workers = connect_gpus(std::stoi(arguments[1]));
-    } else if (arguments.size() == 1 && arguments[0] == "rank") {
+    } else if (arguments.size() == 1 && (arguments[0] == "rank" || arguments[0] == "failing-rank")) {
         workers = connect_as_rank();
     } else {
-        std::fputs("usage: all_reduce gpus COUNT | all_reduce rank\n", stderr);
+        std::fputs("usage: all_reduce gpus COUNT | all_reduce rank | all_reduce failing-rank\n", stderr);
         return 2;
     }
 
@@ -97,6 +116,9 @@ int main(int argc, char** argv) {
         CHECK(hipSetDevice(worker.gpu));
         CHECK(hipMalloc(&worker.gradients, LARGE_BYTES));
         CHECK(hipStreamCreate(&worker.stream));
+    }
+    if (arguments[0] == "failing-rank") {
+        fail(workers);
     }
     for (int step = 0; step < STEPS; step++) {
         train_step(workers, step);

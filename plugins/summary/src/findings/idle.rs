@@ -122,6 +122,11 @@ fn what_happened(cause: Cause, name: Option<String>) -> String {
             format!("the host spent its time in {}", named("other calls to the runtime"))
         }
         Cause::Scratch => "the runtime set up scratch memory for kernels".to_owned(),
+        Cause::OtherStream => format!("work waited for {}", named("another stream")),
+        Cause::OtherGpu => format!("the next work had to wait for {}", named("another GPU")),
+        Cause::AwaitedCopy => format!("work waited for a copy {}", named("")),
+        Cause::HostFunction => "a stream waited for its host functions".to_owned(),
+        Cause::Signal => "a stream waited for a signal that no traced work sets".to_owned(),
         Cause::Queued => "work that was already launched waited to start".to_owned(),
         Cause::Untraced => {
             let place = name.map(|name| format!(" in the range {name}")).unwrap_or_default();

@@ -5,6 +5,7 @@
 
 mod copies;
 mod idle;
+mod late;
 mod once;
 mod remedies;
 mod steps;
@@ -65,9 +66,14 @@ pub(crate) fn find(report: &Report, usage: Usage) -> Vec<Finding> {
         let whole_ns = phase.gpu_ns.saturating_sub(sum(excused.map(|idle| idle.total_ns)));
         let steady = Steady { report, phase, usage, whole_ns };
         findings = [idle::find(&steady), copies::find(&steady), steps::find(&steady)].concat();
-        findings.extend(turns::find(&steady));
+        if let Some(turns) = turns::find(&steady) {
+            findings.retain(|finding| finding.cause != Cause::OtherGpu);
+            findings.push(turns);
+        }
         // Outliers and drift are timed on one process, so only their shares can be compared.
         findings.sort_by(|one, other| other.share.total_cmp(&one.share));
+        // What a late rank was doing has findings of its own, and this one says why they matter.
+        findings.splice(0..0, late::find(&steady));
         findings.truncate(MAX_OF_STEADY_STATE);
     }
     let mut once = once::find(report, usage);

@@ -105,6 +105,26 @@ pub(super) fn remedy(
         Cause::Scratch => {
             "Shrink those kernels' stacks and spills, or raise HSA_SCRATCH_SINGLE_LIMIT."
         }
+        Cause::OtherStream => {
+            "Keep work that depends on other work on one stream, where it needs no event."
+        }
+        Cause::OtherGpu => {
+            "Give each GPU work that does not depend on the others', such as the next batch."
+        }
+        Cause::AwaitedCopy => "Copy a step ahead, on a stream of its own.",
+        Cause::HostFunction => {
+            "Keep host functions short, or run them on a stream of their own behind an event."
+        }
+        Cause::Signal => "Set that signal sooner. If a copy sets it, add --memory-copy-trace.",
+        Cause::LateRank => {
+            "Compare that rank's timeline with another's, just before that collective."
+        }
+        Cause::Queued
+            if usage == Usage::Hip
+                && report.critical_path.as_ref().is_some_and(|path| !path.is_certain) =>
+        {
+            "To learn what its stream waits for, add --hip-event-trace."
+        }
         Cause::Queued if usage == Usage::Hip => {
             "Look for the events, host functions or other GPUs that its stream waits for."
         }

@@ -109,6 +109,31 @@ function gpus() {
 }
 
 /** @type {() => (HTMLElement|string)[]} */
+function criticalPath() {
+  if (!REPORT.critical_path) return [];
+  const { text, parts } = REPORT.critical_path;
+  const label = ({ kind, name }) => kind.replace("_", " ") + (name === null ? "" : `: ${name}`);
+  const columns = [{ title: "Part", value: label }, column("Total", "total_ns", duration), column("Share", "share", meter)];
+  return [make("p", text), table(parts, columns)];
+}
+
+/** @type {() => (HTMLElement|string)[]} */
+function collectives() {
+  return [
+    table(REPORT.collectives, [
+      column("Collective", "name"),
+      column("Size", "bytes", size),
+      column("Communicator", "communicator"),
+      column("Ranks", "ranks", integer),
+      column("Count", "count", integer),
+      { title: "Bus bandwidth", value: (row) => row.bus_bytes_per_second ?? 0, show: bandwidth },
+      column("Waiting", "wait_ns", duration),
+      column("Mostly for rank", "latest_rank"),
+    ]),
+  ];
+}
+
+/** @type {() => (HTMLElement|string)[]} */
 function ranks() {
   if (!REPORT.ranks) return [];
   const { each, text, kernels, ranges } = REPORT.ranks;
@@ -191,6 +216,8 @@ function main() {
   fill("idle", causes());
   fill("timeline", timeline.rows.length ? make("span") : "");
   fill("gpus", ...gpus());
+  fill("path", ...criticalPath());
+  fill("collectives", ...collectives());
   fill("ranks", ...ranks());
   fill("kernels", timed("Kernel", REPORT.kernels, () => DATA.whole_ns.kernels,
     column("Delay", "launch_delay_median_ns", duration),

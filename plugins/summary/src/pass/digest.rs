@@ -16,6 +16,7 @@ use super::steps::{PhaseDigest, StepsDigest};
 use super::sum::Sum;
 use super::totals::Samples;
 use super::tree::Tree;
+use super::waits::WaitsDigest;
 
 use crate::ranks::Pace;
 use crate::report::{Gpu, Memory, StillOpen};
@@ -27,6 +28,7 @@ pub(crate) struct Digest {
     pub(super) sums: Sums,
     pub(super) steps: Option<StepsDigest>,
     pub(super) phases: Vec<PhaseDigest>,
+    pub(super) waits: WaitsDigest,
     pub(crate) wanted_steps: StepTimes,
 }
 

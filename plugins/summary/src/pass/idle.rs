@@ -8,6 +8,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use rocscope_plugin::Process;
 use rustc_hash::FxHashMap;
 
 use super::amount::{Amount, GapShare, Kind, Part};
@@ -16,6 +17,7 @@ use super::cover::{Account, Gap};
 use super::names::Subject;
 use super::ranges::Owner;
 use super::threads::Thread;
+use super::waits::Waits;
 use super::{overlap, part_of, scale};
 use crate::report::Cause;
 
@@ -48,6 +50,8 @@ pub(super) struct Ender {
     pub(super) previous: Subject,
     /// How many before it in a row were short.
     pub(super) short_run: u32,
+    /// What held it back after its launch, if that is known.
+    pub(super) holder: Option<(Cause, Subject)>,
 }
 
 #[derive(Default)]
@@ -142,6 +146,8 @@ pub(super) struct Surroundings<'a> {
     pub(super) has_all_calls: bool,
     pub(super) scratch: &'a VecDeque<Range<u64>>,
     pub(super) pauses: &'a VecDeque<Range<u64>>,
+    pub(super) process: Process,
+    pub(super) waits: &'a Waits,
     pub(super) awaited: &'a mut Awaited,
     /// The gap at hand, in pieces and summed by part.
     pub(super) pieces: &'a mut Vec<Piece>,
@@ -192,7 +198,10 @@ impl Surroundings<'_> {
         let scratch_ns = time_in(self.scratch, launched..gap.end);
         self.add(plain(Cause::Scratch), launched..gap.end, scratch_ns);
         let wait_ns = gap.end - launched - scratch_ns;
-        if wait_ns > if self.has_other_gpus { LONG_WAIT_AMONG_GPUS_NS } else { LONG_WAIT_NS } {
+        if let Some((cause, subject)) = gap.ender.holder {
+            self.add(Part::idle(cause, subject), launched..gap.end, wait_ns);
+        } else if wait_ns > if self.has_other_gpus { LONG_WAIT_AMONG_GPUS_NS } else { LONG_WAIT_NS }
+        {
             self.add(plain(Cause::Queued), launched..gap.end, wait_ns);
         }
         let charged_ns: u64 = self.parts.iter().map(|piece| piece.ns).sum();
@@ -234,6 +243,16 @@ impl Surroundings<'_> {
         }
     }
 
+    /// The GPU for which a thread was blocked longest during a time, and for how long others blocked it in all.
+    #[inline]
+    fn waited_for_other_gpu(&self, time: Range<u64>, thread: u32) -> Option<(Subject, u64)> {
+        if !self.has_other_gpus {
+            return None;
+        }
+        let (agent_id, ns) = self.waits.waited_for_other_gpu(thread, time, self.agent_id)?;
+        Some((Subject::gpu(self.process, agent_id), ns))
+    }
+
     fn knows_calls(&self, thread: &Thread) -> bool {
         thread.has_calls || self.has_all_calls
     }
@@ -248,8 +267,16 @@ impl Surroundings<'_> {
             (Activity::RuntimeStart, Cause::StartUp, 1),
             (Activity::Other, Cause::OtherCalls, SHORT_NS),
         ];
+        let mut elsewhere = self.waited_for_other_gpu(time.clone(), ender.thread);
         for (activity, cause, least_ns) in causes {
-            let spent = usage.of(activity);
+            let mut spent = usage.of(activity);
+            // A thread that waits for another GPU's work is not the cause, but that work is.
+            if let Some((gpu, left_ns)) = elsewhere.as_mut().filter(|_| activity.waits()) {
+                let ns = spent.ns.min(*left_ns);
+                spent.ns -= ns;
+                *left_ns -= ns;
+                self.add(Part::idle(Cause::OtherGpu, *gpu), time.clone(), ns);
+            }
             if spent.ns >= least_ns {
                 let call = spent.call.map_or(Subject::Nothing, Subject::Call);
                 let extent = if time.end - time.start < LOCATED_NS {

@@ -12,6 +12,7 @@ use super::sum::Sum;
 use super::timeline::Timeline;
 use super::totals::Samples;
 use super::tree::{NodeId, Tree};
+use super::waits::{self, Job};
 use crate::ranks::ProcessTime;
 use crate::report::{PhaseName, sum};
 
@@ -30,7 +31,12 @@ impl Renaming {
         match subject {
             Subject::Text(name) => Subject::Text(self.names[name.index()]),
             Subject::Kernel(place) => Subject::Kernel(self.kernels[place as usize]),
-            Subject::Nothing | Subject::Call(_) | Subject::Copy(_) | Subject::Cause(_) => subject,
+            Subject::Nothing
+            | Subject::Call(_)
+            | Subject::Copy(_)
+            | Subject::Cause(_)
+            | Subject::Stream(_)
+            | Subject::Gpu(_) => subject,
         }
     }
 
@@ -88,12 +94,13 @@ pub(crate) struct Merged {
     pub(super) outliers: BTreeMap<u64, (usize, Outlier)>,
     /// The most outliers that one process has, and the most that one lost in them.
     pub(super) most_outliers: (u64, u64),
+    pub(super) job: Job,
 }
 
 impl Merged {
     /// Adds the next process, and gives its slices on the timeline their subjects here.
     pub(crate) fn add(&mut self, digest: Digest, timeline: Option<&mut Timeline>) {
-        let Digest { mut facts, sums, steps, phases, .. } = digest;
+        let Digest { mut facts, sums, steps, phases, waits, .. } = digest;
         let index = self.processes.len();
         let renaming = self.add_sums(sums, index as u32);
         if facts.gpus.iter().all(|gpu| !gpu.row.has_untraced_work) {
@@ -105,6 +112,9 @@ impl Merged {
         for (origins, ..) in facts.memory.iter_mut().flat_map(|pool| &mut pool.never_freed) {
             *origins = origins.map(|origin| renaming.subject(origin));
         }
+        let wall_offset = facts.clock_offset.cast_signed();
+        let identity = waits::Identity { host: &facts.host, wall_offset, rank: facts.rank };
+        self.job.add(waits, &identity, |subject| renaming.subject(subject));
         if let Some(timeline) = timeline {
             timeline.rename(index, |subject| renaming.subject(subject));
         }

@@ -28,6 +28,7 @@ mod threads;
 mod timeline;
 mod totals;
 mod tree;
+mod waits;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};

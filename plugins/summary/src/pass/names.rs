@@ -4,7 +4,7 @@
 //! number is a counter in `step 17`, where each text comes once, and a place in `layer 17`, where each
 //! comes again and again. A large family of counters is *folded* into one name, such as `step #`.
 
-use rocscope_plugin::{Direction, Operation};
+use rocscope_plugin::{Direction, Operation, Process};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +55,17 @@ pub(super) enum Subject {
     Copy(#[serde(with = "direction_number")] Direction),
     Text(Name),
     Cause(Cause),
+    /// By the low half of its id.
+    Stream(u32),
+    /// By HIP's number for it.
+    Gpu(u32),
+}
+
+impl Subject {
+    pub(super) fn gpu(process: Process, agent_id: u32) -> Self {
+        let ordinal = process.agent(agent_id).and_then(|agent| agent.hip_ordinal());
+        ordinal.map_or(Self::Nothing, Self::Gpu)
+    }
 }
 
 /// One process's name, as it is handed to the table of all processes.

@@ -11,6 +11,7 @@ mod ranks;
 mod steps;
 mod tables;
 mod untraced;
+mod waits;
 mod windows;
 
 use fastrand::Rng;

@@ -3,7 +3,7 @@
 use super::*;
 
 /// The report of these programs as the processes of one run.
-fn merged(programs: impl IntoIterator<Item = Program>) -> Report {
+pub(super) fn merged(programs: impl IntoIterator<Item = Program>) -> Report {
     let keeper = Harness::<Summary>::start(&[]).unwrap();
     let folder = keeper.output_folder();
     std::fs::create_dir_all(&folder).unwrap();

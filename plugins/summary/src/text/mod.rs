@@ -5,6 +5,7 @@ mod kernels;
 mod steps;
 pub(crate) mod table;
 pub(crate) mod units;
+mod waits;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -98,9 +99,11 @@ impl Text<'_> {
             self.steps(),
             self.gpus(),
             detail(self.idle()),
+            self.critical_path(),
             self.kernels(),
             self.shapes(),
             self.graphs(),
+            self.collectives(),
             self.copies(),
             self.all_calls(),
             self.ranges(),

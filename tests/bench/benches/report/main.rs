@@ -2,6 +2,7 @@
 //!
 //! The traces are made here, through HIP on the simulated driver, and removed afterwards.
 
+mod collectives;
 mod gate;
 #[path = "../reading/mod.rs"]
 mod reading;
@@ -97,6 +98,9 @@ fn main() -> Result<()> {
     }
     if reading::is_wanted("report/ranks") {
         measure_ranks()?;
+    }
+    if reading::is_wanted("report/collectives") {
+        collectives::measure()?;
     }
     if reading::is_wanted("report/gate") {
         gate::measure()?;

@@ -123,7 +123,7 @@ impl Conclusion {
         ];
         let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));
         let untraced = report.untraced.iter().map(Untraced::line);
-        untraced.chain(self.faults(report)).chain(notes).collect()
+        untraced.chain(self.faults(report)).chain(notes).chain(self.merged.job.notes()).collect()
     }
 
     /// A sentence on the first fault of a GPU, if there was one.

@@ -13,6 +13,7 @@ use super::durations::PERCENTILE_ERROR;
 use super::merged::Merged;
 use super::names::Subject;
 use super::timeline::Timeline;
+use super::waits::Wording;
 use crate::findings::{self, Usage};
 use crate::report::{self, Cause, Ending, GivenName, ProcessRow, Report, StillOpen};
 use crate::untraced;
@@ -35,6 +36,7 @@ impl Conclusion {
         timeline: Option<Timeline>,
         part_of: Option<u64>,
     ) -> Self {
+        merged.job.finish();
         merged.names.fold_counters();
         merged.tree = merged.tree.folded(&merged.names);
         let starts = merged.processes.iter().map(|facts| facts.unix_ns(facts.began));
@@ -68,6 +70,8 @@ impl Conclusion {
             Subject::Copy(direction) => Some(direction.to_string()),
             Subject::Text(name) => Some(self.merged.names.text(name)),
             Subject::Cause(cause) => Some(cause.label().to_owned()),
+            Subject::Stream(id) => Some(format!("stream {id}")),
+            Subject::Gpu(ordinal) => Some(format!("GPU {ordinal}")),
         }
     }
 
@@ -123,6 +127,10 @@ impl Conclusion {
         report.duration_ns = end_ns.saturating_sub(report.start_ns);
         report.steps = self.steps(&report);
         report.ranks = self.ranks(&report);
+        merged.job.write_to(&mut report, self);
+        if let Some(path) = &mut report.critical_path {
+            path.text = path.describe();
+        }
         let stores_hip = merged.processes.iter().any(|facts| facts.stores_hip);
         report.findings = findings::find(&report, Usage::of(&report, stores_hip));
         report.notes = self.notes(&report);
@@ -133,5 +141,19 @@ impl Conclusion {
         let moments = |(start, end)| (self.moment(index, start), self.moment(index, end));
         let (start_ns, end_ns) = facts.extent.map(moments).unwrap_or_default();
         ProcessRow { pid: facts.pid, host: facts.host.clone(), rank: facts.rank, start_ns, end_ns }
+    }
+}
+
+impl Wording for Conclusion {
+    fn name(&self, subject: Subject) -> Option<String> {
+        self.name_of(subject)
+    }
+
+    fn moment_of(&self, process: usize, time_ns: u64) -> u64 {
+        self.moment(process, time_ns)
+    }
+
+    fn gpu_of(&self, process: usize, agent_id: u32) -> Option<usize> {
+        self.gpu_index(process, agent_id)
     }
 }

@@ -26,6 +26,7 @@ impl ProcessState {
         self.add_idle_gpus();
         self.settle(u64::MAX);
         self.charge_tails();
+        let waits = self.finish_waits();
 
         let ledger = self.process.ledger();
         let mut reasons = ledger.accounts.iter().flat_map(|account| &account.reasons);
@@ -71,7 +72,7 @@ impl ProcessState {
             idle,
         };
         let (steps, phases, wanted_steps) = (outcome.steps, outcome.phases, outcome.wanted_times);
-        (Digest { facts, sums, steps, phases, wanted_steps }, totals.timeline)
+        (Digest { facts, sums, steps, phases, waits, wanted_steps }, totals.timeline)
     }
 
     fn began(&self) -> u64 {
@@ -278,6 +279,7 @@ fn still_open(process: Process, record: Record<'_>) -> StillOpen {
         }
         Some(Event::Marker(_) | Event::Plugin(_)) => ("range", record.text().into_owned()),
         Some(Event::Copy(_)) => ("copy", String::new()),
+        Some(Event::Barrier(_) | Event::GraphLaunch(_)) => ("wait", record.operation().to_string()),
         Some(Event::Collective(_)) => ("collective", record.operation().to_string()),
         Some(Event::Call | Event::Allocation(_) | Event::Scratch(_))
         | Some(Event::KernelArguments(_) | Event::Fault | Event::Recording | Event::Definition)

@@ -138,6 +138,8 @@ impl ProcessState {
             has_all_calls: self.has_hip_calls && self.window.is_some(),
             scratch: &self.gpus[place].scratch,
             pauses: &self.pauses,
+            process: self.process,
+            waits: &self.waits,
             awaited: &mut self.awaited,
             pieces,
             parts,

@@ -16,6 +16,8 @@ use crate::pass::names::Subject;
 use crate::pass::steps::{Launch, WorkKind};
 use crate::pass::timeline::Track;
 use crate::pass::tree::Work;
+use crate::pass::waits::{self, Place};
+use crate::report::Cause;
 
 /// The calls with which a program gets pinned host memory.
 const PINNED_ALLOCATIONS: [HipOp; 5] = [
@@ -38,6 +40,9 @@ struct GpuWork {
     is_timed: bool,
     /// What it adds to sums. That is nothing if it has the times of a batch that has been counted.
     ns: u64,
+    place: Place,
+    stream_id: u64,
+    dispatch_id: u64,
 }
 
 /// Work with no times. It is taken to run until something shows that it has ended: a wait that
@@ -51,7 +56,7 @@ pub(super) struct Untimed {
 impl ProcessState {
     /// Whether work that was launched then counts. Other work only keeps its GPU from being idle.
     #[inline]
-    fn counts(&self, launched: u64) -> bool {
+    pub(super) fn counts(&self, launched: u64) -> bool {
         self.window.as_ref().is_none_or(|window| window.has_launch(launched))
     }
 
@@ -75,7 +80,19 @@ impl ProcessState {
         let (start, ns) = (record.start_ns(), record.duration_ns());
         let is_timed = !dispatch.timing.contains(Timing::UNKNOWN);
         let subject = Subject::Kernel(place);
-        let work = GpuWork { agent_id, launched, range_id, graph, subject, kind, is_timed, ns };
+        let work = GpuWork {
+            agent_id,
+            launched,
+            range_id,
+            graph,
+            subject,
+            kind,
+            is_timed,
+            ns,
+            place: Place::Queue { agent_id, queue_id: dispatch.queue_id },
+            stream_id: dispatch.stream_id,
+            dispatch_id: dispatch.id,
+        };
         let counts = self.counts(launched);
         if counts {
             self.totals.kernels.sum(place).add(&dispatch, is_timed.then_some((start, ns)));
@@ -166,7 +183,19 @@ impl ProcessState {
             self.totals.show(lane, start, start + record.duration_ns(), subject);
         }
         let kind = KernelKind::Copy;
-        let work = GpuWork { agent_id, launched, range_id, graph, subject, kind, is_timed, ns };
+        let work = GpuWork {
+            agent_id,
+            launched,
+            range_id,
+            graph,
+            subject,
+            kind,
+            is_timed,
+            ns,
+            place: Place::CopyEngines { agent_id },
+            stream_id: copy.stream_id,
+            dispatch_id: copy.dispatch_id,
+        };
         if counts {
             let is_download = direction == Direction::DEVICE_TO_HOST;
             let kind = if is_download { WorkKind::Download } else { WorkKind::Other };
@@ -252,6 +281,7 @@ impl ProcessState {
             }
         }
 
+        let holder = if is_timed { self.add_to_waits(record, work) } else { None };
         let place = self.gpu_place(agent_id);
         if kind.is_programs() && self.gpus.len() > 1 {
             self.note_concurrency(place, start, ns);
@@ -267,8 +297,16 @@ impl ProcessState {
         gpu.previous = (call, subject, if is_short { short_run.saturating_add(1) } else { 0 });
         gpu.last_thread = thread;
         let (range_id, is_same_call) = (Some(range_id), call == previous_call);
-        let ender =
-            Ender { thread, launched, range_id, is_copy, is_same_call, previous, short_run };
+        let ender = Ender {
+            thread,
+            launched,
+            range_id,
+            is_copy,
+            is_same_call,
+            previous,
+            short_run,
+            holder,
+        };
         if !is_timed {
             return self.begin_untimed(place, ender);
         }
@@ -286,6 +324,23 @@ impl ProcessState {
         let gpu = &mut self.gpus[place];
         gpu.concurrent_ns =
             gpu.concurrent_ns.saturating_add(others_end.saturating_sub(start).min(ns));
+    }
+
+    /// Returns what held the work back after its launch, if that is known.
+    #[inline(always)]
+    fn add_to_waits(&mut self, record: Record<'_>, work: &GpuWork) -> Option<(Cause, Subject)> {
+        let GpuWork { agent_id, launched, subject, kind, place, stream_id, .. } = *work;
+        let part = match subject {
+            Subject::Copy(_) => waits::Part::Copy(subject),
+            _ => waits::Part::Kernel(subject),
+        };
+        let (thread, start) = (record.thread(), record.start_ns());
+        let end = start + record.duration_ns();
+        let is_rccl = kind == KernelKind::Collective;
+        let rccl_ids = is_rccl.then_some((record.correlation_id(), work.dispatch_id));
+        let work = waits::Work { part, place, stream_id, thread, launched, start, end };
+        let holder = self.waits.add_work(work, rccl_ids)?;
+        self.cause_of(holder, agent_id)
     }
 
     #[cold]

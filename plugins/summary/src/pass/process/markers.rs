@@ -44,6 +44,7 @@ impl ProcessState {
             let lane = (self.index, Track::StartedRanges { thread: id });
             return totals.show(lane, start, range.end, subject);
         }
+        self.waits.add_range(id, start..range.end, subject);
         let height = thread.ranges.add_pushed(range);
         let due = thread.ranges.due_to_retire();
         totals.show((self.index, Track::Ranges { thread: id, height }), start, range.end, subject);

@@ -4,6 +4,7 @@ mod finish;
 mod gaps;
 mod gpu_work;
 mod markers;
+mod waits;
 
 use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
@@ -23,6 +24,7 @@ use super::steps::Steps;
 use super::threads::{Load, Thread, Threads};
 use super::timeline::Track;
 use super::totals::Totals;
+use super::waits::Waits;
 use crate::report::RUNTIME_KERNELS;
 use crate::window::Window;
 
@@ -68,6 +70,7 @@ pub(super) struct ProcessState {
     first_gpu: Option<usize>,
     memory: Memory,
     steps: Steps,
+    waits: Waits,
     /// By a kernel's id, the place of its sum.
     kernel_places: FxHashMap<u64, u32>,
     /// How many dispatches there were, and the lowest and highest of their ids.
@@ -101,6 +104,7 @@ impl ProcessState {
             process,
             index: process.index(),
             steps: Steps::new(window.as_ref(), wanted_steps),
+            waits: Waits::new(window.as_ref().map(|window| window.times.clone())),
             window,
             totals: Totals::default(),
             first_start: None,
@@ -146,8 +150,12 @@ impl ProcessState {
                 Event::Copy(copy) => count = self.add_copy(record, &copy).into(),
                 Event::Allocation(allocation) => self.add_allocation(record, &allocation),
                 Event::Scratch(scratch) => self.add_scratch(record, &scratch),
-                // Its time is already counted, in RCCL's call and in its kernel.
-                Event::Collective(_) | Event::Barrier(_) | Event::GraphLaunch(_) => {}
+                Event::Barrier(barrier) => self.waits.add_barrier(record, &barrier),
+                Event::Collective(collective) if self.counts(record.start_ns()) => {
+                    self.waits.add_collective(record, &collective);
+                }
+                // A graph's launch is summed up from its nodes.
+                Event::Collective(_) | Event::GraphLaunch(_) => {}
                 // These take no time, and a fault is read from the process's definitions.
                 Event::KernelArguments(_) => {}
                 Event::Fault => continue,
@@ -172,6 +180,7 @@ impl ProcessState {
 
     /// Bounds the memory of the journal and of the threads. One batch adds little to either.
     fn make_room(&mut self) {
+        self.waits.make_room(self.start());
         if let Some(horizon) = self.steps.due_to_deal_out() {
             self.settle(horizon);
             self.totals.note_recurring_names();
@@ -218,7 +227,7 @@ impl ProcessState {
                 return None;
             }
             let sum = sums.get_mut(usize::from(call.id()))?.as_mut()?;
-            if sum.activity.waits() {
+            if sum.activity.waits() || Waits::wants_call(end - start, sum.activity) {
                 return None;
             }
             sum.add(record);
@@ -259,6 +268,9 @@ impl ProcessState {
             self.note_loading_call(place, start..end, call, activity, is_outermost);
         } else {
             self.note_call(place, start..end, call, activity);
+        }
+        if Waits::wants_call(end - start, activity) {
+            self.waits.add_call(record, activity);
         }
         if activity.waits() && is_programs {
             self.end_untimed(end, |untimed| untimed.launched <= end);

@@ -1,0 +1,59 @@
+//! The critical path, and what held work back, in programs where both are known by construction.
+
+use rocscope_tests::{Outcome, Scenario, program};
+use serde_json::Value;
+
+use crate::planted::{MS, number, row, rows};
+
+fn streams(scenario: &str) -> Outcome {
+    let times = "produce=200ms,beside=20ms,consume=50ms,*=2us";
+    Scenario::new(program("waits/streams.hip"))
+        .words(scenario)
+        .gpus(2)
+        .kernel_times(times)
+        .succeed()
+}
+
+/// The time of the part with this name on the critical path, in whole milliseconds.
+#[track_caller]
+fn on_path_ms(report: &Value, name: &str) -> u64 {
+    (number(&row(&report["critical_path"]["parts"], "name", name)["total_ns"]) + MS / 2) / MS
+}
+
+#[test]
+fn the_path_follows_an_event_to_another_stream_or_gpu_and_leaves_out_what_ran_beside() {
+    for scenario in ["events", "events_across_gpus"] {
+        let outcome = streams(scenario);
+        let report = outcome.sandbox.report_json();
+        let path = &report["critical_path"];
+        assert_eq!([on_path_ms(&report, "produce"), on_path_ms(&report, "consume")], [200, 50]);
+        let off_path = Vec::from_iter(rows(&path["off_path"]).iter().map(|kernel| &kernel["name"]));
+        assert_eq!(off_path, ["beside"], "{}", path["parts"]);
+        assert!(outcome.sandbox.report().contains("`beside` is off that path"));
+
+        let (cause, name) = if scenario == "events" {
+            ("other_stream", "stream 3")
+        } else {
+            ("other_gpu", "GPU 0")
+        };
+        let held = row(&row(&report["idle"], "cause", cause)["parts"], "name", name);
+        assert!(scenario == "events" || number(&held["total_ns"]) > 199 * MS, "{held}");
+    }
+}
+
+#[test]
+fn gpus_that_take_turns_are_both_on_the_path_and_wait_for_each_other() {
+    let scenario = Scenario::new(program("waits/streams.hip")).words("turns").gpus(2);
+    let report = scenario.kernel_times("produce=100ms,*=2us").succeed().sandbox.report_json();
+    assert_eq!(on_path_ms(&report, "produce"), 800);
+    let waited = number(&row(&report["idle"], "cause", "other_gpu")["total_ns"]);
+    assert!(waited > 500 * MS, "{}", report["idle"]);
+}
+
+#[test]
+fn host_functions_are_charged_their_idle_time_and_are_on_the_path() {
+    let report = streams("host_functions").sandbox.report_json();
+    assert!(number(&row(&report["idle"], "cause", "host_function")["total_ns"]) >= 60 * MS);
+    let parts = &report["critical_path"]["parts"];
+    assert!(number(&row(parts, "kind", "host_function")["total_ns"]) >= 60 * MS);
+}
