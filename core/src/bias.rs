@@ -278,6 +278,11 @@ pub struct BiasedLock<T> {
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
 
 impl<T> BiasedLock<T> {
+    /// Creates a lock that nobody holds.
+    pub fn new(value: T) -> Self {
+        Self { is_taken: AtomicU32::new(0), value: UnsafeCell::new(value) }
+    }
+
     /// Waits for the lock, and takes it.
     #[inline(always)]
     pub fn lock(&self, permit: Permit) -> BiasedGuard<'_, T> {

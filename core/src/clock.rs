@@ -85,7 +85,7 @@ pub struct SyncPoint {
 
 impl SyncPoint {
     /// Keeps the quickest of three tries, because an interrupt may come between the readings.
-    fn measure() -> Self {
+    pub(crate) fn measure() -> Self {
         let attempt = |_| {
             let before = Ticks::now();
             let ns = now_ns();

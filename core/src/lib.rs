@@ -46,11 +46,16 @@ pub use events::origin::{LaunchSite, Origin, PendingOrigin, PlainOrigin, Workers
 pub use events::range::{pop_range, try_push_range};
 pub use events::read_back;
 pub use events::scope::{Scope, current_call_id, graph_node_of_copy};
-pub use graph::{GraphLaunch, GraphNumbers, GraphWork, NodeKind, Numbering, Part};
+pub use graph::{
+    GraphLaunch, GraphNumbers, GraphWork, NodeKind, NodeStack, Numbering, Part, SymbolHash,
+};
 pub use guard::{guarded, guarded_cold, guarded_entry, is_reentered};
+pub use rocscope_unwind::note_unload;
 pub use tracer::interest::{CallPath, has_subscribers, is_wanted};
 pub use tracer::reentry::{count_reentry, set_paused};
 pub use tracer::sink::{LogKind, Sink};
+pub use tracer::stacks::long_calls::may_wait;
+pub use tracer::stacks::{StackDefinitions, Symbolizer};
 pub use tracer::startup::{Prepare, install, note_constructors};
 pub use tracer::thread::{Nesting, is_hidden};
 pub use tracer::{Setup, Tracer};

@@ -44,6 +44,10 @@ bitflags::bitflags! {
         const NESTED_REGIONS = 64;
         /// A queue's ring stays in device memory if the program asks for that, and is edited there.
         const KEEP_DEVICE_RINGS = 128;
+        /// No event is stored with its call stack.
+        const NO_STACKS = 1 << 12;
+        /// Every launch, copy, fill, free and synchronize is stored with its call stack.
+        const ALL_STACKS = 1 << 13;
         /// The library becomes a tool of Kokkos, whose regions and kernel labels then are ranges.
         const KOKKOS = 1 << 15;
     }

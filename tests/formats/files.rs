@@ -40,7 +40,7 @@ fn each_library_writes_what_the_command_does() {
     TOUR.sandbox.rocscope("replay rocscope-out -d loaded").args(libraries(&id)).run().success();
     let loaded = contents(&TOUR.sandbox.path("loaded"));
     assert_eq!(Vec::from_iter(linked.keys()), Vec::from_iter(loaded.keys()));
-    assert_eq!(linked.len(), 3 + 13 + 1, "{:?}", linked.keys());
+    assert_eq!(linked.len(), 3 + 15 + 1, "{:?}", linked.keys());
     linked.iter().for_each(|(name, bytes)| assert!(*bytes == loaded[name], "{name:?} differs"));
 }
 

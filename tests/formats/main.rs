@@ -12,3 +12,4 @@ mod perfetto;
 mod readers;
 mod rocpd;
 mod runs;
+mod stacks;

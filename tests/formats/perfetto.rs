@@ -94,7 +94,7 @@ fn every_event_is_a_slice_with_its_own_times_and_each_launch_has_its_arrows() {
     let origin =
         "@corr_id, ts, ts + dur, @stream_ID, @range_id, @graph_id, @graph_node, @graph_launch";
     let is_slice = |it: Record<'_>| {
-        !matches!(it.domain(), Domain::System | Domain::CodeObject)
+        !matches!(it.domain(), Domain::System | Domain::CodeObject | Domain::Stack)
             && it.operation() != PluginOp::Counter
     };
     let slices = TOUR.rows(|_, it| is_slice(it).then_some(json!([]))).len();

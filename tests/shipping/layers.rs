@@ -17,7 +17,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("hip-sys", &[]),
     ("roctx-sys", &[]),
     ("plugin-api", &[]),
-    ("core", &["plugin-api"]),
+    ("core", &["plugin-api tool/unwind"]),
     ("domains/hip-api", &["plugin-api core hip-sys"]),
     ("domains/marker", &["plugin-api core roctx-sys"]),
     ("domains/rccl", &["plugin-api core domains/hip-api"]),
@@ -27,13 +27,16 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("tool/symbols", &["plugin-api"]),
     ("tool/unwind", &[]),
     ("tool/store", &["plugin-api core"]),
-    ("tool/preload", &["plugin-api core tool/store domains/"]),
+    ("tool/preload", &["plugin-api core tool/store tool/symbols domains/"]),
     ("tool/gpu-sim/interface", &[]),
     ("tool/gpu-sim", &["tool/gpu-sim/interface"]),
     // It reads code objects' files for plugins, and calls HIP in the self-test.
     (
         "tool/cli",
-        &["plugin-api core tool/store plugins/ tool/gpu-sim/interface domains/code-object hip-sys"],
+        &[
+            "plugin-api core tool/store plugins/ tool/gpu-sim/interface domains/code-object hip-sys",
+            "tool/symbols",
+        ],
     ),
 ];
 

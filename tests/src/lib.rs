@@ -15,6 +15,7 @@ pub mod rccl;
 mod sandbox;
 mod scenario;
 pub mod scenarios;
+mod stacks;
 mod tables;
 mod trace;
 mod wsl;
@@ -29,6 +30,7 @@ pub use paths::{
 pub use process::{CommandExt, Running, TIME_LIMIT, eventually, in_shell};
 pub use sandbox::{Sandbox, chmod};
 pub use scenario::{Outcome, Scenario};
+pub use stacks::site_line;
 pub use tables::{CallRow, CsvRow, KernelRow};
 pub use trace::{TOLERANCE_NS, Trace, assert_same_queues};
 pub use wsl::as_under_wsl;

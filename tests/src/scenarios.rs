@@ -39,3 +39,12 @@ pub fn script(words: &str) -> Command {
         .kernel_times("endless=forever,slow=400ms,*=2us")
         .command
 }
+
+/// The source of [`sites`], for [`site_line`](crate::site_line).
+pub const SITES_SOURCE: &str = "stacks/sites.hip";
+
+/// A HIP program that does each kind of GPU work from a marked line.
+pub fn sites() -> Scenario {
+    Scenario::new(Program::new(SITES_SOURCE).flag("-g").build())
+        .kernel_times("endless=forever,slow=50ms,*=2us")
+}

@@ -20,4 +20,5 @@ mod markers;
 mod queues;
 mod register;
 mod settings;
+mod stacks;
 mod symbols;

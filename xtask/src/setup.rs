@@ -9,10 +9,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::cache;
 use crate::debian::{self, Foreign};
 use crate::rocm::Rocm;
 use crate::shell::{read, run, say, target_folder, which};
+use crate::{cache, conda};
 
 const TINYGRAD_VERSION: &str = "0.10.3";
 const TINYGRAD_SHA256: &str = "2b3e19cc427ed9d55d70e785d7e540b4ed2a3460b89a8ef411e4911b13b7e4c1";
@@ -30,6 +30,10 @@ const HRX_SOLUTIONS: &str = "hrx-solutions==0.3.0 \
 pub(crate) const CURRENT_ROCR: &str = "rocr-2026.10";
 
 const DUCKDB_VERSION: &str = "2.0.1";
+
+/// The tests read the frames of each of these. The name is also that of its entry in the cache.
+const PYTHONS: [&str; 5] =
+    ["python-3.10", "python-3.11", "python-3.12", "python-3.13", "python-3.14"];
 
 /// A program that the tests run.
 struct Tool {
@@ -100,6 +104,11 @@ pub(crate) fn for_tests(rocm: &Rocm) -> Result<()> {
         ("current-rocr", if rocm.has_current_rocr { rocm.lib.clone() } else { current_rocr()? }),
     ];
     paths.extend(rocm.loader.clone().map(|loader| ("rocm-loader", loader)));
+    for name in PYTHONS {
+        let prefix =
+            cache::entry(name, |prefix| conda::create(prefix, &[&name.replace('-', "=")]))?;
+        paths.push((name, prefix.join("bin/python3")));
+    }
     for tool in &TOOLS {
         let path = tool.find(rocm).with_context(|| {
             format!("the tests need {}: put {} on the path", tool.name, tool.on_path.join(" or "))

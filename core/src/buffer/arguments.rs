@@ -5,13 +5,13 @@ use std::num::NonZeroU32;
 
 use abi_stable::std_types::RSlice;
 use bytemuck::{Pod, Zeroable};
-use rocscope_plugin::Operation;
 use rocscope_plugin::abi::{
     ARGUMENTS, FIELDS_SHIFT, HEADER_WORDS, INJECTED, MAX_FIELDS, PAYLOAD, RawCall, capture_outputs,
 };
+use rocscope_plugin::{Operation, StackId};
 use smallvec::SmallVec;
 
-use super::record::{CorrelationId, Header, RecordBuilder};
+use super::record::{CorrelationId, Header, RecordBuilder, status_with_stack};
 use crate::os;
 
 /// A record keeps this much of each string.
@@ -182,6 +182,12 @@ impl CallbackRecord {
     pub(crate) fn set_outcome(&mut self, outcome: &Outcome) {
         self.status = outcome.status;
         self.result = outcome.result;
+    }
+
+    /// This comes after [`set_outcome`](Self::set_outcome), because the two share a field.
+    #[inline(always)]
+    pub(crate) fn set_stack(&mut self, stack: Option<StackId>) {
+        self.status = status_with_stack(self.status, stack);
     }
 
     #[inline(always)]

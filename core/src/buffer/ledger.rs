@@ -39,11 +39,14 @@ impl Snapshot {
     pub fn unfinished(&self, clock: &mut impl ToNanoseconds) -> Vec<u64> {
         let oldest_work = board::in_flight_work(&self.board)
             .filter(|(_, backlog)| backlog.role == Role::OLDEST)
-            .map(|(record, _)| record);
+            .map(|(record, _)| record.to_owned());
+        let open = self.lanes.iter().flat_map(|words| {
+            lane::open_records(words).map(|open| lane::with_shown_stack(words, open))
+        });
         let mut words = Vec::new();
-        for record in self.open_records().chain(oldest_work) {
+        for record in open.chain(oldest_work) {
             let start = words.len();
-            words.extend(record.words());
+            words.extend(record.as_record().words());
             Header::of_words(&mut words[start..]).end = 0;
             clock.convert_record(&mut words[start..]);
         }

@@ -2,10 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 use rocscope_plugin::abi::{
-    FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, IN_TICKS, MAX_FIELDS, PAYLOAD, first_word, text_words,
-    write_text,
+    FIELDS_SHIFT, HAS_TEXT, HEADER_WORDS, IN_TICKS, MAX_FIELDS, PAYLOAD, STACK_SHIFT, first_word,
+    text_words, write_text,
 };
-use rocscope_plugin::{Operation, Record};
+use rocscope_plugin::{Operation, Record, StackId};
 use smallvec::SmallVec;
 
 use crate::clock::Ticks;
@@ -89,6 +89,12 @@ impl Header {
     }
 }
 
+/// The field that has a record's status and its stack.
+#[inline(always)]
+pub(super) fn status_with_stack(status: u64, stack: Option<StackId>) -> u64 {
+    u64::from(stack.map_or(0, StackId::get)) << STACK_SHIFT | u64::from(status as u32)
+}
+
 /// A record in parts, before it is laid out for the sink or for a context.
 #[derive(Clone, Copy)]
 pub(crate) struct RecordBuilder<'a> {
@@ -138,6 +144,12 @@ impl<'a> RecordBuilder<'a> {
     #[inline(always)]
     pub(crate) fn status(self, status: u64) -> Self {
         Self { status, ..self }
+    }
+
+    /// Sets the stack, which shares the status's field. So this comes after [`status`](Self::status).
+    #[inline(always)]
+    pub(crate) fn stack(self, stack: Option<StackId>) -> Self {
+        Self { status: status_with_stack(self.status, stack), ..self }
     }
 
     #[inline(always)]

@@ -6,6 +6,7 @@
 //! | a kernel's metadata | the end of the kernel |
 //! | a stream | its destruction, another stream at its address, or the end of the thread that owns it |
 //! | a name | the next name for the same thing, or the end of that thing |
+//! | a call stack | its removal from the unwinder's table |
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -123,6 +124,10 @@ impl LiveDefinitions {
         for key in [self.streams.remove(&subject), self.names.remove(&subject)].iter().flatten() {
             self.entries.remove(key);
         }
+    }
+
+    pub(crate) fn remove(&mut self, key: Key) {
+        self.entries.remove(&key);
     }
 
     /// All definitions, in the order of their creation.

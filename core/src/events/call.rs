@@ -5,7 +5,7 @@
 
 use std::num::NonZeroU32;
 
-use rocscope_plugin::{Operation, Reason};
+use rocscope_plugin::{Operation, Reason, StackId};
 
 use super::origin::Origin;
 use super::scope::Scope;
@@ -32,6 +32,9 @@ pub struct ActiveCall {
     id: CorrelationId,
     parent: CorrelationId,
     start: Ticks,
+    stack: Option<StackId>,
+    /// The domain has asked for a stack, if the call is stored.
+    keeps_stack: bool,
     subscribers: Option<Subscribers>,
     injected_failure: Option<NonZeroU32>,
     is_stored: bool,
@@ -52,12 +55,31 @@ impl ActiveCall {
             id: CorrelationId::NONE,
             parent: CorrelationId::NONE,
             start: Ticks::NONE,
+            stack: None,
+            keeps_stack: false,
             subscribers: None,
             injected_failure: None,
             is_stored: false,
             stores_arguments: false,
             is_open: false,
             is_refused: false,
+        }
+    }
+
+    /// Has the call stored with its stack, unless the user wants no stacks. This comes before the enter.
+    #[inline]
+    pub fn keep_stack(&mut self) {
+        self.keeps_stack = true;
+    }
+
+    /// Lets another thread find the stack of the entered call if it does not end. The calling function
+    /// must not return while the call is open.
+    #[inline(always)]
+    pub fn anchor_here(&self) {
+        if let Some(thread) = self.thread
+            && !self.parent.is_some()
+        {
+            thread.shared().anchor().set_here(self.id);
         }
     }
 
@@ -84,7 +106,7 @@ impl ActiveCall {
         let end = self.end_time();
         let Some(thread) = self.take_thread_of_this_process() else { return };
         guarded(|| {
-            let record = self.record(thread, end).status(outcome.status());
+            let record = self.record(thread, end, outcome.status());
             if self.stores_arguments || self.subscribers.is_some() {
                 self.close_with_arguments(thread, &record, end, outcome, arguments);
             } else {
@@ -181,10 +203,31 @@ impl ActiveCall {
         self.parent = thread.call();
         self.is_stored = interest.contains(Interest::STORE) && !thread.is_paused();
         self.stores_arguments = self.is_stored && interest.contains(Interest::ARGUMENTS);
+        if interest.contains(Interest::STACK) || self.keeps_stack {
+            self.capture_stack(thread, interest, nesting);
+        }
         if interest.contains(Interest::CONTEXTS) {
             self.run_enter_callbacks(thread, arguments);
         }
         Some(thread)
+    }
+
+    #[inline(never)]
+    fn capture_stack(&mut self, thread: &Thread, interest: Interest, nesting: Nesting) {
+        let is_kept = self.is_stored && thread.tracer().stacks().are_stored();
+        if !interest.contains(Interest::STACK) && !is_kept {
+            return;
+        }
+        self.stack = thread.stack();
+        if nesting == Nesting::Outermost {
+            thread.stacks().set_of_call(self.id, self.stack);
+        }
+        if let Some(stack) = thread.stack_to_store(self.stack)
+            && let Some(lane) = thread.shared().lane()
+            && !self.parent.is_some()
+        {
+            lane.show_stack(self.id, stack);
+        }
     }
 
     #[inline(always)]
@@ -209,8 +252,8 @@ impl ActiveCall {
     fn close(&self, thread: &Thread, record: &RecordBuilder<'_>) {
         thread.leave_call(self.id, self.parent);
         if self.is_open {
-            let record = self.is_stored.then_some(record);
-            if thread.with_writer(|writer| thread.close_call(writer, record)).is_none() {
+            let record = self.is_stored.then(|| record.stack(thread.stack_to_store(self.stack)));
+            if thread.with_writer(|writer| thread.close_call(writer, record.as_ref())).is_none() {
                 thread.count_dropped(self.operation);
             }
         } else if self.is_stored {
@@ -249,7 +292,9 @@ impl ActiveCall {
         let subscribers = self.subscribers.insert(Subscribers::default());
         subscribers.gather(thread, header, &[self.operation]);
         if subscribers.has_callbacks() {
-            subscribers.enter(thread, &mut CallbackRecord::new(header, self.parent), *arguments);
+            let mut record = CallbackRecord::new(header, self.parent);
+            record.set_stack(self.stack);
+            subscribers.enter(thread, &mut record, *arguments);
             self.injected_failure = injection::take(thread, self.operation);
         }
     }
@@ -266,6 +311,7 @@ impl ActiveCall {
         if let Some(subscribers) = self.subscribers.as_mut().filter(|all| all.has_callbacks()) {
             let mut record = CallbackRecord::new(header, self.parent);
             record.set_outcome(outcome);
+            record.set_stack(self.stack);
             subscribers.exit(thread, &mut record, *arguments, self.start, end);
         }
     }
@@ -275,9 +321,14 @@ impl ActiveCall {
         thread.header(self.operation, self.id)
     }
 
+    /// The record of a call that has ended. A slow one gets its stack now.
     #[inline(always)]
-    fn record(&self, thread: &Thread, end: Ticks) -> RecordBuilder<'static> {
-        RecordBuilder::new(self.header(thread).in_ticks(self.start, end)).parent(self.parent)
+    fn record(&mut self, thread: &Thread, end: Ticks, status: u64) -> RecordBuilder<'static> {
+        if self.is_stored && self.stack.is_none() {
+            self.stack = thread.stack_if_slow(self.start, end);
+        }
+        let header = self.header(thread).in_ticks(self.start, end);
+        RecordBuilder::new(header).parent(self.parent).status(status).stack(self.stack)
     }
 
     #[inline(always)]
@@ -320,7 +371,8 @@ impl ActiveCall {
             if let Some(thread) = self.take_thread_of_this_process()
                 && thread.call() == self.id
             {
-                self.close(thread, &self.record(thread, Ticks::now()));
+                let record = self.record(thread, Ticks::now(), 0);
+                self.close(thread, &record);
             }
             self.subscribers = None;
         });

@@ -14,6 +14,7 @@ use crate::buffer::lane::{CallDepth, LaneWriter, OpenHeader};
 use crate::buffer::record::{CorrelationId, RecordBuilder};
 use crate::clock::Ticks;
 use crate::guard;
+use crate::tracer::stacks::may_be_slow;
 use crate::tracer::thread::{Nesting, Thread};
 
 /// A call that shows as open in its thread's lane, which also holds its start and its id. Unless
@@ -65,6 +66,14 @@ impl<const IS_STORED: bool> FastCall<IS_STORED> {
         Some(())
     }
 
+    /// Lets another thread find the call's stack if it does not end. The wrapper itself calls this.
+    #[inline(always)]
+    pub fn anchor_here(&self) {
+        if !self.parent.is_some() {
+            self.thread.shared().anchor().set_here(self.thread.call());
+        }
+    }
+
     /// The call's scope, if any work that it launches would be traced.
     #[inline(always)]
     pub fn scope(&self, operation: Operation, nesting: Nesting) -> Option<Scope> {
@@ -85,7 +94,7 @@ impl<const IS_STORED: bool> FastCall<IS_STORED> {
         }
     }
 
-    /// Closes a call that has succeeded and has no parent, if its record fits into the segment.
+    /// Closes a call that has succeeded quickly and has no parent, if its record fits into the segment.
     #[inline(always)]
     fn try_close(&self, nesting: Nesting, status: u32) -> bool {
         let thread = self.thread;
@@ -95,12 +104,14 @@ impl<const IS_STORED: bool> FastCall<IS_STORED> {
         // SAFETY: the lane was open when the call was entered, and is never closed. The thread has come
         // straight from the runtime, and nothing below leaves this crate.
         let writer = unsafe { thread.writer_if_open().unwrap_unchecked() };
-        let record = IS_STORED.then(|| {
+        let mut record = None;
+        if IS_STORED {
             let open = writer.call_at(CallDepth::TOP);
-            RecordBuilder::new(open.ending_at(Ticks::from_tsc()))
-        });
-        if IS_STORED && !writer.has_room(HEADER_WORDS) {
-            return false;
+            let end = Ticks::from_tsc();
+            if may_be_slow(open.start(), end) || !writer.has_room(HEADER_WORDS) {
+                return false;
+            }
+            record = Some(RecordBuilder::new(open.ending_at(end)));
         }
         // SAFETY: `enter` has opened this call.
         unsafe { writer.close_call(record.as_ref()) };
@@ -122,7 +133,8 @@ fn close_out_of_line(thread: &Thread, parent: CorrelationId, status: u32) {
     let close = || {
         // SAFETY: the thread has come straight from the runtime, and closing runs no plugin code.
         if let Some(writer) = unsafe { thread.writer_if_open() } {
-            thread.close_innermost_call(writer, parent, status.into());
+            let find_stack = |start, end| thread.stack_if_slow(start, end);
+            thread.close_innermost_call(writer, parent, status.into(), find_stack);
         }
     };
     // A call during which the thread has forked returns in two processes. It belongs to the parent.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rocscope_plugin::Operation;
 
-use super::origin::{PendingOrigin, begin_work};
+use super::origin::{Origin, PendingOrigin, begin_work};
 use crate::bias::Permit;
 use crate::graph::GraphLaunch;
 use crate::tracer::thread::Thread;
@@ -43,6 +43,12 @@ impl LaunchThread {
         self.0.graphs().with_current(|launch| {
             spare.take_if(|spare| Arc::ptr_eq(spare, launch)).unwrap_or_else(|| launch.clone())
         })
+    }
+
+    /// Gives the thread's stack to a stored launch that has none, unless the user wants no stacks. Returns
+    /// false if this thread is no longer making that launch, or never was.
+    pub fn add_stack(self, origin: &mut Origin) -> bool {
+        origin.add_stack(self.0)
     }
 
     /// Enters this many pieces of stored work in the ledger as unfinished.

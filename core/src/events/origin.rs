@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use rocscope_plugin::{
     DependencyOp, KernelArgumentsOp, KernelDispatchOp, MemoryOp, Operation, Payload, Reason,
+    StackId,
 };
 use smallvec::SmallVec;
 
@@ -26,7 +27,10 @@ use crate::tracer::reentry;
 use crate::tracer::thread::Thread;
 
 /// Who launched some work, and when. A post-mortem needs no more of an [`Origin`] than this.
+///
+/// It is packed so that an origin, which each launch copies, has no padding.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(4))]
 pub struct LaunchSite {
     thread: u32,
     /// The code of the operation of the call that has the correlation id, or 0.
@@ -35,6 +39,7 @@ pub struct LaunchSite {
     /// The stream's id. It has [`FLAGS`] while the origin is still to be [resolved](Origin::resolve).
     stream: u64,
     tick: Ticks,
+    stack: Option<StackId>,
 }
 
 impl LaunchSite {
@@ -82,7 +87,7 @@ impl LaunchSite {
         backlog: Backlog,
     ) {
         let header = self.header_in_ticks(operation, Ticks::NONE);
-        let record = || RecordBuilder::new(header).payload(payload.as_words()).to_words();
+        let record = || self.record(header, payload).to_words();
         slot.show_work(key, Backlog { call: self.call, ..backlog }, record);
     }
 
@@ -96,10 +101,15 @@ impl LaunchSite {
         backlog: Backlog,
     ) {
         let header = self.header_in_ticks(operation, Ticks::NONE);
-        let record = RecordBuilder::new(header).payload(payload.as_words());
+        let record = self.record(header, payload);
         let words = &mut [0; SLOT_RECORD_WORDS][..record.length()];
         record.write(words);
         slot.overwrite(Backlog { call: self.call, ..backlog }, words);
+    }
+
+    #[inline(always)]
+    fn record<'a>(&self, header: Header, payload: &'a impl Payload) -> RecordBuilder<'a> {
+        RecordBuilder::new(header).stack(self.stack).payload(payload.as_words())
     }
 
     #[inline(always)]
@@ -138,6 +148,7 @@ impl StoredDomains {
 pub struct PendingOrigin {
     thread: &'static Thread,
     stored: StoredDomains,
+    stack: Option<StackId>,
     correlation: CorrelationId,
     extras: OriginExtras,
 }
@@ -146,13 +157,19 @@ impl PendingOrigin {
     /// Completes the origin, with the present time.
     #[inline(always)]
     pub fn stamp(self) -> Origin {
-        let Self { thread, stored, correlation, extras } = self;
+        let Self { thread, stored, stack, correlation, extras } = self;
         let worker = workers().filter(|_| !thread.outermost_call().is_some());
         let stream = worker
             .map_or(thread.stream(), |workers| workers.stream_of_calling_thread() | BY_WORKER);
         let call = thread.operation_of_open_call(correlation).map_or(0, Operation::code);
-        let site =
-            LaunchSite { thread: thread.id(), call, correlation, stream, tick: Ticks::now() };
+        let site = LaunchSite {
+            thread: thread.id(),
+            call,
+            correlation,
+            stream,
+            tick: Ticks::now(),
+            stack,
+        };
         Origin { site, stored, range: thread.range(), extras }
     }
 
@@ -168,7 +185,13 @@ impl PendingOrigin {
             return wanted;
         }
         let correlation = thread.outermost_call();
-        Some(Self { thread, stored: StoredDomains::NONE, correlation, extras: OriginExtras::NONE })
+        Some(Self {
+            thread,
+            stored: StoredDomains::NONE,
+            stack: None,
+            correlation,
+            extras: OriginExtras::NONE,
+        })
     }
 
     #[inline(always)]
@@ -178,17 +201,18 @@ impl PendingOrigin {
         is_renamed: bool,
     ) -> Option<Self> {
         let mut stored = StoredDomains::NONE;
-        let mut has_contexts = false;
+        let mut combined = Interest::empty();
         for &operation in operations {
             let interest = Interest::of(operation);
             stored = stored.with(operation, interest.contains(Interest::STORE));
-            has_contexts |= interest.contains(Interest::CONTEXTS);
+            combined |= interest;
         }
         // A queue's slot may turn out to be a barrier, which only needs some domain to be stored.
         if stored == StoredDomains::NONE && operations[0] == KernelDispatchOp::Complete {
             let barrier = DependencyOp::Barrier.operation();
             stored = stored.with(barrier, Interest::of(barrier).contains(Interest::STORE));
         }
+        let has_contexts = combined.contains(Interest::CONTEXTS);
         if thread.is_paused() {
             stored = StoredDomains::NONE;
         }
@@ -198,12 +222,19 @@ impl PendingOrigin {
         let open_call =
             [thread.outermost_call(), thread.call()].into_iter().find(|id| id.is_some());
         let correlation = open_call.unwrap_or_else(|| thread.next_correlation_id());
-        let extras = if has_contexts || is_renamed {
-            gather_extras(thread, correlation, has_contexts.then_some(operations), is_renamed)
-        } else {
-            OriginExtras::NONE
-        };
-        Some(Self { thread, stored, correlation, extras })
+        let mut stack = None;
+        let mut extras = OriginExtras::NONE;
+        if combined.intersects(Interest::CONTEXTS | Interest::STACK) || is_renamed {
+            std::hint::cold_path();
+            if combined.contains(Interest::STACK) {
+                stack = stack_of_new_work(thread, operations[0]);
+            }
+            if has_contexts || is_renamed {
+                let operations = has_contexts.then_some(operations);
+                extras = gather_extras(thread, correlation, operations, is_renamed);
+            }
+        }
+        Some(Self { thread, stored, stack, correlation, extras })
     }
 }
 
@@ -298,6 +329,34 @@ impl Origin {
         self.stored = self.stored.without(operation);
     }
 
+    /// Gives the work the stack of its graph's node, if that has one.
+    #[inline(always)]
+    pub fn with_node_stack(mut self, stack: Option<StackId>) -> Self {
+        self.site.stack = stack.or(self.site.stack);
+        self
+    }
+
+    pub(super) fn add_stack(&mut self, thread: &Thread) -> bool {
+        let LaunchSite { thread: launcher, correlation, stream, stack, .. } = self.site;
+        if stack.is_some() || !thread.tracer().stacks().are_stored() {
+            return true;
+        }
+        let call = thread.outermost_call();
+        let is_launching = launcher == thread.id()
+            && stream & BY_WORKER == 0
+            && (call == correlation || !call.is_some());
+        if is_launching {
+            self.site.stack = thread.stack();
+        }
+        is_launching
+    }
+
+    /// Whether the stored trace wants the work as this operation.
+    #[inline]
+    pub fn is_stored_as(&self, operation: Operation) -> bool {
+        self.stored.contains(operation)
+    }
+
     /// Whether anyone wants the work as this operation.
     #[inline]
     pub fn is_wanted_as(&self, operation: Operation) -> bool {
@@ -346,8 +405,7 @@ impl Origin {
             return;
         };
         begin_work(thread, operation, 1);
-        let is_gpu_work = operation == KernelDispatchOp::Complete || operation == MemoryOp::Copy;
-        if is_gpu_work && self.site.stream & BY_WORKER != 0 {
+        if is_gpu_work(operation) && self.site.stream & BY_WORKER != 0 {
             thread.tracer().board().note(operation.domain_id(), Reason::NO_ORIGIN, 1);
         }
     }
@@ -359,22 +417,23 @@ impl Origin {
         if let Some(subscribers) = self.extras.subscribers_mut()
             && let Some(thread) = Thread::current()
         {
-            subscribers.announce(thread, &RecordBuilder::new(header).payload(payload.as_words()));
+            subscribers.announce(thread, &self.site.record(header, payload));
         }
     }
 
     /// Ends the work, which runs the callbacks and writes the records. The caller holds no lock.
     pub fn finish(&mut self, operation: Operation, times_ns: [u64; 2], payload: &impl Payload) {
         self.announce(operation, times_ns, payload);
-        let record = RecordBuilder::new(self.header(operation, times_ns));
-        self.record(&record.payload(payload.as_words()).text(self.extras.text()));
+        let record = self.site.record(self.header(operation, times_ns), payload);
+        self.record(&record.text(self.extras.text()));
     }
 
     /// Like [`finish`](Self::finish), for an instant at the capture that has a text of its own.
     pub fn finish_instant(&mut self, operation: Operation, payload: &impl Payload, text: &[u8]) {
         let Some(thread) = Thread::current() else { return };
-        let record = RecordBuilder::new(self.header(operation, [self.time_ns(); 2]))
-            .payload(payload.as_words())
+        let record = self
+            .site
+            .record(self.header(operation, [self.time_ns(); 2]), payload)
             .text(thread.tracer().truncate_text(operation, text));
         if let Some(subscribers) = self.extras.subscribers_mut() {
             subscribers.announce(thread, &record);
@@ -414,7 +473,7 @@ impl Origin {
     ) -> Self {
         let stored = StoredDomains::NONE.with(operation, is_stored);
         let extras = thread.extras_pool().extras(subscribers, None);
-        let origin = PendingOrigin { thread, stored, correlation, extras }.stamp();
+        let origin = PendingOrigin { thread, stored, stack: None, correlation, extras }.stamp();
         origin.begin(operation);
         origin
     }
@@ -435,7 +494,8 @@ impl Origin {
     fn record(&self, record: &RecordBuilder<'_>) {
         let Some(thread) = Thread::current() else { return };
         if self.stored.contains(record.operation()) {
-            thread.store(record, Count::InFlight, -1);
+            let stack = thread.stack_to_store(self.site.stack);
+            thread.store(&record.stack(stack), Count::InFlight, -1);
         }
         if let Some(subscribers) = self.extras.subscribers() {
             subscribers.deliver(thread, record);
@@ -470,6 +530,18 @@ fn may_trace_new_work(thread: &Thread, operation: Operation) -> bool {
     }
     reentry::obey_deferred_requests(thread.tracer());
     true
+}
+
+#[inline]
+fn is_gpu_work(operation: Operation) -> bool {
+    operation == KernelDispatchOp::Complete || operation == MemoryOp::Copy
+}
+
+/// A worker's own stack says nothing of the program, so its kernels and copies get none.
+#[inline(never)]
+fn stack_of_new_work(thread: &Thread, operation: Operation) -> Option<StackId> {
+    let may_be_worker = workers().is_some() && !thread.outermost_call().is_some();
+    if may_be_worker && is_gpu_work(operation) { None } else { thread.stack() }
 }
 
 /// `operations` is given if some context wants one of them.

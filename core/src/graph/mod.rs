@@ -5,6 +5,7 @@
 //! a copy that it makes in several parts, moves no kernel's number.
 
 mod sequence;
+mod stacks;
 
 use std::cell::{Cell, RefCell};
 use std::ops::RangeInclusive;
@@ -12,9 +13,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocscope_plugin::GraphNode;
+use rocscope_plugin::{GraphNode, StackId};
 
 use self::sequence::{Cursor, Sequence};
+use self::stacks::NodeStacks;
+pub use self::stacks::{NodeStack, SymbolHash};
 use crate::bias::{BiasedGuard, BiasedLock, Permit};
 
 /// How many launches of one graph may be numbering their work at the same time.
@@ -75,6 +78,7 @@ struct State {
     sequences: [Sequence; KINDS],
     last_number: u32,
     walks: [Walk; WALKS],
+    stacks: NodeStacks,
 }
 
 /// How far one launch has come.
@@ -90,10 +94,13 @@ struct Walk {
 }
 
 impl GraphNumbers {
-    /// For a graph whose fill nodes begin at these addresses.
-    pub fn new(mut fill_starts: Vec<u64>) -> Self {
+    /// For a graph whose fill nodes begin at these addresses. `stacks` are as for
+    /// [`set_stacks`](Self::set_stacks).
+    pub fn new(mut fill_starts: Vec<u64>, stacks: Vec<NodeStack>) -> Self {
         fill_starts.sort_unstable();
-        Self { fill_starts, has_host_nodes: false, state: BiasedLock::default() }
+        let mut state = State::default();
+        state.stacks.set(stacks);
+        Self { fill_starts, has_host_nodes: false, state: BiasedLock::new(state) }
     }
 
     /// Says whether any of the graph's nodes runs a function on the host.
@@ -111,7 +118,14 @@ impl GraphNumbers {
         is_enabled: bool,
         window: impl FnOnce() -> RangeInclusive<usize>,
     ) {
-        self.state.lock(permit).sequences[kind as usize].set_enabled(node, is_enabled, window);
+        let mut state = self.state.lock(permit);
+        state.sequences[kind as usize].set_enabled(node, is_enabled, window);
+        state.stacks.set_enabled(node, is_enabled);
+    }
+
+    /// Sets the stacks of the kernel nodes. No node in the list comes before one that it depends on.
+    pub fn set_stacks(&self, permit: Permit, nodes: Vec<NodeStack>) {
+        self.state.lock(permit).stacks.set(nodes);
     }
 
     #[inline(always)]
@@ -213,6 +227,17 @@ impl Numbering<'_> {
     pub(crate) fn kernels(&self) -> u32 {
         self.state.walks[self.launch.launch as usize % WALKS].kernels
     }
+
+    /// The stack of a node that [`next`](Self::next) has just given. `symbol` is asked for its kernel's
+    /// symbol only when the node first runs.
+    #[inline(always)]
+    pub fn stack_of(
+        &mut self,
+        node: GraphNode,
+        symbol: impl FnOnce() -> Option<SymbolHash>,
+    ) -> Option<StackId> {
+        self.state.stacks.get(node.node, symbol)
+    }
 }
 
 /// Whether a thread is inside a call that launches a graph.
@@ -296,7 +321,7 @@ mod tests {
     fn numbers_of_fills(fill_starts: &[u64], parts: &[Part]) -> Vec<u32> {
         let fills =
             parts.iter().map(|&part| GraphWork { kind: NodeKind::Fill, signature: 0, part });
-        nodes(&Arc::new(GraphNumbers::new(fill_starts.to_vec())), 1, fills)
+        nodes(&Arc::new(GraphNumbers::new(fill_starts.to_vec(), Vec::new())), 1, fills)
     }
 
     #[test]

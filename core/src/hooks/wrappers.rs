@@ -73,6 +73,9 @@ macro_rules! wrappers {
                             ::core::hint::cold_path();
                             return general($($argument),*);
                         };
+                        if const { $crate::may_wait(stringify!($name)) } {
+                            call.anchor_here();
+                        }
                         let result = run(call.scope(OPERATION, NESTING), $($argument),*);
                         call.exit(NESTING, $crate::wrappers!(@status $result_kind result));
                         result
@@ -111,6 +114,7 @@ macro_rules! wrappers {
                         $( packer.$kind(&$argument); )*
                         let mut call = $crate::ActiveCall::new(OPERATION);
                         let scope = call.enter(NESTING, &packer.arguments());
+                        call.anchor_here();
                         let injected = call.injected_failure();
                         let result: $result =
                             $crate::wrappers!(@unless_injected $result_kind injected, run(scope, $($argument),*));

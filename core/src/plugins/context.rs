@@ -84,6 +84,10 @@ impl Context {
         self.wants_callbacks(operation) && !self.wants_records(operation)
     }
 
+    pub(crate) fn wants_stacks(&self) -> bool {
+        self.has_flag(ContextFlags::STACKS)
+    }
+
     pub(super) fn wants_retirements(&self) -> bool {
         self.wants_records(CorrelationOp::Retire.into())
     }
@@ -213,7 +217,7 @@ impl Contexts {
         self.iter().filter(move |context| std::ptr::eq(context.plugin, plugin))
     }
 
-    /// The active context, if there is only one, and it needs no times, external ids or retirements.
+    /// The active context, if there is only one, and it needs no times, external ids, stacks or retirements.
     #[inline(always)]
     pub(crate) fn only(&self) -> Option<&'static Context> {
         // SAFETY: the pointer is null, or to a context, which is never freed.
@@ -235,6 +239,7 @@ impl Contexts {
         let is_plain = |context: &&Context| {
             !context.has_flag(ContextFlags::TIMED_CALLBACKS)
                 && !context.has_flag(ContextFlags::ASK_EXTERNAL_IDS)
+                && !context.wants_stacks()
                 && !context.wants_retirements()
         };
         let only = if self.active().count() == 1 { self.active().find(is_plain) } else { None };

@@ -9,7 +9,7 @@ use abi_stable::std_types::{ROption, RResult, RSlice, RSliceMut, RStr, RString, 
 use rocscope_plugin::abi::{
     HostAbi, HostObject, RawContext, RawPending, Tally, dead_subscriptions,
 };
-use rocscope_plugin::{CodeObjectOp, Domain, KernelInfo, Operation, Record};
+use rocscope_plugin::{CodeObjectOp, Domain, KernelInfo, Operation, Record, StackId};
 
 use super::context::Context;
 use super::instance::Instance;
@@ -243,6 +243,16 @@ impl HostAbi for LiveHost {
 
     fn report(&self, finding: RStr<'_>) {
         self.with_tracer(|_| self.plugin.report(&finding));
+    }
+
+    fn capture_stack(&self, skip_below: u64) -> u32 {
+        let stack =
+            self.with_tracer(|tracer| tracer.this_thread().stacks().capture(tracer, skip_below));
+        stack.map_or(0, StackId::get)
+    }
+
+    fn stack_frames(&self, _process: u32, stack: u32, only_site: bool) -> RVec<u64> {
+        self.with_tracer(|tracer| tracer.stacks().look_up(tracer, stack, only_site).into())
     }
 
     fn ledger(&self, _process: u32) -> RVec<Tally> {

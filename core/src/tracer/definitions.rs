@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use rocscope_plugin::{Operation, OwnedRecord, Reason, Record, SystemOp};
+use rocscope_plugin::{Domain, Operation, OwnedRecord, Reason, Record, SystemOp};
 
 use crate::buffer::board::Board;
 use crate::buffer::lane::{Count, LaneWriter};
@@ -34,12 +34,20 @@ impl Definitions {
 
     /// Keeps a definition and stores it. Returns the archive's copy, if there is an archive.
     pub(super) fn keep(&self, record: &Arc<OwnedRecord>) -> Option<Record<'static>> {
+        let archived = self.keep_unstored(record);
+        self.store(record.as_record());
+        archived
+    }
+
+    /// Like [`keep`](Self::keep), for a definition that only plugins need.
+    pub(super) fn keep_unstored(&self, record: &Arc<OwnedRecord>) -> Option<Record<'static>> {
         let mut known = lock(&self.known);
         known.live.apply(record);
-        let archived = known.archive.as_mut().map(|archive| archive.insert(record.as_record()));
-        drop(known);
-        self.store(record.as_record());
-        archived?.ok()
+        known.archive.as_mut()?.insert(record.as_record()).ok()
+    }
+
+    pub(super) fn forget_key(&self, key: Key) {
+        lock(&self.known).live.remove(key);
     }
 
     pub(super) fn forget(&self, subject: Subject) {
@@ -101,7 +109,10 @@ impl Definitions {
         let known = lock(&self.known);
         let keys = known.live.in_order().into_iter().map(|record| key_of(record.as_record()));
         let archived = keys.filter_map(|key| known.archive.as_ref()?.get(key));
-        archived.filter(|record| record.operation() != SystemOp::Name).collect()
+        let is_announced = |record: &Record<'_>| {
+            record.operation() != SystemOp::Name && record.domain() != Domain::Stack
+        };
+        archived.filter(is_announced).collect()
     }
 
     fn store(&self, definition: Record<'_>) {

@@ -15,9 +15,11 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_plugin::abi::{MAX_DOMAINS, MAX_OPERATIONS};
+use rocscope_plugin::description::Class;
 use rocscope_plugin::{DependencyOp, KernelDispatchOp, Operation, OperationSet};
 
 use super::pause::PauseState;
+use super::stacks::Policy;
 use crate::clock::uses_tsc;
 use crate::domain::Domain;
 use crate::plugins::context::Contexts;
@@ -41,6 +43,8 @@ bitflags::bitflags! {
         const SLOW_PATH = 32;
         /// All that is wanted is the plain callbacks of the only running context.
         const ONE_CALLBACK = 64;
+        /// The event gets a call stack as it begins.
+        const STACK = 128;
     }
 }
 
@@ -171,9 +175,14 @@ impl Operations {
         pause: &PauseState,
         contexts: &Contexts,
         switches: Switches,
+        stacks: Policy,
     ) {
         let is_storing = pause.is_storing();
         let is_subscribed = |operation| contexts.active().any(|context| context.wants(operation));
+        let is_stack_subscribed = |operation: Operation| {
+            matches!(operation.domain().description().class, Class::Calls | Class::Work)
+                && contexts.active().any(|it| it.wants_stacks() && it.wants(operation))
+        };
         let readers = || self.0.iter().filter(|properties| properties.reads_scope);
         let has_stored_reader = readers().any(|reader| reader.is_stored);
         let has_subscribed_reader = readers().any(|reader| is_subscribed(reader.operation));
@@ -202,8 +211,12 @@ impl Operations {
             // A launch reads only the entries of kernels, so one of those stands for barriers too.
             let stands_for_barriers =
                 operation == KernelDispatchOp::Enqueue && BARRIERS.into_iter().any(is_subscribed);
+            // The work that a followed call launches takes the call's stack.
+            let has_stack = (is_stored || is_followed && is_storing) && stacks.covers(operation)
+                || is_stack_subscribed(operation);
 
             let mut interest = Interest::empty();
+            interest.set(Interest::STACK, has_stack);
             interest.set(Interest::STORE, is_stored);
             interest.set(Interest::ARGUMENTS, is_stored && has_arguments);
             interest.set(Interest::SLOW_PATH, is_stored && needs_slow_path);

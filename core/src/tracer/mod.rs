@@ -7,6 +7,7 @@
 //! | [`pause`], [`periods`] | When the stored trace takes events |
 //! | [`thread`], [`open_ranges`], [`threads`] | One thread's state, and the registry of all |
 //! | [`definitions`] | The records that events refer to by id |
+//! | [`stacks`] | Which events get a call stack |
 //! | [`reentry`] | Events that interrupt the tracer |
 //! | [`sink`] | The trait that the store implements |
 
@@ -20,6 +21,7 @@ mod periods;
 pub(crate) mod recent_streams;
 pub(crate) mod reentry;
 pub(crate) mod sink;
+pub(crate) mod stacks;
 pub(crate) mod startup;
 pub(crate) mod thread;
 pub(crate) mod threads;
@@ -32,13 +34,16 @@ use std::time::{Duration, Instant};
 
 use rocscope_plugin::abi::{MAX_OPERATIONS, MAX_TEXT_BYTES};
 use rocscope_plugin::{
-    CodeObjectOp, Ledger, Operation, OperationSet, OwnedRecord, PluginOp, Reason, Record, SystemOp,
+    CodeObjectOp, Ledger, Operation, OperationSet, OwnedRecord, PluginOp, Reason, Record, StackId,
+    SystemOp,
 };
 
 use self::definitions::Definitions;
 use self::interest::Operations;
 use self::pause::PauseState;
 use self::sink::{LogKind, Sink};
+use self::stacks::long_calls::LongCalls;
+use self::stacks::{Policy, Stacks, Symbolizer};
 use self::thread::Thread;
 use self::threads::Threads;
 use crate::bias::Bias;
@@ -85,6 +90,8 @@ pub struct Setup {
     pub process: OwnedRecord,
     /// The plugins to start, in order.
     pub plugins: Vec<LoadedPlugin>,
+    /// It finds the names of call stacks for those plugins.
+    pub symbolizer: Symbolizer,
 }
 
 /// The tracer of one process.
@@ -101,6 +108,8 @@ pub struct Tracer {
     board: &'static Board,
     clock: Clock,
     definitions: Definitions,
+    stacks: Stacks,
+    long_calls: LongCalls,
     threads: Threads,
     next_id_block: AtomicU64,
     plugins: Plugins,
@@ -146,7 +155,7 @@ impl Tracer {
 
     /// Creates a tracer, and passes it to `before_plugins` when only the plugins are left to start.
     fn create(setup: Setup, before_plugins: impl FnOnce(&'static Self)) -> Option<&'static Self> {
-        let Setup { domains, sink, settings, process, plugins } = setup;
+        let Setup { domains, sink, settings, process, plugins, symbolizer } = setup;
         let sink: Option<&'static dyn Sink> = sink.map(|sink| &*Box::leak(sink));
         let board = match sink {
             Some(sink) => sink.board(),
@@ -158,16 +167,21 @@ impl Tracer {
         let stored = if has_trace { settings.stored.clone() } else { OperationSet::new() };
         let open_lane = |kind| sink::open_lane(sink?, kind);
         let mut clock_lane = open_lane(LogKind::Clock);
+        let clock = Clock::new(move |point| store_sync_point(&mut clock_lane, point));
+        let policy = Policy::new(settings.switches, sink.is_some());
+        let stacks = Stacks::new(policy, settings.keep_last, symbolizer, clock.first_sync_point());
         let tracer: &'static Self = Box::leak(Box::new(Self {
             pid: std::process::id(),
             domains,
             operations: Operations::new(domains, &stored),
             sink,
             stored,
+            stacks,
+            long_calls: LongCalls::default(),
             pause: Mutex::new(PauseState::new(&settings)),
             settings,
             board,
-            clock: Clock::new(move |point| store_sync_point(&mut clock_lane, point)),
+            clock,
             definitions: Definitions::new(board, sink.is_some(), open_lane(LogKind::Definitions)),
             threads: Threads::default(),
             next_id_block: AtomicU64::new(0),
@@ -248,6 +262,11 @@ impl Tracer {
 
     pub(crate) fn retirements(&self) -> &Retirements {
         &self.retirements
+    }
+
+    #[inline]
+    pub(crate) fn stacks(&self) -> &Stacks {
+        &self.stacks
     }
 
     pub(crate) fn threads(&self) -> &Threads {
@@ -340,6 +359,27 @@ impl Tracer {
     /// The keys of all live definitions, for the sink. A definition is here before it is in its lane.
     pub fn live_keys(&self) -> LiveKeys {
         self.definitions.live_keys()
+    }
+}
+
+/// Call stacks.
+impl Tracer {
+    /// Whether the stored trace or a running context takes any stacks.
+    pub fn wants_stacks(&self) -> bool {
+        self.stacks.are_stored() || self.contexts.active().any(|context| context.wants_stacks())
+    }
+
+    /// The calling thread's stack, for events that may come at any later time. There is none unless
+    /// stacks are [wanted](Self::wants_stacks). The caller is in a guard.
+    pub fn stack_for_later(&self) -> Option<StackId> {
+        let stack = Thread::current().filter(|_| self.wants_stacks())?.stack()?;
+        self.stacks.keep(stack);
+        Some(stack)
+    }
+
+    /// Our own threads call this now and then, so that `status` can tell where a stuck call was made.
+    pub fn show_stacks_of_long_calls(&self) {
+        guarded(|| self.long_calls.show_stacks(self));
     }
 }
 
@@ -451,7 +491,8 @@ impl Tracer {
             return;
         }
         self.contexts.refresh();
-        self.operations.rebuild_table(&pause, &self.contexts, self.settings.switches);
+        let switches = self.settings.switches;
+        self.operations.rebuild_table(&pause, &self.contexts, switches, self.stacks.policy());
         if reentry::has_deferred_requests() {
             interest::force_general_path();
         }

@@ -9,13 +9,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
-use rocscope_plugin::{Operation, Reason};
+use rocscope_plugin::{Operation, Reason, StackId};
 
 use super::Tracer;
 use super::open_ranges::OpenRanges;
 use super::origin_extras::ExtrasPool;
 use super::recent_streams::RecentStreams;
 use super::sink::{self, LogKind};
+use super::stacks::long_calls::Anchor;
+use super::stacks::{self, ThreadStacks};
 use crate::bias::{Participant, Permit};
 use crate::buffer::board::SLOT_RECORD_WORDS;
 use crate::buffer::lane::{self, Count, Drain, Lane, LaneWriter, Layout, MAX_OPEN_CALLS, OWNER};
@@ -60,6 +62,7 @@ pub(crate) struct Shared {
     is_paused: AtomicBool,
     presence: Presence,
     lane: OnceLock<Lane>,
+    anchor: Anchor,
 }
 
 impl Shared {
@@ -74,6 +77,15 @@ impl Shared {
 
     pub(super) fn set_paused(&self, is_paused: bool) {
         self.is_paused.store(is_paused, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn anchor(&self) -> &Anchor {
+        &self.anchor
+    }
+
+    pub(crate) fn lane(&self) -> Option<&Lane> {
+        self.lane.get()
     }
 
     pub(super) fn lane_snapshot(&self) -> Option<Vec<u64>> {
@@ -116,6 +128,7 @@ pub(crate) struct Thread {
     injected_status: Cell<Option<NonZeroU32>>,
     producers: Producers,
     deferred: DeferredCallbacks,
+    stacks: ThreadStacks,
 }
 
 /// Finding the calling thread's state, and handing it from one thread to the next.
@@ -168,6 +181,7 @@ impl Thread {
             injected_status: Cell::new(None),
             producers: Producers::default(),
             deferred: DeferredCallbacks::default(),
+            stacks: ThreadStacks::default(),
         }
     }
 
@@ -176,6 +190,7 @@ impl Thread {
         self.id.set(id);
         self.errno.set(Errno::of_this_thread());
         self.shared.set_id(id);
+        self.shared.anchor.adopt();
     }
 
     /// Ends whatever the state's last thread has left open, so that another thread can adopt it.
@@ -184,7 +199,7 @@ impl Thread {
         if let Some(writer) = unsafe { self.writer_if_open() } {
             // The thread may have left calls by `longjmp`, or by an exit that could not unwind them.
             for _ in 0..MAX_OPEN_CALLS {
-                self.close_innermost_call(writer, CorrelationId::NONE, 0);
+                self.close_innermost_call(writer, CorrelationId::NONE, 0, |_, _| None);
             }
             self.move_ranges_to_board(writer);
         }
@@ -194,6 +209,7 @@ impl Thread {
         self.recent_streams.clear();
         self.external_ids.clear();
         self.injected_status.set(None);
+        self.stacks.clear();
         self.producers.clear();
         self.shared.presence.clear();
         self.shared.set_id(0);
@@ -283,6 +299,10 @@ impl Thread {
     #[inline(always)]
     pub(crate) fn producers(&self) -> &Producers {
         &self.producers
+    }
+
+    pub(crate) fn stacks(&self) -> &ThreadStacks {
+        &self.stacks
     }
 
     #[inline(always)]
@@ -388,6 +408,32 @@ impl Thread {
     }
 }
 
+/// Call stacks.
+impl Thread {
+    /// The thread's stack, which is its outermost call's if that has one. The caller is in a guard.
+    #[inline]
+    pub(crate) fn stack(&self) -> Option<StackId> {
+        self.stacks.of_call(self.outermost_call()).or_else(|| self.stacks.capture(self.tracer, 0))
+    }
+
+    /// The stack of a stored call that is ending, if it has taken long enough.
+    #[inline(always)]
+    pub(crate) fn stack_if_slow(&self, start: Ticks, end: Ticks) -> Option<StackId> {
+        #[cold]
+        fn capture(thread: &Thread, start: Ticks, end: Ticks) -> Option<StackId> {
+            guarded(|| thread.tracer.stacks.is_slow(start, end).then(|| thread.stack())?)?
+        }
+
+        if stacks::may_be_slow(start, end) { capture(self, start, end) } else { None }
+    }
+
+    /// What the stored trace gets of a stack that may have been captured only for a plugin.
+    #[inline]
+    pub(crate) fn stack_to_store(&self, stack: Option<StackId>) -> Option<StackId> {
+        stack.filter(|_| self.tracer.stacks.are_stored())
+    }
+}
+
 /// The thread's lane to the sink.
 impl Thread {
     /// Lends out the lane. Returns `None` if memory has run out, or if this would interrupt another
@@ -447,18 +493,23 @@ impl Thread {
         }
     }
 
-    /// Ends the innermost open call now, and takes its header from the lane.
+    /// Ends the innermost open call now, and takes its header from the lane. `find_stack` is given the
+    /// times of a call that is stored.
     #[inline(always)]
     pub(crate) fn close_innermost_call(
         &self,
         writer: &mut LaneWriter,
         parent: CorrelationId,
         status: u64,
+        find_stack: impl FnOnce(Ticks, Ticks) -> Option<StackId>,
     ) {
         let Some(depth) = writer.innermost_call() else { return };
         let call = writer.call_at(depth);
-        let record =
-            || RecordBuilder::new(call.ending_at(Ticks::now())).parent(parent).status(status);
+        let record = || {
+            let end = Ticks::now();
+            let record = RecordBuilder::new(call.ending_at(end)).parent(parent).status(status);
+            record.stack(find_stack(call.start(), end))
+        };
         self.close_call(writer, call.is_stored().then(record).as_ref());
         self.leave_call(call.id(), parent);
     }

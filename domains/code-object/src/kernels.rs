@@ -4,8 +4,8 @@
 //! reference count. So a kernel's slot is never deallocated. After an unload it is reused for another
 //! kernel, and a cache calls [`LoadedKernel::holds`] to check that the slot is still its kernel's.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use dashmap::DashMap;
@@ -18,6 +18,9 @@ use rustc_hash::FxBuildHasher;
 
 use crate::metadata::kernel_metadata;
 
+/// A launch that another thread publishes cannot be given its stack. We then try this many in all.
+const STACK_ATTEMPTS: u8 = 4;
+
 /// The slot of a loaded kernel.
 ///
 /// Relaxed accesses are enough. The program must order a launch after the load that gave it the
@@ -28,6 +31,8 @@ pub struct LoadedKernel {
     kernel_object: AtomicU64,
     id: AtomicU64,
     launches: BiasedCounter,
+    /// It is 0 once a stored launch has had a call stack.
+    stack_attempts: AtomicU8,
     details: Mutex<Option<Details>>,
 }
 
@@ -48,6 +53,7 @@ pub(crate) fn add(kernel: &KernelInfo, definition: Arc<OwnedRecord>) {
     *lock(&slot.details) = Some(Details { definition, is_admitted: None, has_metadata: false });
     slot.id.store(kernel.id, Relaxed);
     slot.launches.reset();
+    slot.stack_attempts.store(STACK_ATTEMPTS, Relaxed);
     slot.kernel_object.store(kernel.kernel_object.0, Relaxed);
     if let Some(stale) = KERNELS.insert(kernel.kernel_object.0, slot) {
         stale.free();
@@ -113,6 +119,19 @@ impl LoadedKernel {
     #[inline(always)]
     pub fn count_launch(&self, permit: Permit) -> u64 {
         self.launches.next(permit)
+    }
+
+    /// Whether the next stored launch is to have a call stack, because none has had one.
+    #[inline(always)]
+    pub fn awaits_stack(&self) -> bool {
+        self.stack_attempts.load(Relaxed) != 0
+    }
+
+    /// Says whether a launch could be given its stack.
+    pub fn note_stack_attempt(&self, has_succeeded: bool) {
+        let lower = |left: u8| if has_succeeded { Some(0) } else { left.checked_sub(1) };
+        // It fails only if another thread has used up the attempts.
+        let _ = self.stack_attempts.fetch_update(Relaxed, Relaxed, lower);
     }
 
     fn free(&'static self) {

@@ -65,6 +65,7 @@ macro_rules! extra_wrappers {
                     let mut call = ActiveCall::new(OPERATION);
                     $( packer.$kind(&$argument); )*
                     let scope = call.enter(NESTING, &packer.arguments());
+                    call.anchor_here();
                     set_default_scope(scope, stringify!($name));
                     $( set_scope(scope, OPERATION, &$argument); )*
                     let injected = call.injected_failure();

@@ -11,15 +11,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use dashmap::DashMap;
 use rocscope_core::{
-    GraphLaunch, GraphNumbers, Scope, Tracer, graph_span, guarded, guarded_entry, is_wanted,
+    GraphLaunch, GraphNumbers, LaunchThread, Scope, Tracer, graph_span, guarded, guarded_entry,
+    is_wanted,
 };
 use rocscope_hip_sys::{
-    hipError_t, hipGraph_t, hipGraphExec_t, hipGraphInstantiateParams, hipGraphNode_t, hipStream_t,
-    hipSuccess,
+    hipError_t, hipGraph_t, hipGraphExec_t, hipGraphExecUpdateResult, hipGraphInstantiateParams,
+    hipGraphNode_t, hipStream_t, hipSuccess,
 };
 use rocscope_plugin::{DependencyOp, KernelDispatchOp, MemoryOp};
 use rustc_hash::FxBuildHasher;
 
+use crate::node_stacks;
 use crate::queries::Queries;
 use crate::table::{Table, hooks};
 use crate::topology::Topology;
@@ -77,13 +79,27 @@ unsafe fn after_instantiate(
         let (topology, fill_starts) = unsafe { Topology::read(Queries::of(copy)?, source) }?;
         // SAFETY: the status is success, so `executable` is valid.
         let address = unsafe { *executable }.addr();
-        let numbers =
-            Arc::new(GraphNumbers::new(fill_starts).with_host_nodes(topology.has_host_nodes()));
+        let stacks = node_stacks::of_graph(source, &topology);
+        let numbers = GraphNumbers::new(fill_starts, stacks);
+        let numbers = Arc::new(numbers.with_host_nodes(topology.has_host_nodes()));
         registry()?.by_address.insert(address, Graph { id: None, launches: 0, numbers, topology });
         Some(())
     };
     guarded_entry(register);
     status
+}
+
+/// The nodes now stand for the calls that made those of `source`.
+///
+/// # Safety
+/// `source` is a live graph.
+unsafe fn update(copy: usize, executable: hipGraphExec_t, source: hipGraph_t) -> Option<()> {
+    let numbers = registry()?.by_address.get(&executable.addr())?.numbers.clone();
+    // SAFETY: the graph is live, as this function requires.
+    let stacks = unsafe { node_stacks::read_graph(copy, source) };
+    // A program may update before each launch, so a visitor's permit would cost too much.
+    numbers.set_stacks(LaunchThread::current()?.permit(), stacks);
+    Some(())
 }
 
 fn set_enabled(executable: hipGraphExec_t, node: hipGraphNode_t, is_enabled: bool) -> Option<()> {
@@ -136,6 +152,18 @@ pub(crate) fn install<const COPY: usize>(table: &Table<'_>) {
         ) {
             // SAFETY: on success, HIP has instantiated `source` and written through `executable`.
             unsafe { after_instantiate(next(), COPY, executable, source) }
+        }
+
+        hipGraphExecUpdate_fn (
+            next; executable: hipGraphExec_t, source: hipGraph_t, failed: *mut hipGraphNode_t,
+            result: *mut hipGraphExecUpdateResult
+        ) {
+            let status = next();
+            if status == hipSuccess {
+                // SAFETY: HIP has just read `source`.
+                guarded_entry(|| unsafe { update(COPY, executable, source) });
+            }
+            status
         }
 
         hipGraphNodeSetEnabled_fn (next; executable: hipGraphExec_t, node: hipGraphNode_t, is_enabled: u32) {

@@ -3,42 +3,17 @@
 //! `hipLaunchByPtr` uses the stream of an earlier `hipConfigureCall`, and a launch on several devices
 //! has a list of streams. These hooks run inside the wrappers, where the call has a scope.
 
-use std::cell::Cell;
 use std::ffi::c_void;
-use std::ptr::null_mut;
 
 use rocscope_core::{Scope, guarded_entry};
 use rocscope_hip_sys::{dim3, hipFunctionLaunchParams, hipLaunchParams, hipStream_t, hipSuccess};
 
 use crate::queries::Queries;
 use crate::table::{Table, hooks};
-use crate::{scope, streams};
+use crate::{configurations, scope, streams};
 
-/// Configurations nest only when computing an argument of one launch makes another launch.
-const MAX_CONFIGURATIONS: usize = 8;
 /// HIP refuses a count above its number of devices without reading the list, and so must we.
 const MAX_DEVICES: u32 = 1024;
-
-thread_local! {
-    /// A stack of the streams given to `hipConfigureCall`, newest first. `hipLaunchByPtr` pops one. If
-    /// the program pops a configuration in another way, its stream falls off the end in time.
-    static CONFIGURED: Cell<[hipStream_t; MAX_CONFIGURATIONS]> = const { Cell::new([null_mut(); _]) };
-}
-
-fn push_configuration(stream: hipStream_t) {
-    let mut stack = CONFIGURED.get();
-    stack.rotate_right(1);
-    stack[0] = stream;
-    CONFIGURED.set(stack);
-}
-
-fn pop_configuration() -> hipStream_t {
-    let mut stack = CONFIGURED.get();
-    let stream = std::mem::take(&mut stack[0]);
-    stack.rotate_left(1);
-    CONFIGURED.set(stack);
-    stream
-}
 
 /// Gives the call's scope a stream for each agent. HIP refuses a list that has two streams of one
 /// device, so a kernel's agent identifies its stream.
@@ -71,12 +46,12 @@ pub(crate) fn install<const COPY: usize>(table: &Table<'_>) {
         hipConfigureCall_fn (next; grid: dim3, block: dim3, shared_bytes: usize, stream: hipStream_t) {
             let status = next();
             if status == hipSuccess {
-                push_configuration(stream);
+                configurations::push(stream);
             }
             status
         }
         hipLaunchByPtr_fn (next; function: *const c_void) {
-            let stream = pop_configuration();
+            let stream = configurations::pop();
             if let Some(scope) = Scope::current() {
                 scope::set_stream(scope, stream);
             }

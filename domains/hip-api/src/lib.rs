@@ -7,11 +7,13 @@
 //! A process may hold several *copies* of HIP, such as the system's and one in a Python wheel. Each
 //! copy has its own tables, and its own instance of every wrapper and hook.
 
+mod configurations;
 mod extra_copies;
 mod graphs;
 mod last_error;
 mod launches;
 mod locate;
+mod node_stacks;
 mod queries;
 mod read_back;
 mod scope;
@@ -117,8 +119,8 @@ impl Domain for HipApi {
     }
 }
 
-fn attach_runtime_table(address: usize, slots: &[AtomicPtr<()>]) {
-    const INSTALL: [fn(&Table<'_>); MAX_COPIES] =
+fn attach_runtime_table(address: usize, slots: &'static [AtomicPtr<()>]) {
+    const INSTALL: [fn(&Table<'static>); MAX_COPIES] =
         [install::<0>, install::<1>, install::<2>, install::<3>];
 
     let Some(install) = INSTALL.get(RUNTIME_TABLES.fetch_add(1, Relaxed)) else {
@@ -138,7 +140,7 @@ fn attach_runtime_table(address: usize, slots: &[AtomicPtr<()>]) {
 
 /// A function that is installed later runs around those installed earlier. So the first groups of
 /// hooks run inside the wrappers, where the call has its id and its stream.
-fn install<const COPY: usize>(table: &Table<'_>) {
+fn install<const COPY: usize>(table: &Table<'static>) {
     Queries::save(COPY, table);
     workers::install::<COPY>(table);
     launches::install::<COPY>(table);
@@ -152,6 +154,7 @@ fn install<const COPY: usize>(table: &Table<'_>) {
     }
     stream_hooks::install::<COPY>(table);
     graphs::install::<COPY>(table);
+    node_stacks::install::<COPY>(table);
     read_back::install::<COPY>(table);
 }
 

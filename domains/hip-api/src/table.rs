@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicPtr;
 pub(crate) const HEADER_BYTES: usize = 8;
 
 /// A live table.
+#[derive(Clone)]
 pub(crate) struct Table<'a> {
     pub(crate) slots: &'a [AtomicPtr<()>],
     /// The slots in which this build of HIP has another function than our bindings say.

@@ -8,6 +8,7 @@ use std::ptr::null_mut;
 
 use rocscope_core::NodeKind;
 use rocscope_hip_sys::*;
+use rustc_hash::FxHashMap;
 
 use crate::queries::{Queries, check};
 
@@ -82,13 +83,33 @@ impl Topology {
         ancestors..=total - 1 - descendants
     }
 
+    /// By each node's handle, the length of the longest path that leads to it.
+    pub(crate) fn depths(&self) -> FxHashMap<u64, u32> {
+        let mut unmet = vec![0_u32; self.nodes.len()];
+        for edge in &self.edges {
+            unmet[edge.to as usize] += 1;
+        }
+        let mut depths = vec![0; self.nodes.len()];
+        let mut ready = Vec::from_iter((0..self.nodes.len()).filter(|node| unmet[*node] == 0));
+        while let Some(node) = ready.pop() {
+            for edge in edges_from(&self.edges, node as u32) {
+                let next = edge.to as usize;
+                depths[next] = depths[next].max(depths[node] + 1);
+                unmet[next] -= 1;
+                if unmet[next] == 0 {
+                    ready.push(next);
+                }
+            }
+        }
+        self.nodes.iter().map(|node| node.address as u64).zip(depths).collect()
+    }
+
     fn count_reachable(&self, start: u32, edges: &[Edge], kind: NodeKind) -> usize {
         let mut is_visited = vec![false; self.nodes.len()];
         let mut to_visit = vec![start];
         let mut count = 0;
         while let Some(node) = to_visit.pop() {
-            let first = edges.partition_point(|edge| edge.from < node);
-            for edge in edges[first..].iter().take_while(|edge| edge.from == node) {
+            for edge in edges_from(edges, node) {
                 if !is_visited[edge.to as usize] {
                     is_visited[edge.to as usize] = true;
                     count += self.nodes[edge.to as usize].work[kind as usize] as usize;
@@ -98,6 +119,11 @@ impl Topology {
         }
         count
     }
+}
+
+fn edges_from(sorted: &[Edge], node: u32) -> impl Iterator<Item = &Edge> {
+    let first = sorted.partition_point(|edge| edge.from < node);
+    sorted[first..].iter().take_while(move |edge| edge.from == node)
 }
 
 fn index_of(sorted: &[Node], node: hipGraphNode_t) -> Option<u32> {

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use rocscope_code_object::LoadedKernel;
-use rocscope_core::{NodeKind, Tracer};
+use rocscope_core::{NodeKind, SymbolHash, Tracer};
 use rocscope_plugin::KernelInfo;
 
 use crate::filter::Filter;
@@ -20,6 +20,12 @@ pub(crate) struct KnownKernel {
 }
 
 impl KnownKernel {
+    /// Its symbol, by which a graph's node finds its call stack.
+    #[cold]
+    pub(crate) fn symbol(self) -> Option<SymbolHash> {
+        Some(SymbolHash::of(self.loaded.definition()?.as_record().text_bytes()))
+    }
+
     /// Finds the loaded kernel with this descriptor. This takes locks that all queues share.
     #[cold]
     pub(crate) fn look_up(tracer: &Tracer, kernel_object: u64) -> Option<Self> {

@@ -44,6 +44,20 @@ impl Owner {
     }
 }
 
+impl Display for Owner {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Program => "program",
+            Self::Package => "package",
+            Self::RocmLibrary => "rocm-library",
+            Self::Interpreter => "interpreter",
+            Self::LaunchStub => "launch-stub",
+            Self::Runtime => "runtime",
+            Self::System => "system",
+        })
+    }
+}
+
 /// A function that was running. It prints as `train (/src/main.hip:12)`, or with less if less is known.
 ///
 /// A binary that has changed since the trace was made gives its frames no function, file or line.
@@ -97,7 +111,8 @@ impl Frame {
         words.extend_from_slice(record.as_record().words());
     }
 
-    pub(super) fn from_record(record: Record<'_>) -> Self {
+    #[doc(hidden)]
+    pub fn from_record(record: Record<'_>) -> Self {
         let text = record.text();
         let part =
             |index| text.split('\0').nth(index).filter(|it| !it.is_empty()).map(String::from);

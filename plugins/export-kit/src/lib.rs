@@ -34,6 +34,7 @@ pub mod names;
 mod naming;
 pub mod pattern;
 mod prefix;
+pub mod stacks;
 mod stamp;
 mod statistics;
 mod whole_file;

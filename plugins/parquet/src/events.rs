@@ -4,7 +4,7 @@ use rocscope_export_kit::describe::UNKNOWN_KERNEL;
 use rocscope_export_kit::{Event, GivenNames, GpuWork, KernelNames, Marker, fields, renamed};
 use rocscope_plugin::Dim3;
 use rocscope_plugin::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::files::Closed;
 use crate::folder::Owner;
@@ -32,6 +32,8 @@ struct Names {
     form: KernelNames,
     /// By id, as demangling anew for each row group would show.
     kernels: FxHashMap<u64, String>,
+    /// Those that the rows refer to.
+    stacks: FxHashSet<StackId>,
 }
 
 impl EventTables {
@@ -39,7 +41,13 @@ impl EventTables {
         let table = |schema| Table::new(owner, &schema);
         let given = GivenNames::of(process);
         Self {
-            names: Names { process, given, form, kernels: FxHashMap::default() },
+            names: Names {
+                process,
+                given,
+                form,
+                kernels: FxHashMap::default(),
+                stacks: FxHashSet::default(),
+            },
             calls: table(schema::CALLS),
             arguments: table(schema::ARGUMENTS),
             markers: table(schema::MARKERS),
@@ -101,6 +109,11 @@ impl EventTables {
         }
     }
 
+    /// The stacks that the rows refer to.
+    pub(crate) fn take_stacks(&mut self) -> FxHashSet<StackId> {
+        std::mem::take(&mut self.names.stacks)
+    }
+
     pub(crate) fn close(self) -> Result<Vec<Closed>> {
         let tables = [
             self.calls,
@@ -126,6 +139,7 @@ impl EventTables {
                 .text_by(number(operation), || Some(operation.name()))
                 .maybe_text(record.error().map(|error| error.to_string()))
                 .optional(record.parent_id());
+            self.names.stack(row, record);
         })?;
         for (name, value) in fields::call_effects(record) {
             self.arguments.add(|row| {
@@ -175,6 +189,7 @@ impl EventTables {
                 .numbers(
                     [dispatch.group_segment_bytes, dispatch.private_segment_bytes].map(u64::from),
                 );
+            names.stack(row, record);
         })
     }
 
@@ -187,6 +202,7 @@ impl EventTables {
             agents.into_iter().for_each(|agent| self.names.agent(row, agent));
             row.numbers([copy.bytes]).numbers(agents).numbers([copy.source.0, copy.destination.0]);
             row.ids([copy.dispatch_id]);
+            self.names.stack(row, record);
         })
     }
 
@@ -204,6 +220,7 @@ impl EventTables {
             row.text(record.operation().name().trim_start_matches("memory-"));
             self.names.agent(row, agent);
             row.numbers([agent, bytes]).ids(ids);
+            self.names.stack(row, record);
         })
     }
 }
@@ -223,6 +240,14 @@ impl Names {
             .maybe_text(work.timing_word())
             .ids([work.range_id, work.graph.graph_id.into(), work.graph.node.into()])
             .ids([work.graph.launch, work.raw_start_ns, work.raw_end_ns]);
+    }
+
+    #[inline]
+    fn stack(&mut self, row: &mut Row<'_>, record: Record<'_>) {
+        if let Some(stack) = record.stack() {
+            self.stacks.insert(stack);
+        }
+        row.optional(record.stack().map(|stack| stack.get().into()));
     }
 
     /// Its given name, or else its architecture or model.

@@ -1,14 +1,23 @@
 //! The tables that are known once a process is over: who it was, what it had, and what it left undone.
 
+use rocscope_export_kit::stacks::{FrameRow, frame_rows};
 use rocscope_export_kit::{AgentLabels, GpuWork, Options, describe};
 use rocscope_plugin::prelude::*;
+use rustc_hash::FxHashSet;
 
 use crate::files::Closed;
 use crate::folder::Owner;
 use crate::schema::{self, Schema};
 use crate::table::{Row, Table};
 
-pub(crate) fn write(process: Process, owner: &Owner, options: &Options) -> Result<Vec<Closed>> {
+pub(crate) fn write(
+    process: Process,
+    owner: &Owner,
+    options: &Options,
+    mut stacks: FxHashSet<StackId>,
+) -> Result<Vec<Closed>> {
+    let unfinished = process.unfinished();
+    stacks.extend(unfinished.iter().filter_map(|record| record.as_record().stack()));
     let mut labels = AgentLabels::new(process, options.agent_index);
     let form = options.kernel_names;
     Ok(vec![
@@ -36,7 +45,7 @@ pub(crate) fn write(process: Process, owner: &Owner, options: &Options) -> Resul
             row.numbers([kernel.group_segment_bytes, kernel.private_segment_bytes].map(u64::from));
             row.numbers([kernel.kernarg_bytes.into()]);
         })?,
-        table(owner, &schema::UNFINISHED, process.unfinished(), |row, record| {
+        table(owner, &schema::UNFINISHED, unfinished, |row, record| {
             let record = record.as_record();
             let work = GpuWork::of(record);
             row.text(record.domain().name())
@@ -44,7 +53,9 @@ pub(crate) fn write(process: Process, owner: &Owner, options: &Options) -> Resul
             row.numbers([record.start_ns(), record.correlation_id(), record.thread().into()]);
             row.optional(record.parent_id()).optional(work.map(|work| work.stream_id));
             row.ids([work.map_or(0, |work| work.range_id)]);
+            row.optional(record.stack().map(|stack| stack.get().into()));
         })?,
+        table(owner, &schema::FRAMES, frame_rows(process, stacks), write_frame)?,
         table(
             owner,
             &schema::LEDGER,
@@ -54,6 +65,13 @@ pub(crate) fn write(process: Process, owner: &Owner, options: &Options) -> Resul
             },
         )?,
     ])
+}
+
+fn write_frame(row: &mut Row<'_>, FrameRow { stack, depth, is_site, frame }: FrameRow) {
+    row.maybe_text(frame.function).maybe_text(frame.file).maybe_text(frame.module);
+    row.text(&frame.owner.to_string()).numbers([stack.get().into(), depth]);
+    row.numbers([is_site, frame.is_inlined, frame.is_python].map(u64::from));
+    row.optional(frame.line.map(u64::from)).ids([frame.address]);
 }
 
 fn table<T>(

@@ -66,9 +66,10 @@ impl Format for Dataset {
         part.events.write(record, event)
     }
 
-    fn end(&mut self, part: ProcessTables) -> Result<()> {
+    fn end(&mut self, mut part: ProcessTables) -> Result<()> {
+        let stacks = part.events.take_stacks();
         let mut tables = part.events.close()?;
-        tables.extend(facts::write(part.process, &part.owner, &self.options)?);
+        tables.extend(facts::write(part.process, &part.owner, &self.options, stacks)?);
         part.owner.folder.replace_other_runs()?;
         tables.into_iter().try_for_each(Closed::finish)
     }

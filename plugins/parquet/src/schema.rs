@@ -43,7 +43,7 @@ const GPU_WORK: Columns = columns! {
 };
 
 tables! {
-    CALLS "calls" [EVENT, columns! { Text: domain name error; Optional: parent_id; }];
+    CALLS "calls" [EVENT, columns! { Text: domain name error; Optional: parent_id stack_id; }];
     ARGUMENTS "arguments" [columns! {
         Number: correlation_id;
         Optional: position;
@@ -54,16 +54,17 @@ tables! {
         Text: name symbol agent_name;
         Number: dispatch_id kernel_id agent_id queue_id grid_x grid_y grid_z
             workgroup_x workgroup_y workgroup_z lds_bytes scratch_bytes;
+        Optional: stack_id;
     }];
     COPIES "copies" [EVENT, GPU_WORK, columns! {
         Text: direction path source_agent_name destination_agent_name;
         Number: bytes source_agent_id destination_agent_id source_address destination_address;
-        Optional: dispatch_id;
+        Optional: dispatch_id stack_id;
     }];
     ALLOCATIONS "allocations" [EVENT, columns! {
         Text: kind agent_name;
         Number: agent_id bytes;
-        Optional: address range_id queue_id;
+        Optional: address range_id queue_id stack_id;
     }];
     BARRIERS "barriers" [EVENT, columns! {
         Text: kind;
@@ -96,7 +97,12 @@ tables! {
     UNFINISHED "unfinished" [columns! {
         Text: domain name;
         Number: start_ns correlation_id thread;
-        Optional: parent_id stream_id range_id;
+        Optional: parent_id stream_id range_id stack_id;
+    }];
+    FRAMES "frames" [columns! {
+        Text: function file module owner;
+        Number: stack_id depth is_site is_inlined is_python;
+        Optional: line address;
     }];
     PROCESSES "processes" [columns! {
         Text: host command;

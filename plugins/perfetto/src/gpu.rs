@@ -204,6 +204,7 @@ impl GpuTracks {
         says.note_id(Key::Graph, work.graph.graph_id);
         says.note_id(Key::GraphNode, work.graph.node);
         says.note_id(Key::GraphLaunch, work.graph.launch);
+        group.stacks.notes(packets, record).add_to(says);
         if let Some(word) = work.timing_word() {
             says.note_text(Key::Timing, word);
             says.note_id(Key::RawStart, work.raw_start_ns);

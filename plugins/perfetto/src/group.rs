@@ -5,6 +5,7 @@ use rocscope_plugin::Process;
 use rustc_hash::FxHashSet;
 
 use crate::packets::Track;
+use crate::stacks::Stacks;
 
 /// Linux gives out no id this high.
 const FIRST_MADE_UP_ID: u32 = 1 << 22;
@@ -17,6 +18,7 @@ pub(crate) struct Group {
     pub(crate) pid: u32,
     pub(crate) names: GivenNames,
     pub(crate) agents: AgentLabels,
+    pub(crate) stacks: Stacks,
 }
 
 impl Group {

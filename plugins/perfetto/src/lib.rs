@@ -13,6 +13,7 @@ mod packets;
 mod process;
 mod projection;
 mod span;
+mod stacks;
 mod threads;
 mod wire;
 

@@ -82,12 +82,14 @@ impl MemoryTracks {
         let Change { agent, counter, taken, given_back } = change;
         let span = Span::of(record);
         let track = self.changes.place(packets, span);
+        let stack = group.stacks.notes(packets, record);
         packets.slice(track, span, |says| {
             says.named(Category::of(record.operation()), names::operation(record));
             says.note(Key::Correlation, record.correlation_id());
             says.note(Key::Thread, record.thread());
             says.note_text(Key::Agent, group.agents.label(agent));
             says.note(Key::Bytes, if taken == 0 { given_back } else { taken });
+            stack.add_to(says);
             annotate(says);
         });
         if taken != given_back {

@@ -168,6 +168,8 @@ names! {
         RawEnd "raw_end_ns",
         Error "error",
         Unfinished "unfinished",
+        Site "site",
+        Stack "stack",
     }
 }
 

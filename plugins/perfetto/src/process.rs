@@ -13,6 +13,7 @@ use crate::layout::Lanes;
 use crate::memory::MemoryTracks;
 use crate::packets::{Category, Key, Packets, Sequence, Track};
 use crate::span::Span;
+use crate::stacks::Stacks;
 use crate::threads::ThreadTracks;
 
 /// One process's part of the trace.
@@ -45,7 +46,14 @@ impl ProcessTracks {
         let track = packets.process_track(pid, &name, &command);
         let agents = AgentLabels::new(process, options.agent_index);
         Self {
-            group: Group { process, track, pid, names: GivenNames::of(process), agents },
+            group: Group {
+                process,
+                track,
+                pid,
+                names: GivenNames::of(process),
+                agents,
+                stacks: Stacks::new(process),
+            },
             sequence: packets.sequence,
             threads: ThreadTracks::default(),
             gpus: GpuTracks::new(options),

@@ -36,7 +36,7 @@ impl ThreadTracks {
         &mut self,
         packets: &mut Packets,
         ids: &mut SystemIds,
-        group: &Group,
+        group: &mut Group,
         launches: &mut Launches,
         record: Record<'_>,
         message: Option<&str>,
@@ -49,6 +49,7 @@ impl ThreadTracks {
             *self.functions.entry(operation).or_insert_with(|| Function::new(packets, operation));
         let correlation = record.correlation_id();
         let arrow = function.may_launch.then(|| launches.add_call(packets, correlation));
+        let stack = group.stacks.notes(packets, record);
         packets.slice(track, span, |says| {
             match message {
                 Some(message) => says.named(function.category, message),
@@ -56,6 +57,7 @@ impl ThreadTracks {
             }
             says.note(Key::Correlation, correlation);
             says.note_id(Key::Ancestor, record.parent_id().unwrap_or(0));
+            stack.add_to(says);
             if let Some(error) = record.error() {
                 says.note_text(Key::Error, &error.to_string());
             }

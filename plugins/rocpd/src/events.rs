@@ -28,6 +28,8 @@ pub(crate) struct Used {
     pub(crate) tracks: FxHashMap<(u32, u64), u64>,
     /// Plugins' counters by name, each with its id.
     pub(crate) counters: FxHashMap<String, u64>,
+    /// Each with what its events have in `call_stack`.
+    pub(crate) stacks: FxHashMap<StackId, String>,
     pub(crate) lacks_range_texts: bool,
     pub(crate) last_ns: u64,
 }
@@ -76,7 +78,7 @@ impl Events {
             strings: Strings::new(identity),
             last_event: 0,
             streams: FxHashMap::default(),
-            event: table("event", "category_id, stack_id, parent_stack_id, extdata"),
+            event: table("event", "category_id, stack_id, parent_stack_id, call_stack, extdata"),
             arg: table("arg", "event_id, position, type, name, value, extdata"),
             region: spanned("region", "name_id"),
             sample: table("sample", "track_id, timestamp, event_id"),
@@ -196,8 +198,15 @@ impl Events {
             Domain::KernelDispatch | Domain::Dependency | Domain::Collective
         ) || operation == MemoryOp::Copy;
         let parent = if is_gpu_work { correlation } else { record.parent_id().unwrap_or(0) };
+        let call_stack = record.stack().map_or("{}", |stack| {
+            self.used
+                .stacks
+                .entry(stack)
+                .or_insert_with(|| call_stack(self.process, stack))
+                .as_str()
+        });
         self.event.add(database, |row| {
-            row.numbers([words[0], correlation, parent]);
+            row.numbers([words[0], correlation, parent]).text(call_stack);
             match message {
                 Some(message) => row.json(&Message { message }),
                 None => row.text("{}"),
@@ -413,6 +422,13 @@ impl Events {
             row.numbers([change.address, change.size, change.queue, 0]).json(&change.extdata);
         })
     }
+}
+
+/// The stack's id and site. Its frames would take kilobytes in each row, so they have a table.
+fn call_stack(process: Process, stack: StackId) -> String {
+    let site = process.site(stack).unwrap_or_default();
+    json!({ "id": stack.get(), "function": site.function, "file": site.file, "line": site.line })
+        .to_string()
 }
 
 fn allocation_change(record: Record<'_>, allocation: &Allocation) -> MemoryChange {

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use rocscope_export_kit::stacks::{FrameRow, frame_rows};
 use rocscope_export_kit::{GivenNames, GpuWork, KernelNames, describe};
 use rocscope_plugin::Process;
 use rusqlite::{Connection, Result};
@@ -28,6 +29,7 @@ impl Facts<'_> {
         self.write_queues_and_streams(&names)?;
         self.write_code()?;
         self.write_tracks()?;
+        self.write_frames()?;
         self.write_outcome()
     }
 
@@ -161,12 +163,29 @@ impl Facts<'_> {
         })
     }
 
+    fn write_frames(&self) -> Result<()> {
+        let mut stacks = BTreeSet::from_iter(self.used.stacks.keys().copied());
+        stacks.extend(self.process.unfinished().iter().filter_map(|it| it.as_record().stack()));
+        let columns = "call_stack_id, depth, is_site, is_inlined, is_python, function, file, module, \
+                       owner, line, address";
+        let table = Inserter::new("rocscope_frames", columns);
+        self.fill(table, frame_rows(self.process, stacks), |row, frame_row| {
+            let FrameRow { stack, depth, is_site, frame } = frame_row;
+            row.numbers([stack.get().into(), depth]);
+            row.numbers([is_site, frame.is_inlined, frame.is_python].map(u64::from));
+            row.maybe_text(frame.function.as_deref()).maybe_text(frame.file.as_deref());
+            row.maybe_text(frame.module.as_deref()).text(&frame.owner.to_string());
+            row.optional(frame.line.map(u64::from));
+            row.optional((!frame.is_python).then_some(frame.address));
+        })
+    }
+
     fn write_outcome(&self) -> Result<()> {
         let table = Inserter::new("rocscope_ledger", "domain, counter, events");
         self.fill(table, describe::ledger(self.process), |row, (domain, counter, events)| {
             row.text(domain.name()).text(&counter).numbers([events]);
         })?;
-        let columns = "domain, name, tid, start, stack_id, stream_id, range_id";
+        let columns = "domain, name, tid, start, stack_id, stream_id, range_id, call_stack_id";
         let table = Inserter::new("rocscope_unfinished", columns);
         self.fill(table, self.process.unfinished(), |row, record| {
             let (record, work) = (record.as_record(), GpuWork::of(record.as_record()));
@@ -174,6 +193,7 @@ impl Facts<'_> {
             row.text(&describe::unfinished_name(self.process, record, self.kernel_names));
             row.numbers([record.thread().into(), record.start_ns(), record.correlation_id()]);
             row.optional(work.map(|work| work.stream_id)).optional(work.map(|work| work.range_id));
+            row.optional(record.stack().map(|stack| stack.get().into()));
         })
     }
 

@@ -86,7 +86,11 @@ const OWN_TABLES: &str = "
         id INTEGER PRIMARY KEY, tid INTEGER, start BIGINT, end BIGINT, event_id INTEGER, name_id INTEGER, extdata TEXT);
     CREATE TABLE rocscope_ledger (domain TEXT, counter TEXT, events INTEGER);
     CREATE TABLE rocscope_unfinished (
-        domain TEXT, name TEXT, tid INTEGER, start BIGINT, stack_id INTEGER, stream_id INTEGER, range_id INTEGER);
+        domain TEXT, name TEXT, tid INTEGER, start BIGINT, stack_id INTEGER, stream_id INTEGER, range_id INTEGER,
+        call_stack_id INTEGER);
+    CREATE TABLE rocscope_frames (
+        call_stack_id INTEGER, depth INTEGER, is_site INTEGER, is_inlined INTEGER, is_python INTEGER,
+        function TEXT, file TEXT, module TEXT, owner TEXT, line INTEGER, address INTEGER);
 ";
 
 /// Who a database is of. It follows from the trace, so exporting twice gives the same.

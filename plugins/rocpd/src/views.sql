@@ -91,7 +91,7 @@ SELECT it.id, it.guid, tid, category, region.string AS region, display_name AS n
     json_extract(it.extdata, '$.graph_id') AS graph_id,
     json_extract(it.extdata, '$.graph_node') AS graph_node,
     json_extract(it.extdata, '$.graph_launch') AS graph_launch,
-    json_extract(it.extdata, '$.timing') AS timing
+    json_extract(it.extdata, '$.timing') AS timing, call_stack
 FROM rocpd_kernel_dispatch it
     JOIN rocscope_event event ON event.id = event_id
     JOIN rocpd_info_kernel_symbol symbol ON symbol.id = kernel_id
@@ -113,7 +113,7 @@ SELECT it.id, it.guid, category, it.nid, it.pid, tid, start, it.end, it.end - st
     json_extract(it.extdata, '$.graph_id') AS graph_id,
     json_extract(it.extdata, '$.graph_node') AS graph_node,
     json_extract(it.extdata, '$.graph_launch') AS graph_launch,
-    json_extract(it.extdata, '$.timing') AS timing
+    json_extract(it.extdata, '$.timing') AS timing, call_stack
 FROM rocpd_memory_copy it
     JOIN rocscope_event event ON event.id = event_id
     JOIN rocpd_string name ON name.id = name_id
@@ -159,7 +159,7 @@ SELECT it.id, it.guid, category, it.nid, it.pid, tid, start, it.end, it.end - st
     agent.name AS agent_name, absolute_index AS agent_abs_index, logical_index AS agent_log_index,
     type_index AS agent_type_index, agent.type AS agent_type, address, size, queue_id,
     queue.name AS queue_name, stream_id, stream.name AS stream_name, stack_id, parent_stack_id,
-    correlation_id AS corr_id
+    correlation_id AS corr_id, call_stack
 FROM rocpd_memory_allocate it
     JOIN rocscope_event event ON event.id = event_id
     LEFT JOIN rocpd_info_agent agent ON agent.id = agent_id

@@ -43,6 +43,7 @@ fn prepare(name: &str) -> Result<Operation> {
         "launch-unwaited" => launches::never_waited_for(),
         "jittered-launches" => launches::jittered(),
         "plain-launch" => compiled::in_bursts("launch_on_two_streams"),
+        "deep-launch" => compiled::in_bursts("launch_at_depth_30"),
         "plain-graph-node" => compiled::in_bursts("launch_graph_nodes"),
         "plain-launch-and-wait" => compiled::each_waited_for(),
         "plain-launch-on-4" => compiled::launch_on_four_threads(),

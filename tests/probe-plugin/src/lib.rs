@@ -21,6 +21,7 @@ mod own_calls;
 mod own_events;
 mod panics;
 mod retirement;
+mod stacks;
 mod subscriptions;
 mod support;
 mod ticks;
@@ -110,6 +111,7 @@ scenarios! {
     "own-events" own_events::OwnEvents,
     "panics" panics::Panics,
     "retirement" retirement::Retirement,
+    "stacks" stacks::Stacks,
     "subscriptions" subscriptions::Subscriptions,
     "ticks" ticks::Ticks,
     "toggle" toggle::Toggle,

@@ -53,6 +53,20 @@ State &state() {
     return made;
 }
 
+// Launches from under `depth` frames. Each of the last six calls is made on one of two lines, by a bit
+// of `path`, so there are 64 stacks.
+__attribute__((noinline)) int descend(State &own, int depth, uint32_t path) {
+    volatile int result = 0;
+    if (depth == 1) {
+        own.launch(0, own.streams[0]);
+    } else if (depth <= 7 && (path >> (depth - 2) & 1)) {
+        result = descend(own, depth - 1, path) + 1;
+    } else {
+        result = descend(own, depth - 1, path ^ 64) - 1;
+    }
+    return result;
+}
+
 }  // namespace
 
 extern "C" {
@@ -60,6 +74,15 @@ extern "C" {
 void launch_on_two_streams(uint64_t count) {
     State &own = state();
     for (uint64_t i = 0; i < count; i++) own.launch(i, own.streams[i % 2]);
+}
+
+void launch_at_depth_30(uint64_t count) {
+    State &own = state();
+    static uint32_t random = 1;
+    for (uint64_t i = 0; i < count; i++) {
+        random = random * 1664525 + 1013904223;
+        descend(own, 30, random >> 26);
+    }
 }
 
 void launch_on_stream(uint64_t count, int stream) {

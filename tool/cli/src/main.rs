@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    ctl, diff, doctor, env, export, manuals, plugin, report, run, simulate, status,
+    ctl, diff, doctor, env, export, manuals, plugin, report, run, simulate, status, symbolize,
 };
 use crate::error::Misuse;
 use crate::terminal::print_line;
@@ -50,6 +50,7 @@ enum Command {
     Diff(diff::Diff),
     Export(Box<export::Export>),
     Replay(commands::replay::Replay),
+    Symbolize(symbolize::Symbolize),
     Status(status::Status),
     Ctl(ctl::Control),
     #[command(subcommand)]
@@ -72,6 +73,7 @@ fn main() -> ExitCode {
         Command::Diff(diff) => diff.run(),
         Command::Export(export) => export.run(),
         Command::Replay(replay) => replay.run(),
+        Command::Symbolize(symbolize) => symbolize.run(),
         Command::Status(status) => status.run(),
         Command::Ctl(control) => control.run(),
         Command::Plugin(command) => command.run(),

@@ -13,6 +13,7 @@ mod plugins;
 mod process;
 mod sanitizers;
 mod tables;
+mod unloads;
 mod unwinder;
 
 use std::ffi::{c_char, c_int};
@@ -22,6 +23,7 @@ use rocscope_core::plugins::LoadedPlugin;
 use rocscope_core::settings::{Settings, SettingsError};
 use rocscope_core::{Domain, Setup, Sink, Tracer, guarded, os};
 use rocscope_store::Writer;
+use rocscope_symbols::Symbolizer;
 
 #[global_allocator]
 static HEAP: Heap = Heap;
@@ -82,11 +84,15 @@ fn setup(settings: Settings, loaded: Vec<Result<LoadedPlugin, String>>) -> Setup
             None
         }
     };
+    let mut symbolizer = Symbolizer::default();
     Setup {
         domains: DOMAINS,
         sink: settings.run_folder.as_deref().and_then(open),
         process: process::definition(&host_name, &settings),
         plugins: plugins::accept(&settings, loaded),
+        symbolizer: Box::new(move |stack, only_site, definitions| {
+            symbolizer.look_up(stack, only_site, definitions)
+        }),
         settings,
     }
 }

@@ -9,8 +9,7 @@
 mod binary;
 mod files;
 mod owner;
-
-use std::collections::BTreeMap;
+mod saved;
 
 use rocscope_plugin::stack::stored::{self, StoredFrame, StoredModule};
 use rocscope_plugin::{Frame, Owner, Record, StackOp};
@@ -18,12 +17,10 @@ use rustc_hash::FxHashMap;
 
 use crate::binary::Binary;
 pub use crate::files::{DEBUG_PATH_VARIABLE, Unusable};
+use crate::saved::Names;
 
 /// Gives the definition with an operation and an id, in the process whose stack is being read.
 pub type Definitions<'a> = &'a dyn Fn(StackOp, u64) -> Option<Record<'static>>;
-
-/// The frames at each address of a module that has been looked up, innermost first.
-pub type Names = BTreeMap<u64, Vec<Frame>>;
 
 struct Module {
     file: StoredModule,
@@ -66,16 +63,19 @@ impl Symbolizer {
         words
     }
 
-    /// Takes names that were found earlier, perhaps on another machine.
-    pub fn add_names(&mut self, file: StoredModule, owner: Owner, names: Names) {
-        let index = self.index_of_file(file);
-        self.modules[index].owner = owner;
-        self.modules[index].names.extend(names);
+    /// All the names that have been found, as a file that can go along with a trace.
+    pub fn save(&self) -> Vec<u8> {
+        saved::encode(self.modules.iter().map(|module| (&module.file, module.owner, &module.names)))
     }
 
-    /// Each module with its owner, and the names that have been found in it.
-    pub fn names(&self) -> impl Iterator<Item = (&StoredModule, Owner, &Names)> {
-        self.modules.iter().map(|module| (&module.file, module.owner, &module.names))
+    /// Takes the names in such a file. If it is damaged, it takes none and gives `None`.
+    pub fn load(&mut self, saved: &[u8]) -> Option<()> {
+        for (file, owner, names) in saved::decode(saved)? {
+            let index = self.index_of_file(file);
+            self.modules[index].owner = owner;
+            self.modules[index].names.extend(names);
+        }
+        Some(())
     }
 
     /// The paths of the user's own binaries that have been found unusable since the last call.

@@ -34,6 +34,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use crate::module::ModuleFile;
 pub use crate::native::Registers;
 use crate::shared::Shared;
+use crate::table::Table;
 use crate::walker::Subject;
 pub use crate::walker::Walker;
 
@@ -73,6 +74,15 @@ pub enum Problem {
     UnknownPython,
 }
 
+/// How threads other than Python's main one read their Python frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PythonReads {
+    /// Through the kernel, at some microseconds for each frame.
+    Safe,
+    /// In place. A daemon thread may fault if the interpreter shuts down in the middle of its walk.
+    Fast,
+}
+
 /// The user of [`Stacks`]. Its methods are called under the lock of that, so they do not capture.
 pub trait Host {
     /// Runs `body` on a stack with at least 128 KiB to spare. It is called without the lock.
@@ -94,12 +104,15 @@ pub struct Stacks {
     shared: Mutex<Shared>,
     /// It rises, under the lock, whenever what the [`Walker`]s have cached may be out of date.
     generation: AtomicU64,
+    python_reads: PythonReads,
 }
 
 impl Stacks {
     /// The frames of the module that contains `own_code` are left out of every stack.
-    pub fn new(own_code: u64) -> Self {
-        Self { shared: Mutex::new(Shared::new(own_code)), generation: AtomicU64::new(1) }
+    /// The table starts over whenever its stacks have more than `max_frames` in all.
+    pub fn new(own_code: u64, max_frames: usize, python_reads: PythonReads) -> Self {
+        let shared = Shared::new(own_code, Table::new(max_frames));
+        Self { shared: Mutex::new(shared), generation: AtomicU64::new(1), python_reads }
     }
 
     /// The id of the calling thread's stack, from `registers` outwards. The innermost frames that
@@ -124,14 +137,15 @@ impl Stacks {
         }
         let mut id = None;
         host.with_deep_stack(&mut || {
-            id = self.capture_new(walker, registers, subject, &|| true, host);
+            id = self.capture_new(&mut self.lock(), walker, registers, subject, &|| true, host);
         });
         id
     }
 
     /// The id of the stack of another thread, which is inside the function that took `registers`.
     /// `thread` is its `pthread_t`. `is_still_there` is asked after the walk, and says whether the
-    /// thread has stayed in that function. The caller has a deep stack.
+    /// thread has stayed in that function. The caller has a deep stack. It gets `None` while another
+    /// thread has the lock, and may try again later.
     pub fn capture_other(
         &self,
         walker: &mut Walker,
@@ -140,21 +154,14 @@ impl Stacks {
         is_still_there: &dyn Fn() -> bool,
         host: &dyn Host,
     ) -> Option<u32> {
-        self.capture_new(walker, registers, Subject::OtherThread(thread), is_still_there, host)
+        let shared = &mut self.shared.try_lock().ok()?;
+        let subject = Subject::OtherThread(thread);
+        self.capture_new(shared, walker, registers, subject, is_still_there, host)
     }
 
-    /// Exempts a stack from [`retire_idle`](Self::retire_idle).
+    /// Has a stack outlast the others when the table starts over.
     pub fn keep(&self, id: u32) {
         self.lock().table.keep(id);
-    }
-
-    /// If there are many stacks, forgets those that were not captured since the last call. It does
-    /// nothing while another thread has the lock, since that thread may be waiting for the caller.
-    pub fn retire_idle(&self, host: &dyn Host) {
-        let Ok(mut shared) = self.shared.try_lock() else { return };
-        if shared.table.retire_idle(host) {
-            self.generation.fetch_add(1, Release);
-        }
     }
 
     /// What a [`Walker`]'s caches are valid for.
@@ -174,7 +181,7 @@ impl Stacks {
         subject: Subject,
     ) -> Option<u32> {
         walker.walk_native(registers, subject, &mut |address| self.lock().known_rule(address))?;
-        walker.walk_python(subject);
+        walker.walk_python(subject, self.python_reads);
         let key = walker.key();
         if let Some(id) = walker.cached_id(key) {
             return Some(id);
@@ -187,13 +194,13 @@ impl Stacks {
     #[cold]
     fn capture_new(
         &self,
+        shared: &mut Shared,
         walker: &mut Walker,
         registers: Registers,
         subject: Subject,
         is_still_there: &dyn Fn() -> bool,
         host: &dyn Host,
     ) -> Option<u32> {
-        let shared = &mut *self.lock();
         let unloads = UNLOADS.load(Acquire);
         shared.catch_up(unloads);
         // A second walk follows if the first has used the rules of a module that has gone.
@@ -210,7 +217,7 @@ impl Stacks {
             }
         }
         self.refresh(walker, shared, unloads);
-        walker.walk_python(subject);
+        walker.walk_python(subject, self.python_reads);
         if !is_still_there() {
             return None;
         }

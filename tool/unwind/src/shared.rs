@@ -30,9 +30,9 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(own_code: u64) -> Self {
+    pub(crate) fn new(own_code: u64, table: Table) -> Self {
         Self {
-            table: Table::default(),
+            table,
             python: Python::default(),
             has_changed: false,
             space: AddressSpace::default(),

@@ -3,38 +3,45 @@
 //! A stack has two hashes. Its *key* is of the raw walk, and is cheap. Its *content* is of the frames
 //! as they are stored, so that two calls on one line of Python, or a library that is loaded again at
 //! another address, give one stack.
+//!
+//! When the table is full it starts over, and stacks are defined again under new ids.
 
 use rustc_hash::FxHashMap;
 
 use crate::hash::Hash;
 use crate::{Frame, Host};
 
-/// With this many keys the table starts over, and stacks are stored again under new ids.
 const MAX_KEYS: usize = 1 << 16;
-/// So few stacks are not worth retiring.
-const FEW_STACKS: usize = 256;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
-    /// It has been captured since the last retirement.
-    Recent,
-    Idle,
-    Kept,
+struct Entry {
+    frames: usize,
+    is_kept: bool,
 }
 
-#[derive(Default)]
 pub(crate) struct Table {
     by_key: FxHashMap<u64, u32>,
     by_content: FxHashMap<u64, u32>,
-    uses: FxHashMap<u32, Use>,
+    entries: FxHashMap<u32, Entry>,
     last_id: u32,
+    /// The frames of all entries.
+    frames: usize,
+    max_frames: usize,
 }
 
 impl Table {
-    pub(crate) fn find(&mut self, key: u64) -> Option<u32> {
-        let id = *self.by_key.get(&key)?;
-        self.mark_recent(id);
-        Some(id)
+    pub(crate) fn new(max_frames: usize) -> Self {
+        Self {
+            by_key: FxHashMap::default(),
+            by_content: FxHashMap::default(),
+            entries: FxHashMap::default(),
+            last_id: 0,
+            frames: 0,
+            max_frames,
+        }
+    }
+
+    pub(crate) fn find(&self, key: u64) -> Option<u32> {
+        self.by_key.get(&key).copied()
     }
 
     /// Gives the id of these frames, and defines them if they are new.
@@ -49,17 +56,18 @@ impl Table {
                 self.last_id = self.last_id.checked_add(1)?;
                 host.define_stack(self.last_id, frames);
                 self.by_content.insert(content.0, self.last_id);
+                self.entries.insert(self.last_id, Entry { frames: frames.len(), is_kept: false });
+                self.frames += frames.len();
                 self.last_id
             }
         };
         self.by_key.insert(key, id);
-        self.mark_recent(id);
         Some(id)
     }
 
     pub(crate) fn keep(&mut self, id: u32) {
-        if let Some(usage) = self.uses.get_mut(&id) {
-            *usage = Use::Kept;
+        if let Some(entry) = self.entries.get_mut(&id) {
+            entry.is_kept = true;
         }
     }
 
@@ -68,39 +76,25 @@ impl Table {
         self.by_key.clear();
     }
 
-    /// Forgets every stack if the table is full. Returns whether it did.
+    /// Starts over if the table is full. Returns whether it did.
     pub(crate) fn make_room(&mut self, host: &dyn Host) -> bool {
-        let is_full = self.by_key.len().max(self.uses.len()) >= MAX_KEYS;
-        if is_full {
-            self.forget(host, |_| true);
-        }
-        is_full
-    }
-
-    /// Returns false if it left the table as it was.
-    pub(crate) fn retire_idle(&mut self, host: &dyn Host) -> bool {
-        if self.uses.len() <= FEW_STACKS {
+        if self.by_key.len().max(self.entries.len()) < MAX_KEYS && self.frames < self.max_frames {
             return false;
         }
-        self.forget(host, |usage| usage == Use::Idle);
-        for usage in self.uses.values_mut().filter(|usage| **usage == Use::Recent) {
-            *usage = Use::Idle;
+        self.forget(host, |entry| !entry.is_kept);
+        // The kept stacks must leave room for others.
+        if self.entries.len() > MAX_KEYS / 2 || self.frames > self.max_frames / 2 {
+            self.forget(host, |_| true);
         }
+        self.by_key.clear();
+        self.by_content.retain(|_, id| self.entries.contains_key(id));
         true
     }
 
-    fn mark_recent(&mut self, id: u32) {
-        let usage = self.uses.entry(id).or_insert(Use::Recent);
-        if *usage == Use::Idle {
-            *usage = Use::Recent;
-        }
-    }
-
-    fn forget(&mut self, host: &dyn Host, is_forgotten: impl Fn(Use) -> bool) {
-        for (id, _) in self.uses.extract_if(|_, usage| is_forgotten(*usage)) {
+    fn forget(&mut self, host: &dyn Host, is_forgotten: impl Fn(&Entry) -> bool) {
+        for (id, entry) in self.entries.extract_if(|_, entry| is_forgotten(entry)) {
+            self.frames -= entry.frames;
             host.forget_stack(id);
         }
-        self.by_key.retain(|_, id| self.uses.contains_key(id));
-        self.by_content.retain(|_, id| self.uses.contains_key(id));
     }
 }

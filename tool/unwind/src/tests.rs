@@ -49,7 +49,11 @@ struct Fixture {
 
 impl Fixture {
     fn new() -> Self {
-        Self { stacks: Stacks::new(0), walker: Walker::default(), recorder: Recorder::default() }
+        Self {
+            stacks: Stacks::new(0, usize::MAX, PythonReads::Safe),
+            walker: Walker::default(),
+            recorder: Recorder::default(),
+        }
     }
 
     #[inline(never)]
@@ -75,16 +79,6 @@ fn at_depth(depth: usize, body: &mut dyn FnMut() -> u32) -> u32 {
     black_box(if depth == 0 { body() } else { at_depth(depth - 1, body) })
 }
 
-/// Gives each `path` a stack of its own.
-#[inline(never)]
-fn by_path(path: u32, body: &mut dyn FnMut() -> u32) -> u32 {
-    match path {
-        0 => body(),
-        _ if path & 1 == 0 => black_box(by_path(path / 2, body)),
-        _ => !black_box(!by_path(path / 2, body)),
-    }
-}
-
 #[test]
 fn each_distinct_stack_is_defined_once_with_all_its_frames() {
     let mut fixture = Fixture::new();
@@ -106,7 +100,7 @@ fn a_deep_stack_keeps_its_innermost_frames() {
 #[test]
 fn the_frames_of_the_tracers_own_module_are_left_out() {
     let mut fixture = Fixture::new();
-    fixture.stacks = Stacks::new(at_depth as *const () as u64);
+    fixture.stacks = Stacks::new(at_depth as *const () as u64, usize::MAX, PythonReads::Safe);
     fixture.capture();
     let modules = fixture.recorder.modules.borrow();
     assert!(modules.values().all(|module| module.path.ends_with(b"/libc.so.6")), "{modules:?}");
@@ -218,22 +212,23 @@ fn another_threads_stack_is_read_while_it_waits_and_refused_once_it_has_moved_on
 }
 
 #[test]
-fn idle_stacks_are_retired_and_those_in_use_or_kept_are_not() {
-    let mut fixture = Fixture::new();
-    let mut ids = Vec::new();
-    for paths in [1..1000, 1..3, 1..6] {
-        ids.push(Vec::from_iter(paths.map(|path| by_path(path, &mut || fixture.capture()))));
-        fixture.stacks.keep(3);
-        fixture.stacks.retire_idle(&fixture.recorder);
-    }
-    assert_eq!(ids[0], Vec::from_iter(1..1000));
-    assert_eq!(ids[2], [1, 2, 3, 1000, 1001]);
-    assert_eq!(fixture.recorder.stacks.borrow().len(), 5);
+fn a_kept_stack_outlasts_the_others_when_the_frames_are_too_many() {
+    let mut table = table::Table::new(100);
+    let recorder = Recorder::default();
+    let mut add = |address| {
+        table.make_room(&recorder);
+        let id = table.add(address, &[Frame::Native { module: 0, address }; 10], &recorder);
+        table.keep(3);
+        id.unwrap()
+    };
+    assert_eq!(Vec::from_iter((1..=11).map(&mut add)), Vec::from_iter(1..=11));
+    assert_eq!([add(3), add(4)], [3, 12]);
+    assert_eq!(recorder.stacks.borrow().len(), 3);
 }
 
 #[test]
 fn the_table_starts_over_when_it_is_full() {
-    let mut table = table::Table::default();
+    let mut table = table::Table::new(usize::MAX);
     let recorder = Recorder::default();
     for address in 0..70_000 {
         table.make_room(&recorder);

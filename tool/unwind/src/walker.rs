@@ -1,5 +1,6 @@
 //! What one thread keeps for its captures: its caches, and the frames of its last walk.
 
+use crate::PythonReads;
 use crate::hash::{Hash, slot};
 use crate::memory::{Memory, OwnStack};
 use crate::native::{self, NativeFrame, Registers, RuleCache};
@@ -88,13 +89,13 @@ impl Walker {
     }
 
     #[inline]
-    pub(crate) fn walk_python(&mut self, subject: Subject) {
+    pub(crate) fn walk_python(&mut self, subject: Subject, reads: PythonReads) {
         self.python.clear();
         let Some(interpreter) = &self.interpreter else { return };
         let Self { memory, python, .. } = self;
         match subject {
             Subject::CallingThread { .. } => {
-                interpreter.walk_calling_thread(self.is_in_handler, memory, python);
+                interpreter.walk_calling_thread(reads, self.is_in_handler, memory, python);
             }
             Subject::OtherThread(thread) => interpreter.walk_other_thread(thread, memory, python),
         }

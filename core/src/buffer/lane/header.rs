@@ -10,6 +10,7 @@ pub(super) const LATER_RANGES: usize = 7;
 /// Index of the published word.
 pub const PUBLISHED: usize = 8;
 pub(super) const LATER_RINGS: [usize; 2] = [9, 10];
+pub(super) const SHOWN_STACK: usize = 11;
 /// Index of the ring's tail, which has a cache line to itself.
 pub const TAIL: usize = 16;
 pub(super) const OPEN_CALLS: usize = 64;

@@ -9,6 +9,7 @@
 //! 7         0, or a later area for open ranges: its start << 32 | its size
 //! 8         published: the head << 16 | open ranges << 6 | open calls
 //! 9, 10     0, or a later ring: its first position << 16 | its start / 512 << 5 | log2 of its size
+//! 11        0, or the stack of a call that is inside no other << 32 | the lower half of that call's id
 //! 16        the tail
 //! 32..48    for domains 0 to 15, the events seen
 //! 48..64    for those, the asynchronous work begun on this thread less that ended on it
@@ -22,6 +23,7 @@
 mod header;
 mod layout;
 mod open;
+mod top_call;
 mod writer;
 
 use std::io;
@@ -36,6 +38,7 @@ pub use self::header::{LANE_HEADER_WORDS, OWNER, PUBLISHED, TAIL};
 pub use self::layout::{Layout, ring_at};
 pub(crate) use self::open::{OpenHeader, is_stored};
 pub use self::open::{View, copy_state, open_records};
+pub use self::top_call::with_shown_stack;
 pub use self::writer::{Backing, Drain, Need};
 pub(crate) use self::writer::{CallDepth, LaneWriter, SHORT_RANGE_TEXT_BYTES};
 use super::ring::{self, Memory, Ring};

@@ -67,6 +67,11 @@ impl OpenHeader {
         self.0.id()
     }
 
+    #[inline(always)]
+    pub(crate) fn start(self) -> Ticks {
+        Ticks(self.0.start)
+    }
+
     /// Whether the event gets a record in the stored trace when it ends.
     #[inline(always)]
     pub(crate) fn is_stored(self) -> bool {

@@ -71,7 +71,13 @@ fn begin_launch(copy: usize, kind: Launch) -> Option<Vec<StreamKey>> {
 }
 
 fn capture_origin() -> Option<Origin> {
-    Some(LaunchThread::current()?.begin_origin(&KERNEL_OPERATIONS)?.stamp())
+    let thread = LaunchThread::current()?;
+    let mut origin = thread.begin_origin(&KERNEL_OPERATIONS)?.stamp();
+    // Only the worker learns whether this is its kernel's first launch, and the stack is gone by then.
+    if origin.is_stored_as(KernelDispatchOp::Complete.into()) {
+        thread.add_stack(&mut origin);
+    }
+    Some(origin)
 }
 
 fn current_stream() -> Option<StreamId> {

@@ -93,6 +93,7 @@ impl Poller {
     }
 
     fn round(&self, runtime: &Runtime) -> u64 {
+        runtime.tracer.show_stacks_of_long_calls();
         self.sources().map(|source| source.round(runtime)).sum()
     }
 

@@ -12,7 +12,7 @@ use rocscope_core::bias::BiasedCounter;
 use rocscope_core::{GraphLaunch, GraphWork, LaunchSite, LaunchThread, NodeKind, Origin, Part};
 use rocscope_hsa_hooks::Runtime;
 use rocscope_hsa_hooks::signals::{self, Producer, RawSignal};
-use rocscope_plugin::{AwaitedKind, GraphNode, QueueInfo, Reason};
+use rocscope_plugin::{AwaitedKind, GraphNode, QueueInfo, Reason, StackId};
 use smallvec::SmallVec;
 
 use super::reservations::{ReadBack, Reservation};
@@ -28,6 +28,9 @@ use crate::known_kernel::KnownKernel;
 use crate::packet::{Kind, Packet};
 use crate::ring::Ring;
 use crate::{ARGUMENTS, COMPLETE, COPY, DOMAIN, ENQUEUE, pool};
+
+/// A kernel's node in its graph, and the stack of the call that made that node.
+type Node = (GraphNode, Option<StackId>);
 
 #[derive(Default)]
 struct LastDispatchId(BiasedCounter);
@@ -45,7 +48,7 @@ pub(crate) struct Preparer {
     signals: Vec<RawSignal>,
     sender: Sender<InFlight>,
     /// By index, the graph nodes of packets that had to be numbered before they could be published.
-    early_nodes: BTreeMap<u64, GraphNode>,
+    early_nodes: BTreeMap<u64, Node>,
     /// Kernels whose enqueue callbacks are to run once the launching side's lock is released.
     to_announce: SmallVec<[Kernel; 1]>,
     /// The arguments of some of those kernels, in the same order.
@@ -156,6 +159,7 @@ impl Preparer {
             // SAFETY: this function requires the same of the index.
             && let Some(mut packet) = unsafe { ring.packet(index) }.filter(Packet::is_plain_dispatch)
             && let Some((known, Some(latest))) = self.kernels.find_plain(packet.kernel_object())
+            && !known.loaded.awaits_stack()
             && let Some(signal) = self.signals.pop()
         {
             let work = GraphWork {
@@ -163,11 +167,14 @@ impl Preparer {
                 signature: packet.signature(),
                 part: Part::Whole,
             };
-            let node = numbering.as_mut().map(|numbering| numbering.next(work)).unwrap_or_default();
+            let (node, stack) = numbering.as_mut().map_or_else(Node::default, |numbering| {
+                let node = numbering.next(work);
+                (node, numbering.stack_of(node, || known.symbol()))
+            });
             let launch_number = known.loaded.count_launch(thread.permit());
             let dispatch_id = self.last_dispatch_id.next_and_claim(thread.permit());
             let kernel = Kernel {
-                origin: origin.to_origin(),
+                origin: origin.to_origin().with_node_stack(stack),
                 dispatch_id,
                 kernel_id: known.id,
                 launch_number,
@@ -264,11 +271,11 @@ impl Preparer {
         let Some(reservation) = reservation else {
             return self.watch_own_signal(index, packet, producer, Task::Untraced);
         };
-        let node = reservation.graph.as_ref().map_or_else(GraphNode::default, |graph| {
+        let (node, stack) = reservation.graph.as_ref().map_or_else(Node::default, |graph| {
             let early = self.early_nodes.remove(&index);
             early.unwrap_or_else(|| self.next_node(thread, known, packet, graph))
         });
-        let mut origin = reservation.origin.clone();
+        let mut origin = reservation.origin.clone().with_node_stack(stack);
         origin
             .resolve(self.info.agent_id, known.is_none_or(|known| known.kind == NodeKind::Kernel));
         if known.is_some_and(|known| known.is_left_out) {
@@ -287,6 +294,11 @@ impl Preparer {
 
         if known.is_none() && is_wanted {
             self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_KERNEL, 1);
+        }
+        if let Some(known) = known.filter(|known| known.loaded.awaits_stack())
+            && origin.is_stored_as(COMPLETE)
+        {
+            known.loaded.note_stack_attempt(thread.add_stack(&mut origin));
         }
         origin.begin(COMPLETE);
         if let Some(copies) = &copies {
@@ -335,9 +347,11 @@ impl Preparer {
         known: Option<KnownKernel>,
         packet: Packet<'_>,
         graph: &GraphLaunch,
-    ) -> GraphNode {
+    ) -> Node {
         let work = blit::graph_work(self.runtime, known, packet);
-        graph.numbering(thread.permit()).next(work)
+        let mut numbering = graph.numbering(thread.permit());
+        let node = numbering.next(work);
+        (node, numbering.stack_of(node, || known?.symbol()))
     }
 
     /// The copies that one of HIP's own kernels makes, if anyone wants copies.

@@ -130,7 +130,7 @@ impl Series {
         format!("{:.0} ns against {:.0}", self.median(), other.median())
     }
 
-    fn median(&self) -> f64 {
+    pub(crate) fn median(&self) -> f64 {
         median(self.0.iter().copied())
     }
 

@@ -10,6 +10,7 @@ mod contest;
 mod launches;
 mod peers;
 mod resources;
+mod stacks;
 mod table;
 mod worker;
 
@@ -23,12 +24,13 @@ const PROCESSES_VARIABLE: &str = "ROCSCOPE_BENCH_PROCESSES";
 
 type Experiment = fn() -> Result<Vec<Figure>>;
 
-const EXPERIMENTS: [(&str, Experiment); 11] = [
+const EXPERIMENTS: [(&str, Experiment); 12] = [
     ("calls", calls::calls),
     ("launches", launches::launches),
     ("launch-threads", launches::threads),
     ("launch-queues", launches::queues),
     ("launch-waits", launches::waits),
+    ("stacks", stacks::stacks),
     ("backlogs", backlogs::backlogs),
     ("disk", resources::disk),
     ("memory", resources::memory),

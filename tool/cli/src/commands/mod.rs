@@ -14,4 +14,5 @@ pub(crate) mod run;
 mod shared_report;
 pub(crate) mod simulate;
 pub(crate) mod status;
+pub(crate) mod symbolize;
 mod window;

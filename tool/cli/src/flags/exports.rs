@@ -24,6 +24,8 @@ pub(crate) type Options = Vec<(&'static str, String)>;
 pub(crate) enum Format {
     /// rocprofv3's CSV files, a set for each process
     Csv,
+    /// GPU time by call stack, for flame graphs; one file for all processes
+    Folded,
     /// rocprofv3's JSON, a file for each process
     Json,
     /// A folder of Parquet tables, partitioned by rank
@@ -38,6 +40,7 @@ impl Format {
     fn plugin(self, options: &[(&str, String)]) -> LoadedPlugin {
         match self {
             Self::Csv => linked::<rocscope_csv::Csv>("csv", options),
+            Self::Folded => linked::<rocscope_folded::Folded>("folded", options),
             Self::Json => linked::<rocscope_json::Json>("json", options),
             Self::Parquet => linked::<rocscope_parquet::Parquet>("parquet", options),
             Self::Pftrace => linked::<rocscope_perfetto::Perfetto>("perfetto", options),

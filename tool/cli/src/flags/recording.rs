@@ -25,6 +25,10 @@ pub(crate) struct Recording {
     /// Keep the bytes that each kernel is given, and its parameters
     #[arg(long)]
     kernel_args: bool,
+    /// Which events keep their call stacks; the flag alone means all
+    #[arg(long, value_name = "WHICH", default_value = "some", default_missing_value = "all")]
+    #[arg(num_args = 0..=1, require_equals = true)]
+    stacks: Stacks,
     /// Record only from roctxProfilerResume(0) to roctxProfilerPause(0)
     #[arg(long, switch())]
     selected_regions: Option<bool>,
@@ -74,6 +78,18 @@ enum Unit {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Stacks {
+    /// Each kernel's first launch, each allocation, and each call of 1 ms or more
+    Some,
+    /// Those, and every launch, copy, fill, free and synchronize
+    #[value(aliases = ["yes", "true"])]
+    All,
+    /// None
+    #[value(aliases = ["none", "false"])]
+    No,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum OnFull {
     /// Wait for room, and lose nothing
     Wait,
@@ -106,6 +122,8 @@ impl Recording {
     pub(crate) fn settings(&self) -> Result<Settings, Misuse> {
         let mut switches = self.queue_method.switches();
         switches.set(Switches::ARGUMENTS, self.args);
+        switches.set(Switches::NO_STACKS, self.stacks == Stacks::No);
+        switches.set(Switches::ALL_STACKS, self.stacks == Stacks::All);
         let regions_nest = is_on(self.selected_regions_ref_count);
         switches.set(Switches::SELECTED_REGIONS, is_on(self.selected_regions) || regions_nest);
         switches.set(Switches::NESTED_REGIONS, regions_nest);

@@ -2,8 +2,9 @@
 //!
 //! A definition that a plugin has been given has to last as long as the command. A framework
 //! defines tens of thousands of kernels, and a job has up to thousands of ranks. So a definition of
-//! code is copied only once it is asked for, into a [`Spill`], and the index of those copies goes
-//! when the next process has been read. A plugin that asks later has the process's files read again.
+//! code, or of a stack in it, is copied only once it is asked for, into a [`Spill`]. The index of those
+//! copies goes when the next process has been read. A plugin that asks later has the process's files
+//! read again.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 use rocscope_core::catalog::{Catalog, Key, key_of};
 use rocscope_plugin::abi::Tally;
 use rocscope_plugin::secrets::mask_process_text;
-use rocscope_plugin::{Domain, Operation, Record, RecordIter, SystemOp};
+use rocscope_plugin::{Domain, Operation, Record, RecordIter, StackOp, SystemOp};
 use rocscope_store::Reader;
 
 use super::spill::Spill;
@@ -47,9 +48,9 @@ struct Definitions {
     of_code: BTreeMap<Key, (usize, Option<Record<'static>>)>,
 }
 
-/// Whether it defines a code object or a kernel.
+/// Whether it defines a code object, a kernel or a stack.
 fn is_of_code(operation: Operation) -> bool {
-    operation.domain() == Domain::CodeObject
+    operation.domain() == Domain::CodeObject || operation == StackOp::Stack
 }
 
 /// The definitions with the command's secrets masked, which an older trace has as they were typed.

@@ -20,13 +20,13 @@ use rocscope_plugin::abi::{
 use rocscope_plugin::description::Class;
 use rocscope_plugin::{
     CodeObjectOp, CorrelationOp, Domain, Host, KernelInfo, Operation, OperationSet, Process,
-    ProcessInfo, Record, RecordIter, SystemOp,
+    ProcessInfo, Record, RecordIter, StackOp, SystemOp,
 };
 use rocscope_store::Events;
 
 use super::definitions::{Processes, ReplayedProcess};
 use super::ticks::Ticks;
-use super::{Results, Trace};
+use super::{Results, Trace, stacks};
 use crate::terminal::print_line;
 
 pub(super) struct ReplayedPlugin {
@@ -135,6 +135,8 @@ impl ReplayedPlugin {
             let all = replayed.definitions();
             let new = RecordIter::new(&all[delivered_words[process]..]);
             delivered_words[process] = all.len();
+            // Stacks are looked up, and are not handed over. So it is in a live process too.
+            let new = new.filter(|definition| definition.domain() != Domain::Stack);
             join(new.filter(|definition| context.records.contains(definition.operation())))
         })
     }
@@ -392,6 +394,12 @@ impl HostAbi for ReplayHost {
 
     fn has_exited(&self, process: u32) -> bool {
         self.with_process(process, |replayed| replayed.has_exited)
+    }
+
+    fn stack_frames(&self, process: u32, stack: u32, only_site: bool) -> RVec<u64> {
+        let definition =
+            |operation: StackOp, id| self.look_up(process, (operation.operation().code(), id));
+        stacks::look_up(stack, only_site, &definition).into()
     }
 
     fn ledger(&self, process: u32) -> RVec<Tally> {

@@ -9,6 +9,7 @@ pub(crate) mod interrupt;
 pub(crate) mod open;
 mod read_ahead;
 mod spill;
+pub(crate) mod stacks;
 mod ticks;
 
 use std::collections::BTreeSet;
@@ -109,6 +110,7 @@ impl Replay<'_> {
     }
 
     fn replay(&self, plugins: Vec<LoadedPlugin>, part: &Part<'_>) -> Result<Ending> {
+        stacks::load_names(self.run);
         let trace = Arc::new(Trace {
             output_folder: self.output_folder.to_owned(),
             results: self.results,

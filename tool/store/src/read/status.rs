@@ -103,11 +103,15 @@ pub(super) fn find(
 }
 
 fn add_unfinished(status: &mut ProcessStatus, mappings: &Mappings, clock: &mut impl ToNanoseconds) {
-    let open = mappings.lanes.iter().flat_map(|lane| lane::open_records(lane.words()));
+    let open = mappings.lanes.iter().map(|lane| lane.words()).flat_map(|words| {
+        lane::open_records(words).map(move |open| lane::with_shown_stack(words, open))
+    });
     let open = open.map(|record| (record, Backlog::default()));
-    for (record, backlog) in open.chain(board::in_flight_work(mappings.board.words())) {
+    let work = board::in_flight_work(mappings.board.words());
+    for (record, backlog) in open.chain(work.map(|(work, backlog)| (work.to_owned(), backlog))) {
         // An open record has a flag in place of its end.
-        let without_end = record.to_owned().with_times(record.start_ns(), 0);
+        let start = record.as_record().start_ns();
+        let without_end = record.with_times(start, 0);
         let mut words = without_end.as_record().words().to_vec();
         convert_times(&mut words, clock);
         let Some(record) = Record::parse(&words) else { continue };

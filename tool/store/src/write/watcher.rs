@@ -1,7 +1,7 @@
 //! The thread that wakes once a second in a traced process.
 //!
-//! It takes a sync point of the clock, writes the heartbeat, and applies requests to pause or resume.
-//! It writes no log, so a slow disk does not stop it.
+//! It takes a sync point of the clock, writes the heartbeat, finds the stacks of stuck calls, and applies
+//! requests to pause or resume. It writes no log, so a slow disk does not stop it.
 
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
@@ -55,6 +55,7 @@ impl<'a> Watcher<'a> {
                 self.tracer.clock().sample();
                 self.write_heartbeat();
                 on_period();
+                self.tracer.show_stacks_of_long_calls();
                 period = (4 * period).min(MAX_PERIOD);
                 deadline = Instant::now() + period;
             }

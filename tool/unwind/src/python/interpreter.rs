@@ -3,7 +3,8 @@
 //! A thread that is inside a native call cannot change its own frames, and no other thread changes
 //! them. They keep their code objects alive, and those never change the fields that we read. The one
 //! exception is the interpreter's shut-down, which frees the frames of daemon threads, so a walk
-//! first asks whether that has begun.
+//! first asks whether that has begun. It may also begin during the walk. So only the thread that started
+//! the interpreter, which is the one to shut it down, reads in place unless [`PythonReads`] says otherwise.
 
 use std::ffi::c_int;
 
@@ -11,6 +12,7 @@ use super::layout::{
     BYTES_DATA, Evaluation, IS_COMPACT, LENGTH, Layout, OWNED_BY_GENERATOR, OWNED_BY_INTERPRETER,
     STRING_HASH, STRING_STATE, THREAD_NEXT,
 };
+use crate::PythonReads;
 use crate::hash::Hash;
 use crate::memory::{Memory, read};
 use crate::module::Module;
@@ -65,9 +67,9 @@ impl Interpreter {
             // That variable is new in 3.11, and this function in 3.10.
             None => module.symbol(c"PyIter_Send").map(|_| 10)?,
         };
-        // Builds without a GIL, and those that trace references, have larger object headers.
-        let other_builds = [c"_Py_DecRefShared", c"_Py_ForgetReference"];
-        if other_builds.iter().any(|name| module.symbol(name).is_some()) {
+        // A build without a GIL has larger object headers. Before 3.13, so has one that traces references.
+        let has = |name| module.symbol(name).is_some();
+        if has(c"_Py_DecRefShared") || minor < 13 && has(c"_Py_ForgetReference") {
             return None;
         }
         let is_finalizing =
@@ -93,6 +95,7 @@ impl Interpreter {
     #[inline]
     pub(crate) fn walk_calling_thread(
         &self,
+        reads: PythonReads,
         is_in_handler: bool,
         memory: &mut Memory,
         frames: &mut Vec<PythonFrame>,
@@ -102,7 +105,10 @@ impl Interpreter {
         if thread == 0 {
             return;
         }
-        if self.is_verified && !is_in_handler {
+        // The list of threads has the newest first.
+        let is_oldest = || read::<u64>(thread.wrapping_add(THREAD_NEXT)) == Some(0);
+        let may_read_in_place = self.is_verified && !is_in_handler;
+        if may_read_in_place && (reads == PythonReads::Fast || is_oldest()) {
             // SAFETY: the layout is right, and the thread has left the interpreter by a call, so its
             // frames are whole. They stay so, as this module's introduction explains.
             unsafe { memory.begin_trusting(4096..1 << 56) };

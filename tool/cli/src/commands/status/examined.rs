@@ -6,7 +6,7 @@ use anyhow::Result;
 use rocscope_core::buffer::board::Role;
 use rocscope_core::catalog::key_of;
 use rocscope_plugin::description::Class;
-use rocscope_plugin::{CodeObjectOp, Collective, Dispatch, Domain, Process, Record, RecordIter};
+use rocscope_plugin::{CodeObjectOp, Collective, Dispatch, Domain, Process, Record, RecordIter, StackOp};
 use rocscope_store::{Liveness, ProcessStatus, Reader};
 
 use super::collectives::Entered;
@@ -44,8 +44,21 @@ impl Examined {
         let faults = faults::examine(folder, &words)?;
         stuck
             .extend(faults.iter().flat_map(|it| it.fault.kernels()).map(|kernel| kernel.kernel_id));
+        let open = status.threads.values().flat_map(|thread| &thread.open);
+        let unfinished = open.chain(status.work.iter().map(|(work, _)| work));
+        let stacks = unfinished.filter_map(|record| record.as_record().stack());
+        let stacks = stacks.chain(faults.iter().flat_map(ExaminedFault::stacks));
+        let stacks: Vec<u64> = stacks.map(|stack| stack.get().into()).collect();
+        let is_needed_by_stack = |definition: Record<'_>| {
+            if definition.operation() == StackOp::Stack {
+                stacks.contains(&key_of(definition).1)
+            } else {
+                definition.domain() == Domain::Stack && !stacks.is_empty()
+            }
+        };
         let is_needed = |definition: &Record<'_>| {
             definition.domain() == Domain::System
+                || is_needed_by_stack(*definition)
                 || definition.operation() == CodeObjectOp::KernelRegister
                     && stuck.contains(&key_of(*definition).1)
         };

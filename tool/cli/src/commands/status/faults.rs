@@ -91,6 +91,14 @@ impl ExaminedFault {
         lines
     }
 
+    /// The stacks whose sites its lines have.
+    pub(super) fn stacks(&self) -> impl Iterator<Item = StackId> {
+        let lifetime = self.blamed().into_iter();
+        let records = lifetime.flat_map(|it| std::iter::once(&it.allocated).chain(&it.freed));
+        let of_kernels = self.fault.kernels().iter().filter_map(|kernel| kernel.stack());
+        of_kernels.chain(records.filter_map(|record| record.as_record().stack()))
+    }
+
     fn describe_memory(&self, process: Process, lines: &mut Vec<String>) {
         let Some(lifetime) = self.blamed() else {
             let verdict = if self.has_allocations {

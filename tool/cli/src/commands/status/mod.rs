@@ -19,6 +19,7 @@ use self::examined::Examined;
 use self::groups::Overview;
 use crate::commands::ctl::live_processes;
 use crate::replay::open::newest_run;
+use crate::replay::stacks;
 use crate::terminal::{print_line, print_result};
 
 /// Show where each thread and queue stands, in a live, hung or dead run
@@ -71,5 +72,6 @@ pub(crate) fn print_final_state(run: &Run, has_failed: bool) -> Result<()> {
 }
 
 fn examine(run: &Run) -> Result<Vec<Examined>> {
+    stacks::load_names(run);
     run.processes()?.iter().filter_map(|folder| Examined::read(folder).transpose()).collect()
 }

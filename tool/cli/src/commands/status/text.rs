@@ -4,7 +4,7 @@ use rocscope_core::buffer::board::{Backlog, Role};
 use rocscope_plugin::demangle::short_name;
 use rocscope_plugin::{
     AwaitedKind, Barrier, Collective, DependencyOp, Dispatch, MarkerCoreOp, MemoryCopy, Operation,
-    Record,
+    Record, printable,
 };
 use rocscope_store::{Liveness, ThreadStatus};
 use rocscope_summary::{counted, duration, name};
@@ -162,6 +162,7 @@ impl Details<'_> {
                 start => format!(", for {}", self.since(start)),
             };
             self.lines.push(format!("    in {}{time}", event(open)));
+            self.lines.extend(self.site(open).map(|site| format!("      at {site}")));
         }
         for last in thread.last_call.iter().chain(&thread.last_marker).map(|last| last.as_record())
         {
@@ -234,8 +235,9 @@ impl Details<'_> {
                 work.thread(),
                 self.since(work.start_ns())
             ),
-            format!("    {last_look}"),
         ]);
+        self.lines.extend(self.site(work).map(|site| format!("    at {site}")));
+        self.lines.push(format!("    {last_look}"));
         if backlog.ahead > 0 {
             let ahead = counted(backlog.ahead.into(), "earlier packet");
             self.lines.push(format!("    the GPU has not got past {ahead}"));
@@ -297,6 +299,16 @@ impl Details<'_> {
                 self.since(work.start_ns())
             ),
         ]);
+    }
+
+    /// Where in the program the call was made or the work was launched.
+    fn site(&self, record: Record<'_>) -> Option<String> {
+        let site = self.examined.process.site(record.stack()?)?;
+        let location = printable(&site.location()).to_string();
+        Some(match &site.function {
+            Some(function) => format!("{} ({location})", name(function)),
+            None => location,
+        })
     }
 
     fn since(&self, time_ns: u64) -> String {

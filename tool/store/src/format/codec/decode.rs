@@ -127,7 +127,10 @@ impl Decoder {
             let id_and_fields = &mut self.words[body_start - 1..];
             for index in set_bits(read_leb128(&mut bytes)?) {
                 let word = id_and_fields.get_mut(index)?;
-                *word = add_zigzag(*word, read_leb128(&mut bytes)?);
+                *word = match read_leb128(&mut bytes)? {
+                    0 => word.wrapping_add(add_zigzag(0, read_leb128(&mut bytes)?) << 32),
+                    difference => add_zigzag(*word, difference),
+                };
             }
         }
         let has_text = first_word & HAS_TEXT != 0;

@@ -177,7 +177,7 @@ impl<'a> History<'a> {
                 output.write_leb128(zigzag(record.correlation_id(), next_id));
             }
             for index in set_bits(mask >> 1) {
-                output.write_leb128(zigzag(fields[index], last_field(index)));
+                output.write_difference(fields[index], last_field(index));
             }
         }
         if !are_equal(text, last_text) {
@@ -229,6 +229,17 @@ struct Output<'a> {
 }
 
 impl Output<'_> {
+    /// The two values differ, so a first number of 0 is free to say that only the upper halves do.
+    #[inline(always)]
+    fn write_difference(&mut self, value: u64, base: u64) {
+        if value as u32 == base as u32 {
+            self.write_leb128(0);
+            self.write_leb128(zigzag(value >> 32, base >> 32));
+        } else {
+            self.write_leb128(zigzag(value, base));
+        }
+    }
+
     #[inline(always)]
     fn write_leb128(&mut self, mut number: u64) {
         while number >= 0x80 {

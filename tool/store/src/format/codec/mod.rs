@@ -15,7 +15,8 @@
 //! first word    8 bytes, only if the shape is new
 //! mask          bit 0: the correlation id is not the last one plus 1
 //!               bit 1 + i: field i differs from the shape's last record, or from 0 in its first
-//! differences   one for each set bit of the mask; zigzag
+//! differences   one for each set bit of the mask; zigzag. If only the upper half of a field differs,
+//!               as it does for another call stack, it is 0 and then the difference of that half
 //! text          length * 2, then the bytes; or the number of an earlier text * 2 + 1.
 //!               A record without this part has the text of the shape's last record
 //! ```
@@ -68,7 +69,7 @@ fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
-    use rocscope_plugin::{Domain, HipOp, Operation, OwnedRecord, RecordIter};
+    use rocscope_plugin::{Domain, HipOp, Operation, OwnedRecord, RecordIter, StackId};
 
     use super::*;
     use crate::format::block_stats::BlockStats;
@@ -83,7 +84,8 @@ mod tests {
     /// Few distinct values, so that shapes, fields and texts repeat; and some that are extreme.
     fn word() -> impl Strategy<Value = u64> {
         let of_any_length = (any::<u64>(), 0..64).prop_map(|(number, shift)| number >> shift);
-        prop_oneof![0..3_u64, of_any_length, Just(u64::MAX)]
+        let upper_half = any::<u32>().prop_map(|half| u64::from(half) << 32);
+        prop_oneof![0..3_u64, of_any_length, upper_half, Just(u64::MAX)]
     }
 
     fn record() -> impl Strategy<Value = Vec<u64>> {
@@ -171,6 +173,18 @@ mod tests {
         for length in (1..bytes.len()).filter(|length| *length != whole) {
             assert_eq!(decode(&bytes[..length], words.len()), None, "{length}");
         }
+    }
+
+    #[test]
+    fn another_stack_takes_two_bytes() {
+        let call = |stack: u32| OwnedRecord::new(HipOp::Free).with_stack(StackId::new(stack));
+        let size = |stacks: [u32; 3]| {
+            let words = stacks.map(|stack| call(stack).as_record().words().to_vec()).concat();
+            assert_eq!(decode(&encoded(&words), words.len()).as_ref(), Some(&words));
+            encoded(&words).len()
+        };
+        // Each of these records has a mask anyway, since its correlation id is not the next.
+        assert_eq!(size([50, 9, 40]), size([50, 50, 50]) + 2 * 2);
     }
 
     #[test]

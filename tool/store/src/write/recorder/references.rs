@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use rocscope_core::catalog::{Key, KeySet};
 use rocscope_plugin::{
-    CodeObjectOp, Dispatch, KernelArguments, MemoryCopy, Operation, Record, Scratch, SystemOp,
+    CodeObjectOp, Dispatch, KernelArguments, MemoryCopy, Operation, Record, Scratch, StackOp,
+    SystemOp,
 };
 
 pub(super) fn key(operation: impl Into<Operation>, id: impl Into<u64>) -> Key {
@@ -21,7 +22,8 @@ pub(super) fn thread_key(thread: u32) -> Key {
 pub(crate) struct References(BTreeMap<u32, KeySet>);
 
 impl References {
-    /// Adds the references of some events. Agents are left out, since they never end.
+    /// Adds the references of some events. Agents, and the modules and functions that stacks pass
+    /// through, are left out, since they never end.
     pub(crate) fn add<'a>(&mut self, generation: u32, events: impl Iterator<Item = Record<'a>>) {
         let keys = self.0.entry(generation).or_default();
         let mut last_thread = None;
@@ -29,6 +31,9 @@ impl References {
             if last_thread != Some(event.thread()) {
                 last_thread = Some(event.thread());
                 keys.insert(thread_key(event.thread()));
+            }
+            if let Some(stack) = event.stack() {
+                keys.insert(key(StackOp::Stack, stack.get()));
             }
             if let Some(dispatch) = event.payload::<Dispatch>() {
                 keys.insert(key(CodeObjectOp::KernelRegister, dispatch.kernel_id));
