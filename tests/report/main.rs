@@ -6,6 +6,7 @@ mod diff;
 mod kernels;
 mod page;
 mod planted;
+mod sites;
 mod steps;
 mod untraced;
 mod waits;

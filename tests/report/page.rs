@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use rocscope_tests::browser::{Browser, CONTROL, SHIFT};
-use rocscope_tests::{CommandExt, Outcome};
+use rocscope_tests::scenarios::SITES_SOURCE;
+use rocscope_tests::{CommandExt, Outcome, site_line};
 
 use crate::planted::{JOB, number, planted};
+use crate::sites::WITH_ALL_STACKS;
 use crate::untraced::RAW_QUEUE;
 
 const AWKWARD: &str = "</script><!--<img src=x onerror=\"document.title='run'\">";
@@ -49,6 +51,17 @@ fn what_went_untraced_comes_first(browser: &mut Browser) {
     assert!(text.starts_with("Not traced:") && !text.contains("No findings"), "{text}");
 }
 
+fn tables_name_their_sites(browser: &mut Browser) {
+    browser.load(&page_of(&WITH_ALL_STACKS));
+    let site = |function, name| format!("{function} (sites.hip:{})", site_line(SITES_SOURCE, name));
+    let gap = [site("wait_for_slow_kernel", "wait"), site("main", "after the gap")].join(" → ");
+    assert!(browser.texts("#kernels td").contains(&site("net::layer", "layer")));
+    assert!(browser.texts("#memory td").contains(&site("main", "leak")));
+    let between = "REPORT.idle.flatMap((idle) => idle.parts).flatMap((part) => part.between)
+        .map((gap) => SITE_COLUMN.value({ between: [gap] }))";
+    assert!(browser.evaluate(between).as_array().unwrap().contains(&gap.into()));
+}
+
 /// One browser serves all of these, since it takes seconds to start.
 #[test]
 fn the_page_works_by_mouse_and_keyboard_with_a_quiet_console() {
@@ -63,6 +76,7 @@ fn the_page_works_by_mouse_and_keyboard_with_a_quiet_console() {
 
     assert_eq!(browser.texts("#untraced p"), [] as [&str; 0]);
     what_went_untraced_comes_first(browser);
+    tables_name_their_sites(browser);
 
     let many = planted("many 400000").kernel_times("*=1us").flags("-q").succeed();
     let page = page_of(&many);

@@ -44,6 +44,7 @@ pub(crate) fn begin(operation: OmptOp, arguments: &[u64]) {
         };
         let nesting = if depth == 0 { Nesting::Outermost } else { Nesting::Any };
         let mut call = ActiveCall::new(operation.into());
+        // A construct has no name, and no source unless it was compiled with `-g`.
         call.keep_stack();
         with_packer(arguments, |packer| {
             call.enter(nesting, &packer.arguments());

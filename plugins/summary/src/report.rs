@@ -133,6 +133,30 @@ parts! {
         restart_ns: u64,
         gaps: u64,
         largest: Place,
+        /// Those of its calls or launches, or those of `between`. A phase's parts have none.
+        sites: Vec<Site>,
+        /// For the program's own code, the longest in all first.
+        between: Vec<Between>,
+    }
+
+    /// A place in the user's own code. A list of them has the most frequent first.
+    #[derive(Eq, PartialOrd, Ord)]
+    Site {
+        function: Option<String>,
+        file: Option<String>,
+        line: Option<u32>,
+        /// `FILE:LINE`, or without debug information `BINARY+ADDRESS`.
+        location: String,
+        /// How many of the events that have stacks were made there.
+        count: u64,
+    }
+
+    /// The gaps that lie between two sites.
+    Between {
+        before: Option<Site>,
+        after: Option<Site>,
+        count: u64,
+        total_ns: u64,
     }
 
     /// What one cause has of one gap in a GPU's work. For a finding that is about no gap, its time.
@@ -317,6 +341,7 @@ parts! {
         bytes_per_second: Option<f64>,
         /// For a range, the time of the kernels and copies that were launched inside it.
         gpu_ns: u64,
+        sites: Vec<Site>,
     }
 
     Failure {
@@ -352,6 +377,7 @@ parts! {
         in_graphs: u64,
         /// The largest first. Beyond the first few to be launched, shapes are left out.
         shapes: Vec<LaunchShape>,
+        sites: Vec<Site>,
     }
 
     LaunchShape {
@@ -404,6 +430,7 @@ parts! {
         by_runtime: bool,
         count: u64,
         bytes: u64,
+        sites: Vec<Site>,
     }
 
     /// The ranges of one name in one place of the tree. A node's children follow it, heaviest first.

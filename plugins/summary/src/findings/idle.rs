@@ -4,6 +4,7 @@ use super::remedies::remedy;
 use super::{Steady, is_fault};
 use crate::range_names::without_pointers;
 use crate::report::{Cause, Finding, Idle, IdlePart, Scope, sum};
+use crate::text::sites::whereabouts;
 use crate::text::units::{counted, duration, percent, quoted};
 
 /// A finding says how much of its cost is that of starting again, if that is this share of it.
@@ -88,6 +89,9 @@ fn describe(
         text += &format!(", including {} to launch and start the next work", duration(restart_ns));
     }
     text.push('.');
+    if let Some(place) = whereabouts(steady.report, idle.cause, main) {
+        text += &format!(" That is mostly {place}.");
+    }
     let places = parts.iter().map(|part| &part.largest);
     let largest = places.max_by_key(|place| place.end_ns - place.start_ns).unwrap_or(&main.largest);
     Finding {

@@ -104,6 +104,7 @@ function gpus() {
       column("Gaps", "gaps", integer),
       column("Total", "total_ns", duration),
       { title: "Largest gap", value: ({ largest }) => largest.end_ns - largest.start_ns, show: link },
+      ...siteColumns(parts),
     ])),
   ];
 }
@@ -167,6 +168,7 @@ function memory() {
       column("Memory of", "where"),
       column("Blocks", "count", integer),
       column("Size", "bytes", size),
+      ...siteColumns(left),
     ])),
     table(REPORT.memory_operations,
       [column("Operation", "name"), column("Count", "count", integer), column("Total", "total_ns", duration), column("Size", "bytes", size)]),
@@ -210,7 +212,7 @@ function main() {
   sayWhatIsSummarised();
 
   const detail = timesInDetail;
-  const timed = (title, rows, whole, ...more) => table(rows, [column(title, "name"), ...timeColumns(whole), ...more], { detail });
+  const timed = (title, rows, whole, ...more) => table(rows, [column(title, "name"), ...timeColumns(whole), ...more, ...siteColumns(rows)], { detail });
   const ofAll = (rows, ns = total(rows, (row) => row.total_ns)) => () => ns;
   fill("findings", findings());
   fill("idle", causes());

@@ -26,6 +26,23 @@ const timeColumns = (whole) => [
   { title: "Spread", value: (row) => row.p99_ns / row.median_ns || 0, show: (_, row) => sparkline(row.histogram) },
 ];
 
+/** @type {(site: any) => string} */
+const siteName = (site) => {
+  const place = site.location.split("/").at(-1);
+  return site.function ? `${site.function} (${place})` : place;
+};
+
+/** The most frequent site, or for the program's own code those before and after it. @type {Column} */
+const SITE_COLUMN = {
+  title: "Site",
+  value: ({ sites, between }) => (between?.length
+    ? [between[0].before, between[0].after].map((site) => (site ? siteName(site) : "?")).join(" → ")
+    : sites.slice(0, 1).map(siteName).join("")),
+};
+
+/** @type {(rows: any[]) => Column[]} */
+const siteColumns = (rows) => (rows.some((row) => row.sites.length) ? [SITE_COLUMN] : []);
+
 /** @type {(row: any) => HTMLElement} */
 function timesInDetail(row) {
   const figures = [["min", row.min_ns], ["p25", row.p25_ns], ["median", row.median_ns], ["p75", row.p75_ns],
@@ -35,6 +52,7 @@ function timesInDetail(row) {
   if (row.symbol) facts.push(`p99 of the launch delay ${duration(row.launch_delay_p99_ns)}`);
   return make("div", make("code", row.full_name || row.name), row.histogram.length ? histogram(row) : "",
     make("p.muted", facts.join(" · ")),
+    ...row.sites.map((site) => make("p", `${integer(site.count)} at `, make("code", `${site.function ?? ""} ${site.location}`))),
     button("button", "Show the longest on the timeline", () => timeline.revealName(row.name)));
 }
 

@@ -19,7 +19,7 @@ use super::tree::Tree;
 use super::waits::WaitsDigest;
 
 use crate::ranks::Pace;
-use crate::report::{Gpu, Memory, StillOpen};
+use crate::report::{Between, Gpu, Memory, Site, StillOpen};
 use crate::window::StepTimes;
 
 #[derive(Serialize, Deserialize)]
@@ -48,6 +48,8 @@ pub(super) struct Sums {
     pub(super) counters: Vec<Samples>,
     pub(super) tree: Tree,
     pub(super) idle: Vec<(Part, Amount)>,
+    pub(super) sites: Vec<(Subject, Vec<Site>)>,
+    pub(super) idle_sites: Vec<(Part, Vec<Between>)>,
 }
 
 /// What stays apart for each process. It has to be small, as a job may have thousands.
@@ -102,8 +104,8 @@ pub(super) struct GpuFacts {
 pub(super) struct PoolFacts {
     /// It has only those of `never_freed` whose call and range were not kept.
     pub(super) row: Memory,
-    /// By their call and range, the count and the bytes of the others.
-    pub(super) never_freed: Vec<([Subject; 2], u64, u64)>,
+    /// By their call and range, the count, the bytes and the sites of the others.
+    pub(super) never_freed: Vec<([Subject; 2], u64, u64, Vec<Site>)>,
     /// Only a page needs it, and that is never shared out.
     #[serde(skip)]
     pub(super) curve: Vec<Point>,

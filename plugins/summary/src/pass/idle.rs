@@ -16,6 +16,7 @@ use super::calls::Activity;
 use super::cover::{Account, Gap};
 use super::names::Subject;
 use super::ranges::Owner;
+use super::sites::{GapStacks, Sides};
 use super::threads::Thread;
 use super::waits::Waits;
 use super::{overlap, part_of, scale};
@@ -36,6 +37,8 @@ const MAX_AWAITED: usize = 4096;
 const LOCATED_NS: u64 = 200_000;
 /// Only a gap with very many ranges in it has more parts. They then have several entries each.
 const SEARCHED_PARTS: usize = 64;
+/// The sites of a part of such a gap are looked for among only this many pieces.
+const SEARCHED_PIECES: usize = 4096;
 
 /// The work that ended a gap, and the work before that.
 #[derive(Clone, Copy, Default)]
@@ -52,20 +55,28 @@ pub(super) struct Ender {
     pub(super) short_run: u32,
     /// What held it back after its launch, if that is known.
     pub(super) holder: Option<(Cause, Subject)>,
+    /// Those of the work before, if this thread launched that, and of this work.
+    pub(super) stacks: Sides,
 }
 
 #[derive(Default)]
-pub(super) struct Charges(pub(super) FxHashMap<Part, Amount>);
+pub(super) struct Charges {
+    pub(super) amounts: FxHashMap<Part, Amount>,
+    pub(super) stacks: FxHashMap<Part, GapStacks>,
+}
 
 impl Account for Charges {
     fn merge(&mut self, later: Self) {
-        for (part, amount) in later.0 {
-            self.0.entry(part).or_default().add(&amount);
+        for (part, amount) in later.amounts {
+            self.amounts.entry(part).or_default().add(&amount);
+        }
+        for (part, stacks) in later.stacks {
+            self.stacks.entry(part).or_default().merge(&stacks);
         }
     }
 
     fn shrink(&mut self, from_ns: u64, to_ns: u64, covered: Range<u64>) {
-        self.0.retain(|_, amount| {
+        self.amounts.retain(|_, amount| {
             amount.shrink(to_ns, from_ns);
             amount.count = scale(amount.count, to_ns, from_ns).max(1);
             amount.cause_gaps = scale(amount.cause_gaps, to_ns, from_ns);
@@ -75,6 +86,9 @@ impl Account for Charges {
             }
             amount.ns > 0
         });
+        for stacks in self.stacks.values_mut() {
+            stacks.shrink(from_ns, to_ns);
+        }
     }
 }
 
@@ -101,13 +115,14 @@ impl Charges {
         let mut before = None;
         for cause in [Cause::OwnCode, Cause::Untraced] {
             let part = Part { open_range: id, ..Part::idle(cause, Subject::Nothing) };
-            let Some(mut amount) = self.0.remove(&part) else { continue };
+            let Some(mut amount) = self.amounts.remove(&part) else { continue };
+            let stacks = self.stacks.remove(&part);
             let ns = part_of(first.ns, first.stretch.clone(), 0..start).min(amount.ns);
             if ns > 0 && span.contains(&first.stretch.start) {
                 let stretch = first.stretch.start..first.stretch.end.min(start);
                 let largest = GapShare { start: stretch.start, ns, ..amount.largest };
                 let moved = Amount { count: 1, ns, largest, ..Amount::default() };
-                self.0.entry(Part { open_range: parent_id, ..part }).or_default().add(&moved);
+                self.amounts.entry(Part { open_range: parent_id, ..part }).or_default().add(&moved);
                 amount.ns -= ns;
                 amount.restart_ns = amount.restart_ns.min(amount.ns);
                 if amount.largest.start < start {
@@ -118,7 +133,16 @@ impl Charges {
                 before = Some(FirstCharge { stretch, ns });
             }
             if amount.ns > 0 {
-                self.0.entry(Part::idle(cause, name)).or_default().add(&amount);
+                self.amounts.entry(Part::idle(cause, name)).or_default().add(&amount);
+            }
+            // The stacks go with the larger share.
+            let heir = if ns > amount.ns {
+                Part { open_range: parent_id, ..part }
+            } else {
+                Part::idle(cause, name)
+            };
+            if let Some(stacks) = stacks {
+                self.stacks.entry(heir).or_default().merge(&stacks);
             }
         }
         before
@@ -160,7 +184,7 @@ impl Surroundings<'_> {
         for piece in self.parts.iter() {
             let start = piece.time.start.min(gap.end.saturating_sub(piece.ns));
             let (ns, thread) = (piece.ns, gap.ender.thread);
-            to.0.entry(piece.part).or_default().add(&Amount {
+            to.amounts.entry(piece.part).or_default().add(&Amount {
                 count: 1,
                 ns,
                 restart_ns: piece.restart_ns,
@@ -171,6 +195,34 @@ impl Surroundings<'_> {
         }
         let largest = self.parts.iter().max_by_key(|piece| piece.ns);
         largest.and_then(|piece| piece.part.cause()).unwrap_or(Cause::Queued)
+    }
+
+    /// Notes where in the program each part of the gap at hand was.
+    pub(super) fn locate(&self, gap: &Gap<Ender>, thread: &Thread, to: &mut Charges) {
+        if gap.ender.stacks == [None, None] && !thread.stacks.has_any_in(gap.start..gap.end) {
+            return;
+        }
+        let [earlier_work, later_work] = gap.ender.stacks;
+        let on_host = gap.start..gap.ender.launched.clamp(gap.start, gap.end);
+        for piece in self.parts.iter().take(SEARCHED_PARTS) {
+            let sides = match (piece.part.cause(), piece.part.subject) {
+                (Some(Cause::OwnCode | Cause::Untraced), _) => {
+                    let pieces =
+                        self.pieces.iter().take(SEARCHED_PIECES).filter(|it| it.part == piece.part);
+                    let longest = pieces.max_by_key(|it| it.ns).unwrap_or(piece);
+                    thread.stacks.around(longest.time.clone(), on_host.clone(), gap.ender.stacks)
+                }
+                (_, Subject::Call(call)) => [thread.stacks.of_call(call, gap.start..gap.end), None],
+                (Some(Cause::ShortKernels), _) => [earlier_work, None],
+                (Some(Cause::BlockingCopy | Cause::Queued | Cause::Scratch), _) => {
+                    [later_work, None]
+                }
+                _ => [None, None],
+            };
+            if sides != [None, None] {
+                to.stacks.entry(piece.part).or_default().add(sides, 1, piece.ns);
+            }
+        }
     }
 
     /// Makes this the gap at hand, with one cause for all of it.

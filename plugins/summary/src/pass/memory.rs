@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rocscope_plugin::{Allocation, MemoryOp, Record};
+use rocscope_plugin::{Allocation, MemoryOp, Record, StackId};
 use rustc_hash::FxHashMap;
 
 use super::names::Subject;
@@ -61,6 +61,7 @@ struct Live {
     bytes: u64,
     /// The ids of the call and the range that it was made in.
     origins: [u64; 2],
+    stack: Option<StackId>,
 }
 
 #[derive(Default)]
@@ -127,7 +128,7 @@ impl Memory {
         let origins = [record.correlation_id(), allocation.range_id];
         origins.into_iter().for_each(|id| self.origins.entry(id).or_default().0 += 1);
         self.highest_origin = origins.into_iter().fold(self.highest_origin, u64::max);
-        self.live.insert(key, Live { agent_id, bytes, origins });
+        self.live.insert(key, Live { agent_id, bytes, origins, stack: record.stack() });
         if is_host && !is_virtual {
             self.of_host.insert(key.1, bytes);
         }
@@ -172,9 +173,11 @@ impl Memory {
         Some(HostMemory::AllocatedIn(self.origins.get(&call_id)?.1))
     }
 
-    /// Each allocation that is left: its agent's id, its size, and its call and range.
-    pub(super) fn left(&self) -> impl Iterator<Item = (u64, u64, [Subject; 2])> {
+    /// Each allocation that is left: its agent's id, its size, its call and range, and its stack.
+    pub(super) fn left(&self) -> impl Iterator<Item = (u64, u64, [Subject; 2], Option<StackId>)> {
         let name = |id| self.origins.get(&id).map_or(Subject::Nothing, |(_, name)| *name);
-        self.live.values().map(move |live| (live.agent_id, live.bytes, live.origins.map(name)))
+        self.live
+            .values()
+            .map(move |live| (live.agent_id, live.bytes, live.origins.map(name), live.stack))
     }
 }

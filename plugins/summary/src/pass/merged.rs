@@ -7,6 +7,7 @@ use super::digest::{Digest, Facts, Sums};
 use super::durations::Durations;
 use super::kernels::{GraphSum, Identity, Kernels};
 use super::names::{Name, Names, Subject, entry};
+use super::sites::{added_up, gaps_added_up};
 use super::steps::{Difference, Outlier, PhaseDigest, StepsDigest};
 use super::sum::Sum;
 use super::timeline::Timeline;
@@ -14,7 +15,7 @@ use super::totals::Samples;
 use super::tree::{NodeId, Tree};
 use super::waits::{self, Job};
 use crate::ranks::ProcessTime;
-use crate::report::{PhaseName, sum};
+use crate::report::{Between, PhaseName, Site, sum};
 
 /// How many steps' outliers are kept.
 const MAX_OUTLIERS: usize = 50;
@@ -84,6 +85,8 @@ pub(crate) struct Merged {
     pub(super) counters: Vec<Samples>,
     pub(super) tree: Tree,
     pub(super) idle: BTreeMap<Part, Amount>,
+    pub(super) sites: BTreeMap<Subject, Vec<Site>>,
+    pub(super) idle_sites: BTreeMap<Part, Vec<Between>>,
     pub(super) phases: BTreeMap<PhaseName, PhaseSum>,
     /// By a kernel's place and by a range's name, the time of each process that has any.
     pub(super) kernel_times: Vec<Vec<ProcessTime>>,
@@ -175,6 +178,15 @@ impl Merged {
 
         let renaming = Renaming { process, names, kernels };
         renaming.add_all(sums.idle, &mut self.idle);
+        for (subject, more) in sums.sites {
+            let sites = self.sites.entry(renaming.subject(subject)).or_default();
+            *sites = added_up(sites.drain(..).chain(more));
+        }
+        for (part, more) in sums.idle_sites {
+            let part = Part::new(part.kind, renaming.subject(part.subject));
+            let gaps = self.idle_sites.entry(part).or_default();
+            *gaps = gaps_added_up(gaps.drain(..).chain(more));
+        }
         renaming
     }
 

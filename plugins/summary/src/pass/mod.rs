@@ -22,6 +22,7 @@ mod merged;
 mod names;
 mod process;
 mod ranges;
+mod sites;
 mod steps;
 mod sum;
 mod threads;

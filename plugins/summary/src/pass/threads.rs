@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::calls::Calls;
 use super::names::Names;
 use super::ranges::Ranges;
+use super::sites::CallStacks;
 use super::tree::Tree;
 
 /// The memory is counted whenever this many more threads have appeared.
@@ -31,6 +32,7 @@ pub(super) struct Load {
 #[derive(Default)]
 pub(super) struct Thread {
     pub(super) calls: Calls,
+    pub(super) stacks: CallStacks,
     pub(super) ranges: Ranges,
     /// Whether any of its calls was traced.
     pub(super) has_calls: bool,
@@ -45,7 +47,8 @@ pub(super) struct Thread {
 
 impl Thread {
     fn held_bytes(&self) -> usize {
-        (self.calls.held_bytes() + self.ranges.held_bytes()).max(LEAST_HELD_BYTES)
+        (self.calls.held_bytes() + self.stacks.held_bytes() + self.ranges.held_bytes())
+            .max(LEAST_HELD_BYTES)
     }
 }
 
@@ -122,6 +125,7 @@ impl Threads {
         let thread = &mut self.all[place];
         thread.is_resting = true;
         thread.calls = Calls::default();
+        thread.stacks = CallStacks::default();
         thread.ranges.rest(!thread.has_calls, names, tree);
     }
 

@@ -12,6 +12,7 @@ use super::calls::{Activity, queues_work};
 use super::durations::{BriefDurations, Durations};
 use super::kernels::{Graphs, Kernels};
 use super::names::{Name, Names, Subject, entry};
+use super::sites::StackCounts;
 use super::sum::Sum;
 use super::timeline::{Timeline, Track};
 use super::tree::Tree;
@@ -53,7 +54,7 @@ impl CallSum {
 
     #[cold]
     fn add_error(&mut self, record: Record<'_>, error: &Value) {
-        let status = record.field(STATUS);
+        let status = u64::from(record.field(STATUS) as u32);
         // That is how a query says that the work is still running.
         if record.domain() == Domain::Hip
             && hip::Status(status as i32) == hip::Status::ERROR_NOT_READY
@@ -110,6 +111,7 @@ pub(super) struct Totals {
     pub(super) marks: Vec<u64>,
     pub(super) counters: Vec<Samples>,
     pub(super) tree: Tree,
+    pub(super) stacks: StackCounts,
     /// All processes share one, which each has on loan while its records are added.
     pub(super) timeline: Option<Timeline>,
 }
@@ -126,6 +128,7 @@ impl Totals {
     }
 
     pub(super) fn add_memory(&mut self, record: Record<'_>, bytes: u64) {
+        self.stacks.add(Subject::Call(record.operation()), record);
         let sum = self.memory.entry(record.operation()).or_default();
         sum.durations.add(record.duration_ns());
         sum.bytes = sum.bytes.saturating_add(bytes);

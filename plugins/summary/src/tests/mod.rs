@@ -8,6 +8,7 @@ mod findings;
 mod idle;
 mod ranges;
 mod ranks;
+mod sites;
 mod steps;
 mod tables;
 mod untraced;
@@ -37,6 +38,8 @@ struct Program {
     range_id: u64,
     /// That of the next kernel.
     graph: GraphNode,
+    /// The line of `train.hip` that the next events are made on, or 0 if they have no stack.
+    line: u32,
     symbols: Vec<String>,
     records: Vec<OwnedRecord>,
     /// What its ledger has, each twice.
@@ -57,6 +60,7 @@ impl Program {
             last_id: 0,
             range_id: 0,
             graph: GraphNode::default(),
+            line: 0,
             symbols,
             records,
             reasons,
@@ -64,7 +68,10 @@ impl Program {
     }
 
     fn record(&self, operation: impl Into<Operation>, start: u64, end: u64) -> OwnedRecord {
-        let record = OwnedRecord::new(operation).with_times(start, end);
+        let mut record = OwnedRecord::new(operation).with_times(start, end);
+        if self.line != 0 {
+            record = record.with_stack(StackId::new(self.line));
+        }
         record.with_thread(self.thread).with_correlation_id(self.last_id)
     }
 
@@ -137,7 +144,13 @@ impl Program {
         let harness = Harness::<Summary>::start(options).unwrap();
         assert_eq!([harness.gpu("gfx942"), harness.gpu("gfx942")], [1, 2]);
         harness.code_object("", &[], &Vec::from_iter(self.symbols.iter().map(String::as_str)));
-        self.records.iter().for_each(|record| harness.event(record.clone()));
+        for record in &self.records {
+            let event = || harness.event(record.clone());
+            match record.as_record().stack() {
+                Some(line) => harness.with_stack(&[("train", "/src/train.hip", line.get())], event),
+                None => event(),
+            }
+        }
         self.reasons.iter().for_each(|reason| harness.note(Domain::KernelDispatch, *reason, 2));
         harness.finish().unwrap()
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod distinct;
 mod kernels;
+pub(crate) mod sites;
 mod steps;
 pub(crate) mod table;
 pub(crate) mod units;
@@ -106,6 +107,7 @@ impl Text<'_> {
             self.collectives(),
             self.copies(),
             self.all_calls(),
+            self.sites(),
             self.ranges(),
             self.memory(),
             self.report.ranks.as_ref().map(|ranks| self.ranks(ranks)).unwrap_or_default(),

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Conclusion;
 use crate::pass::amount::{Amount, GapShare, Kind, Part};
 use crate::pass::merged::PhaseSum;
-use crate::report::{Cause, Gpu, Idle, IdlePart, Phase, PhaseName, Place, sum};
+use crate::pass::sites::{added_up, gaps_added_up};
+use crate::report::{Between, Cause, Gpu, Idle, IdlePart, Phase, PhaseName, Place, sum};
 
 impl Conclusion {
     pub(super) fn hardware(&self) -> Vec<String> {
@@ -67,6 +68,7 @@ impl Conclusion {
                 // Texts that have become one name may have shared a gap.
                 gaps: amount.count.clamp(1, gaps),
                 largest: self.place(amount.largest),
+                ..IdlePart::default()
             }));
             parts.sort_by_key(|part| Reverse(part.total_ns));
             let total_ns = sum(parts.iter().map(|part| part.total_ns));
@@ -74,6 +76,30 @@ impl Conclusion {
             Idle { cause, total_ns, restart_ns, gaps, parts }
         }));
         idle.sort_by_key(|cause| Reverse(cause.total_ns));
+        idle
+    }
+
+    /// The whole run's idle time, with its sites.
+    pub(super) fn located_idle(&self) -> Vec<Idle> {
+        let mut located = BTreeMap::<(Option<Cause>, Option<String>), Vec<Between>>::new();
+        for (part, gaps) in &self.merged.idle_sites {
+            let key = (part.cause(), self.name_of(part.subject));
+            located.entry(key).or_default().extend(gaps.iter().cloned());
+        }
+        let mut idle = self.idle(&self.merged.idle);
+        for Idle { cause, parts, .. } in &mut idle {
+            for part in parts {
+                let Some(gaps) = located.remove(&(Some(*cause), part.name.clone())) else {
+                    continue;
+                };
+                let gaps = gaps_added_up(gaps);
+                let sides = gaps.iter().flat_map(|gap| [gap.before.clone(), gap.after.clone()]);
+                part.sites = added_up(sides.flatten());
+                if matches!(cause, Cause::OwnCode | Cause::Untraced) {
+                    part.between = gaps;
+                }
+            }
+        }
         idle
     }
 

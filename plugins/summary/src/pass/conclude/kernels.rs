@@ -7,6 +7,8 @@ use rocscope_plugin::demangle;
 
 use crate::pass::kernels::{Identity, KernelSum, ShapeSum};
 use crate::pass::merged::Merged;
+use crate::pass::names::Subject;
+use crate::pass::sites::added_up;
 use crate::report::{KernelRow, LaunchShape, sum};
 
 pub(super) struct KernelTable {
@@ -61,6 +63,11 @@ impl KernelTable {
             }
         }
         label(&mut groups);
+        for Group { row, places } in &mut groups {
+            let sites =
+                places.iter().filter_map(|place| merged.sites.get(&Subject::Kernel(*place)));
+            row.sites = added_up(sites.flatten().cloned());
+        }
 
         groups.sort_by_key(|group| Reverse((group.row.times.total_ns, group.row.times.count)));
         let mut row_indices = vec![None; merged.kernels.rows.len()];

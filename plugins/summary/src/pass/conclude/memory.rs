@@ -7,7 +7,8 @@ use super::Conclusion;
 use crate::pass::calls::Activity;
 use crate::pass::digest::PoolFacts;
 use crate::pass::names::Subject;
-use crate::report::{Memory, NeverFreed};
+use crate::pass::sites::added_up;
+use crate::report::{Memory, NeverFreed, Site};
 
 impl Conclusion {
     pub(super) fn memory(&self) -> Vec<Memory> {
@@ -20,18 +21,21 @@ impl Conclusion {
     }
 
     fn pool(&self, process: usize, pool: &PoolFacts) -> Memory {
-        let mut groups = BTreeMap::<(Subject, Option<String>), (u64, u64)>::new();
-        for &([call, range], count, bytes) in &pool.never_freed {
-            let (all_count, all_bytes) = groups.entry((call, self.name_of(range))).or_default();
+        let mut groups = BTreeMap::<(Subject, Option<String>), (u64, u64, Vec<Site>)>::new();
+        for &([call, range], count, bytes, ref sites) in &pool.never_freed {
+            let (all_count, all_bytes, all_sites) =
+                groups.entry((call, self.name_of(range))).or_default();
+            all_sites.extend(sites.iter().cloned());
             *all_count += count;
             *all_bytes = all_bytes.saturating_add(bytes);
         }
-        let groups = groups.into_iter().map(|((call, range), (count, bytes))| NeverFreed {
+        let groups = groups.into_iter().map(|((call, range), (count, bytes, sites))| NeverFreed {
             call: self.name_of(call),
             range,
             by_runtime: matches!(call, Subject::Call(call) if Activity::of(call) != Activity::Allocation),
             count,
             bytes,
+            sites: added_up(sites),
         });
         let mut never_freed = Vec::from_iter(groups.chain(pool.row.never_freed.clone()));
         never_freed.sort_by_key(|group| (group.by_runtime, Reverse(group.bytes)));

@@ -104,7 +104,7 @@ impl Conclusion {
             processes: processes().map(|(index, facts)| self.process_row(index, facts)).collect(),
             hardware: self.hardware(),
             gpus: self.gpus(),
-            idle: self.idle(&merged.idle),
+            idle: self.located_idle(),
             phases: self.phases(),
             kernels: self.kernel_table.rows.clone(),
             graphs: self.graphs(),

@@ -21,7 +21,8 @@ impl Conclusion {
                 _ => None,
             };
             let api = library.map(|library| library.label.to_lowercase()).unwrap_or_default();
-            Row { api, ..sum.row(self.name_of(*subject).unwrap_or_default()) }
+            let sites = self.merged.sites.get(subject).cloned().unwrap_or_default();
+            Row { api, sites, ..sum.row(self.name_of(*subject).unwrap_or_default()) }
         }))
     }
 

@@ -9,11 +9,13 @@ use rocscope_plugin::prelude::*;
 use super::{Gpu, ProcessState};
 use crate::pass::amount::{Amount, Part};
 use crate::pass::digest::{Digest, Facts, GpuFacts, LedgerFacts, PoolFacts, Sums, agent_name};
+use crate::pass::idle::Charges;
 use crate::pass::kernels::KernelKind;
 use crate::pass::names::Subject;
+use crate::pass::sites::{GapStacks, Locator, added_up};
 use crate::pass::steps::Ending;
 use crate::pass::timeline::Timeline;
-use crate::report::{self, Cause, Memory, NeverFreed, StillOpen, sum};
+use crate::report::{self, Between, Cause, Memory, NeverFreed, Site, StillOpen, sum};
 use crate::untraced;
 
 impl ProcessState {
@@ -49,8 +51,14 @@ impl ProcessState {
         }
         let threads = std::mem::take(&mut self.threads);
         let unplaced_launches = threads.finish(&self.totals.names, &mut self.totals.tree);
-        let facts =
-            Facts { pace: outcome.pace, unplaced_launches, ..self.facts(has_untraced_work) };
+        let mut locator = Locator::new(self.process);
+        let sites = locator.by_subject(&self.totals.stacks);
+        let idle_sites = self.idle_sites(&mut locator);
+        let facts = Facts {
+            pace: outcome.pace,
+            unplaced_launches,
+            ..self.facts(has_untraced_work, &mut locator)
+        };
         let idle = self.idle(has_untraced_work);
 
         let calls = self.totals.call_sums().map(|(call, sum)| (Subject::Call(call), sum)).collect();
@@ -70,6 +78,8 @@ impl ProcessState {
             counters: totals.counters,
             tree: totals.tree.folded(&totals.names),
             idle,
+            sites,
+            idle_sites,
         };
         let (steps, phases, wanted_steps) = (outcome.steps, outcome.phases, outcome.wanted_times);
         (Digest { facts, sums, steps, phases, waits, wanted_steps }, totals.timeline)
@@ -122,7 +132,17 @@ impl ProcessState {
         idle.into_iter().collect()
     }
 
-    fn facts(&mut self, has_untraced_work: bool) -> Facts {
+    fn idle_sites(&self, locator: &mut Locator) -> Vec<(Part, Vec<Between>)> {
+        let mut stacks = BTreeMap::<Part, GapStacks>::new();
+        for (part, more) in
+            self.gpus.iter().flat_map(Gpu::accounts).flat_map(|charges| &charges.stacks)
+        {
+            stacks.entry(Part::new(part.kind, part.subject)).or_default().merge(more);
+        }
+        stacks.into_iter().map(|(part, stacks)| (part, locator.of_gaps(&stacks))).collect()
+    }
+
+    fn facts(&mut self, has_untraced_work: bool, locator: &mut Locator) -> Facts {
         let process = self.process;
         let kernel_ns = |kind: KernelKind| {
             let of_kind = self.totals.kernels.rows.iter().filter(|(_, kernel)| kernel.kind == kind);
@@ -151,7 +171,7 @@ impl ProcessState {
             extent: self.extent(),
             hardware: visible.map(|gpu| (gpu.name().into_owned(), gpu.id)).collect(),
             gpus,
-            memory: self.pool_facts(),
+            memory: self.pool_facts(locator),
             given_names: given_names.map(|(what, name)| (what.to_string(), name)).collect(),
             still_open: process
                 .unfinished()
@@ -229,14 +249,15 @@ impl ProcessState {
         })
     }
 
-    fn pool_facts(&mut self) -> Vec<PoolFacts> {
-        let mut left = BTreeMap::<(u64, [Subject; 2]), (u64, u64)>::new();
-        for (agent_id, bytes, origins) in self.memory.left() {
+    fn pool_facts(&mut self, locator: &mut Locator) -> Vec<PoolFacts> {
+        let mut left = BTreeMap::<(u64, [Subject; 2]), (u64, u64, Vec<Site>)>::new();
+        for (agent_id, bytes, origins, stack) in self.memory.left() {
             let origins = origins.map(|origin| match origin {
                 Subject::Text(name) => Subject::Text(self.totals.names.current(name)),
                 other => other,
             });
-            let (count, all) = left.entry((agent_id, origins)).or_default();
+            let (count, all, sites) = left.entry((agent_id, origins)).or_default();
+            sites.extend(locator.site(stack, 1));
             *count += 1;
             *all = all.saturating_add(bytes);
         }
@@ -254,8 +275,9 @@ impl ProcessState {
                 never_freed_bytes: pool.bytes,
                 never_freed: unlisted.into_iter().collect(),
             };
-            let never_freed =
-                of_agent.map(|(&(_, origins), &(count, bytes))| (origins, count, bytes));
+            let never_freed = of_agent.map(|(&(_, origins), (count, bytes, sites))| {
+                (origins, *count, *bytes, added_up(sites.iter().cloned()))
+            });
             let curve = if self.totals.timeline.is_some() { pool.curve } else { Vec::new() };
             pools.push(PoolFacts { row, never_freed: never_freed.collect(), curve });
         }
@@ -265,8 +287,11 @@ impl ProcessState {
 
 impl Gpu {
     fn charges(&self) -> impl Iterator<Item = (&Part, &Amount)> {
-        let accounts = self.all.settled.iter().map(|span| &span.account).chain([&self.edges]);
-        accounts.flat_map(|charges| &charges.0)
+        self.accounts().flat_map(|charges| &charges.amounts)
+    }
+
+    fn accounts(&self) -> impl Iterator<Item = &Charges> {
+        self.all.settled.iter().map(|span| &span.account).chain([&self.edges])
     }
 }
 

@@ -117,6 +117,9 @@ impl ProcessState {
             None => surroundings.divide(gap, &Thread::default()),
         }
         if let Some(charges) = charges {
+            if let Some(thread) = thread {
+                surroundings.locate(gap, thread, charges);
+            }
             let cause = surroundings.charge(gap, charges);
             self.show_gap(place, gap, cause);
         }

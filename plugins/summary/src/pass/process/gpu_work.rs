@@ -95,6 +95,7 @@ impl ProcessState {
         };
         let counts = self.counts(launched);
         if counts {
+            self.totals.stacks.add(subject, record);
             self.totals.kernels.sum(place).add(&dispatch, is_timed.then_some((start, ns)));
             if kind != KernelKind::Copy || !self.has_copy_records {
                 let kind = if kind.is_programs() { WorkKind::Kernel } else { WorkKind::Other };
@@ -127,6 +128,9 @@ impl ProcessState {
         self.memory.add(record, allocation, is_host);
         let place = self.threads.place(record.thread());
         self.threads[place].allocating_call = record.correlation_id();
+        if let Some(stack) = record.stack() {
+            self.threads[place].stacks.add(record, stack);
+        }
         self.note_call(place, time, record.operation(), Activity::Allocation);
         self.totals.add_memory(record, allocation.bytes);
     }
@@ -152,6 +156,7 @@ impl ProcessState {
         }
         let counts = self.counts(launched) || is_in_batch;
         if counts {
+            self.totals.stacks.add(Subject::Copy(direction), record);
             let sum = self.totals.copies.entry(direction).or_default();
             sum.bytes = sum.bytes.saturating_add(copy.bytes);
             if is_pageable {
@@ -295,6 +300,8 @@ impl ProcessState {
         let (previous_call, previous, short_run) = gpu.previous;
         let is_short = is_timed && ns < SHORT_NS;
         gpu.previous = (call, subject, if is_short { short_run.saturating_add(1) } else { 0 });
+        let stacks = [gpu.last_stack.filter(|_| gpu.last_thread == thread), record.stack()];
+        gpu.last_stack = record.stack();
         gpu.last_thread = thread;
         let (range_id, is_same_call) = (Some(range_id), call == previous_call);
         let ender = Ender {
@@ -306,6 +313,7 @@ impl ProcessState {
             previous,
             short_run,
             holder,
+            stacks,
         };
         if !is_timed {
             return self.begin_untimed(place, ender);

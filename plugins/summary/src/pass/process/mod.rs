@@ -52,6 +52,8 @@ struct Gpu {
     scratch: VecDeque<Range<u64>>,
     /// The thread that launched the work that ended last.
     last_thread: u32,
+    /// That work's stack.
+    last_stack: Option<StackId>,
     /// That work's correlation id and name, and how many in a row were short.
     previous: (u64, Subject, u32),
 }
@@ -196,8 +198,8 @@ impl ProcessState {
     }
 
     /// Does what [`add_call`](Self::add_call) would for as many records as are calls of this thread
-    /// and domain, one after another, with nothing inside them, that wait for nothing. Most of a
-    /// trace is such. Returns how many there were, and the last one's end.
+    /// and domain, one after another, with nothing inside them, that wait for nothing and have no
+    /// stack. Most of a trace is such. Returns how many there were, and the last one's end.
     #[inline(never)]
     fn add_plain_calls(
         &mut self,
@@ -223,7 +225,7 @@ impl ProcessState {
                 return None;
             }
             let is_apart = last_end <= start && start <= end && end < next_load;
-            if !is_apart || record.correlation_id() == allocating_call {
+            if !is_apart || record.correlation_id() == allocating_call || record.stack().is_some() {
                 return None;
             }
             let sum = sums.get_mut(usize::from(call.id()))?.as_mut()?;
@@ -256,6 +258,10 @@ impl ProcessState {
         let place = self.threads.place(id);
         let thread = &mut self.threads[place];
         thread.has_calls = true;
+        if let Some(stack) = record.stack() {
+            self.totals.stacks.add(Subject::Call(call), record);
+            thread.stacks.add(record, stack);
+        }
         if queues_work && (domain == Domain::Hip || is_outermost) {
             thread.ranges.add_launch_call(start);
         }
