@@ -89,10 +89,10 @@ unsafe fn add_kernel(
     let stack = Tracer::started()?.stack_for_later()?;
     let queries = Queries::of(copy)?;
     // SAFETY: HIP looks the address up among the host functions that have been registered.
-    let mut name = unsafe { queries.name_of_host_function?(function, null_mut()) };
+    let mut name = unsafe { queries.get_name_by_address?(function, null_mut()) };
     if name.is_null() {
         // SAFETY: HIP takes any other kernel for a `hipFunction_t`, and has accepted this one.
-        name = unsafe { queries.name_of_function?(function.cast_mut().cast()) };
+        name = unsafe { queries.get_name?(function.cast_mut().cast()) };
     }
     // SAFETY: a name that is not null is a string, which lives as long as its kernel.
     let name = unsafe { CStr::from_ptr(name.as_ref()?) };

@@ -47,10 +47,7 @@ queries! {
     get_name: t_hipKernelNameRef = hipKernelNameRef_fn;
     get_name_by_address: t_hipKernelNameRefByPtr = hipKernelNameRefByPtr_fn;
     get_memset: t_hipGraphMemsetNodeGetParams = hipGraphMemsetNodeGetParams_fn;
-    get_capture_info: t_hipStreamGetCaptureInfo_v2 = hipStreamGetCaptureInfo_v2_fn;
     find_in_clone: t_hipGraphNodeFindInClone = hipGraphNodeFindInClone_fn;
-    name_of_function: t_hipKernelNameRef = hipKernelNameRef_fn;
-    name_of_host_function: t_hipKernelNameRefByPtr = hipKernelNameRefByPtr_fn;
 }
 
 static QUERIES: [OnceLock<Queries>; MAX_COPIES] = [const { OnceLock::new() }; MAX_COPIES];

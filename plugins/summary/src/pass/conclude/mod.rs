@@ -128,9 +128,6 @@ impl Conclusion {
         report.steps = self.steps(&report);
         report.ranks = self.ranks(&report);
         merged.job.write_to(&mut report, self);
-        if let Some(path) = &mut report.critical_path {
-            path.text = path.describe();
-        }
         let stores_hip = merged.processes.iter().any(|facts| facts.stores_hip);
         report.findings = findings::find(&report, Usage::of(&report, stores_hip));
         report.notes = self.notes(&report);

@@ -69,9 +69,9 @@ pub(super) struct Node {
     pub(super) work: Work,
     pub(super) source: Source,
     /// When its source ended. A barrier ends a little later.
-    released: u64,
+    pub(super) released: u64,
     /// When the next work on its stream was launched, if any has been seen.
-    next_launch: u64,
+    pub(super) next_launch: u64,
 }
 
 /// Things that run one after another.

@@ -208,10 +208,10 @@ impl ThreadLog {
 
     /// Forgets all but its latest calls and ranges, after a sweep. Returns whether it is still needed.
     pub(super) fn forget(&mut self) -> bool {
-        let old_calls = self.calls.drain(..self.calls.len().saturating_sub(KEPT_ENTRIES));
-        let last_call = old_calls.last().map_or(0, |call| call.end);
-        let old_ranges = self.ranges.drain(..self.ranges.len().saturating_sub(KEPT_ENTRIES));
-        let last_range = old_ranges.last().map_or(0, |range| range.end);
+        let old_calls = ..self.calls.len().saturating_sub(KEPT_ENTRIES);
+        let last_call = self.calls.drain(old_calls).next_back().map_or(0, |call| call.end);
+        let old_ranges = ..self.ranges.len().saturating_sub(KEPT_ENTRIES);
+        let last_range = self.ranges.drain(old_ranges).next_back().map_or(0, |range| range.end);
         self.forgotten_until = self.forgotten_until.max(last_call).max(last_range);
         self.calls.shrink_to(4 * KEPT_ENTRIES);
         self.ranges.shrink_to(4 * KEPT_ENTRIES);

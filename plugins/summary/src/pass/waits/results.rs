@@ -166,14 +166,17 @@ impl Job {
                 on_path_ns,
             })
         };
-        CriticalPath {
+        let mut path = CriticalPath {
+            text: String::new(),
             duration_ns,
             is_certain,
             parts: self.parts(trail.parts.iter().copied(), duration_ns, wording),
             off_path: report.kernels.iter().filter_map(off_path).collect(),
             is_summarised: trail.route.is_summarised,
             legs: trail.route.legs.iter().map(|leg| path_leg(leg, wording)).collect(),
-        }
+        };
+        path.text = path.describe();
+        path
     }
 
     /// Sums up the parts that read alike, and puts the largest first.

@@ -6,7 +6,9 @@ use anyhow::Result;
 use rocscope_core::buffer::board::Role;
 use rocscope_core::catalog::key_of;
 use rocscope_plugin::description::Class;
-use rocscope_plugin::{CodeObjectOp, Collective, Dispatch, Domain, Process, Record, RecordIter, StackOp};
+use rocscope_plugin::{
+    CodeObjectOp, Collective, Dispatch, Domain, Process, Record, RecordIter, StackOp,
+};
 use rocscope_store::{Liveness, ProcessStatus, Reader};
 
 use super::collectives::Entered;
