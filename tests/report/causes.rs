@@ -10,7 +10,7 @@ use rocscope_plugin::MemoryOp;
 use rocscope_tests::{Outcome, Scenario, program};
 use serde_json::Value;
 
-use crate::planted::{MS, number, planted, row, rows};
+use crate::planted::{MS, number, planted, row, rows, unwrapped};
 
 /// The runtime's translation of a GPU's times can differ from the journal's by this much.
 const TOLERANCE_NS: u64 = 100;
@@ -103,8 +103,7 @@ impl Case {
         let findings = self.findings();
         let finding = row(&findings, "cause", cause);
         assert!(names.is_empty() || names.iter().any(|name| finding["name"] == *name), "{finding}");
-        let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
-        let text = words(&self.traced.sandbox.report());
+        let text = unwrapped(&self.traced.sandbox.report());
         for part in ["text", "remedy"] {
             assert!(text.contains(finding[part].as_str().unwrap()), "{finding}\n{text}");
         }

@@ -37,3 +37,8 @@ pub(crate) fn row<'a>(list: &'a Value, field: &str, value: &str) -> &'a Value {
 pub(crate) fn number(value: &Value) -> u64 {
     value.as_u64().unwrap_or_else(|| panic!("{value} is no number"))
 }
+
+/// A text on one line, so that a sentence can be looked for wherever it was broken.
+pub(crate) fn unwrapped(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}

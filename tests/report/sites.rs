@@ -46,8 +46,12 @@ fn kernels_copies_calls_leaks_and_gaps_have_their_sites() {
     assert!(number(&sleep["total_ns"]) >= 100 * MS, "{sleep}");
 
     let text = WITH_ALL_STACKS.sandbox.rocscope("report rocscope-out --top 20").run().success();
-    text.line_with(&format!("scale: 3 at net::layer (sites.hip:{})", line("layer")));
-    text.line_with(&format!("never freed: main (sites.hip:{})", line("leak")));
+    for site in [
+        format!("scale: 3 at net::layer (sites.hip:{})", line("layer")),
+        format!("never freed: main (sites.hip:{})", line("leak")),
+    ] {
+        assert!(text.stdout.contains(&site), "{text}");
+    }
 }
 
 #[test]

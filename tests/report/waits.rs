@@ -3,7 +3,7 @@
 use rocscope_tests::{Outcome, Scenario, program};
 use serde_json::Value;
 
-use crate::planted::{MS, number, row, rows};
+use crate::planted::{MS, number, row, rows, unwrapped};
 
 fn streams(scenario: &str) -> Outcome {
     let times = "produce=200ms,beside=20ms,consume=50ms,*=2us";
@@ -29,7 +29,8 @@ fn the_path_follows_an_event_to_another_stream_or_gpu_and_leaves_out_what_ran_be
         assert_eq!([on_path_ms(&report, "produce"), on_path_ms(&report, "consume")], [200, 50]);
         let off_path = Vec::from_iter(rows(&path["off_path"]).iter().map(|kernel| &kernel["name"]));
         assert_eq!(off_path, ["beside"], "{}", path["parts"]);
-        assert!(outcome.sandbox.report().contains("`beside` is off that path"));
+        let text = unwrapped(&outcome.sandbox.report());
+        assert!(text.contains("`beside` is off that path"), "{text}");
 
         let (cause, name) = if scenario == "events" {
             ("other_stream", "stream 3")

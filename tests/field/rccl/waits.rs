@@ -37,9 +37,13 @@ fn status_says_which_rank_has_not_entered_and_which_disagrees() {
     case.run_once("hung", "", "programs/ranks.sh 2 ./all_reduce failing-rank");
     let mut status = case.enter("status");
     let status = status.arg(rocscope()).args(["status", "hung/trace"]).run().success();
-    let disagreement = status.line_with("The ranks disagree on collective 7 of communicator ");
+    let line_with = |start: &str| {
+        let line = status.stdout.lines().find(|line| line.starts_with(start));
+        line.unwrap_or_else(|| panic!("no line begins with {start:?}\n{status}"))
+    };
+    let disagreement = line_with("The ranks disagree on collective 7 of communicator ");
     let terms = "rank 0 has all-reduce of 4096 bytes; rank 1 has all-reduce of 2048 bytes";
     assert!(disagreement.ends_with(terms), "{status}");
-    let absence = status.line_with("Waiting in collective 15 of communicator ");
+    let absence = line_with("Waiting in collective 15 of communicator ");
     assert!(absence.ends_with("rank 0 has entered it; rank 1 has not"), "{status}");
 }

@@ -1,42 +1,104 @@
 //! The finding on the rank that the others waited for most.
+//!
+//! Some rank comes last to every collective. So one is blamed only if it stands out: by all the waiting
+//! that it caused, or by one stall. Otherwise the finding is that the ranks vary.
 
 use super::{LEAST_NS, Steady, remedies};
-use crate::report::{Cause, Finding, LateRank, PathKind, PathPart, Report, Scope};
+use crate::report::{Cause, Finding, LateRank, PathKind, PathPart, Report, Scope, sum};
 use crate::text::units::{counted, duration, percent, size};
 
 /// A collective hides its waiting in a kernel that looks busy, so a smaller share is worth a finding.
 const LEAST_SHARE: f64 = 0.01;
+/// A rank stands out if it caused this share of all waiting, or so many times an even share.
+const LIONS_SHARE: f64 = 0.75;
+const EVEN_SHARES: f64 = 4.0;
+/// A stall stands out if it is so many times every other rank's worst.
+const STALL_FACTOR: u64 = 2;
 
 pub(super) fn find(steady: &Steady<'_>) -> Option<Finding> {
     let report = steady.report;
-    let late = report.late_ranks.first()?;
-    let share = steady.share(late.wait_ns);
-    if late.wait_ns < LEAST_NS || share < LEAST_SHARE {
-        return None;
+    let latest = report.late_ranks.first()?;
+    let all_ns = sum(report.late_ranks.iter().map(|late| late.wait_ns));
+    let ranks = report.collectives.iter().map(|row| row.ranks).max()?;
+    let outstanding_share = LIONS_SHARE.min(EVEN_SHARES / f64::from(ranks));
+    let is_worth_it = |ns: u64| ns >= LEAST_NS && steady.share(ns) >= LEAST_SHARE;
+
+    if latest.wait_ns as f64 >= outstanding_share * all_ns as f64 && is_worth_it(latest.wait_ns) {
+        let is_mostly_once = latest.worst.wait_ns >= latest.wait_ns / 2;
+        return Some(if is_mostly_once { stall(steady, latest) } else { habit(steady, latest) });
     }
-    let is_mostly_once = late.worst.wait_ns >= late.wait_ns / 2;
-    let doing = if is_mostly_once { late.worst.doing.as_ref() } else { late.doing.first() };
+    match worst_staller(report).filter(|late| is_worth_it(late.worst.wait_ns)) {
+        Some(late) => Some(stall(steady, late)),
+        None => steady.matters(all_ns).then(|| variation(steady, latest, all_ns)),
+    }
+}
+
+/// The rank whose worst arrival is far worse than any other's.
+fn worst_staller(report: &Report) -> Option<&LateRank> {
+    let mut by_worst = Vec::from_iter(&report.late_ranks);
+    by_worst.sort_by_key(|late| late.worst.wait_ns);
+    let worst = by_worst.pop()?;
+    let next_ns = by_worst.last().map_or(0, |late| late.worst.wait_ns);
+    (worst.worst.wait_ns / STALL_FACTOR >= next_ns).then_some(worst)
+}
+
+fn stall(steady: &Steady<'_>, late: &LateRank) -> Finding {
+    let text = format!(
+        "Rank {} was {}, so the others waited {}.",
+        late.rank,
+        worst_arrival(steady.report, late),
+        cost(steady, late.worst.wait_ns),
+    );
+    blame(steady, late, late.worst.wait_ns, text, late.worst.doing.as_ref())
+}
+
+fn habit(steady: &Steady<'_>, late: &LateRank) -> Finding {
+    let text = format!(
+        "Rank {} came last to {}, in which the others waited {}. At worst it was {}.",
+        late.rank,
+        counted(late.count, "collective"),
+        cost(steady, late.wait_ns),
+        worst_arrival(steady.report, late),
+    );
+    blame(steady, late, late.wait_ns, text, late.doing.first())
+}
+
+fn variation(steady: &Steady<'_>, latest: &LateRank, all_ns: u64) -> Finding {
+    let text = format!(
+        "The ranks waited {} in collectives, each time for whichever came last. No rank stands out.",
+        cost(steady, all_ns),
+    );
+    Finding {
+        name: None,
+        remedy:
+            "Even out what varies among the ranks from step to step, such as their batches' sizes."
+                .to_owned(),
+        ..blame(steady, latest, all_ns, text, None)
+    }
+}
+
+fn cost(steady: &Steady<'_>, ns: u64) -> String {
+    format!("{} ({})", duration(ns), percent(steady.share(ns)))
+}
+
+fn blame(
+    steady: &Steady<'_>,
+    late: &LateRank,
+    cost_ns: u64,
+    text: String,
+    doing: Option<&PathPart>,
+) -> Finding {
     let instead = doing.map(|part| format!(" It was in {} instead.", part.phrase()));
-    let (rank, worst) = (late.rank, worst_arrival(report, late));
-    let cost = format!("{} ({})", duration(late.wait_ns), percent(share));
-    let text = if is_mostly_once {
-        format!("Rank {rank} was {worst}, and the other ranks waited {cost} for it in all.")
-    } else {
-        let collectives = counted(late.count, "collective");
-        format!(
-            "Rank {rank} came last to {collectives}, in which the others waited {cost}. At worst it was {worst}."
-        )
-    };
-    Some(Finding {
+    Finding {
         cause: Cause::LateRank,
         scope: Scope::Steady,
-        name: Some(format!("rank {rank}")),
-        cost_ns: late.wait_ns,
-        share,
+        name: Some(format!("rank {}", late.rank)),
+        cost_ns,
+        share: steady.share(cost_ns),
         text: text + &instead.unwrap_or_default(),
         remedy: remedy(steady, doing).to_owned(),
         largest: late.worst.place.clone(),
-    })
+    }
 }
 
 /// Such as `20 ms late for an all-reduce of 4 KiB in step 7`.

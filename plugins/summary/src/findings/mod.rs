@@ -72,8 +72,12 @@ pub(crate) fn find(report: &Report, usage: Usage) -> Vec<Finding> {
         }
         // Outliers and drift are timed on one process, so only their shares can be compared.
         findings.sort_by(|one, other| other.share.total_cmp(&one.share));
-        // What a late rank was doing has findings of its own, and this one says why they matter.
-        findings.splice(0..0, late::find(&steady));
+        if let Some(late) = late::find(&steady) {
+            // What a late rank was doing has findings of its own, and this one says why they matter.
+            let explains_others = late.name.is_some() && late.share >= LEAST_SHARE;
+            let by_share = findings.partition_point(|other| other.share > late.share);
+            findings.insert(if explains_others { 0 } else { by_share }, late);
+        }
         findings.truncate(MAX_OF_STEADY_STATE);
     }
     let mut once = once::find(report, usage);

@@ -145,7 +145,7 @@ impl Program {
         assert_eq!([harness.gpu("gfx942"), harness.gpu("gfx942")], [1, 2]);
         harness.code_object("", &[], &Vec::from_iter(self.symbols.iter().map(String::as_str)));
         for record in &self.records {
-            let event = || harness.event(record.clone());
+            let event = || harness.event(record.clone().with_stack(None));
             match record.as_record().stack() {
                 Some(line) => harness.with_stack(&[("train", "/src/train.hip", line.get())], event),
                 None => event(),

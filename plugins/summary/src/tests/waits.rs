@@ -3,6 +3,7 @@
 use rocscope_plugin::{AwaitedKind, Barrier, Collective, CollectiveOp, DependencyOp};
 
 use super::ranks::merged;
+use super::windows::report_on;
 use super::*;
 use crate::report::{CriticalPath, PathKind};
 
@@ -121,6 +122,28 @@ fn the_path_goes_through_an_event_and_leaves_out_what_ran_beside_however_long_th
 }
 
 #[test]
+fn a_window_has_a_path_of_its_own_which_is_as_long_as_it_is() {
+    let [start, end] = [2, 4].map(|steps| pipeline(steps, 1).now);
+    let span = start..end;
+    let report = report_on(pipeline(6, 1), &[span]);
+    let path = path_of(&report);
+    assert_eq!(on_path(path, PathKind::Kernel, "produce"), 2 * 5 * MS);
+    assert_eq!(on_path(path, PathKind::Host, "prepare"), 2 * MS);
+    assert!(path.text.starts_with("The critical path of 16.0 ms: 62.5% the kernel `produce`, "));
+}
+
+#[test]
+fn work_that_follows_its_own_streams_kernel_waits_for_no_other_stream() {
+    let mut program = Program::new();
+    let mut stream = Stream::new(1, 1);
+    program.launch_on(&mut stream, "work", MS);
+    let recorded = stream.done + 20 * US;
+    program.barrier(DependencyOp::EventRecord, &mut stream, Barrier::default(), recorded);
+    program.launch_on(&mut stream, "work", MS);
+    assert_eq!(charged(&program.report()), [(Cause::Queued, "", 20 * US)]);
+}
+
+#[test]
 fn without_barriers_no_kernel_is_said_to_be_off_the_path() {
     let mut program = pipeline(3, 1);
     program.records.retain(|record| record.as_record().domain() != Domain::Dependency);
@@ -227,4 +250,28 @@ fn a_rank_that_only_starts_late_is_not_blamed() {
     let report = merged(job(2, |rank, step| if (rank, step) == (1, 0) { 500 * MS } else { 0 }));
     assert_eq!(report.collectives[0].wait_ns, 500 * MS);
     assert_eq!(report.late_ranks, []);
+}
+
+#[test]
+fn a_rank_that_is_late_only_while_it_warms_up_is_not_blamed() {
+    let report = merged(job(2, |rank, step| if rank == 1 && step < 3 { 500 * MS } else { 0 }));
+    assert_eq!(report.collectives[0].wait_ns, 1500 * MS);
+    assert_eq!(report.late_ranks, []);
+}
+
+#[test]
+fn among_ranks_that_take_turns_to_be_last_only_a_habit_or_a_stall_is_blamed() {
+    let finding = |extra: &dyn Fn(u32, u64) -> u64| {
+        let in_turn = |rank, step| if u64::from(rank) == step % 3 { MS } else { 0 };
+        let report = merged(job(3, |rank, step| in_turn(rank, step) + extra(rank, step)));
+        report.findings.into_iter().find(|finding| finding.cause == Cause::LateRank).unwrap()
+    };
+    let even = finding(&|_, _| 0);
+    assert!(even.name.is_none() && even.text.ends_with("No rank stands out."), "{even:?}");
+    assert_eq!(even.cost_ns, 11 * 2 * MS);
+
+    let habit = finding(&|rank, _| if rank == 2 { 2 * MS } else { 0 });
+    assert!(habit.text.starts_with("Rank 2 came last to 11 collectives"), "{habit:?}");
+    let stall = finding(&|rank, step| if (rank, step) == (1, 7) { 4 * MS } else { 0 });
+    assert!(stall.text.starts_with("Rank 1 was 5.00 ms late for"), "{stall:?}");
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::*;
 use crate::Window;
 
-fn report_on(mut program: Program, spans: &[Range<u64>]) -> Report {
+pub(super) fn report_on(mut program: Program, spans: &[Range<u64>]) -> Report {
     let keeper = Harness::<Summary>::start(&[]).unwrap();
     std::fs::create_dir_all(keeper.output_folder()).unwrap();
     let file = keeper.output_folder().join("windows");

@@ -2,7 +2,7 @@
 
 use super::Text;
 use super::table::{Table, shown};
-use super::units::{bandwidth, counted, duration, percent, quoted, size};
+use super::units::{bandwidth, counted, duration, percent, quoted, share, size};
 use crate::report::{CriticalPath, PathKind, PathPart, sum};
 
 /// The sentence on the path names at most this many parts, and none with less than this share.
@@ -39,11 +39,19 @@ impl PathPart {
 impl CriticalPath {
     /// What the path is made of, and what is not on it.
     pub(crate) fn describe(&self) -> String {
-        let named = self.parts.iter().take(NAMED_PARTS).filter(|part| part.share >= LEAST_SHARE);
-        let named =
-            Vec::from_iter(named.map(|it| format!("{} {}", percent(it.share), it.phrase())));
-        let mut text =
-            format!("The critical path of {}: {}.", duration(self.duration_ns), named.join(", "));
+        // The start-up would dwarf the rest of a short run, and has a finding of its own.
+        let parts = self.parts.iter().filter(|part| part.kind != PathKind::StartUp);
+        let whole_ns = sum(parts.clone().map(|part| part.total_ns));
+        let large = parts.filter(|part| part.total_ns as f64 >= LEAST_SHARE * whole_ns as f64);
+        let in_words = |it: &PathPart| format!("{} {}", share(it.total_ns, whole_ns), it.phrase());
+        let mut text = format!("The critical path of {}", duration(whole_ns));
+        if whole_ns < self.duration_ns {
+            text += " after start-up";
+        }
+        text += &match Vec::from_iter(large.take(NAMED_PARTS).map(in_words)).as_slice() {
+            [] => " has no large part.".to_owned(),
+            named => format!(": {}.", named.join(", ")),
+        };
         let off_path = self.off_path.iter().take(NAMED_OFF_PATH).map(|kernel| quoted(&kernel.name));
         let mut off_path = Vec::from_iter(off_path).join(", ");
         if let more @ 1.. = self.off_path.len().saturating_sub(NAMED_OFF_PATH) {

@@ -28,7 +28,7 @@ impl ProcessState {
         self.add_idle_gpus();
         self.settle(u64::MAX);
         self.charge_tails();
-        let waits = self.finish_waits();
+        let mut waits = self.finish_waits();
 
         let ledger = self.process.ledger();
         let mut reasons = ledger.accounts.iter().flat_map(|account| &account.reasons);
@@ -43,6 +43,9 @@ impl ProcessState {
             names: &mut self.totals.names,
             kernels: &self.totals.kernels,
         });
+        if let Some(steps) = outcome.steps.as_ref().filter(|_| self.window.is_none()) {
+            waits.steady = Some(steps.start.saturating_add(steps.warm_up_ns)..steps.end);
+        }
         // A copy passes for one of pageable memory if the allocation of its memory was lost.
         if ledger.account(Domain::Memory).is_some_and(|account| account.dropped() > 0) {
             self.totals.copies.values_mut().for_each(|sum| sum.pageable_bytes = 0);

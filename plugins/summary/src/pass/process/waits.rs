@@ -1,10 +1,11 @@
 //! Handing a process's work to the analysis of waits, and turning its answers into causes of idle time.
 
+use rocscope_plugin::Domain;
+
 use super::ProcessState;
 use crate::pass::names::Subject;
 use crate::pass::waits::{Closing, Source, Start, WaitsDigest};
 use crate::report::Cause;
-use rocscope_plugin::Domain;
 
 impl ProcessState {
     /// The cause of the time for which something held back work on this GPU.

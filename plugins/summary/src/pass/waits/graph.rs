@@ -114,14 +114,16 @@ impl Graph {
     pub(super) fn add_work(&mut self, work: Work) -> (NodeId, Option<Source>) {
         let point = self.space_point(work.thread, work.launched);
         let before = self.enter_lanes(&work).filter(|id| self.node(*id).released > work.launched);
+        let agent_id = work.place.agent_id().unwrap_or(0);
+        let own_kernels = Source::Kernel { agent_id, stream_id: work.stream_id };
         let holder = before.map(|id| self.node(id)).and_then(|before| {
-            let is_in_line = before.role == Role::Work && before.work.place == work.place;
+            let is_next_in_place = before.role == Role::Work && before.work.place == work.place;
+            let is_in_line = is_next_in_place || before.source == own_kernels;
             Some(before.source).filter(|source| !is_in_line && *source != Source::Launch)
         });
-        let agent_id = work.place.agent_id().unwrap_or(0);
         let source = match work.part {
             Part::Copy(direction) => Source::Copy { agent_id, direction },
-            _ => Source::Kernel { agent_id, stream_id: work.stream_id },
+            _ => own_kernels,
         };
         let parent = before.or(point).unwrap_or_else(|| self.add_launch_point(&work));
         (self.push(parent, Role::Work, work, source, work.end), holder)

@@ -57,6 +57,8 @@ pub(super) struct Member {
     pub(super) error_ns: u64,
     /// On its own clock.
     pub(super) own_start: u64,
+    /// Whether it began in its process's steady state.
+    pub(super) is_steady: bool,
     pub(super) place: Place,
     pub(super) thread: u32,
     pub(super) kernel: Subject,

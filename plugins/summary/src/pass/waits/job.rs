@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -75,7 +76,7 @@ impl Job {
         identity: &Identity<'_>,
         rename: impl Fn(Subject) -> Subject,
     ) {
-        let WaitsDigest { mut collectives, ending, has_unseen_waits } = digest;
+        let WaitsDigest { mut collectives, ending, has_unseen_waits, steady } = digest;
         let process = self.machine_of.len();
         let machine = self.machines.index_of(identity.host, identity.wall_offset);
         self.machine_of.push(machine);
@@ -88,7 +89,8 @@ impl Job {
         }
 
         let participations = self.join_communicators(&collectives, machine, identity.rank);
-        let own = Own { process: process as u32, collectives: &collectives, participations };
+        let own =
+            Own { process: process as u32, collectives: &collectives, participations, steady };
         self.add_members(&own);
         if let Some((mut segment, end)) = ending {
             segment.relabel(process as u32, &rename);
@@ -282,6 +284,8 @@ struct Own<'a> {
     collectives: &'a Collectives,
     /// By communicator.
     participations: FxHashMap<u64, Participation>,
+    /// As in [`WaitsDigest`].
+    steady: Option<Range<u64>>,
 }
 
 impl Own<'_> {
@@ -306,6 +310,7 @@ impl Own<'_> {
             time: offset.remove_from(start)..offset.remove_from(end),
             error_ns: offset.error_ns,
             own_start: start,
+            is_steady: self.steady.as_ref().is_none_or(|steady| steady.contains(&start)),
             place,
             thread,
             kernel,

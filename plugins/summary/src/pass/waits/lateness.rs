@@ -57,7 +57,7 @@ pub(super) struct LateArrival {
     pub(super) doing: Option<Part>,
 }
 
-/// The waiting that one rank caused by its own doing, after the start.
+/// The waiting that one rank caused by its own doing, in its steady state.
 pub(super) struct Culprit {
     pub(super) count: u64,
     pub(super) wait_ns: u64,
@@ -94,8 +94,8 @@ impl Lateness {
         let was_held_up =
             own.is_some_and(|it| it.follows_other_communicator && it.recent_ns < late_ns / 2);
         let doing = own.and_then(|own| excess(own, others));
-        if slot.sequence <= 1 || doing == Some(Part::StartUp) || wait_ns <= error_ns || was_held_up
-        {
+        let is_paid_once = slot.sequence <= 1 || doing == Some(Part::StartUp) || !last.is_steady;
+        if is_paid_once || wait_ns <= error_ns || was_held_up {
             return;
         }
         let (place, thread, time) = (last.place, last.thread, last.own_start);

@@ -59,6 +59,8 @@ pub(super) struct WaitsDigest {
     ending: Option<(Segment, u64)>,
     /// Whether its trace lacks the calls or the barriers that would show some of its waits.
     has_unseen_waits: bool,
+    /// The time of its steady steps. With none, all of its time is steady.
+    pub(super) steady: Option<Range<u64>>,
 }
 
 /// What is known of a process at its end.
@@ -237,6 +239,7 @@ impl Waits {
         }
         let needs_barriers = self.has_several_streams || self.has_several_gpus;
         let lacks_barriers = needs_barriers && !closing.stores_barriers && !self.has_barriers;
-        WaitsDigest { collectives, ending, has_unseen_waits: lacks_barriers || !closing.has_calls }
+        let has_unseen_waits = lacks_barriers || !closing.has_calls;
+        WaitsDigest { collectives, ending, has_unseen_waits, steady: None }
     }
 }
