@@ -57,7 +57,7 @@ fn a_gap_in_a_range_has_its_sites_under_that_ranges_name() {
         program.line = 1;
         program.launch("gemm", MS);
         program.line = 2;
-        program.wait(HipOp::DeviceSynchronize, 0);
+        program.wait(HipOp::DeviceSynchronize, US);
         program.line = 0;
         program.range("load", |program| program.compute(5 * MS));
     }
