@@ -13,4 +13,6 @@ fn each_vector_width_is_measured_equally_often() {
     assert!(launches[0] > 0 && launches == [launches[0]; 5], "{report}");
     assert!(outcome.run.stdout.contains("Kernel launch latency"), "{}", outcome.run);
     assert!(!report.advises("hip"), "{report}");
+    // It waits for each kernel, in calls that are not traced.
+    assert_eq!(outcome.report.json["critical_path"]["is_certain"], false, "{}", outcome.report);
 }

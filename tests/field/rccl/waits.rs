@@ -25,6 +25,8 @@ pub(super) fn assert_rank_1_was_late_in_step_7(report: &Report) {
     assert!(text.starts_with("Rank 1 "), "{text}");
     assert!(text.contains(" ms late for the all-reduce of 4.0 KiB in step 7"), "{text}");
     assert!(text.ends_with("It was in host code in the range `step 7` instead."), "{text}");
+    let loading = report.finding("start_up", "code_loading");
+    assert_eq!(loading.map(|it| &it["name"]), Some(&"ncclCommInitRank".into()), "{report}");
     let parts = report.json["critical_path"]["parts"].as_array().unwrap();
     let delay = parts.iter().find(|part| part["name"] == "step 7").unwrap();
     assert!(delay["total_ns"].as_u64().unwrap() >= 20 * MILLISECOND_NS, "{delay}");

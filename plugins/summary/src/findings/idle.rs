@@ -47,13 +47,17 @@ fn groups<'a>(steady: &Steady<'_>, idle: &'a Idle) -> Vec<Vec<&'a IdlePart>> {
 }
 
 fn in_outliers(steady: &Steady<'_>, idle: &Idle, parts: &[&IdlePart]) -> u64 {
-    let outliers = steady.report.steps.iter().flat_map(|steps| &steps.outliers);
-    let differences = outliers.flat_map(|outlier| &outlier.differences);
+    let Some(steps) = &steady.report.steps else { return 0 };
+    let differences = steps.outliers.iter().flat_map(|outlier| &outlier.differences);
     let own = differences.filter(|difference| {
         difference.part.cause == Some(idle.cause)
             && parts.iter().any(|part| part.name == difference.part.name)
     });
-    sum(own.map(|difference| difference.extra_ns))
+    let listed_ns = sum(own.map(|difference| difference.extra_ns));
+    // The outliers that are only counted are taken to be like the listed ones.
+    let excess_ns = sum(steps.outliers.iter().map(|outlier| outlier.excess_ns)).max(1);
+    let unlisted = steps.outlier_ns.saturating_sub(excess_ns) as f64 / excess_ns as f64;
+    listed_ns.saturating_add((listed_ns as f64 * unlisted) as u64)
 }
 
 /// `outlier_ns` is the part of the cost that the outliers have beyond the usual step.
@@ -72,7 +76,7 @@ fn describe(
     let (subject, cause) = (steady.gpus(), what_happened(idle.cause, name));
     let mut text = match steady.per_step(cost_ns - outlier_ns) {
         Some(ns) => format!(
-            "{subject} idle for {} a step ({}) as {cause}. In all{} that is {} in {gaps}",
+            "{subject} idle for {} of an average step ({}) as {cause}. In all{} that is {} in {gaps}",
             duration(ns),
             percent(share),
             if outlier_ns > 0 { ", with the outliers," } else { "" },

@@ -85,8 +85,11 @@ pub(crate) fn find(report: &Report, usage: Usage) -> Vec<Finding> {
     findings.extend(once);
     let steady_ns = phase.map_or(0, |phase| phase.duration_ns);
     if (steady_ns as f64) < NEGLIGIBLE_SHARE * report.duration_ns as f64 {
-        findings
-            .sort_by_key(|it| matches!(it.scope, Scope::Steady | Scope::Outliers | Scope::Drift));
+        let gives_way = |finding: &Finding| {
+            let blames_rank = finding.cause == Cause::LateRank && finding.name.is_some();
+            matches!(finding.scope, Scope::Steady | Scope::Outliers | Scope::Drift) && !blames_rank
+        };
+        findings.sort_by_key(gives_way);
     }
     findings
 }

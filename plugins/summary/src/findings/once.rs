@@ -2,7 +2,8 @@
 
 use super::is_fault;
 use super::remedies::{Usage, remedy};
-use crate::report::{Cause, Finding, Phase, PhaseName, Place, Report, Scope};
+use crate::report::{Cause, Finding, IdlePart, Phase, PhaseName, Place, Report, Scope};
+use crate::text::sites::whereabouts;
 use crate::text::units::{duration, percent, quoted};
 
 /// Every program takes a while to start, so there a cause has to cost this share of the run, and a
@@ -17,6 +18,8 @@ const LEAST_NS: u64 = 10_000_000;
 /// What some of a phase went into. The time is the mean over the processes.
 struct Cost<'a> {
     cause: Cause,
+    /// The part that has most of it, and that one's name.
+    part: Option<&'a IdlePart>,
     name: Option<&'a str>,
     ns: u64,
     largest: Option<&'a Place>,
@@ -33,13 +36,14 @@ fn costs<'a>(report: &Report, phase: &'a Phase) -> Vec<Cost<'a>> {
         let places = idle.parts.iter().map(|part| &part.largest);
         Cost {
             cause: idle.cause,
+            part: main,
             name: main.and_then(|part| part.name.as_deref()),
             ns: idle.total_ns / phase.processes,
             largest: places.max_by_key(|place| place.end_ns - place.start_ns),
         }
     });
     let mut costs = Vec::from_iter(of_idle);
-    let work = |cause, ns| Cost { cause, name: None, ns, largest: None };
+    let work = |cause, ns| Cost { cause, part: None, name: None, ns, largest: None };
     let (mut kernel_ns, mut copying_ns) = (0, phase.copying_ns / phase.processes);
     // Kernels are what a GPU is for, unless the first steps need more of them than the later ones.
     if let Some(steps) = report.steps.as_ref().filter(|_| phase.name == PhaseName::WarmUp) {
@@ -78,13 +82,18 @@ fn describe(report: &Report, usage: Usage, phase: &Phase) -> Option<Finding> {
         format!("{} {}{name}", duration(cost.ns), cost.cause.phrase())
     };
     let large = costs.iter().take(2).filter(|cost| cost.ns >= main.ns / 4);
-    let text = format!(
+    let mut text = format!(
         "{subject} took {} of the run's {} ({}): {}.",
         duration(phase.duration_ns),
         duration(report.duration_ns),
         percent(share(phase.duration_ns)),
         Vec::from_iter(large.map(in_words)).join(", "),
     );
+    // The run's gaps have no sites before its first kernel.
+    let part = main.part.filter(|_| scope != Scope::StartUp);
+    if let Some(place) = part.and_then(|part| whereabouts(report, main.cause, part)) {
+        text += &format!(" That is mostly {place}.");
+    }
     let remedy = match (main.cause, scope) {
         (Cause::CodeLoading, _) => {
             "That is paid once. Load only the code that is used, and build it only for this GPU's architecture."

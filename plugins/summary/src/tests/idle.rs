@@ -83,7 +83,7 @@ fn a_blocking_call_takes_its_own_time_and_the_restart_after_it() {
         let [finding] = &report.findings[..] else { panic!("{:?}", report.findings) };
         assert_eq!((finding.cause, finding.cost_ns), (cause, cost_ns));
         assert!(
-            ["191 µs a step (16.0%)", "2.10 ms in 10 gaps"]
+            ["191 µs of an average step (16.0%)", "2.10 ms in 10 gaps"]
                 .iter()
                 .all(|it| finding.text.contains(it)),
             "{}",
@@ -176,6 +176,26 @@ fn a_launch_that_loads_code_is_charged_as_loading_even_among_hsa_calls() {
     })
     .report();
     assert_eq!(charged(&report), [(Cause::CodeLoading, "hipLaunchKernel", 10 * (5 * MS + LAUNCH))]);
+}
+
+#[test]
+fn code_that_a_library_loads_before_the_runtime_loads_its_own_is_not_the_runtimes_start() {
+    let mut program = Program::new();
+    for time in [3000 * MS, 3100 * MS] {
+        let load = program.record(CodeObjectOp::Load, time, time);
+        program.records.push(load.with_payload(&CodeObjectInfo::default()));
+    }
+    let kernel = program.record(CodeObjectOp::KernelRegister, 3100 * MS, 3100 * MS);
+    let kernel = kernel.with_payload(&rocscope_plugin::KernelInfo::default());
+    program.records.push(kernel.with_text("__amd_rocclr_copyBuffer"));
+    program.call(rocscope_plugin::RcclOp::CommInitRank, 3200 * MS);
+    program.launch("work", MS);
+    let finding = &program.report().findings[0];
+    assert_eq!(
+        (finding.cause, finding.name.as_deref()),
+        (Cause::CodeLoading, Some("ncclCommInitRank"))
+    );
+    assert!((2999 * MS..3000 * MS).contains(&finding.cost_ns), "{finding:?}");
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! The lines that work and idle time are put down to.
 
-use super::{MS, Program, US};
-use crate::report::{Cause, IdlePart, Report, Site};
 use rocscope_plugin::HipOp;
+
+use super::{MS, Program, US};
+use crate::report::{Cause, IdlePart, Report, Scope, Site};
 
 fn lines(sites: &[Site]) -> Vec<(u32, u64)> {
     sites.iter().map(|site| (site.line.unwrap(), site.count)).collect()
@@ -65,4 +66,23 @@ fn a_gap_in_a_range_has_its_sites_under_that_ranges_name() {
     let own_code = part(&report, Cause::OwnCode);
     assert_eq!(own_code.name.as_deref(), Some("load"));
     assert_eq!(lines(&own_code.sites), [(1, 2), (2, 2)]);
+}
+
+#[test]
+fn the_site_of_a_long_warm_up_is_not_given_to_the_steady_steps() {
+    let mut program = Program::new();
+    for step in 0..20 {
+        program.range("step", |program| {
+            program.line = if step == 0 { 1 } else { 0 };
+            program.launch("gemm", MS);
+            program.wait(HipOp::DeviceSynchronize, US);
+            program.line = 0;
+            program.compute(if step == 0 { 1000 * MS } else { 5 * MS });
+            program.launch("gemm", MS);
+            program.wait(HipOp::DeviceSynchronize, US);
+        });
+    }
+    let report = program.report();
+    let located = report.findings.iter().map(|it| (it.scope, it.text.contains("train.hip:1")));
+    assert_eq!(Vec::from_iter(located), [(Scope::Steady, false), (Scope::WarmUp, true)]);
 }

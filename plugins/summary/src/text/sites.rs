@@ -27,12 +27,19 @@ fn sides(gap: &Between) -> String {
 }
 
 /// Where most of a phase's idle time with this cause and name was, such as `at train (main.hip:12)`.
-/// The sites are of the whole run, and only some gaps may have any. So one has to stand for most.
+/// The sites are of the whole run, and only some gaps may have any. So one has to stand for most of the
+/// phase's time even if all the other phases' is its own, or else for most of the phase's gaps.
 pub(crate) fn whereabouts(report: &Report, cause: Cause, part: &IdlePart) -> Option<String> {
     let idle = report.idle.iter().find(|idle| idle.cause == cause)?;
     let whole = idle.parts.iter().find(|whole| whole.name == part.name)?;
-    if let Some(gaps) = whole.between.first() {
-        return (gaps.total_ns > whole.total_ns / 2).then(|| sides(gaps));
+    if !whole.between.is_empty() {
+        let has_most = |own: u64, of_phase: u64, of_run: u64| {
+            own.saturating_sub(of_run.saturating_sub(of_phase)) > of_phase / 2
+        };
+        let mut all = whole.between.iter();
+        let by_time = all.clone().find(|it| has_most(it.total_ns, part.total_ns, whole.total_ns));
+        let by_count = || all.find(|it| has_most(it.count, part.gaps, whole.gaps));
+        return by_time.or_else(by_count).map(sides);
     }
     let site = whole.sites.first().filter(|site| site.count > whole.gaps / 2)?;
     Some(format!("at {}", place(site)))

@@ -80,11 +80,15 @@ fn typical(steps: &Steps, gpus: usize) -> String {
             duration(typical.copy_ns)
         ),
     };
+    // A trace that lacks the calls has no synchronizes either, so none is not worth saying.
+    let synchronizes = match typical.synchronizes {
+        0 => String::new(),
+        count => format!(", {}", counted(count, "synchronize")),
+    };
     format!(
-        "A typical one has {} ({}), {copies}, {} and {} of idle time{}.",
+        "A typical one has {} ({}), {copies}{synchronizes} and {} of idle time{}.",
         counted(typical.kernels, "kernel"),
         duration(typical.kernel_ns),
-        counted(typical.synchronizes, "synchronize"),
         duration(typical.idle_ns),
         over_gpus(gpus),
     )

@@ -9,6 +9,20 @@ use crate::report::{CriticalPath, PathKind, PathPart, sum};
 const NAMED_PARTS: usize = 4;
 const LEAST_SHARE: f64 = 0.01;
 const NAMED_OFF_PATH: usize = 3;
+/// Its lists stop short of those numbers where the names are long.
+const PARTS_CHARACTERS: usize = 150;
+const OFF_PATH_CHARACTERS: usize = 70;
+
+/// The first phrase, and as many more as fit.
+fn fitting(phrases: impl Iterator<Item = String>, characters: usize) -> Vec<String> {
+    let mut used = 0;
+    let fits = |phrase: &String| {
+        let is_first = used == 0;
+        used += phrase.chars().count();
+        is_first || used <= characters
+    };
+    phrases.take_while(fits).collect()
+}
 
 impl PathPart {
     /// Such as ``the kernel `gemm` ``. It can follow "in".
@@ -48,13 +62,14 @@ impl CriticalPath {
         if whole_ns < self.duration_ns {
             text += " after start-up";
         }
-        text += &match Vec::from_iter(large.take(NAMED_PARTS).map(in_words)).as_slice() {
+        text += &match fitting(large.take(NAMED_PARTS).map(in_words), PARTS_CHARACTERS).as_slice() {
             [] => " has no large part.".to_owned(),
             named => format!(": {}.", named.join(", ")),
         };
         let off_path = self.off_path.iter().take(NAMED_OFF_PATH).map(|kernel| quoted(&kernel.name));
-        let mut off_path = Vec::from_iter(off_path).join(", ");
-        if let more @ 1.. = self.off_path.len().saturating_sub(NAMED_OFF_PATH) {
+        let named = fitting(off_path, OFF_PATH_CHARACTERS);
+        let mut off_path = named.join(", ");
+        if let more @ 1.. = self.off_path.len() - named.len() {
             off_path += &format!(" and {more} more");
         }
         match self.off_path.len() {

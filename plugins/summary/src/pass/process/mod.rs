@@ -302,19 +302,28 @@ impl ProcessState {
         let loads = &mut self.threads[place].loads;
         let first = loads.partition_point(|load| load.time < time.start);
         let until = loads.partition_point(|load| load.time <= time.end).max(first);
-        let inside = loads.range(first..until);
-        let started = inside.clone().rfind(|load| load.is_runtimes).map(|load| load.time);
-        let has_loaded = inside.clone().any(|load| !load.is_runtimes);
+        // Each run of loads of one kind has the time since the run before it.
+        let inside = &loads.make_contiguous()[first..until];
+        let runs = inside.chunk_by(|one, next| one.is_runtimes == next.is_runtimes);
+        let mut ends = Vec::from_iter(runs.filter_map(<[Load]>::last).map(|load| {
+            let activity =
+                if load.is_runtimes { Activity::RuntimeStart } else { Activity::CodeLoading };
+            (load.time.clamp(time.start, time.end), activity)
+        }));
         // The loads stay for as long as a call around this one may still end.
         if is_outermost {
             loads.drain(..until);
         }
-        let rest = started.map_or(time.start, |started| started.clamp(time.start, time.end));
-        if rest > time.start {
-            self.note_call(place, time.start..rest, call, Activity::RuntimeStart);
+        let last_load = ends.pop_if(|(_, activity)| *activity == Activity::CodeLoading);
+        let mut start = time.start;
+        for (end, activity) in ends {
+            if end > start {
+                self.note_call(place, start..end, call, activity);
+                start = end;
+            }
         }
-        let activity = if has_loaded { Activity::CodeLoading } else { activity };
-        self.note_call(place, rest..time.end, call, activity);
+        let activity = last_load.map_or(activity, |(_, loading)| loading);
+        self.note_call(place, start..time.end, call, activity);
     }
 
     #[inline(always)]

@@ -36,7 +36,9 @@ impl ProcessState {
             .gpus
             .iter()
             .filter_map(|gpu| Some((gpu.last_thread, self.threads.get(gpu.last_thread)?)));
-        let has_calls = self.has_hip_calls || launchers.clone().any(|(_, thread)| thread.has_calls);
+        // A window may show no call. OpenCL shares HIP's runtime, and its waits are in no trace of HIP's.
+        let has_all_calls = self.has_hip_calls && self.window.is_some();
+        let has_calls = has_all_calls || launchers.clone().any(|(_, thread)| thread.has_calls);
         let last_launcher = launchers.map(|(id, thread)| (thread.last_end, id)).max();
         let window_end = self.window.as_ref().and_then(|window| Some(window.times.last()?.end));
         let last_on_host = match window_end {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rocscope_plugin::{CollectiveOp, Domain, Operation};
+use rocscope_plugin::{Collective, CollectiveOp, Domain, Operation};
 
 use super::chain::{Leg, Part, Place};
 use super::job::{Ending, Job};
@@ -11,7 +11,7 @@ use super::lateness::{Culprit, Row};
 use crate::pass::names::Subject;
 use crate::report::{
     self, Clock, CollectiveRow, CriticalPath, KernelRow, LateRank, OffPath, PathKind, PathLeg,
-    PathPart, Report, sum,
+    PathPart, RUNTIME_KERNELS, Report, sum,
 };
 use crate::text::units::{counted, size};
 
@@ -160,7 +160,10 @@ impl Job {
             let of_one_gpu_ns = total_ns as f64 / report.gpus.len().max(1) as f64;
             let is_off = (on_path_ns as f64) < OFF_PATH_SHARE * of_one_gpu_ns
                 && total_ns as f64 >= LEAST_KERNEL_SHARE * kernel_ns as f64;
-            (is_certain && is_off).then(|| OffPath {
+            // RCCL's kernels mostly wait, and the runtime's are not the user's to speed up.
+            let is_programs = !Collective::is_kernel(&kernel.symbol)
+                && !kernel.symbol.starts_with(RUNTIME_KERNELS);
+            (is_certain && is_off && is_programs).then(|| OffPath {
                 name: kernel.label.clone(),
                 total_ns,
                 on_path_ns,
