@@ -275,3 +275,18 @@ fn among_ranks_that_take_turns_to_be_last_only_a_habit_or_a_stall_is_blamed() {
     let stall = finding(&|rank, step| if (rank, step) == (1, 7) { 4 * MS } else { 0 });
     assert!(stall.text.starts_with("Rank 1 was 5.00 ms late for"), "{stall:?}");
 }
+
+#[test]
+fn the_path_goes_back_to_the_thread_that_handed_the_work_over() {
+    let mut program = Program::new();
+    let mut stream = Stream::new(1, 1);
+    for (thread, symbol) in [(1, "forward"), (2, "backward")].repeat(4) {
+        program.thread = thread;
+        program.launch_on(&mut stream, symbol, 3 * MS);
+        program.synchronize(&stream);
+    }
+    let report = program.report();
+    for symbol in ["forward", "backward"] {
+        assert_eq!(on_path(path_of(&report), PathKind::Kernel, symbol), 12 * MS);
+    }
+}

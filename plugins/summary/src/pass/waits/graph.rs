@@ -1,9 +1,10 @@
 //! The graph of what waited for what in one process.
 //!
 //! Each node has one *parent*: the last thing to end of those that it had to wait for. For GPU work
-//! that is the work before it on its queue or stream, what its barrier names, or else its launch. A
-//! launch is a *point* on its thread. A point's parent is the thread's point before it, until the
-//! [sweep](super::sweep) finds a wait in between.
+//! that is the work before it on its queue or stream, what its barrier names, or else its launch.
+//!
+//! A thread that launches has a *point* now and then. The parent of a point, and of work that waited only
+//! for its launch, is the thread's point before it, until the [sweep](super::sweep) finds a wait in between.
 
 use rocscope_plugin::{AwaitedKind, Barrier, DependencyOp};
 use rustc_hash::FxHashMap;
@@ -64,6 +65,8 @@ pub(super) enum Role {
 #[derive(Clone, Copy)]
 pub(super) struct Node {
     pub(super) parent: Option<NodeId>,
+    /// For a point, and for work that waited only for its launch: when its thread came to it.
+    pub(super) on_host: Option<u64>,
     pub(super) role: Role,
     /// A point takes no time, and its `part` means nothing.
     pub(super) work: Work,
@@ -112,7 +115,7 @@ impl Graph {
     /// Returns what held it back after its launch, unless that was only the kernel before it.
     #[inline]
     pub(super) fn add_work(&mut self, work: Work) -> (NodeId, Option<Source>) {
-        let point = self.space_point(work.thread, work.launched);
+        self.space_point(work.thread, work.launched);
         let before = self.enter_lanes(&work).filter(|id| self.node(*id).released > work.launched);
         let agent_id = work.place.agent_id().unwrap_or(0);
         let own_kernels = Source::Kernel { agent_id, stream_id: work.stream_id };
@@ -125,8 +128,7 @@ impl Graph {
             Part::Copy(direction) => Source::Copy { agent_id, direction },
             _ => own_kernels,
         };
-        let parent = before.or(point).unwrap_or_else(|| self.add_launch_point(&work));
-        (self.push(parent, Role::Work, work, source, work.end), holder)
+        (self.push(before, Role::Work, work, source, work.end), holder)
     }
 
     pub(super) fn add_barrier(
@@ -141,7 +143,7 @@ impl Graph {
         // Hardware need not say when a barrier began to wait, so only its end is used.
         let mut work =
             Work { part: Part::Queued, place, stream_id, thread, launched, start: end, end };
-        let point = self.space_point(thread, launched);
+        self.space_point(thread, launched);
         let producer = self.find_producer(barrier, end);
         let in_line = self.enter_lanes(&work);
         let free_at = in_line.map_or(0, |id| self.node(id).released).max(launched);
@@ -166,8 +168,7 @@ impl Graph {
         };
         let role =
             if operation == DependencyOp::EventRecord { Role::EventRecord } else { Role::Barrier };
-        let parent = before.or(point).unwrap_or_else(|| self.add_launch_point(&work));
-        self.push(parent, role, work, source, released);
+        self.push(before, role, work, source, released);
     }
 
     /// The node on another queue, or the copy, whose signal a barrier names.
@@ -224,18 +225,22 @@ impl Graph {
         }
     }
 
+    /// `before` is the node that it waited for, if it waited for more than its thread.
     #[inline]
     fn push(
         &mut self,
-        parent: NodeId,
+        before: Option<NodeId>,
         role: Role,
         work: Work,
         source: Source,
         released: u64,
     ) -> NodeId {
         let id = self.nodes.len() as NodeId;
+        let on_host = before.is_none().then_some(work.launched);
+        let parent = before.or_else(|| self.threads.get(&work.thread)?.point_by(work.launched));
         self.nodes.push(Node {
-            parent: Some(parent),
+            parent,
+            on_host,
             role,
             work,
             source,
@@ -245,33 +250,16 @@ impl Graph {
         id
     }
 
-    /// Adds the point of work that has entered its lanes. The point takes the id that those expect.
-    fn add_launch_point(&mut self, work: &Work) -> NodeId {
-        for lane in Lane::both_of(work) {
-            if let Some(expected) = self.lanes.get_mut(&lane).and_then(|ids| ids.last_mut()) {
-                *expected += 1;
-            }
-        }
-        self.add_point(work.thread, work.launched)
-    }
-
     /// Adds a point, unless the thread has a recent one.
     #[inline]
-    pub(super) fn space_point(&mut self, thread: u32, time: u64) -> Option<NodeId> {
+    pub(super) fn space_point(&mut self, thread: u32, time: u64) {
         let last = self.threads.get(&thread).and_then(|log| log.points.last());
-        let is_due = last.is_none_or(|(last, _)| time >= last.saturating_add(POINT_SPACING_NS));
-        is_due.then(|| self.add_point(thread, time))
+        if last.is_none_or(|(last, _)| time >= last.saturating_add(POINT_SPACING_NS)) {
+            self.add_point(thread, time);
+        }
     }
 
-    pub(super) fn add_point(&mut self, thread: u32, time: u64) -> NodeId {
-        let id = self.nodes.len() as NodeId;
-        let points = &mut self.threads.entry(thread).or_default().points;
-        let index = match points.last() {
-            Some((last, _)) if *last > time => points.partition_point(|(other, _)| *other <= time),
-            _ => points.len(),
-        };
-        let parent = index.checked_sub(1).map(|before| points[before].1);
-        points.insert(index, (time, id));
+    pub(super) fn add_point(&mut self, thread: u32, time: u64) {
         let place = Place::Thread(thread);
         let work = Work {
             part: Part::Queued,
@@ -282,16 +270,9 @@ impl Graph {
             start: time,
             end: time,
         };
-        let source = Source::Launch;
-        self.nodes.push(Node {
-            parent,
-            role: Role::Point,
-            work,
-            source,
-            released: time,
-            next_launch: u64::MAX,
-        });
-        id
+        let id = self.push(None, Role::Point, work, Source::Launch, time);
+        let points = &mut self.threads.entry(thread).or_default().points;
+        points.insert(points.partition_point(|(other, _)| *other <= time), (time, id));
     }
 
     /// What a call had waited for by the time `until`, among `ended`: nodes that had ended by then, the

@@ -127,6 +127,14 @@ impl ThreadLog {
         self.ranges.push(NamedTime { start: time.start, end: time.end, range });
     }
 
+    /// Its last point that is no later than a time.
+    #[inline]
+    pub(super) fn point_by(&self, time: u64) -> Option<NodeId> {
+        let latest = self.points.last().filter(|(last, _)| *last <= time);
+        let earlier = || self.points[..self.points.partition_point(|(at, _)| *at <= time)].last();
+        latest.or_else(earlier).map(|(_, id)| *id)
+    }
+
     /// The end of the last call or range that it has.
     pub(super) fn last_time(&self) -> u64 {
         let last_call = self.calls.last().map_or(0, |call| call.end);

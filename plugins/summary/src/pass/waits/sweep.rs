@@ -208,21 +208,23 @@ impl<'a> Sweep<'a> {
             if uses[id as usize] == 0 {
                 continue;
             }
-            let Node { parent, role, work, .. } = *self.graph.node(id);
+            let Node { parent, on_host, work, .. } = *self.graph.node(id);
             let inherited = parent.and_then(|parent| take_use(&mut chains, &mut uses, parent));
             let mut chain =
                 inherited.unwrap_or_else(|| Box::new(Chain::starting(self.bounds.origin, None)));
+            let start_up_until = self.bounds.start_up_until;
+            if let Some(time) = on_host {
+                let place = Place::Thread(work.thread);
+                self.bounds.extend(&mut chain, Part::StartUp, place, start_up_until.min(time));
+                self.add_host_time(&mut chain, work.thread, time.min(work.start));
+            }
             self.bounds.extend(
                 &mut chain,
                 Part::StartUp,
                 work.place,
-                self.bounds.start_up_until.min(work.start),
+                start_up_until.min(work.start),
             );
-            if role == Role::Point {
-                self.add_host_time(&mut chain, work.thread, work.end);
-            } else {
-                self.bounds.extend(&mut chain, Part::Queued, work.place, work.start);
-            }
+            self.bounds.extend(&mut chain, Part::Queued, work.place, work.start);
             if let Some(kernel) = kernels.next_if(|kernel| kernel.node == id) {
                 uses[id as usize] -= 1;
                 if let Some(arrival) = arrivals.arrive(kernel, &work, &mut chain) {
@@ -239,15 +241,13 @@ impl<'a> Sweep<'a> {
         wanted.iter().map(chain_of).collect()
     }
 
-    /// Finds out whether a point's thread waited since its point before.
+    /// Finds out whether the thread that came to a node waited since its point before.
     fn settle_parent(&mut self, id: NodeId) -> Option<NodeId> {
-        let Node { parent, role, work, .. } = *self.graph.node(id);
-        if role != Role::Point {
-            return parent;
-        }
+        let Node { parent, on_host, work, .. } = *self.graph.node(id);
+        let Some(time) = on_host else { return parent };
         let end_of = |node: Option<NodeId>| node.map_or(0, |node| self.graph.node(node).work.end);
-        let parent = self.waker(id, work.thread, end_of(parent)..work.end).or(parent);
-        let parent = self.handing_over(id, work.thread, end_of(parent)..work.end).or(parent);
+        let parent = self.waker(id, work.thread, end_of(parent)..time).or(parent);
+        let parent = self.handing_over(id, work.thread, end_of(parent)..time).or(parent);
         self.graph.nodes[id as usize].parent = parent;
         parent
     }
