@@ -65,11 +65,15 @@ fn without_graphs() {
 
 #[test]
 fn split_by_layer_two_gpus_take_turns() {
-    let outcome = generate(Case::new("llama", "two-gpus").gpus(2), "-sm layer");
+    // The GPUs set the pace only if the kernels take a while.
+    let case =
+        Case::new("llama", "two-gpus").env("ROCSCOPE_SIM_KERNEL_TIMES", "mul_mat=1ms,*=2us");
+    let outcome = generate(case.gpus(2), "-sm layer");
     let mut turns: Vec<u32> =
         outcome.kernels_named("rms_norm").iter().map(|kernel| kernel.gpu).collect();
     turns.dedup();
     assert_eq!(turns, [0, 1].repeat(TOKENS));
     let concurrent = outcome.report.table("gpus").iter().map(|gpu| &gpu["concurrent_ns"]);
     assert_eq!(Vec::from_iter(concurrent), [0, 0], "{}", outcome.report);
+    assert_eq!(outcome.report.table("findings")[0]["cause"], "taking_turns", "{}", outcome.report);
 }

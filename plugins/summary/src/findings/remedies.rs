@@ -91,7 +91,10 @@ pub(super) fn remedy(
         Cause::OtherCalls if name_has(&["WaitEvent", "EventRecord", "HostFunc", "Callback"]) => {
             "Keep work that depends on other work on one stream, where it needs no event or host function."
         }
-        Cause::OtherCalls if name_has(&["GraphLaunch", "GraphExec", "Instantiate", "Capture"]) => {
+        Cause::OtherCalls if name_has(&["GraphLaunch"]) => {
+            "A graph's launch takes time for each node. Fuse its kernels, or launch it while earlier work still runs."
+        }
+        Cause::OtherCalls if name_has(&["GraphExec", "Instantiate", "Capture"]) => {
             "Instantiate a graph once and launch it unchanged, with its inputs at fixed addresses."
         }
         Cause::OtherCalls if name_has(&["Launch"]) => {
@@ -126,7 +129,7 @@ pub(super) fn remedy(
             "To learn what its stream waits for, add --hip-event-trace."
         }
         Cause::Queued if usage == Usage::Hip => {
-            "Look for the events, host functions or other GPUs that its stream waits for."
+            "No traced work held it back. Look for other processes on that GPU, or for a host with no free core."
         }
         Cause::Queued => "Look for the signals or other GPUs that its queue waits for.",
 

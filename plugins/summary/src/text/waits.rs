@@ -9,7 +9,9 @@ use crate::report::{CriticalPath, PathKind, PathPart, sum};
 const NAMED_PARTS: usize = 4;
 const LEAST_SHARE: f64 = 0.01;
 const NAMED_OFF_PATH: usize = 3;
-/// Its lists stop short of those numbers where the names are long.
+/// A path stands for the steady steps if those are this share of it.
+const MOSTLY_STEADY: f64 = 0.75;
+/// The sentence's lists are shorter where the names are long.
 const PARTS_CHARACTERS: usize = 150;
 const OFF_PATH_CHARACTERS: usize = 70;
 
@@ -51,10 +53,14 @@ impl PathPart {
 }
 
 impl CriticalPath {
+    /// The start-up would dwarf the rest of a short run, and has a finding of its own.
+    fn after_start_up(&self) -> impl Iterator<Item = &PathPart> + Clone {
+        self.parts.iter().filter(|part| part.kind != PathKind::StartUp)
+    }
+
     /// What the path is made of, and what is not on it.
     pub(crate) fn describe(&self) -> String {
-        // The start-up would dwarf the rest of a short run, and has a finding of its own.
-        let parts = self.parts.iter().filter(|part| part.kind != PathKind::StartUp);
+        let parts = self.after_start_up();
         let whole_ns = sum(parts.clone().map(|part| part.total_ns));
         let large = parts.filter(|part| part.total_ns as f64 >= LEAST_SHARE * whole_ns as f64);
         let in_words = |it: &PathPart| format!("{} {}", share(it.total_ns, whole_ns), it.phrase());
@@ -102,7 +108,18 @@ impl Text<'_> {
             }
             table.more(rest.len(), [duration(sum(rest.iter().map(|part| part.total_ns)))]);
         }
-        self.wrapped("", &path.text) + &table.render_in(self.columns)
+        let text = path.text.clone() + &self.steady_steps_hint(path).unwrap_or_default();
+        self.wrapped("", &text) + &table.render_in(self.columns)
+    }
+
+    /// How to get the path of the steady steps, if much of this one is outside those.
+    fn steady_steps_hint(&self, path: &CriticalPath) -> Option<String> {
+        let steps = self.report.steps.as_ref()?;
+        let whole_ns = sum(path.after_start_up().map(|part| part.total_ns));
+        let first = steps.first_number + steps.warm_up;
+        let last = (steps.first_number + steps.count).checked_sub(1)?;
+        ((steps.total_ns as f64) < MOSTLY_STEADY * whole_ns as f64)
+            .then(|| format!(" For the steady steps' own path, add --step {first}-{last}."))
     }
 
     pub(super) fn collectives(&self) -> String {
