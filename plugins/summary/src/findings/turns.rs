@@ -36,7 +36,7 @@ pub(super) fn find(steady: &Steady<'_>) -> Option<Finding> {
         cost_ns,
         share,
         text: format!(
-            "The {} GPUs took turns: {} ({}) of their idle time was while another ran a kernel.",
+            "The {} GPUs took turns: they were idle for {} ({}) while another ran a kernel.",
             gpus.len(),
             duration(cost_ns),
             percent(share),

@@ -27,6 +27,8 @@ pub(crate) fn measure() -> Result<()> {
         "report/collectives", "events", "ns for each", "merging, s", "ns for each call", "peak MiB"
     );
     for ranks in [100, 1000] {
+        // This resets the peak, which earlier rows have raised.
+        std::fs::write("/proc/self/clear_refs", "5")?;
         let folder = tempfile::tempdir()?;
         let files = Vec::from_iter((0..ranks).map(|rank| folder.path().join(rank.to_string())));
         let start = Instant::now();
