@@ -66,8 +66,7 @@ fn without_graphs() {
 #[test]
 fn split_by_layer_two_gpus_take_turns() {
     // The GPUs set the pace only if the kernels take a while.
-    let case =
-        Case::new("llama", "two-gpus").env("ROCSCOPE_SIM_KERNEL_TIMES", "mul_mat=1ms,*=2us");
+    let case = Case::new("llama", "two-gpus").env("ROCSCOPE_SIM_KERNEL_TIMES", "mul_mat=1ms,*=2us");
     let outcome = generate(case.gpus(2), "-sm layer");
     let mut turns: Vec<u32> =
         outcome.kernels_named("rms_norm").iter().map(|kernel| kernel.gpu).collect();

@@ -154,4 +154,6 @@ int main(int argc, char**) {
     for (ncclComm_t communicator : {alone, reversed, world}) {
         CHECK(ncclCommDestroy(communicator));
     }
+    CHECK(hipFree(input));
+    CHECK(hipFree(output));
 }

@@ -3,7 +3,7 @@
 use super::Text;
 use super::table::shown;
 use super::units::{counted, duration, over_gpus, quoted, share, size};
-use crate::report::{PhaseName, Scope, StepSource, Steps, sum};
+use crate::report::{PhaseName, Scope, StepSource, Steps};
 
 impl Text<'_> {
     /// The answer to how fast the program goes, in one sentence.
@@ -16,10 +16,11 @@ impl Text<'_> {
             (StepSource::Kernels, _) => "repeating kernels".to_owned(),
         };
         let mut line = format!("A step takes {}", duration(steps.median_ns));
-        if let Some(steady) = self.report.phase(PhaseName::Steady).filter(|it| it.gpu_ns > 0) {
-            let idle_ns = sum(steady.idle.iter().map(|idle| idle.total_ns));
+        if self.report.phase(PhaseName::Steady).is_some_and(|steady| steady.gpu_ns > 0) {
+            let own_gpus = self.report.gpus_of(steps.process).count().max(1) as u64;
+            let idle_ns = (steps.typical.idle_ns / own_gpus).min(steps.median_ns);
             let gpus = if self.report.gpus.len() > 1 { "GPUs" } else { "GPU" };
-            line += &format!(", with the {gpus} {} idle", share(idle_ns, steady.gpu_ns));
+            line += &format!(", with the {gpus} {} idle", share(idle_ns, steps.median_ns));
         }
         line += &format!(
             ": the median of {} by {source}",

@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 use super::NodeId;
 use crate::pass::calls::Activity;
 use crate::pass::names::Subject;
+use crate::pass::overlap;
+use crate::report::sum;
 
 /// Calls and ranges that are shorter than this are not noted.
 pub(in crate::pass) const NOTABLE_NS: u64 = 10_000;
@@ -145,6 +147,13 @@ impl ThreadLog {
     pub(super) fn calls_in(&self, time: Range<u64>) -> &[LongCall] {
         let later = &self.calls[self.calls.partition_point(|call| call.end <= time.start)..];
         &later[..later.iter().take_while(|call| call.start < time.end).count()]
+    }
+
+    /// How much of a time it was in no long call.
+    pub(super) fn own_ns(&self, time: Range<u64>) -> u64 {
+        let calls = self.calls_in(time.clone()).iter();
+        let in_calls_ns = sum(calls.map(|call| overlap(&(call.start..call.end), &time)));
+        (time.end - time.start).saturating_sub(in_calls_ns)
     }
 
     /// Finds the innermost ranges, which [`divide`](Self::divide) needs.

@@ -283,12 +283,15 @@ impl<'a> Sweep<'a> {
         if !self.graph.threads.get(&thread)?.calls_in(time..time.saturating_add(1)).is_empty() {
             return None;
         }
-        let points = &self.graph.threads.get(&self.graph.node(id).work.thread)?.points;
-        let index = points.partition_point(|(other, _)| *other < time);
-        let gap_before = index.checked_sub(1).map_or(0, |before| time - points[before].0);
+        let other = self.graph.threads.get(&self.graph.node(id).work.thread)?;
+        let points = &other.points;
+        let index = points.partition_point(|(at, _)| *at < time);
+        let before = index.checked_sub(1).map_or(time, |before| points[before].0);
         let next = points[index..].iter().find(|(next, _)| *next > time);
-        let has_stopped =
-            next.is_none_or(|(next, _)| *next > silence.end && (next - time) / 2 > gap_before);
+        // A thread that is in a call has not put its work down.
+        let has_stopped = next.is_none_or(|&(next, _)| {
+            next > silence.end && other.own_ns(time..next) / 2 > other.own_ns(before..time)
+        });
         (has_stopped || silence.start == 0).then_some(id)
     }
 
