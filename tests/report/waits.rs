@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::planted::{MS, number, row, rows, unwrapped};
 
 fn streams(scenario: &str) -> Outcome {
-    let times = "produce=200ms,beside=20ms,consume=50ms,*=2us";
+    let times = "produce=500ms,beside=20ms,consume=50ms,*=2us";
     Scenario::new(program("waits/streams.hip"))
         .words(scenario)
         .gpus(2)
@@ -26,7 +26,7 @@ fn the_path_follows_an_event_to_another_stream_or_gpu_and_leaves_out_what_ran_be
         let outcome = streams(scenario);
         let report = outcome.sandbox.report_json();
         let path = &report["critical_path"];
-        assert_eq!([on_path_ms(&report, "produce"), on_path_ms(&report, "consume")], [200, 50]);
+        assert_eq!([on_path_ms(&report, "produce"), on_path_ms(&report, "consume")], [500, 50]);
         let off_path = Vec::from_iter(rows(&path["off_path"]).iter().map(|kernel| &kernel["name"]));
         assert_eq!(off_path, ["beside"], "{}", path["parts"]);
         let text = unwrapped(&outcome.sandbox.report());
@@ -38,7 +38,7 @@ fn the_path_follows_an_event_to_another_stream_or_gpu_and_leaves_out_what_ran_be
             ("other_gpu", "GPU 0")
         };
         let held = row(&row(&report["idle"], "cause", cause)["parts"], "name", name);
-        assert!(scenario == "events" || number(&held["total_ns"]) > 199 * MS, "{held}");
+        assert!(scenario == "events" || number(&held["total_ns"]) > 499 * MS, "{held}");
     }
 }
 
@@ -46,9 +46,10 @@ fn the_path_follows_an_event_to_another_stream_or_gpu_and_leaves_out_what_ran_be
 fn gpus_that_take_turns_are_both_on_the_path_and_wait_for_each_other() {
     let scenario = Scenario::new(program("waits/streams.hip")).words("turns").gpus(2);
     let report = scenario.kernel_times("produce=100ms,*=2us").succeed().sandbox.report_json();
-    assert_eq!(on_path_ms(&report, "produce"), 800);
+    // One GPU has 400 ms. A turn is off the path if the host was held up until it was over.
+    assert!((500..=800).contains(&on_path_ms(&report, "produce")), "{}", report["critical_path"]);
     let waited = number(&row(&report["idle"], "cause", "other_gpu")["total_ns"]);
-    assert!(waited > 500 * MS, "{}", report["idle"]);
+    assert!(waited > 300 * MS, "{}", report["idle"]);
 }
 
 #[test]

@@ -290,3 +290,32 @@ fn the_path_goes_back_to_the_thread_that_handed_the_work_over() {
         assert_eq!(on_path(path_of(&report), PathKind::Kernel, symbol), 12 * MS);
     }
 }
+
+#[test]
+fn work_that_waits_for_a_copy_or_another_stream_is_charged_to_that() {
+    let mut program = Program::new();
+    let [mut first, mut second] = [1, 2].map(|id| Stream::new(id, 1));
+    program.launch_on(&mut first, "work", MS);
+    program.order(&mut first, &mut second);
+    second.done += 30 * US;
+    program.launch_on(&mut second, "work", MS);
+
+    let copied = second.done + 2 * MS;
+    program.call(HipOp::MemcpyAsync, LAUNCH);
+    program.copy_at(1 << 20, second.done, copied);
+    let mut wait = Barrier::default();
+    wait.awaited.kind = AwaitedKind::COPY;
+    wait.awaited.agent_id = 1;
+    wait.awaited.enqueue_ns = program.now;
+    program.barrier(DependencyOp::Barrier, &mut second, wait, copied + 20 * US);
+    program.launch_on(&mut second, "work", MS);
+    let report = program.report();
+    assert_eq!(
+        charged(&report),
+        [
+            (Cause::OtherStream, "stream 1", 30 * US),
+            (Cause::AwaitedCopy, "host to device", 20 * US)
+        ]
+    );
+    assert_eq!(on_path(path_of(&report), PathKind::Copy, "host to device"), 2 * MS);
+}
