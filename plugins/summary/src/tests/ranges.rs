@@ -209,3 +209,17 @@ fn short_lived_threads_change_neither_the_causes_of_idle_time_nor_the_tree() {
     };
     assert_eq!(of_main_thread(30_000), of_main_thread(0));
 }
+
+#[test]
+fn ranges_keep_their_work_among_700_live_threads() {
+    let mut program = Program::new();
+    for turn in 0..700 * 20 {
+        program.thread = 1 + turn % 700;
+        // The kernels fall ever further behind their ranges.
+        program.range("work", |program| program.launch("gemm", 50 * US));
+    }
+    let report = program.report();
+    let tree = report.range_tree.iter().map(|node| (node.count, node.launches, node.gpu_ns));
+    assert_eq!(Vec::from_iter(tree), [(14_000, 14_000, 14_000 * 50 * US)]);
+    assert_eq!(report.critical_path.unwrap().parts[0].total_ns, 14_000 * 50 * US);
+}
