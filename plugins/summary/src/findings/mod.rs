@@ -58,6 +58,11 @@ fn is_fault(cause: Cause) -> bool {
     !matches!(cause, Cause::StartUp | Cause::Paused | Cause::UntracedWork)
 }
 
+/// Whether it names a late rank that costs as much as any other finding has to.
+fn blames_rank(finding: &Finding) -> bool {
+    finding.cause == Cause::LateRank && finding.name.is_some() && finding.share >= LEAST_SHARE
+}
+
 pub(crate) fn find(report: &Report, usage: Usage) -> Vec<Finding> {
     let mut findings = Vec::new();
     let phase = report.phase(PhaseName::Steady);
@@ -74,9 +79,8 @@ pub(crate) fn find(report: &Report, usage: Usage) -> Vec<Finding> {
         findings.sort_by(|one, other| other.share.total_cmp(&one.share));
         if let Some(late) = late::find(&steady) {
             // What a late rank was doing has findings of its own, and this one says why they matter.
-            let explains_others = late.name.is_some() && late.share >= LEAST_SHARE;
             let by_share = findings.partition_point(|other| other.share > late.share);
-            findings.insert(if explains_others { 0 } else { by_share }, late);
+            findings.insert(if blames_rank(&late) { 0 } else { by_share }, late);
         }
         findings.truncate(MAX_OF_STEADY_STATE);
     }
@@ -86,8 +90,8 @@ pub(crate) fn find(report: &Report, usage: Usage) -> Vec<Finding> {
     let steady_ns = phase.map_or(0, |phase| phase.duration_ns);
     if (steady_ns as f64) < NEGLIGIBLE_SHARE * report.duration_ns as f64 {
         let gives_way = |finding: &Finding| {
-            let blames_rank = finding.cause == Cause::LateRank && finding.name.is_some();
-            matches!(finding.scope, Scope::Steady | Scope::Outliers | Scope::Drift) && !blames_rank
+            matches!(finding.scope, Scope::Steady | Scope::Outliers | Scope::Drift)
+                && !blames_rank(finding)
         };
         findings.sort_by_key(gives_way);
     }

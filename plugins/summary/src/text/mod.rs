@@ -36,19 +36,27 @@ pub(crate) struct Length {
 
 pub(crate) fn render(report: &Report, Length { top, is_brief, columns }: Length) -> String {
     let is_detailed = top.is_some() && !is_brief;
-    let text = |top, main, is_dense, is_brief| {
-        Text { report, columns, top, main, is_dense, is_brief, is_detailed }.render()
+    let layout = |top, main, is_dense, is_brief| Text {
+        report,
+        columns,
+        top,
+        main,
+        is_dense,
+        is_brief,
+        is_detailed,
+        has_extras: true,
     };
+    let text = |top, main, is_dense, is_brief| layout(top, main, is_dense, is_brief).render();
     if let Some(top) = top {
         return text(top, top, false, is_brief);
     }
     let roomy = (3..=MOST_FITTED_ROWS).rev().map(|top| (top, false));
     let shorter = roomy.chain([(3, true), (2, true)]);
     let lengths = shorter.map(|(top, is_dense)| text(top, top * 2, is_dense, is_brief));
-    let mut lengths =
-        lengths.chain([(2, 4)].into_iter().map(|(top, main)| text(top, main, true, true)));
+    let brief = [(2, 4), (1, 2)].into_iter().map(|(top, main)| text(top, main, true, true));
+    let mut lengths = lengths.chain(brief);
     let fitting = lengths.find(|text| text.lines().count() <= SCREEN_LINES);
-    fitting.unwrap_or_else(|| text(1, 2, true, true))
+    fitting.unwrap_or_else(|| Text { has_extras: false, ..layout(1, 2, true, true) }.render())
 }
 
 struct Text<'a> {
@@ -63,6 +71,8 @@ struct Text<'a> {
     is_brief: bool,
     /// Adds what a screen has no room for.
     is_detailed: bool,
+    /// Has the sections that go last when a screen is too short.
+    has_extras: bool,
 }
 
 fn time_cells(times: &Times, whole_ns: u64) -> Vec<String> {
@@ -94,6 +104,7 @@ fn remarks(errors: &[Failure], untimed: u64) -> String {
 impl Text<'_> {
     fn render(&self) -> String {
         let detail = |section: String| if self.is_brief { String::new() } else { section };
+        let extra = |section: String| if self.has_extras { section } else { String::new() };
         let sections = [
             self.heading() + &self.pace() + &self.findings(),
             self.notes(),
@@ -103,17 +114,17 @@ impl Text<'_> {
             self.critical_path(),
             self.kernels(),
             self.shapes(),
-            self.graphs(),
+            extra(self.graphs()),
             self.collectives(),
             self.copies(),
             self.all_calls(),
             self.sites(),
             self.ranges(),
-            self.memory(),
+            extra(self.memory()),
             self.report.ranks.as_ref().map(|ranks| self.ranks(ranks)).unwrap_or_default(),
-            self.marks(),
-            self.counters(),
-            self.given_names(),
+            extra(self.marks()),
+            extra(self.counters()),
+            extra(self.given_names()),
             self.still_open(),
             self.ledger(),
         ];
