@@ -22,7 +22,6 @@ fn what_we_do_not_do_is_refused_by_name_and_the_program_does_not_run() {
         ("--ompt-trace target parallel", "OpenMP's offload operations", "give target"),
         ("--kfd-trace", "page migrations", "rocprofv3"),
         ("--attach 1 --attach-duration-msec 5", "attaching", "--start-paused"),
-        ("-f csv OTF2", "OTF2", "pftrace"),
         ("--perfetto-backend system", "daemon", "pftrace"),
         ("--summary-groups KERNEL", "matches no domain", "KERNEL_DISPATCH"),
         ("--preload ./absent.so", "cannot preload", "existing library"),
@@ -45,7 +44,7 @@ fn what_we_do_not_do_is_refused_by_name_and_the_program_does_not_run() {
 fn aggregates_and_flags_that_are_off_say_nothing_and_needless_ones_get_a_note() {
     let sandbox = Sandbox::new();
     let off = "--rccl-trace=no --att 0 --kokkos-trace False --ompt-trace=no --stats off -S n";
-    assert_eq!(sandbox.run_script(&format!("-q -r -s -s {off}"), "mark=a").stderr, "");
+    assert_eq!(sandbox.run_script(&format!("-q -r -s -s -f none {off}"), "mark=a").stderr, "");
     assert!(sandbox.files("").is_empty());
 
     let needless =
@@ -67,7 +66,12 @@ fn flags_that_shape_an_export_ask_for_one() {
         ("-o x", &["x_results.db"][..]),
         (
             "-o x --stats",
-            &["x_domain_stats.csv", "x_marker_api_stats.csv", "x_marker_api_trace.csv"],
+            &[
+                "x_domain_stats.csv",
+                "x_marker_api_stats.csv",
+                "x_marker_api_trace.csv",
+                "x_results.db",
+            ],
         ),
         (
             "-o x --stats -f rocpd",

@@ -62,7 +62,7 @@ fn a_bad_file_is_refused_before_any_job_runs() {
         ("a.json", r#"{"jobs": [{"stats": true}, {"pmc": ["SQ_WAVES"]}]}"#, "hardware counters"),
         ("a.yml", "jobs:\n- pmc_groups: [[A, B], [C]]\n", "hardware counters"),
         ("a.txt", "# counters\npmc: SQ_WAVES\npmc : GRBM_COUNT\n", "hardware counters"),
-        ("a.yml", "jobs:\n- output_format: [json, otf2]\n", "OTF2"),
+        ("a.yml", "jobs:\n- output_format: [json, otf]\n", "invalid value 'otf'"),
         ("a.yml", "jobs:\n- kernel_traec: true\n", "no option \"kernel_traec\""),
         ("a.yml", "jobs:\n- kernel_trace: maybe\n", "give yes or no"),
         ("a.yml", "jobs:\n- input: a.yml\n", "no option \"input\""),

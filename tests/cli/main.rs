@@ -15,5 +15,6 @@ mod launching;
 mod leaks;
 mod names;
 mod run;
+mod scripts;
 mod unpacking;
 mod windows;

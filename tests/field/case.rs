@@ -89,7 +89,7 @@ impl Case {
         flags: &str,
         command_line: &str,
     ) -> (Finished, Vec<Trace>) {
-        let arguments = format!("run -q --simulate={} -d {stage}/trace {flags}", self.gpus);
+        let arguments = format!("run -q --simulate={} -f none -d {stage}/trace {flags}", self.gpus);
         let run = self.succeed(stage, &arguments, command_line);
         let processes = read_processes(&self.path(stage).join("trace"));
         (run, processes.into_iter().map(|process| process.trace).collect())

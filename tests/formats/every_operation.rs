@@ -97,11 +97,18 @@ fn rocpd_has_every_operation() {
         "select start from rocpd_kernel_dispatch",
         "select start from rocpd_memory_copy",
         "select start from rocpd_memory_allocate",
-        "select start from rocscope_barriers",
+        "select start from rocpd_hip_event",
         "select start from graph_launches",
     ];
     let rows = Reader::Sqlite.ask(&harness.output_folder().join("x_results.db"), &queries);
     assert_shown(&format!("{rows:?}"), |_| true);
+}
+
+#[test]
+fn otf2_has_every_operation() {
+    let harness = exported::<rocscope_otf2::Otf2>();
+    let slices = crate::otf2::slices(&harness.output_folder().join("x_results.otf2"));
+    assert_shown(&format!("{:?}", Vec::from_iter(slices.iter().map(|it| it.start))), |_| true);
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn each_library_writes_what_the_command_does() {
     TOUR.sandbox.rocscope("replay rocscope-out -d loaded").args(libraries(&id)).run().success();
     let loaded = contents(&TOUR.sandbox.path("loaded"));
     assert_eq!(Vec::from_iter(linked.keys()), Vec::from_iter(loaded.keys()));
-    assert_eq!(linked.len(), 3 + 15 + 1, "{:?}", linked.keys());
+    assert_eq!(linked.len(), 3 + 17 + 1, "{:?}", linked.keys());
     linked.iter().for_each(|(name, bytes)| assert!(*bytes == loaded[name], "{name:?} differs"));
 }
 
@@ -98,9 +98,13 @@ fn another_run_replaces_the_parquet_files_of_the_last_and_no_others() {
 
 #[test]
 fn a_full_disk_fails_the_export_by_name_and_leaves_no_file() {
-    for (format, file) in
-        [("pftrace", ".pftrace"), ("rocpd", ".db"), ("json", ".json"), ("parquet", ".parquet")]
-    {
+    for (format, file) in [
+        ("pftrace", ".pftrace"),
+        ("otf2", ".otf2"),
+        ("rocpd", ".db"),
+        ("json", ".json"),
+        ("parquet", ".parquet"),
+    ] {
         // With that signal ignored, a write past the limit is an error, as it is on a full disk.
         let script =
             r#"trap "" XFSZ; ulimit -f 1000; exec "$0" export rocscope-out -d full -o all -f "$1""#;

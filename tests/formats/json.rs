@@ -177,3 +177,15 @@ fn scratch_memory_has_its_list() {
     let row = |it: Scratch| json!([it.bytes, it.queue_id, it.flags]);
     assert_rows(found, SCRATCH.rows(|_, record| record.payload().map(row)));
 }
+
+#[test]
+fn kernels_and_copies_have_amds_names_for_their_graph() {
+    let records = load(&TOUR.file("json"))["buffer_records"].take();
+    let names = "dispatch_info/dispatch_id graph_exec_id graph_node_id";
+    assert_rows(pick(list(&records["kernel_dispatch"]), names), TOUR.graph_nodes());
+    let copies = TOUR.rows(|_, record| {
+        let graph = record.payload::<rocscope_plugin::MemoryCopy>()?.graph;
+        Some(json!([graph.graph_id, graph.node.max(1) - 1]))
+    });
+    assert_rows(pick(list(&records["memory_copy"]), "graph_exec_id graph_node_id"), copies);
+}

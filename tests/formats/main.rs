@@ -7,6 +7,7 @@ mod csv;
 mod every_operation;
 mod files;
 mod json;
+mod otf2;
 mod parquet;
 mod perfetto;
 mod readers;

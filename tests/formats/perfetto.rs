@@ -133,9 +133,9 @@ fn names_arguments_counters_and_unfinished_work_are_shown() {
     Perfetto.check(&TOUR.file("pftrace"), vec![
         check!(format!("select thread.name from {ON_THREADS} where slice.name in ('outer', 'on the worker')"), [THREAD_NAME], ["worker"]),
         check!(noted(&format!("select slice.name, track.name, @workgroup_size, @agent from {ON_TRACKS} where @symbol glob '_ZN2nn*'")),
-            [SCALE, stream, 210, "Agent 1"]),
+            [SCALE, stream, 210, "Agent-1"]),
         check!(noted(&format!("select slice.name, track.name, @src_agent from {ON_TRACKS} where @copy_bytes = 1000001")),
-            ["MEMORY_COPY_HOST_TO_DEVICE", format!("{stream} copies"), "Agent 0"]),
+            ["MEMORY_COPY_HOST_TO_DEVICE", format!("{stream} copies"), "Agent-0"]),
         check!("select name from slice where name glob 'kkk*'", ["k".repeat(65536)]),
         check!(noted("select ifnull(name, '') from slice where category = 'marker_api' and ifnull(name, '') not glob 'roctx*'
             and ts > (select max(ts) from slice where name = 'hipGraphLaunch')
@@ -150,6 +150,39 @@ fn names_arguments_counters_and_unfinished_work_are_shown() {
         check!(noted("select category, name, dur < 0 from slice where dur < 0 or @unfinished"),
             ["marker_api", "never popped", 1], ["hsa_api", "hsa_iterate_agents", 1],
             ["kernel_dispatch", "endless", 1], ["gpu_range", "never popped", 0]),
+    ]);
+}
+
+/// TraceLens takes a kernel's times from these, as Perfetto's converter to JSON gives it no others.
+#[test]
+fn slices_have_the_annotations_of_rocprofv3_that_repeat_them() {
+    let json: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(TOUR.file("json")).unwrap()).unwrap();
+    // Under `--args`, an argument with one of these names stands in that annotation's place.
+    let is_shadowed = |record: &&serde_json::Value| {
+        let mut arguments = record["args"].as_array().into_iter().flatten();
+        arguments.any(|it| ["tid", "kind", "operation"].contains(&it["name"].as_str().unwrap()))
+    };
+    let (mut numbers, mut shadowed) = (Rows::new(), Vec::new());
+    for list in ["hip_api", "hsa_api", "marker_api", "kernel_dispatch", "memory_copy"] {
+        let records = json["rocprofiler-sdk-tool"][0]["buffer_records"][list].as_array().unwrap();
+        let row = |it: &serde_json::Value| {
+            let [start, end] =
+                ["start_timestamp", "end_timestamp"].map(|key| it[key].as_u64().unwrap());
+            json!([list, start, end, end - start, it["thread_id"], it["kind"], it["operation"]])
+        };
+        numbers.extend(records.iter().filter(|it| !is_shadowed(it)).map(row));
+        shadowed
+            .extend(records.iter().filter(is_shadowed).map(|it| it["start_timestamp"].to_string()));
+    }
+    let shadowed = shadowed.join(",");
+    Perfetto.check(&TOUR.file("pftrace"), vec![
+        check!(noted(&format!("select category, @begin_ns, @end_ns, @delta_ns, @tid, @kind, @operation from slice where dur >= 0
+            and category in ('hip_api', 'hsa_api', 'marker_api', 'kernel_dispatch', 'memory_copy')
+            and ts not in ({shadowed})")) => numbers),
+        check!(noted("select name from slice where @begin_ns is not ts or dur >= 0 and @delta_ns is not dur")),
+        check!(noted("select name from slice where category glob '*_api' and @ancestor_id is null")),
+        check!(noted("select @LDS_Block_Size, @agent_type from slice where @symbol glob '_ZN2nn*'"), [128, "GPU"]),
     ]);
 }
 

@@ -23,6 +23,15 @@ macro_rules! check {
 }
 pub(crate) use check;
 
+/// These checks, after the manual's statements that make tables of rocscope's own rows in rocpd.
+pub(crate) fn with_own_tables(checks: Vec<Check>) -> Vec<Check> {
+    let manual = include_str!("../../docs/formats.md");
+    let block = manual.split("```").find(|block| block.starts_with("sql\nCREATE TEMP")).unwrap();
+    let statements =
+        block["sql".len()..].split_terminator(";\n").map(|statement| check!(statement));
+    statements.chain(checks).collect()
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Reader {
     Perfetto,

@@ -1,11 +1,11 @@
 //! `-f rocpd`, through its documented views, as Python's SQLite reads it.
 
-use rocscope_plugin::Scratch;
 use rocscope_plugin::prelude::*;
+use rocscope_plugin::{Barrier, GraphSpan, Scratch};
 use serde_json::json;
 
 use crate::readers::Reader::Sqlite;
-use crate::readers::{Rows, check};
+use crate::readers::{Rows, check, with_own_tables};
 use crate::runs::*;
 
 const ORIGIN: &str =
@@ -27,7 +27,7 @@ fn the_views_hold_every_event() {
         ]))
     });
     let sum = |counter| format!("sum(events * (counter = '{counter}'))");
-    Sqlite.check(&TOUR.file("db"), vec![
+    Sqlite.check(&TOUR.file("db"), with_own_tables(vec![
         check!("pragma integrity_check", ["ok"]),
         check!("pragma foreign_key_check"),
         check!("select name, tid, stack_id, parent_stack_id, start, it.end from regions it where category glob 'H*'" => TOUR.calls()),
@@ -41,13 +41,13 @@ fn the_views_hold_every_event() {
             sum("seen"), sum("recorded"), sum("unfinished")) => TOUR.accounts()),
         check!("select domain, name from rocscope_unfinished",
             ["marker", "never popped"], ["hsa-api", "hsa_iterate_agents"], ["kernel-dispatch", "endless"]),
-    ]);
+    ]));
 }
 
 #[test]
 fn names_ranges_arguments_and_plugins_events_are_resolved() {
     let texts: Rows = texts().iter().map(|text| json!([text])).collect();
-    Sqlite.check(&TOUR.file("db"), vec![
+    Sqlite.check(&TOUR.file("db"), with_own_tables(vec![
         check!("select name from threads where name not null", [THREAD_NAME], ["worker"]),
         check!("select type, user_name from rocpd_info_agent", ["CPU", "the 'host'"], ["GPU", GPU_NAME]),
         check!("select command like '%/tour it''s \"an\"' || char(10) || 'argument', fini > init from processes", [1, 1]),
@@ -69,7 +69,7 @@ fn names_ranges_arguments_and_plugins_events_are_resolved() {
             ["an instant", 0], ["a range", 1234], ["a counter", 0]),
                 check!(format!("select {MESSAGE} from samples where category = 'RECORDING'"), ["pause"], ["resume"]),
         check!("select name, value from rocscope_counters", ["a counter", 2.5]),
-    ]);
+    ]));
 }
 
 #[test]
@@ -77,9 +77,8 @@ fn every_documented_view_answers() {
     let kernel_ns = TOUR.rows(|_, it| it.payload::<Dispatch>().map(|_| json!(it.duration_ns())));
     let kernel_ns: u64 = kernel_ns.iter().filter_map(serde_json::Value::as_u64).sum();
     let mut checks = vec![
-        check!("select value from rocpd_metadata where tag = 'schema_version'", ["3"]),
         check!("select count(*) from sqlite_master, rocpd_metadata where type = 'table' and tag = 'uuid'
-            and name glob 'rocpd_*' || value", [20]),
+            and name glob 'rocpd_*' || value", [22]),
         check!("select sum(total_calls), round(sum(percentage)), cast(round(sum(total_duration) * 1000) as int) from top_kernels",
             [TOUR.kernels().len(), 100.0, kernel_ns]),
         check!("select total_calls from top where name = 'hipGraphLaunch'", [2]),
@@ -88,9 +87,60 @@ fn every_documented_view_answers() {
         check!("select json_extract(extdata, '$.gfx_target_version'), json_extract(extdata, '$.gpu_index')
             from rocpd_info_agent", [0, -1], [90010, 0]),
     ];
-    let of_hardware_counters = ["pmc_info", "pmc_events", "counters_collection"];
+    let of_hardware_counters = ["pmc_info", "pmc_events", "counters_collection", "spm_counters"];
     checks.extend(of_hardware_counters.map(|view| check!(format!("select * from {view}"))));
     Sqlite.check(&TOUR.file("db"), checks);
+}
+
+/// AMD's reader refuses a database with any other table, view, index or trigger.
+#[test]
+fn the_schema_is_amds_and_nothing_else_is_in_it() {
+    let views = "busy code_objects counters_collection events_args graph_launches hip_events \
+        kernel_symbols kernels memory_allocations memory_copies pmc_events pmc_info processes \
+        region_args regions regions_and_samples sample_regions samples scratch_memory spm_counters \
+        stream_args threads top top_kernels";
+    let of_table = |pragma: &str, table: &str| {
+        format!(
+            "pragma_{pragma}('rocpd_{table}' || (select value from rocpd_metadata where tag = 'uuid'))"
+        )
+    };
+    Sqlite.check(&TOUR.file("db"), vec![
+        check!("select tag, value from rocpd_metadata where tag glob 'schema*'", ["schema_version", "3.0.4"],
+            ["schema_version_major", "3"], ["schema_version_minor", "0"], ["schema_version_patch", "4"]),
+        check!("select type, name from sqlite_master where name not glob 'rocpd_*' and name not glob 'sqlite_*'"
+            => views.split(' ').map(|name| json!(["view", name])).collect()),
+        check!("select type, count(*) from sqlite_master where name glob 'rocpd_*' group by type", ["table", 22], ["view", 22]),
+        check!(format!(r#"select cid, name, type, "notnull", dflt_value from {}
+            where name in ('id', 'nid', 'tid', 'start', 'graph_node_id', 'extdata')"#, of_table("table_info", "kernel_dispatch")),
+            [0, "id", "INTEGER", 1, null], [2, "nid", "INTEGER", 1, null], [4, "tid", "INTEGER", 0, null],
+            [10, "start", "BIGINT", 1, null], [21, "graph_node_id", "INTEGER", 1, "0"], [24, "extdata", "JSONB", 1, "\"{}\""]),
+        check!(format!(r#"select id, "from", on_update from {}"#, of_table("foreign_key_list", "pmc_event")),
+            [0, "sample_id", "CASCADE"], [1, "event_id", "CASCADE"], [2, "pmc_id", "CASCADE"]),
+    ]);
+}
+
+#[test]
+fn graphs_and_barriers_have_amds_tables_and_names() {
+    let launches = TOUR.rows(|_, record| {
+        let it = record.payload::<GraphSpan>()?;
+        Some(json!([
+            it.graph.graph_id,
+            it.kernels,
+            it.queue_id,
+            record.start_ns(),
+            record.end_ns()
+        ]))
+    });
+    let barriers = TOUR.rows(|_, record| {
+        let it = record.payload::<Barrier>()?;
+        Some(json!([record.start_ns(), it.queue_id, it.stream_id, it.event.0]))
+    });
+    Sqlite.check(&TOUR.file("db"), vec![
+        check!("select dispatch_id, graph_exec_id, graph_node_id from kernels" => TOUR.graph_nodes()),
+        check!("select graph_exec_id, kernel_dispatch_count, queue_id, start, it.end from graph_launches it" => launches),
+        check!("select start, queue_id, stream_id, hip_event_handle from rocpd_hip_event" => barriers),
+        check!("select count(*) = (select count(*) from rocpd_hip_event where hip_event_handle != 0) from hip_events", [1]),
+    ]);
 }
 
 #[test]

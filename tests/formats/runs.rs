@@ -44,7 +44,7 @@ pub(crate) static TOUR: LazyLock<Traced> = LazyLock::new(|| {
     let sandbox = Sandbox::new();
     sandbox.write("texts", hostile_texts().join(&0));
     let mut run = sandbox.rocscope(&format!("run --simulate --sys-trace --args {FORMATS} -o all"));
-    run.arg(probe_flag("own-events"));
+    run.args(["-d", "rocscope-out"]).arg(probe_flag("own-events"));
     run.env("TEXTS", "texts").env(KERNEL_TIMES_VARIABLE, "endless=forever,*=20us");
     run.arg("--").arg(program("formats/tour.hip")).arg("it's \"an\"\nargument").run().success();
     Traced::read(sandbox)
@@ -60,7 +60,7 @@ pub(crate) static JOB: LazyLock<Traced> = LazyLock::new(|| {
         RANK=2 "$@" {JOB_STEPS} 0 && wait"#
     );
     let sandbox = Sandbox::new();
-    let mut run = sandbox.rocscope("run --simulate --sys-trace -- sh -c");
+    let mut run = sandbox.rocscope("run --simulate --sys-trace -f none -- sh -c");
     run.args([&script, "sh"]).args(steps()).env(FAULTS_VARIABLE, "reversed,overlapping");
     run.env(KERNEL_TIMES_VARIABLE, "slow=50ms,*=20us").run().success();
     Traced::read(sandbox)
@@ -166,6 +166,16 @@ impl Traced {
             let symbol = registered.find(is_its).unwrap().text();
             gpu_row(record, json!([symbol, it.id, it.queue_id, it.grid_work_items.volume()]))
         })
+    }
+
+    /// Each kernel's dispatch, and its graph and node as rocprofv3 has them: nodes count from 0.
+    pub(crate) fn graph_nodes(&self) -> Rows {
+        let rows = self.rows(|_, record| {
+            let Dispatch { id, graph, .. } = record.payload()?;
+            Some(json!([id, graph.graph_id, graph.node.max(1) - 1]))
+        });
+        assert!(rows.iter().any(|row| row[2] != 0), "no graph has a second node");
+        rows
     }
 
     /// Each copy's bytes, and then what [`gpu_row`] adds.

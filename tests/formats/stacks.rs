@@ -39,7 +39,7 @@ fn each_format_has_the_stacks_of_kernels_calls_copies_and_allocations() {
         ],
     );
 
-    Sqlite.check(&file("db"), vec![
+    Sqlite.check(&file("db"), crate::readers::with_own_tables(vec![
         check!("select json_extract(call_stack, '$.line'), count(*) from kernels where name like 'scale%' group by 1",
             [layer, 3], [direct, 1], [late, 1]),
         check!("select json_extract(call_stack, '$.line') from regions where name = 'hipMalloc'", [leak]),
@@ -47,7 +47,7 @@ fn each_format_has_the_stacks_of_kernels_calls_copies_and_allocations() {
             join rocscope_frames on call_stack_id = json_extract(call_stack, '$.id')
             where name like 'scale%' and owner = 'program'",
             ["net::layer", layer], ["net::forward", forward], ["main", main], ["main", direct], ["main", late]),
-    ]);
+    ]));
 
     let count = |name: &str, key: &str, pattern: String| {
         format!(

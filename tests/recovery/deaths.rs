@@ -12,7 +12,7 @@ fn die(flags: &str, steps: u64, ending: &str) -> (Finished, bool) {
     let sandbox = Sandbox::new();
     let run = sandbox
         .launch(
-            &format!("--simulate --sys-trace {flags}"),
+            &format!("--simulate --sys-trace -f none {flags}"),
             &on_queues("dies", &format!("reports {steps} {ending}")),
         )
         .run();

@@ -109,7 +109,7 @@ fn checked_launches(records: RecordIter<'_>, is_named: bool) -> Vec<u32> {
 #[test]
 fn kernels_that_no_event_refers_to_make_way_whether_they_are_unloaded_or_not() {
     let sandbox = Sandbox::new();
-    let mut launcher = sandbox.rocscope("run -q --simulate --kernel-trace --keep-last 8M");
+    let mut launcher = sandbox.rocscope("run -q --simulate --kernel-trace -f none --keep-last 8M");
     launcher.launching(&churn("crowds_out")).run().success();
     let trace = sandbox.trace();
     assert!(checked_launches(trace.records(), false).into_iter().eq((1..=256).chain([8])));

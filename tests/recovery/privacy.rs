@@ -18,7 +18,7 @@ fn every_file_follows_the_umask_and_none_has_the_environment() {
     const SECRET: &str = "hunter2-is-in-the-environment";
     for umask in [0o077, 0o027, 0o002] {
         let sandbox = Sandbox::new();
-        let mut run = sandbox.rocscope("run --simulate --sys-trace --args -f csv");
+        let mut run = sandbox.rocscope("run --simulate --sys-trace --args -f csv -d rocscope-out");
         run.launching(&on_queues("serves", "2000"));
         for command in [run, sandbox.rocscope("ctl rocscope-out snapshot")] {
             let mut masked = in_shell(&format!("umask {umask:o} && exec \"$@\""), &command);

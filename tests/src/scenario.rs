@@ -11,7 +11,7 @@ use rocscope_gpu_sim_interface::{FAULTS_VARIABLE, JOURNAL_VARIABLE, KERNEL_TIMES
 
 use crate::{CommandExt, Finished, Journal, Sandbox, Trace, journal, probe_flag};
 
-/// A program, and how to run it. By default that is `rocscope run --simulate=1 -- PROGRAM`.
+/// A program, and how to run it. By default that is `rocscope run --simulate=1 -f none -- PROGRAM`.
 #[derive(Debug)]
 #[must_use]
 pub struct Scenario {
@@ -90,7 +90,7 @@ impl Scenario {
     /// Traces the program to whatever end it comes to.
     pub fn finish(self) -> Outcome {
         let sandbox = Sandbox::new();
-        let mut command = sandbox.rocscope("run");
+        let mut command = sandbox.rocscope("run --output-format=none");
         if self.gpus > 0 {
             command.arg(format!("--simulate={}", self.gpus));
         }

@@ -45,7 +45,7 @@ struct Tool {
     debian_package: &'static str,
 }
 
-const TOOLS: [Tool; 7] = [
+const TOOLS: [Tool; 8] = [
     Tool { name: "c++", in_rocm: "bin/c++", on_path: &["c++"], debian_package: "g++" },
     Tool { name: "hipcc", in_rocm: "bin/hipcc", on_path: &["hipcc"], debian_package: "hipcc" },
     Tool {
@@ -66,6 +66,13 @@ const TOOLS: [Tool; 7] = [
         in_rocm: "bin/rocminfo",
         on_path: &["rocminfo"],
         debian_package: "rocminfo",
+    },
+    // It brings libotf2 along.
+    Tool {
+        name: "otf2-print",
+        in_rocm: "bin/otf2-print",
+        on_path: &["otf2-print"],
+        debian_package: "otf2-tools",
     },
     Tool { name: "node", in_rocm: "bin/node", on_path: &["node"], debian_package: "nodejs" },
     Tool {

@@ -39,6 +39,13 @@ impl GpuWork {
         record.payload::<Dispatch>().as_ref().map(Self::from).or_else(of_copy)
     }
 
+    /// rocprofv3's `graph_exec_id` and `graph_node_id`. It counts nodes from 0, and has 0 for both
+    /// outside a graph.
+    #[inline]
+    pub fn graph_exec_and_node_id(&self) -> [u64; 2] {
+        [self.graph.graph_id, self.graph.node.saturating_sub(1)].map(u64::from)
+    }
+
     /// What is amiss with its times, in a word. A batch that was repaired too is `shared`, since
     /// sums depend on that, and its raw times show the repair.
     #[inline]

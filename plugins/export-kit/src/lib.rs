@@ -9,6 +9,8 @@
 //! | `agent-index=HOW` | `absolute`, `relative` or `type-relative` |
 //! | `group-by-queue` | GPU work by HSA queue, not by HIP stream |
 //! | `stats` | Statistics too |
+//! | `per-process` | A Perfetto file for each process, if the name tells them apart |
+//! | `announce` | Each finished file's path is printed |
 //! | `in-turn` | A process is over once another's records come |
 //! | `run=ID` | The run's id |
 //! | `part=LABEL` | Other exporters have the run's other processes |
@@ -30,6 +32,7 @@ pub mod fields;
 mod given_names;
 mod gpu_work;
 mod kernels;
+mod kinds;
 pub mod names;
 mod naming;
 pub mod pattern;
@@ -51,10 +54,11 @@ pub use exporter::{Exporter, Format};
 pub use given_names::GivenNames;
 pub use gpu_work::GpuWork;
 pub use kernels::{KernelNames, renamed};
+pub use kinds::Kinds;
 pub use naming::{DEFAULT_PATTERN, Naming, command_value, name_for};
 pub use prefix::Prefix;
 pub use statistics::{DomainStatistics, Durations, Statistics, scientific};
-pub use whole_file::{WholeFile, abandon_unfinished_files};
+pub use whole_file::{ScratchFolder, WholeFile, abandon_unfinished_files};
 
 /// The options that every exporter takes.
 #[non_exhaustive]
@@ -71,6 +75,8 @@ pub struct Options {
     pub stats: bool,
     /// Whether a process is over once another's records come, so that its files can be finished.
     pub in_turn: bool,
+    /// Whether processes with different names get a file each, in a format that could join them.
+    pub per_process: bool,
 }
 
 impl Options {
@@ -87,6 +93,7 @@ impl Options {
             group_by_queue: host.switch("group-by-queue")?,
             stats: host.switch("stats")?,
             in_turn: host.switch("in-turn")?,
+            per_process: host.switch("per-process")?,
         })
     }
 }

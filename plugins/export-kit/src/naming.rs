@@ -31,6 +31,7 @@ pub struct Naming {
     /// Whether another exporter of the run has the same pattern.
     is_shared: bool,
     name_if_empty: Option<String>,
+    announces_files: bool,
     began: SystemTime,
     claims: Option<Claims>,
     given: Mutex<Given>,
@@ -67,6 +68,7 @@ impl Naming {
             part: host.option("part")?,
             is_shared: host.switch("name-is-shared")?,
             name_if_empty: host.option("name-if-empty")?,
+            announces_files: host.switch("announce")?,
             began: SystemTime::now(),
             claims: Claims::read(host)?,
             given: Mutex::default(),
@@ -101,6 +103,12 @@ impl Naming {
             || self.is_shared && !self.tells_parts_apart();
         let label = process.rank().unwrap_or(process.pid()).to_string();
         self.reserve(&mut given, identity(process), &name, &label, is_shared)
+    }
+
+    /// Whether the pattern gives some of this exporter's processes different names.
+    pub fn tells_processes_apart(&self) -> bool {
+        let mut names = self.host.processes().map(|process| name_for(self.pattern(), process));
+        names.next().is_some_and(|first| names.any(|name| name != first))
     }
 
     /// The prefix of one file for all of this exporter's processes. A placeholder in which they
@@ -150,6 +158,10 @@ impl Naming {
         for (name, prefix) in self.given().by_owner.values() {
             replacement.settle(&prefix_of(name), prefix)?;
             names.push(prefix_of(name));
+        }
+        for path in replacement.own_files.iter().filter(|_| self.announces_files) {
+            // These are rocprofv3's words, which scripts look for.
+            self.host.print(format_args!("Opened result file: {}", path.display()));
         }
         let is_empty = self.host.processes().next().is_none();
         names.extend(self.name_if_empty.iter().filter(|_| is_empty).map(prefix_of));

@@ -16,7 +16,7 @@ use rocscope_plugin::Result;
 use rustix::fs::{XattrFlags, lgetxattr, lsetxattr};
 
 use crate::describe::stable_hash;
-use crate::whole_file::{WholeFile, partial_path_for};
+use crate::whole_file::{WholeFile, partial_path_for, remove};
 
 const ATTRIBUTE: &str = "user.rocscope.export";
 /// Three hexadecimal numbers, with blanks between them.
@@ -75,7 +75,7 @@ impl Stamp {
         }
         // Most file systems have no need of this one.
         let _ = fs::remove_file(beside(path));
-        fs::remove_file(aside)
+        remove(&aside)
     }
 }
 

@@ -19,14 +19,19 @@ fn unfinished() -> MutexGuard<'static, BTreeSet<PathBuf>> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Removes every [`WholeFile`] that is not finished, for a process that is about to die. Whoever
-/// makes, opens or finishes one afterwards waits for that death.
+/// Removes every [`ScratchFolder`] and unfinished [`WholeFile`], for a process that is about to die.
+/// Whoever makes, opens or finishes one afterwards waits for that death.
 pub fn abandon_unfinished_files() {
     let paths = unfinished();
     for path in paths.iter() {
-        let _ = std::fs::remove_file(path);
+        let _ = remove(path);
     }
     std::mem::forget(paths);
+}
+
+/// Removes a file, or a folder with all that is in it.
+pub(crate) fn remove(path: &Path) -> std::io::Result<()> {
+    if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) }
 }
 
 /// A hidden name beside this one, which no other file has.
@@ -94,5 +99,34 @@ impl Drop for WholeFile {
         // After the rename there is nothing to remove.
         let _ = std::fs::remove_file(&self.partial);
         unfinished().remove(&self.partial);
+    }
+}
+
+/// A hidden folder in which a library can make files that are moved out once they are whole. It is
+/// removed, with what is left in it, when it is dropped.
+pub struct ScratchFolder(PathBuf);
+
+impl ScratchFolder {
+    /// Makes it beside the file that is to have this path.
+    pub fn beside(path: &Path) -> std::io::Result<Self> {
+        let folder = Self(partial_path_for(path));
+        let made = {
+            let mut unfinished = unfinished();
+            unfinished.insert(folder.0.clone());
+            std::fs::create_dir_all(&folder.0)
+        };
+        made.map(|()| folder)
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for ScratchFolder {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir_all(&self.0);
+        unfinished().remove(&self.0);
     }
 }

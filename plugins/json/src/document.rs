@@ -6,13 +6,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use rocscope_export_kit::{
-    DomainStatistics, Durations, GivenNames, GpuWork, KernelNames, Options, describe,
+    DomainStatistics, Durations, GivenNames, GpuWork, KernelNames, Kinds, Options, describe,
 };
 use rocscope_plugin::{OwnedRecord, Process, Result};
 use serde_json::ser::{CompactFormatter, Formatter};
 use serde_json::{Value, json};
 
-use crate::kinds::Kinds;
 use crate::records::Lists;
 use crate::spool::Spool;
 

@@ -4,17 +4,15 @@
 #![forbid(unsafe_code)]
 
 mod document;
-mod kinds;
 mod records;
 mod spool;
 
 use std::path::PathBuf;
 
-use rocscope_export_kit::{Event, Exporter, Format, Options, Statistics, WholeFile};
+use rocscope_export_kit::{Event, Exporter, Format, Kinds, Options, Statistics, WholeFile};
 use rocscope_plugin::prelude::*;
 
 use crate::document::Facts;
-use crate::kinds::Kinds;
 use crate::records::Lists;
 
 const ENDING: &str = "results.json";
@@ -42,7 +40,7 @@ impl Format for Documents {
     type Part = Document;
 
     fn new(options: Options) -> Self {
-        Self { options, kinds: Kinds::new() }
+        Self { options, kinds: Kinds::default() }
     }
 
     fn endings(&self) -> Vec<String> {

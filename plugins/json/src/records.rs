@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rocscope_export_kit::{Event, GpuWork, fields, names, renamed};
+use rocscope_export_kit::{Event, GpuWork, Kinds, fields, names, renamed};
 use rocscope_plugin::Dim3;
 use rocscope_plugin::description::Section;
 use rocscope_plugin::prelude::*;
@@ -12,7 +12,6 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::kinds::Kinds;
 use crate::spool::Spool;
 
 /// How many ranges' texts are known to be among the new names of kernels. Past that one may be repeated.
@@ -55,7 +54,16 @@ struct Call {
 #[derive(Serialize)]
 struct Kernel {
     dispatch_info: DispatchInfo,
+    #[serde(flatten)]
+    origin: Origin,
+}
+
+/// Where a kernel or a copy came from.
+#[derive(Serialize)]
+struct Origin {
     stream_id: Handle,
+    graph_exec_id: u64,
+    graph_node_id: u64,
     #[serde(flatten)]
     work: GpuWork,
 }
@@ -78,9 +86,8 @@ struct Copy {
     dst_agent_id: Handle,
     src_agent_id: Handle,
     bytes: u64,
-    stream_id: Handle,
     #[serde(flatten)]
-    work: GpuWork,
+    origin: Origin,
 }
 
 /// The form that ids have.
@@ -154,8 +161,7 @@ impl Lists {
                     dst_agent_id: handle(copy.destination_agent_id),
                     src_agent_id: handle(copy.source_agent_id),
                     bytes: copy.bytes,
-                    stream_id: handle(copy.stream_id),
-                    work: copy.into(),
+                    origin: origin(copy.into()),
                 };
                 self.add(kinds, record, 0, body)
             }
@@ -286,9 +292,13 @@ fn kernel(dispatch: &Dispatch) -> Kernel {
             workgroup_size: sizes(dispatch.workgroup_work_items),
             grid_size: sizes(dispatch.grid_work_items),
         },
-        stream_id: handle(dispatch.stream_id),
-        work: dispatch.into(),
+        origin: origin(dispatch.into()),
     }
+}
+
+fn origin(work: GpuWork) -> Origin {
+    let [graph_exec_id, graph_node_id] = work.graph_exec_and_node_id();
+    Origin { stream_id: handle(work.stream_id), graph_exec_id, graph_node_id, work }
 }
 
 /// An object of fields, in which the ids that rocprofv3 has as handles are handles.

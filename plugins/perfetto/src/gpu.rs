@@ -15,8 +15,6 @@ use crate::projection::Projection;
 use crate::span::Span;
 use crate::wire::Wire;
 
-/// LDS is allotted in blocks of this many bytes.
-const LDS_BLOCK: u64 = 512;
 /// HIP loads kernels of its own with the first queue that it makes.
 const HIP_KERNEL_PREFIX: &[u8] = b"__amd_rocclr_";
 
@@ -88,6 +86,7 @@ impl GpuTracks {
         says.note(Key::Dispatch, dispatch.id);
         says.note(Key::Queue, dispatch.queue_id);
         says.note(Key::ScratchSize, dispatch.private_segment_bytes);
+        says.note(Key::LdsSize, dispatch.group_segment_bytes);
         says.note(Key::Workgroup, dispatch.workgroup_work_items.volume());
         says.note(Key::Grid, dispatch.grid_work_items.volume());
         let place = (dispatch.agent_id, Place::Queue(dispatch.queue_id));
@@ -104,8 +103,8 @@ impl GpuTracks {
         let says = &mut self.says;
         says.named(Category::of(record.operation()), names::direction(copy.direction));
         says.note(Key::CopyBytes, copy.bytes);
-        says.note_text(Key::SourceAgent, group.agents.label(copy.source_agent_id));
-        says.note_text(Key::DestinationAgent, group.agents.label(copy.destination_agent_id));
+        says.note_text(Key::SourceAgent, group.agent_note(copy.source_agent_id));
+        says.note_text(Key::DestinationAgent, group.agent_note(copy.destination_agent_id));
         says.note_id(Key::Dispatch, copy.dispatch_id);
         let gpu = match copy.direction {
             Direction::HOST_TO_DEVICE => copy.destination_agent_id,
@@ -199,6 +198,7 @@ impl GpuTracks {
         let (says, span) = (&mut self.says, Span::of(record));
         says.note(Key::Correlation, record.correlation_id());
         says.note(Key::Thread, record.thread());
+        says.note_kind(group.kinds.numbers(record));
         says.note(Key::Stream, work.stream_id);
         says.note_id(Key::Range, work.range_id);
         says.note_id(Key::Graph, work.graph.graph_id);
@@ -264,16 +264,12 @@ impl KnownKernel {
     fn new(packets: &mut Packets, group: &mut Group, form: KernelNames, first: &Dispatch) -> Self {
         let kernel = group.process.kernel(first.kernel_id);
         let mut says = Wire::default();
-        says.note_text(Key::Agent, group.agents.label(first.agent_id));
+        says.note_text(Key::Agent, group.agent_note(first.agent_id));
         says.note_text(Key::AgentType, "GPU");
         says.note(Key::Kernel, first.kernel_id);
         if let Some(kernel) = &kernel {
             let symbol = packets.intern(Interned::AnnotationText, &kernel.symbol());
             says.note_interned(Key::Symbol, symbol);
-            says.note(
-                Key::LdsSize,
-                u64::from(kernel.group_segment_bytes).next_multiple_of(LDS_BLOCK),
-            );
             says.note(Key::Vgprs, kernel.vgprs);
             says.note(Key::AccumVgprs, kernel.accum_vgprs);
             says.note(Key::Sgprs, kernel.sgprs);

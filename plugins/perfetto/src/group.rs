@@ -1,8 +1,8 @@
 //! What all of a process's tracks share: their parent, their names, and the ids that Perfetto is told.
 
-use rocscope_export_kit::{AgentLabels, GivenNames};
+use rocscope_export_kit::{AgentLabels, GivenNames, Kinds};
 use rocscope_plugin::Process;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::packets::Track;
 use crate::stacks::Stacks;
@@ -18,6 +18,8 @@ pub(crate) struct Group {
     pub(crate) pid: u32,
     pub(crate) names: GivenNames,
     pub(crate) agents: AgentLabels,
+    pub(crate) agent_notes: FxHashMap<u32, String>,
+    pub(crate) kinds: Kinds,
     pub(crate) stacks: Stacks,
 }
 
@@ -25,6 +27,11 @@ impl Group {
     /// Such as `Agent 2 (left)`.
     pub(crate) fn agent_name(&mut self, id: u64) -> String {
         with_given(self.agents.label(id), self.names.agents.get(&id))
+    }
+
+    /// An agent as rocprofv3's annotations have it, such as `Agent-2`.
+    pub(crate) fn agent_note(&mut self, id: u32) -> &str {
+        self.agent_notes.entry(id).or_insert_with(|| self.agents.label(id).replace(' ', "-"))
     }
 }
 

@@ -1,5 +1,5 @@
-//! The plugin behind `-f pftrace`: one Perfetto trace for all processes. Its options are those of
-//! [`rocscope_export_kit`].
+//! The plugin behind `-f pftrace`: one Perfetto trace for all processes, or one for each. Its options
+//! are those of [`rocscope_export_kit`].
 
 #![forbid(unsafe_code)]
 
@@ -35,9 +35,11 @@ const ENDING: &str = "results.pftrace";
 /// The plugin.
 pub type Perfetto = Exporter<Trace>;
 
-/// The one file.
+/// The file in hand.
 pub struct Trace {
     options: Options,
+    /// Whether each process gets a file of its own. That is known once the first begins.
+    is_apart: Option<bool>,
     file: Option<Background<WholeFile>>,
     packets: Packets,
     ids: SystemIds,
@@ -56,6 +58,11 @@ impl Trace {
         if first.abs_diff(own) < SAME_CLOCK_NS { first } else { own }
     }
 
+    fn finish_file(&mut self) -> Result<()> {
+        let mut packets = std::mem::take(&mut self.packets);
+        self.file.take().map_or(Ok(()), |file| file.finish(&mut packets.wire.0))
+    }
+
     #[inline]
     fn write_if_full(&mut self) -> Result<()> {
         let bytes = &mut self.packets.wire.0;
@@ -71,7 +78,7 @@ impl Format for Trace {
 
     fn new(options: Options) -> Self {
         let (file, packets, ids, boots_ns, origin_ns) = Default::default();
-        Self { options, file, packets, ids, boots_ns, origin_ns }
+        Self { options, is_apart: None, file, packets, ids, boots_ns, origin_ns }
     }
 
     fn endings(&self) -> Vec<String> {
@@ -79,7 +86,17 @@ impl Format for Trace {
     }
 
     fn begin(&mut self, process: Process) -> Result<ProcessTracks> {
-        if self.file.is_none() {
+        let naming = &self.options.naming;
+        let is_apart = *self.is_apart.get_or_insert_with(|| {
+            self.options.per_process && self.options.in_turn && naming.tells_processes_apart()
+        });
+        if is_apart {
+            let path = naming.process_prefix(process).file(ENDING);
+            self.finish_file()?;
+            self.file = Some(Background::new(WholeFile::create(path)?));
+            self.ids = SystemIds::default();
+            self.origin_ns = Some(self.boot_ns(process));
+        } else if self.file.is_none() {
             let path = self.options.naming.run_prefix().file(ENDING);
             self.file = Some(Background::new(WholeFile::create(path)?));
             self.origin_ns = process.host().processes().map(|each| self.boot_ns(each)).min();
@@ -106,6 +123,6 @@ impl Format for Trace {
     }
 
     fn finish(mut self) -> Result<()> {
-        self.file.map_or(Ok(()), |file| file.finish(&mut self.packets.wire.0))
+        self.finish_file()
     }
 }

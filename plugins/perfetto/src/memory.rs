@@ -87,7 +87,7 @@ impl MemoryTracks {
             says.named(Category::of(record.operation()), names::operation(record));
             says.note(Key::Correlation, record.correlation_id());
             says.note(Key::Thread, record.thread());
-            says.note_text(Key::Agent, group.agents.label(agent));
+            says.note_text(Key::Agent, group.agent_note(agent));
             says.note(Key::Bytes, if taken == 0 { given_back } else { taken });
             stack.add_to(says);
             annotate(says);

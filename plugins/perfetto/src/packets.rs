@@ -138,6 +138,11 @@ macro_rules! names {
 names! {
     /// Annotations' names, spelt as rocprofv3's are where it has them.
     Key {
+        Begin "begin_ns",
+        End "end_ns",
+        Delta "delta_ns",
+        Kind "kind",
+        Operation "operation",
         Correlation "corr_id",
         Ancestor "ancestor_id",
         Thread "tid",
@@ -218,6 +223,25 @@ impl Wire {
             }
             value => self.annotation(key, |note| note.number(annotation::UNSIGNED, value)),
         }
+    }
+
+    /// These repeat the slice, but Perfetto's converter to JSON gives a GPU's slices no duration.
+    #[inline(always)]
+    pub(crate) fn note_span(&mut self, span: Span, Sequence { shift_ns, .. }: Sequence) {
+        self.note(Key::Begin, span.start.wrapping_add_signed(shift_ns));
+        if span.end == Span::NEVER {
+            self.note(Key::Unfinished, true);
+        } else {
+            self.note(Key::End, span.end.wrapping_add_signed(shift_ns));
+            self.note(Key::Delta, span.end.saturating_sub(span.start));
+        }
+    }
+
+    /// The numbers that [`Kinds`](rocscope_export_kit::Kinds) gives.
+    #[inline(always)]
+    pub(crate) fn note_kind(&mut self, [kind, operation]: [usize; 2]) {
+        self.note(Key::Kind, kind as u64);
+        self.note(Key::Operation, operation as u64);
     }
 
     /// For ids of which 0 means none.
@@ -369,9 +393,10 @@ impl Packets {
     #[inline]
     pub(crate) fn begin_slice(&mut self, track: Track, span: Span, says: impl FnOnce(&mut Wire)) {
         let kind = if span.start == span.end { Type::Instant } else { Type::Begin };
+        let sequence = self.sequence;
         self.event(kind, track, span.start, |fields| {
             says(fields);
-            fields.note_id(Key::Unfinished, span.end == Span::NEVER);
+            fields.note_span(span, sequence);
         });
     }
 

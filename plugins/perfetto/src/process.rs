@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use rocscope_export_kit::{AgentLabels, Event, GivenNames, Marker, Options, PluginEvent, fields};
+use rocscope_export_kit::{
+    AgentLabels, Event, GivenNames, Kinds, Marker, Options, PluginEvent, fields,
+};
 use rocscope_plugin::prelude::*;
 use rocscope_plugin::{Collective, OwnedRecord};
 use rustc_hash::FxHashMap;
@@ -52,6 +54,8 @@ impl ProcessTracks {
                 pid,
                 names: GivenNames::of(process),
                 agents,
+                agent_notes: FxHashMap::default(),
+                kinds: Kinds::default(),
                 stacks: Stacks::new(process),
             },
             sequence: packets.sequence,
@@ -91,7 +95,9 @@ impl ProcessTracks {
                 let track = self.started_ranges.place(packets, span);
                 packets.slice(track, span, |says| {
                     says.named(Category::of(record.operation()), &record.text());
+                    says.note_kind(group.kinds.numbers(record));
                     says.note(Key::Correlation, record.correlation_id());
+                    says.note(Key::Ancestor, record.parent_id().unwrap_or(0));
                     says.note(Key::Thread, record.thread());
                 });
             }

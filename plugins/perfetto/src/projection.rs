@@ -126,7 +126,13 @@ impl Projection {
         true
     }
 
-    fn write(&mut self, packets: &mut Packets, parent: Option<u64>, shadow: Shadow, says: Wire) {
+    fn write(
+        &mut self,
+        packets: &mut Packets,
+        parent: Option<u64>,
+        shadow: Shadow,
+        mut says: Wire,
+    ) {
         let Shadow { row: index, span, first_inside: mut beginnings } = shadow;
         let is_shared = beginnings.last().is_some_and(|(start, _)| *start == span.start);
         let row = &mut self.rows[index];
@@ -135,6 +141,7 @@ impl Projection {
         if fits && parent.is_none() {
             packets.slice(track, span, |fields| fields.append(&says));
         } else if fits {
+            says.note_span(span, packets.sequence);
             beginnings.push((span.start, says));
             packets.end(track, span.end);
         } else {

@@ -21,6 +21,7 @@ struct Thread {
 struct Function {
     category: Category,
     name_iid: u64,
+    numbers: [usize; 2],
     may_launch: bool,
 }
 
@@ -45,8 +46,10 @@ impl ThreadTracks {
         let thread = self.threads.entry(id).or_insert_with(|| Thread::new(packets, ids, group, id));
         let nests = thread.nest.admit(span, Start::OnStack);
         let track = if nests { thread.track } else { thread.overlapping.place(packets, span) };
-        let function =
-            *self.functions.entry(operation).or_insert_with(|| Function::new(packets, operation));
+        let function = *self
+            .functions
+            .entry(operation)
+            .or_insert_with(|| Function::new(packets, group, record));
         let correlation = record.correlation_id();
         let arrow = function.may_launch.then(|| launches.add_call(packets, correlation));
         let stack = group.stacks.notes(packets, record);
@@ -56,7 +59,9 @@ impl ThreadTracks {
                 None => says.named_by(function.category, function.name_iid),
             }
             says.note(Key::Correlation, correlation);
-            says.note_id(Key::Ancestor, record.parent_id().unwrap_or(0));
+            says.note(Key::Thread, id);
+            says.note_kind(function.numbers);
+            says.note(Key::Ancestor, record.parent_id().unwrap_or(0));
             stack.add_to(says);
             if let Some(error) = record.error() {
                 says.note_text(Key::Error, &error.to_string());
@@ -91,10 +96,12 @@ impl Thread {
 
 impl Function {
     #[cold]
-    fn new(packets: &mut Packets, operation: Operation) -> Self {
+    fn new(packets: &mut Packets, group: &mut Group, first: Record<'_>) -> Self {
+        let operation = first.operation();
         Self {
             category: Category::of(operation),
             name_iid: packets.intern(Interned::EventName, operation.name()),
+            numbers: group.kinds.numbers(first),
             may_launch: launches::may_launch(operation),
         }
     }

@@ -2,7 +2,7 @@
 
 use rocscope_export_kit::{Event, GpuWork, Marker, PluginEvent, describe, fields, names, renamed};
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{Dim3, StreamInfo};
+use rocscope_plugin::{Barrier, Dim3, GraphSpan, StreamInfo};
 use rusqlite::{Connection, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
@@ -65,12 +65,13 @@ pub(crate) struct Events {
     kernel: Inserter,
     copy: Inserter,
     allocation: Inserter,
-    dependency: Inserter,
+    barrier: Inserter,
+    graph_launch: Inserter,
 }
 
 impl Events {
     pub(crate) fn new(process: Process, identity: &Identity) -> Self {
-        let table = |name, columns: &str| Inserter::new(&identity.table(name), columns);
+        let table = |name, columns: &str| identity.inserter(name, columns);
         let spanned = |name, rest| table(name, &format!("tid, start, end, event_id, {rest}"));
         Self {
             process,
@@ -85,22 +86,27 @@ impl Events {
             pmc_event: table("pmc_event", "event_id, pmc_id, value"),
             kernel: spanned(
                 "kernel_dispatch",
-                "stream_id, region_name_id, extdata, agent_id, kernel_id, dispatch_id, queue_id, \
+                "stream_id, region_name_id, graph_exec_id, graph_node_id, extdata, \
+                 agent_id, kernel_id, dispatch_id, queue_id, \
                  private_segment_size, group_segment_size, workgroup_size_x, workgroup_size_y, \
                  workgroup_size_z, grid_size_x, grid_size_y, grid_size_z",
             ),
             copy: spanned(
                 "memory_copy",
-                "stream_id, region_name_id, extdata, name_id, dst_agent_id, dst_address, src_agent_id, \
-                 src_address, size",
+                "stream_id, region_name_id, graph_exec_id, graph_node_id, extdata, \
+                 name_id, dst_agent_id, dst_address, src_agent_id, src_address, size",
             ),
             allocation: spanned(
                 "memory_allocate",
                 "agent_id, type, level, address, size, queue_id, stream_id, extdata",
             ),
-            dependency: Inserter::new(
-                "rocscope_dependency",
-                "tid, start, end, event_id, name_id, extdata",
+            barrier: spanned(
+                "hip_event",
+                "name_id, agent_id, queue_id, stream_id, hip_event_handle, source_queue_id, extdata",
+            ),
+            graph_launch: spanned(
+                "graph_launch",
+                "agent_id, queue_id, graph_exec_id, kernel_dispatch_count, extdata",
             ),
         }
     }
@@ -143,12 +149,8 @@ impl Events {
                 };
                 self.write_memory(database, record, &change)
             }
-            Event::Barrier(barrier) => {
-                self.write_dependency(database, record, fields::barrier(barrier))
-            }
-            Event::GraphLaunch(launch) => {
-                self.write_dependency(database, record, fields::graph_launch(launch))
-            }
+            Event::Barrier(barrier) => self.write_barrier(database, record, barrier),
+            Event::GraphLaunch(launch) => self.write_graph_launch(database, record, launch),
             Event::Collective(collective) => {
                 self.write_fields(database, record, fields::collective(collective))
             }
@@ -169,9 +171,10 @@ impl Events {
 
     pub(crate) fn flush(&mut self, database: &Connection) -> Result<()> {
         let Self { event, arg, region, sample, pmc_event, kernel, copy, allocation, .. } = self;
-        let all =
-            [event, arg, region, sample, pmc_event, kernel, copy, allocation, &mut self.dependency];
-        all.into_iter().try_for_each(|table| table.flush(database))
+        let all = [event, arg, region, sample, pmc_event, kernel, copy, allocation];
+        all.into_iter()
+            .chain([&mut self.barrier, &mut self.graph_launch])
+            .try_for_each(|table| table.flush(database))
     }
 
     /// Writes a record's event. Gives the ids of its category and name, and the values that a row
@@ -246,16 +249,37 @@ impl Events {
         Ok(())
     }
 
-    /// A barrier or a graph's launch has the GPU's times, so it is no region of its thread.
-    fn write_dependency(
+    /// Barriers that are not of HIP's events share their table, under a category of their own.
+    fn write_barrier(
         &mut self,
         database: &Connection,
         record: Record<'_>,
-        fields: impl IntoIterator<Item = fields::Field>,
+        barrier: &Barrier,
     ) -> Result<()> {
         let ([_, name], span) = self.write_event(database, record, None)?;
-        let extdata = fields::members(fields);
-        self.dependency.add(database, |row| _ = row.numbers(span).numbers([name]).json(&extdata))
+        let extdata = fields::members(fields::barrier(barrier));
+        self.used.queues.insert(barrier.queue_id.into());
+        self.used.streams.insert(barrier.stream_id);
+        self.barrier.add(database, |row| {
+            row.numbers(span).numbers([name, barrier.agent_id.into(), barrier.queue_id.into()]);
+            row.numbers([barrier.stream_id, barrier.event.0]);
+            row.optional(extdata["source_queue_id"].as_u64()).json(&extdata);
+        })
+    }
+
+    fn write_graph_launch(
+        &mut self,
+        database: &Connection,
+        record: Record<'_>,
+        launch: &GraphSpan,
+    ) -> Result<()> {
+        let (_, span) = self.write_event(database, record, None)?;
+        let numbers = [launch.agent_id, launch.queue_id, launch.graph.graph_id, launch.kernels];
+        self.used.queues.insert(launch.queue_id.into());
+        self.graph_launch.add(database, |row| {
+            row.numbers(span).numbers(numbers.map(u64::from));
+            row.json(&fields::members(fields::graph_launch(launch)));
+        })
     }
 
     fn write_call(&mut self, database: &Connection, record: Record<'_>) -> Result<()> {
@@ -356,6 +380,7 @@ impl Events {
         self.kernel.add(database, |row| {
             row.numbers(span)
                 .numbers([work.stream_id, region])
+                .numbers(work.graph_exec_and_node_id())
                 .json(&work)
                 .numbers([dispatch.agent_id.into(), dispatch.kernel_id, dispatch.id])
                 .numbers([dispatch.queue_id, dispatch.private_segment_bytes].map(u64::from))
@@ -378,6 +403,7 @@ impl Events {
         self.copy.add(database, |row| {
             row.numbers(span)
                 .numbers([work.stream_id, region])
+                .numbers(work.graph_exec_and_node_id())
                 .json(&work)
                 .numbers([name, copy.destination_agent_id.into(), copy.destination.0])
                 .numbers([copy.source_agent_id.into(), copy.source.0, copy.bytes]);
@@ -424,7 +450,7 @@ impl Events {
     }
 }
 
-/// The stack's id and site. Its frames would take kilobytes in each row, so they have a table.
+/// The stack's id and site. Its frames would take kilobytes in each row, so they stand apart.
 fn call_stack(process: Process, stack: StackId) -> String {
     let site = process.site(stack).unwrap_or_default();
     json!({ "id": stack.get(), "function": site.function, "file": site.file, "line": site.line })

@@ -7,10 +7,10 @@ use rocscope_export_kit::stacks::{FrameRow, frame_rows};
 use rocscope_export_kit::{GivenNames, GpuWork, KernelNames, describe};
 use rocscope_plugin::Process;
 use rusqlite::{Connection, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::events::Used;
-use crate::inserter::{Cells, Inserter};
+use crate::inserter::Cells;
 use crate::schema::Identity;
 
 pub(crate) struct Facts<'a> {
@@ -48,8 +48,10 @@ impl Facts<'_> {
             "CREATE TEMP TABLE texts AS
                 SELECT stack_id AS range_id, json_extract(extdata, '$.message') AS text FROM (
                     SELECT stack_id, extdata FROM rocpd_event WHERE extdata != '{{}}'
-                    UNION ALL SELECT stack_id, json_object('message', name) FROM rocscope_unfinished
-                        WHERE domain = 'marker')
+                    UNION ALL SELECT json_extract(value, '$.stack_id'),
+                        json_object('message', json_extract(value, '$.name'))
+                    FROM rocpd_metadata WHERE CASE tag
+                        WHEN 'rocscope_unfinished' THEN json_extract(value, '$.domain') = 'marker' END)
                 WHERE -stack_id IN (SELECT region_name_id FROM {kernels} WHERE region_name_id < 0
                     UNION ALL SELECT region_name_id FROM {copies} WHERE region_name_id < 0);
              INSERT OR IGNORE INTO {strings} (string) SELECT text FROM texts;
@@ -79,8 +81,8 @@ impl Facts<'_> {
         let threads = self.used.threads.iter().map(|id| u64::from(*id));
         let threads: BTreeSet<u64> =
             threads.chain(names.threads.keys().copied()).chain([info.pid]).collect();
-        self.insert("info_thread", "id, nid, ppid, pid, tid, name", threads, |row, id| {
-            row.numbers([id]).numbers(owner).numbers([id]);
+        self.insert("info_thread", "id, ppid, tid, name", threads, |row, id| {
+            row.numbers([id, info.parent_pid.into(), id]);
             row.maybe_text(names.threads.get(&id).map(String::as_str));
         })
     }
@@ -166,34 +168,53 @@ impl Facts<'_> {
     fn write_frames(&self) -> Result<()> {
         let mut stacks = BTreeSet::from_iter(self.used.stacks.keys().copied());
         stacks.extend(self.process.unfinished().iter().filter_map(|it| it.as_record().stack()));
-        let columns = "call_stack_id, depth, is_site, is_inlined, is_python, function, file, module, \
-                       owner, line, address";
-        let table = Inserter::new("rocscope_frames", columns);
-        self.fill(table, frame_rows(self.process, stacks), |row, frame_row| {
+        self.insert_own("rocscope_frames", frame_rows(self.process, stacks), |frame_row| {
             let FrameRow { stack, depth, is_site, frame } = frame_row;
-            row.numbers([stack.get().into(), depth]);
-            row.numbers([is_site, frame.is_inlined, frame.is_python].map(u64::from));
-            row.maybe_text(frame.function.as_deref()).maybe_text(frame.file.as_deref());
-            row.maybe_text(frame.module.as_deref()).text(&frame.owner.to_string());
-            row.optional(frame.line.map(u64::from));
-            row.optional((!frame.is_python).then_some(frame.address));
+            json!({
+                "call_stack_id": stack.get(),
+                "depth": depth,
+                "is_site": is_site,
+                "is_inlined": frame.is_inlined,
+                "is_python": frame.is_python,
+                "function": frame.function,
+                "file": frame.file,
+                "module": frame.module,
+                "owner": frame.owner.to_string(),
+                "line": frame.line,
+                "address": (!frame.is_python).then_some(frame.address),
+            })
         })
     }
 
     fn write_outcome(&self) -> Result<()> {
-        let table = Inserter::new("rocscope_ledger", "domain, counter, events");
-        self.fill(table, describe::ledger(self.process), |row, (domain, counter, events)| {
-            row.text(domain.name()).text(&counter).numbers([events]);
+        let ledger = describe::ledger(self.process);
+        self.insert_own("rocscope_ledger", ledger, |(domain, counter, events)| {
+            json!({ "domain": domain.name(), "counter": counter, "events": events })
         })?;
-        let columns = "domain, name, tid, start, stack_id, stream_id, range_id, call_stack_id";
-        let table = Inserter::new("rocscope_unfinished", columns);
-        self.fill(table, self.process.unfinished(), |row, record| {
+        self.insert_own("rocscope_unfinished", self.process.unfinished(), |record| {
             let (record, work) = (record.as_record(), GpuWork::of(record.as_record()));
-            row.text(record.domain().name());
-            row.text(&describe::unfinished_name(self.process, record, self.kernel_names));
-            row.numbers([record.thread().into(), record.start_ns(), record.correlation_id()]);
-            row.optional(work.map(|work| work.stream_id)).optional(work.map(|work| work.range_id));
-            row.optional(record.stack().map(|stack| stack.get().into()));
+            json!({
+                "domain": record.domain().name(),
+                "name": describe::unfinished_name(self.process, record, self.kernel_names),
+                "tid": record.thread(),
+                "start": record.start_ns(),
+                "stack_id": record.correlation_id(),
+                "stream_id": work.map(|work| work.stream_id),
+                "range_id": work.map(|work| work.range_id),
+                "call_stack_id": record.stack().map(|stack| stack.get()),
+            })
+        })
+    }
+
+    /// AMD's reader refuses a table that it does not know, so our own rows are metadata with a tag.
+    fn insert_own<T>(
+        &self,
+        tag: &str,
+        things: impl IntoIterator<Item = T>,
+        object: impl Fn(T) -> Value,
+    ) -> Result<()> {
+        self.insert("metadata", "tag, value", things, |row, thing| {
+            row.text(tag).json(&object(thing));
         })
     }
 
@@ -204,15 +225,7 @@ impl Facts<'_> {
         things: impl IntoIterator<Item = T>,
         fill: impl Fn(&mut Cells, T),
     ) -> Result<()> {
-        self.fill(Inserter::new(&self.identity.table(table), columns), things, fill)
-    }
-
-    fn fill<T>(
-        &self,
-        mut table: Inserter,
-        things: impl IntoIterator<Item = T>,
-        fill: impl Fn(&mut Cells, T),
-    ) -> Result<()> {
+        let mut table = self.identity.inserter(table, columns);
         things
             .into_iter()
             .try_for_each(|thing| table.add(self.database, |row| fill(row, thing)))?;

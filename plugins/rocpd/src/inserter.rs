@@ -79,12 +79,14 @@ pub(crate) struct Inserter {
 }
 
 impl Inserter {
-    /// `columns` has commas between the names.
-    pub(crate) fn new(table: &str, columns: &str) -> Self {
+    /// `columns` has commas between the names. The `constants` are further columns, with their values.
+    pub(crate) fn new(table: &str, constants: &[(&str, u64)], columns: &str) -> Self {
         let width = columns.split(',').count();
-        let row = format!("({})", vec!["?"; width].join(","));
+        let names: String = constants.iter().map(|(name, _)| format!("{name},")).collect();
+        let values: String = constants.iter().map(|(_, value)| format!("{value},")).collect();
+        let row = format!("({values}{})", vec!["?"; width].join(","));
         // Any other way to handle a conflict has SQLite keep a journal for each statement.
-        let one_row = format!("INSERT OR FAIL INTO {table} ({columns}) VALUES {row}");
+        let one_row = format!("INSERT OR FAIL INTO {table} ({names}{columns}) VALUES {row}");
         let whole_batch = one_row.clone() + &format!(",{row}").repeat(BATCH_ROWS - 1);
         Self { width, one_row, whole_batch, batch: Cells::default() }
     }

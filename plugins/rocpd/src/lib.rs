@@ -8,6 +8,7 @@ mod facts;
 mod inserter;
 mod schema;
 mod strings;
+mod tables;
 #[cfg(test)]
 mod tests;
 

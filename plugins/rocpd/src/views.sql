@@ -1,10 +1,6 @@
 -- The views that rocpd documents, with their columns in its order. Columns of our own come last.
+-- AMD's reader refuses a database that has a view of any other name, or that lacks one of these.
 -- A database holds one process, in which a process's and a thread's row ids are their Linux ids.
-
--- What most views need of an event.
-CREATE VIEW rocscope_event AS
-SELECT event.*, category.string AS category
-FROM rocpd_event event JOIN rocpd_string category ON category.id = category_id;
 
 CREATE VIEW processes AS
 SELECT nid, machine_id, system_name, hostname, node.release AS system_release, version AS system_version,
@@ -39,18 +35,20 @@ SELECT id, guid, nid, pid, code_object_id, kernel_name, display_name, kernel_obj
 FROM rocpd_info_kernel_symbol;
 
 CREATE VIEW regions AS
-SELECT it.id, it.guid, category, name.string AS name, nid, pid, tid, start, it.end,
+SELECT it.id, it.guid, category.string AS category, name.string AS name, nid, pid, tid, start, it.end,
     it.end - start AS duration, event_id, stack_id, parent_stack_id, correlation_id AS corr_id,
     event.extdata, call_stack, line_info
 FROM rocpd_region it
-    JOIN rocscope_event event ON event.id = event_id
+    JOIN rocpd_event event ON event.id = event_id
+    JOIN rocpd_string category ON category.id = category_id
     JOIN rocpd_string name ON name.id = name_id;
 
 CREATE VIEW samples AS
-SELECT it.id, it.guid, category, name.string AS name, nid, pid, tid, timestamp, event_id, stack_id,
+SELECT it.id, it.guid, category.string AS category, name.string AS name, nid, pid, tid, timestamp, event_id, stack_id,
     parent_stack_id, correlation_id AS corr_id, event.extdata, call_stack, line_info
 FROM rocpd_sample it
-    JOIN rocscope_event event ON event.id = event_id
+    JOIN rocpd_event event ON event.id = event_id
+    JOIN rocpd_string category ON category.id = category_id
     JOIN rocpd_track track ON track.id = track_id
     JOIN rocpd_string name ON name.id = name_id;
 
@@ -66,9 +64,11 @@ SELECT region.id, region.guid, nid, pid, type, name, value
 FROM rocpd_region region JOIN rocpd_arg USING (event_id);
 
 CREATE VIEW events_args AS
-SELECT event_id, category, stack_id, parent_stack_id, correlation_id, position AS arg_position,
+SELECT event_id, category.string AS category, stack_id, parent_stack_id, correlation_id, position AS arg_position,
     type AS arg_type, name AS arg_name, value AS arg_value, call_stack, line_info, arg.extdata
-FROM rocpd_arg arg JOIN rocscope_event event ON event.id = event_id;
+FROM rocpd_arg arg
+    JOIN rocpd_event event ON event.id = event_id
+    JOIN rocpd_string category ON category.id = category_id;
 
 CREATE VIEW stream_args AS
 SELECT arg.id AS argument_id, event_id, position AS arg_position, type AS arg_type, value AS arg_value,
@@ -77,23 +77,24 @@ FROM rocpd_arg arg JOIN rocpd_info_stream stream ON stream.id = json_extract(arg
 WHERE arg.name = 'stream';
 
 CREATE VIEW kernels AS
-SELECT it.id, it.guid, tid, category, region.string AS region, display_name AS name, it.nid, it.pid,
+SELECT it.id, it.guid, tid, category.string AS category, region.string AS region, display_name AS name, it.nid, it.pid,
     absolute_index AS agent_abs_index, logical_index AS agent_log_index, type_index AS agent_type_index,
     agent.type AS agent_type, code_object_id, kernel_id, dispatch_id, stream_id, queue_id,
-    queue.name AS queue, stream.name AS stream, start, it.end, it.end - start AS duration,
+    graph_exec_id, graph_node_id, queue.name AS queue, stream.name AS stream, start, it.end, it.end - start AS duration,
     grid_size_x AS grid_x, grid_size_y AS grid_y, grid_size_z AS grid_z,
     workgroup_size_x AS workgroup_x, workgroup_size_y AS workgroup_y, workgroup_size_z AS workgroup_z,
     it.group_segment_size AS lds_size, it.private_segment_size AS scratch_size,
     arch_vgpr_count AS vgpr_count, accum_vgpr_count, sgpr_count,
     symbol.group_segment_size AS static_lds_size, symbol.private_segment_size AS static_scratch_size,
-    stack_id, parent_stack_id, correlation_id AS corr_id,
+    event_id, stack_id, parent_stack_id, correlation_id AS corr_id,
     json_extract(it.extdata, '$.range_id') AS range_id,
     json_extract(it.extdata, '$.graph_id') AS graph_id,
     json_extract(it.extdata, '$.graph_node') AS graph_node,
     json_extract(it.extdata, '$.graph_launch') AS graph_launch,
     json_extract(it.extdata, '$.timing') AS timing, call_stack
 FROM rocpd_kernel_dispatch it
-    JOIN rocscope_event event ON event.id = event_id
+    JOIN rocpd_event event ON event.id = event_id
+    JOIN rocpd_string category ON category.id = category_id
     JOIN rocpd_info_kernel_symbol symbol ON symbol.id = kernel_id
     JOIN rocpd_string region ON region.id = region_name_id
     JOIN rocpd_info_queue queue ON queue.id = queue_id
@@ -101,9 +102,9 @@ FROM rocpd_kernel_dispatch it
     LEFT JOIN rocpd_info_agent agent ON agent.id = agent_id;
 
 CREATE VIEW memory_copies AS
-SELECT it.id, it.guid, category, it.nid, it.pid, tid, start, it.end, it.end - start AS duration,
-    name.string AS name, region.string AS region_name, stream_id, queue_id, stream.name AS stream_name,
-    queue.name AS queue_name, size,
+SELECT it.id, it.guid, category.string AS category, it.nid, it.pid, tid, start, it.end, it.end - start AS duration,
+    name.string AS name, region.string AS region_name, stream_id, queue_id, graph_exec_id, graph_node_id,
+    stream.name AS stream_name, queue.name AS queue_name, size,
     dst.name AS dst_device, dst.absolute_index AS dst_agent_abs_index, dst.logical_index AS dst_agent_log_index,
     dst.type_index AS dst_agent_type_index, dst.type AS dst_agent_type, dst_address,
     src.name AS src_device, src.absolute_index AS src_agent_abs_index, src.logical_index AS src_agent_log_index,
@@ -115,7 +116,8 @@ SELECT it.id, it.guid, category, it.nid, it.pid, tid, start, it.end, it.end - st
     json_extract(it.extdata, '$.graph_launch') AS graph_launch,
     json_extract(it.extdata, '$.timing') AS timing, call_stack
 FROM rocpd_memory_copy it
-    JOIN rocscope_event event ON event.id = event_id
+    JOIN rocpd_event event ON event.id = event_id
+    JOIN rocpd_string category ON category.id = category_id
     JOIN rocpd_string name ON name.id = name_id
     JOIN rocpd_string region ON region.id = region_name_id
     JOIN rocpd_info_stream stream ON stream.id = stream_id
@@ -123,45 +125,45 @@ FROM rocpd_memory_copy it
     LEFT JOIN rocpd_info_agent dst ON dst.id = dst_agent_id
     LEFT JOIN rocpd_info_agent src ON src.id = src_agent_id;
 
-CREATE VIEW rocscope_dependencies AS
-SELECT it.id, event.guid, category, name.string AS name, tid, start, it.end, it.end - start AS duration,
-    stack_id, parent_stack_id, correlation_id AS corr_id, it.extdata
-FROM rocscope_dependency it
-    JOIN rocscope_event event ON event.id = event_id
-    JOIN rocpd_string name ON name.id = name_id;
-
-CREATE VIEW rocscope_barriers AS
-SELECT *,
-    json_extract(extdata, '$.agent_id') AS agent_id,
-    json_extract(extdata, '$.queue_id') AS queue_id,
-    json_extract(extdata, '$.stream_id') AS stream_id,
-    json_extract(extdata, '$.hip_event_handle') AS hip_event_handle,
-    json_extract(extdata, '$.waits_for') AS waits_for,
-    json_extract(extdata, '$.source_queue_id') AS source_queue_id,
-    json_extract(extdata, '$.source_stream_id') AS source_stream_id,
-    json_extract(extdata, '$.source_correlation_id') AS source_correlation_id
-FROM rocscope_dependencies WHERE category != 'HIP_GRAPH';
-
-CREATE VIEW hip_events AS SELECT * FROM rocscope_barriers WHERE category = 'HIP_EVENT';
+CREATE VIEW hip_events AS
+SELECT it.id, it.guid, category.string AS category, it.nid, it.pid, tid, start, it.end,
+    it.end - start AS duration, name.string AS name, agent_id, absolute_index AS agent_abs_index,
+    logical_index AS agent_log_index, type_index AS agent_type_index, agent.type AS agent_type,
+    queue_id, queue.name AS queue_name, stream_id, stream.name AS stream_name, hip_event_handle,
+    source_queue_id, event_id, stack_id, parent_stack_id, correlation_id AS corr_id,
+    json_extract(it.extdata, '$.waits_for') AS waits_for,
+    json_extract(it.extdata, '$.source_stream_id') AS source_stream_id,
+    json_extract(it.extdata, '$.source_correlation_id') AS source_correlation_id, it.extdata
+FROM rocpd_hip_event it
+    JOIN rocpd_event event ON event.id = event_id
+    JOIN rocpd_string category ON category.id = category_id
+    JOIN rocpd_string name ON name.id = name_id
+    JOIN rocpd_info_queue queue ON queue.id = queue_id
+    JOIN rocpd_info_stream stream ON stream.id = stream_id
+    LEFT JOIN rocpd_info_agent agent ON agent.id = agent_id
+WHERE category.string = 'HIP_EVENT';
 
 CREATE VIEW graph_launches AS
-SELECT *,
-    json_extract(extdata, '$.agent_id') AS agent_id,
-    json_extract(extdata, '$.queue_id') AS queue_id,
-    json_extract(extdata, '$.stream_id') AS stream_id,
-    json_extract(extdata, '$.graph_exec_id') AS graph_exec_id,
-    json_extract(extdata, '$.graph_launch') AS graph_launch,
-    json_extract(extdata, '$.kernel_dispatch_count') AS kernel_dispatch_count
-FROM rocscope_dependencies WHERE category = 'HIP_GRAPH';
+SELECT it.id, it.guid, it.nid, it.pid, tid, agent_id, absolute_index AS agent_abs_index,
+    logical_index AS agent_log_index, type_index AS agent_type_index, agent.type AS agent_type,
+    queue_id, queue.name AS queue, 'Graph Execution' AS name, start, it.end, it.end - start AS duration,
+    graph_exec_id, kernel_dispatch_count, event_id, stack_id, parent_stack_id, correlation_id AS corr_id,
+    json_extract(it.extdata, '$.stream_id') AS stream_id,
+    json_extract(it.extdata, '$.graph_launch') AS graph_launch, it.extdata
+FROM rocpd_graph_launch it
+    JOIN rocpd_event event ON event.id = event_id
+    JOIN rocpd_info_queue queue ON queue.id = queue_id
+    LEFT JOIN rocpd_info_agent agent ON agent.id = agent_id;
 
 CREATE VIEW memory_allocations AS
-SELECT it.id, it.guid, category, it.nid, it.pid, tid, start, it.end, it.end - start AS duration, it.type, level,
+SELECT it.id, it.guid, category.string AS category, it.nid, it.pid, tid, start, it.end, it.end - start AS duration, it.type, level,
     agent.name AS agent_name, absolute_index AS agent_abs_index, logical_index AS agent_log_index,
     type_index AS agent_type_index, agent.type AS agent_type, address, size, queue_id,
     queue.name AS queue_name, stream_id, stream.name AS stream_name, stack_id, parent_stack_id,
     correlation_id AS corr_id, call_stack
 FROM rocpd_memory_allocate it
-    JOIN rocscope_event event ON event.id = event_id
+    JOIN rocpd_event event ON event.id = event_id
+    JOIN rocpd_string category ON category.id = category_id
     LEFT JOIN rocpd_info_agent agent ON agent.id = agent_id
     LEFT JOIN rocpd_info_queue queue ON queue.id = queue_id
     LEFT JOIN rocpd_info_stream stream ON stream.id = stream_id;
@@ -174,43 +176,34 @@ SELECT id, it.guid, it.nid, it.pid, it.type AS operation, agent_name, agent_abs_
 FROM memory_allocations it JOIN rocpd_memory_allocate USING (id)
 WHERE it.level = 'SCRATCH' ORDER BY it.start;
 
--- The copies of a batch each have its whole span. For sums, each gets a share that follows its size.
-CREATE VIEW rocscope_copy_shares AS
-SELECT name, dst_agent_abs_index, dst_agent_type, start, it.end, duration
-FROM memory_copies it WHERE timing IS NOT 'shared'
-UNION ALL
-SELECT name, dst_agent_abs_index, dst_agent_type, start, it.end,
-    1.0 * duration * max(size, 1) / sum(max(size, 1)) OVER (PARTITION BY stack_id, start, it.end)
-FROM memory_copies it WHERE timing IS 'shared';
-
 CREATE VIEW top_kernels AS
 SELECT name, count(*) AS total_calls, sum(duration) / 1e3 AS total_duration,
     sum(duration) / count(*) / 1e3 AS average, 100.0 * sum(duration) / sum(sum(duration)) OVER () AS percentage
 FROM kernels GROUP BY name ORDER BY total_duration DESC;
 
+-- The copies of a batch each have its whole span. In the sums, each gets a share that follows its size.
 CREATE VIEW top AS
 SELECT name, count(*) AS total_calls, sum(duration) / 1e3 AS total_duration,
     sum(duration) / count(*) / 1e3 AS average, 100.0 * sum(duration) / sum(sum(duration)) OVER () AS percentage
 FROM (SELECT name, duration FROM kernels
-    UNION ALL SELECT name, duration FROM rocscope_copy_shares
+    UNION ALL SELECT name, CASE timing WHEN 'shared'
+            THEN 1.0 * duration * max(size, 1) / sum(max(size, 1)) OVER batch ELSE duration END
+        FROM memory_copies it WINDOW batch AS (PARTITION BY stack_id, start, it.end)
     UNION ALL SELECT name, duration FROM regions)
 GROUP BY name ORDER BY total_duration DESC;
 
 CREATE VIEW busy AS
 WITH work (agent_id, agent_type, began, ended, took) AS (
     SELECT agent_abs_index, agent_type, start, kernels.end, duration FROM kernels
-    UNION ALL SELECT dst_agent_abs_index, dst_agent_type, start, it.end, duration FROM rocscope_copy_shares it
+    UNION ALL SELECT dst_agent_abs_index, dst_agent_type, start, it.end, CASE timing WHEN 'shared'
+            THEN 1.0 * duration * max(size, 1) / sum(max(size, 1)) OVER batch ELSE duration END
+        FROM memory_copies it WINDOW batch AS (PARTITION BY stack_id, start, it.end)
 ), agents AS (
     SELECT agent_id, agent_type AS type, sum(took) AS GpuTime,
         max(max(ended)) OVER () - min(min(began)) OVER () AS WallTime
     FROM work GROUP BY agent_id
 )
 SELECT *, 1.0 * GpuTime / WallTime AS Busy FROM agents;
-
--- Plugins' counters, which belong to no agent and no kernel.
-CREATE VIEW rocscope_counters AS
-SELECT pmc.name, timestamp, value
-FROM rocpd_pmc_event JOIN rocpd_info_pmc pmc ON pmc.id = pmc_id JOIN rocpd_sample USING (event_id);
 
 -- The rest are of hardware counters, which rocscope does not collect. They are here for queries to run.
 
@@ -220,7 +213,7 @@ SELECT id, guid, nid, pid, agent_id AS agent_abs_index, is_constant, is_derived,
 FROM rocpd_info_pmc WHERE agent_id NOT NULL;
 
 CREATE VIEW pmc_events AS
-SELECT it.id, it.guid, pmc_id, event_id, category, k.name, k.nid, k.pid, k.dispatch_id, k.start, k.end,
+SELECT it.id, it.guid, pmc_id, it.event_id, category, k.name, k.nid, k.pid, k.dispatch_id, k.start, k.end,
     duration, pmc.name AS counter_name, value AS counter_value
 FROM rocpd_pmc_event it
     JOIN rocpd_info_pmc pmc ON pmc.id = pmc_id
@@ -228,7 +221,7 @@ FROM rocpd_pmc_event it
     JOIN kernels k ON k.id = dispatch.id;
 
 CREATE VIEW counters_collection AS
-SELECT min(it.id) AS id, it.guid, k.dispatch_id, k.kernel_id, event_id, corr_id AS correlation_id, stack_id,
+SELECT min(it.id) AS id, it.guid, k.dispatch_id, k.kernel_id, it.event_id, corr_id AS correlation_id, stack_id,
     parent_stack_id, k.pid, k.tid, dispatch.agent_id, agent_abs_index, agent_log_index, agent_type_index,
     agent_type, k.queue_id, grid_size_x, grid_size_y, grid_size_z, grid_x * grid_y * grid_z AS grid_size,
     k.name AS kernel_name, region AS kernel_region, workgroup_size_x, workgroup_size_y, workgroup_size_z,
@@ -241,3 +234,15 @@ FROM rocpd_pmc_event it
     JOIN rocpd_kernel_dispatch dispatch USING (event_id)
     JOIN kernels k ON k.id = dispatch.id
 GROUP BY k.id, pmc_id;
+
+CREATE VIEW spm_counters AS
+SELECT it.id, it.guid, dispatch_id, kernel_id, it.event_id, correlation_id, stack_id, parent_stack_id, pid,
+    tid, agent_id, agent_abs_index, agent_log_index, agent_type_index, agent_type, queue_id, grid_size_x,
+    grid_size_y, grid_size_z, grid_size, kernel_name, kernel_region, workgroup_size_x, workgroup_size_y,
+    workgroup_size_z, workgroup_size, lds_block_size, scratch_size, vgpr_count, accum_vgpr_count, sgpr_count,
+    counter_name, counter_symbol, component, description, block, expression, value_type, counter_id, xcc,
+    shader_engine, instance, it.value, timestamp, is_constant, is_derived, category, nid, it.extdata,
+    code_object_id
+FROM rocpd_pmc_event it
+    JOIN rocpd_sample sample ON sample.id = sample_id
+    JOIN counters_collection counter ON counter.event_id = it.event_id AND counter_id = pmc_id;

@@ -136,7 +136,7 @@ fn copies_are_nodes_too_and_the_numbers_do_not_depend_on_the_flags() {
 fn a_thousand_nodes_launched_three_hundred_times_give_each_record_once() {
     let sandbox = Sandbox::new();
     let program = scenario("large_graph").command;
-    let run = sandbox.launch("--simulate --kernel-trace", &program).run().success();
+    let run = sandbox.launch("--simulate --kernel-trace -f none", &program).run().success();
     assert_eq!(count_in(&run.stderr, "numbered"), 300_000);
 
     let mut nodes_by_launch = BTreeMap::<u64, Vec<u32>>::new();

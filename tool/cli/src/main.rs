@@ -67,7 +67,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let words = flags::joined::split(&Cli::command(), std::env::args_os());
+    let outcome = match Cli::parse_from(words).command {
         Command::Run(arguments) => run::run(*arguments),
         Command::Report(report) => report.run(),
         Command::Diff(diff) => diff.run(),

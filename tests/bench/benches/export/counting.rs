@@ -20,6 +20,15 @@ pub(crate) fn json(folder: &Path) -> Result<u64> {
     count_lines(&only(folder, ".json")?, r#""start_timestamp""#)
 }
 
+/// Each event is an enter and a leave.
+pub(crate) fn otf2(folder: &Path) -> Result<u64> {
+    let mut print = Command::new(set_up("otf2-print"));
+    let definitions = print.arg("--show-global-defs").arg(only(folder, ".otf2")?).run().success();
+    let counts = definitions.stdout.split("# Events: ").skip(1);
+    let counts = counts.map(|rest| rest.split(',').next().unwrap_or_default().parse::<u64>());
+    Ok(counts.sum::<Result<u64, _>>()? / 2)
+}
+
 pub(crate) fn rocpd(folder: &Path) -> Result<u64> {
     let tables = ["region", "kernel_dispatch", "memory_copy", "memory_allocate"];
     count_rows("sqlite", &only(folder, ".db")?, &tables.map(|table| format!("rocpd_{table}")))

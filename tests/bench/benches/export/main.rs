@@ -38,6 +38,7 @@ const FAST: &[Format] = &[
 const SLOW: &[Format] = &[
     Format { name: "rocpd", target: Some(0.31), events_in: counting::rocpd },
     Format { name: "json", target: None, events_in: counting::json },
+    Format { name: "otf2", target: None, events_in: counting::otf2 },
 ];
 
 /// How some rows' names begin, their formats, the size of their trace, and the processes of each.

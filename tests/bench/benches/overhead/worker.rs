@@ -63,7 +63,7 @@ impl Worker {
     pub(crate) fn traced(cores: Cores, flags: &str) -> Result<Self> {
         let (mut command, folder) =
             (launcher(cores), TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?);
-        command.arg(built("rocscope")?).args(["run", "--simulate", "-q", "-d"]);
+        command.arg(built("rocscope")?).args(["run", "--simulate", "-q", "-f", "none", "-d"]);
         command.arg(folder.path().join("trace")).args(flags.split_whitespace()).arg("--");
         Self::start(command, folder)
     }

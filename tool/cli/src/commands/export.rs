@@ -18,9 +18,8 @@ use crate::flags::cluster::Ranks;
 use crate::flags::exports::{Exports, untraced_warning};
 use crate::flags::placeholders::{Destination, Launch};
 use crate::replay::filter::{self, Source, Window};
-use crate::replay::interrupt;
 use crate::replay::open::{NOTHING_TRACED, newest_run};
-use crate::replay::{Candidate, Part, Replay, Results};
+use crate::replay::{Candidate, Part, Replay, Results, helpers, interrupt};
 use crate::terminal::print_line;
 
 const PROGRESS_LAYOUT: &str = "reading {wide_bar} {percent:>3}%  {eta} left";
@@ -56,6 +55,7 @@ impl Export {
         if !self.exports.names_an_output() {
             bail!(Misuse("there is nothing to write; add -f FORMAT, --stats or -S".to_owned(),));
         }
+        self.exports.check()?;
         for note in self.exports.notes() {
             print_line(format_args!("rocscope: {note}"));
         }
@@ -80,9 +80,10 @@ impl Export {
             results: Results::StandardOutput,
             follow: false,
         };
-        let mut sources = filter::sources(&replay)?;
-        let processes = sources.len();
+        let sources = filter::sources(&replay)?;
         let run_start = filter::first_start(&sources);
+        let mut sources = helpers::leave_out(sources)?;
+        let processes = sources.len();
         let mut options = vec![("run", run.id())];
         options.extend(destination.name_if_empty(&[], None));
         if processes == 0 {

@@ -17,14 +17,13 @@ use crate::commands::export;
 use crate::error::Misuse;
 use crate::flags::config::output::ConfigFiles;
 use crate::flags::exports;
-use crate::flags::placeholders::{Destination, Launch, given_folder};
+use crate::flags::placeholders::{DEFAULT_FOLDER, Destination, Launch, given_folder};
 use crate::flags::run::{Arguments, Job};
 use crate::flags::switch::is_on;
 use crate::launch;
 use crate::launch::cluster::{self, Member};
 use crate::launch::verdict::Verdict;
-use crate::replay::filter;
-use crate::replay::{Replay, Results};
+use crate::replay::{Replay, Results, filter, helpers};
 use crate::signals;
 use crate::terminal::{print_line, print_result};
 
@@ -84,13 +83,20 @@ impl Pass {
         let plugins = arguments.plugins.resolve()?;
         arguments.cluster.check()?;
         let launch = Launch::new(SystemTime::now(), arguments.cluster.place().is_some())?;
-        let mut folder = given_folder(arguments.folder.as_deref());
-        folder.extend(number.map(|number| format!("pass_{number}")));
+        arguments.exports.check()?;
+        let follows_rocprofv3 = arguments.follows_rocprofv3();
+        let folder_or = |default: &str| {
+            let mut folder = given_folder(arguments.folder.as_deref()).unwrap_or(default.into());
+            folder.extend(number.map(|number| format!("pass_{number}")));
+            folder
+        };
+        let folder = folder_or(DEFAULT_FOLDER);
+        let export_folder = folder_or(if follows_rocprofv3 { "." } else { DEFAULT_FOLDER });
         let command = arguments.masked_command();
         let trace_folder = launch.trace_folder(&folder, &command, arguments.cluster.is_shared());
-        let destination = arguments.exports.destination(&launch, &folder)?;
+        let destination = arguments.exports.destination(&launch, &export_folder)?;
         let has_config = is_on(arguments.output_config);
-        arguments.exports.imply_format(&destination, has_config);
+        arguments.exports.imply_formats(&destination, has_config, follows_rocprofv3);
         if arguments.no_record && (arguments.exports.names_an_output() || has_config) {
             let advice = "--no-record stores no trace to export or sum up; leave it out, or the flags that name or shape exports";
             bail!(Misuse(advice.to_owned()));
@@ -209,6 +215,10 @@ impl Pass {
         let command = arguments.masked_command();
         let place = arguments.cluster.place();
         options.extend(self.destination.name_if_empty(&command, place));
+        if arguments.follows_rocprofv3() {
+            options.push(("per-process", "yes".to_owned()));
+            options.push(("announce", (!arguments.quiet).to_string()));
+        }
         let mut plugins = arguments.exports.plugins(&self.launch, &options);
         if is_on(arguments.output_config) {
             options.push(("job", self.job.resolved().to_string()));
@@ -250,7 +260,7 @@ impl Pass {
             Vec::from_iter(prints_summary.then(|| crate::commands::report::summary(SUMMARY_ROWS)));
         let mut is_whole = true;
         if !exporters.is_empty() {
-            let mut sources = filter::sources(&replay)?;
+            let mut sources = helpers::leave_out(filter::sources(&replay)?)?;
             if let Some(ranks) = &arguments.cluster.profile_mpi_ranks {
                 sources.retain(|source| source.rank().is_none_or(|rank| ranks.contains(rank)));
             }

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_plugin::Plugin;
 use rocscope_plugin::abi::module_of;
 
+use crate::error::Misuse;
 use crate::flags::placeholders::{Destination, Launch};
 use crate::flags::switch::{Switch, is_on};
 use crate::flags::tables::Tables;
@@ -28,33 +28,39 @@ pub(crate) enum Format {
     Folded,
     /// rocprofv3's JSON, a file for each process
     Json,
+    /// An OTF2 archive for each process, for Vampir; it needs the system's libotf2
+    Otf2,
     /// A folder of Parquet tables, partitioned by rank
     Parquet,
-    /// One Perfetto trace for all processes
+    /// A Perfetto trace
     Pftrace,
     /// rocprofv3's SQLite database, one for each process
     Rocpd,
+    /// No export, where one would be the default
+    None,
 }
 
 impl Format {
-    fn plugin(self, options: &[(&str, String)]) -> LoadedPlugin {
-        match self {
+    fn plugin(self, options: &[(&str, String)]) -> Option<LoadedPlugin> {
+        Some(match self {
             Self::Csv => linked::<rocscope_csv::Csv>("csv", options),
             Self::Folded => linked::<rocscope_folded::Folded>("folded", options),
             Self::Json => linked::<rocscope_json::Json>("json", options),
+            Self::Otf2 => linked::<rocscope_otf2::Otf2>("otf2", options),
             Self::Parquet => linked::<rocscope_parquet::Parquet>("parquet", options),
             Self::Pftrace => linked::<rocscope_perfetto::Perfetto>("perfetto", options),
             Self::Rocpd => linked::<rocscope_rocpd::Rocpd>("rocpd", options),
-        }
+            Self::None => return None,
+        })
     }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Exports")]
 pub(crate) struct Exports {
-    /// The formats to write
+    /// The formats to write [default for a run with a --*-trace flag: rocpd]
     #[arg(short = 'f', long = "output-format", value_name = "FORMAT", num_args = 1.., value_delimiter = ',')]
-    #[arg(ignore_case = true, value_parser = format_parser())]
+    #[arg(ignore_case = true)]
     formats: Vec<Format>,
     /// How file names begin, with rocprofv3's placeholders such as %rank% [default: %hostname%/%pid%]
     #[arg(short = 'o', long = "output-file", value_name = "NAME")]
@@ -86,18 +92,39 @@ pub(crate) struct Exports {
 impl Exports {
     /// Whether a flag says outright what to write.
     pub(crate) fn names_an_output(&self) -> bool {
-        !self.formats.is_empty() || is_on(self.stats) || self.tables.are_wanted()
+        self.formats.iter().any(|format| *format != Format::None)
+            || is_on(self.stats)
+            || self.tables.are_wanted()
     }
 
-    /// Chooses rocpd, as rocprofv3 does, if some flag shapes an export and none names a format.
-    pub(crate) fn imply_format(&mut self, destination: &Destination, has_other_files: bool) {
+    /// Chooses the formats of a run that names none. That is rocpd, as in rocprofv3, if the run
+    /// follows that tool's defaults or some flag shapes an export.
+    pub(crate) fn imply_formats(
+        &mut self,
+        destination: &Destination,
+        has_other_files: bool,
+        follows_rocprofv3: bool,
+    ) {
+        if !self.formats.is_empty() {
+            return;
+        }
         let shapes_kernels = is_on(self.mangled_kernels) || is_on(self.truncate_kernels);
         let shapes_an_export = self.agent_index.is_some()
             || destination.pattern.is_some() && !self.tables.go_to_file() && !has_other_files
             || (shapes_kernels || self.minimum_output_data.is_some()) && !self.tables.are_wanted();
-        if self.formats.is_empty() && !is_on(self.stats) && shapes_an_export {
-            self.formats.push(Format::Rocpd);
+        if is_on(self.stats) {
+            self.formats = vec![Format::Csv, Format::Rocpd];
+        } else if follows_rocprofv3 || shapes_an_export {
+            self.formats = vec![Format::Rocpd];
         }
+    }
+
+    /// Refuses a format whose library is missing.
+    pub(crate) fn check(&self) -> Result<(), Misuse> {
+        if self.formats.contains(&Format::Otf2) {
+            rocscope_otf2::find_library().map_err(|cause| Misuse(cause.to_string()))?;
+        }
+        Ok(())
     }
 
     /// What to say of flags that have no effect on these outputs.
@@ -147,10 +174,11 @@ impl Exports {
     pub(crate) fn plugins(&self, launch: &Launch, options: &Options) -> Vec<LoadedPlugin> {
         let with = |own: Options| [options.clone(), own].concat();
         let formats: BTreeSet<Format> = self.formats.iter().copied().collect();
-        let mut plugins: Vec<_> = formats.iter().map(|format| format.plugin(options)).collect();
+        let mut plugins: Vec<_> =
+            formats.iter().filter_map(|format| format.plugin(options)).collect();
         if is_on(self.stats) && !formats.contains(&Format::Csv) {
             let stats_only = ("stats-only", (!formats.is_empty()).to_string());
-            plugins.push(Format::Csv.plugin(&with(vec![stats_only])));
+            plugins.extend(Format::Csv.plugin(&with(vec![stats_only])));
         }
         if self.tables.are_wanted() {
             let options = with(self.tables.options(launch));
@@ -158,16 +186,6 @@ impl Exports {
         }
         plugins
     }
-}
-
-fn format_parser() -> impl TypedValueParser<Value = Format> {
-    let ours = Format::value_variants().iter().filter_map(Format::to_possible_value);
-    PossibleValuesParser::new(ours.chain([PossibleValue::new("otf2").hide(true)])).try_map(|name| {
-        Format::from_str(&name, true).map_err(|_| {
-            "OTF2 is Vampir's format, which rocscope does not write; use pftrace for a timeline, \
-             or write rocpd and use AMD's `rocpd convert`"
-        })
-    })
 }
 
 fn read_backend(name: &str) -> Result<String, &'static str> {

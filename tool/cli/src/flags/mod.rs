@@ -3,6 +3,7 @@
 pub(crate) mod cluster;
 pub(crate) mod config;
 pub(crate) mod exports;
+pub(crate) mod joined;
 pub(crate) mod placeholders;
 pub(crate) mod plugins;
 pub(crate) mod recording;

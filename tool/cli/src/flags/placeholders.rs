@@ -16,7 +16,7 @@ use rocscope_store::JobRank;
 use crate::error::Misuse;
 use crate::flags::variables;
 
-const DEFAULT_FOLDER: &str = "rocscope-out";
+pub(crate) const DEFAULT_FOLDER: &str = "rocscope-out";
 
 /// Where exports go.
 pub(crate) struct Destination {
@@ -146,12 +146,10 @@ impl Launch {
     }
 }
 
-/// `-d`, or else what rocprofv3's variable says, or else the default.
-pub(crate) fn given_folder(flag: Option<&Path>) -> PathBuf {
+/// `-d`, or else what rocprofv3's variable says.
+pub(crate) fn given_folder(flag: Option<&Path>) -> Option<PathBuf> {
     let variable = || std::env::var_os("ROCPROF_OUTPUT_PATH").filter(|path| !path.is_empty());
-    flag.map(Path::to_owned)
-        .or_else(|| variable().map(PathBuf::from))
-        .unwrap_or(DEFAULT_FOLDER.into())
+    flag.map(Path::to_owned).or_else(|| variable().map(PathBuf::from))
 }
 
 pub(crate) fn host_name() -> String {

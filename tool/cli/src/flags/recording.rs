@@ -118,6 +118,10 @@ impl QueueMethod {
 }
 
 impl Recording {
+    pub(crate) fn traces_kokkos(&self) -> bool {
+        is_on(self.kokkos_trace)
+    }
+
     /// Settings with these flags' part filled in.
     pub(crate) fn settings(&self) -> Result<Settings, Misuse> {
         let mut switches = self.queue_method.switches();
@@ -129,7 +133,7 @@ impl Recording {
         switches.set(Switches::NESTED_REGIONS, regions_nest);
         switches.set(Switches::START_PAUSED, self.start_paused);
         switches.set(Switches::DROP_WHEN_FULL, self.on_full == OnFull::Drop);
-        let traces_kokkos = is_on(self.kokkos_trace);
+        let traces_kokkos = self.traces_kokkos();
         switches.set(Switches::KOKKOS, traces_kokkos);
         switches.set(Switches::RENAME_KERNELS, self.kernel_rename.unwrap_or(traces_kokkos));
         let mut stored = OperationSet::new();

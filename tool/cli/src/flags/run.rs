@@ -1,4 +1,4 @@
-//! The flags of `rocscope run` and `rocscope env`, from the command line and from an input file.
+//! The flags of `rocscope run` and `rocscope env`, from the command line, an input file and variables.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -11,7 +11,6 @@ use serde_json::Value;
 
 use crate::error::Misuse;
 use crate::flags::cluster::JobFlags;
-use crate::flags::config;
 use crate::flags::exports::Exports;
 use crate::flags::plugins::PluginFlags;
 use crate::flags::recording::Recording;
@@ -19,6 +18,7 @@ use crate::flags::simulation::Simulation;
 use crate::flags::switch::Switch;
 use crate::flags::tracing::Selection;
 use crate::flags::unsupported::UnsupportedFlags;
+use crate::flags::{config, joined, variables};
 use crate::terminal::print_line;
 
 const LOG_LEVELS: [&str; 7] = ["fatal", "error", "warning", "info", "trace", "env", "config"];
@@ -26,7 +26,8 @@ const LOG_LEVELS: [&str; 7] = ["fatal", "error", "warning", "info", "trace", "en
 #[derive(Args)]
 #[command(version, disable_version_flag = true, args_override_self = true)]
 pub(crate) struct Arguments {
-    /// The folder for the trace and the exports; it may hold placeholders [default: rocscope-out]
+    /// The folder for the trace and the exports; it may hold placeholders [default: rocscope-out,
+    /// but with a --*-trace flag the exports go to the working directory, as rocprofv3's do]
     #[arg(short = 'd', long = "output-directory", value_name = "DIR")]
     pub(crate) folder: Option<PathBuf>,
     /// Take more flags from this JSON or YAML file of rocprofv3's
@@ -92,15 +93,35 @@ impl Arguments {
         flags.build();
         let flags = Rc::new(flags);
         let typed = Job::parse(&flags, Vec::new())?;
-        let Some(path) = &self.input else { return Ok(vec![typed]) };
+        let mut defaults = Vec::new();
+        for (variable, job) in variables::flags()? {
+            let in_variable = |cause| Misuse(format!("in the variable {variable}: {cause}"));
+            let (words, _) = config::words(&job, &flags, &typed.matches).map_err(in_variable)?;
+            Job::parse(&flags, words.clone()).map_err(|Misuse(cause)| in_variable(cause))?;
+            defaults.extend(words);
+        }
+        let Some(path) = &self.input else {
+            return Ok(vec![if defaults.is_empty() {
+                typed
+            } else {
+                Job::parse(&flags, defaults)?
+            }]);
+        };
         let merge = |(number, job): (usize, &config::Job)| {
             let in_file = |cause| Misuse(format!("in job {number} of {path:?}: {cause}"));
             let (words, notes) = config::words(job, &flags, &typed.matches).map_err(in_file)?;
+            let words = [defaults.clone(), words].concat();
             let mut job = Job::parse(&flags, words).map_err(|Misuse(cause)| in_file(cause))?;
             job.notes.extend(notes);
             Ok(job)
         };
         (1..).zip(&config::read(path)?).map(merge).collect()
+    }
+
+    /// Whether a flag says what to trace. rocprofv3 writes nothing without one, so only then can a
+    /// script rely on its defaults for exports.
+    pub(crate) fn follows_rocprofv3(&self) -> bool {
+        !self.no_record && (self.selection.asks_for_something() || self.recording.traces_kokkos())
     }
 
     /// The program and its arguments as a trace has them, with their secrets masked.
@@ -137,7 +158,7 @@ impl Job {
             let cause = message.split("\n\n").next().unwrap_or_default();
             Misuse(cause.trim_start_matches("error: ").to_owned())
         };
-        let words = words.into_iter().chain(std::env::args_os().skip(2));
+        let words = words.into_iter().chain(joined::split(flags, std::env::args_os().skip(2)));
         let matches = Command::clone(flags).try_get_matches_from(words).map_err(explain)?;
         let arguments = Arguments::from_arg_matches(&matches).map_err(explain)?;
         Ok(Self { notes: arguments.unsupported.notes()?, arguments, flags: flags.clone(), matches })

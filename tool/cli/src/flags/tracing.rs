@@ -33,12 +33,18 @@ impl Selection {
         narrow_flags().map(|(domain, flag)| (flag.name, self.is_on(domain, flag)))
     }
 
+    /// Whether any of the flags is given and on.
+    pub(crate) fn asks_for_something(&self) -> bool {
+        self.0.values().any(|is_on| *is_on)
+    }
+
     fn is_on(&self, domain: Domain, flag: &Flag) -> bool {
         let given = |name: &str| self.0.get(name).copied();
         let everything = given(SYSTEM).unwrap_or(false);
-        let asks_for_something = self.0.values().any(|is_on| *is_on);
         let by_preset = match flag.preset {
-            Preset::Runtime => given(RUNTIME).unwrap_or(everything || !asks_for_something),
+            Preset::Runtime => given(RUNTIME).unwrap_or(everything || !self.asks_for_something()),
+            // rocprofv3's `-r` has OpenMP. Our default does not, as a tool changes how that runtime runs.
+            Preset::System if flag.name == OPENMP => given(RUNTIME).unwrap_or(everything),
             Preset::System => everything,
             Preset::None => false,
         };
@@ -57,7 +63,10 @@ fn all_flags() -> Vec<(&'static str, &'static str)> {
     let mut rows = Vec::from_iter(Domain::ALL.iter().map(|domain| domain.description()));
     rows.sort_by_key(|row| row.flags.iter().map(|flag| flag.preset).min());
     let mut flags = vec![
-        (RUNTIME, "HIP's runtime calls, RCCL, kernels, memory and markers; the default"),
+        (
+            RUNTIME,
+            "HIP's runtime calls, RCCL, kernels, memory and markers, as by default; and OpenMP",
+        ),
         (SYSTEM, "Everything"),
     ];
     for row in rows {

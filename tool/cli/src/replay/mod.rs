@@ -4,6 +4,7 @@
 
 mod definitions;
 pub(crate) mod filter;
+pub(crate) mod helpers;
 mod host;
 pub(crate) mod interrupt;
 pub(crate) mod open;

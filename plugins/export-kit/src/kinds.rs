@@ -1,12 +1,13 @@
-//! A record gives its kind and operation as numbers, which are places in the file's own
-//! `strings.buffer_records`. Kinds have rocprofiler-sdk's numbers. So have operations, except HIP's and
-//! HSA's functions, whose numbers there change from release to release.
+//! rocprofv3's JSON and Perfetto files give a record's kind and operation as numbers, which are places
+//! in the JSON's `strings.buffer_records`. Kinds have rocprofiler-sdk's numbers. So have operations,
+//! except HIP's and HSA's functions, whose numbers there change from release to release.
 
-use rocscope_export_kit::{describe, names};
 use rocscope_plugin::description::Kind;
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 use serde_json::json;
+
+use crate::{describe, names};
 
 /// The operations of the kinds that are not a library's functions, in rocprofiler-sdk's order.
 #[rustfmt::skip]
@@ -27,15 +28,16 @@ const OPERATIONS: &[(&str, &[&str])] = &[
     ("MARKER_CORE_RANGE_API", &["roctxMarkA", "roctxThreadRangeA", "roctxProcessRangeA", "roctxGetThreadId"]),
 ];
 
-pub(crate) struct Kinds {
+/// The numbers of kinds and operations.
+pub struct Kinds {
     /// By number. One that is never written is `NONE`.
     all: Vec<(&'static str, Vec<&'static str>)>,
     /// By operation and, for a copy, direction.
     known: FxHashMap<(Operation, Direction), [usize; 2]>,
 }
 
-impl Kinds {
-    pub(crate) fn new() -> Self {
+impl Default for Kinds {
+    fn default() -> Self {
         let mut all = Vec::new();
         for kind in Kind::all() {
             let Some(number) = kind.number.map(usize::from) else { continue };
@@ -51,10 +53,12 @@ impl Kinds {
         }
         Self { all, known: FxHashMap::default() }
     }
+}
 
+impl Kinds {
     /// The record's kind and operation. What rocprofiler-sdk has no number for gets the next numbers.
     #[inline]
-    pub(crate) fn numbers(&mut self, record: Record<'_>) -> [usize; 2] {
+    pub fn numbers(&mut self, record: Record<'_>) -> [usize; 2] {
         let direction = record.payload::<MemoryCopy>().map(|copy| copy.direction);
         *self.known.entry((record.operation(), direction.unwrap_or_default())).or_insert_with(
             || {
@@ -65,7 +69,8 @@ impl Kinds {
         )
     }
 
-    pub(crate) fn to_json(&self) -> serde_json::Value {
+    /// Each kind with the names of its operations, in the order of their numbers.
+    pub fn to_json(&self) -> serde_json::Value {
         let entry = |(kind, operations): &(&str, Vec<&str>)| json!({ "kind": kind, "operations": operations });
         self.all.iter().map(entry).collect()
     }
