@@ -72,6 +72,33 @@ fn the_self_test_outlives_a_compiler_that_ends_the_process() {
 }
 
 #[test]
+fn it_finds_the_rocm_of_its_python_environment() {
+    let sandbox = Sandbox::new();
+    // A library that cannot be loaded is named, which shows where the search ended.
+    let in_wheel = "lib/python3.12/site-packages/_rocm_sdk_core/lib/libamdhip64.so.7";
+    let in_torch = "lib/python3.9/site-packages/torch/lib/libamdhip64.so";
+    let [own, active, conda] =
+        [("own", in_wheel), ("active", in_torch), ("conda", "lib/libamdhip64.so.6")]
+            .map(|(prefix, library)| sandbox.write(&format!("{prefix}/{library}"), ""));
+    fs::create_dir(sandbox.path("own/bin")).unwrap();
+    let installed = sandbox.path("own/bin/rocscope");
+    // A file that this process had open for writing might still be so in a child of another test.
+    Command::new("cp").arg(rocscope()).arg(&installed).run().success();
+    for (command, variable, expected) in [
+        (&*installed, ("CONDA_PREFIX", "conda"), own),
+        (&*installed, ("VIRTUAL_ENV", "active"), active),
+        (&rocscope(), ("CONDA_PREFIX", "conda"), conda),
+    ] {
+        let mut doctor = sandbox.command(command, "doctor --simulate");
+        for name in ["LD_LIBRARY_PATH", "ROCM_PATH", "VIRTUAL_ENV"] {
+            doctor.env_remove(name);
+        }
+        let run = doctor.env(variable.0, sandbox.path(variable.1)).run().exit_code(1);
+        assert!(finding(&run, "FAIL", "HIP").contains(expected.to_str().unwrap()), "{run}");
+    }
+}
+
+#[test]
 fn with_no_gpu_it_points_to_the_simulator_and_still_examines_the_rest() {
     let sandbox = Sandbox::new();
     fs::create_dir_all(sandbox.path("rocm/lib")).unwrap();

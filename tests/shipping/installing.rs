@@ -1,11 +1,13 @@
-//! The three ways in which the product leaves this repository.
+//! The ways in which the product leaves this repository.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use rocscope_tests::{CommandExt, Finished, Program, rocscope, workspace_binary};
+use rocscope_tests::{
+    CommandExt, Finished, Program, libroctx64, rocm, rocscope, set_up, workspace_binary,
+};
 
 use crate::{cargo, checkout};
 
@@ -40,18 +42,66 @@ fn do_main_job(binary: &Path, home: &Path, plugin: Option<&Path>) -> Finished {
     run
 }
 
-#[test]
-fn one_binary_from_a_git_url_does_its_job_with_every_checkout_deleted() {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let [repository, root, target] =
-        [REPOSITORY, "my root", "target"].map(|it| folder.path().join(it));
+/// Makes a repository of the checkout as it is now.
+fn commit_checkout(repository: &Path) {
     let commit = r#"
         mkdir "$TO"
         git ls-files -z --cached --others --exclude-standard |
             tar -c --null --ignore-failed-read -T - | tar -x -C "$TO"
         cd "$TO" && git init -q && git add -A
         git -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm test"#;
-    shell(checkout(), commit).env("TO", &repository).run().success();
+    shell(checkout(), commit).env("TO", repository).run().success();
+}
+
+/// Makes a fresh Python environment, and returns it with the command that installs into it.
+fn python_environment(folder: &Path) -> (PathBuf, Command) {
+    let environment = folder.join("my env");
+    let mut venv = Command::new(set_up("python"));
+    venv.args(["-m", "venv", "--without-pip"]).arg(&environment).run().success();
+    let mut pip = Command::new(set_up("python"));
+    pip.args(["-m", "pip", "--isolated", "--python"]).arg(environment.join("bin/python"));
+    pip.args(["install", "--no-index", "--no-cache-dir"]);
+    (environment, pip)
+}
+
+#[test]
+fn pip_installs_from_a_git_url_and_that_finds_its_rocm_and_traces_python() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let [repository, target] = [REPOSITORY, "target"].map(|it| folder.path().join(it));
+    commit_checkout(&repository);
+    let (environment, mut pip) = python_environment(folder.path());
+    // The test below builds the command from such a clone, so this one packs the command that there is.
+    pip.arg(format!("--config-settings=built={}", rocscope().parent().unwrap().display()));
+    pip.arg(format!("git+file://{}", repository.display())).env("CARGO_TARGET_DIR", &target);
+    pip.run_within(BUILD_LIMIT).success();
+    shell(folder.path(), r#"rm -r "$0" target"#).arg(REPOSITORY).run().success();
+
+    // This is where AMD's wheels put the libraries.
+    let link =
+        r#"cd lib/python*/site-packages && mkdir _rocm_sdk_core && ln -s "$0" _rocm_sdk_core/lib"#;
+    shell(&environment, link).arg(rocm().lib).run().success();
+    let binary = environment.join("bin/rocscope");
+    let mut doctor = rocm().command(&binary);
+    doctor.env_remove("LD_LIBRARY_PATH").env_remove("ROCM_PATH").env_remove("VIRTUAL_ENV");
+    let examined = doctor.args(["doctor", "--self-test", "--simulate"]).run().success();
+    let hip = rocm().lib.canonicalize().unwrap().join("libamdhip64.so");
+    assert!(examined.stdout.contains(hip.to_str().unwrap()), "{examined}");
+
+    let mut python = rocm().command(environment.join("bin/python"));
+    python.arg(checkout().join("tests/programs/ways_in/with_ctypes.py")).arg(hip).arg(libroctx64());
+    let mut run = Command::new(&binary);
+    run.current_dir(&folder).args("run --simulate --hip-trace -f csv -o it".split(' '));
+    run.launching(&python).run().success();
+    let calls = fs::read_to_string(folder.path().join("it_hip_api_trace.csv")).unwrap();
+    assert!(calls.contains(r#""hipMemset""#), "{calls}");
+}
+
+#[test]
+fn one_binary_from_a_git_url_does_its_job_with_every_checkout_deleted() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let [repository, root, target] =
+        [REPOSITORY, "my root", "target"].map(|it| folder.path().join(it));
+    commit_checkout(&repository);
 
     // Others' crates are compiled already. Cargo would take ours for the clone's too, so those go.
     let borrow = r#"
@@ -81,7 +131,7 @@ fn one_binary_from_a_git_url_does_its_job_with_every_checkout_deleted() {
 }
 
 #[test]
-fn the_archive_works_wherever_it_is_unpacked() {
+fn the_archive_works_wherever_it_is_unpacked_and_so_does_the_wheel() {
     let mut dist = Command::new(workspace_binary("rocscope-xtask"));
     dist.args(["dist", "--built"]).arg(rocscope().parent().unwrap());
     let made = dist.run_within(BUILD_LIMIT).success();
@@ -118,6 +168,19 @@ fn the_archive_works_wherever_it_is_unpacked() {
         COMP_WORDS=(rocscope run --kernel-t) COMP_CWORD=2
         _rocscope rocscope --kernel-t run; echo "${COMPREPLY[@]}""#;
     assert_eq!(shell(&root, complete).run().success().stdout, "--kernel-trace\n");
+
+    // The wheel has the same files, and puts them into the environment's own prefix.
+    let (_, wheel) = made.stderr.split_once("the wheel is ").unwrap();
+    let wheel = wheel.lines().next().unwrap();
+    assert!(
+        wheel.contains("/dist/rocscope-") && wheel.contains("-py3-none-manylinux_2_"),
+        "{made}"
+    );
+    let (environment, mut pip) = python_environment(folder.path());
+    pip.arg(wheel).run().success();
+    let compare = r#"find -L . -type f -print0 | xargs -0 -I {} cmp {} "$0"/{}"#;
+    shell(&root, compare).arg(&environment).run().success();
+    Command::new(environment.join("bin/rocscope")).arg("--version").run().success();
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The archive for those who would rather not build: the command, the example plugins and the manual.
+//! The archive and the wheel for those who would rather not build: the command, the example plugins and the manual.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::shell::{cargo, read, run, say, target_folder, workspace_folder};
-use crate::{cache, conda};
+use crate::{cache, conda, setup};
 
 const NAME: &str = concat!("rocscope-", env!("CARGO_PKG_VERSION"), "-x86_64-linux");
 const EXAMPLES: [&str; 3] = ["api-log", "code-dump", "sync-lint"];
@@ -18,20 +18,60 @@ const GLIBC: &str = "2.28";
 pub(crate) fn dist(built: Option<PathBuf>) -> Result<()> {
     let folder = target_folder()?.join("dist");
     let built = built.map_or_else(|| build(&folder), Ok)?;
-    let root = folder.join(NAME);
-    if root.exists() {
-        fs::remove_dir_all(&root).context("cannot remove the last archive's files")?;
-    }
-    fill(&root, &built)?;
+    let root = lay_out(&folder, &built)?;
 
     let archive = folder.join(format!("{NAME}.tar.gz"));
     let mut tar = Command::new("tar");
     // The command refuses a plugin that another user could change.
     tar.args(["--owner=0", "--group=0", "--mode=go-w", "--sort=name", "-czf"]).arg(&archive);
     run(tar.arg("-C").arg(&folder).arg(NAME))?;
-    say(format_args!("the archive needs glibc 2.{} or later", newest_glibc(&root)?));
+    let glibc = newest_glibc(&root)?;
+    say(format_args!("the archive needs glibc 2.{glibc} or later"));
+    say(format_args!("the wheel is {}", pack_wheel(&root, &folder, glibc)?));
     println!("{}", archive.display());
     Ok(())
+}
+
+/// Prints the folder of the archive's files, built with this machine's own compiler and C library.
+pub(crate) fn files(built: Option<PathBuf>) -> Result<()> {
+    let folder = target_folder()?.join("dist-local");
+    let built = match built {
+        Some(built) => built,
+        None => run(&mut release_build(&folder)).map(|()| folder.join("release"))?,
+    };
+    println!("{}", lay_out(&folder, &built)?.display());
+    Ok(())
+}
+
+fn lay_out(folder: &Path, built: &Path) -> Result<PathBuf> {
+    let root = folder.join(NAME);
+    if root.exists() {
+        fs::remove_dir_all(&root).context("cannot remove the last archive's files")?;
+    }
+    fill(&root, built)?;
+    Ok(root)
+}
+
+/// Returns the wheel's path. Its tag names the C library that these files need, which is newer than
+/// [`GLIBC`] if they were built elsewhere.
+fn pack_wheel(root: &Path, folder: &Path, needed_minor: u32) -> Result<String> {
+    for entry in folder.read_dir()? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|ending| ending == "whl") {
+            fs::remove_file(path).context("cannot remove the last wheel")?;
+        }
+    }
+    let minor = needed_minor.max(GLIBC.trim_start_matches("2.").parse()?);
+    let mut python = Command::new(setup::python()?);
+    python.arg(workspace_folder().join("xtask/wheel/rocscope_wheel.py")).arg(root).arg(folder);
+    Ok(read(python.arg(format!("manylinux_2_{minor}_x86_64")))?.trim_end().to_owned())
+}
+
+fn release_build(folder: &Path) -> Command {
+    let mut build = cargo("build");
+    build.args(["--release", "--package=rocscope", "--target-dir"]).arg(folder);
+    build.args(EXAMPLES.map(|example| format!("--package=rocscope-{example}")));
+    build
 }
 
 /// A program needs the C library that it was linked against, or a newer one.
@@ -44,9 +84,7 @@ fn build(folder: &Path) -> Result<PathBuf> {
     let [compiler, readelf] =
         ["gcc", "readelf"].map(|tool| prefix.join(format!("bin/x86_64-conda-linux-gnu-{tool}")));
     say(format_args!("building rocscope and the example plugins for glibc {GLIBC}"));
-    let mut build = cargo("build");
-    build.args(["--release", "--package=rocscope", "--target-dir"]).arg(folder);
-    build.args(EXAMPLES.map(|example| format!("--package=rocscope-{example}")));
+    let mut build = release_build(folder);
     run(build.env("CC", &compiler).env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", &compiler))?;
     let built = folder.join("release");
     let linking = read(Command::new(readelf).arg("--dynamic").arg(built.join("rocscope")))?;

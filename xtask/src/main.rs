@@ -34,8 +34,9 @@ Usage: cargo xtask TASK
       --peer DIR        and what the roctracer and rocprofv3 in this ROCm cost
 
   field [FILTER]        install real programs, such as llama.cpp and JAX, and trace them
-  dist                  build an archive with the command, the example plugins and the manual
-      --built DIR       pack the binary and the plugins in this folder, and build none
+  dist                  build an archive and a wheel with the command, the example plugins and the manual
+  files                 build those files for this machine alone, as `pip install` of the source does
+      --built DIR       take the binary and the plugins in this folder, and build none
   licences              check the dependencies' licences
   lint-python           check the Python files with ruff and mypy
   codegen               regenerate the bindings
@@ -70,10 +71,10 @@ fn run(mut arguments: Arguments) -> Result<()> {
             refuse(arguments.finish().first())?;
             codegen::codegen(headers, check)
         }
-        "dist" => {
+        "dist" | "files" => {
             let built: Option<PathBuf> = arguments.opt_value_from_str("--built")?;
             refuse(arguments.finish().first())?;
-            dist::dist(built)
+            if task == "dist" { dist::dist(built) } else { dist::files(built) }
         }
         "field" => {
             let filter: Option<String> = arguments.opt_free_from_str()?;

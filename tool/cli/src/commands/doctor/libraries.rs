@@ -8,7 +8,7 @@ use super::Finding;
 use super::trial::{Outcome, Trace, Trial};
 use super::workload::{Found, Probed};
 
-const FIND_ROCM: &str = "install ROCm 6.1 or later, or set ROCM_PATH to its folder, or LD_LIBRARY_PATH to that of its libraries, such as site-packages/_rocm_sdk_core/lib or an older PyTorch's torch/lib";
+const FIND_ROCM: &str = "install ROCm 6.1 or later, or activate the Python environment that has it, or set ROCM_PATH to its folder or LD_LIBRARY_PATH to that of its libraries";
 const OTHER_ROCM: &str =
     "use ROCm 6.1 or later, by ROCM_PATH or LD_LIBRARY_PATH; if this is one, send us this output";
 
