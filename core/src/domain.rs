@@ -111,6 +111,12 @@ pub trait Domain: Sync {
     /// Called on the thread of one of the domain's calls, when a plugin has made that fail.
     fn note_injected_failure(&self, _status: u32) {}
 
+    /// The address of another tool's callback that the library gives the calling thread's call to as
+    /// well, or 0. A plugin asks from its own callback for that call.
+    fn other_listener(&self, _operation: Operation) -> u64 {
+        0
+    }
+
     /// Reports all work that has finished, by the deadline if it can. Returns how many pieces of work
     /// are still in flight.
     fn collect(&self, _deadline: Instant) -> u64 {

@@ -86,6 +86,7 @@ bitflags::bitflags! {
         const ASK_EXTERNAL_IDS = 4;
         const ARGUMENTS_IN_RECORDS = 8;
         const STACKS = 16;
+        const EACH_LAUNCH = 32;
     }
 }
 
@@ -118,6 +119,8 @@ pub trait PluginAbi: Send + Sync {
     fn finish(&self);
 
     fn tick(&self, _context: u32, _time_ns: u64) {}
+    fn enqueued(&self, _context: u32, _record: RSlice<'_, u64>, _data: &mut u64) {}
+    fn thread_creation(&self, _is_done: bool) {}
 }
 
 /// The host, as one plugin sees it. Processes are numbered from 0.
@@ -175,5 +178,9 @@ pub trait HostAbi: Send + Sync {
     /// A kernel's [`metadata_record`], read from its code object.
     fn kernel_metadata(&self, _process: u32, _kernel: u64) -> RResult<RVec<u64>, RString> {
         RResult::RErr("this host cannot read a kernel's metadata".into())
+    }
+    /// Another tool's callback that also gets the calling thread's call to this function, or 0.
+    fn other_listener(&self, _operation: u32) -> u64 {
+        0
     }
 }

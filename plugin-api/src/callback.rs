@@ -4,8 +4,8 @@ use crate::abi::{PAYLOAD, RawCall};
 use crate::arguments::{CType, Reader, Texts, Writer};
 use crate::record::RecordIter;
 use crate::{
-    Action, Argument, Context, Function, Host, Operation, Process, Record, Result, StackId, Value,
-    classes, outputs,
+    Action, Address, Argument, Context, Function, Host, Operation, Process, Record, Result,
+    StackId, Value, classes, outputs,
 };
 
 /// An HSA, HIP or ROCTx call, about to run or just returned.
@@ -178,6 +178,26 @@ impl<'a> Call<'a> {
         self.raw.texts.as_slice().first().map(|text| text.as_slice())
     }
 
+    /// The arguments as the program passed them, without a copy. Each begins a word, and takes as
+    /// many as its bytes need. A string's word is its address.
+    #[inline]
+    pub fn argument_words(&self) -> &'a [u64] {
+        self.raw.arguments.as_slice()
+    }
+
+    /// At exit, the bytes of the result, followed by zeros.
+    #[inline]
+    pub fn result_words(&self) -> [u64; 3] {
+        self.record.result_words()
+    }
+
+    /// The callback of another tool that gets this same call from the library itself. The old ROCTx
+    /// library has room for one such tool.
+    pub fn other_listener(&self) -> Option<Address> {
+        let address = self.host().abi.other_listener(self.operation().code());
+        (address != 0).then_some(Address(address))
+    }
+
     /// At exit, the result, if the call is to this function.
     pub fn returned<F: Function>(&self) -> Option<F::Result> {
         (self.has_returned && self.operation() == F::OPERATION)
@@ -214,7 +234,8 @@ impl<'a> Call<'a> {
 /// Something that has just happened and is not a call.
 ///
 /// A kernel's enqueue comes on the thread that rang the queue's doorbell, which need not be the
-/// one that launched it: that one is in the record. Its completion comes later, on any thread.
+/// one that launched it, unless the context takes [each launch](crate::ContextBuilder::each_launch).
+/// The launching thread is in the record. A kernel's completion comes later, on any thread.
 pub struct Event<'a> {
     pub(crate) context: Context,
     pub(crate) record: Record<'a>,
@@ -294,7 +315,10 @@ impl<'a> IntoIterator for &Records<'a> {
 /// A request for an external id, on the thread that makes the call or launches the kernel.
 ///
 /// For a kernel it comes when the thread takes a place in a queue, before the packet is written;
-/// so it also comes for packets that turn out to be barriers.
+/// so it also comes for packets that turn out to be barriers. A context that takes [each
+/// launch](crate::ContextBuilder::each_launch) is asked once for each kernel instead, with
+/// [`Enqueue`](crate::KernelDispatchOp::Enqueue). If it subscribes to barriers too, each place in a
+/// queue brings a request with [`Barrier`](crate::DependencyOp::Barrier), whose answer they bear.
 pub struct IdRequest<'a> {
     pub(crate) context: Context,
     pub(crate) record: Record<'a>,
@@ -343,4 +367,14 @@ impl Tick {
     pub fn host(&self) -> Host {
         self.context.host
     }
+}
+
+/// A step in the creation of one of rocscope's own threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ThreadCreation {
+    /// The calling thread is about to call `pthread_create`.
+    Before,
+    /// That call has returned.
+    After,
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::abi::{ContextFlags, RawContext};
-use crate::{Host, OperationSet, Result};
+use crate::{Host, KernelDispatchOp, OperationSet, Result};
 
 /// What a thread does when its buffer for a context is full.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -106,6 +106,19 @@ impl ContextBuilder {
         self
     }
 
+    /// Gives each kernel three steps on the thread that launches it:
+    /// [`on_event`](crate::Plugin::on_event) with its enqueue, one
+    /// [request](Self::ask_external_ids) for its external id if the context asks for those, and
+    /// [`on_enqueued`](crate::Plugin::on_enqueued). They come when the GPU has the packet, and
+    /// before the kernel's completion.
+    ///
+    /// Threads that share a queue then take turns at it. Only if a program has one thread ring for
+    /// another's packet, or a thread keeps its turn for 2 s, do the steps come on the ringing thread.
+    pub fn each_launch(mut self) -> Self {
+        self.flags |= ContextFlags::EACH_LAUNCH;
+        self.callbacks(KernelDispatchOp::Enqueue)
+    }
+
     /// Has [`Plugin::on_tick`](crate::Plugin::on_tick) called with this period, of 1 ms or more,
     /// while the context runs. A tick comes on the context's thread, after the records that were
     /// written before it. In a replay it goes by the records' times. Ticks that could not come in
@@ -159,6 +172,13 @@ impl Context {
     /// unloaded or destroyed while it is stopped.
     pub fn stop(&self) {
         self.host.abi.set_running(self.id, false);
+    }
+
+    /// Its place among the contexts of all the process's plugins, from 0. A plugin with many contexts
+    /// can index a table by it.
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.id as usize
     }
 
     /// Whether it is started.

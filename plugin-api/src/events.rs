@@ -25,6 +25,9 @@ pub(crate) mod system {
             7 Resume "resume";
             /// A GPU has faulted, and the runtime is about to be told: [`Fault`](crate::Fault).
             8 Fault "gpu-fault";
+            /// A HIP stream is about to be destroyed: [`StreamInfo`](crate::StreamInfo). It is not
+            /// kept in a trace.
+            9 StreamDestroy "stream-destroy";
         }
     }
 }

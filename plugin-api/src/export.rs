@@ -9,7 +9,9 @@ use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{ROption, RSlice, Tuple2};
 
 use crate::abi::{self, HostObject, Module, ModuleRef, PluginAbi, PluginObject, RawCall};
-use crate::{Call, Context, Event, Host, IdRequest, Plugin, Process, Record, Records, Tick};
+use crate::{
+    Call, Context, Event, Host, IdRequest, Plugin, Process, Record, Records, ThreadCreation, Tick,
+};
 
 /// Makes this library a plugin, named after its package unless a name follows the type.
 ///
@@ -133,6 +135,17 @@ impl<P: Plugin> PluginAbi for Guarded<P> {
     fn tick(&self, context: u32, time_ns: u64) {
         let tick = Tick { context: self.context(context), time_ns };
         guard(self.host, "on_tick", || self.plugin.on_tick(&tick));
+    }
+
+    fn enqueued(&self, context: u32, record: RSlice<'_, u64>, data: &mut u64) {
+        let Some(record) = Record::parse(record.as_slice()) else { return };
+        let mut event = Event { context: self.context(context), record, data };
+        guard(self.host, "on_enqueued", || self.plugin.on_enqueued(&mut event));
+    }
+
+    fn thread_creation(&self, is_done: bool) {
+        let step = if is_done { ThreadCreation::After } else { ThreadCreation::Before };
+        guard(self.host, "on_thread_creation", || self.plugin.on_thread_creation(step));
     }
 }
 

@@ -71,6 +71,7 @@ reasons! {
     38 UNTRACED_COPY_OF_RUNTIME "further copies of a runtime left untraced: a second running ROCr, a fifth HIP or ROCTx, or a third of another library";
     39 UNKNOWN_COMMUNICATOR "collectives that cannot be matched across ranks, as the making of their communicator was not seen";
     40 UNORDERED_COLLECTIVES "collectives not tied to a kernel, as their graph may run RCCL's kernels in any order";
+    48 QUEUE_TAKEN_BY_SDK "queues left untraced because AMD's rocprofiler-sdk took them over";
     56 INJECTED_FAILURE "calls that a plugin made fail on purpose";
     57 UNREADABLE_ARGUMENTS "kernels whose arguments could not be read";
     60 NO_STACK "call stacks that were not kept because the process may not read its own memory or /proc";

@@ -93,13 +93,14 @@ pub mod secrets;
 #[doc(hidden)]
 pub mod stack;
 pub mod testing;
+pub mod topology;
 mod value;
 
 /// The crate whose `Pod` marks the types that [`Host::read`] can give.
 pub use bytemuck;
 
 pub use arguments::{Argument, Function};
-pub use callback::{Call, Event, IdRequest, Records, Tick};
+pub use callback::{Call, Event, IdRequest, Records, ThreadCreation, Tick};
 pub use classes::{Action, CallClass, MemoryKind, Region};
 pub use collective::{Collective, DataType, Reduction};
 pub use context::{Context, ContextBuilder, WhenFull};

@@ -3,9 +3,9 @@
 use std::fmt::{self, Debug, Display, Formatter};
 use std::str::FromStr;
 
-use crate::arguments::Signature;
+use crate::arguments::{Reader, Signature, Texts};
 use crate::description::Library;
-use crate::{Domain, Table};
+use crate::{Argument, Domain, Table};
 
 impl Domain {
     /// The domain's number, the same in every release.
@@ -92,6 +92,12 @@ impl Operation {
     #[inline]
     pub fn table(self) -> Option<Table> {
         self.domain().library()?.tables.get(usize::from(self.id())).copied()
+    }
+
+    /// The name, type and value of each argument that these [words](crate::Call::argument_words)
+    /// would be for the function. `strings` has each string that is not null, followed by a NUL.
+    pub fn arguments(self, words: &[u64], strings: &[u8]) -> Vec<Argument> {
+        Reader { words, texts: Texts::Joined(strings) }.arguments(self)
     }
 
     #[doc(hidden)]

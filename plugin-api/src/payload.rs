@@ -51,13 +51,13 @@ payloads! {
     AgentInfo, 6 words, in SystemOp::Agent;
     QueueInfo, 3 words, in SystemOp::QueueCreate | SystemOp::QueueDestroy;
     CodeObjectInfo, 6 words, in CodeObjectOp::Load | CodeObjectOp::Unload;
-    KernelInfo, 8 words, in CodeObjectOp::KernelRegister | CodeObjectOp::KernelUnregister;
+    KernelInfo, 9 words, in CodeObjectOp::KernelRegister | CodeObjectOp::KernelUnregister;
     Dispatch, 15 words, in KernelDispatchOp::Enqueue | KernelDispatchOp::Complete;
     KernelMetadata, 5 words, in CodeObjectOp::KernelMetadata;
     KernelArguments, 6 words, in KernelArgumentsOp::Capture;
     Fault, 53 words, in SystemOp::Fault;
     Counter, 1 words, in PluginOp::Counter;
-    StreamInfo, 2 words, in SystemOp::Stream;
+    StreamInfo, 2 words, in SystemOp::Stream | SystemOp::StreamDestroy;
     NameInfo, 3 words, in SystemOp::Name;
     MemoryCopy, 15 words, in MemoryOp::Copy;
     Allocation, 4 words, in MemoryOp::Allocate | MemoryOp::Free | MemoryOp::VirtualAllocate | MemoryOp::VirtualFree;
@@ -228,6 +228,8 @@ pub struct KernelInfo {
     /// The compute units that a workgroup may spread over: 2 in RDNA's WGP mode, otherwise 1, or 0
     /// if that is not known.
     pub workgroup_compute_units: u32,
+    /// How many bytes its first instruction lies beyond `kernel_object`, or 0 if that is not known.
+    pub entry_offset: i64,
 }
 
 /// What the compiler says that a kernel uses. The hardware allots registers in granules, so

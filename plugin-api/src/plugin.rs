@@ -1,6 +1,6 @@
 //! The trait that a plugin implements.
 
-use crate::{Call, Event, Host, IdRequest, Records, Tick};
+use crate::{Call, Event, Host, IdRequest, Records, ThreadCreation, Tick};
 
 /// Any error. `?` and `.into()` make one from other errors and from strings.
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -42,6 +42,15 @@ pub trait Plugin: Sized + Send + Sync + 'static {
     /// Something subscribed has happened that is not a call: a kernel was enqueued or completed,
     /// a code object was loaded, and so on.
     fn on_event(&self, _event: &mut Event) {}
+
+    /// A kernel's enqueue is over, in a context that takes [each
+    /// launch](crate::ContextBuilder::each_launch). The record has the kernel's external id.
+    fn on_enqueued(&self, _event: &mut Event) {}
+
+    /// rocscope is creating a thread of its own, from the calling thread. That may hold rocscope's
+    /// locks, so this must call neither the host nor a runtime. The threads that exist before
+    /// [`start`](Self::start) has returned are not announced.
+    fn on_thread_creation(&self, _step: ThreadCreation) {}
 
     /// A batch of subscribed records is ready.
     fn on_records(&self, _records: &Records) {}

@@ -27,6 +27,8 @@ pub fn dead_subscriptions(
         rules.push(("callbacks", callbacks, only_records, "it has only records"));
         rules.push(("callbacks", callbacks, pauses.clone(), only_replayed));
         rules.push(("records", records, pauses, only_replayed));
+    } else {
+        rules.push(("records", records, SystemOp::StreamDestroy.into(), "no trace keeps it"));
     }
     let mut warnings = Vec::new();
     for (way, subscribed, dead, reason) in rules {

@@ -247,6 +247,21 @@ impl<'a> Record<'a> {
         Some(arguments.into_iter())
     }
 
+    /// Words that begin with a call's [argument words](crate::Call::argument_words), on the same terms
+    /// as [`args`](Self::args). The record's text has the strings, each followed by a NUL.
+    pub fn argument_words(self) -> Option<&'a [u64]> {
+        self.argument_reader().map(|reader| reader.words)
+    }
+
+    /// The bytes of a call's result, followed by zeros, if its arguments were kept.
+    #[inline]
+    pub fn result_words(self) -> [u64; 3] {
+        if self.is_injected_failure() {
+            return [self.field(PAYLOAD), 0, 0];
+        }
+        [PAYLOAD, PAYLOAD + 1, PAYLOAD + 2].map(|index| self.field(index))
+    }
+
     /// What the call did, if it is in a [class](crate::CallClass), on the same terms as
     /// [`args`](Self::args).
     pub fn action(self) -> Option<Action> {

@@ -20,6 +20,11 @@ impl LaunchThread {
         Thread::current().map(Self)
     }
 
+    /// The thread's Linux id.
+    pub fn id(self) -> u32 {
+        self.0.id()
+    }
+
     /// The thread's right to take [biased](crate::bias) locks and numbers.
     #[inline(always)]
     pub fn permit(self) -> Permit {

@@ -173,6 +173,12 @@ impl PendingOrigin {
         Origin { site, stored, range: thread.range(), extras }
     }
 
+    /// Whether some context has to hear of the kernel on this same thread.
+    #[inline(always)]
+    pub fn needs_own_thread(&self) -> bool {
+        self.extras.subscribers().is_some_and(Subscribers::take_each_launch)
+    }
+
     #[inline(always)]
     pub(super) fn of_launch(thread: &'static Thread, operations: &[Operation]) -> Option<Self> {
         if !may_trace_new_work(thread, operations[0]) {

@@ -30,6 +30,9 @@ const EXIT_WATCH_PERIOD: Duration = Duration::from_millis(20);
 // SAFETY: every field is an atomic.
 pub(crate) static OWN_THREADS: PerProcess<OwnThreads> = unsafe { PerProcess::zeroed() };
 
+/// It is called before each `pthread_create` of ours, and with `true` after it.
+static ON_CREATION: OnceLock<fn(bool)> = OnceLock::new();
+
 pub(crate) struct OwnThreads {
     /// Each thread increments both counts itself, so `started - ended` never exceeds the number
     /// of our threads that exist.
@@ -64,6 +67,11 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<Spa
     OWN_THREADS.has_threads.store(true, SeqCst);
     watch_exit_if_due();
     Ok(Spawned(handle))
+}
+
+/// Sets the function that is called around the creation of each thread, while signals are blocked.
+pub(crate) fn on_creation(announce: fn(is_done: bool)) {
+    ON_CREATION.get_or_init(|| announce);
 }
 
 /// Called on the main thread when it ends while the process goes on.
@@ -136,6 +144,8 @@ fn start_thread(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<
     let mut stack_bytes = 0;
     // A new thread inherits its creator's signal mask.
     let mask = signals::block(u64::MAX);
+    let announce = |is_done| ON_CREATION.get().map(|announce| announce(is_done));
+    announce(false);
     // SAFETY: the attributes are initialised first and destroyed last, and the other pointers are live.
     let status = unsafe {
         libc::pthread_attr_init(attributes);
@@ -147,6 +157,7 @@ fn start_thread(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<
         libc::pthread_attr_destroy(attributes);
         status
     };
+    announce(true);
     signals::set_mask(mask);
     if status != 0 {
         // SAFETY: no thread was started, so the box is still ours.

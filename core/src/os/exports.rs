@@ -47,7 +47,7 @@ pub(crate) fn address_of(library: &LoadedLibrary, name: &str) -> Option<usize> {
 /// # Safety
 /// Each new address is a function of the export's type. The linker is relocating no library, which
 /// holds while it runs a constructor.
-pub(crate) unsafe fn redirect(library: &LoadedLibrary, new: &[(&str, usize)]) -> io::Result<()> {
+pub unsafe fn redirect(library: &LoadedLibrary, new: &[(&str, usize)]) -> io::Result<()> {
     let mut result = Ok(());
     let mut write = |object: &Object<'_>, address: usize, value: usize| {
         // SAFETY: the word holds a function's address for the linker or the program, and the caller

@@ -11,7 +11,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
 use rocscope_plugin::abi::ContextFlags;
-use rocscope_plugin::{CorrelationOp, KernelDispatchOp, Operation, Record, SystemOp};
+use rocscope_plugin::{CorrelationOp, DependencyOp, KernelDispatchOp, Operation, Record, SystemOp};
 
 use super::delivery::Delivery;
 use super::instance::Instance;
@@ -19,6 +19,7 @@ use super::subscriptions::Subscriptions;
 use crate::buffer::record::{Header, RecordBuilder};
 use crate::catalog::{KeySet, key_of};
 use crate::os::lock;
+use crate::tracer::interest::BARRIERS;
 use crate::tracer::thread::Thread;
 
 pub(crate) struct Context {
@@ -141,13 +142,38 @@ impl Context {
     /// pushed on this thread.
     #[inline]
     pub(super) fn external_id(&self, thread: &Thread, header: Header) -> u64 {
+        self.ask(thread, &header.to_words())
+            .or_else(|| thread.external_ids().last(self))
+            .unwrap_or(0)
+    }
+
+    /// The external id of a queue's slot, for a context that takes each launch. A kernel is asked for
+    /// later, so only a barrier needs the plugin's answer now.
+    #[cold]
+    pub(super) fn external_id_of_slot(&self, thread: &Thread, slot: Header) -> u64 {
+        if BARRIERS.into_iter().any(|barrier| self.wants(barrier)) {
+            return self
+                .external_id(thread, thread.header(DependencyOp::Barrier.into(), slot.id()));
+        }
+        thread.external_ids().last(self).unwrap_or(0)
+    }
+
+    /// The external id of a kernel whose enqueue has this record, unless that of its slot stands.
+    pub(super) fn external_id_of_kernel(&self, thread: &Thread, enqueue: &[u64]) -> Option<u64> {
+        let is_launcher = Record::parse(enqueue)?.thread() == thread.id();
+        let pushed = || thread.external_ids().last(self).filter(|_| is_launcher);
+        self.ask(thread, enqueue).or_else(pushed)
+    }
+
+    /// The plugin's answer for the event that has this record, if the context asks.
+    #[inline]
+    fn ask(&self, thread: &Thread, record: &[u64]) -> Option<u64> {
         let mut answer = None;
         if self.has_flag(ContextFlags::ASK_EXTERNAL_IDS) {
-            self.plugin.run(thread, |object| {
-                answer = object.external_id(self.id, header.to_words()[..].into()).into();
-            });
+            self.plugin
+                .run(thread, |object| answer = object.external_id(self.id, record.into()).into());
         }
-        answer.or_else(|| thread.external_ids().last(self)).unwrap_or(0)
+        answer
     }
 }
 

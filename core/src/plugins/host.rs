@@ -241,6 +241,11 @@ impl HostAbi for LiveHost {
         });
     }
 
+    fn other_listener(&self, operation: u32) -> u64 {
+        let domain = self.plugin.tracer().domain_of(Operation::from_code(operation));
+        domain.map_or(0, |domain| domain.other_listener(Operation::from_code(operation)))
+    }
+
     fn report(&self, finding: RStr<'_>) {
         self.with_tracer(|_| self.plugin.report(&finding));
     }

@@ -42,6 +42,14 @@ impl Plugins {
         plugin.failure().cloned()
     }
 
+    /// Tells the plugins that the calling thread is about to create a thread of ours, or has done so.
+    pub(crate) fn announce_thread_creation(&self, tracer: &'static Tracer, is_done: bool) {
+        let plugins = lock(&self.0).clone();
+        for plugin in plugins {
+            plugin.run(tracer.this_thread(), |object| object.thread_creation(is_done));
+        }
+    }
+
     /// Delivers the last records, waits for the last callbacks, and finishes each plugin in order.
     pub(crate) fn finish_all(&self, tracer: &'static Tracer) {
         let plugins = std::mem::take(&mut *lock(&self.0));

@@ -3,8 +3,8 @@
 //! They are fixed when the event begins. A context that saw the beginning also gets the end, even if it
 //! has been stopped since, and a context that starts in between gets neither.
 
-use rocscope_plugin::Operation;
 use rocscope_plugin::abi::ContextFlags;
+use rocscope_plugin::{KernelDispatchOp, Operation};
 use smallvec::SmallVec;
 
 use super::context::Context;
@@ -40,6 +40,7 @@ bitflags::bitflags! {
         const TIMED_CALLBACKS = 2;
         const RECORDS = 4;
         const ARGUMENTS = 8;
+        const EACH_LAUNCH = 16;
     }
 }
 
@@ -67,8 +68,15 @@ impl Subscribers {
                 Wants::ARGUMENTS,
                 wants_record && context.has_flag(ContextFlags::ARGUMENTS_IN_RECORDS),
             );
+            let takes_each_launch = header.operation() == KernelDispatchOp::Complete
+                && context.has_flag(ContextFlags::EACH_LAUNCH);
+            wants.set(Wants::EACH_LAUNCH, takes_each_launch);
             self.wants |= wants;
-            let external_id = context.external_id(thread, header);
+            let external_id = if takes_each_launch {
+                context.external_id_of_slot(thread, header)
+            } else {
+                context.external_id(thread, header)
+            };
             self.list.push(Subscriber { context, external_id, data: 0, wants_callback });
         }
         if contexts.counts_retirements() {
@@ -107,6 +115,11 @@ impl Subscribers {
     #[inline]
     pub(crate) fn needs_times(&self) -> bool {
         self.has_records() || self.has_timed_callbacks()
+    }
+
+    /// Whether some context has to hear of each kernel on the thread that launches it.
+    pub(crate) fn take_each_launch(&self) -> bool {
+        self.wants.contains(Wants::EACH_LAUNCH)
     }
 
     /// Whether anything is left to do for the subscribers once a call's callbacks have run.
@@ -154,11 +167,19 @@ impl Subscribers {
     /// Runs the callbacks for an event that is not a call.
     pub(crate) fn announce(&mut self, thread: &Thread, record: &RecordBuilder<'_>) {
         for Subscriber { context, external_id, data, .. } in &mut self.list {
-            if context.wants_callbacks(record.operation()) {
+            if !context.wants_callbacks(record.operation()) {
+                continue;
+            }
+            let plugin = context.plugin();
+            let words = record.for_context(*external_id, *data).to_words();
+            plugin.run(thread, |object| object.event(context.id(), words[..].into(), data));
+            if record.operation() == KernelDispatchOp::Enqueue
+                && context.has_flag(ContextFlags::EACH_LAUNCH)
+            {
+                *external_id =
+                    context.external_id_of_kernel(thread, &words).unwrap_or(*external_id);
                 let words = record.for_context(*external_id, *data).to_words();
-                context
-                    .plugin()
-                    .run(thread, |object| object.event(context.id(), words[..].into(), data));
+                plugin.run(thread, |object| object.enqueued(context.id(), words[..].into(), data));
             }
         }
     }

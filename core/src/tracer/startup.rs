@@ -65,6 +65,7 @@ pub fn install(prepare: Prepare) {
             install_fork_handlers();
             guard::find_c_library();
             guard::on_panic(count_panic);
+            own_threads::on_creation(announce_thread_creation);
             threads::watch_exit();
             interest::mark_uninitialized();
             prepare
@@ -160,6 +161,12 @@ fn await_other_thread() {
 fn count_panic() {
     if let Some(tracer) = published() {
         tracer.note(Domain::System, Reason::INTERNAL_ERROR, 1);
+    }
+}
+
+fn announce_thread_creation(is_done: bool) {
+    if let Some(tracer) = published() {
+        tracer.plugins.announce_thread_creation(tracer, is_done);
     }
 }
 

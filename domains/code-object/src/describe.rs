@@ -155,6 +155,7 @@ impl<'a> Loader<'a> {
             kernel.accum_vgprs = counts.accumulation;
             kernel.wavefront_size = registers::wavefront_size(&descriptor);
             kernel.workgroup_compute_units = registers::workgroup_compute_units(&descriptor);
+            kernel.entry_offset = registers::entry_offset(&descriptor);
         }
         let name_length = number(HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH)?;
         let name = text(name_length, |into| get(HSA_EXECUTABLE_SYMBOL_INFO_NAME, into))?;

@@ -6,6 +6,8 @@
 /// A kernel descriptor.
 pub(crate) type Descriptor = [u8; 64];
 
+/// The offset of `KERNEL_CODE_ENTRY_BYTE_OFFSET`.
+const ENTRY_OFFSET: usize = 16;
 /// The offsets of `COMPUTE_PGM_RSRC3`, `COMPUTE_PGM_RSRC1` and `KERNEL_CODE_PROPERTIES`.
 const RESOURCE_3: usize = 44;
 const RESOURCE_1: usize = 48;
@@ -19,6 +21,11 @@ pub(crate) struct Registers {
     pub(crate) scalar: u32,
     pub(crate) vector: u32,
     pub(crate) accumulation: u32,
+}
+
+/// How many bytes the kernel's first instruction lies beyond its descriptor.
+pub(crate) fn entry_offset(descriptor: &Descriptor) -> i64 {
+    i64::from_le_bytes(std::array::from_fn(|index| descriptor[ENTRY_OFFSET + index]))
 }
 
 /// `architecture` is an agent's name, such as `gfx90a`.

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use dashmap::DashMap;
 use rocscope_core::catalog::Subject;
-use rocscope_core::{Scope, Tracer, guarded};
+use rocscope_core::{Origin, Scope, Tracer, guarded};
 use rocscope_hip_sys::hipStream_t;
 use rocscope_plugin::{Address, OwnedRecord, StreamInfo, SystemOp};
 use rustc_hash::FxBuildHasher;
@@ -76,20 +76,29 @@ pub(crate) fn find(handle: hipStream_t) -> Option<StreamId> {
 /// Gives a stream a new id, and records its definition.
 pub(crate) fn define(handle: hipStream_t) -> Option<StreamId> {
     let registry = registry()?;
-    let mut info = StreamInfo::default();
-    info.id = registry.last_id.fetch_add(1, Relaxed) + 1;
-    info.address = Address(handle as u64);
+    let info = info_of(StreamId(registry.last_id.fetch_add(1, Relaxed) + 1), handle);
     Tracer::started()?.define(OwnedRecord::new(SystemOp::Stream).with_payload(&info));
     registry.ids_by_address.insert(handle.addr(), StreamId(info.id));
     GENERATION.fetch_add(1, Relaxed);
     Some(StreamId(info.id))
 }
 
-/// Forgets a stream that is about to be destroyed, and returns the id that it had.
+/// Forgets a stream that is about to be destroyed, and returns the id that it had. This may run plugin
+/// code, so the caller holds no lock.
 pub(crate) fn forget(handle: hipStream_t) -> Option<StreamId> {
     let removed = registry()?.ids_by_address.remove(&handle.addr());
     GENERATION.fetch_add(1, Relaxed);
     let (_, id) = removed?;
     Tracer::started()?.forget(Subject::Stream(handle as u64));
+    if let Some(origin) = Origin::capture(&[SystemOp::StreamDestroy.into()]) {
+        origin.finish_now(SystemOp::StreamDestroy.into(), &info_of(id, handle));
+    }
     Some(id)
+}
+
+fn info_of(id: StreamId, handle: hipStream_t) -> StreamInfo {
+    let mut info = StreamInfo::default();
+    info.id = id.0;
+    info.address = Address(handle as u64);
+    info
 }

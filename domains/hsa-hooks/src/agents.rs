@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use rocscope_core::os::lock;
 use rocscope_hsa_sys::*;
-use rocscope_plugin::{AgentInfo, Handle, OwnedRecord, SystemOp};
+use rocscope_plugin::{AgentInfo, Handle, OwnedRecord, SystemOp, topology};
 
 use crate::properties::{self, Place};
 use crate::runtime::{Runtime, attribute};
@@ -69,7 +69,7 @@ pub(crate) fn discover(runtime: &Runtime) {
         .filter(|agent| [HSA_DEVICE_TYPE_CPU, HSA_DEVICE_TYPE_GPU].contains(&agent.device_type()));
     let gpus: Vec<AgentQuery<'_>> =
         agents.clone().filter(|agent| agent.device_type() == HSA_DEVICE_TYPE_GPU).collect();
-    let order = properties::hip_order(
+    let order = topology::hip_order(
         &gpus.iter().map(|gpu| gpu.text(HSA_AMD_AGENT_INFO_UUID)).collect::<Vec<String>>(),
     );
     let ordinal = |agent: &AgentQuery<'_>| {

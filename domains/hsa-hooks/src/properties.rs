@@ -1,14 +1,13 @@
-//! An agent's properties in words, and the number that HIP knows it by.
+//! An agent's properties in words.
 
 use std::collections::BTreeMap;
 
 use rocscope_core::os::read_as_the_runtime_does;
-
-const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
+use rocscope_plugin::topology::{self, FOLDER};
 
 /// A file of the driver's topology. A node that the process's cgroup denies cannot be read.
 fn read(node: u32, file: &str) -> Option<String> {
-    let text = read_as_the_runtime_does(&format!("{TOPOLOGY}/{node}/{file}")).ok()?;
+    let text = read_as_the_runtime_does(&format!("{FOLDER}/{node}/{file}")).ok()?;
     Some(text).filter(|text| !text.is_empty())
 }
 
@@ -67,28 +66,22 @@ impl Node {
     /// runtime's.
     pub(crate) fn lines(mut self, from_runtime: Vec<(&str, String)>) -> String {
         let derived = self.derived().map(|(name, number)| (name, number.to_string()));
-        let more = derived.into_iter().chain(from_runtime);
+        let more = derived.chain(from_runtime);
         self.properties.extend(more.map(|(name, value)| (name.to_owned(), value)));
         self.properties.iter().map(|(name, value)| format!("{name} {}\n", value.trim())).collect()
     }
 
-    fn derived(&self) -> [(&'static str, u64); 7] {
+    fn derived(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
         let number = |name: &str| -> u64 {
             self.properties.get(name).and_then(|value| value.parse().ok()).unwrap_or(0)
         };
-        let ratio = |over: u64, under: u64| over.checked_div(under).unwrap_or(0);
-        let compute_units = ratio(number("simd_count"), number("simd_per_cu"));
-        let shader_banks = ratio(number("array_count"), number("simd_arrays_per_engine"));
-        let waves_per_cu = number("simd_per_cu").saturating_mul(number("max_waves_per_simd"));
-        [
+        let derived = topology::derived(number);
+        let places = [
             ("node_id", self.id.into()),
             ("logical_node_id", self.place.among_all as u64),
             ("logical_node_type_id", self.place.among_its_type as u64),
-            ("cu_count", compute_units.max(number("cpu_cores_count"))),
-            ("num_shader_banks", shader_banks),
-            ("cu_per_engine", ratio(compute_units, shader_banks)),
-            ("max_waves_per_cu", waves_per_cu),
-        ]
+        ];
+        places.into_iter().chain(derived)
     }
 }
 
@@ -104,46 +97,13 @@ pub(crate) fn target_version(name: &str) -> u32 {
     parse().unwrap_or(0)
 }
 
-/// Which of the runtime's GPUs, given by their UUIDs, HIP shows, in the order of its ordinals.
-pub(crate) fn hip_order(uuids: &[String]) -> Vec<usize> {
-    let mut set = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]
-        .into_iter()
-        .filter_map(|name| std::env::var(name).ok());
-    set.find(|list| !list.is_empty())
-        .map_or_else(|| (0..uuids.len()).collect(), |list| visible(&list, uuids))
-}
-
-/// HIP stops at the first entry that names no GPU, and passes over one that is repeated.
-fn visible(list: &str, uuids: &[String]) -> Vec<usize> {
-    let index = |entry: &str| match entry.contains("GPU-") {
-        true => uuids.iter().position(|uuid| uuid.contains(entry)),
-        false => (0..uuids.len()).find(|index| index.to_string() == entry),
-    };
-    let mut order = Vec::new();
-    for index in list.split(',').map_while(index) {
-        if !order.contains(&index) {
-            order.push(index);
-        }
-    }
-    order
-}
-
 #[cfg(test)]
 mod tests {
-    use super::{target_version, visible};
+    use super::target_version;
 
     #[test]
     fn an_architecture_gets_the_drivers_number() {
         let names = ["gfx90a", "gfx942", "gfx1151", "gfx", "EPYC"];
         assert_eq!(names.map(target_version), [90010, 90402, 110501, 0, 0]);
-    }
-
-    #[test]
-    fn the_list_is_read_as_hip_reads_it() {
-        let uuids = ["GPU-aa11", "GPU-bb22", "GPU-cc33"].map(str::to_owned);
-        assert_eq!(visible("2,0,2", &uuids), [2, 0]);
-        assert_eq!(visible("GPU-bb,0", &uuids), [1, 0]);
-        assert_eq!(visible("1,7,0", &uuids), [1]);
-        assert_eq!(visible("1, 0", &uuids), [1]);
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rocscope_core::bias::{BiasedGuard, BiasedLock};
-use rocscope_core::os::lock;
+use rocscope_core::os::{lock, wait_until};
 use rocscope_core::{LaunchThread, Tracer};
 use rocscope_hsa_hooks::Runtime;
 use rocscope_hsa_hooks::poller::{self, Unreported};
@@ -22,6 +22,8 @@ use crate::submit::Submission;
 
 /// How long a queue's destruction waits for other threads to record its kernels.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a thread waits for another to finish its packet, when they take turns.
+const TURN_TIMEOUT: Duration = Duration::from_secs(2);
 /// A queue leaves the active set when the collecting thread has found it idle this many times in a row.
 const ROUNDS_TO_RETIRE: u32 = 16;
 
@@ -32,6 +34,16 @@ pub(crate) struct LaunchSide {
     pub(crate) submission: Option<Submission>,
     /// Whether the queue is in the active set.
     is_active: bool,
+    /// The index that stands for a launch that some thread has waited for in vain.
+    overdue_turn: Option<u64>,
+}
+
+impl LaunchSide {
+    /// An index that stands for another thread's launch, which this thread has to wait for.
+    fn turn_before(&self, thread: LaunchThread) -> Option<u64> {
+        let index = self.submission.as_ref()?.launch_of_other(thread)?;
+        (Some(index) != self.overdue_turn).then_some(index)
+    }
 }
 
 pub(crate) type Launching<'a> = BiasedGuard<'a, LaunchSide>;
@@ -133,6 +145,23 @@ impl Queue {
 
 /// The launching side.
 impl Queue {
+    /// Takes the lock when no other thread has a packet in the making. Whoever rings publishes and
+    /// announces all packets that are ready, so this is what keeps a kernel's callbacks on its own thread.
+    #[cold]
+    pub(crate) fn lock_in_turn(&self, thread: LaunchThread) -> Launching<'_> {
+        loop {
+            let mut launching = self.lock(thread);
+            if let Some(submission) = &mut launching.submission {
+                submission.expect_turns();
+            }
+            let Some(index) = launching.turn_before(thread) else { return launching };
+            drop(launching);
+            if !wait_until(TURN_TIMEOUT, || self.lock(thread).turn_before(thread) != Some(index)) {
+                self.lock(thread).overdue_turn = Some(index);
+            }
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn lock(&self, thread: LaunchThread) -> Launching<'_> {
         self.launch_side.lock(thread.permit())

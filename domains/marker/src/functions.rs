@@ -1,7 +1,7 @@
 //! What we do for each ROCTx function.
 //!
 //! Each function here takes a closure `real`, which calls the real function and returns `None` if
-//! there is none.
+//! there is none. The five that the old library has too are given the id of the call's library.
 //!
 //! # Safety
 //! All have the same requirement, which is ROCTx's: each pointer is null or valid until the call
@@ -20,6 +20,7 @@ use rocscope_plugin::{
     MarkerControlOp, MarkerCoreOp, MarkerNameOp, NameInfo, Operation, OwnedRecord, SystemOp,
 };
 
+use crate::listeners;
 use crate::started_ranges::{self, RangeKey};
 use crate::thread_state::thread_state;
 
@@ -94,17 +95,32 @@ fn trace_instant<R: Copy>(
     trace(operation, text, word, body, record)
 }
 
-pub(crate) unsafe fn mark(message: *const c_char, real: impl FnOnce() -> Option<()>) {
+pub(crate) unsafe fn mark(
+    library: impl FnOnce() -> usize,
+    message: *const c_char,
+    real: impl FnOnce() -> Option<()>,
+) {
+    listeners::note_call(MarkerCoreOp::MarkA, library);
     // SAFETY: ROCTx requires `message` to be null or NUL-terminated until the call returns.
     let message = unsafe { Text::new(message) };
     trace_instant(MarkerCoreOp::MarkA, Some(message), None, || real().unwrap_or_default());
 }
 
 #[inline(always)]
-pub(crate) unsafe fn push(message: *const c_char, real: impl FnOnce() -> Option<i32>) -> i32 {
+pub(crate) unsafe fn push(
+    library: impl FnOnce() -> usize,
+    message: *const c_char,
+    real: impl FnOnce() -> Option<i32>,
+) -> i32 {
     /// This path is out of line so that the common one needs no stack frame for it.
     #[inline(never)]
-    fn push_in_general(message: Text, level: i32, real: impl FnOnce() -> Option<i32>) -> i32 {
+    fn push_in_general(
+        library: impl FnOnce() -> usize,
+        message: Text,
+        level: i32,
+        real: impl FnOnce() -> Option<i32>,
+    ) -> i32 {
+        listeners::note_call(MarkerCoreOp::RangePushA, library);
         let record = |call: &mut ActiveCall, _| call.push_range(level, message.bytes());
         trace(PUSH, Some(message), None, || real().unwrap_or(level), record)
     }
@@ -115,16 +131,23 @@ pub(crate) unsafe fn push(message: *const c_char, real: impl FnOnce() -> Option<
     if !is_wanted(PUSH) || try_push_range(PUSH, level, message.bytes()) {
         return real().unwrap_or(level);
     }
-    push_in_general(message, level, real)
+    push_in_general(library, message, level, real)
 }
 
 #[inline(always)]
-pub(crate) unsafe fn pop(real: impl FnOnce() -> Option<i32>) -> i32 {
+pub(crate) unsafe fn pop(
+    library: impl FnOnce() -> usize,
+    real: impl FnOnce() -> Option<i32>,
+) -> i32 {
     let level = thread_state().pop_level();
     // The range ends before the pop's callbacks, just as it began after those of the push.
     pop_range(level);
     let body = move || real().unwrap_or(level);
-    if has_subscribers(POP) { trace(POP, None, None, body, |_, _| ()) } else { body() }
+    if !has_subscribers(POP) {
+        return body();
+    }
+    listeners::note_call(MarkerCoreOp::RangePop, library);
+    trace(POP, None, None, body, |_, _| ())
 }
 
 pub(crate) unsafe fn start(
@@ -134,6 +157,7 @@ pub(crate) unsafe fn start(
 ) -> u64 {
     // SAFETY: ROCTx requires `message` to be null or NUL-terminated until the call returns.
     let message = unsafe { Text::new(message) };
+    listeners::note_call(MarkerCoreOp::RangeStartA, || library);
     let body = || real().unwrap_or_else(|| LAST_RANGE_ID.fetch_add(1, Relaxed) + 1);
     trace(MarkerCoreOp::RangeStartA, Some(message), None, body, |call, id| {
         guarded(|| started_ranges::start(call, RangeKey { library, id }, message.bytes()));
@@ -142,6 +166,7 @@ pub(crate) unsafe fn start(
 
 pub(crate) unsafe fn stop(library: usize, id: u64, real: impl FnOnce() -> Option<()>) {
     guarded_entry(|| started_ranges::stop(RangeKey { library, id }));
+    listeners::note_call(MarkerCoreOp::RangeStop, || library);
     trace(MarkerCoreOp::RangeStop, None, Some(id), || real().unwrap_or_default(), |_, _| ());
 }
 

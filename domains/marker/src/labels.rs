@@ -17,19 +17,19 @@ const LIBRARY: usize = usize::MAX;
 /// Records an instant.
 pub unsafe fn mark(text: *const c_char) {
     // SAFETY: the text is null or NUL-terminated, as this module requires.
-    unsafe { functions::mark(text, || None) }
+    unsafe { functions::mark(|| LIBRARY, text, || None) }
 }
 
 /// Opens a range on the calling thread.
 pub unsafe fn push(text: *const c_char) {
     // SAFETY: the text is null or NUL-terminated, as this module requires.
-    unsafe { functions::push(text, || None) };
+    unsafe { functions::push(|| LIBRARY, text, || None) };
 }
 
 /// Closes the calling thread's innermost range.
 pub fn pop() {
     // SAFETY: the function has no pointer to follow.
-    unsafe { functions::pop(|| None) };
+    unsafe { functions::pop(|| LIBRARY, || None) };
 }
 
 /// Opens a range that need not nest, under a number that the caller chooses.

@@ -16,12 +16,13 @@ mod callback;
 mod exports;
 mod functions;
 pub mod labels;
+mod listeners;
 mod started_ranges;
 mod tables;
 mod thread_state;
 
 use rocscope_core::{Domain, RuntimeTable, Tracer};
-use rocscope_plugin::{MarkerCoreOp, OperationSet, Reason};
+use rocscope_plugin::{MarkerCoreOp, Operation, OperationSet, Reason};
 
 pub use callback::listen_to;
 pub use exports::*;
@@ -46,6 +47,10 @@ impl Domain for Markers {
         MarkerCoreOp::RangePushA.into()
     }
 
+    fn other_listener(&self, operation: Operation) -> u64 {
+        listeners::of_call(operation)
+    }
+
     unsafe fn attach(&self, table: RuntimeTable) {
         // SAFETY: `Domain::attach` requires a live table that no thread is calling through.
         unsafe { tables::attach(table) }
@@ -59,9 +64,12 @@ fn note_untraced_copy() {
     }
 }
 
-/// Calls one of [`functions`] on behalf of the library with this id. Only `start` and `stop` are given
+/// Calls one of [`functions`] on behalf of the library with this id. `start` and `stop` always need
 /// the id: each library numbers its started ranges from 1, so a range's number alone is ambiguous.
 macro_rules! call_for_library {
+    ($library:expr, mark($($argument:expr),*)) => { functions::mark(|| $library, $($argument),*) };
+    ($library:expr, push($($argument:expr),*)) => { functions::push(|| $library, $($argument),*) };
+    ($library:expr, pop($($argument:expr),*)) => { functions::pop(|| $library, $($argument),*) };
     ($library:expr, start($($argument:expr),*)) => { functions::start($library, $($argument),*) };
     ($library:expr, stop($($argument:expr),*)) => { functions::stop($library, $($argument),*) };
     ($library:expr, $function:ident($($argument:expr),*)) => { functions::$function($($argument),*) };

@@ -6,9 +6,11 @@ pub(crate) struct ThreadState {
     /// How many ranges the thread has pushed and not popped.
     level: Cell<i32>,
     is_in_real_function: Cell<bool>,
+    /// The index plus one of the old library's copy that the latest call went through, or else 0.
+    old_copy: Cell<u8>,
 }
 
-// SAFETY: both fields are cells of plain values, for which zero is valid.
+// SAFETY: all fields are cells of plain values, for which zero is valid.
 unsafe impl rocscope_core::os::tls::ThreadWord for ThreadState {}
 
 rocscope_core::thread_word! { pub(crate) fn thread_state() -> &ThreadState = "rocscope_marker_thread" }
@@ -26,6 +28,14 @@ impl ThreadState {
         let level = self.level.get() - 1;
         self.level.set(level.max(0));
         level
+    }
+
+    pub(crate) fn old_copy(&self) -> Option<usize> {
+        usize::from(self.old_copy.get()).checked_sub(1)
+    }
+
+    pub(crate) fn set_old_copy(&self, copy: Option<usize>) {
+        self.old_copy.set(copy.map_or(0, |copy| copy as u8 + 1));
     }
 
     /// Whether one of our exports has called the real function. The export has traced that call, so

@@ -208,6 +208,11 @@ impl<P: Plugin> Harness<P> {
         let enqueue = record(KernelDispatchOp::Enqueue, now);
         let mut subscribers = self.subscribers(&enqueue, &Domain::KernelDispatch.into());
         self.announce(&enqueue, &mut subscribers);
+        self.each_callback(&enqueue, &mut subscribers, |context, record, data| {
+            if self.host.flags(context).contains(ContextFlags::EACH_LAUNCH) {
+                self.plugin.enqueued(context, record.as_record().words().into(), data);
+            }
+        });
         if !arguments.is_empty() {
             let whose = KernelArguments { dispatch_id: id, kernel_id, ..Default::default() };
             let capture = OwnedRecord::new(KernelArgumentsOp::Capture).with_thread(THREAD);

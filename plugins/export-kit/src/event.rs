@@ -108,6 +108,7 @@ impl Event {
                 | SystemOp::QueueCreate
                 | SystemOp::QueueDestroy
                 | SystemOp::Stream
+                | SystemOp::StreamDestroy
                 | SystemOp::Name => Some(Self::Definition),
                 _ => None,
             },

@@ -30,7 +30,7 @@ struct Gap {
 }
 
 /// Those that hide the most come first.
-const GAPS: [Gap; 9] = [
+const GAPS: [Gap; 10] = [
     Gap {
         reason: Reason::NO_TABLE,
         cause: "unknown_runtime",
@@ -58,6 +58,13 @@ const GAPS: [Gap; 9] = [
         noun: "queue",
         what: "whose ring is in device memory",
         remedy: "An earlier release wrote this trace; record it again with this one.",
+    },
+    Gap {
+        reason: Reason::QUEUE_TAKEN_BY_SDK,
+        cause: "taken_by_sdk",
+        noun: "queue",
+        what: "that AMD's rocprofiler-sdk took over for a profiler in the program",
+        remedy: "Add --serve-sdk, and that profiler runs on rocscope instead.",
     },
     Gap {
         reason: Reason::QUEUE_UNTRACED,

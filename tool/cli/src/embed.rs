@@ -11,7 +11,7 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use rocscope_core::os::dl::global_symbol;
 use rocscope_plugin::abi::abi_stable::std_types::{ROption, RStr, RString};
 use rocscope_plugin::abi::{ModuleRef, module_of};
-use rocscope_plugin::{Call, Event, Host, IdRequest, Plugin, Records};
+use rocscope_plugin::{Call, Event, Host, IdRequest, Plugin, Records, ThreadCreation, Tick};
 
 use crate::bundled::{TRACER, UnpackError};
 
@@ -88,6 +88,18 @@ impl<P: Plugin> Plugin for HostCapture<P> {
 
     fn on_event(&self, event: &mut Event) {
         self.0.on_event(event);
+    }
+
+    fn on_enqueued(&self, event: &mut Event) {
+        self.0.on_enqueued(event);
+    }
+
+    fn on_thread_creation(&self, step: ThreadCreation) {
+        self.0.on_thread_creation(step);
+    }
+
+    fn on_tick(&self, tick: &Tick) {
+        self.0.on_tick(tick);
     }
 
     fn on_records(&self, records: &Records) {

@@ -23,7 +23,7 @@ use crate::install;
 use crate::tables::{self, attach};
 
 const REGISTER_LIBRARY: &str = "librocprofiler-register";
-const REGISTER_SYMBOL: &CStr = c"rocprofiler_register_library_api_table";
+pub(crate) const REGISTER_SYMBOL: &CStr = c"rocprofiler_register_library_api_table";
 /// rocprofiler-register's answer when no tool wants a table.
 const NO_TOOLS: c_int = 1;
 
@@ -94,10 +94,27 @@ unsafe extern "C" fn rocprofiler_register_library_api_table(
         )
     };
     let status = real.flatten().map_or(NO_TOOLS, call);
-    if name.is_null() || tables.is_null() {
-        return status;
-    }
     // SAFETY: the runtime passes its name and that many live tables, before it first uses them.
+    unsafe { rocscope_attach_tables_1(name, tables, count) };
+    status
+}
+
+/// Takes the tables that a runtime registers. With no launcher we interpose nothing, and our
+/// `librocprofiler-sdk` passes on those that rocprofiler-register gives it.
+///
+/// # Safety
+/// Unless a pointer is null, they are a runtime's name and that many live tables, which are not in use yet.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocscope_attach_tables_1(
+    name: *const c_char,
+    tables: *mut *mut c_void,
+    count: u64,
+) {
+    if name.is_null() || tables.is_null() {
+        return;
+    }
+    install();
+    // SAFETY: the caller guarantees the name and the tables.
     guarded_cold(|| unsafe {
         let name = CStr::from_ptr(name).to_bytes();
         let library_table = tables::library_table(name);
@@ -115,7 +132,6 @@ unsafe extern "C" fn rocprofiler_register_library_api_table(
             }
         }
     });
-    status
 }
 
 /// Every library calls this, if some library defines it, just before its own constructors. It is
@@ -172,7 +188,8 @@ unsafe fn on_initialisation(caller: usize) {
     unsafe { tables::attach_exports(|library| library.has_code_at(caller)) };
     if let Some(roctx) = calling(rocscope_marker::OLD_LIBRARY) {
         rocscope_marker::find_functions_in(&roctx);
-        rocscope_marker::listen_to(&roctx);
+        // SAFETY: the linker has relocated all libraries before it initialises one.
+        unsafe { rocscope_marker::listen_to(&roctx) };
     }
     if let Some(roctx) = calling(rocscope_marker::NEW_LIBRARY) {
         rocscope_marker::find_functions_in(&roctx);

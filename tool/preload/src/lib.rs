@@ -11,6 +11,7 @@ mod entry_points;
 mod kokkos;
 mod plugins;
 mod process;
+mod resident;
 mod sanitizers;
 mod tables;
 mod unloads;
@@ -84,12 +85,14 @@ fn setup(settings: Settings, loaded: Vec<Result<LoadedPlugin, String>>) -> Setup
             None
         }
     };
+    let mut plugins = plugins::accept(&settings, loaded);
+    plugins.extend(resident::plugin());
     let mut symbolizer = Symbolizer::default();
     Setup {
         domains: DOMAINS,
         sink: settings.run_folder.as_deref().and_then(open),
         process: process::definition(&host_name, &settings),
-        plugins: plugins::accept(&settings, loaded),
+        plugins,
         symbolizer: Box::new(move |stack, only_site, definitions| {
             symbolizer.look_up(stack, only_site, definitions)
         }),

@@ -14,7 +14,7 @@ use rocscope_core::{RuntimeTable, Tracer};
 use rocscope_hip_api::{COMPILER_TABLE, RUNTIME_TABLE};
 use rocscope_plugin::{Domain, Reason, Table};
 
-use crate::DOMAINS;
+use crate::{DOMAINS, resident};
 
 /// How the file name of ROCr's library begins.
 pub(crate) const HSA_LIBRARY: &str = "libhsa-runtime64";
@@ -128,13 +128,17 @@ fn is_compiler_table_wanted() -> bool {
     let settings = Settings::from_environment().unwrap_or_default();
     let is_stored =
         settings.stored.iter().any(|operation| operation.table() == Some(Table::HipCompiler));
-    is_stored || !settings.plugins.is_empty() || IS_EMBEDDED.load(Relaxed)
+    is_stored || has_plugins(&settings)
 }
 
 /// Whether the run may want the events of a domain whose library can be left untouched.
 fn is_wanted(domain: Domain) -> bool {
     let settings = Settings::from_environment().unwrap_or_default();
-    settings.stored.touches(domain) || !settings.plugins.is_empty() || IS_EMBEDDED.load(Relaxed)
+    settings.stored.touches(domain) || has_plugins(&settings)
+}
+
+fn has_plugins(settings: &Settings) -> bool {
+    !settings.plugins.is_empty() || IS_EMBEDDED.load(Relaxed) || resident::exists()
 }
 
 /// The name of a wanted domain's table, if rocprofiler-register knows the table by this one.

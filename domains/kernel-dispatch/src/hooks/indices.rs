@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use rocscope_core::read_back::{self, Reader};
-use rocscope_core::{LaunchThread, guarded};
+use rocscope_core::{LaunchThread, PendingOrigin, guarded};
 use rocscope_hsa_hooks::signals::RawSignal;
 use rocscope_hsa_hooks::{Runtime, runtime};
 use rocscope_hsa_sys::*;
@@ -55,7 +55,11 @@ fn move_write_index(
         || {
             let thread = LaunchThread::current()?;
             let origin = thread.begin_origin(&OPERATIONS);
-            let mut launching = queue.lock(thread);
+            let mut launching = if origin.as_ref().is_some_and(PendingOrigin::needs_own_thread) {
+                queue.lock_in_turn(thread)
+            } else {
+                queue.lock(thread)
+            };
             // The watchdog has to know of slots that are reserved and never rung for.
             queue.activate(&mut launching);
             let submission = launching.submission.as_mut()?;

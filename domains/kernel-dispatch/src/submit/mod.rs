@@ -15,6 +15,7 @@ mod watchdog;
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use rocscope_core::os::dl::LoadedLibrary;
 use rocscope_core::read_back::Reader;
 use rocscope_core::{LaunchThread, PendingOrigin};
 use rocscope_hsa_hooks::Runtime;
@@ -110,6 +111,20 @@ impl Submission {
         matches!(self.access, Access::HeldIndex(_)) && self.reserved > self.published
     }
 
+    /// Has the watchdog leave a packet to its thread, which may only be waiting for a CPU.
+    pub(crate) fn expect_turns(&mut self) {
+        self.watchdog.has_turns = true;
+    }
+
+    /// An index that stands for another thread's launch, which is not yet both published and announced.
+    pub(crate) fn launch_of_other(&self, thread: LaunchThread) -> Option<u64> {
+        if self.has_kernels_to_announce() {
+            return Some(self.reserved);
+        }
+        let is_others = |it: &&Reservation| it.origin.launch_site().thread() != thread.id();
+        self.reservations.from(0).find(is_others).map(|reservation| reservation.indices.start)
+    }
+
     #[inline(always)]
     pub(crate) fn has_kernels_to_announce(&self) -> bool {
         self.preparer.has_kernels_to_announce()
@@ -203,7 +218,7 @@ impl Submission {
             // The program took this slot in raw memory, so nothing is known of who wants its kernel.
             if index >= self.reserved && !self.has_raw_slots {
                 self.has_raw_slots = true;
-                self.runtime.tracer.note(DOMAIN, Reason::QUEUE_UNTRACED, 1);
+                self.runtime.tracer.note(DOMAIN, reason_for_raw_writes(), 1);
             }
             // A tool that stands before us may have dropped some packets.
             self.reservations.forget_below(index);
@@ -399,13 +414,28 @@ impl Submission {
         let access = std::mem::replace(&mut self.access, Access::Untraced);
         self.reservations = Reservations::default();
         self.counters.set_position(Position::default());
-        self.runtime.tracer.note(DOMAIN, Reason::QUEUE_UNTRACED, 1);
+        self.runtime.tracer.note(DOMAIN, reason_for_raw_writes(), 1);
         if let Access::HeldIndex(mut ring) = access
             && self.reserved > ring.write_index()
         {
             // The GPU waits at a packet that is not finished, as it would untraced.
             ring.publish(self.reserved);
         }
+    }
+}
+
+/// Why a queue's write index has moved without us. AMD's SDK holds the index as we do, so if it starts
+/// after us, it stands in front and writes the real one.
+#[cold]
+fn reason_for_raw_writes() -> Reason {
+    let is_amds_sdk = |library: &LoadedLibrary| {
+        library.mentions(c"rocprofiler_set_api_table")
+            && !library.mentions(c"rocscope_resident_plugin_1")
+    };
+    if LoadedLibrary::all("librocprofiler-sdk").iter().any(is_amds_sdk) {
+        Reason::QUEUE_TAKEN_BY_SDK
+    } else {
+        Reason::QUEUE_UNTRACED
     }
 }
 

@@ -2,9 +2,10 @@
 
 use super::*;
 
-const UNTRACED: [Reason; 9] = [
+const UNTRACED: [Reason; 10] = [
     Reason::UNKNOWN_PACKET,
     Reason::QUEUE_UNTRACED,
+    Reason::QUEUE_TAKEN_BY_SDK,
     Reason::QUEUE_IN_DEVICE_MEMORY,
     Reason::TOO_MANY_QUEUES,
     Reason::NO_TABLE,
