@@ -68,6 +68,7 @@ fn uses() -> Vec<String> {
         "plugin list",
         "plugin new NAME",
         "env -d elsewhere",
+        "sdk lib",
         "simulate -- echo ran",
         "doctor --simulate",
         "--help",

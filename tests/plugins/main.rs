@@ -16,4 +16,5 @@ mod mem_check;
 mod panics;
 mod probe;
 mod replay;
+mod sdk;
 mod verdicts;

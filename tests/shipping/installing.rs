@@ -150,6 +150,8 @@ fn the_archive_works_wherever_it_is_unpacked_and_so_does_the_wheel() {
         assert!(listed.stdout.contains(example), "{listed}");
     }
 
+    assert!(root.join("lib/rocscope/sdk/librocprofiler-sdk.so.1").is_file());
+
     for (file, text) in [
         ("man/man1/rocscope.1", r"rocscope\-doctor"),
         ("man/man1/rocscope-run.1", r"\-\-kernel\-trace"),

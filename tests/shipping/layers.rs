@@ -25,6 +25,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("domains/", &[DOMAINS_NEED]),
     ("plugins/", &["plugin-api plugins/export-kit"]),
     ("tool/symbols", &["plugin-api"]),
+    ("tool/sdk", &["plugin-api"]),
     ("tool/unwind", &[]),
     ("tool/store", &["plugin-api core"]),
     ("tool/preload", &["plugin-api core tool/store tool/symbols domains/"]),

@@ -1,5 +1,5 @@
 //! Prepares what is bundled into the crate: the injected library, the simulated driver, mem-check,
-//! and the plugin API's source for `rocscope plugin new`.
+//! our librocprofiler-sdk, and the plugin API's source for `rocscope plugin new`.
 
 use std::error::Error;
 use std::hash::{DefaultHasher, Hasher};
@@ -14,10 +14,11 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// The workspace's profile for the bundled libraries. It also names their target folder.
 const PROFILE: &str = "carried";
 
-const BUNDLED: [(&str, &str); 3] = [
+const BUNDLED: [(&str, &str); 4] = [
     ("rocscope-preload", "librocscope_preload"),
     ("rocscope-gpu-sim", "librocscope_gpu_sim"),
     ("rocscope-mem-check", "librocscope_mem_check"),
+    ("rocscope-sdk", "librocscope_sdk"),
 ];
 
 fn main() -> Result<()> {

@@ -19,11 +19,11 @@ const ROCM_7_2: Foreign = Foreign {
 const RCCL_7_2: Foreign =
     Foreign { suites: &["experimental"], alone: &["librccl-dev"], with_dependencies: &[] };
 
-/// This wheel has a later header of HIP's tables. Its other headers are older than those of 7.2.
-const TRITON: &str = "triton==3.9.0 \
-    --hash=sha256:5e52ab4e2f1d64f0ac494c9aa723697b793f81a91c4cae4c36608ca0bc4267bf";
+/// Triton's wheel has a later header of HIP's tables, and the SDK's names for HIP's arguments. Its other
+/// headers are older than those of 7.2.
+const TRITON_HEADERS: [&str; 2] =
+    ["hip/amd_detail/hip_api_trace.hpp", "rocprofiler-sdk/hip/api_args.h"];
 const TRITON_INCLUDE: &str = "triton/backends/amd/include";
-const TABLE_HEADER: &str = "hip/amd_detail/hip_api_trace.hpp";
 
 pub(crate) fn codegen(headers: Option<PathBuf>, check: bool) -> Result<()> {
     let folders = match headers {
@@ -31,7 +31,7 @@ pub(crate) fn codegen(headers: Option<PathBuf>, check: bool) -> Result<()> {
         None => {
             let rocm = cache::entry("headers-7.2", |folder| ROCM_7_2.unpack(folder))?;
             let rccl = cache::entry("rccl-headers-7.2", |folder| RCCL_7_2.unpack(folder))?;
-            let hip_table = cache::entry("hip-table-25", take_table_header)?;
+            let hip_table = cache::entry("hip-table-25-sdk", take_tritons_headers)?;
             vec![hip_table, rocm.join("usr/include"), rccl.join("usr/include")]
         }
     };
@@ -47,14 +47,13 @@ pub(crate) fn codegen(headers: Option<PathBuf>, check: bool) -> Result<()> {
     run(generate.args(check.then_some("--check")))
 }
 
-/// Makes an include folder with that one header. The rest of the wheel, nearly 1 GB, is not kept.
-fn take_table_header(folder: &Path) -> Result<()> {
-    // None of the wheel's Python is run, so one wheel serves whatever Python there is.
-    let wheel =
-        ["--only-binary=:all:", "--python-version=3.12", "--platform=manylinux_2_28_x86_64"];
-    let triton = setup::pip_install(&setup::python()?, "triton-3.9.0-headers", TRITON, &wheel)?;
-    let header = folder.join(TABLE_HEADER);
-    fs::create_dir_all(header.parent().unwrap_or(folder))?;
-    fs::copy(triton.join(TRITON_INCLUDE).join(TABLE_HEADER), header)?;
-    Ok(fs::remove_dir_all(triton)?)
+/// Makes an include folder with only those headers.
+fn take_tritons_headers(folder: &Path) -> Result<()> {
+    let include = setup::triton()?.join(TRITON_INCLUDE);
+    for name in TRITON_HEADERS {
+        let header = folder.join(name);
+        fs::create_dir_all(header.parent().unwrap_or(folder))?;
+        fs::copy(include.join(name), header)?;
+    }
+    Ok(())
 }

@@ -111,6 +111,8 @@ fn fill(root: &Path, built: &Path) -> Result<()> {
         copy(workspace_folder().join(name), "share/doc/rocscope")?;
     }
     fs::write(root.join("share/doc/rocscope/THIRD-PARTY"), third_party()?)?;
+    // In `lib` itself it would take the place of AMD's library for every program.
+    read(Command::new(root.join("bin/rocscope")).arg("sdk").arg(root.join("lib/rocscope/sdk")))?;
     run(Command::new(root.join("bin/rocscope")).arg("manuals").arg(root.join("share")))
 }
 
@@ -119,7 +121,7 @@ fn third_party() -> Result<String> {
     let mut tree = cargo("tree");
     tree.args(["--edges=normal,no-proc-macro", "--prefix=none", "--format={p}: {l}; {r}"]);
     tree.args(["--no-dedupe", "--package=rocscope"]);
-    let ours = ["preload", "gpu-sim"].into_iter().chain(EXAMPLES);
+    let ours = ["preload", "gpu-sim", "sdk"].into_iter().chain(EXAMPLES);
     let listing = read(tree.args(ours.map(|name| format!("--package=rocscope-{name}"))))?;
     let is_others = |line: &&str| !line.is_empty() && !line.starts_with("rocscope");
     let mut lines: Vec<&str> = listing.lines().filter(is_others).collect();

@@ -1,5 +1,5 @@
 //! What the tests need besides ROCm: compilers for their programs, `rocminfo`, AMD's ROCTx
-//! and current ROCr, Kokkos, Python, tinygrad, the readers of the exported formats, and Chromium for the report's page.
+//! and current ROCr, Kokkos, Python, tinygrad, Triton, the readers of the exported formats, and Chromium for the report's page.
 //!
 //! The paths go into `test-setup.txt` in the target folder, where `rocscope-tests` reads them.
 
@@ -28,6 +28,10 @@ const HRX_SOLUTIONS: &str = "hrx-solutions==0.3.0 \
     --hash=sha256:20cf02ee24c71695143bf313f9ff1339758cdf9b1825c400d322252877b7e216";
 /// The name of its entry in the cache.
 pub(crate) const CURRENT_ROCR: &str = "rocr-2026.10";
+
+/// It has Proton, a real client of rocprofiler-sdk, and a part of that SDK's headers.
+const TRITON: &str = "triton==3.9.0 \
+    --hash=sha256:5e52ab4e2f1d64f0ac494c9aa723697b793f81a91c4cae4c36608ca0bc4267bf";
 
 const DUCKDB_VERSION: &str = "2.0.1";
 
@@ -102,6 +106,7 @@ pub(crate) fn for_tests(rocm: &Rocm) -> Result<()> {
         ("tinygrad", tinygrad(&python)?),
         ("perfetto-ui", perfetto_ui(&python)?),
         ("duckdb", duckdb(&python)?),
+        ("triton", triton()?),
         ("python", python),
         ("rocm-prefix", rocm.prefix.clone()),
         ("rocm-lib", rocm.lib.clone()),
@@ -178,6 +183,13 @@ pub(crate) fn python() -> Result<PathBuf> {
 fn tinygrad(python: &Path) -> Result<PathBuf> {
     let pin = format!("tinygrad=={TINYGRAD_VERSION} --hash=sha256:{TINYGRAD_SHA256}");
     pip_install(python, &format!("tinygrad-{TINYGRAD_VERSION}"), &pin, &[])
+}
+
+/// A folder for `PYTHONPATH` with Triton, for Python 3.12 and later.
+pub(crate) fn triton() -> Result<PathBuf> {
+    let wheel =
+        ["--only-binary=:all:", "--python-version=3.12", "--platform=manylinux_2_28_x86_64"];
+    pip_install(&python()?, "triton-3.9.0", TRITON, &wheel)
 }
 
 /// None of that package's Python is run, so one wheel serves whatever Python there is.

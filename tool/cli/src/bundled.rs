@@ -37,6 +37,16 @@ pub static MEM_CHECK: Bundled = Bundled {
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librocscope_mem_check.so")),
 };
 
+/// Our `librocprofiler-sdk`. The tracer keeps a library in child programs only if its name begins as this
+/// one's does, so AMD's names are [links](SDK_NAMES).
+pub static SDK: Bundled = Bundled {
+    name: "librocscope_sdk.so",
+    bytes: include_bytes!(concat!(env!("OUT_DIR"), "/librocscope_sdk.so")),
+};
+
+/// The names by which programs look for AMD's library.
+pub const SDK_NAMES: [&str; 2] = ["librocprofiler-sdk.so", "librocprofiler-sdk.so.1"];
+
 /// No folder would do for rocscope's libraries.
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -72,10 +82,15 @@ impl Bundled {
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let folder = folder.canonicalize()?;
         check(&folder)?;
+        self.write_into(&folder)
+    }
+
+    /// Writes the library into a folder, unless it is there already, and returns its path.
+    pub fn write_into(&self, folder: &Path) -> io::Result<PathBuf> {
         let path = folder.join(self.name);
         if !fs::read(&path).is_ok_and(|present| present == self.bytes) {
             // Many launchers may be here at once, and none may see half a file.
-            let mut new = tempfile::NamedTempFile::new_in(&folder)?;
+            let mut new = tempfile::NamedTempFile::new_in(folder)?;
             new.write_all(self.bytes)?;
             new.persist(&path)?;
         }

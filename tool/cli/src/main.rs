@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    ctl, diff, doctor, env, export, manuals, plugin, report, run, simulate, status, symbolize,
+    ctl, diff, doctor, env, export, manuals, plugin, report, run, sdk, simulate, status, symbolize,
 };
 use crate::error::Misuse;
 use crate::terminal::print_line;
@@ -58,6 +58,7 @@ enum Command {
     /// Print the variables that trace a program with no launcher, as in a container or a service
     #[command(after_help = env::EXAMPLES)]
     Env(Box<env::Env>),
+    Sdk(sdk::Sdk),
     Simulate(simulate::Simulate),
     Doctor(doctor::Doctor),
     #[command(hide = true)]
@@ -79,6 +80,7 @@ fn main() -> ExitCode {
         Command::Ctl(control) => control.run(),
         Command::Plugin(command) => command.run(),
         Command::Env(env) => env.run(),
+        Command::Sdk(sdk) => sdk.run(),
         Command::Simulate(simulate) => simulate.run(),
         Command::Doctor(doctor) => doctor.run(),
         Command::Workload(workload) => workload.run(),

@@ -245,6 +245,7 @@ mod tests {
         let arguments = parameters.iter().map(typed).collect();
         let place = Place { table: "runtime".to_owned(), slot: 0, name: name.to_owned() };
         class_entry(&Function {
+            c_names: Vec::new(),
             id: 0,
             place,
             signature: Signature { arguments, result: CType::Unit },

@@ -13,6 +13,8 @@ pub(crate) struct Function {
     pub(crate) place: Place,
     /// With the arguments' names in snake_case.
     pub(crate) signature: Signature,
+    /// The arguments' names as the headers have them.
+    pub(crate) c_names: Vec<String>,
 }
 
 /// The functions of all of the runtime's tables, by id. New ones are added to `pinned`.
@@ -37,9 +39,9 @@ pub(crate) fn find(
     pinned.extend(&places)?;
 
     let mut functions = Vec::new();
-    for (place, signature) in places.into_iter().zip(signatures) {
+    for (place, (signature, c_names)) in places.into_iter().zip(signatures) {
         let id = pinned.id(&place.name).expect("`extend` has pinned every function");
-        functions.push(Function { id, place, signature });
+        functions.push(Function { id, place, signature, c_names });
     }
     functions.sort_by_key(|function| function.id);
     Ok(functions)
@@ -50,7 +52,7 @@ fn signature(
     headers: &Headers,
     name: &str,
     of_field: &Signature,
-) -> Result<Signature> {
+) -> Result<(Signature, Vec<String>)> {
     // A `decltype` field has lost its arguments' names and typedefs; the declaration has them.
     let mut signature = headers.declaration(name).unwrap_or(of_field).clone();
     let as_type = |signature: &Signature| CType::Function(Box::new(signature.clone()));
@@ -59,6 +61,7 @@ fn signature(
         "its declaration and its field in the table have different types"
     );
 
+    let c_names = signature.arguments.iter().map(|(name, _)| name.clone()).collect();
     let mut scope = Scope::default();
     for (name, _) in &mut signature.arguments {
         let c_name = std::mem::take(name);
@@ -73,7 +76,7 @@ fn signature(
             ty.spell("")
         );
     }
-    Ok(signature)
+    Ok((signature, c_names))
 }
 
 #[cfg(test)]

@@ -154,6 +154,18 @@ impl Headers {
         })
     }
 
+    pub(crate) fn alignment(&self, ty: &CType) -> Result<usize> {
+        match self.resolve(ty) {
+            CType::Array { of, .. } => self.alignment(of),
+            CType::Named(name) => Ok(self
+                .layouts
+                .get(name)
+                .with_context(|| format!("{name} has no layout"))?
+                .alignment),
+            scalar => self.size(scalar),
+        }
+    }
+
     /// Whether a value of `ty` can hold bytes that belong to no field, and so are undefined.
     pub(crate) fn has_padding(&self, ty: &CType) -> Result<bool> {
         let record = match self.resolve(ty) {

@@ -7,6 +7,7 @@
 //! tidy -+-> the bindings' crate: src/generated/types.rs
 //!       +-> headers -> functions -+-> sys    -> lists.rs, slots.rs
 //!                          |      +-> plugin, classes -> plugin-api/src/generated
+//!                          |      +-> sdk    -> tool/sdk/src/generated
 //!       operations/*.txt <-> pinned
 //! ```
 
@@ -23,6 +24,7 @@ mod output;
 mod pinned;
 mod plugin;
 mod runtime;
+mod sdk;
 mod sys;
 mod tidy;
 
@@ -96,6 +98,10 @@ fn generate(runtime: &Runtime, include: &[PathBuf], workspace: &Path) -> Result<
         File::rust(
             format!("plugin-api/src/generated/{name}_classes.rs"),
             &classes::list(runtime, &headers, &functions)?,
+        ),
+        File::rust(
+            format!("tool/sdk/src/generated/{name}.rs"),
+            &sdk::lists(runtime, include, &headers, &functions)?,
         ),
     ])
 }

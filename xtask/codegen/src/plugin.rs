@@ -29,7 +29,7 @@ pub(crate) fn list(runtime: &Runtime, headers: &Headers, functions: &[Function])
         "\nfunctions! {{ {domain};\n    /// A function of {}.\n    enum {domain}Op {{\n",
         runtime.name.to_uppercase()
     );
-    for Function { id, place, signature } in functions {
+    for Function { id, place, signature, .. } in functions {
         let variant = names::item(&place.name, runtime.prefix);
         scope.claim(&variant, &place.name)?;
         let mut typed = |ty| types.typed(ty).with_context(|| place.name.clone());

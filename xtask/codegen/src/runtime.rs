@@ -35,6 +35,8 @@ pub(crate) struct Runtime {
     pub(crate) widened: &'static [(&'static str, &'static str)],
     /// Types that are passed by value though some of their bytes may be undefined.
     pub(crate) padded: &'static [&'static str],
+    /// The header in which rocprofiler-sdk names the arguments, if it does not keep the runtime's names.
+    pub(crate) sdk_header: Option<&'static str>,
 }
 
 /// One dispatch table.
@@ -113,6 +115,7 @@ pub(crate) const HSA: Runtime = Runtime {
     ],
     // A union of a pointer, a 4-byte file descriptor and 8 bytes.
     padded: &["hsa_amd_ais_file_handle_t"],
+    sdk_header: None,
 };
 
 pub(crate) const HIP: Runtime = Runtime {
@@ -142,6 +145,7 @@ pub(crate) const HIP: Runtime = Runtime {
     adopted: &[],
     widened: &[],
     padded: &[],
+    sdk_header: Some("rocprofiler-sdk/hip/api_args.h"),
 };
 
 pub(crate) const RCCL: Runtime = Runtime {
@@ -164,4 +168,5 @@ pub(crate) const RCCL: Runtime = Runtime {
     adopted: &[],
     widened: &[],
     padded: &[],
+    sdk_header: None,
 };

@@ -24,7 +24,7 @@ pub(crate) fn lists(runtime: &Runtime, functions: &[Function]) -> String {
     text
 }
 
-fn entry(runtime: &Runtime, Function { id, place, signature }: &Function) -> String {
+fn entry(runtime: &Runtime, Function { id, place, signature, .. }: &Function) -> String {
     let kind = |ty: &CType| if ty.is_text() { "text" } else { "value" };
     let arguments: Vec<_> = (signature.arguments.iter())
         .map(|(name, ty)| format!("{} {name}: {}", kind(ty), ty.spell("$crate::")))

@@ -11,6 +11,7 @@ pub(crate) mod plugin;
 pub(crate) mod replay;
 pub(crate) mod report;
 pub(crate) mod run;
+pub(crate) mod sdk;
 mod shared_report;
 pub(crate) mod simulate;
 pub(crate) mod status;

@@ -101,7 +101,7 @@ impl Pass {
             let advice = "--no-record stores no trace to export or sum up; leave it out, or the flags that name or shape exports";
             bail!(Misuse(advice.to_owned()));
         }
-        if arguments.no_record && plugins.is_empty() {
+        if arguments.no_record && plugins.is_empty() && !arguments.sdk.serve_sdk {
             let advice = "--no-record runs only plugins, and there are none; add --plugin FILE";
             bail!(Misuse(advice.to_owned()));
         }
@@ -150,10 +150,11 @@ impl Pass {
     }
 
     /// Has a command preload our libraries. The user's libraries stay first, because a sanitizer's
-    /// must be.
+    /// must be. Only our `librocprofiler-sdk` comes before them, as they may name AMD's.
     pub(crate) fn inject(&self, command: &mut Command, inherited: Option<OsString>) -> Result<()> {
         let arguments = &self.job.arguments;
-        let mut preloads = arguments.own_preloads()?;
+        let mut preloads = Vec::from_iter(arguments.sdk.prepare(command)?);
+        preloads.extend(arguments.own_preloads()?);
         preloads.extend(inherited);
         if !arguments.cluster.is_left_out() {
             preloads.push(TRACER.unpack()?.into());

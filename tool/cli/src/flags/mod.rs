@@ -8,6 +8,7 @@ pub(crate) mod placeholders;
 pub(crate) mod plugins;
 pub(crate) mod recording;
 pub(crate) mod run;
+pub(crate) mod sdk;
 pub(crate) mod simulation;
 pub(crate) mod switch;
 pub(crate) mod tables;

@@ -14,6 +14,7 @@ use crate::flags::cluster::JobFlags;
 use crate::flags::exports::Exports;
 use crate::flags::plugins::PluginFlags;
 use crate::flags::recording::Recording;
+use crate::flags::sdk::ServeSdk;
 use crate::flags::simulation::Simulation;
 use crate::flags::switch::Switch;
 use crate::flags::tracing::Selection;
@@ -38,6 +39,8 @@ pub(crate) struct Arguments {
     pub(crate) output_config: Option<bool>,
     #[command(flatten)]
     pub(crate) simulation: Simulation,
+    #[command(flatten)]
+    pub(crate) sdk: ServeSdk,
     /// Store no trace: only run the plugins
     #[arg(long)]
     pub(crate) no_record: bool,
