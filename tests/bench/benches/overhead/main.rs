@@ -10,6 +10,7 @@ mod contest;
 mod launches;
 mod peers;
 mod resources;
+mod sdk;
 mod stacks;
 mod table;
 mod worker;
@@ -24,12 +25,14 @@ const PROCESSES_VARIABLE: &str = "ROCSCOPE_BENCH_PROCESSES";
 
 type Experiment = fn() -> Result<Vec<Figure>>;
 
-const EXPERIMENTS: [(&str, Experiment); 12] = [
+const EXPERIMENTS: [(&str, Experiment); 14] = [
     ("calls", calls::calls),
     ("launches", launches::launches),
     ("launch-threads", launches::threads),
     ("launch-queues", launches::queues),
     ("launch-waits", launches::waits),
+    ("sdk-calls", sdk::calls),
+    ("sdk-launches", sdk::launches),
     ("stacks", stacks::stacks),
     ("backlogs", backlogs::backlogs),
     ("disk", resources::disk),

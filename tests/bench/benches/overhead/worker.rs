@@ -141,7 +141,7 @@ impl Worker {
         Ok(result)
     }
 
-    fn errors(&self) -> String {
+    pub(crate) fn errors(&self) -> String {
         let errors = fs::read_to_string(self.folder.path().join("errors")).unwrap_or_default();
         format!("the worker failed, saying:\n{errors}")
     }
