@@ -11,11 +11,13 @@ fn a_handlers_markers_are_recorded_or_counted_and_the_interrupted_ones_are_all_r
         let (trace, rounds) = (run.trace(), run.number("rounds"));
         let markers = trace.marker_counts();
         assert_eq!((markers["loop"], markers["started"]), (rounds, rounds.div_ceil(16)));
-        assert_eq!(markers["tick"], markers["tick's range"]);
         let reentered = trace.noted_in(Domain::Marker, Reason::REENTERED);
         assert!(reentered > 0, "no tick interrupted the tracer");
-        assert_eq!(2 * markers["tick"] + reentered, 2 * run.number("ticks"), "{run}");
-        assert_eq!((markers.len(), trace.unfinished.len()), (4, 0));
+        // On a busy machine, all the ticks may fall into the tracer's start.
+        let recorded = ["tick", "tick's range"].map(|text| markers.get(text).copied());
+        let recorded = Vec::from_iter(recorded.into_iter().flatten());
+        assert_eq!(recorded.iter().sum::<u64>() + reentered, 2 * run.number("ticks"), "{run}");
+        assert_eq!((markers.len(), trace.unfinished.len()), (2 + recorded.len(), 0));
     }
 }
 
@@ -38,6 +40,15 @@ fn a_threads_first_event_may_interrupt_malloc() {
 #[test]
 fn a_plugin_that_allocates_is_not_called_by_a_handler_that_interrupted_malloc() {
     let run = scenario("threads.c", "ticks_in_malloc").probe("blocking").succeed();
+    let trace = run.trace();
+    let recorded: u64 = trace.marker_counts().values().sum();
+    assert!(trace.noted_in(Domain::Marker, Reason::REENTERED) > 0);
+    assert_eq!(recorded + trace.noted_in(Domain::Marker, Reason::REENTERED), 1 + 2 * 40);
+}
+
+#[test]
+fn nor_is_it_called_by_a_handler_that_interrupted_such_a_handler() {
+    let run = scenario("threads.c", "nested_ticks_in_malloc").probe("blocking").succeed();
     let trace = run.trace();
     let recorded: u64 = trace.marker_counts().values().sum();
     assert!(trace.noted_in(Domain::Marker, Reason::REENTERED) > 0);

@@ -67,14 +67,14 @@ pub(crate) fn is_surely_outside_handlers() -> bool {
 /// Whether a signal handler is running on the calling thread, not far up the stack.
 #[inline(always)]
 pub(crate) fn is_in_signal_handler() -> bool {
-    !is_surely_outside_handlers() && find_interruption().is_some()
+    !is_surely_outside_handlers() && has_interruption(|_| true)
 }
 
 /// Whether a signal handler has interrupted the C library, the dynamic linker or the program's
 /// allocator at a point where it may hold a lock. The caller is in a guard.
 #[inline(always)]
 pub(crate) fn has_interrupted_c_library() -> bool {
-    !is_surely_outside_handlers() && find_interruption().is_some_and(|at| at.is_in_c_library())
+    !is_surely_outside_handlers() && has_interruption(Interruption::is_in_c_library)
 }
 
 /// Two registers of the code that a signal has interrupted.
@@ -116,27 +116,40 @@ impl Interruption {
     }
 }
 
+/// Whether any of the running handlers has made such an interruption.
+///
+/// The nearest context is not enough. Handlers may nest, and while one runs, the context of an earlier
+/// one may show through the unused parts of its frames.
 #[cold]
 #[inline(never)]
-fn find_interruption() -> Option<Interruption> {
+fn has_interruption(is_such: fn(&Interruption) -> bool) -> bool {
     let mask = signals::mask();
-    let found = if mask == 0 { None } else { search_stack(mask) };
-    if found.is_none() {
+    let mut is_in_handler = false;
+    if mask != 0 {
+        for interruption in interruptions_above(&mask) {
+            if is_such(&interruption) {
+                return true;
+            }
+            is_in_handler = true;
+        }
+    }
+    if !is_in_handler {
         // SAFETY: the instruction raises no exception, and changes only the condition codes.
         unsafe { asm!("fxam", options(nomem, nostack)) };
     }
-    found
+    false
 }
 
-/// Searches above the caller's frame for the context of a handler that runs with this mask.
-fn search_stack(mask: u64) -> Option<Interruption> {
-    let start = std::ptr::from_ref(&mask).expose_provenance().next_multiple_of(16);
+/// Searches the stack above the thread's current signal mask for the contexts of running handlers.
+fn interruptions_above(mask: &u64) -> impl Iterator<Item = Interruption> {
+    let start = std::ptr::from_ref(mask).expose_provenance().next_multiple_of(16);
+    let mask = *mask;
     let first_page = start.next_multiple_of(PAGE_BYTES);
     let readable_pages = (0..SEARCHED_PAGES)
         .take_while(|page| os::read_memory((first_page + page * PAGE_BYTES) as u64, &mut [0]))
         .count();
     let end = first_page + readable_pages * PAGE_BYTES;
-    (start..end.saturating_sub(MASK + 8)).step_by(16).find_map(|context| {
+    (start..end.saturating_sub(MASK + 8)).step_by(16).filter_map(move |context| {
         // SAFETY: the word is aligned, and lies between `start` and `end`, which can all be read.
         let word = |offset: usize| unsafe {
             std::ptr::with_exposed_provenance::<u64>(context + offset).read_volatile()

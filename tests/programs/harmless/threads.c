@@ -91,8 +91,8 @@ static void *allocate_until_ticked(void *unused) {
 }
 
 /* Each thread has its first event in a handler that most likely interrupted `malloc`. */
-static void ticks_in_malloc(void) {
-    signal(SIGUSR1, on_tick);
+static void interrupt_malloc_with(void (*handler)(int)) {
+    signal(SIGUSR1, handler);
     roctxMarkA("starts the tracer");
     for (int round = 1; round <= 40; round++) {
         allocating = 0;
@@ -102,6 +102,20 @@ static void ticks_in_malloc(void) {
         while (ticks < round) usleep(50);
     }
     printf("ticks: %ld\n", ticks);
+}
+
+static void ticks_in_malloc(void) {
+    interrupt_malloc_with(on_tick);
+}
+
+static void raise_a_tick(int signal) {
+    raise(SIGUSR2);
+}
+
+/* The handler with the events interrupts only the handler that interrupted `malloc`. */
+static void nested_ticks_in_malloc(void) {
+    signal(SIGUSR2, on_tick);
+    interrupt_malloc_with(raise_a_tick);
 }
 
 /* The process has no event but those of its handler. */
@@ -223,6 +237,7 @@ int main(int argc, char **argv) {
     SCENARIO(cancels_inside_a_callback);
     SCENARIO(ticks_in_ranges);
     SCENARIO(ticks_in_malloc);
+    SCENARIO(nested_ticks_in_malloc);
     SCENARIO(first_ticks_in_malloc);
     SCENARIO(pauses_in_a_handler);
     SCENARIO(exits_in_a_handler);
