@@ -4,26 +4,26 @@
 //! returned. So each launch has an entry that sums up the work that has finished. The call's return says
 //! how much work there is in all, and whoever brings the two counts together writes the record.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use dashmap::DashMap;
+use dashmap::mapref::entry::Entry as MapEntry;
 use rocscope_plugin::{DependencyOp, GraphNode, GraphSpan, Operation, Timing};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
 use super::origin::Origin;
-use crate::os::lock;
 use crate::tracer::Tracer;
 use crate::tracer::thread::Thread;
 
 const GRAPH_LAUNCH: Operation = DependencyOp::GraphLaunch.operation();
 
-/// How many launches have entries. It only spares a process with none the lock.
+/// How many launches have entries. It only spares a process with none the look-up.
 static OPEN: AtomicUsize = AtomicUsize::new(0);
 
 /// The entries, by the graph's id and the launch's number.
 #[derive(Default)]
-struct Entries(Mutex<FxHashMap<(u32, u64), Entry>>);
+struct Entries(DashMap<(u32, u64), Entry, FxBuildHasher>);
 
 struct Entry {
     origin: Origin,
@@ -66,7 +66,7 @@ pub fn begin() -> Option<GraphNode> {
     span.stream_id = origin.stream_id();
     span.range_id = origin.range_id();
     let entry = Entry { origin, span, has_call_returned: false, finished: 0, times_ns: None };
-    lock(&thread.tracer().local::<Entries>().0).insert(key_of(launch), entry);
+    thread.tracer().local::<Entries>().0.insert(key_of(launch), entry);
     OPEN.fetch_add(1, Relaxed);
     Some(launch)
 }
@@ -113,14 +113,15 @@ fn key_of(node: GraphNode) -> (u32, u64) {
 
 /// Changes a launch's entry, and takes it out if that completes it.
 fn update(node: GraphNode, change: impl FnOnce(&mut Entry)) -> Option<Entry> {
-    let mut entries = lock(&Tracer::started()?.local::<Entries>().0);
-    let entry = entries.get_mut(&key_of(node))?;
+    let entries = &Tracer::started()?.local::<Entries>().0;
+    let MapEntry::Occupied(mut place) = entries.entry(key_of(node)) else { return None };
+    let entry = place.get_mut();
     change(entry);
     if !entry.has_call_returned || entry.finished < entry.work() {
         return None;
     }
     OPEN.fetch_sub(1, Relaxed);
-    entries.remove(&key_of(node))
+    Some(place.remove())
 }
 
 impl Entry {
