@@ -63,6 +63,7 @@ fn uses() -> Vec<String> {
         "report out --json",
         "diff out out",
         "export out -S --summary-output-file stdout",
+        "symbolize out",
         "status out",
         "ctl out snapshot",
         "plugin list",

@@ -13,7 +13,7 @@ use rocscope_store::Reader;
 
 use crate::replay::open::newest_run;
 use crate::replay::stacks;
-use crate::terminal::print_line;
+use crate::terminal::print_result;
 
 /// Keep the functions, files and lines of a trace's call stacks in the trace
 ///
@@ -49,9 +49,6 @@ impl Symbolize {
         let path = stacks::names_file(&run);
         WholeFile::write(path.clone(), &stacks::saved_names())
             .map_err(|error| anyhow!("{error}"))?;
-        print_line(format_args!(
-            "rocscope: the names of {stack_count} call stacks are in {path:?}"
-        ));
-        Ok(ExitCode::SUCCESS)
+        print_result(format_args!("The names of {stack_count} call stacks are in {path:?}.\n"))
     }
 }
