@@ -20,11 +20,12 @@ fn csv_files(folder: &Path) -> BTreeMap<String, String> {
     names.map(|name| (name.clone(), fs::read_to_string(folder.join(name)).unwrap())).collect()
 }
 
-/// The words of the line that begins with a name, after that name. The critical path has no counts.
+/// The words of the line that begins with a name, after that name.
 #[track_caller]
 fn row<'a>(text: &'a str, name: &str) -> Vec<&'a str> {
-    let tables = text.split("\n\n").filter(|table| !table.contains("\nCritical path"));
-    let rest = tables.flat_map(str::lines).find_map(|line| line.trim_start().strip_prefix(name));
+    // The tables of idle time and of the critical path come first, and may name the same things.
+    let mut lines = text.lines().skip_while(|line| !line.starts_with("Kernels "));
+    let rest = lines.find_map(|line| line.trim_start().strip_prefix(name));
     rest.unwrap_or_else(|| panic!("no row for {name}:\n{text}")).split_whitespace().collect()
 }
 

@@ -30,14 +30,14 @@ pub(crate) fn measure(case: &Case, name: &str) {
     let middle = |part: fn(&Cost) -> f64| median(costs.iter().map(part).collect());
     let line = format!(
         "\nA token {name} has {:.0} kernels, and takes {:.0} µs of its thread's CPU time untraced. \
-         Tracing adds {:.0} µs there, and {:.0} µs on rocscope's threads.",
+         Tracing adds {:.0} µs there, and {:.0} µs on rocscope's threads.\n",
         middle(|cost| cost.kernels),
         middle(|cost| cost.untraced_ns) / 1e3,
         middle(|cost| cost.added_ns) / 1e3,
         middle(|cost| cost.tracer_threads_ns) / 1e3,
     );
     // The test harness would swallow `eprintln!`.
-    writeln!(std::io::stderr(), "{line}").unwrap();
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 fn measure_pair(case: &Case) -> Cost {

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use regex_lite::Regex;
 use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
 use rocscope_plugin::{Dispatch, KernelDispatchOp};
 use rocscope_tests::{CommandExt, Sandbox, Trace, eventually, in_shell, program};
@@ -22,8 +23,10 @@ pub(super) fn status_with(sandbox: &Sandbox, flags: &str, parts: &[&str]) -> Str
     })
 }
 
+/// The sites go too. A call's comes only a little after the call, and the tests of stacks check them.
 fn without_durations(text: &str) -> String {
-    regex_lite::Regex::new(r"\b[0-9.]+ (ns|µs|ms|s|min|h)\b").unwrap().replace_all(text, "T").into()
+    let text = Regex::new(r"(?m)^ +at .*\n").unwrap().replace_all(text, "");
+    Regex::new(r"\b[0-9.]+ (ns|µs|ms|s|min|h)\b").unwrap().replace_all(&text, "T").into()
 }
 
 #[test]

@@ -141,8 +141,8 @@ fn a_graphs_launch_spans_its_kernels_and_copies_on_all_queues() {
 fn each_flag_works_alone_and_stores_nothing_else() {
     let domains = |trace: &Trace| {
         let accounts = trace.ledger.accounts.iter().filter(|account| account.seen > 0);
-        let of_events =
-            accounts.filter(|it| it.domain != Domain::System && it.domain != Domain::CodeObject);
+        let of_definitions = [Domain::System, Domain::CodeObject, Domain::Stack];
+        let of_events = accounts.filter(|it| !of_definitions.contains(&it.domain));
         Vec::from_iter(of_events.map(|account| account.domain))
     };
     let (_, trace) = streams("events").flags("--hip-event-trace").pass();

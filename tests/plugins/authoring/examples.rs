@@ -129,8 +129,8 @@ fn the_summary_and_csv_work_as_libraries() {
     let mut command = sandbox.rocscope(&format!("run --simulate -q -d out {plugins}"));
     let run = command.launching(&workload("calls")).run().success();
     for (name, count) in [("scale", "3"), ("hipLaunchKernel", "3"), ("hipFree", "1")] {
-        let row: Vec<&str> = run.line_with(&format!("{name} ")).split_whitespace().collect();
-        assert_eq!(row[..2], [name, count], "{run}");
+        let mut rows = run.stderr.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+        assert!(rows.any(|row| row.starts_with(&[name, count])), "{name}\n{run}");
     }
 
     let report = sandbox.rocscope("report out").run().success();

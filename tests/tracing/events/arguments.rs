@@ -72,6 +72,8 @@ fn without_the_flag_only_a_failures_status_is_kept() {
     assert_eq!(error(HipOp::SetDevice).unwrap(), "hipErrorInvalidDevice");
     assert_eq!((error(HipOp::Malloc), error(HipOp::GetErrorName)), (None, None));
     assert!(outcome.trace().hip().iter().all(|call| !call.function.starts_with("__hip")));
-    let is_noted = |line: &str| line.contains("hipModuleLoad") && line.ends_with("2 failed");
+    let is_noted = |line: &str| {
+        line.contains("hipModuleLoad") && line.ends_with("2 failed: hipErrorFileNotFound")
+    };
     assert!(outcome.sandbox.report().lines().any(is_noted), "{}", outcome.sandbox.report());
 }

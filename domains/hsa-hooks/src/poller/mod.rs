@@ -123,9 +123,12 @@ mod tests {
 
     #[test]
     fn every_source_is_polled_however_many_there_are() {
-        let poller = Poller::default();
-        lock(&poller.sources).extend([&Source { has_work: false } as &dyn Polled; 40]);
-        lock(&poller.sources).push(&Source { has_work: true });
-        assert_eq!(poller.sources().position(|source| source.has_work()), Some(40));
+        // In tests the poller's sleep has loom's atomics, which exist only inside a model.
+        loom::model(|| {
+            let poller = Poller::default();
+            lock(&poller.sources).extend([&Source { has_work: false } as &dyn Polled; 40]);
+            lock(&poller.sources).push(&Source { has_work: true });
+            assert_eq!(poller.sources().position(|source| source.has_work()), Some(40));
+        });
     }
 }
