@@ -88,7 +88,9 @@ fn with_trace() -> Sandbox {
 fn results_go_to_standard_output_and_messages_to_standard_error() {
     let (sandbox, uses) = (with_trace(), uses());
     for (words, _) in commands(&sandbox, "") {
-        assert!(uses.iter().any(|one| one.starts_with(&words)), "{words} has no use here");
+        // `view` runs until it is stopped. The page's tests read its address from standard output.
+        let has_use = words == "view" || uses.iter().any(|one| one.starts_with(&words));
+        assert!(has_use, "{words} has no use here");
     }
     for words in uses {
         let run = sandbox.rocscope(&words).run();

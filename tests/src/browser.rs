@@ -1,4 +1,4 @@
-//! Headless Chromium on a local file, driven by its DevTools protocol over a pair of pipes.
+//! Headless Chromium on a local file or on `rocscope view`, driven by its DevTools protocol over a pair of pipes.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
@@ -25,12 +25,21 @@ pub struct Browser {
     last_id: u64,
     complaints: Vec<Value>,
     requests: Vec<String>,
+    /// The addresses of `rocscope view` that it has been sent to.
+    served: Vec<String>,
     _profile: TempDir,
 }
 
 impl Browser {
-    /// Opens a file in a window of 1400 by 1000 pixels, with a light theme.
+    /// Opens a file in a [blank](Self::blank) browser.
     pub fn open(page: &Path) -> Self {
+        let mut browser = Self::blank();
+        browser.load(page);
+        browser
+    }
+
+    /// Starts a browser with a window of 1400 by 1000 pixels, and a light theme.
+    pub fn blank() -> Self {
         let profile = tempfile::tempdir().expect("a temporary folder can be made");
         let mut command = Command::new("sh");
         // Chromium reads commands from descriptor 3, and answers on 4.
@@ -38,7 +47,8 @@ impl Browser {
         command.arg(set_up("chromium")).args(["--headless", "--remote-debugging-pipe"]);
         command.args(["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]);
         command.args(["--disable-background-networking", "--disable-component-update"]);
-        command.args(["--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND"]);
+        command.args(["--disable-dev-shm-usage", "--no-proxy-server"]);
+        command.arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
         command.arg(format!("--user-data-dir={}", profile.path().display()));
         // SAFETY: the call has no arguments.
         if unsafe { libc::geteuid() } == 0 {
@@ -62,6 +72,7 @@ impl Browser {
             last_id: 0,
             complaints,
             requests,
+            served: Vec::new(),
             _profile: profile,
         };
         let target = browser.send("Target.createTarget", json!({ "url": "about:blank" }));
@@ -70,17 +81,30 @@ impl Browser {
         for domain in ["Page", "Runtime", "Log", "Network"] {
             browser.send(&format!("{domain}.enable"), json!({}));
         }
-        let window =
-            json!({ "width": 1400, "height": 1000, "deviceScaleFactor": 1, "mobile": false });
-        browser.send("Emulation.setDeviceMetricsOverride", window);
+        browser.set_width(1400);
         browser.prefer_theme("light");
-        browser.load(page);
         browser
+    }
+
+    /// Gives the window this width in pixels.
+    pub fn set_width(&mut self, width: u32) {
+        let window =
+            json!({ "width": width, "height": 1000, "deviceScaleFactor": 1, "mobile": false });
+        self.send("Emulation.setDeviceMetricsOverride", window);
+        self.settle();
     }
 
     /// Goes to a file, and waits until that is drawn.
     pub fn load(&mut self, page: &Path) {
-        let url = format!("file://{}", page.display());
+        self.visit(&format!("file://{}", page.display()));
+    }
+
+    /// Loads an address anew, even if only its fragment differs from the present one's.
+    pub fn visit(&mut self, url: &str) {
+        if url.starts_with("http:") {
+            self.served.push(url.split('#').next().unwrap_or(url).to_owned());
+        }
+        self.send("Page.navigate", json!({ "url": "about:blank" }));
         self.send("Page.navigate", json!({ "url": url }));
         self.evaluate(
             "document.readyState === 'complete' || new Promise((done) => onload = () => done())",
@@ -103,6 +127,15 @@ impl Browser {
         let mut answer = self.send("Runtime.evaluate", request);
         assert!(answer.get("exceptionDetails").is_none(), "{expression} threw {answer}");
         answer["result"]["value"].take()
+    }
+
+    /// Waits until an expression holds in the page, and what that has asked to draw is drawn.
+    #[track_caller]
+    pub fn wait_until(&mut self, condition: &str) {
+        self.evaluate(&format!(
+            "new Promise((done) => {{ const look = () => ({condition}) ? done() : setTimeout(look, 5); look(); }})"
+        ));
+        self.settle();
     }
 
     /// The text of each element that a selector matches.
@@ -175,12 +208,16 @@ impl Browser {
         self.settle();
     }
 
-    /// Panics if the console has anything in it, or the page asked for anything but a local file.
+    /// Panics if the console has anything in it, or the page asked for anything but a local file or what
+    /// lies below an address that it was sent to.
     #[track_caller]
     pub fn assert_quiet(&mut self) {
         self.settle();
         assert!(self.complaints.is_empty(), "the console has {:#}", json!(self.complaints));
-        let is_local = |url: &String| url.starts_with("file:") || url.starts_with("data:");
+        let is_local = |url: &String| {
+            let served = self.served.iter().map(String::as_str);
+            served.chain(["file:", "data:", "about:"]).any(|start| url.starts_with(start))
+        };
         assert!(
             !self.requests.is_empty() && self.requests.iter().all(is_local),
             "{:?}",

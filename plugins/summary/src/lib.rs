@@ -9,6 +9,8 @@
 //! | `brief` | leaves out the tables of idle time's causes and of ranks |
 //! | `json` | gives JSON in place of the text |
 //! | `html=FILE` | writes the page, in place of the text |
+//! | `folder=WORD` | the trace's folder as a shell needs it, for the commands that the page suggests |
+//! | `serve` | prints a line with the [`Legend`] and one with the page's data, for `rocscope view` |
 //! | `output=FILE` | writes the text or the JSON there, and prints nothing |
 //! | `columns=N` | the width of the text; 120 unless given |
 //! | `in-turn` | says that a process is over once a later one's records come, which saves memory |
@@ -47,7 +49,9 @@ use rocscope_plugin::prelude::*;
 use serde::de::DeserializeOwned;
 
 pub use crate::diff::{Diff, Kind, Saved};
+pub use crate::html::served_page;
 use crate::pass::{Conclusion, Digest, Merged, Pass, Timeline};
+pub use crate::pass::{Excerpt, Legend, Query};
 pub use crate::range_names::range_has_name;
 pub use crate::report::Ending;
 use crate::shares::DigestFile;
@@ -62,6 +66,8 @@ pub struct Summary {
     length: Length,
     as_json: bool,
     page: Option<PathBuf>,
+    folder: Option<String>,
+    is_served: bool,
     output: Option<PathBuf>,
     part_of: Option<u64>,
     ending: Option<Ending>,
@@ -76,9 +82,9 @@ enum Destination {
 }
 
 impl Destination {
-    fn add(&mut self, digest: Digest, timeline: Option<&mut Timeline>) {
+    fn add(&mut self, digest: Digest) {
         match self {
-            Self::Report(merged) => merged.add(digest, timeline),
+            Self::Report(merged) => merged.add(digest),
             Self::StepTimes(all) => all.push(digest.wanted_steps),
             Self::File(file) => file.add(&digest),
         }
@@ -91,13 +97,14 @@ impl Plugin for Summary {
         let columns = host.option("columns")?.unwrap_or(COLUMNS).max(MIN_COLUMNS);
         let length = Length { top, is_brief: host.switch("brief")?, columns };
         let page: Option<PathBuf> = host.option("html")?;
+        let is_served = host.switch("serve")?;
         let ending: Option<String> = host.option("ending")?;
 
         let mut pass = Pass::default();
         pass.is_in_turn = host.switch("in-turn")?;
         pass.windows = read_list(host.option("windows")?)?;
         pass.wanted_steps = host.option::<String>("steps")?.as_deref().map(steps).transpose()?;
-        pass.timeline = page.is_some().then(Timeline::default);
+        pass.timeline = (page.is_some() || is_served).then(Timeline::default);
         let merged = shares::merge(&read_list(host.option("merge")?)?)?;
         let destination = match host.option("digests")? {
             Some(path) => Destination::File(DigestFile::create(path)?),
@@ -111,6 +118,8 @@ impl Plugin for Summary {
             length,
             as_json: host.switch("json")?,
             page,
+            folder: host.option("folder")?,
+            is_served,
             output: host.option("output")?,
             part_of: host.option("part-of")?,
             ending: ending.as_deref().map(serde_json::from_str).transpose()?,
@@ -120,7 +129,7 @@ impl Plugin for Summary {
 
     fn on_records(&self, records: &Records) {
         let (pass, destination) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        pass.add(records, |digest, timeline| destination.add(digest, timeline));
+        pass.add(records, |digest| destination.add(digest));
     }
 
     fn finish(&self, host: &Host) {
@@ -133,7 +142,7 @@ impl Plugin for Summary {
 impl Summary {
     fn publish(&self, host: &Host) -> Result<()> {
         let (pass, destination) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        pass.finish(host, |digest, timeline| destination.add(digest, timeline));
+        pass.finish(host, |digest| destination.add(digest));
         let result = match destination {
             Destination::File(file) => return file.finish(),
             Destination::StepTimes(all) => json::to_line(all)?,
@@ -142,7 +151,14 @@ impl Summary {
                 let mut conclusion = Conclusion::new(merged, pass.timeline.take(), self.part_of);
                 let report = conclusion.report(self.ending.clone());
                 if let Some(path) = &self.page {
-                    write(path, &html::render(&report, &mut conclusion, host)?)?;
+                    let data = html::data(&report, &mut conclusion, host, self.folder.as_deref())?;
+                    write(path, &html::report_page(&data))?;
+                }
+                if self.is_served {
+                    let data = html::data(&report, &mut conclusion, host, self.folder.as_deref())?;
+                    host.print(serde_json::to_string(&conclusion.legend(&report))?);
+                    host.print(data);
+                    return Ok(());
                 }
                 match (self.as_json, &self.page, &self.output) {
                     (true, ..) => json::to_line(&report)? + "\n",

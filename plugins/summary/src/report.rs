@@ -430,6 +430,8 @@ parts! {
         by_runtime: bool,
         count: u64,
         bytes: u64,
+        /// When the last of them was allocated.
+        last_at_ns: Option<u64>,
         sites: Vec<Site>,
     }
 
@@ -793,6 +795,16 @@ impl Gpu {
     /// From its start to its end, but for what lies between the parts of a window.
     pub(crate) fn elapsed_ns(&self) -> u64 {
         sum([self.busy_ns, self.copying_ns, self.idle_ns])
+    }
+}
+
+impl NeverFreed {
+    /// The sites are only gathered, and still have to be added up.
+    pub(crate) fn add(&mut self, more: &Self) {
+        self.count += more.count;
+        self.bytes = self.bytes.saturating_add(more.bytes);
+        self.last_at_ns = self.last_at_ns.max(more.last_at_ns);
+        self.sites.extend(more.sites.iter().cloned());
     }
 }
 

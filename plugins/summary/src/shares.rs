@@ -44,7 +44,7 @@ pub(crate) fn merge(paths: &[PathBuf]) -> Result<Merged> {
     for path in paths {
         let offset = offsets.entry(path).or_default();
         let digest = read_at(path, offset).map_err(|cause| explain("read", path, &*cause))?;
-        merged.add(digest, None);
+        merged.add(digest);
     }
     Ok(merged)
 }

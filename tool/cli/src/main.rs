@@ -16,6 +16,7 @@ use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
     ctl, diff, doctor, env, export, manuals, plugin, report, run, sdk, simulate, status, symbolize,
+    view,
 };
 use crate::error::Misuse;
 use crate::terminal::print_line;
@@ -31,6 +32,7 @@ Examples:
   rocscope run -- ./program               trace it, and print where its time went
   rocscope run --simulate -- ./program    the same on a machine with no GPU
   rocscope report rocscope-out            read the trace again
+  rocscope view rocscope-out              work in its timeline, in a browser
   rocscope doctor                         check that this machine can trace"
 )]
 struct Cli {
@@ -47,6 +49,7 @@ enum Command {
     #[command(override_usage = "rocscope run [OPTIONS] -- PROGRAM [ARG]...", after_help = run::EXAMPLES)]
     Run(Box<flags::run::Arguments>),
     Report(report::Report),
+    View(view::View),
     Diff(diff::Diff),
     Export(Box<export::Export>),
     Replay(commands::replay::Replay),
@@ -72,6 +75,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse_from(words).command {
         Command::Run(arguments) => run::run(*arguments),
         Command::Report(report) => report.run(),
+        Command::View(view) => view.run(),
         Command::Diff(diff) => diff.run(),
         Command::Export(export) => export.run(),
         Command::Replay(replay) => replay.run(),

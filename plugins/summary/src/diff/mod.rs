@@ -5,6 +5,7 @@
 //! into estimates, and `judge` gives each row its verdict. `why` divides a step's change among its
 //! parts. docs/diff.md has the rules, and the error rates that they achieve.
 
+mod html;
 mod judge;
 mod kind;
 mod markdown;

@@ -95,7 +95,7 @@ impl Diff {
         sections.filter(|section| !section.lines.is_empty()).collect()
     }
 
-    fn reasons(&self, top: Option<usize>) -> Option<Section> {
+    pub(super) fn reasons(&self, top: Option<usize>) -> Option<Section> {
         let why = self.why.as_ref()?;
         let row = self.total(if why.of == "step" { judge::STEP } else { judge::WHOLE_RUN })?;
         let has_news = row.verdict != Verdict::Same || self.rows.iter().any(|row| row.over_limit);

@@ -2,12 +2,10 @@
 // A program's text only ever becomes a text node or is drawn, and is never parsed as markup.
 "use strict";
 
-/** @type {{report: any, drawing: any, causes: string[][], whole_ns: Object<string, number>, row_limit: ?number}} */
-const DATA = JSON.parse(document.getElementById("data").textContent);
-const REPORT = DATA.report;
-const RUN_NS = Math.max(REPORT.duration_ns, 1000);
-const [RUN_START, RUN_END] = [REPORT.start_ns, REPORT.start_ns + RUN_NS];
-const CAUSE_LABELS = new Map(DATA.causes);
+/** The page's data, or null if that has to be fetched. */
+const EMBEDDED = JSON.parse(document.getElementById("data").textContent);
+/** @type {Map<string, string>} */
+const CAUSE_LABELS = new Map();
 
 /** @type {(id: string) => HTMLElement} */
 const byId = (id) => document.getElementById(id);
@@ -131,9 +129,10 @@ const RESIZES = new ResizeObserver((entries) => entries.forEach(({ target }) => 
 /** @type {(isDark: boolean) => void} */
 function setTheme(isDark) {
   document.documentElement.dataset.theme = isDark ? "dark" : "light";
-  byId("theme").textContent = isDark ? "Light theme" : "Dark theme";
+  byId("theme").textContent = isDark ? "Light" : "Dark";
+  byId("theme").ariaLabel = isDark ? "Light theme" : "Dark theme";
   const style = getComputedStyle(document.documentElement);
-  const names = "card stripe line text muted accent wash copy idle alert slice-light slice-text";
+  const names = "card stripe line text muted accent wash copy idle alert path slice-light slice-text";
   for (const name of names.split(" ")) THEME[name] = style.getPropertyValue(`--${name}`).trim();
   THEME.font = getComputedStyle(document.body).fontFamily;
   PAINTERS.forEach((paint) => paint());
@@ -166,10 +165,11 @@ const CAUSE_COLOURS = {
  * @type {(name: string, kind: string) => string}
  */
 function colourOf(name, kind) {
-  if (kind === "idle") return CAUSE_COLOURS[DATA.causes.find(([, label]) => label === name)[0]];
+  if (kind === "idle") return CAUSE_COLOURS[[...CAUSE_LABELS].find(([, label]) => label === name)[0]];
   let hash = 2166136261;
   for (const character of name) hash = Math.imul(hash ^ character.codePointAt(0), 16777619);
-  const families = { kernel: [205, 95, 0.12], copy: [165, 30, 0.1], range: [95, 85, 0.085], call: [285, 80, 0.075] };
+  const families = { kernel: [205, 95, 0.12], copy: [165, 30, 0.1], range: [95, 85, 0.085], call: [285, 80, 0.075],
+    wait: [15, 15, 0.1], barrier: [240, 40, 0.03], graph: [200, 30, 0.06], memory: [330, 25, 0.11], frame: [40, 50, 0.1] };
   const [hue, spread, chroma] = families[kind] ?? [50, 30, 0.15];
   return `oklch(${THEME["slice-light"]} ${chroma} ${hue + ((hash >>> 8) % spread)})`;
 }

@@ -36,17 +36,18 @@ function histogram(times) {
   const bins = times.histogram;
   const [{ place, low, high }, most] = [logAxis(bins), highest(bins, (bin) => bin[2])];
   const canvas = described(make("canvas"), `Durations from ${duration(times.min_ns)} to ${duration(times.max_ns)}`);
-  const xOf = (ns) => 60 + place(ns) * (canvas.clientWidth - 100);
+  const xOf = (ns) => 44 + place(ns) * (canvas.clientWidth - 76);
   paintWith(canvas, (pen, width, height) => {
     const [top, bottom] = [18, height - 20];
     for (const [from, to, count] of bins) {
       const tall = Math.max(((bottom - top) * count) / most, 2);
       box(pen, THEME.accent, xOf(from), bottom - tall, Math.max(xOf(to) - xOf(from) - 1, 2), tall);
     }
-    box(pen, THEME.muted, 56, bottom, width - 92, 1);
+    box(pen, THEME.muted, 40, bottom, width - 68, 1);
     pen.textAlign = "center";
-    for (let tick = 0; tick <= 5; tick++) {
-      const ns = Math.max(Math.exp(low + ((high - low) * tick) / 5) - 1, 0);
+    const last = width < 480 ? 2 : 5;
+    for (let tick = 0; tick <= last; tick++) {
+      const ns = Math.max(Math.exp(low + ((high - low) * tick) / last) - 1, 0);
       write(pen, THEME.muted, duration(ns), xOf(ns), bottom + 12);
     }
     for (const [label, ns, side] of [["median ", times.median_ns, "right"], [" p99", times.p99_ns, "left"]]) {
@@ -55,7 +56,7 @@ function histogram(times) {
       write(pen, THEME.alert, label, xOf(ns), 8);
     }
     pen.textAlign = "right";
-    write(pen, THEME.muted, integer(most), 52, top + 4, 52);
+    write(pen, THEME.muted, integer(most), 38, top + 4, 38);
   });
   canvas.onpointermove = (event) => {
     const bin = bins.find(([from, to]) => xOf(from) - 1 <= event.offsetX && event.offsetX <= xOf(to) + 1);
@@ -117,6 +118,15 @@ function memoryChart() {
     showTip(event, [`at ${duration(time)}`, ...curves.map(line)].join("\n"));
   };
   canvas.onpointerleave = () => showTip(null);
+  canvas.onclick = (event) => {
+    // It leads to the change that is drawn nearest to the click.
+    const [width, height] = [canvas.clientWidth - left - 24, canvas.clientHeight];
+    const distance = ([time, bytes]) =>
+      Math.hypot(left + shareOfRun(time) * width - event.offsetX, height - 22 - (bytes / most) * (height - 32) - event.offsetY);
+    const changes = curves.flatMap((curve) => curve.points.map((point) => ({ ...curve, point })));
+    const { process, name, point } = changes.reduce((best, each) => (distance(each.point) < distance(best.point) ? each : best));
+    showAllocation(process, point[0], `${qualified(process, name)}: ${size(point[1])} in use`);
+  };
   const key = ({ process, name }, index) =>
     make("span", styled("span.dot", { background: colours[index] }), qualified(process, name));
   const rest = all.length > curves.length ? `and ${all.length - curves.length} with lower peaks` : "";
@@ -128,7 +138,7 @@ function memoryChart() {
  * @type {(ranks: any[]) => HTMLElement}
  */
 function heatMap(ranks) {
-  const [columns, left] = [120, 100];
+  const [columns, left] = [120, innerWidth < 600 ? 56 : 100];
   const tall = clamp(480 / ranks.length, 1, 22);
   const gpusOf = Map.groupBy(REPORT.gpus.keys(), (gpu) => REPORT.gpus[gpu].process);
   const edges = (column) => [column, column + 1].map((edge) => FIRST_WORK + ((LAST_WORK - FIRST_WORK) * edge) / columns);
@@ -164,8 +174,10 @@ function heatMap(ranks) {
     `${ranks[rank].name}: its GPUs worked ${percent(shares[rank][column])} of the time at ${duration(edges(column)[0])}`;
   const within = (rank, column) => [clamp(rank, 0, ranks.length - 1), clamp(column, 0, columns - 1)];
   const cellAt = (event) => within(Math.floor(event.offsetY / tall), Math.floor((event.offsetX - left) / wide()));
-  const open = (cell) =>
-    timeline.reveal(...edges(cell[1]), (row) => ranks[cell[0]].processes.includes(row.group.process), describe(cell));
+  const open = (cell) => {
+    const [from, to] = edges(cell[1]);
+    showTime({ from, to }, firstLaneOf(ranks[cell[0]].processes), describe(cell));
+  };
   canvas.onpointermove = (event) => showTip(event, describe(cellAt(event)));
   canvas.onpointerleave = () => showTip(null);
   canvas.onclick = (event) => open(cellAt(event));

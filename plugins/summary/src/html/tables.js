@@ -38,13 +38,14 @@ const SITE_COLUMN = {
   value: ({ sites, between }) => (between?.length
     ? [between[0].before, between[0].after].map((site) => (site ? siteName(site) : "?")).join(" → ")
     : sites.slice(0, 1).map(siteName).join("")),
+  show: (text) => Object.assign(make("div.site", make("bdi", text)), { title: text }),
 };
 
 /** @type {(rows: any[]) => Column[]} */
 const siteColumns = (rows) => (rows.some((row) => row.sites.length) ? [SITE_COLUMN] : []);
 
-/** @type {(row: any) => HTMLElement} */
-function timesInDetail(row) {
+/** @type {(row: any, go: () => void) => HTMLElement} */
+function timesInDetail(row, go) {
   const figures = [["min", row.min_ns], ["p25", row.p25_ns], ["median", row.median_ns], ["p75", row.p75_ns],
     ["p99", row.p99_ns], ["max", row.max_ns], ["standard deviation", row.deviation_ns]];
   const facts = figures.map(([label, ns]) => `${label} ${duration(ns)}`);
@@ -53,14 +54,22 @@ function timesInDetail(row) {
   return make("div", make("code", row.full_name || row.name), row.histogram.length ? histogram(row) : "",
     make("p.muted", facts.join(" · ")),
     ...row.sites.map((site) => make("p", `${integer(site.count)} at `, make("code", `${site.function ?? ""} ${site.location}`))),
-    button("button", "Show the longest on the timeline", () => timeline.revealName(row.name)));
+    button("button", "Show the longest on the timeline", go));
 }
 
 /**
- * With `isTree`, rows have a `depth`, come after their parents, and sort among their siblings.
- * @type {(rows: any[], columns: Column[], options?: {detail?: (row: any) => Node, isTree?: boolean}) => HTMLElement|string}
+ * How each table that has a key is sorted, filtered and opened. That outlasts a growing trace's new rows.
+ * @type {Map<string, {sortBy: string, direction: number, limit: number, wanted: string, toggled: Set<string>}>}
  */
-function table(rows, columns, { detail, isTree } = {}) {
+const TABLE_VIEWS = new Map();
+
+/**
+ * With `isTree`, rows have a `depth`, come after their parents, and sort among their siblings.
+ * `sortBy` is a column's title, and `go` shows a row's place on the timeline.
+ * @type {(rows: any[], columns: Column[], options?: {detail?: (row: any) => Node, isTree?: boolean, sortBy?: string,
+ *   go?: (row: any) => void, key?: string, firstRows?: number}) => HTMLElement|string}
+ */
+function table(rows, columns, { detail, isTree, sortBy = "Total", go, key, firstRows = isTree ? 40 : FIRST_ROWS } = {}) {
   if (!rows.length) return "";
   const children = new Map([[null, []]]);
   const path = [];
@@ -70,13 +79,23 @@ function table(rows, columns, { detail, isTree } = {}) {
     children.set(row, []);
     path.push(row);
   }
-  const opened = new Set(isTree ? rows.filter((row) => rows.length <= 40 || row.depth < 1) : []);
-  const firstRows = isTree ? 40 : FIRST_ROWS;
-  let [sortedBy, direction, limit, wanted] = [null, -1, firstRows, ""];
+  const directionOf = (title) => (typeof columns.find((each) => each.title === title).value(rows[0]) === "string" ? 1 : -1);
+  const view = TABLE_VIEWS.get(key) ?? { sortBy, direction: directionOf(sortBy), limit: firstRows, wanted: "", toggled: new Set() };
+  if (key) TABLE_VIEWS.set(key, view);
+  const nameOf = (row) => `${row.depth} ${columns[0].value(row)}`;
+  const isOpen = (row) => view.toggled.has(nameOf(row)) !== Boolean(isTree && (rows.length <= 40 || row.depth < 1));
   const body = make("tbody");
-  const more = button("button.more", "", () => refresh((limit += MORE_ROWS)));
+  const more = button("button.more", "", () => {
+    const shown = body.children.length;
+    view.limit += MORE_ROWS;
+    refresh();
+    const first = body.children[shown];
+    (first.querySelector("button") ?? Object.assign(first, { tabIndex: -1 })).focus({ preventScroll: true });
+  });
 
   const listed = () => {
+    const { direction, wanted } = view;
+    const sortedBy = columns.find((each) => each.title === view.sortBy);
     const compare = (one, other) => {
       const [first, second] = [sortedBy.value(one), sortedBy.value(other)];
       return direction * (typeof first === "string" ? first.localeCompare(second, "en", { numeric: true }) : first - second);
@@ -84,7 +103,7 @@ function table(rows, columns, { detail, isTree } = {}) {
     const ordered = (rows) => (sortedBy ? rows.toSorted(compare) : rows);
     if (wanted) return ordered(rows.filter((row) => columns[0].value(row).toLowerCase().includes(wanted)));
     const below = (parent) =>
-      ordered(children.get(parent)).flatMap((row) => (opened.has(row) ? [row, ...below(row)] : [row]));
+      ordered(children.get(parent)).flatMap((row) => (isOpen(row) ? [row, ...below(row)] : [row]));
     return below(null);
   };
   const nameCell = (row, place) => {
@@ -92,20 +111,21 @@ function table(rows, columns, { detail, isTree } = {}) {
     let content = make(isTree ? "span.leaf" : "span", name);
     if (detail || children.get(row).length) {
       content = button("button.plain", name, () => {
-        if (!opened.delete(row)) opened.add(row);
+        if (!view.toggled.delete(nameOf(row))) view.toggled.add(nameOf(row));
         refresh();
         body.querySelector(`[data-place="${place}"]`).focus({ preventScroll: true });
       });
-      [content.ariaExpanded, content.dataset.place] = [String(opened.has(row)), place];
+      [content.ariaExpanded, content.dataset.place] = [String(isOpen(row)), place];
     }
     const cell = styled("td.left.name", { paddingLeft: `${12 + 18 * Math.min(isTree ? row.depth : 0, 16)}px` }, content);
     return Object.assign(cell, { title: name });
   };
   const lines = (row, place) => {
     const cells = columns.slice(1).map(({ value, show = String }) => make("td", show(value(row), row)));
+    if (go) cells.push(make("td.go", Object.assign(button("button.plain.link", "Show", () => go(row)), { title: "Show on the timeline" })));
     const line = make("tr", nameCell(row, place), ...cells);
-    if (!detail || !opened.has(row)) return [line];
-    return [line, make("tr.detail", Object.assign(make("td", detail(row)), { colSpan: columns.length }))];
+    if (!detail || !isOpen(row)) return [line];
+    return [line, make("tr.detail", Object.assign(make("td", make("div", detail(row))), { colSpan: cells.length + 1 }))];
   };
   const refresh = () => {
     for (const canvas of body.querySelectorAll("canvas")) {
@@ -113,21 +133,22 @@ function table(rows, columns, { detail, isTree } = {}) {
       RESIZES.unobserve(canvas);
     }
     const all = listed();
-    body.replaceChildren(...all.slice(0, limit).flatMap(lines));
-    more.hidden = all.length <= limit;
-    more.textContent = `Show more (${integer(all.length - limit)} left)`;
+    body.replaceChildren(...all.slice(0, view.limit).flatMap(lines));
+    more.hidden = all.length <= view.limit;
+    more.textContent = `Show more (${integer(all.length - view.limit)} left)`;
+    headers.forEach((header, place) => {
+      header.ariaSort = columns[place].title !== view.sortBy ? null : view.direction > 0 ? "ascending" : "descending";
+    });
   };
 
   const headers = columns.map((each, place) => make(place ? "th" : "th.left", button("button", each.title, () => {
-    direction = each === sortedBy ? -direction : typeof each.value(rows[0]) === "string" ? 1 : -1;
-    sortedBy = each;
-    headers.forEach((header) => header.removeAttribute("aria-sort"));
-    headers[place].ariaSort = direction > 0 ? "ascending" : "descending";
+    view.direction = each.title === view.sortBy ? -view.direction : directionOf(each.title);
+    view.sortBy = each.title;
     refresh();
   })));
-  const filter = Object.assign(make("input"), { type: "search", placeholder: "Filter by name", ariaLabel: "Filter by name" });
-  filter.oninput = () => refresh((wanted = filter.value.trim().toLowerCase()));
+  const filter = Object.assign(make("input"), { type: "search", placeholder: "Filter by name", ariaLabel: "Filter by name", value: view.wanted });
+  filter.oninput = () => refresh((view.wanted = filter.value.trim().toLowerCase()));
   refresh();
-  return make("div.card", rows.length > firstRows ? make("div.toolbar", filter) : "",
-    make("div.scroller", make("table", make("thead", make("tr", ...headers)), body)), more);
+  return make("div.card", rows.length > Math.max(firstRows, FIRST_ROWS) ? make("div.toolbar", filter) : "",
+    make("div.scroller", make("table", make("thead", make("tr", ...headers, go ? make("th.go") : "")), body)), more);
 }

@@ -4,7 +4,6 @@
 //! command makes them all or a job's tasks share them out. Times are on the process's own clock.
 
 use rocscope_plugin::Reason;
-use rocscope_plugin::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::amount::{Amount, Part};
@@ -19,7 +18,7 @@ use super::tree::Tree;
 use super::waits::WaitsDigest;
 
 use crate::ranks::Pace;
-use crate::report::{Between, Gpu, Memory, Site, StillOpen};
+use crate::report::{Between, Gpu, Memory, NeverFreed, Site, StillOpen};
 use crate::window::StepTimes;
 
 #[derive(Serialize, Deserialize)]
@@ -104,8 +103,8 @@ pub(super) struct GpuFacts {
 pub(super) struct PoolFacts {
     /// It has only those of `never_freed` whose call and range were not kept.
     pub(super) row: Memory,
-    /// By their call and range, the count, the bytes and the sites of the others.
-    pub(super) never_freed: Vec<([Subject; 2], u64, u64, Vec<Site>)>,
+    /// By their call and range, the others. They have no names yet, and their times are the process's.
+    pub(super) never_freed: Vec<([Subject; 2], NeverFreed)>,
     /// Only a page needs it, and that is never shared out.
     #[serde(skip)]
     pub(super) curve: Vec<Point>,
@@ -127,14 +126,5 @@ impl Facts {
     pub(super) fn reasons(&self) -> impl Iterator<Item = (Reason, u64)> {
         let reasons = self.ledger.iter().flat_map(|account| &account.reasons);
         reasons.map(|(id, count)| (Reason::from_id(*id), *count))
-    }
-}
-
-/// `GPU 0`, by HIP's number for it, or `host`.
-pub(super) fn agent_name(process: Process, id: u64) -> String {
-    match process.agent(id) {
-        Some(agent) if !agent.is_gpu() => format!("host (node {id})"),
-        Some(agent) if let Some(ordinal) = agent.hip_ordinal() => format!("GPU {ordinal}"),
-        _ => format!("agent {id}"),
     }
 }

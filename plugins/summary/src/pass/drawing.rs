@@ -1,180 +1,158 @@
-//! What the page draws beside the report: the timeline's lanes, and the memory curves.
+//! A timeline as the page gets it. `html/types.d.ts` has the same shapes for the scripts.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
-use rocscope_plugin::Host;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::conclude::Conclusion;
-use super::names::Subject;
-use super::timeline::{Slice, Track};
+use super::timeline::{Detail, Facts, Heading, Kind, Known, Role, Slice, Tally, Timeline};
 use crate::text::units::shortened;
 
-const MAX_LABEL_CHARACTERS: usize = 160;
-/// For all curves together.
-const MAX_POINTS: usize = 40_000;
+/// As in the report's tables. Once the kernels' names have taken their room, they are cut shorter.
+const MAX_LABEL_CHARACTERS: [usize; 2] = [1000, 100];
+const ROOM_FOR_KERNEL_NAMES: usize = 1_000_000;
+
+/// Where a process's events go on the page.
+#[derive(Clone, Copy)]
+pub(super) struct Placement {
+    /// Its index in the report.
+    pub(super) process: usize,
+    /// What turns its times into the timeline's.
+    pub(super) offset_ns: i64,
+}
 
 #[derive(Serialize)]
-pub(crate) struct Drawing {
+pub(super) struct Drawing {
     /// Events that together fit within this time may be one slice. It is 0 if none are.
-    grain_ns: u64,
-    /// Events that are on no lane.
+    pub(super) grain_ns: u64,
+    /// How many events are on no lane.
     left_out: u64,
-    labels: Vec<String>,
-    groups: Vec<Group>,
-    curves: Vec<Curve>,
+    labels: Vec<Label>,
+    facts: Vec<Facts>,
+    pub(super) lanes: Vec<Lane>,
 }
 
-/// A GPU or a thread.
+/// Its kind, text and role, and the numbers of a [`tally`].
 #[derive(Serialize)]
-struct Group {
-    process: usize,
-    name: String,
+struct Label(Kind, String, Role, [u64; 5]);
+
+#[derive(Serialize)]
+pub(super) struct Lane {
+    pub(super) process: usize,
+    #[serde(flatten)]
+    pub(super) heading: Heading,
     /// An index into the report's GPUs.
-    gpu: Option<usize>,
-    thread: Option<u32>,
-    lanes: Vec<Lane>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) gpu: Option<usize>,
+    slices: Vec<i64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unfinished: Vec<i64>,
 }
 
-#[derive(Serialize)]
-struct Lane {
-    kind: &'static str,
-    name: String,
-    /// For each slice, by their starts: the time since the last start, its duration and twice its
-    /// label's index. For a slice of several events that last number is one higher, and their
-    /// count and the sum of their durations follow.
-    slices: Vec<u64>,
+impl Drawing {
+    /// `placement` is asked for the index that a process has in the timeline.
+    pub(super) fn of(
+        timeline: &Timeline,
+        kernel_names: &FxHashMap<u64, String>,
+        placement: &dyn Fn(usize) -> Placement,
+    ) -> Self {
+        let mut name_bytes = 0;
+        let labels = timeline.labels.all.iter().map(|label| {
+            let text = label.kernel.and_then(|key| kernel_names.get(&key)).unwrap_or(&label.text);
+            name_bytes += if label.kernel.is_some() { text.len() } else { 0 };
+            let is_crowded = label.kernel.is_some() && name_bytes > ROOM_FOR_KERNEL_NAMES;
+            let text = shortened(text, MAX_LABEL_CHARACTERS[usize::from(is_crowded)]);
+            Label(label.kind, text, label.role, tally(timeline, &label.tally, placement))
+        });
+        let labels = labels.collect();
+
+        let mut facts = UsedFacts::new(timeline);
+        let lanes = timeline.lanes.iter().zip(&timeline.picture.lists).map(|(lane, slices)| {
+            let Placement { process, offset_ns } = placement(lane.process);
+            Lane {
+                process,
+                heading: lane.heading.clone(),
+                gpu: None,
+                slices: encode(slices, offset_ns, &mut facts),
+                unfinished: encode(&lane.unfinished, offset_ns, &mut facts),
+            }
+        });
+        let lanes = lanes.collect();
+        let (grain_ns, left_out) = (timeline.picture.grain_ns, timeline.left_out);
+        Self { grain_ns, left_out, labels, facts: facts.used, lanes }
+    }
 }
 
-#[derive(Serialize)]
-struct Curve {
-    process: usize,
-    name: String,
-    is_gpu: bool,
-    /// Each is a moment, the most bytes in use from then to the next, and the bytes at the end.
-    points: Vec<[u64; 3]>,
+/// The count and the total time, and the lane, the start and the duration of the longest event.
+pub(super) fn tally(
+    timeline: &Timeline,
+    tally: &Tally,
+    placement: &dyn Fn(usize) -> Placement,
+) -> [u64; 5] {
+    let Tally { count, total_ns, longest_ns, longest_start, longest_lane } = *tally;
+    let lane = timeline.lanes.get(longest_lane as usize).filter(|_| count > 0);
+    let offset_ns = lane.map_or(0, |lane| placement(lane.process).offset_ns);
+    [
+        count,
+        total_ns,
+        longest_lane.into(),
+        longest_start.saturating_add_signed(offset_ns),
+        longest_ns,
+    ]
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Holder {
-    Gpu(usize),
-    Thread(u32),
+/// The facts that slices still refer to, numbered anew from 1.
+struct UsedFacts<'a> {
+    all: FxHashMap<u32, &'a Facts>,
+    numbers: FxHashMap<u32, usize>,
+    used: Vec<Facts>,
 }
 
-impl Conclusion {
-    /// Makes the next drawing smaller.
-    pub(crate) fn coarsen(&mut self) {
-        self.timeline.iter_mut().for_each(|timeline| timeline.coarsen());
+impl<'a> UsedFacts<'a> {
+    fn new(timeline: &'a Timeline) -> Self {
+        let all = timeline.facts.iter().map(|(facts, number)| (*number, facts)).collect();
+        Self { all, numbers: FxHashMap::default(), used: Vec::new() }
     }
 
-    /// The host is asked for the names of threads.
-    pub(crate) fn drawing(&self, host: &Host) -> Drawing {
-        let timeline = self.timeline.as_ref();
-        let processes = Vec::from_iter(host.processes());
-        let mut holders = BTreeMap::<_, BTreeMap<(u32, &'static str, String), Vec<&Slice>>>::new();
-        for &((index, track), ref slices) in timeline.iter().flat_map(|timeline| &timeline.lanes) {
-            let gpu = |agent| self.gpu_index(index, agent).map(Holder::Gpu);
-            let thread = |id| Some(Holder::Thread(id));
-            let (holder, order, kind, name) = match track {
-                Track::Kernels { agent, queue } => {
-                    (gpu(agent), queue.min(u32::MAX - 2), "kernel", format!("queue {queue}"))
-                }
-                Track::Copies { agent, .. } => (gpu(agent), u32::MAX - 1, "copy", "copies".into()),
-                Track::Idle { agent } => (gpu(agent), u32::MAX, "idle", "idle".into()),
-                Track::Ranges { thread: id, .. } => (thread(id), 0, "range", "ranges".into()),
-                Track::StartedRanges { thread: id } => {
-                    (thread(id), 1, "range", "started ranges".into())
-                }
-                Track::Marks { thread: id } => (thread(id), 2, "mark", "marks".into()),
-                Track::Calls { thread: id, domain } => {
-                    let order = if domain == rocscope_plugin::Domain::Hip { 3 } else { 4 };
-                    let label = domain.library().map_or(domain.name(), |library| library.label);
-                    (thread(id), order, "call", label.into())
-                }
-            };
-            if let Some(holder) = holder {
-                let lanes = holders.entry((self.merged.processes[index].rank, index, holder));
-                lanes.or_default().entry((order, kind, name)).or_default().extend(slices);
+    fn number_of(&mut self, old: u32) -> usize {
+        let Some(facts) = self.all.get(&old) else { return 0 };
+        *self.numbers.entry(old).or_insert_with(|| {
+            self.used.push((*facts).clone());
+            self.used.len()
+        })
+    }
+}
+
+/// For each slice, by their starts: the time since the last start, its duration, and three times its
+/// label's index plus its form. Form 0 is one event, and the change of the id follows. Form 1 adds to
+/// that its facts, its lead and its other number. Form 2 has the count and the time of several events.
+fn encode(slices: &[Slice], offset_ns: i64, facts: &mut UsedFacts<'_>) -> Vec<i64> {
+    let mut slices = Vec::from_iter(slices);
+    slices.sort_by_key(|slice| (slice.start, Reverse(slice.end)));
+    let mut numbers = Vec::new();
+    let (mut last_start, mut last_id) = (0, 0);
+    for slice in slices {
+        let start = slice.start.saturating_add_signed(offset_ns);
+        let code = i64::from(slice.label) * 3;
+        numbers.extend([start - last_start, slice.end - slice.start].map(u64::cast_signed));
+        last_start = start;
+        if slice.count > 1 {
+            numbers.extend([code + 2, slice.count.cast_signed(), slice.inside_ns.cast_signed()]);
+            continue;
+        }
+        let known = match slice.detail.as_deref() {
+            Some(Detail::Known(known)) => *known,
+            _ => Known::default(),
+        };
+        let id_change = known.id.wrapping_sub(last_id).cast_signed();
+        last_id = known.id;
+        match facts.number_of(known.facts) {
+            0 => numbers.extend([code, id_change]),
+            number => {
+                numbers.extend([code + 1, id_change, number as i64]);
+                numbers.extend([known.lead_ns, known.other].map(u64::cast_signed));
             }
         }
-
-        let mut labels = Labels::default();
-        let groups = holders.into_iter().map(|((_, index, holder), lanes)| {
-            let process = processes[index];
-            let (name, gpu, thread) = match holder {
-                Holder::Gpu(gpu) => {
-                    let (_, place) = self.gpu_order[gpu];
-                    (self.merged.processes[index].gpus[place].row.name.clone(), Some(gpu), None)
-                }
-                Holder::Thread(id) => {
-                    let given = process.thread_name(id).map(|name| format!("{name} ({id})"));
-                    (given.unwrap_or_else(|| format!("thread {id}")), None, Some(id))
-                }
-            };
-            let lanes = lanes.into_iter().map(|((_, kind, name), slices)| Lane {
-                kind,
-                name,
-                slices: self.encode(index, slices, &mut labels),
-            });
-            let name = shortened(&name, MAX_LABEL_CHARACTERS);
-            Group { process: index, name, gpu, thread, lanes: lanes.collect() }
-        });
-        Drawing {
-            grain_ns: timeline.map_or(0, |timeline| timeline.grain_ns),
-            left_out: timeline.map_or(0, |timeline| timeline.left_out),
-            groups: groups.collect(),
-            labels: labels.texts,
-            curves: self.curves(),
-        }
     }
-
-    fn encode(&self, process: usize, mut slices: Vec<&Slice>, labels: &mut Labels) -> Vec<u64> {
-        slices.sort_by_key(|slice| (slice.start, std::cmp::Reverse(slice.end)));
-        let (mut numbers, mut last) = (Vec::new(), 0);
-        for slice in slices {
-            let subject = match slice.subject {
-                Subject::Cause(cause) => Subject::Cause(self.cause_in(process, cause)),
-                other => other,
-            };
-            let label = *labels.places.entry(subject).or_insert_with(|| {
-                let text = self.name_of(subject).unwrap_or_default();
-                labels.texts.push(shortened(&text, MAX_LABEL_CHARACTERS));
-                labels.texts.len() as u64 - 1
-            });
-            let start = self.moment(process, slice.start).max(last);
-            let is_several = slice.count > 1;
-            numbers.extend([
-                start - last,
-                slice.end - slice.start,
-                label * 2 + u64::from(is_several),
-            ]);
-            numbers.extend([slice.count, slice.inside_ns].into_iter().filter(|_| is_several));
-            last = start;
-        }
-        numbers
-    }
-
-    fn curves(&self) -> Vec<Curve> {
-        let processes = self.merged.processes.iter().enumerate();
-        let pools =
-            processes.flat_map(|(index, facts)| facts.memory.iter().map(move |pool| (index, pool)));
-        let allowed = (MAX_POINTS / pools.clone().count().max(1)).max(1);
-        let curves = pools.map(|(process, pool)| {
-            let points =
-                pool.curve.chunks(pool.curve.len().div_ceil(allowed).max(1)).map(|points| {
-                    let highest = points.iter().map(|point| point.highest).max().unwrap_or(0);
-                    [self.moment(process, points[0].time), highest, points[points.len() - 1].last]
-                });
-            let (name, is_gpu) = (pool.row.name.clone(), pool.row.is_gpu);
-            Curve { process, name, is_gpu, points: points.collect() }
-        });
-        curves.collect()
-    }
-}
-
-#[derive(Default)]
-struct Labels {
-    places: FxHashMap<Subject, u64>,
-    texts: Vec<String>,
+    numbers
 }

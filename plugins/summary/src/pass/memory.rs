@@ -62,6 +62,8 @@ struct Live {
     /// The ids of the call and the range that it was made in.
     origins: [u64; 2],
     stack: Option<StackId>,
+    /// When its allocation ended.
+    time: u64,
 }
 
 #[derive(Default)]
@@ -128,7 +130,8 @@ impl Memory {
         let origins = [record.correlation_id(), allocation.range_id];
         origins.into_iter().for_each(|id| self.origins.entry(id).or_default().0 += 1);
         self.highest_origin = origins.into_iter().fold(self.highest_origin, u64::max);
-        self.live.insert(key, Live { agent_id, bytes, origins, stack: record.stack() });
+        let (stack, time) = (record.stack(), record.end_ns());
+        self.live.insert(key, Live { agent_id, bytes, origins, stack, time });
         if is_host && !is_virtual {
             self.of_host.insert(key.1, bytes);
         }
@@ -173,11 +176,13 @@ impl Memory {
         Some(HostMemory::AllocatedIn(self.origins.get(&call_id)?.1))
     }
 
-    /// Each allocation that is left: its agent's id, its size, its call and range, and its stack.
-    pub(super) fn left(&self) -> impl Iterator<Item = (u64, u64, [Subject; 2], Option<StackId>)> {
+    /// Each allocation that is left: its agent's id, its size, its call and range, its stack and its time.
+    pub(super) fn left(
+        &self,
+    ) -> impl Iterator<Item = (u64, u64, [Subject; 2], Option<StackId>, u64)> {
         let name = |id| self.origins.get(&id).map_or(Subject::Nothing, |(_, name)| *name);
-        self.live
-            .values()
-            .map(move |live| (live.agent_id, live.bytes, live.origins.map(name), live.stack))
+        self.live.values().map(move |live| {
+            (live.agent_id, live.bytes, live.origins.map(name), live.stack, live.time)
+        })
     }
 }

@@ -10,7 +10,6 @@ use super::names::{Name, Names, Subject, entry};
 use super::sites::{added_up, gaps_added_up};
 use super::steps::{Difference, Outlier, PhaseDigest, StepsDigest};
 use super::sum::Sum;
-use super::timeline::Timeline;
 use super::totals::Samples;
 use super::tree::{NodeId, Tree};
 use super::waits::{self, Job};
@@ -101,8 +100,8 @@ pub(crate) struct Merged {
 }
 
 impl Merged {
-    /// Adds the next process, and gives its slices on the timeline their subjects here.
-    pub(crate) fn add(&mut self, digest: Digest, timeline: Option<&mut Timeline>) {
+    /// Adds the next process.
+    pub(crate) fn add(&mut self, digest: Digest) {
         let Digest { mut facts, sums, steps, phases, waits, .. } = digest;
         let index = self.processes.len();
         let renaming = self.add_sums(sums, index as u32);
@@ -118,9 +117,6 @@ impl Merged {
         let wall_offset = facts.clock_offset.cast_signed();
         let identity = waits::Identity { host: &facts.host, wall_offset, rank: facts.rank };
         self.job.add(waits, &identity, |subject| renaming.subject(subject));
-        if let Some(timeline) = timeline {
-            timeline.rename(index, |subject| renaming.subject(subject));
-        }
         if index > 0 {
             facts.command = String::new();
         }

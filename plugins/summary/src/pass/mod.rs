@@ -14,12 +14,14 @@ mod cover;
 mod digest;
 mod drawing;
 mod durations;
+mod excerpt;
 mod idle;
 mod kernels;
 mod late_work;
 mod memory;
 mod merged;
 mod names;
+mod overview;
 mod process;
 mod ranges;
 mod sites;
@@ -39,9 +41,11 @@ use rocscope_plugin::{Host, Process, Records};
 
 pub(crate) use self::conclude::Conclusion;
 pub(crate) use self::digest::Digest;
-pub(crate) use self::drawing::Drawing;
+pub use self::excerpt::{Excerpt, Query};
 pub(crate) use self::kernels::KernelKind;
 pub(crate) use self::merged::Merged;
+pub use self::overview::Legend;
+pub(crate) use self::overview::Overview;
 use self::process::ProcessState;
 pub(crate) use self::timeline::Timeline;
 use crate::window::Window;
@@ -62,11 +66,7 @@ pub(crate) struct Pass {
 
 impl Pass {
     /// `take` gets the digests of the processes that are over, in their order.
-    pub(crate) fn add(
-        &mut self,
-        records: &Records,
-        take: impl FnMut(Digest, Option<&mut Timeline>),
-    ) {
+    pub(crate) fn add(&mut self, records: &Records, take: impl FnMut(Digest)) {
         let process = records.process();
         if self.is_in_turn {
             self.finish_before(process.index(), &process.host(), take);
@@ -75,14 +75,17 @@ impl Pass {
             let state = self.begin(process);
             self.open.insert(process.index(), state);
         }
+        if let Some(timeline) = &mut self.timeline {
+            timeline.add(process, records.iter());
+        }
         if let Some(state) = self.open.get_mut(&process.index()) {
             state.totals.timeline = self.timeline.take();
-            state.add(records);
+            state.add(records.iter());
             self.timeline = state.totals.timeline.take();
         }
     }
 
-    pub(crate) fn finish(&mut self, host: &Host, take: impl FnMut(Digest, Option<&mut Timeline>)) {
+    pub(crate) fn finish(&mut self, host: &Host, take: impl FnMut(Digest)) {
         self.finish_before(usize::MAX, host, take);
     }
 
@@ -91,12 +94,7 @@ impl Pass {
         ProcessState::new(process, window, self.wanted_steps.clone())
     }
 
-    fn finish_before(
-        &mut self,
-        limit: usize,
-        host: &Host,
-        mut take: impl FnMut(Digest, Option<&mut Timeline>),
-    ) {
+    fn finish_before(&mut self, limit: usize, host: &Host, mut take: impl FnMut(Digest)) {
         if self.finished >= limit {
             return;
         }
@@ -106,7 +104,10 @@ impl Pass {
             state.totals.timeline = self.timeline.take();
             let (digest, timeline) = state.finish();
             self.timeline = timeline;
-            take(digest, self.timeline.as_mut());
+            if let Some(timeline) = &mut self.timeline {
+                timeline.finish_process(process);
+            }
+            take(digest);
             self.finished += 1;
         }
     }

@@ -279,6 +279,15 @@ impl Names {
     }
 }
 
+/// `GPU 0`, by HIP's number for it, or `host`.
+pub(super) fn agent_name(process: Process, id: u64) -> String {
+    match process.agent(id) {
+        Some(agent) if !agent.is_gpu() => format!("host (node {id})"),
+        Some(agent) if let Some(ordinal) = agent.hip_ordinal() => format!("GPU {ordinal}"),
+        _ => format!("agent {id}"),
+    }
+}
+
 /// The entry of a table that grows as it is used.
 #[inline]
 pub(super) fn entry<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {

@@ -72,8 +72,6 @@ struct Waiting {
     /// The calls that queued work inside it, and those of them that are in none of its children.
     launch_calls: u16,
     own_launch_calls: u16,
-    /// How many levels there are below it.
-    height: u8,
 }
 
 #[derive(Default)]
@@ -130,11 +128,11 @@ impl Ranges {
         }
     }
 
-    /// Adds a pushed range, and returns how many levels there are below it.
+    /// Adds a pushed range.
     #[inline]
-    pub(super) fn add_pushed(&mut self, range: Ended) -> u8 {
+    pub(super) fn add_pushed(&mut self, range: Ended) {
         let place = self.waiting.len();
-        let (mut first, mut height) = (place, 0);
+        let mut first = place;
         let launch_calls = self.launch_calls_since(range.start) as u16;
         let mut own_launch_calls = launch_calls;
         while let Some(child) = self.waiting.get_mut(first.wrapping_sub(1))
@@ -142,7 +140,6 @@ impl Ranges {
             && child.up == 0
         {
             child.up = (place - first + 1) as u32;
-            height = height.max(child.height.saturating_add(1));
             own_launch_calls = own_launch_calls.saturating_sub(child.launch_calls);
             first = first.saturating_sub(child.descendants as usize + 1);
         }
@@ -158,9 +155,7 @@ impl Ranges {
             descendants,
             launch_calls,
             own_launch_calls,
-            height,
         });
-        height
     }
 
     pub(super) fn add_started(&mut self, range: Ended, tree: &mut Tree) {

@@ -14,7 +14,7 @@ use super::kernels::{Graphs, Kernels};
 use super::names::{Name, Names, Subject, entry};
 use super::sites::StackCounts;
 use super::sum::Sum;
-use super::timeline::{Timeline, Track};
+use super::timeline::Timeline;
 use super::tree::Tree;
 
 /// A text that a process used this often is no counter.
@@ -145,13 +145,6 @@ impl Totals {
                 Some((Operation::new(Domain::from_id(domain), id), call.as_ref()?.sum()))
             })
         })
-    }
-
-    #[inline]
-    pub(super) fn show(&mut self, lane: (usize, Track), start: u64, end: u64, subject: Subject) {
-        if let Some(timeline) = &mut self.timeline {
-            timeline.add(lane, start, end, subject);
-        }
     }
 
     /// Adds the durations of a batch's copies.

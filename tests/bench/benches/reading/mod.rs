@@ -47,7 +47,7 @@ pub(crate) fn count(report: &Value, table: &str, name: &str) -> u64 {
 pub(crate) struct Cost {
     seconds: f64,
     cpu_seconds: f64,
-    peak_mib: u64,
+    pub(crate) peak_mib: u64,
 }
 
 impl Cost {

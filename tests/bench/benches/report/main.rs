@@ -6,6 +6,7 @@ mod collectives;
 mod gate;
 #[path = "../reading/mod.rs"]
 mod reading;
+mod view;
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -93,6 +94,7 @@ fn main() -> Result<()> {
         print_row(row.name, events, &mut costs, row.target);
         if row.scenario == MIXED.scenario {
             measure_page(folder.path(), events)?;
+            view::measure(folder.path())?;
         }
         println!();
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use console::Term;
 use rocscope_summary::{Kind, Saved};
@@ -11,7 +11,7 @@ use rocscope_summary::{Kind, Saved};
 use super::report;
 use crate::error::Misuse;
 use crate::replay::open::{NOTHING_TRACED, newest_run};
-use crate::terminal::{self, print_result};
+use crate::terminal::{self, print_line, print_result};
 
 /// No saved report comes near this, and a file that does is not read into memory.
 const MAX_SAVED_BYTES: u64 = 1 << 30;
@@ -23,6 +23,7 @@ const MAX_SAVED_BYTES: u64 = 1 << 30;
     after_help = "\
 Examples:
   rocscope diff before after
+  rocscope diff before after --html diff.html
   rocscope diff baseline.json rocscope-out --fail-over 10%
   rocscope diff main-1 main-2 main-3 --vs new-1 new-2 new-3 --fail-over 5% --markdown"
 )]
@@ -50,6 +51,9 @@ pub(crate) struct Diff {
     /// Print Markdown, for a pull request
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
+    /// Also write a page that sets the runs side by side, and needs no network
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 impl Diff {
@@ -60,6 +64,9 @@ impl Diff {
             let hint =
                 "give a trace's folder, or a file with the output of `rocscope report --json`";
             bail!(Misuse(format!("there is no {missing:?}; {hint}")));
+        }
+        if let Some(page) = &self.html {
+            report::refuse_if_misplaced(page)?;
         }
         let read =
             |path: &PathBuf| saved(path).map_err(|cause| Misuse(format!("{path:?}: {cause:#}")));
@@ -76,6 +83,11 @@ impl Diff {
             diff.text(top, terminal::columns(&Term::stdout()).map(usize::from))
         };
         print_result(format!("{}\n", text.trim_end()))?;
+        if let Some(page) = &self.html {
+            let html = diff.html([&a[0], &b[0]]).map_err(|cause| anyhow!(cause))?;
+            std::fs::write(page, html).with_context(|| format!("cannot write {page:?}"))?;
+            print_line(format_args!("rocscope: wrote {}; open it in a browser", page.display()));
+        }
         if !diff.refusal().is_empty() {
             bail!(Misuse(format!("{} Trace that run again.", diff.refusal().join(" "))));
         }

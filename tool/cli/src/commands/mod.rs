@@ -16,4 +16,5 @@ mod shared_report;
 pub(crate) mod simulate;
 pub(crate) mod status;
 pub(crate) mod symbolize;
+pub(crate) mod view;
 mod window;

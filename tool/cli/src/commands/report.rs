@@ -73,6 +73,9 @@ impl Report {
             options.push(("html", page.clone()));
         }
         let run = newest_run(&self.trace)?;
+        if self.html.is_some() {
+            options.push(folder(&run)?);
+        }
         let job = Job::of_this_process(&run).filter(|_| self.part.rank.is_none());
         let is_empty = run.processes()?.is_empty();
         // A page's timeline is made by one task, as it has one budget for all ranks.
@@ -214,12 +217,32 @@ pub(super) fn json_of(run: &Run) -> Result<Vec<u8>> {
     Ok(std::fs::read(file.path())?)
 }
 
+/// Prints what `view` needs of the first `share` of each process's time, a line each: the folders of
+/// the processes, and then what the plugin has for a served page. Returns whether that ran to its end.
+pub(super) fn print_for_view(run: &Run, share: f64) -> Result<bool> {
+    let replay = replay(run);
+    let options = vec![("serve", "yes".to_owned()), folder(run)?, ending(run)?];
+    let mut sources = filter::sources(&replay)?;
+    if share < 1.0 {
+        sources.iter_mut().try_for_each(|source| source.narrow_to_beginning(share))?;
+    }
+    let folders = Vec::from_iter(sources.iter().map(|source| source.folder.as_os_str()));
+    terminal::print_result(serde_json::to_string(&folders)? + "\n")?;
+    run_plugin(&replay, sources, false, options)
+}
+
+/// The run's own folder, so that a page's commands still mean this run after later ones.
+fn folder(run: &Run) -> Result<(&'static str, String)> {
+    let folder = std::path::absolute(run.folder())?;
+    Ok(("folder", shlex::try_quote(&folder.to_string_lossy())?.into_owned()))
+}
+
 fn ending(run: &Run) -> Result<(&'static str, String)> {
     Ok(("ending", serde_json::to_string(&super::ending::of_run(run)?)?))
 }
 
 /// A long trace takes a while to read, so this is found out first.
-fn refuse_if_misplaced(page: &Path) -> Result<(), Misuse> {
+pub(super) fn refuse_if_misplaced(page: &Path) -> Result<(), Misuse> {
     let folder = page.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir());
     match folder {
         Some(folder) => {

@@ -118,6 +118,12 @@ impl Processes {
         process.definitions.get_or_insert_default().add(words);
     }
 
+    /// Takes all of a process's definitions again, since it may have made more.
+    pub(super) fn renew(&mut self, index: usize, definitions: &[u64]) {
+        self.list[index].keep_all_but_code(&without_secrets(definitions));
+        self.reread.take_if(|(other, _)| *other == index);
+    }
+
     /// Ends the reading of a process. Its definitions stay until another's are needed, because an
     /// exporter finishes with one process only as the next begins.
     pub(super) fn finish_reading(&mut self, index: usize) {

@@ -134,6 +134,14 @@ impl Source {
         next.is_some_and(|span| span.start <= end)
     }
 
+    /// Keeps only this share of its time, from its start on.
+    pub(crate) fn narrow_to_beginning(&mut self, share: f64) -> Result<()> {
+        let nothing = EventFilter { window: 0..0, domains: Vec::new() };
+        let life_ns = self.read(&nothing, |_| ())?.last_end().saturating_sub(self.start_ns);
+        self.filter.window.end = self.start_ns.saturating_add((life_ns as f64 * share) as u64);
+        Ok(())
+    }
+
     pub(crate) fn narrow_to_steps(&mut self, steps: StepTimes) -> Result<()> {
         let end = self.drained(steps.launches.end)?.max(steps.time.end);
         self.filter.window = steps.launches.start..end;
@@ -339,6 +347,14 @@ fn join_overlapping(spans: &mut Vec<Range<u64>>) {
 fn enqueue_ns(record: Record<'_>) -> Option<u64> {
     let of_kernel = record.payload::<Dispatch>().map(|dispatch| dispatch.enqueue_ns);
     of_kernel.or_else(|| record.payload::<MemoryCopy>().map(|copy| copy.enqueue_ns))
+}
+
+/// A time since the run began, in nanoseconds.
+pub(crate) fn read_moment(text: &str) -> Result<u64, &'static str> {
+    match read_time(text) {
+        Ok(Time::SinceStart(ns)) => Ok(ns),
+        _ => Err("give a time since the run began in ns, us, ms, s, min or h"),
+    }
 }
 
 fn read_time(text: &str) -> Result<Time, &'static str> {

@@ -1,8 +1,10 @@
 //! The host that plugins have in a replay. What only makes sense in a live process does nothing.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::num::NonZeroU64;
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
@@ -162,6 +164,42 @@ pub(crate) fn process_defined_by<'a>(definitions: impl Iterator<Item = Record<'a
     };
     let host = ReplayHost::new(&Arc::new(trace), "", Options::default());
     Host::new(HostObject::from_value(host, TD_Opaque)).process()
+}
+
+/// The processes of a run, to be asked for their definitions while no replay is going on.
+pub(crate) struct LookUps {
+    trace: Arc<Trace>,
+    host: Host,
+    /// By its folder, each process's index, and how many words of definitions it had.
+    known: Mutex<BTreeMap<PathBuf, (usize, usize)>>,
+}
+
+impl LookUps {
+    pub(crate) fn new() -> Self {
+        let trace = Arc::new(Trace {
+            output_folder: Default::default(),
+            results: Results::StandardError,
+            processes: Mutex::default(),
+        });
+        let host = ReplayHost::new(&trace, "", Options::default());
+        let host = Host::new(HostObject::from_value(host, TD_Opaque));
+        Self { trace, host, known: Mutex::default() }
+    }
+
+    /// The process in a folder, which has made these definitions so far.
+    pub(crate) fn process(&self, folder: &Path, definitions: &[u64]) -> Option<Process> {
+        let mut known = lock(&self.known);
+        let mut processes = lock(&self.trace.processes);
+        let (index, words) = known.entry(folder.to_owned()).or_insert_with(|| {
+            processes.add(folder, definitions);
+            (processes.list.len() - 1, definitions.len())
+        });
+        if std::mem::replace(words, definitions.len()) != definitions.len() {
+            processes.renew(*index, definitions);
+        }
+        drop(processes);
+        self.host.processes().nth(*index)
+    }
 }
 
 impl ReplayHost {

@@ -26,8 +26,8 @@ use rocscope_store::{Damage, EventFilter, Events, Reader, Run, Step};
 
 use self::definitions::Processes;
 use self::host::ReplayedPlugin;
-pub(crate) use self::host::process_defined_by;
-use self::read_ahead::read_ahead;
+pub(crate) use self::host::{LookUps, process_defined_by};
+pub(crate) use self::read_ahead::read_ahead;
 use crate::terminal::print_line;
 
 pub(crate) const FOLLOW_PERIOD: Duration = Duration::from_millis(100);

@@ -16,7 +16,7 @@ enum Sent {
 }
 
 /// As [`Reader::read_steps`]. `take` runs on the calling thread.
-pub(super) fn read_ahead(
+pub(crate) fn read_ahead(
     reader: &mut Reader,
     filter: &EventFilter,
     take: &mut dyn FnMut(Step<'_>),

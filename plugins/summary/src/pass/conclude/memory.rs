@@ -8,7 +8,7 @@ use crate::pass::calls::Activity;
 use crate::pass::digest::PoolFacts;
 use crate::pass::names::Subject;
 use crate::pass::sites::added_up;
-use crate::report::{Memory, NeverFreed, Site};
+use crate::report::{Memory, NeverFreed};
 
 impl Conclusion {
     pub(super) fn memory(&self) -> Vec<Memory> {
@@ -21,21 +21,17 @@ impl Conclusion {
     }
 
     fn pool(&self, process: usize, pool: &PoolFacts) -> Memory {
-        let mut groups = BTreeMap::<(Subject, Option<String>), (u64, u64, Vec<Site>)>::new();
-        for &([call, range], count, bytes, ref sites) in &pool.never_freed {
-            let (all_count, all_bytes, all_sites) =
-                groups.entry((call, self.name_of(range))).or_default();
-            all_sites.extend(sites.iter().cloned());
-            *all_count += count;
-            *all_bytes = all_bytes.saturating_add(bytes);
+        let mut groups = BTreeMap::<(Subject, Option<String>), NeverFreed>::new();
+        for &([call, range], ref more) in &pool.never_freed {
+            groups.entry((call, self.name_of(range))).or_default().add(more);
         }
-        let groups = groups.into_iter().map(|((call, range), (count, bytes, sites))| NeverFreed {
+        let groups = groups.into_iter().map(|((call, range), group)| NeverFreed {
             call: self.name_of(call),
             range,
             by_runtime: matches!(call, Subject::Call(call) if Activity::of(call) != Activity::Allocation),
-            count,
-            bytes,
-            sites: added_up(sites),
+            last_at_ns: group.last_at_ns.map(|time| self.moment(process, time)),
+            sites: added_up(group.sites),
+            ..group
         });
         let mut never_freed = Vec::from_iter(groups.chain(pool.row.never_freed.clone()));
         never_freed.sort_by_key(|group| (group.by_runtime, Reverse(group.bytes)));

@@ -15,7 +15,7 @@ use super::names::Subject;
 use super::timeline::Timeline;
 use super::waits::Wording;
 use crate::findings::{self, Usage};
-use crate::report::{self, Cause, Ending, GivenName, ProcessRow, Report, StillOpen};
+use crate::report::{self, Ending, GivenName, ProcessRow, Report, StillOpen};
 use crate::untraced;
 
 /// What is at hand once all processes have been merged.
@@ -53,13 +53,6 @@ impl Conclusion {
     /// A process's time as a moment of the run.
     pub(super) fn moment(&self, process: usize, time_ns: u64) -> u64 {
         self.merged.processes[process].unix_ns(time_ns).saturating_sub(self.origin_ns)
-    }
-
-    /// A gap has no known cause in a process whose work is not all in the trace.
-    pub(super) fn cause_in(&self, process: usize, charged: Cause) -> Cause {
-        let is_whole =
-            self.merged.processes[process].gpus.iter().all(|it| !it.row.has_untraced_work);
-        if is_whole { charged } else { Cause::UntracedWork }
     }
 
     pub(super) fn name_of(&self, subject: Subject) -> Option<String> {

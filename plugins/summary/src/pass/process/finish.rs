@@ -8,14 +8,14 @@ use rocscope_plugin::prelude::*;
 
 use super::{Gpu, ProcessState};
 use crate::pass::amount::{Amount, Part};
-use crate::pass::digest::{Digest, Facts, GpuFacts, LedgerFacts, PoolFacts, Sums, agent_name};
+use crate::pass::digest::{Digest, Facts, GpuFacts, LedgerFacts, PoolFacts, Sums};
 use crate::pass::idle::Charges;
 use crate::pass::kernels::KernelKind;
-use crate::pass::names::Subject;
+use crate::pass::names::{Subject, agent_name};
 use crate::pass::sites::{GapStacks, Locator, added_up};
 use crate::pass::steps::Ending;
 use crate::pass::timeline::Timeline;
-use crate::report::{self, Between, Cause, Memory, NeverFreed, Site, StillOpen, sum};
+use crate::report::{self, Between, Cause, Memory, NeverFreed, StillOpen, sum};
 use crate::untraced;
 
 impl ProcessState {
@@ -253,16 +253,16 @@ impl ProcessState {
     }
 
     fn pool_facts(&mut self, locator: &mut Locator) -> Vec<PoolFacts> {
-        let mut left = BTreeMap::<(u64, [Subject; 2]), (u64, u64, Vec<Site>)>::new();
-        for (agent_id, bytes, origins, stack) in self.memory.left() {
+        let mut left = BTreeMap::<(u64, [Subject; 2]), NeverFreed>::new();
+        for (agent_id, bytes, origins, stack, time) in self.memory.left() {
             let origins = origins.map(|origin| match origin {
                 Subject::Text(name) => Subject::Text(self.totals.names.current(name)),
                 other => other,
             });
-            let (count, all, sites) = left.entry((agent_id, origins)).or_default();
-            sites.extend(locator.site(stack, 1));
-            *count += 1;
-            *all = all.saturating_add(bytes);
+            let sites = Vec::from_iter(locator.site(stack, 1));
+            let block =
+                NeverFreed { count: 1, bytes, last_at_ns: Some(time), sites, ..Default::default() };
+            left.entry((agent_id, origins)).or_default().add(&block);
         }
         let mut pools = Vec::new();
         for (agent_id, pool) in std::mem::take(&mut self.memory.pools) {
@@ -278,8 +278,8 @@ impl ProcessState {
                 never_freed_bytes: pool.bytes,
                 never_freed: unlisted.into_iter().collect(),
             };
-            let never_freed = of_agent.map(|(&(_, origins), (count, bytes, sites))| {
-                (origins, *count, *bytes, added_up(sites.iter().cloned()))
+            let never_freed = of_agent.map(|(&(_, origins), group)| {
+                (origins, NeverFreed { sites: added_up(group.sites.clone()), ..group.clone() })
             });
             let curve = if self.totals.timeline.is_some() { pool.curve } else { Vec::new() };
             pools.push(PoolFacts { row, never_freed: never_freed.collect(), curve });

@@ -6,9 +6,7 @@
 use super::ProcessState;
 use crate::pass::cover::Gap;
 use crate::pass::idle::{Charges, Ender, Surroundings};
-use crate::pass::names::Subject;
 use crate::pass::threads::Thread;
-use crate::pass::timeline::Track;
 use crate::report::Cause;
 
 /// Stands for a GPU's place where idle time is only divided for the steps.
@@ -67,7 +65,9 @@ impl ProcessState {
             if self.window.is_some() {
                 self.charge_edge(place, &Gap { start, end: u64::MAX, ender });
             } else if Some(place) == last && of_work.is_some() && start < self.last_end {
-                self.divide(place, &Gap { start, end: self.last_end, ender }, None);
+                let gap = Gap { start, end: self.last_end, ender };
+                self.divide(place, &gap, None);
+                self.show_tail(place, &gap);
             }
         }
     }
@@ -148,11 +148,5 @@ impl ProcessState {
             parts,
         };
         (surroundings, self.threads.get(thread))
-    }
-
-    #[inline]
-    fn show_gap(&mut self, place: usize, gap: &Gap<Ender>, cause: Cause) {
-        let lane = (self.index, Track::Idle { agent: self.gpus[place].agent_id });
-        self.totals.show(lane, gap.start, gap.end, Subject::Cause(cause));
     }
 }

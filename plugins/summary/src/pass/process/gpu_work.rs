@@ -14,7 +14,6 @@ use crate::pass::kernels::KernelKind;
 use crate::pass::memory::HostMemory;
 use crate::pass::names::Subject;
 use crate::pass::steps::{Launch, WorkKind};
-use crate::pass::timeline::Track;
 use crate::pass::tree::Work;
 use crate::pass::waits::{self, Place};
 use crate::report::Cause;
@@ -102,10 +101,6 @@ impl ProcessState {
                 self.add_to_steps(record, &work, Kind::Kernel, kind, (0, false));
             }
         }
-        if is_timed {
-            let track = Track::Kernels { agent: agent_id, queue: dispatch.queue_id };
-            self.totals.show((self.index, track), start, start + ns, subject);
-        }
         if kind != KernelKind::Copy || self.is_new_copy_kernel(dispatch.id) {
             self.add_work(record, &work, counts);
         }
@@ -152,7 +147,7 @@ impl ProcessState {
         let is_pageable = self.is_pageable(copy);
         if is_in_batch && let Some(last) = self.batch.add(record, copy) {
             self.totals.add_batch(&last);
-            self.batch_lanes.clear();
+            self.is_batch_counted = false;
         }
         let counts = self.counts(launched) || is_in_batch;
         if counts {
@@ -179,14 +174,11 @@ impl ProcessState {
             _ => return counts,
         };
 
-        let (subject, start) = (Subject::Copy(direction), record.start_ns());
-        // A batch's span counts once, and is drawn once on each lane.
-        let is_counted = is_in_batch && !self.batch_lanes.is_empty();
+        let subject = Subject::Copy(direction);
+        // A batch's span counts once.
+        let is_counted = is_in_batch && self.is_batch_counted;
         let ns = if is_counted { 0 } else { record.duration_ns() };
-        if is_timed && (!is_in_batch || self.is_new_batch_lane((agent_id, direction))) {
-            let lane = (self.index, Track::Copies { agent: agent_id, direction });
-            self.totals.show(lane, start, start + record.duration_ns(), subject);
-        }
+        self.is_batch_counted |= is_timed && is_in_batch;
         let kind = KernelKind::Copy;
         let work = GpuWork {
             agent_id,
@@ -233,14 +225,6 @@ impl ProcessState {
             }
             Some(HostMemory::AllocatedIn(_)) | None => false,
         }
-    }
-
-    fn is_new_batch_lane(&mut self, lane: (u32, Direction)) -> bool {
-        let is_new = !self.batch_lanes.contains(&lane);
-        if is_new {
-            self.batch_lanes.push(lane);
-        }
-        is_new
     }
 
     #[inline(always)]
@@ -387,7 +371,7 @@ impl ProcessState {
         if let Some(timeline) = &mut self.totals.timeline
             && gpu.all.settled.last().is_some_and(|span| span.end > time.start)
         {
-            timeline.erase((self.index, Track::Idle { agent: gpu.agent_id }), time.start, time.end);
+            timeline.erase_gaps(self.process, gpu.agent_id, time.clone());
         }
         gpu.all.add(time.start, time.end, ender);
         if let Some(before) = gpu.all.due_to_settle() {

@@ -6,7 +6,6 @@ use rocscope_plugin::prelude::*;
 use super::ProcessState;
 use crate::pass::names::{Subject, entry};
 use crate::pass::ranges::Ended;
-use crate::pass::timeline::Track;
 use crate::pass::totals::Samples;
 
 impl ProcessState {
@@ -28,7 +27,7 @@ impl ProcessState {
         }
         if !is_range {
             *entry(&mut totals.marks, name.index()) += 1;
-            return totals.show((self.index, Track::Marks { thread: id }), start, start, subject);
+            return;
         }
 
         let range = Ended::new(record, name, cut_at);
@@ -41,13 +40,11 @@ impl ProcessState {
         thread.last_end = thread.last_end.max(range.end);
         if !is_pushed {
             thread.ranges.add_started(range, &mut totals.tree);
-            let lane = (self.index, Track::StartedRanges { thread: id });
-            return totals.show(lane, start, range.end, subject);
+            return;
         }
         self.waits.add_range(id, start..range.end, subject);
-        let height = thread.ranges.add_pushed(range);
+        thread.ranges.add_pushed(range);
         let due = thread.ranges.due_to_retire();
-        totals.show((self.index, Track::Ranges { thread: id, height }), start, range.end, subject);
         self.memory.name_origin(record.correlation_id(), subject);
         if !self.awaited.is_empty() {
             self.name_charges(record, subject);

@@ -4,6 +4,7 @@ mod finish;
 mod gaps;
 mod gpu_work;
 mod markers;
+mod shown;
 mod waits;
 
 use std::collections::VecDeque;
@@ -22,7 +23,6 @@ use super::memory::Memory;
 use super::names::Subject;
 use super::steps::Steps;
 use super::threads::{Load, Thread, Threads};
-use super::timeline::Track;
 use super::totals::Totals;
 use super::waits::Waits;
 use crate::report::RUNTIME_KERNELS;
@@ -60,8 +60,9 @@ struct Gpu {
 
 pub(super) struct ProcessState {
     process: Process,
-    index: usize,
     window: Option<Window>,
+    /// Whether the time before each GPU's first work is left out.
+    skips_leads: bool,
     pub(super) totals: Totals,
     first_start: Option<u64>,
     last_end: u64,
@@ -85,8 +86,8 @@ pub(super) struct ProcessState {
     copy_kernels: [u64; 8],
     /// The latest copies that share their times. Their durations are not in the totals yet.
     batch: CopyBatch,
-    /// The GPUs and directions for which the timeline has that batch.
-    batch_lanes: Vec<(u32, Direction)>,
+    /// Whether a copy of that batch has had its time counted.
+    is_batch_counted: bool,
     /// Work with no times that is not known to have ended.
     untimed: Vec<Untimed>,
     pauses: VecDeque<Range<u64>>,
@@ -104,10 +105,10 @@ impl ProcessState {
     ) -> Self {
         Self {
             process,
-            index: process.index(),
             steps: Steps::new(window.as_ref(), wanted_steps),
             waits: Waits::new(window.as_ref().map(|window| window.times.clone())),
             window,
+            skips_leads: false,
             totals: Totals::default(),
             first_start: None,
             last_end: 0,
@@ -122,7 +123,7 @@ impl ProcessState {
             has_hip_calls: false,
             copy_kernels: [0; 8],
             batch: CopyBatch::default(),
-            batch_lanes: Vec::new(),
+            is_batch_counted: false,
             untimed: Vec::new(),
             pauses: VecDeque::new(),
             awaited: Awaited::default(),
@@ -130,9 +131,8 @@ impl ProcessState {
         }
     }
 
-    pub(super) fn add(&mut self, records: &Records) {
+    pub(super) fn add(&mut self, mut rest: RecordIter<'_>) {
         let mut first_start = self.first_start.unwrap_or(u64::MAX);
-        let mut rest = records.iter();
         while let (mut from_here, Some(record)) = (rest.clone(), rest.next()) {
             let (mut count, mut last_end) = (1, record.end_ns());
             let Some(event) = Event::of(record) else {
@@ -207,9 +207,6 @@ impl ProcessState {
         id: u32,
         domain: Domain,
     ) -> (u64, u64) {
-        if self.totals.timeline.is_some() {
-            return (0, 0);
-        }
         let place = self.threads.place(id);
         let thread = &mut self.threads[place];
         let sums = &mut self.totals.calls(domain)[..];
@@ -284,8 +281,6 @@ impl ProcessState {
                 self.steps.add_wait(Subject::Call(call), end, end - start);
             }
         }
-        let lane = (self.index, Track::Calls { thread: id, domain });
-        self.totals.show(lane, start, end, Subject::Call(call));
     }
 
     /// Notes a call in which code may have been loaded, as it is in a kernel's first launch. What the
@@ -368,7 +363,7 @@ impl ProcessState {
 
     fn gpu_place(&mut self, agent_id: u32) -> usize {
         self.gpus.iter().position(|gpu| gpu.agent_id == agent_id).unwrap_or_else(|| {
-            self.gpus.push(Gpu { agent_id, ..Gpu::default() });
+            self.gpus.push(Gpu { agent_id, is_lead_charged: self.skips_leads, ..Gpu::default() });
             self.gpus.len() - 1
         })
     }

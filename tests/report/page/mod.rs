@@ -1,18 +1,25 @@
 //! The page in headless Chromium, used with the mouse and the keyboard.
 
+mod comparing;
+mod links;
+mod long_runs;
+mod served;
+mod tables;
+mod timeline;
+
 use std::path::PathBuf;
 
-use rocscope_tests::browser::{Browser, CONTROL, SHIFT};
+use rocscope_tests::browser::Browser;
 use rocscope_tests::scenarios::SITES_SOURCE;
 use rocscope_tests::{CommandExt, Outcome, site_line};
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
-use crate::planted::{JOB, number, planted};
+use crate::planted::{JOB, planted};
 use crate::sites::WITH_ALL_STACKS;
 use crate::untraced::RAW_QUEUE;
 
 const AWKWARD: &str = "</script><!--<img src=x onerror=\"document.title='run'\">";
-/// The width of the timeline's row names.
-const GUTTER: f64 = 150.0;
 
 fn page_of(traced: &Outcome) -> PathBuf {
     let run = traced.sandbox.rocscope("report rocscope-out --html page.html").run().success();
@@ -20,10 +27,81 @@ fn page_of(traced: &Outcome) -> PathBuf {
     traced.sandbox.path("page.html")
 }
 
+#[track_caller]
+fn value<T: DeserializeOwned>(browser: &mut Browser, expression: &str) -> T {
+    serde_json::from_value(browser.evaluate(expression)).unwrap()
+}
+
+/// Waits until the page has its data, and has dealt with all that it asked for.
+#[track_caller]
+fn rest(browser: &mut Browser) {
+    browser.wait_until("REPORT && !timeline.isDue && server.pending === 0");
+}
+
+#[track_caller]
+fn click(browser: &mut Browser, selector: &str) {
+    browser.click(selector);
+    rest(browser);
+}
+
+fn press(browser: &mut Browser, keys: &[&str]) {
+    for key in keys {
+        browser.press(&[key]);
+        rest(browser);
+    }
+}
+
+/// Clicks "Show" in the first row, among those that a selector matches, whose name is this.
+#[track_caller]
+fn show_row(browser: &mut Browser, rows: &str, name: &str) {
+    browser.evaluate(&format!(
+        "byId('wanted')?.removeAttribute('id');
+        [...document.querySelectorAll('{rows} tbody tr')].find((row) => row.cells[0].textContent === {}).id = 'wanted'",
+        json!(name)
+    ));
+    click(browser, "#wanted .go button");
+}
+
+/// Replaces the text of the search, and returns what the page says of its matches.
+fn search(browser: &mut Browser, text: &str) -> String {
+    browser.click("#search");
+    browser.evaluate("byId('search').select()");
+    browser.press(&Vec::from_iter(text.split_inclusive(|_| true)));
+    rest(browser);
+    browser.texts("#matches").remove(0)
+}
+
+/// The line that names the selected event or the marked time.
+fn selection(browser: &mut Browser) -> String {
+    browser.texts("#selection").remove(0)
+}
+
+/// What the panel says under a title.
+#[track_caller]
+fn fact(browser: &mut Browser, title: &str) -> String {
+    let titles = browser.texts("#details dt");
+    let place = titles.iter().position(|own| own.starts_with(title));
+    let place = place.unwrap_or_else(|| panic!("{} has only {titles:?}", selection(browser)));
+    browser.texts("#details dd").remove(place)
+}
+
 /// The start and the length of the time that the timeline shows.
 fn view(browser: &mut Browser) -> [f64; 2] {
-    serde_json::from_value(browser.evaluate("[timeline.from, timeline.to - timeline.from]"))
-        .unwrap()
+    value(browser, "[timeline.from, timeline.to - timeline.from]")
+}
+
+/// The point at a share of the timeline's width, on its first rows.
+fn point_at(browser: &mut Browser, share: f64) -> [f64; 2] {
+    let [left, top, width, _] = browser.find("#picture");
+    let gutter: f64 = value(browser, "timeline.gutter()");
+    [left + gutter + (width - gutter) * share, top + 50.0]
+}
+
+/// The page's address, once that has caught up with the view.
+fn address(browser: &mut Browser) -> String {
+    rest(browser);
+    browser.wait_until("address.timer === 0");
+    value(browser, "location.href")
 }
 
 #[track_caller]
@@ -67,28 +145,18 @@ fn tables_name_their_sites(browser: &mut Browser) {
 fn the_page_works_by_mouse_and_keyboard_with_a_quiet_console() {
     let browser = &mut Browser::open(&page_of(&JOB));
     names_stay_text(browser);
-    a_finding_leads_to_its_gap(browser);
-    the_timeline_zooms_and_pans(browser);
-    tables_sort_and_open(browser);
+    timeline::check(browser);
+    tables::check(browser);
     the_heat_map_leads_to_the_timeline(browser);
-    both_themes_draw(browser);
-    assert_eq!(browser.texts("#summarised"), [""]);
+    both_themes_draw_and_the_choice_is_kept(browser);
+    assert_eq!(browser.texts("#summarised, #commands:not([hidden]), #stuck"), [""]);
+    a_narrow_screen_has_room_for_everything(browser);
 
     assert_eq!(browser.texts("#untraced p"), [] as [&str; 0]);
     what_went_untraced_comes_first(browser);
     tables_name_their_sites(browser);
-
-    let many = planted("many 400000").kernel_times("*=1us").flags("-q").succeed();
-    let page = page_of(&many);
-    assert!(page.metadata().unwrap().len() < 10_000_000);
-    browser.load(&page);
-    assert!(browser.texts("#summarised")[0].contains("is summarised"));
-    let drawn = "total(timeline.rows.filter((row) => row.kind === 'call'), (row) => total(row.slices, (each) => each.count))";
-    assert_eq!(
-        browser.evaluate(drawn),
-        browser.evaluate("total(REPORT.calls, (call) => call.count)")
-    );
-    the_timeline_zooms_and_pans(browser);
+    links::check(browser);
+    comparing::check(browser);
 
     browser.load(&page_of(&planted("numbered_ranges 100").flags("-q --marker-trace").succeed()));
     assert_eq!(browser.texts("nav a"), ["Timeline", "Ranges", "Ledger"]);
@@ -108,81 +176,6 @@ fn names_stay_text(browser: &mut Browser) {
     assert_ne!(browser.evaluate("document.title"), "run");
 }
 
-fn a_finding_leads_to_its_gap(browser: &mut Browser) {
-    let gap = JOB.sandbox.report_json()["findings"][0]["largest"].take();
-    let [start, end] = ["start_ns", "end_ns"].map(|field| number(&gap[field]) as f64);
-    let whole = browser.evaluate("RUN_NS").as_f64().unwrap();
-    browser.click(".finding button");
-    let [from, length] = view(browser);
-    assert!(from <= start && end <= from + length && length < whole, "{from} {length} {gap}");
-
-    // The click below is on that GPU's row of gaps, in the middle of the marked time.
-    let [left, top, width, _] = browser.find("#lanes canvas");
-    let row =
-        format!("timeline.idleRows.get({})[0].top - byId('lanes').scrollTop + RULER", gap["gpu"]);
-    let x = left + GUTTER + (width - GUTTER) * (start.midpoint(end) - from) / length;
-    let point = [x, top + browser.evaluate(&row).as_f64().unwrap() + 10.0];
-    browser.drag(point, point, 0);
-    assert_eq!(browser.texts("#selection b"), ["idle: the program's own code"]);
-}
-
-fn the_timeline_zooms_and_pans(browser: &mut Browser) {
-    browser.click("#zoom-all");
-    let [start, whole] = view(browser);
-    let picture = |browser: &mut Browser| {
-        browser.evaluate("document.querySelector('#lanes canvas').toDataURL()")
-    };
-    let before = picture(browser);
-    browser.click("#zoom-in");
-    assert_near(view(browser)[1], whole / 2.0);
-    assert_ne!(picture(browser), before);
-
-    let [left, top, width, _] = browser.find("#lanes canvas");
-    let at = |share: f64| [left + GUTTER + (width - GUTTER) * share, top + 50.0];
-    browser.drag(at(0.6), at(0.4), 0);
-    assert_near(view(browser)[0] - start, whole * 0.35);
-    browser.drag(at(0.5), at(0.75), SHIFT);
-    assert_near(view(browser)[1], whole / 8.0);
-    browser.wheel(at(0.5), -100, CONTROL);
-    assert!(view(browser)[1] < whole / 10.0);
-
-    browser.click("#highlight");
-    browser.press(&["Tab", "0", "+", "+", "ArrowRight"]);
-    let [from, length] = view(browser);
-    assert_near(length, whole / 4.0);
-    assert_near(from - start, whole * 0.425);
-    browser.press(&["Escape", "0", "ArrowDown", "ArrowDown", "ArrowUp"]);
-    let first = browser.texts("#selection");
-    browser.press(&["n"]);
-    assert!(first[0].contains("GPU 0") && browser.texts("#selection") != first, "{first:?}");
-    browser.press(&["Enter"]);
-    assert!(view(browser)[1] < whole / 2.0);
-}
-
-fn tables_sort_and_open(browser: &mut Browser) {
-    let own = |browser: &mut Browser| {
-        let mut names = browser.texts("#kernels td.name");
-        names.retain(|name| !name.starts_with("__amd"));
-        names
-    };
-    assert_eq!(own(browser), ["work", "brief"]);
-    browser.click("#kernels th button");
-    assert_eq!(own(browser), ["brief", "work"]);
-    browser.press(&["Tab", "Enter"]);
-    assert_eq!(browser.texts("#kernels th[aria-sort=descending]"), ["Count"]);
-    assert_eq!(own(browser), ["work", "brief"]);
-
-    browser.click("#kernels td.name button");
-    assert!(colours(browser, "#kernels .detail canvas").len() > 3);
-    browser.click("#kernels .detail button");
-    assert!(browser.texts("#selection")[0].starts_with("work · 9.00 ms"));
-
-    let before = browser.texts("#ranges td.name").len();
-    browser.click("#ranges td.name button");
-    assert_eq!(browser.texts("#ranges td.name").len(), before - 1);
-    assert!(colours(browser, "#curve").len() > 3);
-}
-
 fn the_heat_map_leads_to_the_timeline(browser: &mut Browser) {
     assert!(colours(browser, "#heat").len() > 3);
     let [left, top, width, _] = browser.find("#heat");
@@ -195,7 +188,7 @@ fn the_heat_map_leads_to_the_timeline(browser: &mut Browser) {
     assert!(browser.texts("#selection")[0].starts_with("rank 2: its GPUs worked 0.0%"));
 }
 
-fn both_themes_draw(browser: &mut Browser) {
+fn both_themes_draw_and_the_choice_is_kept(browser: &mut Browser) {
     let look = |browser: &mut Browser| {
         let background = browser.evaluate("getComputedStyle(document.body).backgroundColor");
         (background, colours(browser, "#lanes canvas")[0])
@@ -206,4 +199,20 @@ fn both_themes_draw(browser: &mut Browser) {
     assert!(light.0 != dark.0 && light.1 != dark.1, "{light:?}");
     browser.click("#theme");
     assert_eq!(look(browser), light);
+    let address = address(browser);
+    browser.visit(&address);
+    assert_eq!(look(browser).0, light.0);
+}
+
+fn a_narrow_screen_has_room_for_everything(browser: &mut Browser) {
+    browser.set_width(360);
+    let overflows =
+        "[document.documentElement, byId('sections')].map((it) => it.scrollWidth - it.clientWidth)";
+    assert_eq!(value::<[u32; 2]>(browser, overflows), [0, 0]);
+    assert!(browser.find(".finding > div")[2] > 280.0);
+    assert!(value::<f64>(browser, "timeline.gutter()") < 0.2 * browser.find("#picture")[2]);
+    browser.click("#kernels td.name button");
+    let [left, _, width, _] = browser.find("#kernels .detail canvas");
+    assert!(left > 0.0 && width > 250.0 && left + width < 360.0, "{left} {width}");
+    browser.set_width(1400);
 }
