@@ -10,6 +10,7 @@ mod dist;
 mod field;
 mod python;
 mod rocm;
+mod scripts;
 mod setup;
 mod shell;
 mod tasks;
@@ -39,6 +40,7 @@ Usage: cargo xtask TASK
       --built DIR       take the binary and the plugins in this folder, and build none
   licences              check the dependencies' licences
   lint-python           check the Python files with ruff and mypy
+  lint-scripts          check the page's scripts with tsc and ESLint
   codegen               regenerate the bindings
       --check           fail if the committed ones differ instead
       --headers DIR     use this include folder rather than fetch ROCm 7.2's
@@ -82,6 +84,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
             field::field(filter.as_deref())
         }
         "lint-python" => refuse(arguments.finish().first()).and_then(|()| python::lint()),
+        "lint-scripts" => refuse(arguments.finish().first()).and_then(|()| scripts::lint()),
         "licences" => refuse(arguments.finish().first()).and_then(|()| tasks::licences()),
         _ => run_on_rocm(&task, arguments),
     }
