@@ -104,7 +104,8 @@ fn children_that_use_rocm_have_traces_of_their_own_and_the_others_have_none() {
 #[test]
 fn once_warm_no_call_range_or_dispatch_allocates() {
     let counting = Scenario::new(program("tracing/counts_mallocs.hip"));
-    let (run, trace) = counting.flags("--runtime-trace --hsa-amd-trace").pass();
+    // A call that is preempted for 1 ms gets a stack, and a stack allocates when it is first seen.
+    let (run, trace) = counting.flags("--runtime-trace --hsa-amd-trace --stacks=no").pass();
     let [[warming_up], [warm]] = run.numbers()[..] else { panic!("{run}") };
     assert!(warming_up > 0 && trace.kernels().len() >= 2 * 600 * 16, "{run}");
     assert_eq!(warm, 0);

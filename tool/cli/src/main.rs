@@ -32,8 +32,7 @@ Examples:
   rocscope run -- ./program               trace it, and print where its time went
   rocscope run --simulate -- ./program    the same on a machine with no GPU
   rocscope report rocscope-out            read the trace again
-  rocscope view rocscope-out              work in its timeline, in a browser
-  rocscope doctor                         check that this machine can trace"
+  rocscope view rocscope-out              work in its timeline, in a browser"
 )]
 struct Cli {
     #[command(subcommand)]
