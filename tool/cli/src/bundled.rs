@@ -1,11 +1,12 @@
 //! The libraries that are bundled into this crate. They are unpacked to files, because the dynamic
 //! linker cannot load them from memory.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{DirBuilder, Metadata};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::StatVfsMountFlags;
 use rustix::process::geteuid;
@@ -88,14 +89,30 @@ impl Bundled {
     /// Writes the library into a folder, unless it is there already, and returns its path.
     pub fn write_into(&self, folder: &Path) -> io::Result<PathBuf> {
         let path = folder.join(self.name);
-        if !fs::read(&path).is_ok_and(|present| present == self.bytes) {
+        let is_intact = |file: Metadata| {
+            file.len() == self.bytes.len() as u64 && file.modified().ok() == Some(stamp())
+        };
+        if !path.metadata().is_ok_and(is_intact) {
             // Many launchers may be here at once, and none may see half a file.
             let mut new = tempfile::NamedTempFile::new_in(folder)?;
             new.write_all(self.bytes)?;
+            new.as_file().set_modified(stamp())?;
+            // After a power cut, the stamp must not stand for bytes that never reached the disk.
+            new.as_file().sync_all()?;
             new.persist(&path)?;
         }
         Ok(path)
     }
+}
+
+/// The modification time that marks a file as this release's, and as unchanged. Comparing the bytes instead
+/// would add 25 ms to each run.
+fn stamp() -> SystemTime {
+    // Every file system has these years, and some have only even seconds.
+    const YEAR_2000: u64 = 946_684_800;
+    const SECONDS_MASK: u64 = (1 << 29) - 2;
+    let hash = u64::from_str_radix(env!("ROCSCOPE_BUNDLED_HASH"), 16).unwrap_or(0);
+    SystemTime::UNIX_EPOCH + Duration::from_secs(YEAR_2000 + (hash & SECONDS_MASK))
 }
 
 /// The folders to try, in order. If the user has chosen one, no other is tried.
