@@ -99,6 +99,7 @@ pub(crate) fn walk(
         let caller = match rule.kind {
             Kind::NoCode => break,
             Kind::Signal => {
+                std::hint::cold_path();
                 is_in_handler = true;
                 interrupted(registers.stack, memory)
             }
@@ -143,14 +144,15 @@ fn caller(own: Registers, rule: Rule, memory: &mut Memory) -> Option<Registers> 
     Some(Registers { instruction, stack, frame })
 }
 
-/// The registers in the `ucontext_t` that the kernel has pushed for a signal handler.
-#[cold]
+/// The registers in the `ucontext_t` that the kernel has pushed for a signal handler. Out of line, its
+/// result would keep every frame's registers in memory.
+#[inline(always)]
 fn interrupted(context: u64, memory: &mut Memory) -> Option<Registers> {
     const REGISTERS: u64 = offset_of!(libc::ucontext_t, uc_mcontext) as u64;
-    let mut register = |number: i32| memory.field(context, REGISTERS + 8 * number as u64);
+    let offset = |register: i32| REGISTERS + 8 * register as u64;
     Some(Registers {
-        instruction: register(libc::REG_RIP)?,
-        stack: register(libc::REG_RSP)?,
-        frame: register(libc::REG_RBP)?,
+        instruction: memory.field(context, offset(libc::REG_RIP))?,
+        stack: memory.field(context, offset(libc::REG_RSP))?,
+        frame: memory.field(context, offset(libc::REG_RBP))?,
     })
 }
