@@ -74,6 +74,14 @@ fn with_no_folder_that_will_do_nothing_starts_and_the_remedy_works() {
 }
 
 #[test]
+fn a_library_that_was_damaged_in_place_is_unpacked_again() {
+    let sandbox = Sandbox::new();
+    assert_traced(first_run(&sandbox, "true").run());
+    let damage = "printf junk | dd conv=notrunc status=none of=$(echo home/.cache/*/*/*preload.so)";
+    assert_traced(first_run(&sandbox, damage).run());
+}
+
+#[test]
 fn sixty_four_first_runs_at_once_are_all_traced() {
     let sandbox = Sandbox::new();
     let start = |_| {

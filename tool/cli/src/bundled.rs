@@ -1,7 +1,7 @@
 //! The libraries that are bundled into this crate. They are unpacked to files, because the dynamic
 //! linker cannot load them from memory.
 
-use std::fs::{DirBuilder, Metadata};
+use std::fs::{self, DirBuilder, Metadata};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -89,10 +89,13 @@ impl Bundled {
     /// Writes the library into a folder, unless it is there already, and returns its path.
     pub fn write_into(&self, folder: &Path) -> io::Result<PathBuf> {
         let path = folder.join(self.name);
-        let is_intact = |file: Metadata| {
+        let is_stamped = |file: Metadata| {
             file.len() == self.bytes.len() as u64 && file.modified().ok() == Some(stamp())
         };
-        if !path.metadata().is_ok_and(is_intact) {
+        // A copy of the folder, as in a container's image, may have lost its stamps.
+        let is_intact = path.metadata().is_ok_and(is_stamped)
+            || fs::read(&path).is_ok_and(|present| present == self.bytes);
+        if !is_intact {
             // Many launchers may be here at once, and none may see half a file.
             let mut new = tempfile::NamedTempFile::new_in(folder)?;
             new.write_all(self.bytes)?;
