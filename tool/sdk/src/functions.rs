@@ -166,7 +166,7 @@ impl Function {
     }
 
     /// Lays a call out as C packs it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn pack(&self, arguments: &[u64], result: [u64; 3]) -> CallData {
         let mut data = [0; MAX_DATA_WORDS];
         data[0] = 8 * (1 + self.argument_words + self.result_words) as u64;

@@ -26,18 +26,16 @@ impl Occasion<'_> {
     fn tell<Payload>(self, phase: Phase, payload: &mut Payload, user_data: &mut u64) {
         let context = self.route.context;
         let Some(callback) = context.callback(self.kind, self.operation) else { return };
-        let payload = std::ptr::from_mut(payload).cast();
-        // It is made in its place among the arguments, as a copy would have to wait for these stores.
-        let record = || CallbackRecord {
+        let record = CallbackRecord {
             context: context.handle,
             thread: self.thread.into(),
             id: self.id,
             kind: self.kind.number(Service::Callback),
             operation: self.operation,
             phase,
-            payload,
+            payload: std::ptr::from_mut(payload).cast(),
         };
-        context.tool.run(|| (callback.function)(record(), user_data, callback.data));
+        context.tool.run(|| (callback.function)(record, user_data, callback.data));
     }
 
     /// The same occasion, as an operation of another kind.
