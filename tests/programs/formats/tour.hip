@@ -4,6 +4,8 @@
 
 #include "../tracing/expect.h"
 
+#include <glob.h>
+
 #include <string>
 #include <thread>
 
@@ -19,6 +21,21 @@ extern "C" __global__ void LONG_NAME() {}
 namespace nn { template <class T> __global__ void scale(T *values, int) { *values *= 2; } }
 
 extern "C" int hsa_iterate_agents(int (*)(uint64_t, void *), void *);
+
+// Whether no other thread is running, or waiting for a CPU or a disk.
+static bool others_sleep() {
+    glob_t files;
+    if (glob("/proc/self/task/*/stat", 0, nullptr, &files)) exit(1);
+    int awake = 0;
+    for (size_t index = 0; index < files.gl_pathc; index++) {
+        char state = 'S';
+        FILE *file = fopen(files.gl_pathv[index], "r");
+        if (file && fscanf(file, "%*d (%*[^)]) %c", &state) == 1) awake += state != 'S';
+        if (file) fclose(file);
+    }
+    globfree(&files);
+    return awake <= 1;
+}
 
 template <class... Arguments> static uint64_t roctx(const char *name, Arguments... arguments) {
     return ((uint64_t(*)(Arguments...))dlsym(RTLD_DEFAULT, name))(arguments...);
@@ -104,5 +121,7 @@ int main() {
     // The tracer looks at every queue when this wait returns.
     launch(4, first);
     OK(hipStreamSynchronize(first));
+    // ROCr's own thread is still making calls, and one of those must not be left unfinished too.
+    while (!others_sleep()) usleep(1000);
     hsa_iterate_agents([](uint64_t, void *) -> int { _exit(0); }, nullptr);
 }
