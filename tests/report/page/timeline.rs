@@ -147,6 +147,11 @@ fn the_address_holds_the_view_and_back_undoes_a_jump(browser: &mut Browser) {
 fn the_critical_path_is_drawn_on_request(browser: &mut Browser) {
     /// The light theme's colour for the path, as the canvas has it.
     const PATH: u32 = 0xff9b18d6;
+    // The row leads to the longest kernel, which on a busy machine need not be on the path. So one of
+    // the GPU's legs is stretched over the whole run.
+    browser.evaluate(
+        "Object.assign(REPORT.critical_path.legs.find((leg) => leg.queue !== null), { start_ns: 0, end_ns: 1e18 }).gpu",
+    );
     show_row(browser, "#path", "kernel: work");
     assert!(colours(browser, "#picture").contains(&PATH));
     click(browser, "#show-path");
