@@ -42,6 +42,7 @@ pub use events::fast_call::FastCall;
 pub use events::graph_span;
 pub use events::launch_thread::LaunchThread;
 pub use events::one_callback::OneCallback;
+pub use events::one_record::OneRecord;
 pub use events::origin::{LaunchSite, Origin, PendingOrigin, PlainOrigin, Workers, set_workers};
 pub use events::range::{pop_range, try_push_range};
 pub use events::read_back;

@@ -69,6 +69,9 @@ impl Run {
         launcher.args(probe.map(probe_flag)).env(KERNEL_TIMES_VARIABLE, "endless=forever,*=2us");
         let mut running = launcher.launching(&workload).start();
         running.wait_for_output("ready");
+        if probe.is_some_and(|probe| probe.contains("records")) {
+            running.wait_for_message("hipLaunchKernel");
+        }
         running.signal_group(libc::SIGKILL);
         let finished = running.wait();
         let status = eventually(|| {
@@ -150,16 +153,17 @@ fn the_fast_path_and_the_general_path_give_the_same_records_and_status() {
 }
 
 #[test]
-fn callbacks_see_the_calls_that_the_trace_holds_with_one_context_or_two() {
-    for probe in ["exits", "exits,second_context"] {
+fn callbacks_and_records_see_the_calls_that_the_trace_holds_with_one_context_or_two() {
+    for probe in ["exits", "exits,second_context", "exits,records", "exits,records,second_context"]
+    {
         let calls = Run::new("--marker-trace", Some(probe), None).called_back();
         assert!(calls == expected_calls(), "{probe}: {:#?}", &calls[4999..]);
     }
 }
 
 #[test]
-fn a_call_that_is_not_stored_gives_a_kernel_its_origin_on_either_path() {
-    for probe in [None, Some("exits")] {
+fn a_call_that_is_not_stored_gives_a_kernel_its_origin_on_every_path() {
+    for probe in [None, Some("exits"), Some("exits,records")] {
         let run = Run::new("--kernel-trace", probe, None);
         assert_eq!(run.trace.count(HipOp::GetDevice), 0);
         run.assert_kernel_knows_its_origin();

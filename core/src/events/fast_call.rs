@@ -66,6 +66,16 @@ impl<const IS_STORED: bool> FastCall<IS_STORED> {
         Some(())
     }
 
+    #[inline(always)]
+    pub(super) fn thread(&self) -> &'static Thread {
+        self.thread
+    }
+
+    #[inline(always)]
+    pub(super) fn parent(&self) -> CorrelationId {
+        self.parent
+    }
+
     /// Lets another thread find the call's stack if it does not end. The wrapper itself calls this.
     #[inline(always)]
     pub fn anchor_here(&self) {

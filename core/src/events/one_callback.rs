@@ -34,7 +34,7 @@ impl OneCallback {
                 let thread = Thread::existing()?;
                 let context = thread.tracer().contexts().only()?;
                 // The contexts may have changed since the wrapper read the interest table.
-                if !context.wants_callbacks(operation)
+                if !context.wants(operation).is_plain_callbacks()
                     || thread.ignores_call(nesting)
                     || thread.external_ids().was_ever_used()
                     || !guard::is_surely_outside_handlers()

@@ -10,7 +10,6 @@ use rocscope_plugin::{
     DependencyOp, KernelArgumentsOp, KernelDispatchOp, MemoryOp, Operation, Payload, Reason,
     StackId,
 };
-use smallvec::SmallVec;
 
 use super::indirect::{self, BY_AGENT, BY_WORKER, FLAGS};
 use super::subject;
@@ -21,7 +20,7 @@ use crate::clock::Ticks;
 use crate::guard;
 use crate::plugins::subscribers::Subscribers;
 use crate::settings::Switches;
-use crate::tracer::interest::{BARRIERS, Interest, has_subscribers};
+use crate::tracer::interest::{BARRIERS, Interest};
 use crate::tracer::origin_extras::OriginExtras;
 use crate::tracer::reentry;
 use crate::tracer::thread::Thread;
@@ -287,6 +286,13 @@ impl Origin {
         PendingOrigin::if_wanted(thread, operations, false).map(PendingOrigin::stamp)
     }
 
+    /// A copy for the last piece of work that has this origin. It takes the subscribers with it, which is
+    /// cheaper than cloning them.
+    #[inline(always)]
+    pub fn take(&mut self) -> Self {
+        Self { extras: std::mem::replace(&mut self.extras, OriginExtras::NONE), ..*self }
+    }
+
     /// Completes the origin of a kernel, now that its packet shows the agent and whether the kernel is the
     /// program's or the runtime's own. A domain calls this once for each kernel, in their order.
     #[inline]
@@ -478,7 +484,8 @@ impl Origin {
         subscribers: Option<Subscribers>,
     ) -> Self {
         let stored = StoredDomains::NONE.with(operation, is_stored);
-        let extras = thread.extras_pool().extras(subscribers, None);
+        let with = |subscribers| thread.extras_pool().extras(None).with_subscribers(subscribers);
+        let extras = subscribers.map_or(OriginExtras::NONE, with);
         let origin = PendingOrigin { thread, stored, stack: None, correlation, extras }.stamp();
         origin.begin(operation);
         origin
@@ -558,17 +565,17 @@ fn gather_extras(
     operations: Option<&[Operation]>,
     is_renamed: bool,
 ) -> OriginExtras {
-    let subscribers = operations.map(|operations| {
-        let mut subscribers = Subscribers::default();
-        let mut operations = SmallVec::<[Operation; 8]>::from_slice(operations);
-        if operations[0] == KernelDispatchOp::Complete {
-            operations.extend(BARRIERS.into_iter().filter(|barrier| has_subscribers(*barrier)));
-        }
-        subscribers.gather(thread, thread.header(operations[0], correlation), &operations);
-        subscribers
-    });
     let text = if is_renamed { thread.range_text() } else { None };
-    thread.extras_pool().extras(subscribers, text)
+    if operations.is_none() && text.is_none() {
+        return OriginExtras::NONE;
+    }
+    let mut extras = thread.extras_pool().extras(text);
+    if let Some(operations) = operations
+        && let Some(subscribers) = extras.subscribers_mut()
+    {
+        subscribers.gather(thread, thread.header(operations[0], correlation), operations);
+    }
+    extras
 }
 
 /// What a domain knows of a runtime's worker threads.

@@ -46,7 +46,7 @@ fn try_push_out_of_line(operation: Operation, level: i32, text: &[u8]) -> bool {
         let is_stored = match CallPath::of(operation) {
             CallPath::Stored => true,
             CallPath::Followed => false,
-            CallPath::Untraced | CallPath::OneCallback | CallPath::General => return None,
+            _ => return None,
         };
         let thread = Thread::existing().filter(|thread| !thread.is_hidden())?;
         // SAFETY: this runs in `fast_entry`, and opening a range runs no plugin code.

@@ -107,6 +107,23 @@ macro_rules! wrappers {
                 }
 
                 #[inline(never)]
+                unsafe extern "C-unwind" fn one_record($($argument: $type),*) -> $result {
+                    // SAFETY: the arguments are the program's own.
+                    unsafe {
+                        let Some((call, record)) = $crate::OneRecord::enter(OPERATION, NESTING) else {
+                            ::core::hint::cold_path();
+                            return general($($argument),*);
+                        };
+                        if const { $crate::may_wait(stringify!($name)) } {
+                            call.anchor_here();
+                        }
+                        let result = run(call.scope(OPERATION, NESTING), $($argument),*);
+                        record.exit(call, NESTING, $crate::wrappers!(@status $result_kind result));
+                        result
+                    }
+                }
+
+                #[inline(never)]
                 unsafe extern "C-unwind" fn general($($argument: $type),*) -> $result {
                     // SAFETY: the conditions are those of `one_callback`.
                     unsafe {
@@ -134,6 +151,7 @@ macro_rules! wrappers {
                             fast::<false>($($argument),*)
                         }
                         $crate::CallPath::OneCallback => one_callback($($argument),*),
+                        $crate::CallPath::OneRecord => one_record($($argument),*),
                         $crate::CallPath::Followed | $crate::CallPath::General => general($($argument),*),
                     }
                 }

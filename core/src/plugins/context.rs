@@ -11,22 +11,24 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
 use rocscope_plugin::abi::ContextFlags;
-use rocscope_plugin::{CorrelationOp, DependencyOp, KernelDispatchOp, Operation, Record, SystemOp};
+use rocscope_plugin::{CorrelationOp, DependencyOp, Operation, Record};
 
 use super::delivery::Delivery;
 use super::instance::Instance;
 use super::subscriptions::Subscriptions;
+use super::wants::{Wants, WantsTable};
 use crate::buffer::record::{Header, RecordBuilder};
 use crate::catalog::{KeySet, key_of};
 use crate::os::lock;
-use crate::tracer::interest::BARRIERS;
 use crate::tracer::thread::Thread;
 
 pub(crate) struct Context {
     /// The context's index among all of the process's contexts.
     id: u32,
     plugin: &'static Instance,
-    subscriptions: Subscriptions,
+    flags: ContextFlags,
+    wants: WantsTable,
+    has_records: bool,
     /// The plugin has started the context.
     is_started: AtomicBool,
     /// The context is started, and its plugin is running.
@@ -55,34 +57,40 @@ impl Context {
 
     #[inline]
     pub(super) fn has_flag(&self, flag: ContextFlags) -> bool {
-        self.subscriptions.flags.contains(flag)
+        self.flags.contains(flag)
     }
 
     #[inline(always)]
-    pub(crate) fn wants_callbacks(&self, operation: Operation) -> bool {
-        self.subscriptions.callbacks.contains(operation)
+    pub(crate) fn wants(&self, operation: Operation) -> Wants {
+        self.wants.of(operation)
     }
 
-    #[inline]
+    /// What the context wants of an event that may be recorded as any of these operations.
+    #[inline(always)]
+    pub(super) fn wants_of_event(&self, operations: &[Operation]) -> Wants {
+        self.wants.of_event(operations)
+    }
+
+    #[inline(always)]
+    pub(super) fn wants_callbacks(&self, operation: Operation) -> bool {
+        self.wants(operation).contains(Wants::CALLBACKS)
+    }
+
+    #[inline(always)]
     pub(super) fn wants_records(&self, operation: Operation) -> bool {
-        self.subscriptions.records.contains(operation)
+        self.wants(operation).contains(Wants::RECORDS)
     }
 
-    /// Whether the context needs the operation to be traced, although it may get none of its events. A
-    /// fault names the kernels in flight, and only traced kernels are known.
-    #[inline]
-    pub(super) fn follows(&self, operation: Operation) -> bool {
-        let fault = SystemOp::Fault.operation();
-        operation == KernelDispatchOp::Complete
-            && (self.wants_callbacks(fault) || self.wants_records(fault))
+    /// Whether the operation has to be traced for this context.
+    #[inline(always)]
+    pub(crate) fn takes_part(&self, operation: Operation) -> bool {
+        !self.wants(operation).is_empty()
     }
 
-    pub(crate) fn wants(&self, operation: Operation) -> bool {
-        self.wants_callbacks(operation) || self.wants_records(operation) || self.follows(operation)
-    }
-
-    pub(crate) fn wants_only_callbacks(&self, operation: Operation) -> bool {
-        self.wants_callbacks(operation) && !self.wants_records(operation)
+    /// Writes a record into the calling thread's lane for this context. The caller is in a guard.
+    #[inline(always)]
+    pub(crate) fn deliver(&'static self, thread: &Thread, record: RecordBuilder<'_>) {
+        self.delivery.push(thread, record);
     }
 
     pub(crate) fn wants_stacks(&self) -> bool {
@@ -104,7 +112,7 @@ impl Context {
 
     /// Starts the thread that delivers the context's records, if it subscribes to any.
     pub(super) fn start_delivery(&'static self) -> io::Result<()> {
-        if self.subscriptions.records.is_empty() { Ok(()) } else { self.delivery.start() }
+        if self.has_records { self.delivery.start() } else { Ok(()) }
     }
 
     /// Gives the context a tick. That comes on its delivery thread, which it may not have yet.
@@ -124,7 +132,7 @@ impl Context {
     /// Gives the context a definition, if it subscribes to that and has not been given it before.
     pub(crate) fn announce_definition(&self, thread: &Thread, definition: Record<'static>) {
         let operation = definition.operation();
-        if !self.wants(operation) || !lock(&self.announced).insert(key_of(definition)) {
+        if !self.takes_part(operation) || !lock(&self.announced).insert(key_of(definition)) {
             return;
         }
         if self.wants_records(operation) {
@@ -140,8 +148,8 @@ impl Context {
 
     /// The external id of an event. The plugin's own answer comes first, and then the id that it has
     /// pushed on this thread.
-    #[inline]
-    pub(super) fn external_id(&self, thread: &Thread, header: Header) -> u64 {
+    #[inline(always)]
+    pub(crate) fn external_id(&self, thread: &Thread, header: Header) -> u64 {
         self.ask(thread, &header.to_words())
             .or_else(|| thread.external_ids().last(self))
             .unwrap_or(0)
@@ -151,7 +159,7 @@ impl Context {
     /// later, so only a barrier needs the plugin's answer now.
     #[cold]
     pub(super) fn external_id_of_slot(&self, thread: &Thread, slot: Header) -> u64 {
-        if BARRIERS.into_iter().any(|barrier| self.wants(barrier)) {
+        if !self.wants.of_barriers().is_empty() {
             return self
                 .external_id(thread, thread.header(DependencyOp::Barrier.into(), slot.id()));
         }
@@ -166,7 +174,7 @@ impl Context {
     }
 
     /// The plugin's answer for the event that has this record, if the context asks.
-    #[inline]
+    #[inline(always)]
     fn ask(&self, thread: &Thread, record: &[u64]) -> Option<u64> {
         let mut answer = None;
         if self.has_flag(ContextFlags::ASK_EXTERNAL_IDS) {
@@ -243,7 +251,7 @@ impl Contexts {
         self.iter().filter(move |context| std::ptr::eq(context.plugin, plugin))
     }
 
-    /// The active context, if there is only one, and it needs no times, external ids, stacks or retirements.
+    /// The active context, if there is only one, and it needs neither stacks nor retirements.
     #[inline(always)]
     pub(crate) fn only(&self) -> Option<&'static Context> {
         // SAFETY: the pointer is null, or to a context, which is never freed.
@@ -262,12 +270,7 @@ impl Contexts {
             context.is_active.store(context.is_started() && context.plugin.is_running(), Relaxed);
         }
         self.counts_retirements.store(self.active().any(Context::wants_retirements), Relaxed);
-        let is_plain = |context: &&Context| {
-            !context.has_flag(ContextFlags::TIMED_CALLBACKS)
-                && !context.has_flag(ContextFlags::ASK_EXTERNAL_IDS)
-                && !context.wants_stacks()
-                && !context.wants_retirements()
-        };
+        let is_plain = |context: &&Context| !context.wants_stacks() && !context.wants_retirements();
         let only = if self.active().count() == 1 { self.active().find(is_plain) } else { None };
         self.only.store(only.map_or(std::ptr::null(), std::ptr::from_ref).cast_mut(), Release);
     }
@@ -284,7 +287,9 @@ impl Contexts {
             id,
             plugin,
             delivery: Delivery::new(plugin, id, &subscriptions),
-            subscriptions,
+            flags: subscriptions.flags,
+            wants: WantsTable::new(&subscriptions),
+            has_records: !subscriptions.records.is_empty(),
             is_started: AtomicBool::new(false),
             is_active: AtomicBool::new(false),
             announced: Mutex::default(),

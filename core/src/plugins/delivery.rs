@@ -101,10 +101,29 @@ impl Producers {
         result
     }
 
+    /// Writes a record that fits into the present segment of its lane, as nearly all do. Returns false if
+    /// it has done nothing.
+    #[inline(always)]
+    fn push_if_it_fits(&self, context_id: u32, record: &RecordBuilder<'_>) -> bool {
+        if self.must_not_wait(context_id) {
+            return false;
+        }
+        let Ok(mut writers) = self.writers.try_borrow_mut() else { return false };
+        let Some(Some(writer)) = writers.get_mut(context_id as usize) else { return false };
+        let is_written = writer.push_if_it_fits(record);
+        writer.add(Count::Seen, ALL_DOMAINS, is_written.into());
+        is_written
+    }
+
+    #[inline(always)]
+    fn must_not_wait(&self, context_id: u32) -> bool {
+        self.is_flushing.get() || self.delivers_for.get() == Some(context_id)
+    }
+
     /// Returns false if the record had to be dropped.
     fn push(&self, delivery: &'static Delivery, record: &RecordBuilder<'_>) -> bool {
         let Ok(mut writers) = self.writers.try_borrow_mut() else { return false };
-        if self.is_flushing.get() || self.delivers_for.get() == Some(delivery.context_id) {
+        if self.must_not_wait(delivery.context_id) {
             delivery.post(record);
             return true;
         }
@@ -170,8 +189,17 @@ impl Delivery {
     }
 
     /// Writes a record into the calling thread's lane for this context, or counts it as dropped.
-    pub(super) fn push(&'static self, thread: &Thread, record: &RecordBuilder<'_>) {
-        if !thread.producers().push(self, record) {
+    #[inline(always)]
+    pub(super) fn push(&'static self, thread: &Thread, record: RecordBuilder<'_>) {
+        if !thread.producers().push_if_it_fits(self.context_id, &record) {
+            self.push_or_drop(thread, record);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn push_or_drop(&'static self, thread: &Thread, record: RecordBuilder<'_>) {
+        if !thread.producers().push(self, &record) {
             self.dropped.fetch_add(1, Relaxed);
         }
     }

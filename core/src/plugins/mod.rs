@@ -22,6 +22,7 @@ pub(crate) mod subscribers;
 mod subscriptions;
 mod ticks;
 mod verdict;
+mod wants;
 
 use rocscope_plugin::abi::ModuleRef;
 

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::context::Context;
 use super::retirement::Hold;
+use super::wants::Wants;
 use crate::buffer::arguments::{Arguments, CallbackRecord};
 use crate::buffer::record::{CorrelationId, Header, RecordBuilder};
 use crate::clock::Ticks;
@@ -17,6 +18,7 @@ use crate::tracer::thread::Thread;
 #[derive(Clone, Default)]
 pub(crate) struct Subscribers {
     list: SmallVec<[Subscriber; 2]>,
+    /// What at least one of them wants.
     wants: Wants,
     hold: Option<Hold>,
 }
@@ -32,47 +34,19 @@ struct Subscriber {
     wants_callback: bool,
 }
 
-bitflags::bitflags! {
-    /// What at least one subscriber wants.
-    #[derive(Clone, Copy, Default)]
-    struct Wants: u8 {
-        const CALLBACKS = 1;
-        const TIMED_CALLBACKS = 2;
-        const RECORDS = 4;
-        const ARGUMENTS = 8;
-        const EACH_LAUNCH = 16;
-    }
-}
-
 impl Subscribers {
     /// Adds the contexts that want any of the event's operations. This may run plugin code.
     #[inline]
     pub(crate) fn gather(&mut self, thread: &Thread, header: Header, operations: &[Operation]) {
         let contexts = thread.tracer().contexts();
         for context in contexts.active() {
-            let wants_callback =
-                operations.iter().any(|operation| context.wants_callbacks(*operation));
-            let wants_record = operations.iter().any(|operation| context.wants_records(*operation));
-            let follows = || operations.iter().any(|operation| context.follows(*operation));
-            if !wants_callback && !wants_record && !follows() {
+            let wants = context.wants_of_event(operations);
+            if wants.is_empty() {
                 continue;
             }
-            let mut wants = Wants::empty();
-            wants.set(Wants::CALLBACKS, wants_callback);
-            wants.set(
-                Wants::TIMED_CALLBACKS,
-                wants_callback && context.has_flag(ContextFlags::TIMED_CALLBACKS),
-            );
-            wants.set(Wants::RECORDS, wants_record);
-            wants.set(
-                Wants::ARGUMENTS,
-                wants_record && context.has_flag(ContextFlags::ARGUMENTS_IN_RECORDS),
-            );
-            let takes_each_launch = header.operation() == KernelDispatchOp::Complete
-                && context.has_flag(ContextFlags::EACH_LAUNCH);
-            wants.set(Wants::EACH_LAUNCH, takes_each_launch);
             self.wants |= wants;
-            let external_id = if takes_each_launch {
+            let wants_callback = wants.contains(Wants::CALLBACKS);
+            let external_id = if wants.contains(Wants::EACH_LAUNCH) {
                 context.external_id_of_slot(thread, header)
             } else {
                 context.external_id(thread, header)
@@ -84,8 +58,9 @@ impl Subscribers {
         }
     }
 
+    #[inline]
     pub(crate) fn wants(&self, operation: Operation) -> bool {
-        self.list.iter().any(|subscriber| subscriber.context.wants(operation))
+        self.list.iter().any(|subscriber| subscriber.context.takes_part(operation))
     }
 
     pub(crate) fn has_callbacks_for(&self, operation: Operation) -> bool {
@@ -197,10 +172,10 @@ impl Subscribers {
         with_arguments: &RecordBuilder<'_>,
     ) {
         for &Subscriber { context, external_id, data, .. } in &self.list {
-            if context.wants_records(plain.operation()) {
-                let keeps_arguments = context.has_flag(ContextFlags::ARGUMENTS_IN_RECORDS);
-                let record = if keeps_arguments { with_arguments } else { plain };
-                context.delivery().push(thread, &record.for_context(external_id, data));
+            let wants = context.wants(plain.operation());
+            if wants.contains(Wants::RECORDS) {
+                let record = if wants.contains(Wants::ARGUMENTS) { with_arguments } else { plain };
+                context.deliver(thread, record.for_context(external_id, data));
             }
         }
     }

@@ -5,13 +5,14 @@
 //! | Nobody | straight to the runtime, after one relaxed load |
 //! | Only the stored trace, or only the work that the call launches | down the [fast path](crate::FastCall) |
 //! | Only the plain callbacks of the only running context | through [`OneCallback`](crate::OneCallback) |
+//! | Only the plain records of the only running context | through [`OneRecord`](crate::OneRecord) |
 //! | Anyone else | down the [general path](crate::ActiveCall) |
 //!
-//! The answer is cached in a table with one byte for each operation. The table is rebuilt whenever the
+//! The answer is cached in a table with one entry for each operation. The table is rebuilt whenever the
 //! trace is paused or resumed, and whenever a context starts or stops. It is only a hint to a wrapper:
 //! each shorter path may decline a call, and the general path handles every case.
 
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocscope_plugin::abi::{MAX_DOMAINS, MAX_OPERATIONS};
@@ -27,7 +28,7 @@ use crate::settings::Switches;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub(crate) struct Interest: u8 {
+    pub(crate) struct Interest: u16 {
         /// The sink wants the operation's records.
         const STORE = 1;
         /// A context wants its callbacks or its records, or wants to know when its id retires.
@@ -45,6 +46,8 @@ bitflags::bitflags! {
         const ONE_CALLBACK = 64;
         /// The event gets a call stack as it begins.
         const STACK = 128;
+        /// All that is wanted is the plain records of the only running context.
+        const ONE_RECORD = 256;
     }
 }
 
@@ -56,15 +59,21 @@ pub(crate) const BARRIERS: [Operation; 4] = [
     DependencyOp::Barrier.operation(),
 ];
 
-const TABLE_SIZE: usize = MAX_DOMAINS * MAX_OPERATIONS;
+pub(crate) const TABLE_SIZE: usize = MAX_DOMAINS * MAX_OPERATIONS;
 
-static TABLE: [AtomicU8; TABLE_SIZE] = [const { AtomicU8::new(0) }; TABLE_SIZE];
+static TABLE: [AtomicU16; TABLE_SIZE] = [const { AtomicU16::new(0) }; TABLE_SIZE];
 
-#[inline]
-fn entry(operation: Operation) -> &'static AtomicU8 {
+/// An operation's place in a table that has an entry for each.
+#[inline(always)]
+pub(crate) fn index_of(operation: Operation) -> usize {
     let index = usize::from(operation.domain_id()) * MAX_OPERATIONS + usize::from(operation.id());
     // `Operations::new` checks the limits. The remainder only spares the hot path a bounds check.
-    &TABLE[index % TABLE_SIZE]
+    index % TABLE_SIZE
+}
+
+#[inline]
+fn entry(operation: Operation) -> &'static AtomicU16 {
+    &TABLE[index_of(operation)]
 }
 
 impl Interest {
@@ -97,6 +106,8 @@ pub enum CallPath {
     Followed,
     /// The shortcut for the callbacks of a single context.
     OneCallback,
+    /// The shortcut for the records of a single context.
+    OneRecord,
     /// The general path.
     General,
 }
@@ -110,13 +121,14 @@ impl CallPath {
             interest if interest.difference(Interest::SCOPE) == Interest::STORE => Self::Stored,
             Interest::SCOPE => Self::Followed,
             interest if interest.contains(Interest::ONE_CALLBACK) => Self::OneCallback,
+            interest if interest.contains(Interest::ONE_RECORD) => Self::OneRecord,
             _ => Self::General,
         }
     }
 }
 
 /// Every operation that the plugin API knows. Listing them needs no tracer and no allocation.
-fn known_operations() -> impl Iterator<Item = Operation> {
+pub(crate) fn known_operations() -> impl Iterator<Item = Operation> {
     rocscope_plugin::Domain::ALL.iter().flat_map(|domain| domain.operations())
 }
 
@@ -131,7 +143,8 @@ pub(super) fn mark_uninitialized() {
 pub(super) fn force_general_path() {
     for operation in known_operations() {
         entry(operation).fetch_or(Interest::SLOW_PATH.bits(), Relaxed);
-        entry(operation).fetch_and(!Interest::ONE_CALLBACK.bits(), Relaxed);
+        entry(operation)
+            .fetch_and(!(Interest::ONE_CALLBACK | Interest::ONE_RECORD).bits(), Relaxed);
     }
 }
 
@@ -178,10 +191,11 @@ impl Operations {
         stacks: Policy,
     ) {
         let is_storing = pause.is_storing();
-        let is_subscribed = |operation| contexts.active().any(|context| context.wants(operation));
+        let is_subscribed =
+            |operation| contexts.active().any(|context| context.takes_part(operation));
         let is_stack_subscribed = |operation: Operation| {
             matches!(operation.domain().description().class, Class::Calls | Class::Work)
-                && contexts.active().any(|it| it.wants_stacks() && it.wants(operation))
+                && contexts.active().any(|it| it.wants_stacks() && it.takes_part(operation))
         };
         let readers = || self.0.iter().filter(|properties| properties.reads_scope);
         let has_stored_reader = readers().any(|reader| reader.is_stored);
@@ -201,11 +215,6 @@ impl Operations {
                 properties.sets_scope && follows_calls || properties.opens_range && follows_ranges;
             // A call holds its id while it launches work, even if only that work is subscribed to.
             let holds_id = is_followed && contexts.counts_retirements();
-            // The shortcut does not show the call in the lane, where `status` and launches look for it.
-            let is_one_callback = !is_stored
-                && !is_followed
-                && contexts.only().is_some_and(|only| only.wants_only_callbacks(operation));
-
             let has_arguments =
                 properties.always_stores_arguments || switches.contains(Switches::ARGUMENTS);
             // A launch reads only the entries of kernels, so one of those stands for barriers too.
@@ -214,6 +223,11 @@ impl Operations {
             // The work that a followed call launches takes the call's stack.
             let has_stack = (is_stored || is_followed && is_storing) && stacks.covers(operation)
                 || is_stack_subscribed(operation);
+
+            let only = contexts.only().filter(|_| !is_stored && !has_stack);
+            let only_wants = only.map(|only| only.wants(operation)).unwrap_or_default();
+            // That shortcut does not show the call in the lane, where `status` and launches look for it.
+            let is_one_callback = only_wants.is_plain_callbacks() && !is_followed;
 
             let mut interest = Interest::empty();
             interest.set(Interest::STACK, has_stack);
@@ -226,6 +240,7 @@ impl Operations {
                 is_subscribed(operation) || holds_id || stands_for_barriers,
             );
             interest.set(Interest::ONE_CALLBACK, is_one_callback);
+            interest.set(Interest::ONE_RECORD, only_wants.is_plain_record());
             entry(operation).store(interest.bits(), Relaxed);
         }
     }

@@ -15,7 +15,7 @@ use crate::plugins::subscribers::Subscribers;
 type Boxes = Vec<Box<Contents>>;
 
 struct Contents {
-    subscribers: Option<Subscribers>,
+    subscribers: Subscribers,
     text: Option<Arc<[u8]>>,
     pool: &'static Returned,
 }
@@ -36,22 +36,15 @@ impl ExtrasPool {
         Self { at_hand: Cell::default(), returned: Box::leak(Box::default()) }
     }
 
-    /// Boxes the data, unless there is none.
-    pub(crate) fn extras(
-        &self,
-        subscribers: Option<Subscribers>,
-        text: Option<Arc<[u8]>>,
-    ) -> OriginExtras {
-        if subscribers.is_none() && text.is_none() {
-            return OriginExtras::NONE;
-        }
+    /// A box with this text and no subscribers.
+    #[inline]
+    pub(crate) fn extras(&self, text: Option<Arc<[u8]>>) -> OriginExtras {
         let mut at_hand = self.at_hand.take();
         if at_hand.is_empty() {
             std::mem::swap(&mut at_hand, &mut lock(&self.returned.0));
         }
         let mut contents = at_hand.pop().unwrap_or_else(|| self.returned.new_box());
         self.at_hand.set(at_hand);
-        contents.subscribers = subscribers;
         contents.text = text;
         OriginExtras(Some(contents))
     }
@@ -59,7 +52,7 @@ impl ExtrasPool {
 
 impl Returned {
     fn new_box(&'static self) -> Box<Contents> {
-        Box::new(Contents { subscribers: None, text: None, pool: self })
+        Box::new(Contents { subscribers: Subscribers::default(), text: None, pool: self })
     }
 }
 
@@ -75,12 +68,19 @@ impl OriginExtras {
 
     #[inline]
     pub(crate) fn subscribers(&self) -> Option<&Subscribers> {
-        self.0.as_ref()?.subscribers.as_ref()
+        Some(&self.0.as_ref()?.subscribers)
     }
 
     #[inline]
     pub(crate) fn subscribers_mut(&mut self) -> Option<&mut Subscribers> {
-        self.0.as_mut()?.subscribers.as_mut()
+        Some(&mut self.0.as_mut()?.subscribers)
+    }
+
+    pub(crate) fn with_subscribers(mut self, subscribers: Subscribers) -> Self {
+        if let Some(contents) = &mut self.0 {
+            contents.subscribers = subscribers;
+        }
+        self
     }
 
     #[inline]
@@ -90,8 +90,9 @@ impl OriginExtras {
 
     /// Copies the data into a box from this pool.
     pub(crate) fn clone_in(&self, pool: &ExtrasPool) -> Self {
-        let copy =
-            |contents: &Contents| pool.extras(contents.subscribers.clone(), contents.text.clone());
+        let copy = |contents: &Contents| {
+            pool.extras(contents.text.clone()).with_subscribers(contents.subscribers.clone())
+        };
         self.0.as_deref().map_or(Self::NONE, copy)
     }
 }
@@ -101,7 +102,7 @@ impl Drop for OriginExtras {
     fn drop(&mut self) {
         #[cold]
         fn give_back(mut contents: Box<Contents>) {
-            contents.subscribers = None;
+            contents.subscribers = Subscribers::default();
             contents.text = None;
             lock(&contents.pool.0).push(contents);
         }

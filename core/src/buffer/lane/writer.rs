@@ -143,6 +143,22 @@ impl LaneWriter {
         self.push_closing(0, record.length(), |words| record.write(words))
     }
 
+    /// Writes a record if the present segment has room for it, and otherwise returns false.
+    #[inline(always)]
+    pub(crate) fn push_if_it_fits(&mut self, record: &RecordBuilder<'_>) -> bool {
+        let length = record.length();
+        // SAFETY: nothing is taken off the tag.
+        unsafe {
+            self.producer.try_push(
+                length,
+                length,
+                0,
+                #[inline(always)]
+                |words| record.write(words),
+            )
+        }
+    }
+
     /// Like [`push`](Self::push), for a record that is laid out already.
     pub(crate) fn push_words(&mut self, record: &[u64]) -> bool {
         self.push_closing(0, record.len(), |words| words.copy_from_slice(record))

@@ -267,7 +267,9 @@ impl Submission {
         // SAFETY: slots are waiting, so this index is reserved. It is the first that is not published.
         let obstacle = match unsafe { ring.packet(index) } {
             None => Obstacle::Unfinished,
-            Some(packet) if must_hold(index, packet, self.reservations.of_next(index)) => {
+            Some(packet)
+                if must_hold(index, packet, self.reservations.of_next(index).as_deref()) =>
+            {
                 Obstacle::Held
             }
             Some(_) => Obstacle::NotRung,
@@ -373,7 +375,7 @@ impl Submission {
         let reservation = self.reservations.of_next(index);
         // SAFETY: the index is reserved, and is the first that is not published.
         let Some(packet) = (unsafe { ring.packet(index) }) else { return false };
-        if must_hold(index, packet, reservation) {
+        if must_hold(index, packet, reservation.as_deref()) {
             return false;
         }
         if self.is_in_device_memory {

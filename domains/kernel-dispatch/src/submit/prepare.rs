@@ -202,11 +202,11 @@ impl Preparer {
         thread: LaunchThread,
         index: u64,
         packet: Packet<'_>,
-        reservation: Option<&Reservation>,
+        reservation: Option<&mut Reservation>,
     ) {
         match packet.kind() {
             Kind::Dispatch => self.prepare_kernel(thread, index, packet, reservation),
-            Kind::Other => self.prepare_barrier(index, packet, reservation),
+            Kind::Other => self.prepare_barrier(index, packet, reservation.as_deref()),
             Kind::Unknown => self.runtime.tracer.note(DOMAIN, Reason::UNKNOWN_PACKET, 1),
         }
     }
@@ -260,13 +260,13 @@ impl Preparer {
         thread: LaunchThread,
         index: u64,
         mut packet: Packet<'_>,
-        reservation: Option<&Reservation>,
+        reservation: Option<&mut Reservation>,
     ) {
         let known = self.kernels.find(packet.kernel_object());
         // Launches in a pause count too. Otherwise ranks that were resumed at different moments would
         // give one launch different numbers.
         let launch_number = known.map_or(0, |known| known.loaded.count_launch(thread.permit()));
-        let site = reservation.map(|reservation| reservation.origin.launch_site());
+        let site = reservation.as_ref().map(|reservation| reservation.origin.launch_site());
         let producer = self.producer(AwaitedKind::KERNEL, site);
         let Some(reservation) = reservation else {
             return self.watch_own_signal(index, packet, producer, Task::Untraced);
@@ -275,7 +275,7 @@ impl Preparer {
             let early = self.early_nodes.remove(&index);
             early.unwrap_or_else(|| self.next_node(thread, known, packet, graph))
         });
-        let mut origin = reservation.origin.clone().with_node_stack(stack);
+        let mut origin = reservation.origin_of(index).with_node_stack(stack);
         origin
             .resolve(self.info.agent_id, known.is_none_or(|known| known.kind == NodeKind::Kernel));
         if known.is_some_and(|known| known.is_left_out) {

@@ -35,6 +35,12 @@ impl Reservation {
         if index + 1 == self.indices.end { self.read_back } else { ReadBack::No }
     }
 
+    /// The origin of the packet with this index, which is being prepared. The last packet takes it.
+    #[inline(always)]
+    pub(super) fn origin_of(&mut self, index: u64) -> Origin {
+        if index + 1 == self.indices.end { self.origin.take() } else { self.origin.clone() }
+    }
+
     /// The end of the indices whose packets are sure not to be read back.
     #[inline(always)]
     pub(super) fn unread_end(&self) -> u64 {
@@ -81,8 +87,8 @@ impl Reservations {
 
     /// The reservation of the next packet to be published, which has this index.
     #[inline(always)]
-    pub(super) fn of_next(&self, index: u64) -> Option<&Reservation> {
-        self.first().filter(|first| first.indices.start <= index)
+    pub(super) fn of_next(&mut self, index: u64) -> Option<&mut Reservation> {
+        self.first.as_mut().filter(|first| first.indices.start <= index)
     }
 
     /// The reservations that reach this index or a later one.
