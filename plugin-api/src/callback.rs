@@ -36,6 +36,7 @@ impl<'a> Call<'a> {
     }
 
     /// The context that subscribed to it.
+    #[inline]
     pub fn context(&self) -> Context {
         self.context
     }
@@ -46,21 +47,25 @@ impl<'a> Call<'a> {
     }
 
     /// The Linux id of the calling thread.
+    #[inline]
     pub fn thread(&self) -> u32 {
         self.record.thread()
     }
 
     /// The call's id, unique in the process. Its record and the kernels that it launches bear it.
+    #[inline]
     pub fn correlation_id(&self) -> u64 {
         self.record.correlation_id()
     }
 
     /// The correlation id of the traced call that this one was made inside.
+    #[inline]
     pub fn parent_id(&self) -> Option<u64> {
         self.record.parent_id()
     }
 
     /// The context's external id for this call, or 0.
+    #[inline]
     pub fn external_id(&self) -> u64 {
         self.record.external_id()
     }
@@ -91,11 +96,13 @@ impl<'a> Call<'a> {
     }
 
     /// What [`set_data`](Self::set_data) left for this call and context, or 0.
+    #[inline]
     pub fn data(&self) -> u64 {
         *self.data
     }
 
     /// Keeps 64 bits for the call's exit callback and its record.
+    #[inline]
     pub fn set_data(&mut self, data: u64) {
         *self.data = data;
     }
@@ -249,6 +256,7 @@ impl<'a> Event<'a> {
     }
 
     /// The context that subscribed to it.
+    #[inline]
     pub fn context(&self) -> Context {
         self.context
     }
@@ -259,11 +267,13 @@ impl<'a> Event<'a> {
     }
 
     /// At a kernel's completion, what [`set_data`](Self::set_data) left at its enqueue, or 0.
+    #[inline]
     pub fn data(&self) -> u64 {
         *self.data
     }
 
     /// Keeps 64 bits for a kernel's completion callback and its record.
+    #[inline]
     pub fn set_data(&mut self, data: u64) {
         *self.data = data;
     }
@@ -292,6 +302,7 @@ impl<'a> Records<'a> {
     }
 
     /// The context that subscribed to them.
+    #[inline]
     pub fn context(&self) -> Context {
         self.context
     }
@@ -331,16 +342,19 @@ impl IdRequest<'_> {
     }
 
     /// The Linux id of the thread.
+    #[inline]
     pub fn thread(&self) -> u32 {
         self.record.thread()
     }
 
     /// The correlation id that the event will bear.
+    #[inline]
     pub fn correlation_id(&self) -> u64 {
         self.record.correlation_id()
     }
 
     /// The context that asks.
+    #[inline]
     pub fn context(&self) -> Context {
         self.context
     }
@@ -359,6 +373,7 @@ impl Tick {
     }
 
     /// The context whose tick it is.
+    #[inline]
     pub fn context(&self) -> Context {
         self.context
     }

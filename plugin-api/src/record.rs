@@ -256,10 +256,11 @@ impl<'a> Record<'a> {
     /// The bytes of a call's result, followed by zeros, if its arguments were kept.
     #[inline]
     pub fn result_words(self) -> [u64; 3] {
+        let first = self.field(PAYLOAD);
         if self.is_injected_failure() {
-            return [self.field(PAYLOAD), 0, 0];
+            return [first, 0, 0];
         }
-        [PAYLOAD, PAYLOAD + 1, PAYLOAD + 2].map(|index| self.field(index))
+        [first, self.field(PAYLOAD + 1), self.field(PAYLOAD + 2)]
     }
 
     /// What the call did, if it is in a [class](crate::CallClass), on the same terms as

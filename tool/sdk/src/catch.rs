@@ -9,6 +9,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::layouts::{Callback, CallbackRecord};
 use crate::libraries::Library;
 
 /// The unwinder's actions, and a personality routine's answers, from the Itanium C++ ABI.
@@ -35,6 +36,7 @@ thread_local! {
 
 unsafe extern "C" {
     fn rocscope_sdk_catch(body: *mut c_void, call: unsafe extern "C-unwind" fn(*mut c_void));
+    fn rocscope_sdk_call_back(word: &mut u64, data: usize, to: Callback, record: &CallbackRecord);
     fn _Unwind_DeleteException(exception: *mut Exception);
 }
 
@@ -56,6 +58,27 @@ std::arch::global_asm!(
     "ret",
     ".cfi_endproc",
     ".size rocscope_sdk_catch, . - rocscope_sdk_catch",
+    // The same for a tracing callback, whose record is passed on the stack. It is copied word by word, as
+    // it was written, because a wider load would have to wait for those stores.
+    ".balign 16",
+    ".globl rocscope_sdk_call_back",
+    ".hidden rocscope_sdk_call_back",
+    ".type rocscope_sdk_call_back, @function",
+    "rocscope_sdk_call_back:",
+    ".cfi_startproc",
+    ".cfi_personality 0x1b, .Lrocscope_sdk_personality",
+    "push rax",
+    ".cfi_adjust_cfa_offset 8",
+    ".irp offset, 56, 48, 40, 32, 24, 16, 8, 0",
+    "push qword ptr [rcx + \\offset]",
+    ".cfi_adjust_cfa_offset 8",
+    ".endr",
+    "call rdx",
+    "add rsp, 72",
+    ".cfi_adjust_cfa_offset -72",
+    "ret",
+    ".cfi_endproc",
+    ".size rocscope_sdk_call_back, . - rocscope_sdk_call_back",
     ".Lrocscope_sdk_personality:",
     "jmp {personality}",
     ".popsection",
@@ -83,6 +106,24 @@ pub(crate) fn returns<F: FnMut()>(mut body: F) -> bool {
     }
     // SAFETY: the frame only calls `call` with the pointer, and lets no exception through.
     unsafe { rocscope_sdk_catch((&raw mut body).cast(), call::<F>) };
+    has_returned()
+}
+
+/// Like [`returns`], for a tracing callback.
+#[inline(always)]
+pub(crate) fn callback_returns(
+    callback: Callback,
+    record: &CallbackRecord,
+    word: &mut u64,
+    data: usize,
+) -> bool {
+    // SAFETY: the frame passes the record's 64 bytes as the C ABI does, and lets no exception through.
+    unsafe { rocscope_sdk_call_back(word, data, callback, record) };
+    has_returned()
+}
+
+#[inline(always)]
+fn has_returned() -> bool {
     CATCHING.load(Relaxed) == 0 || !dispose_of_exception()
 }
 

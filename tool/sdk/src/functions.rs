@@ -165,20 +165,21 @@ impl Function {
         own.get(own.binary_search_by_key(&number, |function| function.number).ok()?)
     }
 
-    /// Lays a call out as C packs it.
-    #[inline]
-    pub(crate) fn pack(&self, arguments: &[u64], result: [u64; 3]) -> CallData {
-        let mut data = [0; MAX_DATA_WORDS];
+    /// Lays a call out as C packs it, in data that is all zeros.
+    #[inline(always)]
+    pub(crate) fn pack(&self, arguments: &[u64], result: [u64; 3], data: &mut CallData) {
         data[0] = 8 * (1 + self.argument_words + self.result_words) as u64;
         let bytes: &mut [u8] = rocscope_plugin::bytemuck::cast_slice_mut(&mut data[1..]);
         // A short argument's word ends in zeros, which the next argument or the result overwrites.
         for (offset, word) in self.offsets.iter().zip(arguments) {
             bytes[usize::from(*offset)..][..8].copy_from_slice(&word.to_le_bytes());
         }
-        for (slot, word) in data[1 + self.argument_words..].iter_mut().zip(result) {
-            *slot = word;
+        let place = &mut data[1 + self.argument_words..];
+        for (index, word) in result.into_iter().enumerate() {
+            if let Some(slot) = place.get_mut(index) {
+                *slot = word;
+            }
         }
-        data
     }
 
     /// The stream among a call's arguments, if the function has one.

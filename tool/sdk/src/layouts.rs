@@ -48,6 +48,9 @@ macro_rules! layouts {
     )*};
 }
 
+/// A tracing callback. It takes the tool's word for the event, and the tool's own pointer.
+pub(crate) type Callback = extern "C-unwind" fn(CallbackRecord, &mut u64, usize);
+
 /// What a struct has in its first field.
 pub(crate) const fn size<T>() -> u64 {
     size_of::<T>() as u64
@@ -59,13 +62,15 @@ layouts! {
 
     CorrelationId, 24 bytes { internal: u64, external: u64, ancestor: u64, }
 
+    /// Two fields of a callback's record. They are written as one word, which is how they are then copied.
+    EventKind, 8 bytes { kind: u32, operation: i32, }
+
     /// What a callback is given, by value.
     CallbackRecord, 64 bytes {
         context: u64,
         thread: u64,
         id: CorrelationId,
-        kind: u32,
-        operation: i32,
+        event: EventKind,
         phase: Phase,
         payload: *mut c_void,
     }

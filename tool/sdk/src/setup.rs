@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use rocscope_plugin::{ThreadCreation, printable};
 
 use crate::kinds::{Kind, Operations, Service};
-use crate::layouts::{CallbackRecord, ClientId, RecordHeader, size};
+use crate::layouts::{Callback, CallbackRecord, ClientId, RecordHeader, size};
 use crate::registry::Registry;
 use crate::status::{Result, Status};
 use crate::{catch, libraries, say, thread_id};
@@ -38,7 +38,6 @@ pub(crate) type ToolData = usize;
 pub(crate) type Configure =
     extern "C-unwind" fn(u32, *const std::ffi::c_char, u32, *mut ClientId) -> *const Hooks;
 pub(crate) type FinalizeNow = extern "C-unwind" fn(ClientId);
-pub(crate) type Callback = extern "C-unwind" fn(CallbackRecord, &mut u64, ToolData);
 pub(crate) type BufferCallback =
     extern "C-unwind" fn(u64, u64, *mut *mut RecordHeader, usize, ToolData, u64);
 pub(crate) type RequestCallback =
@@ -142,6 +141,14 @@ impl Tool {
             self.report_exception();
         }
         has_returned
+    }
+
+    /// Like [`run`](Self::run), for a tracing callback.
+    #[inline(always)]
+    pub(crate) fn call_back(&self, to: Bound<Callback>, record: &CallbackRecord, word: &mut u64) {
+        if !self.is(Stage::Ended) && !catch::callback_returns(to.function, record, word, to.data) {
+            self.report_exception();
+        }
     }
 
     #[cold]

@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::{Out, give, list, required};
 use crate::kinds::{Kind, Service};
+use crate::layouts::Callback;
 use crate::say;
 use crate::session::Session;
 use crate::setup::{
-    BUFFERS, Bound, Buffer, BufferCallback, CALLBACK_THREADS, Callback, Chosen, Context,
-    RequestCallback, Stage, Tool, ToolData,
+    BUFFERS, Bound, Buffer, BufferCallback, CALLBACK_THREADS, Chosen, Context, RequestCallback,
+    Stage, Tool, ToolData,
 };
 use crate::status::{Result, Status};
 

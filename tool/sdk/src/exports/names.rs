@@ -6,7 +6,9 @@ use super::{Out, give, required};
 use crate::arguments::{self, Described};
 use crate::functions::{self, Function};
 use crate::kinds::{Kind, Operations, Service};
-use crate::layouts::{CallRecord, CallRecordWithArguments, CallbackRecord, RecordHeader, TRACING};
+use crate::layouts::{
+    CallRecord, CallRecordWithArguments, CallbackRecord, EventKind, RecordHeader, TRACING,
+};
 use crate::setup::ToolData;
 use crate::status::{Result, Status};
 
@@ -136,7 +138,7 @@ unsafe extern "C-unwind" fn rocprofiler_iterate_callback_tracing_kind_operation_
     data: ToolData,
 ) -> Status {
     Status::of(|| {
-        let CallbackRecord { kind, operation, payload, .. } = record;
+        let CallbackRecord { event: EventKind { kind, operation }, payload, .. } = record;
         let callback = required(callback.filter(|_| !payload.is_null()))?;
         let function = function(find(Service::Callback, kind)?, operation)?;
         // SAFETY: the tool passes the record of a callback that is running. Its arguments follow its size.

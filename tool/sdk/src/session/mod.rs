@@ -2,6 +2,7 @@
 //!
 //! A forked child begins a session of its own, and so never takes a lock that its parent may have held.
 
+mod call_plan;
 mod graphs;
 mod pushed;
 mod route;
@@ -17,11 +18,10 @@ use std::time::{Duration, Instant};
 
 use rocscope_plugin::{Host, ThreadCreation};
 
+pub(crate) use self::call_plan::CallPlan;
 use self::graphs::Graphs;
 pub(crate) use self::route::Route;
-pub(crate) use self::subscriptions::{
-    GRAPH_CREATIONS, GRAPH_LAUNCHES, sets_stream, wants_callbacks,
-};
+pub(crate) use self::subscriptions::{GRAPH_CREATIONS, GRAPH_LAUNCHES, sets_stream};
 use crate::kinds::Kind;
 use crate::setup::{self, Buffer, CONTEXTS, Context, MAX_CALLBACK_THREADS, MAX_CONTEXTS, Stage};
 use crate::status::{Result, Status};
@@ -156,6 +156,7 @@ impl Session {
             let watch = || host.context().callbacks(GRAPH_CREATIONS).start().ok();
             self.graph_watcher.get_or_init(watch);
         }
+        route.plan_calls();
         let native = subscriptions::describe(host, context).build()?;
         let place = self.routes_by_index.get(native.index()).ok_or("there are too many")?;
         place.get_or_init(|| route);

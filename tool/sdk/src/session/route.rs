@@ -5,6 +5,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
+use rocscope_plugin::Operation;
+
+use super::call_plan::{CallPlan, CallPlans};
 use super::pushed::Pushed;
 use crate::kinds::Kind;
 use crate::setup::Context;
@@ -13,6 +16,7 @@ pub(crate) struct Route {
     pub(crate) context: &'static Context,
     is_claimed: AtomicBool,
     native: OnceLock<rocscope_plugin::Context>,
+    call_plans: OnceLock<CallPlans>,
     pub(crate) pushed: Pushed,
     /// The ids of the streams, by their addresses.
     pub(crate) streams: Mutex<BTreeMap<u64, u64>>,
@@ -32,6 +36,7 @@ impl Route {
             context,
             is_claimed: AtomicBool::new(false),
             native: OnceLock::new(),
+            call_plans: OnceLock::new(),
             pushed: Pushed::new(),
             streams: Mutex::default(),
             loaded: Mutex::default(),
@@ -44,6 +49,17 @@ impl Route {
     /// Returns true to the one thread that is to connect it.
     pub(super) fn claim(&self) -> bool {
         !self.is_claimed.swap(true, SeqCst)
+    }
+
+    /// Works out what each function's calls need. The tool has given the context all of its services.
+    pub(super) fn plan_calls(&self) {
+        self.call_plans.get_or_init(|| CallPlans::new(self.context));
+    }
+
+    /// What to do around a call, if the context has the tracer's callbacks for its function.
+    #[inline(always)]
+    pub(crate) fn call_plan(&self, operation: Operation) -> Option<&CallPlan> {
+        self.call_plans.get()?.get(operation)
     }
 
     pub(super) fn connect(&self, native: rocscope_plugin::Context) {

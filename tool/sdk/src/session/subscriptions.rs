@@ -82,8 +82,7 @@ fn work() -> [(Kind, OperationSet); 9] {
 }
 
 /// Whether the context has the tracer's callbacks around a function: for itself, or for its stream or graph.
-#[inline]
-pub(crate) fn wants_callbacks(context: &Context, function: &Function) -> bool {
+pub(super) fn wants_callbacks(context: &Context, function: &Function) -> bool {
     let is_of_graphs = || {
         let mut all =
             GRAPH_CREATIONS.iter().chain(&GRAPH_LAUNCHES).chain(&[HipOp::GraphExecDestroy]);
@@ -95,7 +94,6 @@ pub(crate) fn wants_callbacks(context: &Context, function: &Function) -> bool {
 }
 
 /// Whether the context is told which stream each call to this function is for.
-#[inline]
 pub(crate) fn sets_stream(context: &Context, function: &Function) -> bool {
     let has_configuration = || {
         function.operation == HipOp::LaunchKernelExC

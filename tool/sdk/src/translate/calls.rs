@@ -6,9 +6,10 @@ use super::Occasion;
 use crate::functions::Function;
 use crate::kinds::Kind;
 use crate::kinds::operation::{CREATE, DESTROY, USE};
-use crate::layouts::{CorrelationId, HandleData, Phase, size};
+use crate::layouts::{CallbackRecord, CorrelationId, HandleData, Phase, size};
 use crate::lock;
-use crate::session::{GRAPH_CREATIONS, GRAPH_LAUNCHES, Route, Session, sets_stream};
+use crate::session::{CallPlan, GRAPH_CREATIONS, GRAPH_LAUNCHES, Route, Session, sets_stream};
+use crate::setup::Tool;
 
 /// `hipStreamPerThread`. Such a stream's id is that of its thread, with the bit below.
 const PER_THREAD: u64 = 2;
@@ -25,11 +26,11 @@ struct Nested {
 
 #[inline(always)]
 pub(crate) fn enter(session: &Session, route: &Route, call: &mut Call) {
-    let Some(function) = Function::of(call.operation()) else { return };
+    let Some(plan) = route.call_plan(call.operation()) else { return };
     let mut user_data = 0;
-    tell_of_call(route, function, call, Phase::ENTER, &mut user_data);
-    if is_nested(route, function) {
-        let nested = enter_nested(session, route, function, call, user_data);
+    tell_of_call(route, plan, call, Phase::ENTER, &mut user_data);
+    if plan.is_nested {
+        let nested = enter_nested(session, route, plan.function, call, user_data);
         user_data = Box::into_raw(nested).expose_provenance() as u64;
     }
     call.set_data(user_data);
@@ -38,16 +39,15 @@ pub(crate) fn enter(session: &Session, route: &Route, call: &mut Call) {
 /// The call's record has the word that this leaves, so that is the external id as it now stands.
 #[inline(always)]
 pub(crate) fn exit(session: &Session, route: &Route, call: &mut Call) {
-    let Some(function) = Function::of(call.operation()) else { return };
+    let Some(plan) = route.call_plan(call.operation()) else { return };
     let mut user_data = call.data();
-    if is_nested(route, function) {
+    if plan.is_nested {
         let nested = std::ptr::with_exposed_provenance_mut(user_data as usize);
-        // SAFETY: `is_nested` never changes, so `enter` has left a box here, and a call has one exit.
-        let nested: Nested = *unsafe { Box::from_raw(nested) };
-        user_data = nested.user_data;
-        exit_nested(session, occasion(route, function, call), call, nested);
+        // SAFETY: a plan never changes, so `enter` has left a box here, and a call has one exit.
+        let nested = unsafe { Box::from_raw(nested) };
+        user_data = exit_nested(session, route, plan.function, call, nested);
     }
-    let external_id = tell_of_call(route, function, call, Phase::EXIT, &mut user_data);
+    let external_id = tell_of_call(route, plan, call, Phase::EXIT, &mut user_data);
     call.set_data(external_id);
 }
 
@@ -55,23 +55,40 @@ pub(crate) fn exit(session: &Session, route: &Route, call: &mut Call) {
 #[inline(always)]
 fn tell_of_call(
     route: &Route,
-    function: &Function,
+    plan: &CallPlan,
     call: &Call,
     phase: Phase,
     user_data: &mut u64,
 ) -> u64 {
-    let occasion = occasion(route, function, call);
-    // A tool that has registered with the old ROCTx library would otherwise see each range twice.
-    let is_heard_anyway = function.kind == Kind::MarkerCore
-        && call.other_listener().is_some_and(|other| route.context.tool.has_code_at(other.0));
-    if !is_heard_anyway {
-        let result = if phase == Phase::EXIT { call.result_words() } else { [0; 3] };
-        occasion.tell(phase, &mut function.pack(call.argument_words(), result), user_data);
+    let thread = call.thread();
+    let external = if plan.has_request { call.external_id() } else { route.pushed.latest(thread) };
+    let Some(callback) = plan.callback else { return external };
+    let tool = route.context.tool;
+    if plan.function.kind == Kind::MarkerCore && is_heard_through_roctx(tool, call) {
+        return external;
     }
-    occasion.id.external
+    let result = if phase == Phase::EXIT { call.result_words() } else { [0; 3] };
+    let mut data = [0; _];
+    plan.function.pack(call.argument_words(), result, &mut data);
+    let ancestor = call.parent_id().unwrap_or(0);
+    let record = CallbackRecord {
+        thread: thread.into(),
+        id: CorrelationId { internal: call.correlation_id(), external, ancestor },
+        phase,
+        payload: data.as_mut_ptr().cast(),
+        context: route.context.handle,
+        event: plan.event,
+    };
+    tool.call_back(callback, &record, user_data);
+    external
 }
 
-#[inline(always)]
+/// Whether the tool has registered with the old ROCTx library too, and so would see each range twice.
+#[inline(never)]
+fn is_heard_through_roctx(tool: &Tool, call: &Call) -> bool {
+    call.other_listener().is_some_and(|other| tool.has_code_at(other.0))
+}
+
 fn occasion<'a>(route: &'a Route, function: &Function, call: &Call) -> Occasion<'a> {
     let Function { kind, number: operation, .. } = *function;
     let id = CorrelationId {
@@ -80,13 +97,6 @@ fn occasion<'a>(route: &'a Route, function: &Function, call: &Call) -> Occasion<
         ancestor: call.parent_id().unwrap_or(0),
     };
     Occasion { route, kind, operation, thread: call.thread(), id }
-}
-
-#[inline(always)]
-fn is_nested(route: &Route, function: &Function) -> bool {
-    let context = route.context;
-    sets_stream(context, function)
-        || context.has(Kind::Graph) && function.name.as_bytes().starts_with(b"hipGraph")
 }
 
 #[inline(never)]
@@ -129,8 +139,17 @@ fn enter_nested(
     nested
 }
 
+/// Returns the tool's word for the call itself.
 #[inline(never)]
-fn exit_nested(session: &Session, occasion: Occasion<'_>, call: &Call, nested: Nested) {
+#[allow(clippy::boxed_local, reason = "freeing the box here keeps that out of every call's path")]
+fn exit_nested(
+    session: &Session,
+    route: &Route,
+    function: &Function,
+    call: &Call,
+    nested: Box<Nested>,
+) -> u64 {
+    let occasion = occasion(route, function, call);
     let has_succeeded = call.error().is_none();
     let of_graph = |operation| occasion.as_operation(Kind::Graph, operation);
     match nested.graph {
@@ -154,6 +173,7 @@ fn exit_nested(session: &Session, occasion: Occasion<'_>, call: &Call, nested: N
     if let Some((mut stream, mut user_data)) = nested.stream {
         occasion.as_operation(Kind::Stream, USE).tell(Phase::EXIT, &mut stream, &mut user_data);
     }
+    nested.user_data
 }
 
 fn stream_of(route: &Route, function: &Function, call: &Call) -> HandleData {

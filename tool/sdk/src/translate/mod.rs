@@ -7,7 +7,7 @@ pub(crate) mod requests;
 mod work;
 
 use crate::kinds::{Kind, Service};
-use crate::layouts::{CallbackRecord, CorrelationId, Phase};
+use crate::layouts::{CallbackRecord, CorrelationId, EventKind, Phase};
 use crate::session::Route;
 
 /// An event, as each of its callbacks is told of it.
@@ -22,7 +22,6 @@ struct Occasion<'a> {
 
 impl Occasion<'_> {
     /// Runs the tool's callback, if it has one for the operation. The tool may write to the payload.
-    #[inline(always)]
     fn tell<Payload>(self, phase: Phase, payload: &mut Payload, user_data: &mut u64) {
         let context = self.route.context;
         let Some(callback) = context.callback(self.kind, self.operation) else { return };
@@ -30,12 +29,14 @@ impl Occasion<'_> {
             context: context.handle,
             thread: self.thread.into(),
             id: self.id,
-            kind: self.kind.number(Service::Callback),
-            operation: self.operation,
+            event: EventKind {
+                kind: self.kind.number(Service::Callback),
+                operation: self.operation,
+            },
             phase,
             payload: std::ptr::from_mut(payload).cast(),
         };
-        context.tool.run(|| (callback.function)(record, user_data, callback.data));
+        context.tool.call_back(callback, &record, user_data);
     }
 
     /// The same occasion, as an operation of another kind.

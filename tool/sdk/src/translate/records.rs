@@ -18,7 +18,7 @@ use crate::layouts::{
     ScratchRecord, Start, TRACING, Words, WorkRecord, agent_handle, size,
 };
 use crate::lock;
-use crate::session::{Route, Session, wants_callbacks};
+use crate::session::{Route, Session};
 use crate::setup::Buffer;
 
 pub(crate) fn hand_over(session: &Session, route: &Route, records: &Records) {
@@ -85,7 +85,7 @@ impl Outbox<'_> {
     fn add_call(&mut self, function: &Function, record: Record<'_>) {
         let Function { kind, number, .. } = *function;
         // An enter callback may have pushed an id since the call began.
-        let has_callbacks = wants_callbacks(self.route.context, function);
+        let has_callbacks = self.route.call_plan(function.operation).is_some();
         let external_id = if has_callbacks { record.data() } else { record.external_id() };
         let call = |start: Start, times_ns| CallRecord {
             start: Start { external_id, ..start },
@@ -234,7 +234,8 @@ fn with_arguments(
         }
     }
     let result = record.result_words();
-    let data = function.pack(&words, result);
+    let mut data = [0; _];
+    function.pack(&words, result, &mut data);
     CallRecordWithArguments {
         call,
         arguments: std::array::from_fn(|index| data[1 + index]),
