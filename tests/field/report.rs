@@ -1,4 +1,4 @@
-//! A run's report, as text and as the JSON that `docs/report.md` describes.
+//! A run's report, as text and as the JSON that `docs/report-json.md` describes.
 
 use std::collections::BTreeSet;
 use std::fmt;

@@ -7,11 +7,8 @@ use serde_json::Value;
 
 use crate::planted::{JOB, MS, number, planted, row, rows};
 
-const MANUALS: [&str; 3] = [
-    include_str!("../../docs/report.md"),
-    include_str!("../../docs/diff.md"),
-    include_str!("../../docs/waits.md"),
-];
+const MANUALS: [&str; 2] =
+    [include_str!("../../docs/report-json.md"), include_str!("../../docs/diff.md")];
 
 fn add_keys<'a>(value: &'a Value, keys: &mut BTreeSet<&'a str>) {
     match value {

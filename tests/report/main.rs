@@ -8,5 +8,6 @@ mod page;
 mod planted;
 mod sites;
 mod steps;
+mod tutorial;
 mod untraced;
 mod waits;

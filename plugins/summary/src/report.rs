@@ -1,5 +1,5 @@
 //! The result of the analysis. The text, the page and `diff` are all made from it, and its JSON is
-//! what `report --json` prints: docs/report.md has the shape, which only grows.
+//! what `report --json` prints: docs/report-json.md has the shape, which only grows.
 //!
 //! Times are nanoseconds, and moments count from the start of the run, as those of `--from` do.
 

@@ -1,5 +1,5 @@
 // The shapes that the scripts share. Those that end in `Json` are written by `pass/drawing.rs`,
-// `pass/overview.rs` and `html/mod.rs`. docs/report.md has the whole of the report.
+// `pass/overview.rs` and `html/mod.rs`. docs/report-json.md has the whole of the report.
 
 type Kind = "kernel" | "copy" | "barrier" | "graph" | "idle" | "range" | "mark" | "collective" | "call" | "memory";
 type Role = "plain" | "launch" | "wait" | "folded";
