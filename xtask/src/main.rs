@@ -6,6 +6,7 @@ mod cache;
 mod codegen;
 mod conda;
 mod debian;
+mod dependencies;
 mod dist;
 mod field;
 mod python;
@@ -29,7 +30,7 @@ Usage: cargo xtask TASK
 
   demo                  trace a small HIP program and show where its time went
   setup                 install what the tests need
-  test                  set up, build, and run every test
+  test                  set up, build, and run the tests
   integration [FILTER]  set up, build, and run the end-to-end tests alone
   bench [FILTER]        measure what tracing costs
       --peer DIR        and what the roctracer and rocprofv3 in this ROCm cost
@@ -39,6 +40,8 @@ Usage: cargo xtask TASK
   files                 build those files for this machine alone, as `pip install` of the source does
       --built DIR       take the binary and the plugins in this folder, and build none
   licences              check the dependencies' licences
+  advisories            check them for known vulnerabilities, if this machine has RustSec's database
+      --fetch           download or update that database first
   lint-python           check the Python files with ruff and mypy
   lint-scripts          check the page's scripts with tsc and ESLint
   codegen               regenerate the bindings
@@ -67,6 +70,11 @@ fn run(mut arguments: Arguments) -> Result<()> {
     }
     let Some(task) = task else { bail!("name a task\n\n{USAGE}") };
     match task.as_str() {
+        "advisories" => {
+            let may_fetch = arguments.contains("--fetch");
+            refuse(arguments.finish().first())?;
+            dependencies::advisories(may_fetch)
+        }
         "codegen" => {
             let check = arguments.contains("--check");
             let headers: Option<PathBuf> = arguments.opt_value_from_str("--headers")?;
@@ -85,7 +93,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
         }
         "lint-python" => refuse(arguments.finish().first()).and_then(|()| python::lint()),
         "lint-scripts" => refuse(arguments.finish().first()).and_then(|()| scripts::lint()),
-        "licences" => refuse(arguments.finish().first()).and_then(|()| tasks::licences()),
+        "licences" => refuse(arguments.finish().first()).and_then(|()| dependencies::licences()),
         _ => run_on_rocm(&task, arguments),
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::rocm::Rocm;
 use crate::shell::{cargo, describe, run, say, target_folder, workspace_folder};
-use crate::{cache, conda, setup};
+use crate::setup;
 
 /// Roughly what the demo's kernels would take on a data-centre GPU, by parts of their symbols.
 const DEMO_KERNEL_TIMES: &str = "gemmILb0ELb0E=145us,gemmILb1ELb0E=170us,gemmILb0ELb1E=62us,\
@@ -122,14 +122,4 @@ pub(crate) fn bench(rocm: &Rocm, filter: Option<String>, peer: Option<PathBuf>) 
     bench.envs(peer.map(path::absolute).transpose()?.map(|peer| ("ROCSCOPE_BENCH_PEER", peer)));
     bench.envs(rocm.loader.as_ref().map(|loader| ("ROCSCOPE_BENCH_LOADER", loader)));
     run(&mut bench)
-}
-
-pub(crate) fn licences() -> Result<()> {
-    const VERSION: &str = "0.19.0";
-    let prefix = cache::entry(&format!("cargo-deny-{VERSION}"), |prefix| {
-        conda::create(prefix, &[&format!("cargo-deny={VERSION}")])
-    })?;
-    let mut deny = Command::new(prefix.join("bin/cargo-deny"));
-    deny.current_dir(workspace_folder());
-    run(deny.args(["--locked", "--workspace", "check", "--deny=warnings", "licenses"]))
 }
