@@ -8,7 +8,7 @@ use std::process::Command;
 use rocscope_tests::{CommandExt, Finished};
 
 use self::releases::{grown_host, plugin};
-use crate::probe::{markers, with_probes, workload};
+use crate::probe::{markers, misuse, with_probes, workload};
 
 #[test]
 fn the_frozen_plugin_and_an_older_one_work_in_the_real_host() {
@@ -25,6 +25,22 @@ fn the_frozen_plugin_and_an_older_one_work_in_the_real_host() {
         assert!(frozen.contains(&line), "no {line:?} in {frozen:#?}\n{run}");
     }
     assert_eq!(older, frozen);
+}
+
+#[test]
+fn the_frozen_plugin_of_0_2_gets_all_that_its_release_added() {
+    let flag = format!("--plugin={}:fail=3", plugin("frozen-plugin-0-2").display());
+    let copes = with_probes(misuse("copes"), &[]).flag(flag).flag("--error-exitcode=3");
+    let run = copes.finish().run.exit_code(3);
+    let expected = [
+        r#"3 allocation of Some(4096) in Some("misuse.hip")"#,
+        "1 enqueue after a tick",
+        r#"1 kernel with data 5 from Some("misuse.hip")"#,
+        "1 notice of threads",
+        "1 scale with pointer true and factor Some([2, 0, 0, 0])",
+    ];
+    assert_eq!(run.values("counted"), expected, "{run}");
+    assert_eq!(run.values("frozen-plugin-0-2"), ["hipMalloc was made to fail"], "{run}");
 }
 
 #[test]

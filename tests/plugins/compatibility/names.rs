@@ -33,8 +33,15 @@ fn entries(source: &str) -> BTreeSet<String> {
 
 #[test]
 fn every_released_operation_parameter_constant_and_field_is_as_it_was() {
-    for list in LISTS {
-        let [released, today] = ["tests/compatibility/plugin-api", "plugin-api"]
+    assert_kept("tests/compatibility/plugin-api", &LISTS);
+    assert_kept("tests/compatibility-0.2/plugin-api", &LISTS);
+    assert_kept("tests/compatibility-0.2/plugin-api", &["generated/rccl.rs", "dependency.rs"]);
+}
+
+#[track_caller]
+fn assert_kept(frozen: &str, lists: &[&str]) {
+    for list in lists {
+        let [released, today] = [frozen, "plugin-api"]
             .map(|copy| entries(&fs::read_to_string(format!("{ROOT}/{copy}/src/{list}")).unwrap()));
         assert!(released.len() > 10, "{list}: {released:#?}");
         let changed = Vec::from_iter(released.difference(&today));

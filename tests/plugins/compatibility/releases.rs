@@ -2,7 +2,7 @@
 //!
 //! | Copy | Differs from today's by |
 //! |---|---|
-//! | frozen | whatever has changed since it was committed to `tests/compatibility` |
+//! | frozen | whatever has changed since release 0.1.0, in `tests/compatibility`, or 0.2.0, in `tests/compatibility-0.2` |
 //! | older | lacking nearly all functions, and the last fields of a payload |
 //! | grown | a field in the module and in a payload, an operation, a method on each side, and the versions |
 //! | altered | the width of a field that crosses the boundary |
@@ -21,6 +21,7 @@ use rocscope_tests::{CommandExt, Sandbox, lock, plugin_build_folder};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compatibility");
+const SAMPLE_0_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compatibility-0.2");
 const BUILD_LIMIT: Duration = Duration::from_secs(900);
 
 type Patch = fn(&mut Files);
@@ -29,7 +30,8 @@ const RELEASES: [(&str, Patch); 3] = [("older", make_older), ("grown", grow), ("
 
 static BUILT: LazyLock<PathBuf> = LazyLock::new(build);
 
-/// The sample plugin, as `frozen-plugin`, `older-plugin`, `grown-plugin` or `altered-plugin`.
+/// The sample plugin, as `frozen-plugin`, `older-plugin`, `grown-plugin` or `altered-plugin`; or
+/// `frozen-plugin-0-2`.
 pub(super) fn plugin(name: &str) -> PathBuf {
     BUILT.join(format!("lib{}.so", name.replace('-', "_")))
 }
@@ -103,7 +105,7 @@ fn build() -> PathBuf {
     let mut build = Command::new(env!("CARGO"));
     build.current_dir(&folder).args(["build", "--release", "--offline", "--target-dir=target"]);
     build.env("CARGO_BUILD_BUILD_DIR", plugin_build_folder());
-    build.args(["--package=grown-host", "--package=frozen-plugin"]);
+    build.args(["--package=grown-host", "--package=frozen-plugin", "--package=frozen-plugin-0-2"]);
     for (name, patch) in RELEASES {
         let mut api = Files::default();
         api.read(&today.path("today/rocscope-plugin-api"), Path::new(""));
@@ -134,7 +136,7 @@ dependencies.rocscope-plugin-api.path = "../api/{name}"
     )
 }
 
-/// The frozen plugin is a workspace of its own, so being depended on is its only way into this one.
+/// Each frozen plugin is a workspace of its own, so being depended on is its only way into this one.
 fn host_manifest() -> String {
     format!(
         r#"package = {{ name = "grown-host", edition = "2024" }}
@@ -144,6 +146,7 @@ profile.release.opt-level = 0
 [dependencies]
 abi_stable = {{ version = "*", default-features = false }}
 frozen-plugin.path = "{SAMPLE}"
+frozen-plugin-0-2.path = "{SAMPLE_0_2}"
 libloading = "0.9"
 object = {{ version = "0.41", default-features = false, features = ["read_core", "elf", "std"] }}
 rocscope-plugin-api.path = "api/grown"

@@ -140,7 +140,7 @@ impl Doctor {
             }
         }
         if self.self_test && (gpus == 0 || !has_gpu) {
-            let next_step = "mend what has failed above, or add --simulate";
+            let next_step = "fix what has failed above, or add --simulate";
             output.show([Finding::fail("self-test", "it was not run", next_step)])?;
         }
 
