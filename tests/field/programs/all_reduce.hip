@@ -128,5 +128,6 @@ int main(int argc, char** argv) {
         CHECK(hipStreamDestroy(worker.stream));
         CHECK(hipFree(worker.gradients));
     }
+    keep_rocr_from_shutting_down();
     std::printf("trained for %d steps\n", STEPS);
 }

@@ -156,4 +156,5 @@ int main(int argc, char**) {
     }
     CHECK(hipFree(input));
     CHECK(hipFree(output));
+    keep_rocr_from_shutting_down();
 }

@@ -1,5 +1,6 @@
 // What the drivers of RCCL share: checking results, and finding the other ranks.
 
+#include <dlfcn.h>
 #include <hip/hip_runtime.h>
 #include <rccl/rccl.h>
 
@@ -19,6 +20,12 @@
             std::exit(1);                                                \
         }                                                                \
     } while (0)
+
+// ROCr 7.2 deletes itself at exit without joining its IPC thread. If that thread is scheduled late, it
+// frees memory a second time and the process aborts, traced or not. One more reference keeps ROCr up.
+inline void keep_rocr_from_shutting_down() {
+    CHECK(reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "hsa_init"))());
+}
 
 inline const char* required_variable(const char* name) {
     const char* value = std::getenv(name);
