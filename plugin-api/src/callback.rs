@@ -8,7 +8,7 @@ use crate::{
     StackId, Value, classes, outputs,
 };
 
-/// An HSA, HIP or ROCTx call, about to run or just returned.
+/// A call of HSA, HIP, ROCTx or RCCL, about to run or just returned.
 pub struct Call<'a> {
     context: Context,
     record: Record<'a>,

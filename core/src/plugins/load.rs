@@ -26,7 +26,7 @@ pub enum LoadError {
     #[error("cannot be read: {0}")]
     Unreadable(#[from] std::io::Error),
     /// Another user could replace the file.
-    #[error("is refused because anyone can write to {path:?}; mend that with: chmod o-w {}", shell_quote(.path))]
+    #[error("is refused because anyone can write to {path:?}; fix that with: chmod o-w {}", shell_quote(.path))]
     WorldWritable {
         /// The file, or a folder above it.
         path: PathBuf,

@@ -113,7 +113,7 @@ pub(super) fn plugins(search: &PluginFolders) -> Result<Vec<Finding>, Misuse> {
         Err(error) => Finding::fail(
             "plugins",
             format!("{path:?} {error}"),
-            "mend that or move it away; until then runs skip it",
+            "fix that or move it away; until then runs skip it",
         ),
     };
     let found = search.search()?.into_iter().map(judge);
