@@ -81,6 +81,7 @@ impl Fault {
     }
 
     /// Counts a kernel as in flight, and keeps it if there is room.
+    #[doc(hidden)]
     pub fn add_kernel(&mut self, kernel: KernelInFlight) {
         if let Some(place) = self.kernels.get_mut(self.kernel_count as usize) {
             *place = kernel;

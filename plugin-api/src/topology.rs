@@ -70,7 +70,7 @@ impl Node {
     }
 
     /// One of its properties, or 0 if it lacks that.
-    pub fn number(&self, name: &str) -> u64 {
+    fn number(&self, name: &str) -> u64 {
         self.properties.get(name).copied().unwrap_or(0)
     }
 
