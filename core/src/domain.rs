@@ -41,11 +41,6 @@ pub trait Domain: Sync {
         Operation::new(self.id(), id).known_name()
     }
 
-    /// The id of the operation with this name.
-    fn operation_id(&self, name: &str) -> Option<u16> {
-        self.id().operations().find(|operation| operation.name() == name).map(Operation::id)
-    }
-
     /// The calls that may launch work. Core follows them, even if nobody wants their records,
     /// whenever a domain that [reads the scope](Self::reads_scope) is wanted.
     fn sets_scope(&self) -> OperationSet {

@@ -5,4 +5,4 @@ mod slots;
 mod wrappers;
 
 pub use self::exports::ExportTable;
-pub use self::slots::{Function, Next, Wrappers, slots};
+pub use self::slots::{Function, Next, Wrappers, slots, slots_after_size};

@@ -3,6 +3,8 @@
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+use crate::domain::RuntimeTable;
+
 /// The function that a slot held before it was wrapped.
 #[repr(transparent)]
 pub struct Next(AtomicPtr<()>);
@@ -102,4 +104,14 @@ pub unsafe fn slots<'a, T>(
             bytes.saturating_sub(header_bytes) / 8,
         )
     }
+}
+
+/// The slots of a table that begins with its size in bytes, as those of HIP, ROCTx and RCCL do.
+///
+/// # Safety
+/// The table is of that kind, is writable, and lives as long as `'a`.
+pub unsafe fn slots_after_size<'a>(table: RuntimeTable) -> &'a [AtomicPtr<()>] {
+    let size = table.address.cast::<usize>();
+    // SAFETY: the caller guarantees that the first word is the table's size.
+    unsafe { slots(size.as_ptr(), size_of::<usize>(), size.read()) }
 }

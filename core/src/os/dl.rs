@@ -1,13 +1,15 @@
 //! The shared libraries that the process has loaded, however it loaded them.
 
 use std::cell::OnceCell;
-use std::ffi::{CStr, OsStr, OsString, c_int, c_void};
+use std::ffi::{CStr, OsStr, OsString, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::NonNull;
 
 use libloading::os::unix::{Library, RTLD_LAZY};
+
+use super::object::{DT_STRTAB, Object, for_each_object};
 
 /// Declares a function that returns the process's function of this name and type, if there was one
 /// when our library was loaded. Unlike `dlsym`, it does not take the linker's lock.
@@ -41,95 +43,51 @@ pub struct LoadedLibrary {
     handle: OnceCell<Option<NonNull<c_void>>>,
     /// The offset that the linker has added to the addresses in the file.
     base: usize,
-    /// The address of the dynamic section.
-    dynamic: Option<usize>,
+    /// The address and the size of the table of its symbols' names.
+    symbol_names: Option<(*const u8, usize)>,
     code: Vec<Range<usize>>,
     data: Vec<Range<usize>>,
 }
 
-/// One library as `dl_iterate_phdr` describes it.
-struct Listed<'a> {
-    path: &'a [u8],
-    base: usize,
-    headers: &'a [libc::Elf64_Phdr],
-}
-
-impl Listed<'_> {
-    fn is_named(&self, stem: &str) -> bool {
-        let name = self.path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
-        name.starts_with(stem.as_bytes())
-    }
-
-    /// The addresses of the segments that are of this kind and have these flags.
-    fn segments(&self, kind: u32, flags: u32) -> impl Iterator<Item = Range<usize>> {
-        let headers = self.headers.iter();
-        let matching =
-            headers.filter(move |header| header.p_type == kind && header.p_flags & flags == flags);
-        matching.map(|header| {
-            let start = self.base.wrapping_add(header.p_vaddr as usize);
-            start..start + header.p_memsz as usize
-        })
-    }
-
-    fn to_library(&self) -> LoadedLibrary {
+impl LoadedLibrary {
+    fn new(object: &Object<'_>) -> Self {
+        const DT_STRSZ: usize = 10;
+        let loaded_with = |flag: u32| {
+            let segments = object.segments(libc::PT_LOAD);
+            segments.filter_map(move |(range, flags)| (flags & flag != 0).then_some(range))
+        };
         // The front of the data is made read-only once it is relocated.
-        let relro = self.segments(libc::PT_GNU_RELRO, 0);
-        let relro_end = relro.map(|segment| segment.end).max().unwrap_or(0);
-        let data = self.segments(libc::PT_LOAD, libc::PF_W);
-        let data = data.map(|data| data.start.max(relro_end)..data.end);
-        LoadedLibrary {
-            path: OsStr::from_bytes(self.path).to_owned(),
+        let relro = object.segments(libc::PT_GNU_RELRO);
+        let relro_end = relro.map(|(range, _)| range.end).max().unwrap_or(0);
+        let data = loaded_with(libc::PF_W).map(|data| data.start.max(relro_end)..data.end);
+        Self {
+            path: OsStr::from_bytes(object.path).to_owned(),
             handle: OnceCell::new(),
-            base: self.base,
-            dynamic: self.segments(libc::PT_DYNAMIC, 0).next().map(|dynamic| dynamic.start),
-            code: self.segments(libc::PT_LOAD, libc::PF_X).collect(),
+            base: object.base,
+            symbol_names: object.table(DT_STRTAB).zip(object.dynamic(DT_STRSZ)),
+            code: loaded_with(libc::PF_X).collect(),
             data: data.filter(|data| !data.is_empty()).collect(),
         }
     }
-}
 
-/// Returns the libraries that pass the test, in the order in which they were loaded.
-fn search(is_wanted: &dyn Fn(&Listed<'_>) -> bool) -> Vec<LoadedLibrary> {
-    struct Search<'a> {
-        is_wanted: &'a dyn Fn(&Listed<'_>) -> bool,
-        found: Vec<LoadedLibrary>,
-    }
-
-    unsafe extern "C" fn visit(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        search: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the linker passes a description that is valid during this call.
-        let info = unsafe { &*info };
-        // SAFETY: the linker passes on the pointer that `search` gave it.
-        let search = unsafe { &mut *search.cast::<Search<'_>>() };
-        // SAFETY: the name is NUL-terminated, and is empty for the program itself. The linker gives
-        // the number of headers along with their address.
-        let listed = unsafe {
-            Listed {
-                path: CStr::from_ptr(info.dlpi_name).to_bytes(),
-                base: info.dlpi_addr as usize,
-                headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+    /// The libraries that pass the test, in the order in which they were loaded.
+    fn search(is_wanted: impl Fn(&Object<'_>) -> bool) -> Vec<Self> {
+        let mut found = Vec::new();
+        for_each_object(&mut |object| {
+            if is_wanted(object) {
+                found.push(Self::new(object));
             }
-        };
-        if (search.is_wanted)(&listed) {
-            search.found.push(listed.to_library());
-        }
-        0
+        });
+        found
     }
 
-    let mut search = Search { is_wanted, found: Vec::new() };
-    // SAFETY: `visit` casts the pointer back to a `Search`, and uses it only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::from_mut(&mut search).cast()) };
-    search.found
-}
-
-impl LoadedLibrary {
     /// Every library whose file name begins with `stem`. Unlike a search for a symbol, this finds
     /// those that were opened privately, as Python opens them.
     pub fn all(stem: &str) -> Vec<Self> {
-        search(&|listed| listed.is_named(stem))
+        Self::search(|object| {
+            let name = object.path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+            name.starts_with(stem.as_bytes())
+        })
     }
 
     /// The first of [`all`](Self::all).
@@ -139,10 +97,10 @@ impl LoadedLibrary {
 
     /// The library whose code or data is at this address.
     pub fn containing(address: usize) -> Option<Self> {
-        let contains = |listed: &Listed<'_>| {
-            listed.segments(libc::PT_LOAD, 0).any(|segment| segment.contains(&address))
+        let contains = |object: &Object<'_>| {
+            object.segments(libc::PT_LOAD).any(|(range, _)| range.contains(&address))
         };
-        search(&contains).pop()
+        Self::search(contains).pop()
     }
 
     /// The path by which the linker opened the library.
@@ -168,25 +126,11 @@ impl LoadedLibrary {
     /// Whether the library itself defines or imports this symbol. [`symbol`](Self::symbol) cannot
     /// tell, because it also searches the library's dependencies.
     pub fn mentions(&self, name: &CStr) -> bool {
+        let Some((address, size)) = self.symbol_names else { return false };
+        // SAFETY: the dynamic section gave the address and the size of the library's string table.
+        let names = unsafe { std::slice::from_raw_parts(address, size) };
         let name = name.to_bytes_with_nul();
-        self.symbol_names().is_some_and(|names| names.windows(name.len()).any(|at| at == name))
-    }
-
-    fn symbol_names(&self) -> Option<&[u8]> {
-        const DT_NULL: usize = 0;
-        const DT_STRTAB: usize = 5;
-        const DT_STRSZ: usize = 10;
-        let dynamic = self.dynamic? as *const [usize; 2];
-        // SAFETY: a dynamic section is pairs of a tag and a value, and reading stops at its last.
-        let entries = (0..).map(|index| unsafe { dynamic.add(index).read() });
-        let entries = entries.take_while(|[tag, _]| *tag != DT_NULL);
-        let value =
-            |wanted| entries.clone().find(|[tag, _]| *tag == wanted).map(|[_, value]| value);
-        // The linker relocates the address in place, unless the section is read-only.
-        let names = value(DT_STRTAB)?;
-        let names = if names < self.base { self.base + names } else { names };
-        // SAFETY: the section gives the address and the size of the library's string table.
-        Some(unsafe { std::slice::from_raw_parts(names as *const u8, value(DT_STRSZ)?) })
+        names.windows(name.len()).any(|at| at == name)
     }
 
     /// Whether the address is in the library's code.

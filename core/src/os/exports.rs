@@ -11,15 +11,14 @@ use std::io;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Release;
 
-use libc::{Elf64_Phdr, Elf64_Rela, Elf64_Sym};
+use libc::{Elf64_Rela, Elf64_Sym};
 
 use super::dl::LoadedLibrary;
+use super::object::{DT_STRTAB, Object, for_each_object};
 
 const PAGE_BYTES: usize = 4096;
 
-const DT_NULL: usize = 0;
 const DT_PLTRELSZ: usize = 2;
-const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
@@ -113,57 +112,7 @@ pub unsafe fn redirect_import(library: &LoadedLibrary, name: &str, new: usize) -
     old
 }
 
-/// A program or a library, while the linker lists it and so keeps it mapped.
-struct Object<'a> {
-    base: usize,
-    headers: &'a [Elf64_Phdr],
-}
-
-fn for_each_object(mut visitor: &mut dyn FnMut(&Object<'_>)) {
-    unsafe extern "C" fn visit(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        visitor: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the linker passes a description that holds for this call, with the number of its
-        // headers, and our own pointer.
-        unsafe {
-            let info = &*info;
-            let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            let visitor = &mut *visitor.cast::<&mut dyn FnMut(&Object<'_>)>();
-            visitor(&Object { base: info.dlpi_addr as usize, headers });
-        }
-        0
-    }
-
-    // SAFETY: `visit` casts the pointer back to its type, and uses it only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut visitor).cast()) };
-}
-
 impl Object<'_> {
-    fn segments(&self, kind: u32) -> impl Iterator<Item = (std::ops::Range<usize>, u32)> {
-        self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
-            let start = self.base.wrapping_add(header.p_vaddr as usize);
-            (start..start + header.p_memsz as usize, header.p_flags)
-        })
-    }
-
-    /// The value of an entry of the dynamic section.
-    fn dynamic(&self, wanted: usize) -> Option<usize> {
-        let (section, _) = self.segments(libc::PT_DYNAMIC).next()?;
-        // SAFETY: the segment is mapped, and is made of pairs of a tag and a value.
-        let entries: &[[usize; 2]] =
-            unsafe { std::slice::from_raw_parts(section.start as *const _, section.len() / 16) };
-        let mut used = entries.iter().take_while(|[tag, _]| *tag != DT_NULL);
-        used.find(|[tag, _]| *tag == wanted).map(|[_, value]| *value)
-    }
-
-    /// An entry that is an address. The linker relocates it in place unless the section is read-only.
-    fn table<T>(&self, tag: usize) -> Option<*const T> {
-        let value = self.dynamic(tag).filter(|value| *value != 0)?;
-        Some(if value < self.base { self.base + value } else { value } as *const T)
-    }
-
     fn symbol_name(&self, index: usize) -> Option<&[u8]> {
         let symbols = self.table::<Elf64_Sym>(DT_SYMTAB)?;
         let names = self.table::<libc::c_char>(DT_STRTAB)?;

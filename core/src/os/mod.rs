@@ -11,6 +11,7 @@ pub(crate) mod errno;
 pub mod exports;
 pub mod heap;
 mod memory;
+mod object;
 pub(crate) mod per_process;
 pub(crate) mod signals;
 pub mod tls;

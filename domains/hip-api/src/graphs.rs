@@ -22,7 +22,7 @@ use rocscope_plugin::{DependencyOp, KernelDispatchOp, MemoryOp};
 use rustc_hash::FxBuildHasher;
 
 use crate::node_stacks;
-use crate::queries::Queries;
+use crate::queries::{Queries, on_success};
 use crate::table::{Table, hooks};
 use crate::topology::Topology;
 
@@ -158,20 +158,12 @@ pub(crate) fn install<const COPY: usize>(table: &Table<'_>) {
             next; executable: hipGraphExec_t, source: hipGraph_t, failed: *mut hipGraphNode_t,
             result: *mut hipGraphExecUpdateResult
         ) {
-            let status = next();
-            if status == hipSuccess {
-                // SAFETY: HIP has just read `source`.
-                guarded_entry(|| unsafe { update(COPY, executable, source) });
-            }
-            status
+            // SAFETY: on success, HIP has just read `source`.
+            on_success(next(), || unsafe { update(COPY, executable, source) })
         }
 
         hipGraphNodeSetEnabled_fn (next; executable: hipGraphExec_t, node: hipGraphNode_t, is_enabled: u32) {
-            let status = next();
-            if status == hipSuccess {
-                guarded_entry(|| set_enabled(executable, node, is_enabled != 0));
-            }
-            status
+            on_success(next(), || set_enabled(executable, node, is_enabled != 0))
         }
 
         hipGraphExecDestroy_fn (next; executable: hipGraphExec_t) {

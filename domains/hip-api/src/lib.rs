@@ -28,13 +28,13 @@ mod workers;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use rocscope_core::hooks::slots;
+use rocscope_core::hooks::slots_after_size;
 use rocscope_core::os::dl::{LoadedLibrary, MAX_COPIES};
 use rocscope_core::{Domain, Nesting, RuntimeTable, Tracer};
 use rocscope_plugin::{HipOp, OperationSet, Reason};
 
 use crate::queries::Queries;
-use crate::table::{HEADER_BYTES, Table};
+use crate::table::Table;
 
 pub use locate::{LIBRARY, locate};
 
@@ -102,9 +102,7 @@ impl Domain for HipApi {
         if [RUNTIME_TABLE, COMPILER_TABLE].contains(&table.name) {
             // SAFETY: `attach` requires a live table of this name. HIP's tables are writable, and
             // begin with their size in bytes.
-            let slots = unsafe {
-                slots(table.address.as_ptr(), HEADER_BYTES, table.address.cast::<usize>().read())
-            };
+            let slots = unsafe { slots_after_size(table) };
             if table.name == RUNTIME_TABLE {
                 attach_runtime_table(table.address.addr().get(), slots);
             } else {

@@ -17,7 +17,7 @@ use rocscope_hip_sys::*;
 use rustc_hash::FxHashMap;
 
 use crate::configurations;
-use crate::queries::{Queries, check};
+use crate::queries::{Queries, check, has_ended_capture, on_success};
 use crate::streams::{LEGACY, PER_THREAD};
 use crate::table::{Table, hooks};
 use crate::topology::Topology;
@@ -65,15 +65,6 @@ fn stored_nodes(graph: hipGraph_t) -> Option<Vec<NodeStack>> {
 
 fn forget(graph: hipGraph_t) {
     with_graphs(|graphs| graphs.remove(&graph.addr()));
-}
-
-/// Runs `body` in a guard if HIP's function has succeeded. Queries then leave the last error as it is.
-#[inline(always)]
-fn on_success<R>(status: hipError_t, body: impl FnOnce() -> R) -> hipError_t {
-    if status == hipSuccess {
-        guarded_entry(body);
-    }
-    status
 }
 
 /// Gives a new kernel node the calling thread's stack.
@@ -196,10 +187,7 @@ fn begin_capture<const COPY: usize>(new_graph_of: Option<hipStream_t>) -> Option
 }
 
 fn after_end_capture(status: hipError_t) -> hipError_t {
-    // These two errors end the capture too.
-    if [hipSuccess, hipErrorStreamCaptureInvalidated, hipErrorStreamCaptureUnjoined]
-        .contains(&status)
-    {
+    if has_ended_capture(status) {
         // A capture that began before we were attached has not been counted.
         let _ = OPEN_CAPTURES.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
     }

@@ -8,8 +8,8 @@ use std::mem::offset_of;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rocscope_core::Tracer;
 use rocscope_core::os::dl::MAX_COPIES;
+use rocscope_core::{Tracer, guarded_entry};
 use rocscope_hip_sys::*;
 use rocscope_plugin::{AgentInfo, Record, SystemOp};
 
@@ -62,12 +62,17 @@ impl Queries {
         QUERIES[copy].get()
     }
 
-    /// The agent id of the calling thread's current device.
-    pub(crate) fn current_agent(&self) -> Option<u32> {
+    /// The ordinal of the calling thread's current device.
+    pub(crate) fn current_device(&self) -> Option<i32> {
         let mut ordinal = 0;
         // SAFETY: `hipGetDevice` writes one `int` through the pointer, which is to a local.
         check(unsafe { self.get_device?(&mut ordinal) })?;
-        agent_id(ordinal)
+        Some(ordinal)
+    }
+
+    /// The agent id of that device.
+    pub(crate) fn current_agent(&self) -> Option<u32> {
+        agent_id(self.current_device()?)
     }
 
     /// The agent id of a stream that the program has created.
@@ -80,6 +85,20 @@ impl Queries {
 /// Returns `Some` if the status is success, for use with `?`.
 pub(crate) fn check(status: hipError_t) -> Option<()> {
     (status == hipSuccess).then_some(())
+}
+
+/// Runs `body` in a guard if HIP's function has succeeded. Queries then leave the last error as it is.
+#[inline(always)]
+pub(crate) fn on_success<R>(status: hipError_t, body: impl FnOnce() -> R) -> hipError_t {
+    if status == hipSuccess {
+        guarded_entry(body);
+    }
+    status
+}
+
+/// Whether a call to `hipStreamEndCapture` with this status has ended the capture. Two errors do too.
+pub(crate) fn has_ended_capture(status: hipError_t) -> bool {
+    [hipSuccess, hipErrorStreamCaptureInvalidated, hipErrorStreamCaptureUnjoined].contains(&status)
 }
 
 fn agent_id(ordinal: i32) -> Option<u32> {

@@ -123,10 +123,7 @@ impl Hip {
 
     /// The calling thread's device.
     pub fn device(self) -> Option<u32> {
-        let mut device = 0;
-        // SAFETY: `hipGetDevice` writes one `int` through the pointer, which is to a local.
-        check(unsafe { self.0.get_device?(&mut device) })?;
-        device.try_into().ok()
+        self.0.current_device()?.try_into().ok()
     }
 
     /// Whether the symbol of a kernel that was just launched on this stream passes the test.

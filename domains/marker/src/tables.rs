@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use rocscope_core::RuntimeTable;
-use rocscope_core::hooks::{Next, slots};
+use rocscope_core::hooks::{Next, slots_after_size};
 use rocscope_core::os::dl::{LoadedLibrary, MAX_COPIES};
 
 use crate::thread_state::thread_state;
@@ -42,9 +42,7 @@ pub(crate) unsafe fn attach(table: RuntimeTable) {
         LIBRARIES[copy].store(library.id(), Relaxed);
     }
     // SAFETY: the table is live. ROCTx's tables are writable, and begin with their size in bytes.
-    let slots = unsafe {
-        slots(table.address.as_ptr(), HEADER_BYTES, table.address.cast::<usize>().read())
-    };
+    let slots = unsafe { slots_after_size(table) };
     wrap(index, slots);
 }
 

@@ -7,13 +7,13 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use rocscope_core::hooks::{ExportTable, Wrappers, slots};
+use rocscope_core::hooks::{ExportTable, Wrappers, slots_after_size};
 use rocscope_core::os::dl::LoadedLibrary;
 use rocscope_core::{Domain, LibraryNames, Nesting, RuntimeTable, Tracer};
 use rocscope_plugin::{OperationSet, Reason};
 
 use crate::collectives::Collectives;
-use crate::hooks::{self, HEADER_BYTES, MAX_COPIES};
+use crate::hooks::{self, MAX_COPIES};
 
 const DOMAIN: rocscope_plugin::Domain = rocscope_plugin::Domain::Rccl;
 const NAMES: LibraryNames = LibraryNames { file: "librccl", table: Some("rccl") };
@@ -85,9 +85,7 @@ impl Domain for RcclApi {
         let library = LoadedLibrary::containing(table.address.addr().get());
         let Some(copy) = library.as_ref().and_then(new_copy) else { return };
         // SAFETY: `attach` requires a live table of this name, which begins with its size.
-        let slots = unsafe {
-            slots(table.address.as_ptr(), HEADER_BYTES, table.address.cast::<usize>().read())
-        };
+        let slots = unsafe { slots_after_size(table) };
         note(Reason::UNKNOWN_FUNCTION, first_api::WRAPPERS.unknown(slots) as u64);
         install(copy, slots, &[]);
     }

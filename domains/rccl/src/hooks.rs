@@ -20,7 +20,7 @@ use crate::sys::*;
 use crate::thread::{self, inside, is_inside};
 
 /// The table begins with its size in bytes.
-pub(crate) const HEADER_BYTES: usize = 8;
+const HEADER_BYTES: usize = 8;
 /// A process may have the RCCL of a Python wheel beside the system's.
 pub(crate) const MAX_COPIES: usize = 2;
 

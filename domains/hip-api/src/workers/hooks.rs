@@ -9,7 +9,7 @@ use rocscope_plugin::{KernelDispatchOp, MemoryOp, Operation};
 
 use super::state::{State, StreamKey};
 use super::{enter_state, with_state};
-use crate::queries::Queries;
+use crate::queries::{Queries, has_ended_capture};
 use crate::streams::StreamId;
 use crate::table::{Table, hooks};
 
@@ -110,10 +110,7 @@ fn after_begin_capture(status: hipError_t) -> hipError_t {
 }
 
 fn after_end_capture(status: hipError_t) -> hipError_t {
-    // These two errors end the capture too.
-    if [hipSuccess, hipErrorStreamCaptureInvalidated, hipErrorStreamCaptureUnjoined]
-        .contains(&status)
-    {
+    if has_ended_capture(status) {
         enter_state(State::end_capture);
     }
     status
