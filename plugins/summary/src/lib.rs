@@ -54,7 +54,7 @@ use crate::pass::{Conclusion, Digest, Merged, Pass, Timeline};
 pub use crate::pass::{Excerpt, Legend, Query};
 pub use crate::range_names::range_has_name;
 pub use crate::report::Ending;
-use crate::shares::DigestFile;
+use crate::shares::{DigestFile, explain};
 use crate::text::Length;
 use crate::text::table::{COLUMNS, MIN_COLUMNS};
 pub use crate::text::units::{counted, duration, name};
@@ -175,13 +175,12 @@ impl Summary {
     }
 }
 
-/// The domains of calls, HIP's first, each with its library's name. In lower case that is a row's `api`.
-fn libraries() -> Vec<(Domain, &'static str)> {
-    let of_calls = Domain::ALL.iter().filter(|domain| domain.description().class == Class::Calls);
-    let mut libraries: Vec<(Domain, &str)> =
-        of_calls.filter_map(|domain| Some((*domain, domain.library()?.label))).collect();
-    libraries.sort_by_key(|(domain, _)| *domain != Domain::Hip);
-    libraries
+/// The names of the libraries whose calls are traced, HIP's first. In lower case each is a row's `api`.
+fn libraries() -> Vec<&'static str> {
+    let mut domains = Domain::ALL.to_vec();
+    domains.retain(|domain| domain.description().class == Class::Calls);
+    domains.sort_by_key(|domain| *domain != Domain::Hip);
+    domains.iter().filter_map(|domain| Some(domain.library()?.label)).collect()
 }
 
 fn steps(text: &str) -> Result<RangeInclusive<u64>> {
@@ -193,10 +192,9 @@ fn steps(text: &str) -> Result<RangeInclusive<u64>> {
 fn read_list<T: DeserializeOwned>(path: Option<PathBuf>) -> Result<Vec<T>> {
     let Some(path) = path else { return Ok(Vec::new()) };
     let read = || -> Result<Vec<T>> { Ok(serde_json::from_slice(&std::fs::read(&path)?)?) };
-    read().map_err(|cause| format!("cannot read {}: {cause}", path.display()).into())
+    read().map_err(|cause| explain("read", &path, &*cause))
 }
 
 fn write(path: &Path, contents: &str) -> Result<()> {
-    std::fs::write(path, contents)
-        .map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
+    std::fs::write(path, contents).map_err(|cause| explain("write", path, &cause))
 }

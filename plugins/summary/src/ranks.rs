@@ -84,7 +84,9 @@ pub(crate) fn compare(
     }
 
     let mut rank_of_process = vec![None; report.processes.len()];
-    let (mut each, mut paces, mut spans) = (Vec::new(), Vec::new(), Vec::new());
+    let mut each = Vec::new();
+    let mut paces = Vec::new();
+    let mut spans = Vec::new();
     for (place, processes) in members.into_values().enumerate() {
         processes.iter().for_each(|index| rank_of_process[*index] = Some(place));
         let span_of = |index: &usize| {
@@ -92,10 +94,8 @@ pub(crate) fn compare(
             let life = gpu_times.is_empty().then_some((process.start_ns, process.end_ns));
             (*index, gpu_times.get(index).copied().or(life).unwrap_or_default())
         };
-        let longest = processes
-            .iter()
-            .map(span_of)
-            .max_by_key(|(_, (start, end))| end.saturating_sub(*start));
+        let all = processes.iter().map(span_of);
+        let longest = all.max_by_key(|(_, (start, end))| end.saturating_sub(*start));
         let (main, (start, end)) = longest.unwrap_or_default();
         let pace = totals[main].pace;
         each.push(Rank {

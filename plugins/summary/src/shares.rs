@@ -57,6 +57,6 @@ fn read_at(path: &Path, offset: &mut u64) -> Result<Digest> {
     Ok(digest)
 }
 
-fn explain(verb: &str, path: &Path, cause: &dyn std::error::Error) -> Error {
+pub(crate) fn explain(verb: &str, path: &Path, cause: &dyn std::error::Error) -> Error {
     format!("cannot {verb} {}: {cause}", path.display()).into()
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::report::StepSource;
+use crate::report::{StepSource, sum};
 
 /// A part of one process's run, on that process's clock. Both lists are in order, and their entries
 /// are apart from each other.
@@ -42,6 +42,10 @@ pub struct StepTimes {
 }
 
 impl Window {
+    pub(crate) fn duration_ns(&self) -> u64 {
+        sum(self.times.iter().map(|time| time.end - time.start))
+    }
+
     pub(crate) fn has_launch(&self, time: u64) -> bool {
         let Some(spans) = &self.launches else { return true };
         let next = spans.get(spans.partition_point(|span| span.end <= time));

@@ -1,9 +1,8 @@
 //! Findings on the steady state's copies.
 
 use super::Steady;
-use super::remedies::remedy;
-use crate::report::{Cause, Finding, Place, Scope};
-use crate::text::units::{counted, duration, percent, size};
+use crate::report::{Cause, Finding, Place, sum};
+use crate::text::units::{counted, duration, size};
 
 /// A program is bound by its copies if its GPUs only copy or wait for a copy's call for this share of
 /// their time, and copy for longer than they run kernels.
@@ -13,22 +12,13 @@ const NO_OVERLAP_SHARE: f64 = 0.05;
 
 pub(super) fn find(steady: &Steady<'_>) -> Vec<Finding> {
     let (report, phase) = (steady.report, steady.phase);
-    let finding = |cause: Cause, cost_ns: u64, text: String| Finding {
-        cause,
-        scope: Scope::Steady,
-        name: None,
-        cost_ns,
-        share: steady.share(cost_ns),
-        text,
-        remedy: remedy(report, steady.usage, cause, None).to_owned(),
-        largest: whole_steady_state(steady),
-    };
-    let cost = |ns: u64| format!("{} ({})", duration(ns), percent(steady.share(ns)));
+    let finding =
+        |cause, cost_ns, text| steady.finding(cause, cost_ns, text, whole_steady_state(steady));
     let amount = format!("{} in {}", size(phase.bytes), counted(phase.copies, "copy"));
     let overlapped_ns = phase
         .copy_ns
         .saturating_sub(phase.copying_ns)
-        .min(crate::report::sum(report.gpus.iter().map(|gpu| gpu.overlapped_ns)));
+        .min(sum(report.gpus.iter().map(|gpu| gpu.overlapped_ns)));
     let never_overlap =
         overlapped_ns as f64 <= NO_OVERLAP_SHARE * phase.copy_ns.min(phase.kernel_ns) as f64;
 
@@ -42,7 +32,7 @@ pub(super) fn find(steady: &Steady<'_>) -> Vec<Finding> {
         let text = format!(
             "{} only copying for {}, against {} in kernels: {amount}.",
             steady.gpus(),
-            cost(phase.copying_ns),
+            steady.cost(phase.copying_ns),
             duration(phase.kernel_ns),
         );
         findings.push(finding(Cause::Copies, phase.copying_ns, text));
@@ -51,7 +41,7 @@ pub(super) fn find(steady: &Steady<'_>) -> Vec<Finding> {
     if never_overlap && steady.matters(hideable_ns) {
         let text = format!(
             "Copies never overlapped kernels, which could hide {}: {amount}.",
-            cost(hideable_ns)
+            steady.cost(hideable_ns)
         );
         findings.push(finding(Cause::NoOverlap, hideable_ns, text));
     }
@@ -62,7 +52,7 @@ pub(super) fn find(steady: &Steady<'_>) -> Vec<Finding> {
     {
         let text = format!(
             "Copies of pageable memory took {}. The runtime has to stage or pin it, and blocks the host meanwhile.",
-            cost(pageable_ns),
+            steady.cost(pageable_ns),
         );
         findings.push(finding(Cause::PageableMemory, pageable_ns, text));
     }

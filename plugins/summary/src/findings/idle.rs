@@ -30,11 +30,11 @@ pub(super) fn find(steady: &Steady<'_>) -> Vec<Finding> {
 fn groups<'a>(steady: &Steady<'_>, idle: &'a Idle) -> Vec<Vec<&'a IdlePart>> {
     let (mut groups, mut of_libraries, mut rest) = (Vec::new(), Vec::new(), Vec::new());
     for part in &idle.parts {
-        let is_librarys =
+        let is_of_library =
             part.name.as_ref().is_some_and(|name| without_pointers(name.as_bytes()).is_some());
         if idle.cause != Cause::OwnCode {
             rest.push(part);
-        } else if is_librarys {
+        } else if is_of_library {
             of_libraries.push(part);
         } else if steady.matters(part.total_ns) {
             groups.push(vec![part]);
@@ -122,8 +122,8 @@ fn what_happened(cause: Cause, name: Option<String>) -> String {
         Cause::ShortKernels => {
             format!("{} ran too briefly to hide the cost of a launch", named("kernels"))
         }
-        Cause::OwnCode if name.is_some() => {
-            format!("the program ran its own code in the range {}", named(""))
+        Cause::OwnCode if let Some(name) = &name => {
+            format!("the program ran its own code in the range {name}")
         }
         Cause::OwnCode => "the program ran its own code, outside any range".to_owned(),
         Cause::OtherCalls => {

@@ -3,9 +3,9 @@
 //! Some rank comes last to every collective. So one is blamed only if it stands out: by all the waiting
 //! that it caused, or by one stall. Otherwise the finding is that the ranks vary.
 
-use super::{LEAST_NS, Steady, remedies};
-use crate::report::{Cause, Finding, LateRank, PathKind, PathPart, Report, Scope, sum};
-use crate::text::units::{counted, duration, percent, size};
+use super::{LEAST_NS, Steady};
+use crate::report::{Cause, Finding, LateRank, PathKind, PathPart, Report, sum};
+use crate::text::units::{counted, duration, size};
 
 /// A collective hides its waiting in a kernel that looks busy, so a smaller share is worth a finding.
 const LEAST_SHARE: f64 = 0.01;
@@ -47,7 +47,7 @@ fn stall(steady: &Steady<'_>, late: &LateRank) -> Finding {
         "Rank {} was {}, so the others waited {}.",
         late.rank,
         worst_arrival(steady.report, late),
-        cost(steady, late.worst.wait_ns),
+        steady.cost(late.worst.wait_ns),
     );
     blame(steady, late, late.worst.wait_ns, text, late.worst.doing.as_ref())
 }
@@ -57,7 +57,7 @@ fn habit(steady: &Steady<'_>, late: &LateRank) -> Finding {
         "Rank {} came last to {}, in which the others waited {}. At worst it was {}.",
         late.rank,
         counted(late.count, "collective"),
-        cost(steady, late.wait_ns),
+        steady.cost(late.wait_ns),
         worst_arrival(steady.report, late),
     );
     blame(steady, late, late.wait_ns, text, late.doing.first())
@@ -66,19 +66,12 @@ fn habit(steady: &Steady<'_>, late: &LateRank) -> Finding {
 fn variation(steady: &Steady<'_>, latest: &LateRank, all_ns: u64) -> Finding {
     let text = format!(
         "The ranks waited {} in collectives, each time for whichever came last. No rank stands out.",
-        cost(steady, all_ns),
+        steady.cost(all_ns),
     );
-    Finding {
-        name: None,
-        remedy:
-            "Even out what varies among the ranks from step to step, such as their batches' sizes."
-                .to_owned(),
-        ..blame(steady, latest, all_ns, text, None)
-    }
-}
-
-fn cost(steady: &Steady<'_>, ns: u64) -> String {
-    format!("{} ({})", duration(ns), percent(steady.share(ns)))
+    let remedy =
+        "Even out what varies among the ranks from step to step, such as their batches' sizes.";
+    let finding = steady.finding(Cause::LateRank, all_ns, text, latest.worst.place.clone());
+    Finding { remedy: remedy.to_owned(), ..finding }
 }
 
 fn blame(
@@ -89,16 +82,13 @@ fn blame(
     doing: Option<&PathPart>,
 ) -> Finding {
     let instead = doing.map(|part| format!(" It was in {} instead.", part.phrase()));
-    Finding {
-        cause: Cause::LateRank,
-        scope: Scope::Steady,
-        name: Some(format!("rank {}", late.rank)),
-        cost_ns,
-        share: steady.share(cost_ns),
-        text: text + &instead.unwrap_or_default(),
-        remedy: remedy(steady, doing).to_owned(),
-        largest: late.worst.place.clone(),
+    let text = text + &instead.unwrap_or_default();
+    let mut finding = steady.finding(Cause::LateRank, cost_ns, text, late.worst.place.clone());
+    finding.name = Some(format!("rank {}", late.rank));
+    if let Some(remedy) = doing.and_then(remedy) {
+        finding.remedy = remedy.to_owned();
     }
+    finding
 }
 
 /// Such as `20 ms late for an all-reduce of 4 KiB in step 7`.
@@ -121,15 +111,16 @@ fn worst_arrival(report: &Report, late: &LateRank) -> String {
     )
 }
 
-fn remedy(steady: &Steady<'_>, doing: Option<&PathPart>) -> &'static str {
-    match doing.map(|part| part.kind) {
-        Some(PathKind::Kernel) => {
+/// The remedy for what a late rank was doing instead, if there is a particular one.
+fn remedy(doing: &PathPart) -> Option<&'static str> {
+    Some(match doing.kind {
+        PathKind::Kernel => {
             "Share that kernel's work out more evenly, or check that GPU's clocks and temperature."
         }
-        Some(PathKind::Copy) => "Give that rank less to copy, or copy a step ahead.",
-        Some(PathKind::Host | PathKind::HostFunction | PathKind::Call) => {
+        PathKind::Copy => "Give that rank less to copy, or copy a step ahead.",
+        PathKind::Host | PathKind::HostFunction | PathKind::Call => {
             "Take that work off the rank's launching thread, or have all ranks do it in the same step."
         }
-        _ => remedies::remedy(steady.report, steady.usage, Cause::LateRank, None),
-    }
+        _ => return None,
+    })
 }

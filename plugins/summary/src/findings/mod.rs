@@ -14,7 +14,9 @@ mod turns;
 use std::cmp::Reverse;
 
 pub(crate) use self::remedies::Usage;
-use crate::report::{Cause, Finding, Phase, PhaseName, Report, Scope, sum};
+use self::remedies::remedy;
+use crate::report::{Cause, Finding, Phase, PhaseName, Place, Report, Scope, Steps, fraction, sum};
+use crate::text::units::{duration, percent};
 
 /// In the steady state a finding costs this share of the GPUs' time, and at least this long.
 const LEAST_SHARE: f64 = 0.05;
@@ -38,12 +40,31 @@ impl Steady<'_> {
     }
 
     fn share(&self, ns: u64) -> f64 {
-        ns as f64 / self.whole_ns.max(ns).max(1) as f64
+        fraction(ns, self.whole_ns)
+    }
+
+    /// Such as `2.00 ms (5.0%)`.
+    fn cost(&self, ns: u64) -> String {
+        format!("{} ({})", duration(ns), percent(self.share(ns)))
+    }
+
+    /// A finding that names nothing, with the usual remedy for its cause.
+    fn finding(&self, cause: Cause, cost_ns: u64, text: String, largest: Place) -> Finding {
+        Finding {
+            cause,
+            scope: Scope::Steady,
+            name: None,
+            cost_ns,
+            share: self.share(cost_ns),
+            text,
+            remedy: remedy(self.report, self.usage, cause, None).to_owned(),
+            largest,
+        }
     }
 
     /// Idle time as that of one GPU in one step, if there are several steps.
     fn per_step(&self, ns: u64) -> Option<u64> {
-        let steps = self.report.steps.as_ref().map(|steps| steps.count - steps.warm_up);
+        let steps = self.report.steps.as_ref().map(Steps::steady_count);
         Some(ns / steps.filter(|steps| *steps > 1)? / self.report.gpus.len().max(1) as u64)
     }
 

@@ -2,7 +2,7 @@
 
 use super::is_fault;
 use super::remedies::{Usage, remedy};
-use crate::report::{Cause, Finding, IdlePart, Phase, PhaseName, Place, Report, Scope};
+use crate::report::{Cause, Finding, IdlePart, Phase, PhaseName, Place, Report, Scope, fraction};
 use crate::text::sites::whereabouts;
 use crate::text::units::{duration, percent, quoted};
 
@@ -47,10 +47,9 @@ fn costs<'a>(report: &Report, phase: &'a Phase) -> Vec<Cost<'a>> {
     let (mut kernel_ns, mut copying_ns) = (0, phase.copying_ns / phase.processes);
     // Kernels are what a GPU is for, unless the first steps need more of them than the later ones.
     if let Some(steps) = report.steps.as_ref().filter(|_| phase.name == PhaseName::WarmUp) {
-        let excess_ns =
-            steps.warm_up_ns.saturating_sub(steps.warm_up.saturating_mul(steps.median_ns));
         let beyond =
             |ns: u64, usual_ns: u64| ns.saturating_sub(steps.warm_up.saturating_mul(usual_ns));
+        let excess_ns = beyond(steps.warm_up_ns, steps.median_ns);
         kernel_ns =
             beyond(phase.kernel_ns / phase.processes, steps.typical.kernel_ns).min(excess_ns);
         copying_ns = beyond(copying_ns, steps.typical.copy_ns);
@@ -67,7 +66,7 @@ fn describe(report: &Report, usage: Usage, phase: &Phase) -> Option<Finding> {
         PhaseName::After => (Scope::After, "What follows the last step"),
         PhaseName::Steady => return None,
     };
-    let share = |ns: u64| ns as f64 / report.duration_ns.max(ns).max(1) as f64;
+    let share = |ns: u64| fraction(ns, report.duration_ns);
     let matters = |cost: &&Cost<'_>| match (scope, cost.cause) {
         (Scope::StartUp, Cause::CodeLoading) => {
             cost.ns >= START_UP_LOADING_NS && share(cost.ns) >= START_UP_SHARE

@@ -1,7 +1,7 @@
 //! Findings on steps that are slower than the rest: outliers, and drift.
 
 use super::Steady;
-use crate::report::{Cause, Difference, Finding, PartKind, Place, Scope, Steps};
+use crate::report::{Cause, Difference, Finding, PartKind, Place, Scope, Steps, fraction};
 use crate::text::units::{counted, duration, percent};
 
 /// Steps have to get this much slower.
@@ -11,10 +11,6 @@ pub(super) fn find(steady: &Steady<'_>) -> Vec<Finding> {
     let Some(steps) = &steady.report.steps else { return Vec::new() };
     let findings = [outliers(steady, steps), drift(steady, steps)].into_iter().flatten();
     findings.filter(|it| it.cost_ns >= super::LEAST_NS && it.share >= super::LEAST_SHARE).collect()
-}
-
-fn share(ns: u64, steps: &Steps) -> f64 {
-    ns as f64 / steps.total_ns.max(ns).max(1) as f64
 }
 
 /// The cause and the name of the largest difference.
@@ -29,15 +25,15 @@ fn blame(differences: &[Difference]) -> (Cause, Option<String>) {
     (cause, part.name.clone())
 }
 
-fn place(steady: &Steady<'_>, process: usize, start_ns: u64, end_ns: u64) -> Place {
+fn place(steady: &Steady<'_>, process: usize, start_ns: u64, ns: u64) -> Place {
     let gpu = steady.report.gpus.iter().position(|gpu| gpu.process == process).unwrap_or(0);
-    Place { gpu, thread: 0, start_ns, end_ns }
+    Place { gpu, thread: 0, start_ns, end_ns: start_ns.saturating_add(ns) }
 }
 
 fn outliers(steady: &Steady<'_>, steps: &Steps) -> Option<Finding> {
     let worst = steps.outliers.first()?;
     let (cause, name) = blame(&worst.differences);
-    let (cost_ns, share) = (steps.outlier_ns, share(steps.outlier_ns, steps));
+    let (cost_ns, share) = (steps.outlier_ns, fraction(steps.outlier_ns, steps.total_ns));
     let mut text = worst.text.clone();
     if steps.outlier_count > 1 {
         let others = counted(steps.outlier_count - 1, "other outlier");
@@ -51,36 +47,26 @@ fn outliers(steady: &Steady<'_>, steps: &Steps) -> Option<Finding> {
         share,
         text,
         remedy: format!("Look at that step alone, with --step {}.", worst.number),
-        largest: place(
-            steady,
-            worst.process,
-            worst.start_ns,
-            worst.start_ns.saturating_add(worst.duration_ns),
-        ),
+        largest: place(steady, worst.process, worst.start_ns, worst.duration_ns),
     })
 }
 
 fn drift(steady: &Steady<'_>, steps: &Steps) -> Option<Finding> {
     let drift = steps.drift.as_ref().filter(|drift| drift.change >= LEAST_DRIFT)?;
     let (cause, name) = blame(&drift.differences);
-    let steady_steps = steps.count - steps.warm_up;
-    let cost_ns = (drift.last_ns - drift.first_ns).saturating_mul(steady_steps) / 2;
+    let cost_ns = (drift.last_ns - drift.first_ns).saturating_mul(steps.steady_count()) / 2;
     let (first, last) = (steps.first_number + steps.warm_up, steps.first_number + steps.count - 1);
+    let last_ns = drift.last_ns.min(steps.end_ns);
     Some(Finding {
         cause,
         scope: Scope::Drift,
         name,
         cost_ns,
-        share: share(cost_ns, steps),
+        share: fraction(cost_ns, steps.total_ns),
         text: drift.text.clone(),
         remedy: format!(
             "Look for what grows from step to step: compare --step {first} with --step {last}."
         ),
-        largest: place(
-            steady,
-            steps.process,
-            steps.end_ns.saturating_sub(drift.last_ns),
-            steps.end_ns,
-        ),
+        largest: place(steady, steps.process, steps.end_ns - last_ns, last_ns),
     })
 }

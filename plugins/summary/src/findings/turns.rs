@@ -1,9 +1,7 @@
 //! The finding on GPUs that take turns, as they do when a model is split among them by layer.
 
 use super::Steady;
-use super::remedies::remedy;
-use crate::report::{Cause, Finding, Place, Scope, sum};
-use crate::text::units::{duration, percent};
+use crate::report::{Cause, Finding, Place, sum};
 
 /// GPUs take turns if no more than this share of their kernels' time is beside another's.
 const CONCURRENT_SHARE: f64 = 0.05;
@@ -28,20 +26,11 @@ pub(super) fn find(steady: &Steady<'_>) -> Option<Finding> {
     {
         return None;
     }
-    let share = steady.share(cost_ns);
-    Some(Finding {
-        cause: Cause::TakingTurns,
-        scope: Scope::Steady,
-        name: None,
-        cost_ns,
-        share,
-        text: format!(
-            "The {} GPUs took turns: they were idle for {} ({}) while another ran a kernel.",
-            gpus.len(),
-            duration(cost_ns),
-            percent(share),
-        ),
-        remedy: remedy(steady.report, steady.usage, Cause::TakingTurns, None).to_owned(),
-        largest: Place { start_ns: first.start_ns, end_ns: first.end_ns, ..Place::default() },
-    })
+    let text = format!(
+        "The {} GPUs took turns: they were idle for {} while another ran a kernel.",
+        gpus.len(),
+        steady.cost(cost_ns)
+    );
+    let largest = Place { start_ns: first.start_ns, end_ns: first.end_ns, ..Place::default() };
+    Some(steady.finding(Cause::TakingTurns, cost_ns, text, largest))
 }

@@ -10,7 +10,7 @@ use rocscope_plugin::{Host, Result};
 use serde::Serialize;
 
 use crate::pass::{Conclusion, Overview};
-use crate::report::{Cause, Report};
+use crate::report::{Cause, Report, sum};
 use crate::text::units::shortened;
 
 /// The scripts share one scope, and run in this order.
@@ -73,14 +73,11 @@ pub(crate) fn data(
     host: &Host,
     folder: Option<&str>,
 ) -> Result<String> {
-    let of_api = |api: &str| {
+    let mut whole_ns = BTreeMap::from([("kernels".to_owned(), report.kernel_ns())]);
+    for api in crate::libraries().into_iter().map(str::to_lowercase) {
         let calls = report.calls.iter().filter(|call| call.api == api);
-        crate::report::sum(calls.map(|call| call.times.total_ns))
-    };
-    let kernel_ns = crate::report::sum(report.kernels.iter().map(|kernel| kernel.times.total_ns));
-    let mut whole_ns = BTreeMap::from([("kernels".to_owned(), kernel_ns)]);
-    for api in crate::libraries().into_iter().map(|(_, label)| label.to_lowercase()) {
-        whole_ns.insert(api.clone(), of_api(&api));
+        let total_ns = sum(calls.map(|call| call.times.total_ns));
+        whole_ns.insert(api, total_ns);
     }
     let has_exited = Vec::from_iter(host.processes().map(|process| process.has_exited()));
     let mut rows = MAX_ROWS;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::names::Subject;
 use super::scale;
-use crate::report::Cause;
+use crate::report::{Cause, sum};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) enum Kind {
@@ -13,6 +13,12 @@ pub(super) enum Kind {
     Synchronize,
     Range,
     Idle(Cause),
+}
+
+impl Kind {
+    pub(super) fn is_idle(self) -> bool {
+        matches!(self, Self::Idle(_))
+    }
 }
 
 /// One kernel, direction of copies, synchronizing call, range, or cause of idle time.
@@ -31,6 +37,11 @@ impl Part {
 
     pub(super) fn idle(cause: Cause, subject: Subject) -> Self {
         Self::new(Kind::Idle(cause), subject)
+    }
+
+    /// Idle time that has a cause and no name.
+    pub(super) fn nameless(cause: Cause) -> Self {
+        Self::idle(cause, Subject::Nothing)
     }
 
     pub(super) fn cause(&self) -> Option<Cause> {
@@ -92,4 +103,13 @@ impl Amount {
         self.restart_ns = scale(self.restart_ns, numerator, denominator);
         self.largest.ns = self.largest.ns.min(self.ns);
     }
+}
+
+/// The sum of one field over the parts of some kinds.
+pub(super) fn sum_of(
+    contents: &[(Part, Amount)],
+    is_counted: fn(Kind) -> bool,
+    field: fn(&Amount) -> u64,
+) -> u64 {
+    sum(contents.iter().filter(|(part, _)| is_counted(part.kind)).map(|(_, amount)| field(amount)))
 }

@@ -18,7 +18,7 @@ use super::tree::Tree;
 use super::waits::WaitsDigest;
 
 use crate::ranks::Pace;
-use crate::report::{Between, Gpu, Memory, NeverFreed, Site, StillOpen};
+use crate::report::{Between, GivenName, Gpu, Memory, NeverFreed, Site, StillOpen};
 use crate::window::StepTimes;
 
 #[derive(Serialize, Deserialize)]
@@ -70,7 +70,7 @@ pub(super) struct Facts {
     /// Those that it used, by HIP's numbers for them.
     pub(super) gpus: Vec<GpuFacts>,
     pub(super) memory: Vec<PoolFacts>,
-    pub(super) given_names: Vec<(String, String)>,
+    pub(super) given_names: Vec<GivenName>,
     pub(super) still_open: Vec<StillOpen>,
     /// What the runtime said of each of its GPUs' faults.
     pub(super) faults: Vec<String>,
@@ -113,8 +113,10 @@ pub(super) struct PoolFacts {
 #[derive(Serialize, Deserialize)]
 pub(super) struct LedgerFacts {
     pub(super) domain: u8,
-    /// Seen, recorded, dropped and unfinished.
-    pub(super) counts: [u64; 4],
+    pub(super) seen: u64,
+    pub(super) recorded: u64,
+    pub(super) dropped: u64,
+    pub(super) unfinished: u64,
     pub(super) reasons: Vec<(u8, u64)>,
 }
 

@@ -68,21 +68,18 @@ impl<'a> Excerpt<'a> {
     /// Adds the current process's definitions, and then its events in the order of their ends.
     pub fn add(&mut self, words: &[u64]) {
         let Some((process, state)) = &mut self.current else { return };
-        self.timeline
-            .iter_mut()
-            .for_each(|timeline| timeline.add(*process, RecordIter::new(words)));
+        if let Some(timeline) = &mut self.timeline {
+            timeline.add(*process, RecordIter::new(words));
+        }
         if let Some(state) = state {
-            state.totals.timeline = self.timeline.take();
-            state.add(RecordIter::new(words));
-            self.timeline = state.totals.timeline.take();
+            state.add(RecordIter::new(words), &mut self.timeline);
         }
     }
 
     fn finish_process(&mut self) {
         let Some((process, state)) = self.current.take() else { return };
-        if let Some(mut state) = state {
-            state.totals.timeline = self.timeline.take();
-            self.timeline = state.finish_gaps();
+        if let Some(state) = state {
+            state.finish_gaps(&mut self.timeline);
         }
         self.timeline.iter_mut().for_each(|timeline| timeline.finish_process(process));
     }

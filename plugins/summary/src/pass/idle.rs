@@ -3,7 +3,8 @@
 //! Time in a call that blocks goes to that call, and time between calls to the innermost range.
 //! What is left is the cost of getting the GPU going again: the launch, the wait for the work to
 //! start, and stretches too short to matter. That goes to a part that is nearly the whole gap, or
-//! else to the blocking call that drained the GPU, or else to the largest part. A gap with no part at all follows work that was too short.
+//! else to the blocking call that drained the GPU, or else to the largest part. A gap with no part at all
+//! follows work that was too short.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -40,7 +41,7 @@ const SEARCHED_PARTS: usize = 64;
 /// The sites of a part of such a gap are looked for among only this many pieces.
 const SEARCHED_PIECES: usize = 4096;
 
-/// The work that ended a gap, and the work before that.
+/// What is known of the work that ended a gap, and of the work before that gap.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Ender {
     pub(super) thread: u32,
@@ -48,14 +49,14 @@ pub(super) struct Ender {
     /// The range that it was launched in, or 0. A gap that a window ends has none.
     pub(super) range_id: Option<u64>,
     pub(super) is_copy: bool,
-    /// One call made both, and may not have returned yet.
+    /// Whether one call launched both this work and the work before. That call may not have returned yet.
     pub(super) is_same_call: bool,
     pub(super) previous: Subject,
-    /// How many before it in a row were short.
+    /// How many kernels and copies in a row were short, up to the gap.
     pub(super) short_run: u32,
     /// What held it back after its launch, if that is known.
     pub(super) holder: Option<(Cause, Subject)>,
-    /// Those of the work before, if this thread launched that, and of this work.
+    /// The stack of the work before, if this thread launched it, and the stack of this work.
     pub(super) stacks: Sides,
 }
 
@@ -114,7 +115,7 @@ impl Charges {
     ) -> Option<FirstCharge> {
         let mut before = None;
         for cause in [Cause::OwnCode, Cause::Untraced] {
-            let part = Part { open_range: id, ..Part::idle(cause, Subject::Nothing) };
+            let part = Part { open_range: id, ..Part::nameless(cause) };
             let Some(mut amount) = self.amounts.remove(&part) else { continue };
             let stacks = self.stacks.remove(&part);
             let ns = part_of(first.ns, first.stretch.clone(), 0..start).min(amount.ns);
@@ -229,7 +230,7 @@ impl Surroundings<'_> {
     pub(super) fn give_whole(&mut self, gap: &Gap<Ender>, cause: Cause) {
         self.pieces.clear();
         self.parts.clear();
-        self.add(Part::idle(cause, Subject::Nothing), gap.start..gap.end, gap.end - gap.start);
+        self.add(Part::nameless(cause), gap.start..gap.end, gap.end - gap.start);
     }
 
     /// Makes this the gap at hand, and divides it among its causes.
@@ -240,7 +241,6 @@ impl Surroundings<'_> {
         }
         self.pieces.clear();
         self.parts.clear();
-        let plain = |cause| Part::idle(cause, Subject::Nothing);
         let launched = gap.ender.launched.clamp(gap.start, gap.end);
         if launched > gap.start {
             self.divide_host_time(gap.start..launched, &gap.ender, thread);
@@ -248,13 +248,13 @@ impl Surroundings<'_> {
         let heir = self.heir(gap, launched, thread);
 
         let scratch_ns = time_in(self.scratch, launched..gap.end);
-        self.add(plain(Cause::Scratch), launched..gap.end, scratch_ns);
+        self.add(Part::nameless(Cause::Scratch), launched..gap.end, scratch_ns);
         let wait_ns = gap.end - launched - scratch_ns;
         if let Some((cause, subject)) = gap.ender.holder {
             self.add(Part::idle(cause, subject), launched..gap.end, wait_ns);
         } else if wait_ns > if self.has_other_gpus { LONG_WAIT_AMONG_GPUS_NS } else { LONG_WAIT_NS }
         {
-            self.add(plain(Cause::Queued), launched..gap.end, wait_ns);
+            self.add(Part::nameless(Cause::Queued), launched..gap.end, wait_ns);
         }
         let charged_ns: u64 = self.parts.iter().map(|piece| piece.ns).sum();
         let left_ns = (gap.end - gap.start).saturating_sub(charged_ns);
@@ -267,7 +267,6 @@ impl Surroundings<'_> {
     /// The part that gets the cost of starting the GPU again.
     fn heir(&self, gap: &Gap<Ender>, launched: u64, thread: &Thread) -> Part {
         let (whole_ns, ender) = (gap.end - gap.start, gap.ender);
-        let plain = |cause| Part::idle(cause, Subject::Nothing);
         // A blocking copy waits for the work before it, and then for its own start.
         let blocked_in = || {
             let usage = ender.is_copy.then(|| thread.calls.between(gap.start, gap.end))?;
@@ -281,9 +280,11 @@ impl Surroundings<'_> {
         };
         match (self.parts.iter().max_by_key(claim), ender.previous) {
             (Some(piece), _) => piece.part,
-            _ if launched > gap.start && !self.knows_calls(thread) => plain(Cause::Untraced),
+            _ if launched > gap.start && !self.knows_calls(thread) => {
+                Part::nameless(Cause::Untraced)
+            }
             (_, Subject::Copy(_)) if ender.is_same_call && launched > gap.start => {
-                plain(Cause::BlockingCopy)
+                Part::nameless(Cause::BlockingCopy)
             }
             _ if let Some(call) = blocked_in() => {
                 Part::idle(Cause::BlockingCopy, Subject::Call(call))
@@ -291,7 +292,7 @@ impl Surroundings<'_> {
             _ if ender.short_run >= if gap.end - launched < SHORT_NS { 1 } else { SHORT_RUN } => {
                 Part::idle(Cause::ShortKernels, ender.previous)
             }
-            _ => plain(Cause::Queued),
+            _ => Part::nameless(Cause::Queued),
         }
     }
 
@@ -349,7 +350,7 @@ impl Surroundings<'_> {
             let in_calls_ns = thread.calls.between(start, end).total_ns();
             let ns = (end - start).saturating_sub(in_calls_ns).min(own_ns);
             own_ns -= ns;
-            let nameless = Part::idle(cause, Subject::Nothing);
+            let nameless = Part::nameless(cause);
             let part = match owner {
                 Owner::Named(name) => Part::idle(cause, Subject::Text(name)),
                 Owner::Open(id) if ns > 0 && self.await_range(id, start..end, ns, &time) => {

@@ -50,7 +50,7 @@ impl KernelKind {
     }
 
     /// Whether the program or one of its libraries launched it, and not the runtime.
-    pub(super) fn is_programs(self) -> bool {
+    pub(super) fn is_of_program(self) -> bool {
         matches!(self, Self::Program | Self::Collective)
     }
 }
@@ -202,7 +202,7 @@ impl Kernels {
         let info = kernel.map(|kernel| *kernel).unwrap_or_default();
         let kind = KernelKind::of(&symbol);
         // HIP compiles its own kernels anew in each process, and not always to the same bytes.
-        let code_object = process.code_object(info.code_object_id).filter(|_| kind.is_programs());
+        let code_object = process.code_object(info.code_object_id).filter(|_| kind.is_of_program());
         let checksum = code_object.map_or(0, |code_object| code_object.checksum);
         let agent = process.agent(dispatch.agent_id);
         let architecture = agent.map(|agent| agent.name()).unwrap_or_default();

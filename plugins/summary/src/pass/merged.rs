@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::amount::{Amount, Kind, Part};
+use super::amount::{Amount, Kind, Part, sum_of};
 use super::digest::{Digest, Facts, Sums};
 use super::durations::Durations;
 use super::kernels::{GraphSum, Identity, Kernels};
@@ -146,8 +146,9 @@ impl Merged {
             (&mut self.memory_operations, sums.memory_operations),
         ];
         for (table, more) in tables {
-            more.into_iter()
-                .for_each(|(subject, sum)| table.entry(subject).or_default().merge(&sum));
+            for (subject, sum) in more {
+                table.entry(subject).or_default().merge(&sum);
+            }
         }
 
         let mut range_ns = BTreeMap::<Name, u64>::new();
@@ -187,10 +188,7 @@ impl Merged {
     }
 
     fn add_phase(&mut self, mut phase: PhaseDigest, facts: &Facts, renaming: &Renaming) {
-        let ns_of = |contents: &[(Part, Amount)], is_counted: fn(Kind) -> bool| {
-            sum(contents.iter().filter(|(part, _)| is_counted(part.kind)).map(|(_, it)| it.ns))
-        };
-        let is_idle = |kind| matches!(kind, Kind::Idle(_));
+        let ns_of = |contents: &[_], is_counted| sum_of(contents, is_counted, |amount| amount.ns);
         // Outside the steady state it is the process's time that matters, however many GPUs waited.
         let gpus = if phase.name == PhaseName::Steady { facts.gpus.len() as u64 } else { 1 };
         let most_ns = phase.ns.saturating_mul(gpus);
@@ -198,8 +196,8 @@ impl Merged {
         let whole_idle_ns = sum(facts.gpus.iter().map(|gpu| gpu.row.idle_ns));
         let is_unsure = facts.has_retracted_gaps && phase.name != PhaseName::StartUp;
         let most_idle_ns = if is_unsure { most_ns.min(whole_idle_ns) } else { most_ns };
-        let charged_ns = ns_of(&phase.contents, is_idle);
-        for (_, amount) in phase.contents.iter_mut().filter(|(part, _)| is_idle(part.kind)) {
+        let charged_ns = ns_of(&phase.contents, Kind::is_idle);
+        for (_, amount) in phase.contents.iter_mut().filter(|(part, _)| part.kind.is_idle()) {
             amount.shrink(most_idle_ns, charged_ns);
         }
 

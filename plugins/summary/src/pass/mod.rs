@@ -37,7 +37,7 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Range, RangeInclusive};
 
-use rocscope_plugin::{Host, Process, Records};
+use rocscope_plugin::{Host, Process, Record, Records};
 
 pub(crate) use self::conclude::Conclusion;
 pub(crate) use self::digest::Digest;
@@ -79,9 +79,7 @@ impl Pass {
             timeline.add(process, records.iter());
         }
         if let Some(state) = self.open.get_mut(&process.index()) {
-            state.totals.timeline = self.timeline.take();
-            state.add(records.iter());
-            self.timeline = state.totals.timeline.take();
+            state.add(records.iter(), &mut self.timeline);
         }
     }
 
@@ -99,11 +97,8 @@ impl Pass {
             return;
         }
         for process in host.processes().take(limit).skip(self.finished) {
-            let mut state =
-                self.open.remove(&process.index()).unwrap_or_else(|| self.begin(process));
-            state.totals.timeline = self.timeline.take();
-            let (digest, timeline) = state.finish();
-            self.timeline = timeline;
+            let state = self.open.remove(&process.index()).unwrap_or_else(|| self.begin(process));
+            let digest = state.finish(&mut self.timeline);
             if let Some(timeline) = &mut self.timeline {
                 timeline.finish_process(process);
             }
@@ -121,6 +116,12 @@ fn scale(value: u64, numerator: u64, denominator: u64) -> u64 {
         _ if value == denominator => numerator,
         _ => (u128::from(value) * u128::from(numerator) / u128::from(denominator)) as u64,
     }
+}
+
+/// The time that a record took. An end that lies before the start counts as the start.
+#[inline]
+fn time_of(record: Record<'_>) -> Range<u64> {
+    record.start_ns()..record.end_ns().max(record.start_ns())
 }
 
 #[inline]
@@ -147,7 +148,7 @@ fn halve_older<T: Default>(list: &mut Vec<T>, limit: usize, mut join: impl FnMut
     list.drain(limit / 4..limit / 4 * 2);
 }
 
-/// Searches a long list in which each answer is mostly close to the last.
+/// A finger search: it finds a place in a long list by starting from its last answer, which is usually near.
 #[derive(Default)]
 struct Finger(Cell<usize>);
 

@@ -312,21 +312,17 @@ mod operation_code {
 
 mod direction_number {
     use rocscope_plugin::Direction;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use rocscope_plugin::bytemuck::cast;
+    use serde::{Deserialize, Deserializer, Serializer};
 
-    const KNOWN: [Direction; 4] = [
-        Direction::HOST_TO_HOST,
-        Direction::HOST_TO_DEVICE,
-        Direction::DEVICE_TO_HOST,
-        Direction::DEVICE_TO_DEVICE,
-    ];
-
-    pub(super) fn serialize<S: Serializer>(way: &Direction, to: S) -> Result<S::Ok, S::Error> {
-        KNOWN.iter().position(|known| known == way).serialize(to)
+    pub(super) fn serialize<S: Serializer>(
+        direction: &Direction,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.serialize_u32(cast(*direction))
     }
 
     pub(super) fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Direction, D::Error> {
-        let place = Option::<usize>::deserialize(from)?;
-        Ok(place.and_then(|place| KNOWN.get(place).copied()).unwrap_or_default())
+        u32::deserialize(from).map(cast)
     }
 }

@@ -12,6 +12,7 @@ use super::drawing::{Drawing, Placement, tally};
 use super::kernels::Identity;
 use super::names::Subject;
 use super::timeline::{FlameNode, Kind, Timeline, kernel_key};
+use super::waits::Wording;
 use crate::report::Report;
 
 /// For all curves together.
@@ -65,10 +66,9 @@ impl Conclusion {
     }
 
     pub(crate) fn legend(&self, report: &Report) -> Legend {
-        let of_code = (0..).zip(&self.merged.kernels.rows);
-        let of_code =
-            of_code.filter(|(_, (identity, _))| matches!(identity, Identity::Code { .. }));
-        let kernel_names = of_code.filter_map(|(place, (identity, _))| {
+        let kernels = (0..).zip(&self.merged.kernels.rows);
+        let kernel_names = kernels.filter_map(|(place, (identity, _))| {
+            let Identity::Code { .. } = identity else { return None };
             Some((kernel_key(identity), self.name_of(Subject::Kernel(place))?))
         });
         let offset = |(process, shift_ns): (usize, i64)| {
@@ -105,7 +105,7 @@ impl Conclusion {
         let processes = self.merged.processes.iter().zip(shifts_ns(report)).zip(has_exited);
         let processes = processes.enumerate().map(|(index, ((facts, shift_ns), &has_exited))| {
             let mut accounts = facts.ledger.iter();
-            let has_hip = accounts.any(|it| it.domain == Domain::Hip.id() && it.counts[0] > 0);
+            let has_hip = accounts.any(|it| it.domain == Domain::Hip.id() && it.seen > 0);
             let longest_lead_ns = timeline.longest_leads_ns.get(&index).copied().unwrap_or(0);
             ProcessFacts { shift_ns, has_hip, has_exited, longest_lead_ns }
         });

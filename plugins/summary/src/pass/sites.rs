@@ -11,7 +11,7 @@ use rocscope_plugin::{Operation, Process, Record, StackId};
 use rustc_hash::FxHashMap;
 
 use super::names::Subject;
-use super::{overlap, scale};
+use super::{overlap, scale, time_of};
 use crate::report::{Between, Site};
 
 /// A row keeps this many of its most frequent sites.
@@ -64,7 +64,7 @@ pub(super) struct CallStacks(VecDeque<CallWithStack>);
 impl CallStacks {
     /// Adds a call that has just ended. It takes the place of those that were made inside it.
     pub(super) fn add(&mut self, call: Record<'_>, stack: StackId) {
-        let (start, end) = (call.start_ns(), call.end_ns().max(call.start_ns()));
+        let Range { start, end } = time_of(call);
         while self.0.pop_back_if(|last| last.end > start).is_some() {}
         if self.0.len() == MAX_CALLS {
             self.0.pop_front();

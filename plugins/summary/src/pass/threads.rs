@@ -26,7 +26,7 @@ const LEAST_HELD_BYTES: usize = 4096;
 pub(super) struct Load {
     pub(super) time: u64,
     /// Whether the runtime did that for itself.
-    pub(super) is_runtimes: bool,
+    pub(super) is_by_runtime: bool,
 }
 
 #[derive(Default)]

@@ -14,7 +14,6 @@ use super::kernels::{Graphs, Kernels};
 use super::names::{Name, Names, Subject, entry};
 use super::sites::StackCounts;
 use super::sum::Sum;
-use super::timeline::Timeline;
 use super::tree::Tree;
 
 /// A text that a process used this often is no counter.
@@ -112,8 +111,6 @@ pub(super) struct Totals {
     pub(super) counters: Vec<Samples>,
     pub(super) tree: Tree,
     pub(super) stacks: StackCounts,
-    /// All processes share one, which each has on loan while its records are added.
-    pub(super) timeline: Option<Timeline>,
 }
 
 impl Totals {

@@ -12,7 +12,7 @@ impl Text<'_> {
     }
 
     pub(super) fn kernels(&self) -> String {
-        let whole_ns = sum(self.report.kernels.iter().map(|kernel| kernel.times.total_ns));
+        let whole_ns = self.report.kernel_ns();
         let more = ["delay", "workgroups", "occupancy", "V/A/SGPRs", "LDS", "scratch"];
         let mut table = Table::new("Kernels", &[&TIME_HEADERS[..], &more].concat());
         table.optional(&["p99", "scratch", "LDS", "delay", "max", "V/A/SGPRs", "median"]);

@@ -22,10 +22,7 @@ impl Text<'_> {
             let gpus = if self.report.gpus.len() > 1 { "GPUs" } else { "GPU" };
             line += &format!(", with the {gpus} {} idle", share(idle_ns, steps.median_ns));
         }
-        line += &format!(
-            ": the median of {} by {source}",
-            counted(steps.count - steps.warm_up, "step")
-        );
+        line += &format!(": the median of {} by {source}", counted(steps.steady_count(), "step"));
         if steps.warm_up > 0 {
             line += &format!(", after {} of warm-up", steps.warm_up);
         }

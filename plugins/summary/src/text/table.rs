@@ -54,7 +54,9 @@ impl Table {
 
     /// Moves the last row to the right by some levels.
     pub(crate) fn indented(&mut self, levels: usize) -> &mut Self {
-        self.lines.last_mut().into_iter().for_each(|line| line.indent += 2 * levels.min(12));
+        if let Some(line) = self.lines.last_mut() {
+            line.indent += 2 * levels.min(12);
+        }
         self
     }
 

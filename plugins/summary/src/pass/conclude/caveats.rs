@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rocscope_plugin::{Domain, Reason};
 
 use super::Conclusion;
-use crate::pass::digest::Facts;
+use crate::pass::digest::{Facts, LedgerFacts};
 use crate::pass::names::MAX_NAMES;
 use crate::report::{Account, Ending, Report, Untraced, sum};
 use crate::text::units::{counted, duration};
@@ -152,23 +152,28 @@ impl Conclusion {
     }
 
     pub(super) fn ledger(&self) -> Vec<Account> {
-        let mut domains = BTreeMap::<Domain, ([u64; 4], BTreeMap<Reason, u64>)>::new();
-        for account in self.merged.processes.iter().flat_map(|facts| &facts.ledger) {
-            let (counts, reasons) = domains.entry(Domain::from_id(account.domain)).or_default();
-            for (all, count) in counts.iter_mut().zip(account.counts) {
-                *all = all.saturating_add(count);
-            }
-            for &(reason, count) in &account.reasons {
-                let all = reasons.entry(Reason::from_id(reason)).or_default();
-                *all = all.saturating_add(count);
-            }
+        let mut domains = BTreeMap::<Domain, Vec<&LedgerFacts>>::new();
+        for facts in self.merged.processes.iter().flat_map(|process| &process.ledger) {
+            domains.entry(Domain::from_id(facts.domain)).or_default().push(facts);
         }
-        let accounts = domains.into_iter().map(|(domain, (counts, reasons))| {
-            let [seen, recorded, dropped, unfinished] = counts;
-            let reasons =
-                reasons.iter().map(|(reason, count)| (reason.to_string(), *count)).collect();
-            Account { domain: domain.to_string(), seen, recorded, dropped, unfinished, reasons }
-        });
-        accounts.collect()
+        domains.into_iter().map(|(domain, all)| account(domain, &all)).collect()
+    }
+}
+
+/// One domain's account, summed over the processes.
+fn account(domain: Domain, all: &[&LedgerFacts]) -> Account {
+    let total = |count: fn(&LedgerFacts) -> u64| sum(all.iter().map(|facts| count(facts)));
+    let mut reasons = BTreeMap::<Reason, u64>::new();
+    for &(reason, count) in all.iter().flat_map(|facts| &facts.reasons) {
+        let sum = reasons.entry(Reason::from_id(reason)).or_default();
+        *sum = sum.saturating_add(count);
+    }
+    Account {
+        domain: domain.to_string(),
+        seen: total(|facts| facts.seen),
+        recorded: total(|facts| facts.recorded),
+        dropped: total(|facts| facts.dropped),
+        unfinished: total(|facts| facts.unfinished),
+        reasons: reasons.iter().map(|(reason, count)| (reason.to_string(), *count)).collect(),
     }
 }

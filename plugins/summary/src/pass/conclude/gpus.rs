@@ -7,6 +7,7 @@ use super::Conclusion;
 use crate::pass::amount::{Amount, GapShare, Kind, Part};
 use crate::pass::merged::PhaseSum;
 use crate::pass::sites::{added_up, gaps_added_up};
+use crate::pass::waits::Wording;
 use crate::report::{Between, Cause, Gpu, Idle, IdlePart, Phase, PhaseName, Place, sum};
 
 impl Conclusion {
@@ -28,15 +29,6 @@ impl Conclusion {
             Gpu { process, start_ns, end_ns, ..row.clone() }
         };
         self.gpu_order.iter().map(row).collect()
-    }
-
-    /// The index in the report of a process's GPU.
-    pub(in crate::pass) fn gpu_index(&self, process: usize, agent_id: u32) -> Option<usize> {
-        let facts = self.merged.processes.get(process)?;
-        let place = facts.gpus.iter().position(|gpu| gpu.agent_id == agent_id)?;
-        let order =
-            |&(index, gpu): &(usize, usize)| (self.merged.processes[index].rank, index, gpu);
-        self.gpu_order.binary_search_by_key(&(facts.rank, process, place), order).ok()
     }
 
     fn place(&self, share: GapShare) -> Place {

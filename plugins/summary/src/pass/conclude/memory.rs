@@ -8,6 +8,7 @@ use crate::pass::calls::Activity;
 use crate::pass::digest::PoolFacts;
 use crate::pass::names::Subject;
 use crate::pass::sites::added_up;
+use crate::pass::waits::Wording;
 use crate::report::{Memory, NeverFreed};
 
 impl Conclusion {

@@ -50,46 +50,21 @@ impl Conclusion {
         Self { merged, timeline, gpu_order, kernel_table, origin_ns, is_part: part_of.is_some() }
     }
 
-    /// A process's time as a moment of the run.
-    pub(super) fn moment(&self, process: usize, time_ns: u64) -> u64 {
-        self.merged.processes[process].unix_ns(time_ns).saturating_sub(self.origin_ns)
-    }
-
-    pub(super) fn name_of(&self, subject: Subject) -> Option<String> {
-        match subject {
-            Subject::Nothing => None,
-            Subject::Call(call) => Some(call.to_string()),
-            Subject::Kernel(place) => Some(self.kernel_table.label(place).to_owned()),
-            Subject::Copy(direction) => Some(direction.to_string()),
-            Subject::Text(name) => Some(self.merged.names.text(name)),
-            Subject::Cause(cause) => Some(cause.label().to_owned()),
-            Subject::Stream(id) => Some(format!("stream {id}")),
-            Subject::Gpu(ordinal) => Some(format!("GPU {ordinal}")),
-        }
-    }
-
     pub(crate) fn report(&self, ending: Option<Ending>) -> Report {
         let merged = &self.merged;
         let processes = || merged.processes.iter().enumerate();
         let given_names = processes().flat_map(|(process, facts)| {
-            facts.given_names.iter().cloned().map(move |(what, name)| GivenName {
-                process,
-                what,
-                name,
-            })
+            facts.given_names.iter().map(move |given| GivenName { process, ..given.clone() })
         });
         let still_open = processes().flat_map(|(process, facts)| {
             facts.still_open.iter().map(move |open| StillOpen { process, ..open.clone() })
         });
+        let command = merged.processes.first().map(|facts| facts.command.clone());
         let mut report = Report {
             untraced: untraced::of_reasons(merged.processes.iter().map(Facts::reasons)),
             format: report::FORMAT.to_owned(),
             version: report::VERSION,
-            command: merged
-                .processes
-                .first()
-                .map(|facts| facts.command.clone())
-                .unwrap_or_default(),
+            command: command.unwrap_or_default(),
             events: merged.events,
             simulated: merged.processes.iter().any(|facts| facts.is_simulated),
             ending,
@@ -135,15 +110,28 @@ impl Conclusion {
 }
 
 impl Wording for Conclusion {
-    fn name(&self, subject: Subject) -> Option<String> {
-        self.name_of(subject)
+    fn name_of(&self, subject: Subject) -> Option<String> {
+        match subject {
+            Subject::Nothing => None,
+            Subject::Call(call) => Some(call.to_string()),
+            Subject::Kernel(place) => Some(self.kernel_table.label(place).to_owned()),
+            Subject::Copy(direction) => Some(direction.to_string()),
+            Subject::Text(name) => Some(self.merged.names.text(name)),
+            Subject::Cause(cause) => Some(cause.label().to_owned()),
+            Subject::Stream(id) => Some(format!("stream {id}")),
+            Subject::Gpu(ordinal) => Some(format!("GPU {ordinal}")),
+        }
     }
 
-    fn moment_of(&self, process: usize, time_ns: u64) -> u64 {
-        self.moment(process, time_ns)
+    fn moment(&self, process: usize, time_ns: u64) -> u64 {
+        self.merged.processes[process].unix_ns(time_ns).saturating_sub(self.origin_ns)
     }
 
-    fn gpu_of(&self, process: usize, agent_id: u32) -> Option<usize> {
-        self.gpu_index(process, agent_id)
+    fn gpu_index(&self, process: usize, agent_id: u32) -> Option<usize> {
+        let facts = self.merged.processes.get(process)?;
+        let place = facts.gpus.iter().position(|gpu| gpu.agent_id == agent_id)?;
+        let order =
+            |&(index, gpu): &(usize, usize)| (self.merged.processes[index].rank, index, gpu);
+        self.gpu_order.binary_search_by_key(&(facts.rank, process, place), order).ok()
     }
 }

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::Conclusion;
-use crate::pass::amount::{Amount, Kind, Part};
+use crate::pass::amount::{Amount, Kind, Part, sum_of};
 use crate::pass::names::Subject;
 use crate::pass::steps::{self, StepsDigest};
+use crate::pass::waits::Wording;
 use crate::report::{
     Cause, Difference, Drift, Outlier, PartKind, PartName, Report, SampledStep, StepPart, Steps,
     TypicalStep, sum,
@@ -51,34 +52,29 @@ impl Conclusion {
             p99_ns: times.p99_ns,
             max_ns: times.max_ns,
             typical: typical(steps),
-            drift: steps.drift.as_ref().map(|drift| {
-                let differences = self.differences(&drift.differences, name);
-                let change = drift.last_ns as f64 / drift.first_ns.max(1) as f64 - 1.0;
-                let (direction, who) =
-                    if change > 0.0 { ("slower", "Late") } else { ("faster", "Early") };
-                let mut text = format!(
-                    "Steps get {} {direction} over the run, from {} to {}.",
-                    percent(change.abs()),
-                    duration(drift.first_ns),
-                    duration(drift.last_ns),
-                );
-                if !differences.is_empty() {
-                    text += &format!(" {who} ones have {}.", in_words(&differences, name));
-                }
-                Drift {
-                    change,
-                    first_ns: drift.first_ns,
-                    last_ns: drift.last_ns,
-                    text,
-                    differences,
-                }
-            }),
+            drift: steps.drift.as_ref().map(|drift| self.drift(drift, name)),
             outlier_count: outlier_count.max(outliers.len() as u64),
             outlier_ns,
             outliers,
             sample: sample.collect(),
             parts: self.step_parts(steps),
         })
+    }
+
+    fn drift(&self, drift: &steps::Drift, step_name: Option<&str>) -> Drift {
+        let differences = self.differences(&drift.differences, step_name);
+        let change = drift.last_ns as f64 / drift.first_ns.max(1) as f64 - 1.0;
+        let (direction, who) = if change > 0.0 { ("slower", "Late") } else { ("faster", "Early") };
+        let mut text = format!(
+            "Steps get {} {direction} over the run, from {} to {}.",
+            percent(change.abs()),
+            duration(drift.first_ns),
+            duration(drift.last_ns),
+        );
+        if !differences.is_empty() {
+            text += &format!(" {who} ones have {}.", in_words(&differences, step_name));
+        }
+        Drift { change, first_ns: drift.first_ns, last_ns: drift.last_ns, text, differences }
     }
 
     fn part_name(&self, part: Part) -> PartName {
@@ -194,13 +190,9 @@ impl Conclusion {
 /// The medians of the sample's sums.
 fn typical(steps: &StepsDigest) -> TypicalStep {
     let median = |is_counted: fn(Kind) -> bool, field: fn(&Amount) -> u64| {
-        let mut sums = Vec::from_iter(steps.sample.iter().map(|step| {
-            sum(step
-                .contents
-                .iter()
-                .filter(|(part, _)| is_counted(part.kind))
-                .map(|(_, it)| field(it)))
-        }));
+        let mut sums = Vec::from_iter(
+            steps.sample.iter().map(|step| sum_of(&step.contents, is_counted, field)),
+        );
         sums.sort_unstable();
         sums.get(sums.len().saturating_sub(1) / 2).copied().unwrap_or(0)
     };
@@ -211,7 +203,7 @@ fn typical(steps: &StepsDigest) -> TypicalStep {
         copy_ns: median(|kind| kind == Kind::Copy, |amount| amount.ns),
         bytes: median(|kind| kind == Kind::Copy, |amount| amount.bytes),
         synchronizes: median(|kind| kind == Kind::Synchronize, |amount| amount.count),
-        idle_ns: median(|kind| matches!(kind, Kind::Idle(_)), |amount| amount.ns),
+        idle_ns: median(Kind::is_idle, |amount| amount.ns),
     }
 }
 
@@ -228,10 +220,11 @@ fn in_words(differences: &[Difference], step_name: Option<&str>) -> String {
             }
             PartKind::Kernel | PartKind::Synchronize => format!("{more} in {name}"),
             PartKind::Copy => {
-                let bytes = Some(*extra_bytes).filter(|bytes| *bytes > 0);
-                let bytes =
-                    bytes.map(|bytes| format!(" ({} more)", size(bytes))).unwrap_or_default();
-                format!("{more} copying {}{bytes}", part.name.as_deref().unwrap_or_default())
+                let direction = part.name.as_deref().unwrap_or_default();
+                match *extra_bytes {
+                    0 => format!("{more} copying {direction}"),
+                    bytes => format!("{more} copying {direction} ({} more)", size(bytes)),
+                }
             }
             PartKind::Idle => {
                 let cause = part.cause.unwrap_or(Cause::Untraced).phrase();

@@ -9,6 +9,7 @@ use crate::pass::kernels::GraphSum;
 use crate::pass::names::{Name, Subject};
 use crate::pass::sum::Sum;
 use crate::pass::totals::Samples;
+use crate::pass::waits::Wording;
 use crate::ranks::{self, ProcessTimes, ProcessTotals};
 use crate::report::{self, CounterRow, GraphRow, Ranks, Report, Row};
 

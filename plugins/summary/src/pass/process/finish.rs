@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rocscope_export_kit::{Event, warn_of_unknown_records};
+use rocscope_plugin::Named;
 use rocscope_plugin::prelude::*;
 
 use super::{Gpu, ProcessState};
@@ -13,14 +14,14 @@ use crate::pass::idle::Charges;
 use crate::pass::kernels::KernelKind;
 use crate::pass::names::{Subject, agent_name};
 use crate::pass::sites::{GapStacks, Locator, added_up};
-use crate::pass::steps::Ending;
+use crate::pass::steps::{Ending, Outcome};
 use crate::pass::timeline::Timeline;
-use crate::report::{self, Between, Cause, Memory, NeverFreed, StillOpen, sum};
+use crate::report::{self, Between, Cause, GivenName, Memory, NeverFreed, StillOpen, sum};
 use crate::untraced;
 
 impl ProcessState {
-    /// Also gives back the timeline that it has on loan.
-    pub(in crate::pass) fn finish(mut self) -> (Digest, Option<Timeline>) {
+    pub(in crate::pass) fn finish(mut self, timeline: &mut Option<Timeline>) -> Digest {
+        self.timeline = timeline.take();
         warn_of_unknown_records(&self.process.host(), self.totals.unknown_records);
         self.end_open_ranges();
         self.end_untimed(0, |_| true);
@@ -84,12 +85,9 @@ impl ProcessState {
             sites,
             idle_sites,
         };
-        let (steps, phases, wanted_steps) = (outcome.steps, outcome.phases, outcome.wanted_times);
-        (Digest { facts, sums, steps, phases, waits, wanted_steps }, totals.timeline)
-    }
-
-    fn began(&self) -> u64 {
-        self.process.start_ns().min(self.first_start.unwrap_or(u64::MAX))
+        *timeline = self.timeline;
+        let Outcome { steps, phases, wanted_times: wanted_steps, .. } = outcome;
+        Digest { facts, sums, steps, phases, waits, wanted_steps }
     }
 
     fn end_open_ranges(&mut self) {
@@ -101,16 +99,15 @@ impl ProcessState {
             self.last_end = starts.clone().max().unwrap_or(0);
         }
         self.first_start = starts.chain(self.first_start).min();
-        let window_end = self.window.as_ref().and_then(|window| Some(window.times.last()?.end));
+        let cut_at = self.last_end.max(self.window_end().unwrap_or(0));
         for range in open {
-            self.add_marker(range.as_record(), Some(self.last_end.max(window_end.unwrap_or(0))));
+            self.add_marker(range.as_record(), Some(cut_at));
         }
     }
 
     /// A GPU that did nothing in a window was idle for all of it.
     fn add_idle_gpus(&mut self) {
-        let Some(end) = self.window.as_ref().and_then(|window| Some(window.times.last()?.end))
-        else {
+        let Some(end) = self.window_end() else {
             return;
         };
         if self.process.info().stores(Domain::KernelDispatch) == Some(false) {
@@ -126,7 +123,7 @@ impl ProcessState {
         for (part, amount) in self.gpus.iter().flat_map(Gpu::charges) {
             // The pass could not tell, as a ledger is final only at its process's end.
             let part = if has_untraced_work {
-                Part::idle(Cause::UntracedWork, Subject::Nothing)
+                Part::nameless(Cause::UntracedWork)
             } else {
                 Part::new(part.kind, part.subject)
             };
@@ -151,8 +148,8 @@ impl ProcessState {
             let of_kind = self.totals.kernels.rows.iter().filter(|(_, kernel)| kernel.kind == kind);
             sum(of_kind.map(|(_, kernel)| kernel.sum.durations.total_ns()))
         };
-        let (compute_ns, collective_ns) =
-            (kernel_ns(KernelKind::Program), kernel_ns(KernelKind::Collective));
+        let compute_ns = kernel_ns(KernelKind::Program);
+        let collective_ns = kernel_ns(KernelKind::Collective);
         let mut gpus = Vec::from_iter(
             self.gpus.iter().filter_map(|gpu| self.gpu_facts(gpu, has_untraced_work)),
         );
@@ -160,8 +157,13 @@ impl ProcessState {
             (process.agent(gpu.agent_id).and_then(|it| it.hip_ordinal()), gpu.agent_id)
         });
         let visible = process.agents().into_iter().filter(|agent| agent.is_gpu());
-        let given_names = process.given_names().into_iter();
+        let given =
+            |(what, name): (Named, String)| GivenName { process: 0, what: what.to_string(), name };
+        let unfinished = process.unfinished();
+        let faults = process.faults();
         let (count, lowest, highest) = self.dispatches;
+        let skipped_dispatches =
+            highest.saturating_sub(lowest).saturating_sub(count.saturating_sub(1));
         let began = self.began();
         Facts {
             pid: process.pid(),
@@ -175,21 +177,16 @@ impl ProcessState {
             hardware: visible.map(|gpu| (gpu.name().into_owned(), gpu.id)).collect(),
             gpus,
             memory: self.pool_facts(locator),
-            given_names: given_names.map(|(what, name)| (what.to_string(), name)).collect(),
-            still_open: process
-                .unfinished()
+            given_names: process.given_names().into_iter().map(given).collect(),
+            still_open: unfinished
                 .iter()
                 .map(|open| still_open(process, open.as_record()))
                 .collect(),
-            faults: process
-                .faults()
-                .iter()
-                .map(|fault| fault.record().text().into_owned())
-                .collect(),
+            faults: faults.iter().map(|fault| fault.record().text().into_owned()).collect(),
             ledger: ledger(process),
             compute_ns,
             collective_ns,
-            first_kernel: self.gpus.iter().filter_map(|gpu| gpu.first_kernel).min(),
+            first_kernel: self.first_kernel(),
             pace: None,
             is_out_of_order: self.is_out_of_order,
             has_retracted_gaps: self.gpus.iter().any(|gpu| gpu.all.has_retracted),
@@ -197,9 +194,7 @@ impl ProcessState {
             lacks_kernels: !process.host().is_live()
                 && process.info().stores(Domain::KernelDispatch) == Some(false),
             stores_hip: process.info().stores(Domain::Hip) == Some(true),
-            skipped_dispatches: highest
-                .saturating_sub(lowest)
-                .saturating_sub(count.saturating_sub(1)),
+            skipped_dispatches,
             unplaced_launches: 0,
         }
     }
@@ -215,7 +210,7 @@ impl ProcessState {
     /// Nothing, if it did no work and there is no window.
     fn gpu_facts(&self, gpu: &Gpu, has_untraced_work: bool) -> Option<GpuFacts> {
         let ((start_ns, end_ns), elapsed_ns) = match &self.window {
-            Some(window) => (self.extent()?, sum(window.times.iter().map(|it| it.end - it.start))),
+            Some(window) => (self.extent()?, window.duration_ns()),
             None => {
                 let extent = Some(gpu.all.extent()).filter(|extent| !extent.is_empty())?;
                 ((extent.start, extent.end), extent.end - extent.start)
@@ -281,7 +276,7 @@ impl ProcessState {
             let never_freed = of_agent.map(|(&(_, origins), group)| {
                 (origins, NeverFreed { sites: added_up(group.sites.clone()), ..group.clone() })
             });
-            let curve = if self.totals.timeline.is_some() { pool.curve } else { Vec::new() };
+            let curve = if self.timeline.is_some() { pool.curve } else { Vec::new() };
             pools.push(PoolFacts { row, never_freed: never_freed.collect(), curve });
         }
         pools
@@ -320,7 +315,10 @@ fn still_open(process: Process, record: Record<'_>) -> StillOpen {
 fn ledger(process: Process) -> Vec<LedgerFacts> {
     let accounts = process.ledger().accounts.into_iter().map(|account| LedgerFacts {
         domain: account.domain.id(),
-        counts: [account.seen, account.recorded, account.dropped(), account.unfinished],
+        seen: account.seen,
+        recorded: account.recorded,
+        dropped: account.dropped(),
+        unfinished: account.unfinished,
         reasons: account.reasons.iter().map(|(reason, count)| (reason.id(), *count)).collect(),
     });
     accounts.collect()

@@ -43,7 +43,7 @@ impl ProcessState {
         if self.window.is_some() {
             return self.charge_edge(place, &Gap { start: 0, end, ender });
         }
-        let start = self.process.start_ns().min(self.first_start.unwrap_or(u64::MAX));
+        let start = self.began();
         if self.first_gpu.is_none() {
             self.first_gpu = Some(place);
             if start < end {

@@ -14,6 +14,7 @@ use crate::pass::kernels::KernelKind;
 use crate::pass::memory::HostMemory;
 use crate::pass::names::Subject;
 use crate::pass::steps::{Launch, WorkKind};
+use crate::pass::time_of;
 use crate::pass::tree::Work;
 use crate::pass::waits::{self, Place};
 use crate::report::Cause;
@@ -97,7 +98,7 @@ impl ProcessState {
             self.totals.stacks.add(subject, record);
             self.totals.kernels.sum(place).add(&dispatch, is_timed.then_some((start, ns)));
             if kind != KernelKind::Copy || !self.has_copy_records {
-                let kind = if kind.is_programs() { WorkKind::Kernel } else { WorkKind::Other };
+                let kind = if kind.is_of_program() { WorkKind::Kernel } else { WorkKind::Other };
                 self.add_to_steps(record, &work, Kind::Kernel, kind, (0, false));
             }
         }
@@ -117,7 +118,6 @@ impl ProcessState {
     }
 
     pub(super) fn add_allocation(&mut self, record: Record<'_>, allocation: &Allocation) {
-        let time = record.start_ns()..record.end_ns().max(record.start_ns());
         let process = self.process;
         let is_host = |id: u64| process.agent(id).is_some_and(|agent| !agent.is_gpu());
         self.memory.add(record, allocation, is_host);
@@ -126,15 +126,14 @@ impl ProcessState {
         if let Some(stack) = record.stack() {
             self.threads[place].stacks.add(record, stack);
         }
-        self.note_call(place, time, record.operation(), Activity::Allocation);
+        self.note_call(place, time_of(record), record.operation(), Activity::Allocation);
         self.totals.add_memory(record, allocation.bytes);
     }
 
     pub(super) fn add_scratch(&mut self, record: Record<'_>, scratch: &Scratch) {
         if record.operation() == MemoryOp::ScratchAllocate {
-            let time = record.start_ns()..record.end_ns().max(record.start_ns());
             let gpu = self.gpu_place(scratch.agent_id);
-            remember(&mut self.gpus[gpu].scratch, time);
+            remember(&mut self.gpus[gpu].scratch, time_of(record));
         }
         self.totals.add_memory(record, scratch.bytes);
     }
@@ -157,10 +156,10 @@ impl ProcessState {
             if is_pageable {
                 sum.pageable_bytes = sum.pageable_bytes.saturating_add(copy.bytes);
             }
-            if !is_timed {
-                sum.untimed += 1;
-            } else {
+            if is_timed {
                 sum.timed_bytes = sum.timed_bytes.saturating_add(copy.bytes);
+            } else {
+                sum.untimed += 1;
             }
             if is_timed && !is_in_batch {
                 sum.durations.add(record.duration_ns());
@@ -272,11 +271,11 @@ impl ProcessState {
 
         let holder = if is_timed { self.add_to_waits(record, work) } else { None };
         let place = self.gpu_place(agent_id);
-        if kind.is_programs() && self.gpus.len() > 1 {
+        if kind.is_of_program() && self.gpus.len() > 1 {
             self.note_concurrency(place, start, ns);
         }
         let gpu = &mut self.gpus[place];
-        if kind.is_programs() {
+        if kind.is_of_program() {
             gpu.last_kernel_end = gpu.last_kernel_end.max(start + ns);
             gpu.first_kernel = Some(gpu.first_kernel.map_or(start, |first| first.min(start)));
         }
@@ -363,12 +362,12 @@ impl ProcessState {
         match &self.window {
             None => of_kind.add_plain(time.start, time.end),
             Some(window) => {
-                window
-                    .clip(time.clone())
-                    .for_each(|piece| of_kind.add_plain(piece.start, piece.end));
+                for piece in window.clip(time.clone()) {
+                    of_kind.add_plain(piece.start, piece.end);
+                }
             }
         }
-        if let Some(timeline) = &mut self.totals.timeline
+        if let Some(timeline) = &mut self.timeline
             && gpu.all.settled.last().is_some_and(|span| span.end > time.start)
         {
             timeline.erase_gaps(self.process, gpu.agent_id, time.clone());

@@ -23,6 +23,8 @@ use super::memory::Memory;
 use super::names::Subject;
 use super::steps::Steps;
 use super::threads::{Load, Thread, Threads};
+use super::time_of;
+use super::timeline::Timeline;
 use super::totals::Totals;
 use super::waits::Waits;
 use crate::report::RUNTIME_KERNELS;
@@ -63,7 +65,9 @@ pub(super) struct ProcessState {
     window: Option<Window>,
     /// Whether the time before each GPU's first work is left out.
     skips_leads: bool,
-    pub(super) totals: Totals,
+    totals: Totals,
+    /// All processes share one timeline, which each has on loan while its records are added.
+    timeline: Option<Timeline>,
     first_start: Option<u64>,
     last_end: u64,
     is_out_of_order: bool,
@@ -110,6 +114,7 @@ impl ProcessState {
             window,
             skips_leads: false,
             totals: Totals::default(),
+            timeline: None,
             first_start: None,
             last_end: 0,
             is_out_of_order: false,
@@ -131,7 +136,8 @@ impl ProcessState {
         }
     }
 
-    pub(super) fn add(&mut self, mut rest: RecordIter<'_>) {
+    pub(super) fn add(&mut self, mut rest: RecordIter<'_>, timeline: &mut Option<Timeline>) {
+        self.timeline = timeline.take();
         let mut first_start = self.first_start.unwrap_or(u64::MAX);
         while let (mut from_here, Some(record)) = (rest.clone(), rest.next()) {
             let (mut count, mut last_end) = (1, record.end_ns());
@@ -178,6 +184,7 @@ impl ProcessState {
         }
         self.first_start = (first_start < u64::MAX).then_some(first_start);
         self.make_room();
+        *timeline = self.timeline.take();
     }
 
     /// Bounds the memory of the journal and of the threads. One batch adds little to either.
@@ -247,7 +254,7 @@ impl ProcessState {
 
     fn add_call(&mut self, record: Record<'_>, domain: Domain) {
         let (call, id) = (record.operation(), record.thread());
-        let (start, end) = (record.start_ns(), record.end_ns().max(record.start_ns()));
+        let Range { start, end } = time_of(record);
         let is_outermost = record.parent_id().is_none();
         let sum = self.totals.call(call);
         sum.add(record);
@@ -266,7 +273,7 @@ impl ProcessState {
             self.memory.name_origin(record.correlation_id(), Subject::Call(call));
         }
         // The runtime's own threads wait for signals too.
-        let is_programs = domain != Domain::Hsa || is_outermost && thread.has_launched;
+        let is_of_program = domain != Domain::Hsa || is_outermost && thread.has_launched;
         if thread.loads.front().is_some_and(|load| load.time <= end) {
             self.note_loading_call(place, start..end, call, activity, is_outermost);
         } else {
@@ -275,7 +282,7 @@ impl ProcessState {
         if Waits::wants_call(end - start, activity) {
             self.waits.add_call(record, activity);
         }
-        if activity.waits() && is_programs {
+        if activity.waits() && is_of_program {
             self.end_untimed(end, |untimed| untimed.launched <= end);
             if activity == Activity::Synchronize {
                 self.steps.add_wait(Subject::Call(call), end, end - start);
@@ -299,10 +306,10 @@ impl ProcessState {
         let until = loads.partition_point(|load| load.time <= time.end).max(first);
         // Each run of loads of one kind has the time since the run before it.
         let inside = &loads.make_contiguous()[first..until];
-        let runs = inside.chunk_by(|one, next| one.is_runtimes == next.is_runtimes);
+        let runs = inside.chunk_by(|one, next| one.is_by_runtime == next.is_by_runtime);
         let mut ends = Vec::from_iter(runs.filter_map(<[Load]>::last).map(|load| {
             let activity =
-                if load.is_runtimes { Activity::RuntimeStart } else { Activity::CodeLoading };
+                if load.is_by_runtime { Activity::RuntimeStart } else { Activity::CodeLoading };
             (load.time.clamp(time.start, time.end), activity)
         }));
         // The loads stay for as long as a call around this one may still end.
@@ -343,10 +350,10 @@ impl ProcessState {
         let place = self.threads.place(record.thread());
         let loads = &mut self.threads[place].loads;
         if !is_kernel {
-            loads.push_back(Load { time, is_runtimes: operation == SystemOp::Agent });
+            loads.push_back(Load { time, is_by_runtime: operation == SystemOp::Agent });
         } else if let Some(load) = loads.back_mut() {
             // A code object's kernels are defined right after it.
-            load.is_runtimes = true;
+            load.is_by_runtime = true;
             self.has_hip_calls = self.process.info().stores(Domain::Hip) == Some(true);
         }
     }
@@ -359,6 +366,20 @@ impl ProcessState {
             (false, Some(open)) => open.end = time.max(open.start),
             _ => {}
         }
+    }
+
+    /// When tracing began, or else the first event if that is earlier.
+    fn began(&self) -> u64 {
+        self.process.start_ns().min(self.first_start.unwrap_or(u64::MAX))
+    }
+
+    fn window_end(&self) -> Option<u64> {
+        Some(self.window.as_ref()?.times.last()?.end)
+    }
+
+    /// The start of the first kernel that is the program's own, on any GPU.
+    fn first_kernel(&self) -> Option<u64> {
+        self.gpus.iter().filter_map(|gpu| gpu.first_kernel).min()
     }
 
     fn gpu_place(&mut self, agent_id: u32) -> usize {

@@ -1,17 +1,20 @@
 //! A process's gaps on the timeline.
 
+use rocscope_plugin::Process;
+
 use super::ProcessState;
 use crate::pass::cover::Gap;
 use crate::pass::idle::Ender;
 use crate::pass::names::Subject;
 use crate::pass::timeline::{GapDetail, Timeline};
 use crate::report::Cause;
+use crate::window::Window;
 
 impl ProcessState {
     /// The gap has just been divided among its causes.
     #[inline]
     pub(super) fn show_gap(&mut self, place: usize, gap: &Gap<Ender>, cause: Cause) {
-        let Some(timeline) = &mut self.totals.timeline else { return };
+        let Some(timeline) = &mut self.timeline else { return };
         let detail = || {
             let [pieces, parts] = &self.pieces;
             let part = parts.iter().max_by_key(|piece| piece.ns).map(|piece| piece.part);
@@ -49,16 +52,14 @@ impl ProcessState {
     }
 
     /// A pass of which only the gaps between the work in a window are wanted.
-    pub(in crate::pass) fn for_gaps(
-        process: rocscope_plugin::Process,
-        window: crate::window::Window,
-    ) -> Self {
+    pub(in crate::pass) fn for_gaps(process: Process, window: Window) -> Self {
         Self { skips_leads: true, ..Self::new(process, Some(window), None) }
     }
 
-    /// Charges the last of those gaps, and gives back the timeline that it has on loan.
-    pub(in crate::pass) fn finish_gaps(mut self) -> Option<Timeline> {
+    /// Charges the last of those gaps.
+    pub(in crate::pass) fn finish_gaps(mut self, timeline: &mut Option<Timeline>) {
+        self.timeline = timeline.take();
         self.settle(u64::MAX);
-        self.totals.timeline
+        *timeline = self.timeline;
     }
 }

@@ -26,22 +26,18 @@ impl ProcessState {
     }
 
     pub(super) fn start(&self) -> Start {
-        let first_kernel = self.gpus.iter().filter_map(|gpu| gpu.first_kernel).min();
-        Start { origin: self.first_start.unwrap_or(0), first_kernel }
+        Start { origin: self.first_start.unwrap_or(0), first_kernel: self.first_kernel() }
     }
 
     /// The threads still have to be there.
     pub(super) fn finish_waits(&mut self) -> WaitsDigest {
-        let launchers = self
-            .gpus
-            .iter()
-            .filter_map(|gpu| Some((gpu.last_thread, self.threads.get(gpu.last_thread)?)));
+        let launchers = self.gpus.iter().map(|gpu| gpu.last_thread);
+        let launchers = launchers.filter_map(|id| Some((id, self.threads.get(id)?)));
         // A window may show no call. OpenCL shares HIP's runtime, and its waits are in no trace of HIP's.
         let has_all_calls = self.has_hip_calls && self.window.is_some();
         let has_calls = has_all_calls || launchers.clone().any(|(_, thread)| thread.has_calls);
         let last_launcher = launchers.map(|(id, thread)| (thread.last_end, id)).max();
-        let window_end = self.window.as_ref().and_then(|window| Some(window.times.last()?.end));
-        let last_on_host = match window_end {
+        let last_on_host = match self.window_end() {
             Some(end) => last_launcher.map(|(_, id)| (id, end)),
             None => self.threads.latest().and_then(|id| Some((id, self.threads.get(id)?.last_end))),
         };

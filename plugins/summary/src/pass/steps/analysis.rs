@@ -128,10 +128,11 @@ impl Analysis<'_> {
     }
 
     fn kernel_ns(&self, step: &Step, kind: KernelKind) -> u64 {
-        self.ns_in(step, |part| match (part.kind, part.subject) {
-            (Kind::Kernel, Subject::Kernel(place)) => self.kernels.kind(place) == kind,
-            _ => false,
-        })
+        self.ns_in(step, |part| self.is_kernel_of(part, kind))
+    }
+
+    fn is_kernel_of(&self, part: &Part, kind: KernelKind) -> bool {
+        matches!((part.kind, part.subject), (Kind::Kernel, Subject::Kernel(place)) if self.kernels.kind(place) == kind)
     }
 
     /// The durations of all steps but the first few.
@@ -260,12 +261,8 @@ impl Analysis<'_> {
     ) -> Outlier {
         let excess_ns = step.ns.saturating_sub(median_ns);
         let differences = differences(&self.amounts(step), typical, excess_ns);
-        let is_collective = |difference: &&Difference| match difference.part {
-            Part { kind: Kind::Kernel, subject: Subject::Kernel(place), .. } => {
-                self.kernels.kind(place) == KernelKind::Collective
-            }
-            _ => false,
-        };
+        let is_collective =
+            |each: &&Difference| self.is_kernel_of(&each.part, KernelKind::Collective);
         let waiting_ns = sum(differences.iter().filter(is_collective).map(Difference::extra_ns));
         Outlier {
             number: first_number + step.number,

@@ -18,10 +18,10 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use self::analysis::Analysis;
-pub(super) use self::analysis::{Difference, Outlier, StepsDigest};
+pub(super) use self::analysis::{Difference, Drift, Outlier, StepsDigest};
 pub(super) use self::journal::{Border, Launch, WorkKind};
 use self::journal::{Contents, IdlePiece, Journal, Parts, RangeEntry, Wait};
-use self::rule::{Found, Rule};
+use self::rule::{Found, Rule, StepEnd};
 use self::series::Series;
 use self::step_ranges::Texts;
 use super::amount::{Amount, Kind, Part};
@@ -156,10 +156,7 @@ impl Steps {
         // All entries may have one time, if the trace is damaged.
         for until in [horizon, u64::MAX].map(Border::at) {
             if self.journal.len() > JOURNAL_ENTRIES / 4 * 3 {
-                match &mut self.series {
-                    Some(series) => series.take_open(until, &mut self.journal, &mut self.parts),
-                    None => self.take_loose(until),
-                }
+                self.take_rest(until);
             }
         }
         if self.journal.len() > JOURNAL_ENTRIES / 4 * 3 {
@@ -170,20 +167,23 @@ impl Steps {
 
     fn take_steps(&mut self, horizon: u64, names: &Names) {
         self.journal.tidy();
-        let ends_of = |series: &Series, journal| series.rule.ends(journal, names, series.end.host);
-        let mut ends =
-            self.series.as_ref().map(|it| ends_of(it, &self.journal)).unwrap_or_default();
+        let mut ends = self.ends(names);
         if ends.is_empty()
             && self.may_begin_series(horizon)
             && let Some(found) = rule::find(&self.journal, names, horizon == u64::MAX)
         {
             self.begin_series(found);
-            let ends_of = |series: &Series| series.rule.ends(&self.journal, names, series.end.host);
-            ends = self.series.as_ref().map(ends_of).unwrap_or_default();
+            ends = self.ends(names);
         }
         if let Some(series) = &mut self.series {
             series.take_steps(&ends, horizon, &mut self.journal, &mut self.parts);
         }
+    }
+
+    /// The ends of the series' steps that are in the journal.
+    fn ends(&self, names: &Names) -> Vec<StepEnd> {
+        let Some(series) = &self.series else { return Vec::new() };
+        series.rule.ends(&self.journal, names, series.end.host)
     }
 
     /// A series gives way once the program has gone on without it for longer than it lasted. It was
@@ -206,6 +206,14 @@ impl Steps {
         self.series = Some(Series::new(found, start, self.wanted.clone()));
     }
 
+    /// Takes what lies before a border into the step that has not ended, if there are steps.
+    fn take_rest(&mut self, until: Border) {
+        match &mut self.series {
+            Some(series) => series.take_open(until, &mut self.journal, &mut self.parts),
+            None => self.take_loose(until),
+        }
+    }
+
     fn take_loose(&mut self, until: Border) {
         let borders = [self.first_work, self.first_kernel, None];
         for (border, contents) in borders.into_iter().zip(&mut self.loose) {
@@ -219,10 +227,7 @@ impl Steps {
         self.take_steps(u64::MAX, ending.names);
         let gpu = if ending.window.is_some() { u64::MAX } else { ending.last_work_end };
         let until = Border { host: u64::MAX, gpu };
-        match &mut self.series {
-            Some(series) => series.take_open(until, &mut self.journal, &mut self.parts),
-            None => self.take_loose(until),
-        }
+        self.take_rest(until);
         if let Some(empty) = self.series.take_if(|series| series.count == 0) {
             empty.add_contents_to(&mut self.loose[2]);
         }
@@ -279,7 +284,7 @@ impl Steps {
         let has_steps = self.series.as_ref().is_some_and(|series| series.count > 1);
         let finish = |part: &Part| {
             if ending.has_untraced_work && part.cause().is_some() {
-                return Part::idle(Cause::UntracedWork, Subject::Nothing);
+                return Part::nameless(Cause::UntracedWork);
             }
             let subject = self.late_names.get(&part.open_range).copied().unwrap_or(part.subject);
             let Subject::Text(name) = subject else { return Part::new(part.kind, subject) };
@@ -332,8 +337,7 @@ impl Steps {
         let all = [&start_up, &warming, &steady, &after];
         // The user chose that time, and wants the findings of all of it.
         if let Some(window) = ending.window {
-            let ns = crate::report::sum(window.times.iter().map(|time| time.end - time.start));
-            return vec![digest(PhaseName::Steady, ns, &all)];
+            return vec![digest(PhaseName::Steady, window.duration_ns(), &all)];
         }
         let lengths = times.windows(2).map(|two| two[1].saturating_sub(two[0]));
         let phases = PhaseName::ALL.into_iter().zip(lengths).zip(all);

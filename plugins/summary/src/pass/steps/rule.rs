@@ -73,11 +73,10 @@ impl Rule {
                 })
                 .collect()
             }
-            Self::EveryGraph => Sequence::Graphs
-                .items(journal)
-                .iter()
-                .map(|item| plain(item.last_launched))
-                .collect(),
+            Self::EveryGraph => {
+                let items = Sequence::Graphs.items(journal);
+                items.iter().map(|item| plain(item.last_launched)).collect()
+            }
             Self::Given(times) => times.iter().map(|time| plain(time.saturating_sub(1))).collect(),
         };
         let mut last = after;
@@ -181,11 +180,10 @@ impl Sequence {
                 _ if launch.kind != WorkKind::Kernel => continue,
                 _ => u64::from(launch.agent_id) << 32 | u64::from(launch.part),
             };
-            let (first_launched, last_launched) = (launch.launched, launch.launched);
             items.push(Item {
                 symbol,
-                first_launched,
-                last_launched,
+                first_launched: launch.launched,
+                last_launched: launch.launched,
                 ns: launch.ns,
                 is_awaited: false,
             });

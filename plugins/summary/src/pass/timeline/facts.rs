@@ -6,12 +6,14 @@
 
 use rocscope_export_kit::Event;
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{AwaitedKind, Barrier, Collective, Frame, GraphNode, OwnedRecord, Timing};
+use rocscope_plugin::{
+    AwaitedKind, Barrier, Collective, Frame, GraphNode, OwnedRecord, Scratch, Timing,
+};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::occupancy::Resources;
-use crate::report::Occupancy;
+use crate::report::{Limit, Occupancy};
 use crate::text::units::shortened;
 
 const MAX_SITE_CHARACTERS: usize = 200;
@@ -144,7 +146,6 @@ impl Facts {
 }
 
 fn in_brief(occupancy: &Occupancy) -> (u32, u32, Option<&'static str>) {
-    use crate::report::Limit;
     let limit = occupancy.limited_by.map(|limit| match limit {
         Limit::Vgprs => "VGPRs",
         Limit::Sgprs => "SGPRs",
@@ -224,12 +225,9 @@ impl Describer<'_> {
                 known.other = collective.sequence;
                 Facts::of_collective(&collective)
             }
-            Some(Event::Allocation(allocation)) => {
-                Facts { bytes: Some(allocation.bytes), ..Facts::default() }
-            }
-            Some(Event::Scratch(scratch)) => {
-                Facts { bytes: Some(scratch.bytes), ..Facts::default() }
-            }
+            Some(
+                Event::Allocation(Allocation { bytes, .. }) | Event::Scratch(Scratch { bytes, .. }),
+            ) => Facts { bytes: Some(bytes), ..Facts::default() },
             Some(Event::Plugin(event)) => {
                 Facts { value: event.value().map(|value| value.to_string()), ..Facts::default() }
             }

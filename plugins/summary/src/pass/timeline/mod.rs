@@ -15,7 +15,7 @@ mod slices;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rocscope_export_kit::{CopyBatch, Event, Marker, PluginEvent};
+use rocscope_export_kit::{CopyBatch, Event, Marker, PluginEvent, agent_of_copy};
 use rocscope_plugin::prelude::*;
 use rocscope_plugin::{RecordIter, demangle};
 use rustc_hash::FxHashMap;
@@ -33,6 +33,7 @@ use self::lanes::{Heights, Lane, Track};
 pub(super) use self::slices::Slice;
 use self::slices::Slices;
 use super::kernels::{Identity, Kernels};
+use super::time_of;
 use crate::occupancy::Resources;
 use crate::report::Cause;
 
@@ -51,7 +52,7 @@ pub(super) struct Series {
     pub(super) tally: Tally,
 }
 
-/// Where the events of one name and track go.
+/// The lane and the series that take the events of one name and track.
 #[derive(Clone, Copy)]
 struct Spot {
     lane: u32,
@@ -59,7 +60,7 @@ struct Spot {
     series: Option<u32>,
 }
 
-/// What is kept of a process until it is over.
+/// One process's look-up tables, which are dropped when that process is over.
 #[derive(Default)]
 struct Sheet {
     lanes: FxHashMap<Track, u32>,
@@ -143,7 +144,7 @@ impl Timeline {
             if is_narrowed && !self.wants(record) {
                 continue;
             }
-            let time = record.start_ns()..record.end_ns().max(record.start_ns());
+            let time = time_of(record);
             match Event::of(record) {
                 Some(Event::Call) => {
                     if let Some(spot) = self.spot_of_call(&mut sheet, process, record) {
@@ -239,6 +240,12 @@ impl Timeline {
         let (thread, operation) = (record.thread(), record.operation());
         let (labels, filter) = (&mut self.labels, &self.filter);
         let on_gpu = |kind, agent, stream, queue| Track::Gpu { kind, agent, stream, queue };
+        let by_text = |labels: &mut Labels, kind| {
+            Some((
+                Track::Thread { kind, thread },
+                labels.of_text(kind, record.text_bytes(), filter)?,
+            ))
+        };
         let mut by_operation =
             |track, kind| Some((track, labels.of_operation(kind, operation, filter)?));
         match event {
@@ -266,11 +273,7 @@ impl Timeline {
             }
             Event::Copy(copy) => {
                 let label = labels.of_word(Kind::Copy, &copy.direction.to_string(), filter)?;
-                let agent = match copy.direction {
-                    Direction::HOST_TO_DEVICE => copy.destination_agent_id,
-                    _ => copy.source_agent_id,
-                };
-                Some((on_gpu(Kind::Copy, agent, copy.stream_id, None), label))
+                Some((on_gpu(Kind::Copy, agent_of_copy(copy), copy.stream_id, None), label))
             }
             Event::Kernel(it) => {
                 let label = self.label_of_kernel(sheet, process, record, it)?;
@@ -285,13 +288,9 @@ impl Timeline {
                 Some((Track::Ranges { thread, height }, label))
             }
             Event::Marker(Marker::StartedRange) | Event::Plugin(PluginEvent::Range) => {
-                let label = labels.of_text(Kind::Range, record.text_bytes(), filter)?;
-                Some((Track::Thread { kind: Kind::Range, thread }, label))
+                by_text(labels, Kind::Range)
             }
-            Event::Marker(Marker::Mark) | Event::Plugin(_) => {
-                let label = labels.of_text(Kind::Mark, record.text_bytes(), filter)?;
-                Some((Track::Thread { kind: Kind::Mark, thread }, label))
-            }
+            Event::Marker(Marker::Mark) | Event::Plugin(_) => by_text(labels, Kind::Mark),
             Event::GraphLaunch(_) | Event::KernelArguments(_) => None,
             Event::Fault | Event::Recording | Event::Definition => None,
         }

@@ -23,7 +23,7 @@ pub(super) const MAX_ROWS: usize = 1 << 16;
 const MAX_AWAITED: usize = 1 << 16;
 
 /// Collectives of one operation, size and communicator.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct RowKey {
     pub(super) communicator: u64,
     /// The id of a [`CollectiveOp`]. A receive has that of its send.

@@ -180,14 +180,7 @@ impl Chain {
                 Err(bucket) => self.unnamed.push((bucket, ns)),
             }
         }
-        self.unnamed.sort_unstable();
-        self.unnamed.dedup_by(|later, earlier| {
-            let is_same = later.0 == earlier.0;
-            if is_same {
-                earlier.1 += later.1;
-            }
-            is_same
-        });
+        add_up(&mut self.unnamed);
     }
 
     pub(super) fn close(self, max_legs: usize) -> Segment {
@@ -231,14 +224,19 @@ impl Segment {
         for (part, _) in &mut self.parts {
             *part = part.renamed(&rename);
         }
-        self.parts.sort_unstable();
-        self.parts.dedup_by(|later, earlier| {
-            let is_same = later.0 == earlier.0;
-            if is_same {
-                earlier.1 = earlier.1.saturating_add(later.1);
-            }
-            is_same
-        });
+        add_up(&mut self.parts);
         self.route.legs.iter_mut().for_each(|leg| leg.process = process);
     }
+}
+
+/// Sorts the times by their keys, and adds up those that have the same key.
+fn add_up<K: Ord>(times: &mut Vec<(K, u64)>) {
+    times.sort_unstable();
+    times.dedup_by(|(key, ns), (earlier_key, earlier_ns)| {
+        let is_same = key == earlier_key;
+        if is_same {
+            *earlier_ns = earlier_ns.saturating_add(*ns);
+        }
+        is_same
+    });
 }

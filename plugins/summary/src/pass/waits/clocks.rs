@@ -62,11 +62,8 @@ impl Track {
     }
 
     fn tightest(&self) -> Offset {
-        self.0
-            .iter()
-            .map(|(_, offset)| *offset)
-            .min_by_key(|offset| offset.error_ns)
-            .unwrap_or_default()
+        let offsets = self.0.iter().map(|(_, offset)| *offset);
+        offsets.min_by_key(|offset| offset.error_ns).unwrap_or_default()
     }
 
     /// How far the offset is sure to have moved over the run.

@@ -185,7 +185,7 @@ impl Job {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(_) if rows.len() == MAX_ROWS => return None,
                 Entry::Vacant(new) => {
-                    rows.push(Row::new(tally.key, tally.ranks));
+                    rows.push(Row { key: tally.key, ranks: tally.ranks, ..Row::default() });
                     *new.insert(rows.len() as u32 - 1)
                 }
             };

@@ -7,6 +7,7 @@ use super::chain::{Part, Place};
 use super::instance::{History, Instance};
 
 /// The collectives of one operation, size and communicator.
+#[derive(Default)]
 pub(super) struct Row {
     pub(super) key: RowKey,
     pub(super) ranks: u32,
@@ -22,24 +23,6 @@ pub(super) struct Row {
     pub(super) wait_error_ns: u64,
     /// That wait, by the rank that came last.
     pub(super) wait_by_rank: BTreeMap<u32, u64>,
-}
-
-impl Row {
-    pub(super) fn new(key: RowKey, ranks: u32) -> Self {
-        Self {
-            key,
-            ranks,
-            most_calls: 0,
-            calls: 0,
-            receives: 0,
-            bytes: 0,
-            transfer_ns: 0.0,
-            bus_bytes: 0.0,
-            wait_ns: 0,
-            wait_error_ns: 0,
-            wait_by_rank: BTreeMap::new(),
-        }
-    }
 }
 
 /// One collective to which a rank came last.

@@ -11,7 +11,7 @@ use super::lateness::{Culprit, Row};
 use crate::pass::names::Subject;
 use crate::report::{
     self, Clock, CollectiveRow, CriticalPath, KernelRow, LateRank, OffPath, PathKind, PathLeg,
-    PathPart, RUNTIME_KERNELS, Report, sum,
+    PathPart, RUNTIME_KERNELS, Report, fraction, sum,
 };
 use crate::text::units::{counted, size};
 
@@ -23,11 +23,11 @@ const MAX_LATE_RANKS: usize = 100;
 
 /// How the report names things and counts its time.
 pub(in crate::pass) trait Wording {
-    fn name(&self, subject: Subject) -> Option<String>;
+    fn name_of(&self, subject: Subject) -> Option<String>;
     /// A process's time as a moment of the run.
-    fn moment_of(&self, process: usize, time_ns: u64) -> u64;
+    fn moment(&self, process: usize, time_ns: u64) -> u64;
     /// The index in the report of a process's GPU.
-    fn gpu_of(&self, process: usize, agent_id: u32) -> Option<usize>;
+    fn gpu_index(&self, process: usize, agent_id: u32) -> Option<usize>;
 }
 
 impl Job {
@@ -84,8 +84,8 @@ impl Job {
         wording: &impl Wording,
     ) -> LateRank {
         let worst = &culprit.worst;
-        let end_ns = wording.moment_of(process, worst.time);
-        let gpu = worst.place.agent_id().and_then(|agent_id| wording.gpu_of(process, agent_id));
+        let end_ns = wording.moment(process, worst.time);
+        let gpu = worst.place.agent_id().and_then(|agent_id| wording.gpu_index(process, agent_id));
         let mut doing = self.parts(
             culprit.wait_by_doing.iter().filter_map(|(part, ns)| Some(((*part)?, *ns))),
             culprit.wait_ns,
@@ -148,12 +148,12 @@ impl Job {
         let mut on_path = BTreeMap::<String, u64>::new();
         for (part, ns) in &trail.parts {
             if let Part::Kernel(kernel) | Part::Collective(_, kernel) = part {
-                let all = on_path.entry(wording.name(*kernel).unwrap_or_default()).or_default();
+                let all = on_path.entry(wording.name_of(*kernel).unwrap_or_default()).or_default();
                 *all = all.saturating_add(*ns);
             }
         }
         let is_certain = !self.has_unseen_waits && report.untraced.is_empty();
-        let kernel_ns = sum(report.kernels.iter().map(|kernel| kernel.times.total_ns));
+        let kernel_ns = report.kernel_ns();
         let off_path = |kernel: &KernelRow| {
             let total_ns = kernel.times.total_ns;
             let on_path_ns = on_path.get(&kernel.label).copied().unwrap_or(0);
@@ -161,9 +161,9 @@ impl Job {
             let is_off = (on_path_ns as f64) < OFF_PATH_SHARE * of_one_gpu_ns
                 && total_ns as f64 >= LEAST_KERNEL_SHARE * kernel_ns as f64;
             // RCCL's kernels mostly wait, and the runtime's are not the user's to speed up.
-            let is_programs = !Collective::is_kernel(&kernel.symbol)
+            let is_of_program = !Collective::is_kernel(&kernel.symbol)
                 && !kernel.symbol.starts_with(RUNTIME_KERNELS);
-            (is_certain && is_off && is_programs).then(|| OffPath {
+            (is_certain && is_off && is_of_program).then(|| OffPath {
                 name: kernel.label.clone(),
                 total_ns,
                 on_path_ns,
@@ -198,7 +198,7 @@ impl Job {
             kind,
             name,
             total_ns,
-            share: total_ns as f64 / whole_ns.max(total_ns) as f64,
+            share: fraction(total_ns, whole_ns),
         }));
         parts.sort_by_key(|part| Reverse(part.total_ns));
         parts
@@ -207,14 +207,14 @@ impl Job {
     fn kind_and_name(&self, part: Part, wording: &impl Wording) -> (PathKind, Option<String>) {
         match part {
             Part::StartUp => (PathKind::StartUp, None),
-            Part::Host(range) => (PathKind::Host, wording.name(range)),
+            Part::Host(range) => (PathKind::Host, wording.name_of(range)),
             Part::Forgotten => (PathKind::Host, None),
-            Part::Call(call) => (PathKind::Call, wording.name(call)),
+            Part::Call(call) => (PathKind::Call, wording.name_of(call)),
             Part::HostFunction => (PathKind::HostFunction, None),
             Part::Signal => (PathKind::Signal, None),
             Part::Queued => (PathKind::Queued, None),
-            Part::Kernel(kernel) => (PathKind::Kernel, wording.name(kernel)),
-            Part::Copy(direction) => (PathKind::Copy, wording.name(direction)),
+            Part::Kernel(kernel) => (PathKind::Kernel, wording.name_of(kernel)),
+            Part::Copy(direction) => (PathKind::Copy, wording.name_of(direction)),
             Part::Collective(row, _) => {
                 let row = collective_row(&self.lateness.rows[row as usize]);
                 (PathKind::Collective, Some(format!("{} of {}", row.name, size(row.bytes))))
@@ -254,9 +254,9 @@ fn path_leg(leg: &Leg, wording: &impl Wording) -> PathLeg {
     PathLeg {
         process,
         thread,
-        gpu: leg.place.agent_id().and_then(|agent_id| wording.gpu_of(process, agent_id)),
+        gpu: leg.place.agent_id().and_then(|agent_id| wording.gpu_index(process, agent_id)),
         queue,
-        start_ns: wording.moment_of(process, leg.start),
-        end_ns: wording.moment_of(process, leg.end),
+        start_ns: wording.moment(process, leg.start),
+        end_ns: wording.moment(process, leg.end),
     }
 }

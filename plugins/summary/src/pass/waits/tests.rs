@@ -8,15 +8,15 @@ const MS: u64 = 1_000_000;
 struct Plain;
 
 impl Wording for Plain {
-    fn name(&self, _: Subject) -> Option<String> {
+    fn name_of(&self, _: Subject) -> Option<String> {
         None
     }
 
-    fn moment_of(&self, _: usize, time_ns: u64) -> u64 {
+    fn moment(&self, _: usize, time_ns: u64) -> u64 {
         time_ns
     }
 
-    fn gpu_of(&self, _: usize, _: u32) -> Option<usize> {
+    fn gpu_index(&self, _: usize, _: u32) -> Option<usize> {
         None
     }
 }
