@@ -32,11 +32,12 @@ pub(crate) fn write(process: Process, prefix: &Prefix) -> Result<()> {
             let properties: BTreeMap<String, String> = agent.properties().into_iter().collect();
             for column in COLUMNS {
                 let value = properties.get(&column.to_lowercase()).map_or("", String::as_str);
-                match column.ends_with("Name") || *column == "Agent_Type" {
-                    true => file.cell(&quoted(value)),
+                if column.ends_with("Name") || *column == "Agent_Type" {
+                    file.cell(&quoted(value));
+                } else {
                     // The driver leaves a GPU's properties out for a CPU.
-                    false => file.numbers([value.parse().unwrap_or(0)]),
-                };
+                    file.numbers([value.parse().unwrap_or(0)]);
+                }
             }
             file.end_row()?;
         }

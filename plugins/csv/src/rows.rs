@@ -109,11 +109,8 @@ impl ProcessFiles {
             Some(file) => file,
             none => {
                 let name = format!("{}_trace", section.file_stem);
-                none.insert(CsvFile::create(
-                    &self.prefix,
-                    &name,
-                    &columns(self.cells.process, record, event),
-                )?)
+                let columns = columns(self.cells.process, record, event);
+                none.insert(CsvFile::create(&self.prefix, &name, &columns)?)
             }
         };
         self.cells.add_row(file.word(kind), record, event);

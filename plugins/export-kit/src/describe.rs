@@ -2,18 +2,17 @@
 //! file and for the `extdata` columns of its database. AMD's reader of those wants every field, so
 //! one that a trace does not hold is there as 0 or as an empty list.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rocscope_plugin::{
-    Agent, CodeObject, Dispatch, Domain, Kernel, KernelInfo, MarkerCoreOp, Process, Record,
+    Agent, CodeObject, Dispatch, Domain, Kernel, KernelInfo, MarkerCoreOp, OwnedRecord, Process,
+    Record,
 };
 use serde_json::{Map, Value, json};
 
-use crate::kernels::truncated_name;
+use crate::kernels::{UNKNOWN_KERNEL, truncated_name};
 use crate::{AgentIndex, KernelNames, names};
-
-/// The name of a kernel that is in no loaded code object.
-pub const UNKNOWN_KERNEL: &str = "unknown_kernel";
 
 #[rustfmt::skip]
 const AGENT_NUMBERS: &[&str] = &[
@@ -83,7 +82,9 @@ pub fn agent(process: Process, agent: &Agent) -> Value {
         "caches": [],
         "io_links": [],
     });
-    AGENT_NUMBERS.iter().for_each(|name| all[name] = number(name).into());
+    for name in AGENT_NUMBERS {
+        all[name] = number(name).into();
+    }
     all
 }
 
@@ -149,12 +150,19 @@ pub fn operation(record: Record<'_>) -> &'static str {
     }
 }
 
+/// A process's unfinished work in the order in which it would have ended: the innermost first.
+pub fn unfinished_in_order(process: Process) -> Vec<OwnedRecord> {
+    let mut all = process.unfinished();
+    all.sort_by_key(|open| {
+        Reverse((open.as_record().start_ns(), open.as_record().correlation_id()))
+    });
+    all
+}
+
 /// What to call a piece of unfinished work: its kernel, its message or its function.
 pub fn unfinished_name(process: Process, record: Record<'_>, form: KernelNames) -> String {
     match (record.payload::<Dispatch>(), record.domain()) {
-        (Some(dispatch), _) => process
-            .kernel(dispatch.kernel_id)
-            .map_or(UNKNOWN_KERNEL.to_owned(), |kernel| form.of(&kernel)),
+        (Some(dispatch), _) => form.of_id(process, dispatch.kernel_id),
         (None, Domain::Marker) => record.text().into_owned(),
         (None, _) => names::operation(record).to_owned(),
     }

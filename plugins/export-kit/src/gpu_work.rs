@@ -1,6 +1,6 @@
 //! What kernels and copies have in common, which every format writes of both.
 
-use rocscope_plugin::{Dispatch, GraphNode, MemoryCopy, Record, Timing};
+use rocscope_plugin::{Direction, Dispatch, GraphNode, MemoryCopy, Record, Timing};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 /// Where a kernel or a copy came from, and what became of its times. See [`Dispatch`].
@@ -51,6 +51,16 @@ impl GpuWork {
     #[inline]
     pub fn timing_word(&self) -> Option<&'static str> {
         timing_word(self.timing)
+    }
+}
+
+/// The agent on whose row a copy is shown: the GPU that an upload goes to, or else the source.
+#[inline]
+pub fn agent_of_copy(copy: &MemoryCopy) -> u32 {
+    if copy.direction == Direction::HOST_TO_DEVICE {
+        copy.destination_agent_id
+    } else {
+        copy.source_agent_id
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use rocscope_plugin::{Domain, Kernel, Record};
+use rocscope_plugin::{Domain, Kernel, Process, Record};
+
+/// The name of a kernel that is in no loaded code object.
+pub(crate) const UNKNOWN_KERNEL: &str = "unknown_kernel";
 
 /// Which form of kernels' names is wanted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,6 +27,11 @@ impl KernelNames {
             Self::Mangled => kernel.symbol().into_owned(),
             Self::Truncated => truncated_name(kernel),
         }
+    }
+
+    /// The name of the kernel with this id, which the trace need not define.
+    pub fn of_id(self, process: Process, id: u64) -> String {
+        process.kernel(id).map_or(UNKNOWN_KERNEL.to_owned(), |kernel| self.of(&kernel))
     }
 }
 

@@ -60,13 +60,13 @@ impl Kinds {
     #[inline]
     pub fn numbers(&mut self, record: Record<'_>) -> [usize; 2] {
         let direction = record.payload::<MemoryCopy>().map(|copy| copy.direction);
-        *self.known.entry((record.operation(), direction.unwrap_or_default())).or_insert_with(
-            || {
-                let (kind, name) = (names::kind(record.operation()), describe::operation(record));
-                let kind = place(&mut self.all, |(known, _)| *known == kind, (kind, Vec::new()));
-                [kind, place(&mut self.all[kind].1, |known| *known == name, name)]
-            },
-        )
+        let key = (record.operation(), direction.unwrap_or_default());
+        *self.known.entry(key).or_insert_with(|| {
+            let kind = names::kind(record.operation());
+            let kind = place(&mut self.all, |(known, _)| *known == kind, (kind, Vec::new()));
+            let name = describe::operation(record);
+            [kind, place(&mut self.all[kind].1, |known| *known == name, name)]
+        })
     }
 
     /// Each kind with the names of its operations, in the order of their numbers.

@@ -52,7 +52,7 @@ pub use copy_batch::CopyBatch;
 pub use event::{Event, Marker, PluginEvent, warn_of_unknown_records};
 pub use exporter::{Exporter, Format};
 pub use given_names::GivenNames;
-pub use gpu_work::GpuWork;
+pub use gpu_work::{GpuWork, agent_of_copy};
 pub use kernels::{KernelNames, renamed};
 pub use kinds::Kinds;
 pub use naming::{DEFAULT_PATTERN, Naming, command_value, name_for};
@@ -81,7 +81,7 @@ pub struct Options {
 
 impl Options {
     /// Reads them all, so that the host warns of none that one format has no use for.
-    pub fn read(host: &Host) -> Result<Self> {
+    fn read(host: &Host) -> Result<Self> {
         Ok(Self {
             naming: Arc::new(Naming::read(host)?),
             kernel_names: match (host.switch("truncate")?, host.switch("mangled")?) {

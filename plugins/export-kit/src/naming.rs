@@ -136,10 +136,11 @@ impl Naming {
         };
         // It is claimed apart from the processes' prefixes, which it may well equal.
         let is_free = |claims: &Claims| claims.take(&self.folder.join(&name).join(ALL), "dataset");
-        Prefix::new(self.folder.join(match self.claims.as_ref().is_none_or(is_free) {
-            true => name,
-            false => format!("{name}_{}", self.run),
-        }))
+        if self.claims.as_ref().is_none_or(is_free) {
+            self.prefix(&name)
+        } else {
+            self.prefix(&format!("{name}_{}", self.run))
+        }
     }
 
     /// Removes what earlier exports left under this one's names, of the files with these endings.
@@ -153,7 +154,7 @@ impl Naming {
             endings,
             own_files: Default::default(),
         };
-        let prefix_of = |name: &String| Prefix::new(self.folder.join(name));
+        let prefix_of = |name: &String| self.prefix(name);
         let mut names = Vec::new();
         for (name, prefix) in self.given().by_owner.values() {
             replacement.settle(&prefix_of(name), prefix)?;
@@ -188,12 +189,16 @@ impl Naming {
             return Vec::new();
         }
         let mut listing = Listing::default();
-        let has_files = |name: &String| listing.has_files(&Prefix::new(self.folder.join(name)));
+        let has_files = |name: &String| listing.has_files(&self.prefix(name));
         (size..u32::MAX).map(name_of).take_while(has_files).collect()
     }
 
     fn given(&self) -> MutexGuard<'_, Given> {
         self.given.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn prefix(&self, name: &str) -> Prefix {
+        Prefix::new(self.folder.join(name))
     }
 
     fn pattern(&self) -> &str {

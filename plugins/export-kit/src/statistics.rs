@@ -36,7 +36,7 @@ impl Durations {
     }
 
     /// Counts these others in.
-    pub fn merge(&mut self, others: &Self) {
+    fn merge(&mut self, others: &Self) {
         self.min_ns = if self.calls == 0 { others.min_ns } else { self.min_ns.min(others.min_ns) };
         self.max_ns = self.max_ns.max(others.max_ns);
         self.calls += others.calls;

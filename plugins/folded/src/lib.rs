@@ -9,7 +9,6 @@
 use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
 
-use rocscope_export_kit::describe::UNKNOWN_KERNEL;
 use rocscope_export_kit::stacks::readable_frames;
 use rocscope_export_kit::{CopyBatch, Event, Exporter, Format, Options, WholeFile, names};
 use rocscope_plugin::prelude::*;
@@ -116,9 +115,7 @@ impl Format for FlameGraph {
                 labels.push(NO_STACK.to_owned());
             }
             labels.push(match work {
-                Work::Kernel(id) => process
-                    .kernel(id)
-                    .map_or(UNKNOWN_KERNEL.to_owned(), |it| self.options.kernel_names.of(&it)),
+                Work::Kernel(id) => self.options.kernel_names.of_id(process, id),
                 Work::Copy(direction) => names::direction(direction).to_owned(),
             });
             let labels = Vec::from_iter(labels.iter().map(|label| as_one_frame(label)));
@@ -132,10 +129,8 @@ impl Format for FlameGraph {
         let Some(host) = self.host else { return Ok(()) };
         let file = WholeFile::create(self.options.naming.run_prefix().file(ENDING))?;
         let mut output = BufWriter::new(file.open()?);
-        for (line, sum_ns) in &self.lines {
-            writeln!(output, "{line} {sum_ns}").map_err(|error| file.explain(error))?;
-        }
-        output.flush().map_err(|error| file.explain(error))?;
+        let written = self.lines.iter().try_for_each(|(line, ns)| writeln!(output, "{line} {ns}"));
+        written.and_then(|()| output.flush()).map_err(|error| file.explain(error))?;
         if self.work_without_stacks > 0 {
             host.warn(format_args!(
                 "{} kernels and copies are under {NO_STACK}; trace with --stacks to keep a stack for each",

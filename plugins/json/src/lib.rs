@@ -49,15 +49,13 @@ impl Format for Documents {
 
     fn begin(&mut self, process: Process) -> Result<Document> {
         let path = self.options.naming.process_prefix(process).file(ENDING);
+        let Options { stats, kernel_names, .. } = self.options;
         Ok(Document {
             process,
             lists: Lists::new(process, &path),
             file: WholeFile::create(path.clone())?,
             path,
-            statistics: self
-                .options
-                .stats
-                .then(|| Statistics::new(process, self.options.kernel_names)),
+            statistics: stats.then(|| Statistics::new(process, kernel_names)),
             last_ns: process.start_ns(),
         })
     }

@@ -162,23 +162,13 @@ impl Archive {
     }
 
     pub(crate) fn define_region(&mut self, id: u32, class: Class, name: &str) -> io::Result<()> {
-        let (name, none, Class { role, paradigm }) =
-            (self.define_string(name)?, EMPTY_STRING, class);
+        let name = self.define_string(name)?;
+        let Class { role, paradigm } = class;
+        let Self { otf2, definitions, .. } = *self;
+        let none = EMPTY_STRING;
         // SAFETY: the writer is live.
-        self.otf2.check(unsafe {
-            (self.otf2.write_region)(
-                self.definitions,
-                id,
-                name,
-                name,
-                none,
-                role,
-                paradigm,
-                0,
-                none,
-                0,
-                0,
-            )
+        otf2.check(unsafe {
+            (otf2.write_region)(definitions, id, name, name, none, role, paradigm, 0, none, 0, 0)
         })
     }
 

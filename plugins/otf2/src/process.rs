@@ -1,12 +1,10 @@
 //! One process's archive: its records as slices, and at its end those as locations.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 
-use rocscope_export_kit::describe::UNKNOWN_KERNEL;
+use rocscope_export_kit::describe::unfinished_in_order;
 use rocscope_export_kit::{AgentLabels, Event, KernelNames, Options, names, renamed};
-use rocscope_plugin::OwnedRecord;
 use rocscope_plugin::description::Section;
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
@@ -109,8 +107,7 @@ impl ProcessArchive {
         if let Some(region) = self.kernel_regions.get(&kernel_id) {
             return Ok(*region);
         }
-        let kernel = self.process.kernel(kernel_id);
-        let name = kernel.map_or(UNKNOWN_KERNEL.to_owned(), |it| self.kernel_names.of(&it));
+        let name = self.kernel_names.of_id(self.process, kernel_id);
         let region = self.regions.id(Class::FUNCTION, &name)?;
         self.kernel_regions.insert(kernel_id, region);
         Ok(region)
@@ -130,7 +127,8 @@ impl ProcessArchive {
 
     pub(crate) fn finish(mut self) -> Result<()> {
         self.add_unfinished().map_err(|error| self.files.explain(error))?;
-        let Self { process, mut agents, rows, regions, categories, mut spool, files, .. } = self;
+        let Self { process, mut agents, mut rows, regions, categories, mut spool, files, .. } =
+            self;
         let life = self.first_ns..self.last_ns;
         let write = || {
             let mut archive = Archive::open(files.scratch_folder(), files::NAME)?;
@@ -144,7 +142,6 @@ impl ProcessArchive {
             for agent in process.agents() {
                 groups.insert(agent.id, archive.define_accelerator(&agent.name())?);
             }
-            let mut rows = rows;
             // Readers refuse an archive with no location.
             if rows.is_empty() {
                 rows.insert((process.pid(), Row::Calls), List::default());
@@ -167,11 +164,8 @@ impl ProcessArchive {
 
     /// Every enter needs its leave, so unfinished work ends with the process's last event.
     fn add_unfinished(&mut self) -> io::Result<()> {
-        let unfinished = self.process.unfinished();
-        let mut unfinished = Vec::from_iter(unfinished.iter().map(OwnedRecord::as_record));
-        // As they would have ended: the innermost first.
-        unfinished.sort_by_key(|record| Reverse((record.start_ns(), record.correlation_id())));
-        for record in unfinished {
+        for record in unfinished_in_order(self.process) {
+            let record = record.as_record();
             if let Some(event) = Event::of(record) {
                 self.add(record, &event, self.last_ns, Slice::IS_UNFINISHED)?;
             }

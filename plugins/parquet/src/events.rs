@@ -1,6 +1,5 @@
 //! A process's records as rows, with the values in the order of [`crate::schema`].
 
-use rocscope_export_kit::describe::UNKNOWN_KERNEL;
 use rocscope_export_kit::{Event, GivenNames, GpuWork, KernelNames, Marker, fields, renamed};
 use rocscope_plugin::Dim3;
 use rocscope_plugin::prelude::*;
@@ -136,7 +135,7 @@ impl EventTables {
         self.calls.add(|row| {
             self.names.event(row, record);
             row.text_by(domain.id(), || Some(domain.name()))
-                .text_by(number(operation), || Some(operation.name()))
+                .text_by(operation.code(), || Some(operation.name()))
                 .maybe_text(record.error().map(|error| error.to_string()))
                 .optional(record.parent_id());
             self.names.stack(row, record);
@@ -154,11 +153,8 @@ impl EventTables {
         let result = result.map(|result| (None, "retval", None, result));
         arguments.chain(result).try_for_each(|(position, name, c_type, value)| {
             self.arguments.add(|row| {
-                row.numbers([record.correlation_id()])
-                    .optional(position)
-                    .text(name)
-                    .maybe_text(c_type);
-                row.maybe_text(fields::as_text(value));
+                row.numbers([record.correlation_id()]).optional(position).text(name);
+                row.maybe_text(c_type).maybe_text(fields::as_text(value));
             })
         })
     }
@@ -166,7 +162,7 @@ impl EventTables {
     fn write_marker(&mut self, record: Record<'_>, kind: &str) -> Result<()> {
         self.markers.add(|row| {
             self.names.event(row, record);
-            row.text_by(number(record.operation()), || Some(kind)).text(&record.text());
+            row.text_by(record.operation().code(), || Some(kind)).text(&record.text());
             row.optional(record.parent_id());
         })
     }
@@ -258,12 +254,6 @@ impl Names {
     }
 
     fn kernel(&mut self, id: u64) -> &String {
-        self.kernels.entry(id).or_insert_with(|| {
-            self.process.kernel(id).map_or(UNKNOWN_KERNEL.to_owned(), |it| self.form.of(&it))
-        })
+        self.kernels.entry(id).or_insert_with(|| self.form.of_id(self.process, id))
     }
-}
-
-fn number(operation: Operation) -> u32 {
-    u32::from(operation.id()) << 8 | u32::from(operation.domain().id())
 }

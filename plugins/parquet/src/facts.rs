@@ -20,6 +20,7 @@ pub(crate) fn write(
     stacks.extend(unfinished.iter().filter_map(|record| record.as_record().stack()));
     let mut labels = AgentLabels::new(process, options.agent_index);
     let form = options.kernel_names;
+    let ledger = describe::ledger(process);
     Ok(vec![
         table(owner, &schema::PROCESSES, [process], |row, process| {
             let (info, start_ns) = (process.info(), process.start_ns());
@@ -56,14 +57,9 @@ pub(crate) fn write(
             row.optional(record.stack().map(|stack| stack.get().into()));
         })?,
         table(owner, &schema::FRAMES, frame_rows(process, stacks), write_frame)?,
-        table(
-            owner,
-            &schema::LEDGER,
-            describe::ledger(process),
-            |row, (domain, counter, count)| {
-                row.text(domain.name()).text(&counter).numbers([count]);
-            },
-        )?,
+        table(owner, &schema::LEDGER, ledger, |row, (domain, counter, count)| {
+            row.text(domain.name()).text(&counter).numbers([count]);
+        })?,
     ])
 }
 

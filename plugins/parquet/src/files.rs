@@ -77,9 +77,10 @@ impl Files {
             if !rows.cells.is_empty() {
                 self.write_group(&mut writer, rows)?;
             }
-            match is_last || writer.flushed_row_groups().len() == FILE_GROUPS {
-                true => drop(writer.close()?),
-                false => self.writer = Some(writer),
+            if is_last || writer.flushed_row_groups().len() == FILE_GROUPS {
+                writer.close()?;
+            } else {
+                self.writer = Some(writer);
             }
             Ok(())
         });
@@ -153,16 +154,15 @@ impl Files {
         }
         for block in rows.chunks(width * BLOCK_ROWS) {
             for (at, (column, (_, kind))) in self.columns.iter_mut().zip(&self.kinds).enumerate() {
-                let (cells, before) =
-                    (block.chunks_exact(width).map(|row| row[at]), column.cells.len());
+                let before = column.cells.len();
+                let cells = block.chunks_exact(width).map(|row| row[at]);
                 column.cells.extend(cells.map(u64::cast_signed));
                 if *kind == Kind::Number {
                     continue;
                 }
                 let is_there = |cell: &i64| cell.cast_unsigned() != NULL;
-                column
-                    .presence
-                    .extend(column.cells[before..].iter().map(|it| i16::from(is_there(it))));
+                let added = column.cells[before..].iter();
+                column.presence.extend(added.map(|cell| i16::from(is_there(cell))));
                 let mut kept = before;
                 for next in before..column.cells.len() {
                     column.cells[kept] = column.cells[next];

@@ -24,7 +24,7 @@ use crate::folder::{Folder, Owner};
 /// The plugin.
 pub type Parquet = Exporter<Dataset>;
 
-/// The folder.
+/// The folder. It names no `endings`, as it removes other runs' files itself.
 pub struct Dataset {
     options: Options,
     /// The keys of the processes that it has.
@@ -43,11 +43,6 @@ impl Format for Dataset {
 
     fn new(options: Options) -> Self {
         Self { options, keys: BTreeSet::new() }
-    }
-
-    /// It has a folder, in which it removes other runs' files itself.
-    fn endings(&self) -> Vec<String> {
-        Vec::new()
     }
 
     fn begin(&mut self, process: Process) -> Result<ProcessTables> {

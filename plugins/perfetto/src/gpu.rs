@@ -1,7 +1,6 @@
 //! The GPUs' tracks: for each stream or queue its kernels, its copies, its waits, and the ranges around them.
 
-use rocscope_export_kit::describe::UNKNOWN_KERNEL;
-use rocscope_export_kit::{GpuWork, KernelNames, Options, fields, names, renamed};
+use rocscope_export_kit::{GpuWork, KernelNames, Options, agent_of_copy, fields, names, renamed};
 use rocscope_plugin::prelude::*;
 use rocscope_plugin::{Barrier, GraphSpan};
 use rustc_hash::FxHashMap;
@@ -46,6 +45,7 @@ struct KnownKernel {
     says: Wire,
 }
 
+#[derive(Default)]
 pub(crate) struct GpuTracks {
     pub(crate) launches: Launches,
     pub(crate) projection: Projection,
@@ -60,10 +60,8 @@ pub(crate) struct GpuTracks {
 
 impl GpuTracks {
     pub(crate) fn new(options: &Options) -> Self {
-        let (launches, projection, places, kernels, says) = Default::default();
         let is_by_queue = options.group_by_queue.then_some(true);
-        let kernel_names = options.kernel_names;
-        Self { launches, projection, kernel_names, is_by_queue, places, kernels, says }
+        Self { kernel_names: options.kernel_names, is_by_queue, ..Self::default() }
     }
 
     pub(crate) fn write_kernel(
@@ -106,11 +104,8 @@ impl GpuTracks {
         says.note_text(Key::SourceAgent, group.agent_note(copy.source_agent_id));
         says.note_text(Key::DestinationAgent, group.agent_note(copy.destination_agent_id));
         says.note_id(Key::Dispatch, copy.dispatch_id);
-        let gpu = match copy.direction {
-            Direction::HOST_TO_DEVICE => copy.destination_agent_id,
-            _ => copy.source_agent_id,
-        };
-        self.write_work(packets, group, record, (gpu, Place::Engine), &GpuWork::from(copy));
+        let place = (agent_of_copy(copy), Place::Engine);
+        self.write_work(packets, group, record, place, &GpuWork::from(copy));
     }
 
     pub(crate) fn write_barrier(
@@ -120,7 +115,7 @@ impl GpuTracks {
         record: Record<'_>,
         barrier: &Barrier,
     ) {
-        self.describe(record, record.operation().name(), fields::barrier(barrier));
+        self.says.describe(record, record.operation().name(), fields::barrier(barrier));
         let (agent, span) = (barrier.agent_id, Span::of(record));
         let place = self.place_of(group, Place::Queue(barrier.queue_id), barrier.stream_id);
         let tracks =
@@ -137,23 +132,15 @@ impl GpuTracks {
         record: Record<'_>,
         launch: &GraphSpan,
     ) {
-        self.describe(
-            record,
-            &format!("graph {}", launch.graph.graph_id),
-            fields::graph_launch(launch),
-        );
+        let name = format!("graph {}", launch.graph.graph_id);
+        self.says.describe(record, &name, fields::graph_launch(launch));
         let agent = launch.agent_id;
         let place = self.place_of(group, Place::Queue(launch.queue_id), launch.stream_id);
         let tracks =
             self.places.entry((agent, place)).or_insert_with(|| Tracks::new(group, agent, place));
         let lanes = (&mut tracks.kernels, &mut self.launches);
-        tracks.held_nodes.add_launch(
-            packets,
-            lanes,
-            record.correlation_id(),
-            Span::of(record),
-            &self.says,
-        );
+        let span = Span::of(record);
+        tracks.held_nodes.add_launch(packets, lanes, record.correlation_id(), span, &self.says);
         self.says.0.clear();
     }
 
@@ -161,20 +148,6 @@ impl GpuTracks {
     pub(crate) fn release_nodes(&mut self, packets: &mut Packets) {
         for tracks in self.places.values_mut() {
             tracks.held_nodes.release(packets, (&mut tracks.kernels, &mut self.launches));
-        }
-    }
-
-    fn describe(
-        &mut self,
-        record: Record<'_>,
-        name: &str,
-        fields: impl IntoIterator<Item = fields::Field>,
-    ) {
-        self.says.named(Category::of(record.operation()), name);
-        self.says.note(Key::Correlation, record.correlation_id());
-        self.says.note(Key::Thread, record.thread());
-        for (name, value) in fields.into_iter().filter(|(_, value)| *value != Value::Void) {
-            self.says.note_value(name, &value);
         }
     }
 
@@ -274,7 +247,7 @@ impl KnownKernel {
             says.note(Key::AccumVgprs, kernel.accum_vgprs);
             says.note(Key::Sgprs, kernel.sgprs);
         }
-        let name = kernel.map_or(UNKNOWN_KERNEL.to_owned(), |kernel| form.of(&kernel));
+        let name = form.of_id(group.process, first.kernel_id);
         let category = Category::of(KernelDispatchOp::Complete.into());
         Self { category, name_iid: packets.intern(Interned::EventName, &name), says }
     }

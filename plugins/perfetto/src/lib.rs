@@ -77,8 +77,15 @@ impl Format for Trace {
     type Part = ProcessTracks;
 
     fn new(options: Options) -> Self {
-        let (file, packets, ids, boots_ns, origin_ns) = Default::default();
-        Self { options, is_apart: None, file, packets, ids, boots_ns, origin_ns }
+        Self {
+            options,
+            is_apart: None,
+            file: None,
+            packets: Packets::default(),
+            ids: SystemIds::default(),
+            boots_ns: FxHashMap::default(),
+            origin_ns: None,
+        }
     }
 
     fn endings(&self) -> Vec<String> {

@@ -32,8 +32,8 @@ pub(crate) struct MemoryTracks {
 
 impl MemoryTracks {
     pub(crate) fn new(process: Track) -> Self {
-        let (counters, scratch_bytes) = Default::default();
-        Self { changes: Lanes::new(process, "Allocations"), counters, scratch_bytes }
+        let changes = Lanes::new(process, "Allocations");
+        Self { changes, counters: FxHashMap::default(), scratch_bytes: FxHashMap::default() }
     }
 
     pub(crate) fn write_allocation(

@@ -3,8 +3,9 @@
 //! Each process is a *sequence*, with interned names of its own. Perfetto sorts events by time when it
 //! loads them, and keeps the file's order among those of one time.
 
+use rocscope_export_kit::fields::Field;
 use rocscope_plugin::description::{MAX_SECTIONS, Section};
-use rocscope_plugin::{Operation, Text, Value};
+use rocscope_plugin::{Operation, Record, Text, Value};
 
 use crate::span::Span;
 use crate::wire::{Varint, Wire, message_key, number_key};
@@ -276,6 +277,21 @@ impl Wire {
                 other => note.text(annotation::TEXT, &other.to_string()),
             }
         });
+    }
+
+    /// Names an event that rocprofv3 has no annotations for, and notes its ids and those fields that apply.
+    pub(crate) fn describe(
+        &mut self,
+        record: Record<'_>,
+        name: &str,
+        fields: impl IntoIterator<Item = Field>,
+    ) {
+        self.named(Category::of(record.operation()), name);
+        self.note(Key::Correlation, record.correlation_id());
+        self.note(Key::Thread, record.thread());
+        for (name, value) in fields.into_iter().filter(|(_, value)| *value != Value::Void) {
+            self.note_value(name, &value);
+        }
     }
 
     /// Perfetto's newer `flow_ids` would chain a graph's kernels one to the next. With a `bind_id`

@@ -1,12 +1,9 @@
 //! One process's group of tracks, and which of them takes each record.
 
-use std::cmp::Reverse;
-
 use rocscope_export_kit::{
-    AgentLabels, Event, GivenNames, Kinds, Marker, Options, PluginEvent, fields,
+    AgentLabels, Event, GivenNames, Kinds, Marker, Options, PluginEvent, describe, fields,
 };
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{Collective, OwnedRecord};
 use rustc_hash::FxHashMap;
 
 use crate::gpu::GpuTracks;
@@ -114,7 +111,13 @@ impl ProcessTracks {
             Event::Scratch(scratch) => memory.write_scratch(packets, group, record, scratch),
             Event::Barrier(barrier) => gpus.write_barrier(packets, group, record, barrier),
             Event::GraphLaunch(launch) => gpus.write_graph_launch(packets, group, record, launch),
-            Event::Collective(collective) => self.write_collective(packets, record, collective),
+            Event::Collective(collective) => {
+                let track = self.collectives.place(packets, span);
+                let fields = fields::collective(collective);
+                packets.slice(track, span, |says| {
+                    says.describe(record, record.operation().name(), fields)
+                });
+            }
             Event::KernelArguments(whose) => self.write_kernel_arguments(packets, record, whose),
             Event::Fault => {
                 let track = self.notes.place(packets, span);
@@ -141,12 +144,8 @@ impl ProcessTracks {
 
     pub(crate) fn end(mut self, packets: &mut Packets, ids: &mut SystemIds) {
         self.resume(packets);
-        let unfinished = self.group.process.unfinished();
-        let mut unfinished: Vec<Record<'_>> =
-            unfinished.iter().map(OwnedRecord::as_record).collect();
-        // As they would have ended: the innermost first.
-        unfinished.sort_by_key(|record| Reverse((record.start_ns(), record.correlation_id())));
-        for record in unfinished {
+        for record in describe::unfinished_in_order(self.group.process) {
+            let record = record.as_record();
             // The ledger counts all unfinished work, whether or not this library knows its kind.
             if let Some(event) = Event::of(record) {
                 self.write(packets, ids, record, &event);
@@ -156,26 +155,6 @@ impl ProcessTracks {
         self.gpus.launches.drain(packets);
         self.gpus.projection.drain(packets);
         self.write_ledger(packets);
-    }
-
-    fn write_collective(
-        &mut self,
-        packets: &mut Packets,
-        record: Record<'_>,
-        collective: &Collective,
-    ) {
-        let span = Span::of(record);
-        let track = self.collectives.place(packets, span);
-        packets.slice(track, span, |says| {
-            says.named(Category::of(record.operation()), record.operation().name());
-            says.note(Key::Correlation, record.correlation_id());
-            says.note(Key::Thread, record.thread());
-            for (name, value) in fields::collective(collective) {
-                if value != Value::Void {
-                    says.note_value(name, &value);
-                }
-            }
-        });
     }
 
     fn write_kernel_arguments(

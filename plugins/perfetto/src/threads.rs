@@ -84,10 +84,11 @@ impl Thread {
     #[cold]
     fn new(packets: &mut Packets, ids: &mut SystemIds, group: &Group, id: u32) -> Self {
         let is_main = id == group.process.pid();
-        let name = group.names.threads.get(&id.into()).cloned().unwrap_or_else(|| match is_main {
-            true => "Main thread".to_owned(),
-            false => format!("Thread {id}"),
-        });
+        let name = match group.names.threads.get(&id.into()) {
+            Some(given) => given.clone(),
+            None if is_main => "Main thread".to_owned(),
+            None => format!("Thread {id}"),
+        };
         let shown_id = if is_main { group.pid } else { ids.take(id) };
         let track = packets.thread_track(group.pid, shown_id, &name);
         Self { track, nest: Nest::default(), overlapping: Lanes::new(track, "Overlapping") }

@@ -202,11 +202,8 @@ impl Events {
         ) || operation == MemoryOp::Copy;
         let parent = if is_gpu_work { correlation } else { record.parent_id().unwrap_or(0) };
         let call_stack = record.stack().map_or("{}", |stack| {
-            self.used
-                .stacks
-                .entry(stack)
-                .or_insert_with(|| call_stack(self.process, stack))
-                .as_str()
+            let known = self.used.stacks.entry(stack);
+            known.or_insert_with(|| call_stack(self.process, stack)).as_str()
         });
         self.event.add(database, |row| {
             row.numbers([words[0], correlation, parent]).text(call_stack);

@@ -151,14 +151,10 @@ impl Facts<'_> {
     }
 
     fn write_tracks(&self) -> Result<()> {
-        self.insert(
-            "track",
-            "id, tid, name_id",
-            &self.used.tracks,
-            |row, ((thread, name), id)| {
-                row.numbers([*id, u64::from(*thread), *name]);
-            },
-        )?;
+        let tracks = &self.used.tracks;
+        self.insert("track", "id, tid, name_id", tracks, |row, ((thread, name), id)| {
+            row.numbers([*id, u64::from(*thread), *name]);
+        })?;
         let columns = "id, name, symbol, target_arch, component, value_type";
         self.insert("info_pmc", columns, &self.used.counters, |row, (name, id)| {
             row.numbers([*id]).text(name).text(name).text("CPU").text("plugin").text("ABS");
@@ -226,9 +222,9 @@ impl Facts<'_> {
         fill: impl Fn(&mut Cells, T),
     ) -> Result<()> {
         let mut table = self.identity.inserter(table, columns);
-        things
-            .into_iter()
-            .try_for_each(|thing| table.add(self.database, |row| fill(row, thing)))?;
+        for thing in things {
+            table.add(self.database, |row| fill(row, thing))?;
+        }
         table.flush(self.database)
     }
 }

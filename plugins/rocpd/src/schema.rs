@@ -25,20 +25,12 @@ impl Identity {
         let unique = stable_hash(&format!("{host} {pid} {start_ns}"));
         let ms = process.wall_clock().unix_ns(start_ns) / 1_000_000 % (1 << 48);
         // Version 7: the time in milliseconds, the version, the variant, and bits that are to be unique.
-        let groups =
-            (ms >> 16, ms & 0xffff, pid & 0xfff, 0x8000 | unique >> 50, unique % (1 << 48));
-        let guid = format!(
-            "{:08x}-{:04x}-7{:03x}-{:04x}-{:012x}",
-            groups.0, groups.1, groups.2, groups.3, groups.4
-        );
+        let time = format!("{:08x}-{:04x}", ms >> 16, ms & 0xffff);
+        let variant = 0x8000 | unique >> 50;
+        let guid = format!("{time}-7{:03x}-{variant:04x}-{:012x}", pid & 0xfff, unique % (1 << 48));
+        let suffix = format!("_{}", guid.replace('-', "_"));
         // AMD's reader keeps a node's id in 31 bits.
-        Self {
-            suffix: format!("_{}", guid.replace('-', "_")),
-            guid,
-            node_hash,
-            node: node_hash >> 32,
-            pid,
-        }
+        Self { suffix, guid, node_hash, node: node_hash >> 32, pid }
     }
 
     /// The real name of the table whose view is `rocpd_NAME`.

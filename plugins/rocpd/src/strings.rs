@@ -10,6 +10,7 @@ use crate::schema::Identity;
 const MAX_BYTES: usize = 8 << 20;
 const ENTRY_BYTES: usize = 64;
 
+#[derive(Default)]
 pub(crate) struct Strings {
     insert: String,
     select: String,
@@ -28,8 +29,7 @@ impl Strings {
         let table = identity.table("string");
         let insert = format!("INSERT OR IGNORE INTO {table} (string) VALUES (?)");
         let select = format!("SELECT id FROM {table} WHERE string = ?");
-        let (known, known_bytes, ranges, range_bytes, of_operations) = Default::default();
-        Self { insert, select, known, known_bytes, ranges, range_bytes, of_operations }
+        Self { insert, select, ..Self::default() }
     }
 
     pub(crate) fn id(&mut self, database: &Connection, text: &str) -> Result<u64> {
