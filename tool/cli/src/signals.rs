@@ -7,6 +7,18 @@ use std::sync::OnceLock;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 
+/// The signals that terminals, users and schedulers end a process with.
+pub(crate) const FATAL: [i32; 8] = [
+    libc::SIGHUP,
+    libc::SIGINT,
+    libc::SIGQUIT,
+    libc::SIGTERM,
+    libc::SIGUSR1,
+    libc::SIGUSR2,
+    libc::SIGALRM,
+    libc::SIGXCPU,
+];
+
 /// The signals whose actions the launcher changes for itself. It notes the inherited actions before
 /// `main`, because Rust's runtime ignores SIGPIPE by then.
 const CHANGED: [i32; 3] = [libc::SIGPIPE, libc::SIGCHLD, libc::SIGXFSZ];

@@ -8,7 +8,7 @@ use clap::Args;
 use console::Term;
 use rocscope_summary::{Kind, Saved};
 
-use super::report;
+use super::{exit_code, report};
 use crate::error::Misuse;
 use crate::replay::open::{NOTHING_TRACED, newest_run};
 use crate::terminal::{self, print_line, print_result};
@@ -91,7 +91,7 @@ impl Diff {
         if !diff.refusal().is_empty() {
             bail!(Misuse(format!("{} Trace that run again.", diff.refusal().join(" "))));
         }
-        Ok(if diff.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        Ok(exit_code(!diff.has_failed()))
     }
 
     fn sides(&self) -> Result<(&[PathBuf], &[PathBuf]), Misuse> {
@@ -123,7 +123,5 @@ fn saved(path: &Path) -> Result<Saved> {
 fn fraction(text: &str) -> Result<f64, String> {
     let number = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
     let percent = number.filter(|percent| percent.is_finite() && *percent >= 0.0);
-    percent
-        .map(|percent| percent / 100.0)
-        .ok_or_else(|| "give a percentage, such as 10%".to_owned())
+    Ok(percent.ok_or("give a percentage, such as 10%")? / 100.0)
 }

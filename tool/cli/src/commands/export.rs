@@ -13,11 +13,13 @@ use rocscope_core::plugins::LoadedPlugin;
 use rocscope_plugin::Record;
 use rocscope_store::{EventFilter, JobRank};
 
+use super::exit_code;
 use crate::error::Misuse;
 use crate::flags::cluster::Ranks;
 use crate::flags::exports::{Exports, untraced_warning};
 use crate::flags::placeholders::{Destination, Launch};
-use crate::replay::filter::{self, Source, Window};
+use crate::flags::window::Window;
+use crate::replay::filter::{self, Source};
 use crate::replay::open::{NOTHING_TRACED, newest_run};
 use crate::replay::{Candidate, Part, Replay, Results, helpers, interrupt};
 use crate::terminal::print_line;
@@ -53,10 +55,10 @@ pub(crate) struct Export {
 impl Export {
     pub(crate) fn run(self) -> Result<ExitCode> {
         if !self.exports.names_an_output() {
-            bail!(Misuse("there is nothing to write; add -f FORMAT, --stats or -S".to_owned(),));
+            bail!(Misuse("there is nothing to write; add -f FORMAT, --stats or -S".to_owned()));
         }
         self.exports.check()?;
-        for note in self.exports.notes() {
+        if let Some(note) = self.exports.note() {
             print_line(format_args!("rocscope: {note}"));
         }
         let run = newest_run(&self.trace)?;
@@ -73,13 +75,9 @@ impl Export {
                 ..self.exports.destination(&launch, Path::new(""))?
             },
         };
-        let folder = &destination.folder;
-        let replay = Replay {
-            run: &run,
-            output_folder: folder,
-            results: Results::StandardOutput,
-            follow: false,
-        };
+        let results = Results::StandardOutput;
+        let replay =
+            Replay { run: &run, output_folder: &destination.folder, results, follow: false };
         let sources = filter::sources(&replay)?;
         let run_start = filter::first_start(&sources);
         let mut sources = helpers::leave_out(sources)?;
@@ -90,7 +88,7 @@ impl Export {
             print_line(format_args!("rocscope: {NOTHING_TRACED}."));
             let options = self.exports.options(&destination, options);
             let outcome = write(&replay, self.exports.plugins(&launch, &options), sources)?;
-            return Ok(outcome.exit_code());
+            return Ok(exit_code(outcome.is_whole));
         }
         let share = JobRank::of_this_process().and_then(|place| Some((place.rank, place.size?)));
         let share = share.filter(|(_, tasks)| *tasks > 1 && self.rank.is_none());
@@ -116,7 +114,7 @@ impl Export {
                 "rocscope: no event is in that time; --from and --to count from the run's start, in seconds unless a unit follows",
             );
         }
-        Ok(outcome.exit_code())
+        Ok(exit_code(outcome.is_whole))
     }
 
     /// Leaves the wanted ranks, and returns a label for them. A process with no rank counts as 0.
@@ -158,12 +156,6 @@ pub(crate) struct Outcome {
     events: Option<u64>,
 }
 
-impl Outcome {
-    fn exit_code(&self) -> ExitCode {
-        if self.is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-    }
-}
-
 /// Runs exporters over these sources, with a progress bar if standard error is a terminal. With no
 /// source they write nothing, and only remove an earlier export's files.
 pub(crate) fn write(
@@ -173,9 +165,7 @@ pub(crate) fn write(
 ) -> Result<Outcome> {
     let filters: BTreeMap<&Path, &EventFilter> =
         sources.iter().map(|source| (&*source.folder, &source.filter)).collect();
-    let is_filtered = sources
-        .iter()
-        .any(|source| source.has_spans() || source.filter.window != EventFilter::default().window);
+    let is_filtered = sources.iter().any(Source::is_narrowed);
     let events = Cell::new(0);
     let keep = |process: usize, record: Record<'_>| {
         let is_kept = sources[process].keeps(record);
@@ -198,7 +188,7 @@ pub(crate) fn write(
         keep: if is_filtered { Some(&keep) } else { None },
         progress: &progress,
     };
-    let is_whole = interrupt::with_cleanup_on_signal(|| replay.run_part(plugins, &part));
+    let ending = interrupt::with_cleanup_on_signal(|| replay.run_part(plugins, &part));
     bar.finish_and_clear();
-    Ok(Outcome { is_whole: is_whole?, events: is_filtered.then(|| events.get()) })
+    Ok(Outcome { is_whole: !ending?.has_failures, events: is_filtered.then(|| events.get()) })
 }

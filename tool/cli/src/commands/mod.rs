@@ -18,3 +18,9 @@ pub(crate) mod status;
 pub(crate) mod symbolize;
 pub(crate) mod view;
 mod window;
+
+use std::process::ExitCode;
+
+fn exit_code(has_succeeded: bool) -> ExitCode {
+    if has_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -79,5 +79,5 @@ fn replay_newest(
         results: Results::StandardOutput,
         follow,
     };
-    replay.run_to_ending(plugins)
+    replay.run(plugins)
 }

@@ -10,15 +10,15 @@ use clap::Args;
 use console::Term;
 use rocscope_core::plugins::LoadedPlugin;
 use rocscope_store::Run;
-use rocscope_summary::Summary;
 
 use super::export;
 use super::shared_report::{Job, Processes};
 use super::window::{self, json_file, option_for, temporary_file};
 use crate::error::Misuse;
 use crate::flags::cluster::Ranks;
-use crate::flags::exports::linked;
-use crate::replay::filter::{self, Source, Window};
+use crate::flags::exports::{Options, summary_plugin};
+use crate::flags::window::Window;
+use crate::replay::filter::{self, Source};
 use crate::replay::open::{NOTHING_TRACED, newest_run};
 use crate::replay::{Replay, Results};
 use crate::terminal::{self, print_line};
@@ -111,14 +111,7 @@ impl Report {
 pub(crate) fn summary(rows: usize) -> LoadedPlugin {
     let mut options = vec![("top", rows.to_string()), ("brief", "yes".to_owned())];
     options.extend(terminal::columns(&Term::stderr()).map(|it| ("columns", it.to_string())));
-    plugin(options)
-}
-
-type Options = Vec<(&'static str, String)>;
-
-fn plugin(mut options: Options) -> LoadedPlugin {
-    options.push(("in-turn", "yes".to_owned()));
-    linked::<Summary>("summary", &options)
+    summary_plugin(options)
 }
 
 fn replay(run: &Run) -> Replay<'_> {
@@ -130,7 +123,7 @@ fn analyse(run: &Run, part: Option<&Part>, mut options: Options) -> Result<bool>
     let replay = replay(run);
     let mut sources = filter::sources(&replay)?;
     if sources.is_empty() {
-        return replay.run(vec![plugin(options)]);
+        return Ok(!replay.run(vec![summary_plugin(options)])?.has_failures);
     }
     let Some(Part { window, rank }) = part else {
         return run_plugin(&replay, sources, false, options);
@@ -164,7 +157,7 @@ fn run_plugin(
     if let Some(file) = &file {
         options.push(("windows", option_for(file.path())?));
     }
-    Ok(export::write(replay, vec![plugin(options)], sources)?.is_whole)
+    Ok(export::write(replay, vec![summary_plugin(options)], sources)?.is_whole)
 }
 
 /// As [`analyse`], for one of a job's tasks. Only task 0 prints.
@@ -205,7 +198,7 @@ fn analyse_in_job(run: &Run, job: &Job, window: &Window, mut options: Options) -
     let list = json_file(&files)?;
     options.push(("merge", option_for(list.path())?));
     options.extend(window.is_given().then(|| ("part-of", run_start.to_string())));
-    Ok(export::write(&replay, vec![plugin(options)], Vec::new())?.is_whole)
+    Ok(export::write(&replay, vec![summary_plugin(options)], Vec::new())?.is_whole)
 }
 
 /// What `report --json` prints for the whole run.

@@ -13,13 +13,13 @@ use rocscope::bundled::TRACER;
 use rocscope_core::plugins::{LoadedPlugin, PluginSpec};
 use rocscope_core::settings::Settings;
 
-use crate::commands::export;
+use crate::commands::{export, report};
 use crate::error::Misuse;
 use crate::flags::config::output::ConfigFiles;
-use crate::flags::exports;
-use crate::flags::placeholders::{DEFAULT_FOLDER, Destination, Launch, given_folder};
+use crate::flags::placeholders::{DEFAULT_FOLDER, Destination, Launch};
 use crate::flags::run::{Arguments, Job};
 use crate::flags::switch::is_on;
+use crate::flags::{exports, variables};
 use crate::launch;
 use crate::launch::cluster::{self, Member};
 use crate::launch::verdict::Verdict;
@@ -85,8 +85,9 @@ impl Pass {
         let launch = Launch::new(SystemTime::now(), arguments.cluster.place().is_some())?;
         arguments.exports.check()?;
         let follows_rocprofv3 = arguments.follows_rocprofv3();
+        let given = arguments.folder.clone().or_else(|| variables::path("ROCPROF_OUTPUT_PATH"));
         let folder_or = |default: &str| {
-            let mut folder = given_folder(arguments.folder.as_deref()).unwrap_or(default.into());
+            let mut folder = given.clone().unwrap_or(default.into());
             folder.extend(number.map(|number| format!("pass_{number}")));
             folder
         };
@@ -105,7 +106,7 @@ impl Pass {
             let advice = "--no-record runs only plugins, and there are none; add --plugin FILE";
             bail!(Misuse(advice.to_owned()));
         }
-        job.notes.extend(arguments.exports.notes());
+        job.notes.extend(arguments.exports.note().map(str::to_owned));
         Ok(Self { job, launch, trace_folder, destination, recording, plugins })
     }
 
@@ -130,13 +131,11 @@ impl Pass {
         super::ending::note_failure(&member.run, status);
         let exporters = self.exporters(&member);
         let has_exports = !exporters.is_empty();
-        let is_whole = match self.process_trace(&member, exporters, program, status) {
-            Ok(is_whole) => is_whole,
-            Err(error) => {
-                print_line(format_args!("rocscope: {error:#}"));
-                false
-            }
-        };
+        let processed = self.process_trace(&member, exporters, program, status);
+        let is_whole = processed.unwrap_or_else(|error| {
+            print_line(format_args!("rocscope: {error:#}"));
+            false
+        });
         let error_exit = conclude();
         if is_on(arguments.cluster.process_sync) {
             member.wait_for_others();
@@ -257,8 +256,7 @@ impl Pass {
             let _ = rocscope_store::compact(process);
         }
         let prints_summary = !arguments.quiet && member.claim_summary();
-        let mut summary =
-            Vec::from_iter(prints_summary.then(|| crate::commands::report::summary(SUMMARY_ROWS)));
+        let mut summary = Vec::from_iter(prints_summary.then(|| report::summary(SUMMARY_ROWS)));
         let mut is_whole = true;
         if !exporters.is_empty() {
             let mut sources = helpers::leave_out(filter::sources(&replay)?)?;
@@ -277,7 +275,7 @@ impl Pass {
             is_whole = export::write(&replay, exporters, sources)?.is_whole;
         }
         if !summary.is_empty() {
-            is_whole &= replay.run(summary)?;
+            is_whole &= !replay.run(summary)?.has_failures;
         }
         if !arguments.quiet {
             crate::commands::status::print_final_state(run, !status.success())?;

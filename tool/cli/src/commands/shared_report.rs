@@ -127,9 +127,8 @@ impl Job {
                 return serde_json::from_slice(&bytes).ok();
             }
             // Opening it makes a network file system ask its server.
-            let beat = File::open(self.file(task, "digests"))
-                .and_then(|file| file.metadata()?.modified())
-                .ok();
+            let file = File::open(self.file(task, "digests"));
+            let beat = file.and_then(|file| file.metadata()?.modified()).ok();
             if beat != last_beat {
                 last_beat = Some(beat?);
                 deadline = Instant::now() + HEARTBEAT_TIMEOUT;

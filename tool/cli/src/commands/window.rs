@@ -1,14 +1,16 @@
 //! Narrowing a run to the part that `--from`, `--to`, `--range` and `--step` choose.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use rocscope_summary::{StepTimes, Summary, counted};
+use rocscope_summary::{StepTimes, counted};
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
-use crate::flags::exports::linked;
-use crate::replay::filter::{Source, StepSpan, Window};
+use crate::flags::exports::summary_plugin;
+use crate::flags::window::{StepSpan, Window};
+use crate::replay::filter::Source;
 use crate::replay::{Candidate, Part, Replay};
 
 /// Narrows the sources to the window, and leaves out those that have nothing of it. If none is left,
@@ -20,7 +22,7 @@ pub(super) fn narrow(
     run_start: u64,
 ) -> Result<Option<String>> {
     window.apply(sources, run_start)?;
-    let Some(wanted) = window.steps() else {
+    let Some(wanted) = window.step else {
         return Ok(sources.is_empty().then(|| window.missing_range()));
     };
     let found = find_steps(replay, sources, wanted)?;
@@ -47,18 +49,13 @@ pub(super) fn narrow(
 /// The steps are those of the report, so this takes its pass over the whole of each process.
 fn find_steps(replay: &Replay<'_>, sources: &[Source], wanted: StepSpan) -> Result<Vec<StepTimes>> {
     let file = temporary_file()?;
-    let options = [
-        ("steps", format!("{}-{}", wanted.first, wanted.last)),
-        ("in-turn", "yes".to_owned()),
-        ("output", option_for(file.path())?),
-    ];
-    let folders =
-        std::collections::BTreeSet::from_iter(sources.iter().map(|it| it.folder.as_path()));
+    let steps = format!("{}-{}", wanted.first, wanted.last);
+    let plugin = summary_plugin(vec![("steps", steps), ("output", option_for(file.path())?)]);
+    let folders = BTreeSet::from_iter(sources.iter().map(|it| it.folder.as_path()));
     let filter =
         |candidate: &Candidate<'_>| folders.contains(candidate.folder).then(Default::default);
-    let part = Part { filter: &filter, keep: None, progress: &|_, _| () };
-    let is_whole = replay.run_part(vec![linked::<Summary>("summary", &options)], &part)?;
-    ensure!(is_whole, "the steps could not be found");
+    let ending = replay.run_part(vec![plugin], &Part::chosen_by(&filter))?;
+    ensure!(!ending.has_failures, "the steps could not be found");
     Ok(serde_json::from_slice(&std::fs::read(file.path())?)?)
 }
 

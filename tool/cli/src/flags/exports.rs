@@ -127,13 +127,10 @@ impl Exports {
         Ok(())
     }
 
-    /// What to say of flags that have no effect on these outputs.
-    pub(crate) fn notes(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        if is_on(self.group_by_queue) && !self.formats.contains(&Format::Pftrace) {
-            notes.push("--group-by-queue changes only -f pftrace".to_owned());
-        }
-        notes
+    /// What to say of a flag that has no effect on these outputs.
+    pub(crate) fn note(&self) -> Option<&'static str> {
+        let is_needless = is_on(self.group_by_queue) && !self.formats.contains(&Format::Pftrace);
+        is_needless.then_some("--group-by-queue changes only -f pftrace")
     }
 
     pub(crate) fn destination(&self, launch: &Launch, folder: &Path) -> Result<Destination> {
@@ -192,6 +189,12 @@ fn read_backend(name: &str) -> Result<String, &'static str> {
     (name == "inprocess").then(|| name.to_owned()).ok_or(
         "rocscope sends nothing to Perfetto's system daemon; use -f pftrace, which writes a file",
     )
+}
+
+/// The plugin behind every report.
+pub(crate) fn summary_plugin(mut options: Options) -> LoadedPlugin {
+    options.push(("in-turn", "yes".to_owned()));
+    linked::<rocscope_summary::Summary>("summary", &options)
 }
 
 /// The plugin that says what went untraced, for exports that no summary follows.

@@ -14,4 +14,5 @@ pub(crate) mod switch;
 pub(crate) mod tables;
 pub(crate) mod tracing;
 pub(crate) mod unsupported;
-mod variables;
+pub(crate) mod variables;
+pub(crate) mod window;

@@ -146,12 +146,6 @@ impl Launch {
     }
 }
 
-/// `-d`, or else what rocprofv3's variable says.
-pub(crate) fn given_folder(flag: Option<&Path>) -> Option<PathBuf> {
-    let variable = || std::env::var_os("ROCPROF_OUTPUT_PATH").filter(|path| !path.is_empty());
-    flag.map(Path::to_owned).or_else(|| variable().map(PathBuf::from))
-}
-
 pub(crate) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

@@ -141,11 +141,8 @@ impl PluginFolders {
             )));
         };
         let is_name = !bytes[..end].contains(&b'/') && !file(end).is_file();
-        if is_name {
-            load_file(&self.file_of(file(end).as_os_str())?, options)
-        } else {
-            load_file(file(end), options)
-        }
+        let path = if is_name { &self.file_of(file(end).as_os_str())? } else { file(end) };
+        load_file(path, options)
     }
 
     /// The file of the first plugin in the folders that has this name or this file name, or else of
@@ -217,10 +214,8 @@ pub(crate) fn warn_of_copies(plugins: &[(PluginSpec, LoadedPlugin)]) {
 
 fn libraries_in(folder: &Path) -> Result<Vec<PathBuf>, LoadError> {
     check_folder(folder)?;
-    let mut paths = folder
-        .read_dir()?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<std::io::Result<Vec<PathBuf>>>()?;
+    let paths = folder.read_dir()?.map(|entry| Ok(entry?.path()));
+    let mut paths = paths.collect::<std::io::Result<Vec<PathBuf>>>()?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "so"));
     paths.sort();
     Ok(paths)

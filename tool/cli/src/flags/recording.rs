@@ -146,12 +146,11 @@ impl Recording {
         let pattern =
             |regex: &Option<Regex>| regex.as_ref().map(Regex::to_string).unwrap_or_default();
         let periods = self.collection_period.iter().flat_map(|given| given.split_whitespace());
+        let periods = periods.map(|period| read_period(period, self.collection_period_unit));
         Ok(Settings {
             stored,
             switches,
-            periods: periods
-                .map(|period| read_period(period, self.collection_period_unit))
-                .collect::<Result<_, _>>()?,
+            periods: periods.collect::<Result<_, _>>()?,
             kernel_include: pattern(&self.kernel_include_regex),
             kernel_exclude: pattern(&self.kernel_exclude_regex),
             keep_last: self.keep_last,
@@ -178,9 +177,8 @@ fn read_period(text: &str, unit: Unit) -> Result<Period, Misuse> {
         Unit::Nsec => 1e-9,
     };
     let length = |number: &str| {
-        Duration::try_from_secs_f64(number.parse::<f64>().ok()? * seconds)
-            .ok()
-            .filter(|length| *length <= LONGEST_PERIOD)
+        let length = Duration::try_from_secs_f64(number.parse::<f64>().ok()? * seconds).ok()?;
+        (length <= LONGEST_PERIOD).then_some(length)
     };
     let period = match text.split(':').collect::<Vec<&str>>()[..] {
         [delay, duration, repeats] => length(delay).zip(length(duration)).zip(repeats.parse().ok()),

@@ -104,11 +104,8 @@ impl Arguments {
             defaults.extend(words);
         }
         let Some(path) = &self.input else {
-            return Ok(vec![if defaults.is_empty() {
-                typed
-            } else {
-                Job::parse(&flags, defaults)?
-            }]);
+            let job = if defaults.is_empty() { typed } else { Job::parse(&flags, defaults)? };
+            return Ok(vec![job]);
         };
         let merge = |(number, job): (usize, &config::Job)| {
             let in_file = |cause| Misuse(format!("in job {number} of {path:?}: {cause}"));

@@ -1,6 +1,7 @@
 //! The settings that come from the environment. One that cannot be read is an error, not a default.
 
 use std::env::{self, VarError};
+use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
@@ -70,6 +71,11 @@ pub(crate) fn text(name: &str) -> Result<Option<String>, Misuse> {
             Err(Misuse(format!("{name} is {value:?}, which is not UTF-8; change it or unset it")))
         }
     }
+}
+
+/// The path in a variable, unless that is unset or empty.
+pub(crate) fn path(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 /// Refuses a variable that is set to anything but a whole number.

@@ -208,10 +208,8 @@ fn job_id(place: JobRank, variable: impl Fn(&str) -> Option<String>) -> String {
     if let Some(job) = number("SLURM_JOB_ID") {
         // The ranks of an mpirun or a torchrun may be in different steps, or in none.
         let step = number("SLURM_STEP_ID").filter(|_| place.launcher == JobLauncher::Slurm);
-        parts.push(format!(
-            "slurm-{job}{}",
-            step.map(|step| format!(".{step}")).unwrap_or_default()
-        ));
+        let step = step.map(|step| format!(".{step}")).unwrap_or_default();
+        parts.push(format!("slurm-{job}{step}"));
         let restarts = number("SLURM_RESTART_COUNT").filter(|count| *count > 0);
         parts.extend(restarts.map(|count| format!("restart{count}")));
     }
@@ -229,10 +227,8 @@ fn job_id(place: JobRank, variable: impl Fn(&str) -> Option<String>) -> String {
         let log = variable("TORCHELASTIC_ERROR_FILE");
         identifiers.push(log.and_then(|log| Some(log.rsplit_once("/attempt_")?.0.to_owned())));
     }
-    parts.push(format!(
-        "{kind}-{:08x}",
-        hash((identifiers, values(&SCHEDULER_IDS), place.size)) >> 32
-    ));
+    let short_hash = hash((identifiers, values(&SCHEDULER_IDS), place.size)) >> 32;
+    parts.push(format!("{kind}-{short_hash:08x}"));
     parts.join("-")
 }
 

@@ -20,20 +20,6 @@ use self::group_signal::GroupSignalProbe;
 use crate::signals::{self, set_mask, signal_set};
 use crate::terminal::print_line;
 
-/// The signals that users and schedulers send to a job. The real-time signals are forwarded too.
-const FORWARDED: [i32; 10] = [
-    libc::SIGHUP,
-    libc::SIGINT,
-    libc::SIGQUIT,
-    libc::SIGABRT,
-    libc::SIGTERM,
-    libc::SIGUSR1,
-    libc::SIGUSR2,
-    libc::SIGALRM,
-    libc::SIGXCPU,
-    libc::SIGPWR,
-];
-
 /// How long a sender that signals a job's processes one by one is given to reach them all.
 const GROUP_SIGNAL_DELAY: Duration = Duration::from_millis(50);
 
@@ -65,17 +51,17 @@ pub(crate) fn why_not_injectable(program: &Path) -> Option<&'static str> {
     }
     let data = object::ReadCache::new(file);
     let elf = ElfFile64::<object::Endianness, _>::parse(&data).ok()?;
-    let has_linker = elf
-        .elf_program_headers()
-        .iter()
-        .any(|header| header.p_type(elf.endian()) == object::elf::PT_INTERP);
+    let mut headers = elf.elf_program_headers().iter();
+    let has_linker = headers.any(|header| header.p_type(elf.endian()) == object::elf::PT_INTERP);
     (!has_linker).then_some("it is statically linked")
 }
 
 /// Runs the program to its end, passing on the signals that reach the launcher and not the program.
 pub(crate) fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
-    let forwarded = || FORWARDED.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
-    let awaited = signal_set(forwarded().chain([libc::SIGCHLD]));
+    // Users and schedulers send a job these as well as the fatal signals.
+    let others =
+        [libc::SIGABRT, libc::SIGPWR].into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
+    let awaited = signal_set(others.chain(signals::FATAL).chain([libc::SIGCHLD]));
     let inherited = set_mask(libc::SIG_BLOCK, &awaited);
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let words: Vec<OsString> = words.map(OsStr::to_owned).collect();

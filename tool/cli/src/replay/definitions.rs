@@ -144,10 +144,8 @@ impl Processes {
         if is_of_code(Operation::from_code(operation)) {
             return self.of_code(index, (operation, 0)..=(operation, u64::MAX));
         }
-        self.list
-            .get(index)
-            .map(|process| process.kept.all(operation).collect())
-            .unwrap_or_default()
+        let process = self.list.get(index);
+        process.map(|process| process.kept.all(operation).collect()).unwrap_or_default()
     }
 
     fn of_code(&mut self, index: usize, keys: RangeInclusive<Key>) -> Vec<Record<'static>> {

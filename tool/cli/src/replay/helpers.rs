@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use rocscope_export_kit::Event;
 use rocscope_plugin::{Account, Domain, Ledger, Reason};
-use rocscope_store::{EventFilter, Reader};
 
 use crate::replay::filter::Source;
 
@@ -40,8 +39,7 @@ pub(crate) fn leave_out(sources: Vec<Source>) -> Result<Vec<Source>> {
 
 /// Whether it has events, or may have lost some. The blocks' headers tell, so none is decoded.
 fn has_events(source: &Source) -> Result<bool> {
-    let mut reader = Reader::new(&source.folder);
-    reader.read_part(&EventFilter { window: 0..0, domains: Vec::new() }, |_| ())?;
+    let reader = source.read_headers()?;
     let exported = Event::domains();
     // Any process may have the system's events, which are its agents and its pauses.
     let is_exported = |domain| domain != Domain::System && exported.contains(&domain);

@@ -1,10 +1,8 @@
 //! The host that plugins have in a replay. What only makes sense in a live process does nothing.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::num::NonZeroU64;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
@@ -21,12 +19,12 @@ use rocscope_plugin::abi::{
 };
 use rocscope_plugin::description::Class;
 use rocscope_plugin::{
-    CodeObjectOp, CorrelationOp, Domain, Host, KernelInfo, Operation, OperationSet, Process,
-    ProcessInfo, Record, RecordIter, StackOp, SystemOp,
+    CodeObjectOp, CorrelationOp, Domain, Host, KernelInfo, Operation, OperationSet, ProcessInfo,
+    Record, RecordIter, StackOp, SystemOp,
 };
 use rocscope_store::Events;
 
-use super::definitions::{Processes, ReplayedProcess};
+use super::definitions::ReplayedProcess;
 use super::ticks::Ticks;
 use super::{Results, Trace, stacks};
 use crate::terminal::print_line;
@@ -152,54 +150,9 @@ pub(super) fn join<'a>(records: impl Iterator<Item = Record<'a>>) -> Vec<u64> {
     words
 }
 
-/// A process that can be asked for these definitions, and for nothing else.
-pub(crate) fn process_defined_by<'a>(definitions: impl Iterator<Item = Record<'a>>) -> Process {
-    let mut processes = Processes::default();
-    processes.list.push(ReplayedProcess::default());
-    processes.define(0, &join(definitions));
-    let trace = Trace {
-        output_folder: Default::default(),
-        results: Results::StandardError,
-        processes: Mutex::new(processes),
-    };
-    let host = ReplayHost::new(&Arc::new(trace), "", Options::default());
-    Host::new(HostObject::from_value(host, TD_Opaque)).process()
-}
-
-/// The processes of a run, to be asked for their definitions while no replay is going on.
-pub(crate) struct LookUps {
-    trace: Arc<Trace>,
-    host: Host,
-    /// By its folder, each process's index, and how many words of definitions it had.
-    known: Mutex<BTreeMap<PathBuf, (usize, usize)>>,
-}
-
-impl LookUps {
-    pub(crate) fn new() -> Self {
-        let trace = Arc::new(Trace {
-            output_folder: Default::default(),
-            results: Results::StandardError,
-            processes: Mutex::default(),
-        });
-        let host = ReplayHost::new(&trace, "", Options::default());
-        let host = Host::new(HostObject::from_value(host, TD_Opaque));
-        Self { trace, host, known: Mutex::default() }
-    }
-
-    /// The process in a folder, which has made these definitions so far.
-    pub(crate) fn process(&self, folder: &Path, definitions: &[u64]) -> Option<Process> {
-        let mut known = lock(&self.known);
-        let mut processes = lock(&self.trace.processes);
-        let (index, words) = known.entry(folder.to_owned()).or_insert_with(|| {
-            processes.add(folder, definitions);
-            (processes.list.len() - 1, definitions.len())
-        });
-        if std::mem::replace(words, definitions.len()) != definitions.len() {
-            processes.renew(*index, definitions);
-        }
-        drop(processes);
-        self.host.processes().nth(*index)
-    }
+/// A host that only serves look-ups.
+pub(super) fn host_without_plugin(trace: &Arc<Trace>) -> Host {
+    Host::new(HostObject::from_value(ReplayHost::new(trace, "", Options::default()), TD_Opaque))
 }
 
 impl ReplayHost {
@@ -404,10 +357,8 @@ impl HostAbi for ReplayHost {
     }
 
     fn kernel_metadata(&self, process: u32, id: u64) -> RResult<RVec<u64>, RString> {
-        let definition = |operation: CodeObjectOp, id| {
-            let key = (operation.operation().code(), id);
-            self.look_up(process, key)
-        };
+        let definition =
+            |operation: CodeObjectOp, id| self.look_up(process, (operation.operation().code(), id));
         let read = || {
             let kernel = definition(CodeObjectOp::KernelRegister, id)?;
             let info = kernel.payload::<KernelInfo>()?;

@@ -4,19 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::os::unix::thread::JoinHandleExt;
 use std::process::ExitStatus;
 
-use crate::signals::{end_as, set_mask, signal_set};
-
-/// The signals that terminals, users and schedulers end a process with.
-const FATAL: [i32; 8] = [
-    libc::SIGHUP,
-    libc::SIGINT,
-    libc::SIGQUIT,
-    libc::SIGTERM,
-    libc::SIGUSR1,
-    libc::SIGUSR2,
-    libc::SIGALRM,
-    libc::SIGXCPU,
-];
+use crate::signals::{FATAL, end_as, set_mask, signal_set};
 
 /// Tells the waiting thread that the work is over. Its default action is to ignore it.
 const DONE: i32 = libc::SIGURG;

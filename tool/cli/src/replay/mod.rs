@@ -7,6 +7,7 @@ pub(crate) mod filter;
 pub(crate) mod helpers;
 mod host;
 pub(crate) mod interrupt;
+mod look_ups;
 pub(crate) mod open;
 mod read_ahead;
 mod spill;
@@ -26,17 +27,18 @@ use rocscope_store::{Damage, EventFilter, Events, Reader, Run, Step};
 
 use self::definitions::Processes;
 use self::host::ReplayedPlugin;
-pub(crate) use self::host::{LookUps, process_defined_by};
+pub(crate) use self::look_ups::{LookUps, process_defined_by};
 pub(crate) use self::read_ahead::read_ahead;
 use crate::terminal::print_line;
 
 pub(crate) const FOLLOW_PERIOD: Duration = Duration::from_millis(100);
 
 /// Where what plugins print goes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) enum Results {
     StandardOutput,
     /// For `run`, whose standard output is the program's.
+    #[default]
     StandardError,
 }
 
@@ -65,6 +67,13 @@ pub(crate) struct Part<'a> {
     pub(crate) progress: &'a dyn Fn(u64, u64),
 }
 
+impl<'a> Part<'a> {
+    /// The part that a filter alone chooses, with no report of its progress.
+    pub(crate) fn chosen_by(filter: &'a dyn Fn(&Candidate<'_>) -> Option<EventFilter>) -> Self {
+        Self { filter, keep: None, progress: &|_, _| () }
+    }
+}
+
 type Keep<'a> = dyn Fn(usize, Record<'_>) -> bool + 'a;
 
 /// A process, before any of its events is read.
@@ -85,6 +94,7 @@ struct Sources {
 }
 
 /// What all plugins' hosts share.
+#[derive(Default)]
 struct Trace {
     output_folder: PathBuf,
     results: Results,
@@ -92,25 +102,13 @@ struct Trace {
 }
 
 impl Replay<'_> {
-    /// Returns whether every plugin ran to its end.
-    pub(crate) fn run(&self, plugins: Vec<LoadedPlugin>) -> Result<bool> {
-        Ok(!self.run_to_ending(plugins)?.has_failures)
+    /// Replays all of the run.
+    pub(crate) fn run(&self, plugins: Vec<LoadedPlugin>) -> Result<Ending> {
+        self.run_part(plugins, &Part::chosen_by(&|_| Some(EventFilter::default())))
     }
 
-    /// As [`run`](Self::run), and also returns whether there were findings.
-    pub(crate) fn run_to_ending(&self, plugins: Vec<LoadedPlugin>) -> Result<Ending> {
-        self.replay(
-            plugins,
-            &Part { filter: &|_| Some(EventFilter::default()), keep: None, progress: &|_, _| () },
-        )
-    }
-
-    /// As [`run`](Self::run), over a part. The ledger is still that of each whole process.
-    pub(crate) fn run_part(&self, plugins: Vec<LoadedPlugin>, part: &Part<'_>) -> Result<bool> {
-        Ok(!self.replay(plugins, part)?.has_failures)
-    }
-
-    fn replay(&self, plugins: Vec<LoadedPlugin>, part: &Part<'_>) -> Result<Ending> {
+    /// Replays a part of the run. The ledger is still that of each whole process.
+    pub(crate) fn run_part(&self, plugins: Vec<LoadedPlugin>, part: &Part<'_>) -> Result<Ending> {
         stacks::load_names(self.run);
         let trace = Arc::new(Trace {
             output_folder: self.output_folder.to_owned(),

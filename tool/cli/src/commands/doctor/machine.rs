@@ -47,12 +47,9 @@ pub(super) fn gpus(root: &Path) -> Vec<Finding> {
     let mut findings: Vec<Finding> = usable.into_iter().flatten().collect();
     let has_one = !findings.is_empty();
     // A container or a scheduler gives a job some of the GPUs, and ROCr passes over the others.
-    findings.extend(
-        closed
-            .into_iter()
-            .filter_map(Result::err)
-            .map(|fault| if has_one { Finding::note("GPU", fault.text) } else { fault }),
-    );
+    for fault in closed.into_iter().filter_map(Result::err) {
+        findings.push(if has_one { Finding::note("GPU", fault.text) } else { fault });
+    }
     if findings.is_empty() {
         let next_step = format!("see what `dmesg` says of amdgpu; {WITHOUT_GPU}");
         findings.push(Finding::fail("GPU", "the driver lists none", &next_step));

@@ -148,6 +148,6 @@ impl Doctor {
             0 => "\nNothing failed.\n".to_owned(),
             count => format!("\n{} failed.\n", counted(count, "check")),
         })?;
-        Ok(if output.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(super::exit_code(output.failures == 0))
     }
 }

@@ -114,13 +114,9 @@ impl Trial {
             let last = log.lines().skip(log.lines().count().saturating_sub(SHOWN_LINES));
             last.fold(how, |text, line| text + "\n" + line)
         });
-        let observed = serde_json::from_slice(&fs::read(answer).unwrap_or_default());
-        Ok(Outcome {
-            observed: observed.unwrap_or_default(),
-            failure,
-            trace: Trace::read(&run)?,
-            folder,
-        })
+        let answer = fs::read(answer).unwrap_or_default();
+        let observed = serde_json::from_slice(&answer).unwrap_or_default();
+        Ok(Outcome { observed, failure, trace: Trace::read(&run)?, folder })
     }
 }
 

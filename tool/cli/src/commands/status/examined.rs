@@ -1,5 +1,6 @@
 //! One process as `status` sees it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -42,15 +43,15 @@ impl Examined {
         replay::print_damage(&reader.damage());
         // A framework defines tens of thousands of kernels, and there may be thousands of ranks.
         let stuck = status.work.iter().filter_map(|(work, _)| work.as_record().payload());
-        let mut stuck: Vec<u64> = stuck.map(|dispatch: Dispatch| dispatch.kernel_id).collect();
+        let mut stuck: BTreeSet<u64> = stuck.map(|dispatch: Dispatch| dispatch.kernel_id).collect();
         let faults = faults::examine(folder, &words)?;
-        stuck
-            .extend(faults.iter().flat_map(|it| it.fault.kernels()).map(|kernel| kernel.kernel_id));
+        let in_flight = faults.iter().flat_map(|examined| examined.fault.kernels());
+        stuck.extend(in_flight.map(|kernel| kernel.kernel_id));
         let open = status.threads.values().flat_map(|thread| &thread.open);
         let unfinished = open.chain(status.work.iter().map(|(work, _)| work));
         let stacks = unfinished.filter_map(|record| record.as_record().stack());
         let stacks = stacks.chain(faults.iter().flat_map(ExaminedFault::stacks));
-        let stacks: Vec<u64> = stacks.map(|stack| stack.get().into()).collect();
+        let stacks: BTreeSet<u64> = stacks.map(|stack| stack.get().into()).collect();
         let is_needed_by_stack = |definition: Record<'_>| {
             if definition.operation() == StackOp::Stack {
                 stacks.contains(&key_of(definition).1)
@@ -87,21 +88,16 @@ impl Examined {
             .collect();
         kernels.sort();
         let threads = self.status.threads.values().filter(|_| kernels.is_empty());
-        let mut calls: Vec<&'static str> = threads
-            .filter_map(|thread| {
-                let open = thread.open.iter().map(|open| open.as_record());
-                let mut calls =
-                    open.filter(|open| open.domain().description().class == Class::Calls);
-                calls.next()?.operation().known_name()
-            })
-            .collect();
-        calls.sort_unstable();
-        calls.dedup();
+        let calls = BTreeSet::from_iter(threads.filter_map(|thread| {
+            let mut open = thread.open.iter().map(|open| open.as_record());
+            let call = open.find(|open| open.domain().description().class == Class::Calls)?;
+            call.operation().known_name()
+        }));
         State {
             liveness: self.status.liveness,
             has_faulted: !self.faults.is_empty(),
             kernels,
-            calls,
+            calls: calls.into_iter().collect(),
         }
     }
 

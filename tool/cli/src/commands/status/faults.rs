@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use rocscope_plugin::{
     Allocation, Domain, Fault, FaultKind, MemoryOp, OwnedRecord, Process, Record, RecordIter,
-    StackId, SystemOp,
+    StackId, SystemOp, printable,
 };
 use rocscope_store::{Batch, EventFilter, Reader};
 use rocscope_summary::{counted, duration, name};
@@ -70,7 +70,7 @@ impl ExaminedFault {
             place += &format!(", in queue {},", self.fault.queue_id);
         }
         let text = self.record.as_record().text();
-        let mut lines = vec![format!("  {place} had a {}", rocscope_plugin::printable(&text))];
+        let mut lines = vec![format!("  {place} had a {}", printable(&text))];
         if self.fault.kind == FaultKind::MEMORY {
             self.describe_memory(process, &mut lines);
         }
@@ -169,7 +169,6 @@ impl ExaminedFault {
 
 /// Such as `, at main (/src/a.hip:12)`.
 fn site(process: Process, stack: Option<StackId>) -> String {
-    let frame = stack.and_then(|stack| process.site(stack));
-    let words = |frame| format!(", at {}", rocscope_plugin::printable(&format!("{frame}")));
-    frame.map(words).unwrap_or_default()
+    let Some(frame) = stack.and_then(|stack| process.site(stack)) else { return String::new() };
+    format!(", at {}", printable(&frame.to_string()))
 }

@@ -19,9 +19,9 @@ use tempfile::NamedTempFile;
 
 use self::analysis::Analyses;
 use self::server::Server;
-use super::report;
+use super::{exit_code, report};
 use crate::error::Misuse;
-use crate::replay::filter::read_moment;
+use crate::flags::window::read_moment;
 use crate::replay::open::newest_run;
 use crate::replay::stacks;
 use crate::terminal::{print_line, print_result};
@@ -61,8 +61,7 @@ impl View {
         }
         if let Some(share) = self.analyse {
             let run = rocscope_store::Run::find(&self.trace)?.remove(0);
-            let is_whole = report::print_for_view(&run, share)?;
-            return Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+            return report::print_for_view(&run, share).map(exit_code);
         }
         let run = newest_run(&self.trace)?;
         stacks::load_names(&run);

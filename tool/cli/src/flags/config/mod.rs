@@ -59,10 +59,8 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Job>, Misuse> {
 fn jobs(text: &str, is_json: bool) -> Result<Vec<Job>, String> {
     // rocprofv3 also takes a text file of `pmc:` lines, which is not valid YAML if it has several.
     // It becomes a job that asks for counters, so that it is refused as those are.
-    if text
-        .lines()
-        .any(|line| line.strip_prefix("pmc").is_some_and(|rest| rest.trim_start().starts_with(':')))
-    {
+    let mut after_pmc = text.lines().filter_map(|line| line.strip_prefix("pmc"));
+    if after_pmc.any(|rest| rest.trim_start().starts_with(':')) {
         return Ok(vec![Job::from_iter([("pmc".to_owned(), Value::from("true"))])]);
     }
     let mut document =

@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use rocscope_export_kit::GpuWork;
 use rocscope_plugin::{
     Direction, Dispatch, Domain, HipOp, Ledger, MemoryCopy, Reason, Record, Timing,
 };
@@ -58,9 +59,10 @@ pub(super) struct Evidence {
 }
 
 impl Work {
-    fn new(record: Record<'_>, enqueue_ns: u64, timing: Timing, raw_ns: [u64; 2]) -> Self {
+    fn new(record: Record<'_>, work: GpuWork) -> Self {
+        let GpuWork { enqueue_ns, timing, raw_start_ns, raw_end_ns, .. } = work;
         let times_ns = if timing.contains(Timing::REPAIRED) {
-            raw_ns
+            [raw_start_ns, raw_end_ns]
         } else {
             [record.start_ns(), record.end_ns()]
         };
@@ -89,13 +91,11 @@ impl Evidence {
         let launching = [HipOp::ModuleLaunchKernel, HipOp::MemsetAsync, HipOp::GraphLaunch];
         for record in trace.records() {
             if let Some(it) = record.payload::<Dispatch>() {
-                let work =
-                    Work::new(record, it.enqueue_ns, it.timing, [it.raw_start_ns, it.raw_end_ns]);
+                let work = Work::new(record, GpuWork::from(&it));
                 let node = (it.graph.launch, it.graph.node);
                 kernels.push(Work { queue_id: it.queue_id, node, ..work });
             } else if let Some(it) = record.payload::<MemoryCopy>() {
-                let work =
-                    Work::new(record, it.enqueue_ns, it.timing, [it.raw_start_ns, it.raw_end_ns]);
+                let work = Work::new(record, GpuWork::from(&it));
                 copies.push(Work { copied: Some((it.direction, it.bytes)), ..work });
             } else if launching.into_iter().any(|launch| record.operation() == launch) {
                 let times = record.start_ns()..record.end_ns();
@@ -305,13 +305,11 @@ fn copies(evidence: &Evidence) -> Finding {
     let [up, across, down] = ways.map(bytes);
     let margins = least_margins(copies.iter().map(|copy| (*copy, span)));
     let margin = margins.map(|[after, before]| after.min(before));
+    let words = margin.map(|ns| format!("their least margin is {}", signed(ns)));
     let text = format!(
         "{up} bytes to the GPU, {across} within it and {down} back, which came {}; {}",
         if evidence.observed.are_copies_right { "whole" } else { "changed" },
-        margin.map_or("not all have times".to_owned(), |ns| format!(
-            "their least margin is {}",
-            signed(ns)
-        ))
+        words.as_deref().unwrap_or("not all have times")
     );
     let is_met = [up, across, down] == [COPY_BYTES as u64; 3]
         && evidence.observed.are_copies_right
@@ -332,10 +330,10 @@ fn ledger(evidence: &Evidence) -> Finding {
             Reason::SHARED_TIMES,
         ];
         let reasons = account.reasons.iter().filter(|(reason, _)| !told.contains(reason));
-        lines
-            .extend(reasons.map(|(reason, count)| format!("{}: {count} {reason}", account.domain)));
+        let domain = account.domain;
+        lines.extend(reasons.map(|(reason, count)| format!("{domain}: {count} {reason}")));
         if account.unfinished > 0 {
-            lines.push(format!("{}: {} unfinished", account.domain, account.unfinished));
+            lines.push(format!("{domain}: {} unfinished", account.unfinished));
         }
     }
     if lines.is_empty() {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use libloading::os::unix::Library;
 
+use crate::flags::variables;
+
 /// Distributions ship the plain name only with the headers, and Python's wheels only the plain name.
 const ENDINGS: [&str; 6] = [".7", ".6", ".5", ".4", ".1", ""];
 
@@ -47,11 +49,10 @@ pub(super) fn open(stem: &str, beside: Option<&Path>) -> Result<&'static Library
 
 /// The active virtual environment, the one whose `bin` holds this command, and conda's active one.
 fn environments() -> impl Iterator<Item = PathBuf> {
-    let active = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
     // `current_exe` would be the dynamic loader, if the command was started through one.
     let command = std::env::args_os().next().and_then(|path| std::path::absolute(path).ok());
     let own = command.and_then(|path| Some(path.parent()?.parent()?.to_owned()));
-    [active("VIRTUAL_ENV"), own, active("CONDA_PREFIX")].into_iter().flatten()
+    [variables::path("VIRTUAL_ENV"), own, variables::path("CONDA_PREFIX")].into_iter().flatten()
 }
 
 /// Where an environment may have ROCm: in a wheel, or else as conda installs it.
@@ -74,7 +75,7 @@ pub(super) fn loaded_path(stem: &str) -> Option<PathBuf> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
     let maps = String::from_utf8_lossy(&maps);
     let mut paths = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
-    paths
-        .find(|path| path.rsplit('/').next().is_some_and(|name| name.starts_with(stem)))
-        .map(Into::into)
+    let is_library =
+        |path: &&str| path.rsplit('/').next().is_some_and(|name| name.starts_with(stem));
+    paths.find(is_library).map(PathBuf::from)
 }
