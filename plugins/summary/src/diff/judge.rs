@@ -2,39 +2,40 @@
 //!
 //! A gate has hundreds of rows, and each is a chance of a false alarm. The program's kernels are timed
 //! by a GPU and vary little, so each of them may fail by itself. What the host times varies much, and
-//! a wait even grows when the host gets faster. Such a row fails only if the step got slower too.
+//! a wait even grows when the host gets faster. Such a row fails only if it made the step slower.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::kind::Kind;
 use super::measures::{self, Key, Measure, Side};
-use super::noise::{Basis, Estimate, FEW, LEAST_CHANGE, Sample, mean};
+use super::noise::{
+    Basis, EXACT_BASES, Estimate, FEW, HOST_ALLOWANCE, HOST_BASES, LEAST_CHANGE,
+    OWN_CODE_ALLOWANCE, Sample, estimates, mean,
+};
 use super::row::{Row, Unit, View};
 use super::runs::{Run, Runs, is_same_count};
-use super::why::{self, Breakdown};
+use super::step::{self, FOLLOWING_SHARE, Step};
 use crate::pass::KernelKind;
-use crate::report::{Cause, PartKind, PhaseName, Steps, sum};
+use crate::report::{PartKind, PhaseName, sum};
 
 pub(super) const STEP: &str = "a step";
 pub(super) const WHOLE_RUN: &str = "the whole run";
 const ALL_KERNELS: &str = "all kernels";
 const KERNELS_OF_STEP: &str = "a step's kernels";
 
-/// By how much two single runs may differ: in a kernel that ran once or twice, in a step's own code,
-/// and in all else that depends on the host.
+/// By how much two single runs may differ in a kernel that ran once or twice.
 const FEW_KERNELS_ALLOWANCE: f64 = 0.05;
-const OWN_CODE_ALLOWANCE: f64 = 0.1;
-const HOST_ALLOWANCE: f64 = 0.25;
-/// Anything on the host that is shorter than this has to double.
-const HOST_ALLOWANCE_NS: f64 = 50_000.0;
+/// A thread that shares its core with one of the runtime's loses up to this in every step of a run.
+/// Anything on the host that is shorter has to double.
+const HOST_ALLOWANCE_NS: f64 = 200_000.0;
 /// One event on the host may have waited for a disk, and one copy for its pages.
 const FEW_ON_HOST_ALLOWANCE_NS: f64 = 1e9;
 const FEW_COPIES_ALLOWANCE: f64 = 3.0;
 /// All of a name's events on the host together have to change by this, and by this share of the whole.
 const LEAST_TOTAL_NS: f64 = 1e6;
 const LEAST_SHARE: f64 = 0.005;
-/// The whole follows a row if it got slower by this share of what the row added.
-const FOLLOWING_SHARE: f64 = 0.5;
+/// A row on the host counts only if it adds this share to the step.
+const COUNTING_SHARE: f64 = 0.03;
 /// This share of a range's occurrences may hold an outlier.
 const OUTLIER_SHARE: f64 = 0.05;
 /// A range's GPU time counts as exact if no more of it than this may depend on the host.
@@ -67,8 +68,6 @@ struct Judge<'a> {
     limit: Option<f64>,
     /// The time of all steps, or with none that of the run, summed over the processes.
     pace: Whole,
-    /// The same, with no change that load on the machine may have caused.
-    undisturbed_pace: Whole,
     kernels: Whole,
     /// By how much B's longest kernels and copies exceed A's, together.
     outliers_ns: f64,
@@ -91,7 +90,6 @@ pub(super) fn rows(runs: &Runs<'_>, kinds: &[Kind], limit: Option<f64>) -> Vec<R
         has_chosen_kinds: !kinds.is_empty(),
         limit,
         pace: Whole::default(),
-        undisturbed_pace: Whole::default(),
         kernels: Whole::default(),
         outliers_ns: work.clone().map(extra_of_longest_ns).sum(),
     };
@@ -133,20 +131,6 @@ fn chance_of_total_ns(measures: &Measures<'_>) -> f64 {
     estimate.map_or(0.0, |estimate| count * estimate.chance_ns)
 }
 
-/// The estimates on these bases, from a sample of each run or measure.
-fn estimates<T>(
-    sides: &[Vec<T>; 2],
-    bases: &[Basis],
-    sample: impl Fn(&T) -> Option<Sample>,
-) -> Vec<Estimate> {
-    let samples = sides.each_ref().map(|side| side.iter().map(&sample).collect::<Option<Vec<_>>>());
-    let [Some(a), Some(b)] = samples else { return Vec::new() };
-    bases.iter().filter_map(|basis| Estimate::new(*basis, [&a, &b])).collect()
-}
-
-const EXACT_BASES: &[Basis] = &[Basis::MiddleHalf, Basis::All];
-const HOST_BASES: &[Basis] = &[Basis::QuickestQuarter, Basis::MiddleHalf, Basis::All];
-
 impl Judge<'_> {
     fn total_row(
         &self,
@@ -165,22 +149,12 @@ impl Judge<'_> {
     /// The rows of a step and of the whole run. It sets `pace`.
     fn pace_rows(&mut self) -> Vec<Row> {
         let runs = self.runs;
-        let durations = |run: &Run<'_>| {
-            Some(Sample::of_values(run.steps?.sample.iter().map(|step| step.duration_ns as f64)))
-        };
-        let step_view = |estimate: Estimate| {
-            let allowance_ns =
-                step_allowance_ns(&Breakdown::of_steps(&runs.sides[0], estimate.basis));
-            let estimate = estimate.allowing(allowance_ns.max(estimate.disturbance_ns));
-            View::new(Unit::Each, estimate).on_the_host(false)
-        };
-        let step_views = Vec::from_iter(
-            estimates(&runs.sides, HOST_BASES, durations).into_iter().map(step_view),
-        );
+        let step = Step::new(runs);
 
         let duration = |run: &Run<'_>| Some(Sample::of_figure(run.report.duration_ns as f64));
         let run_view = |estimate: Estimate| {
             let allowance_ns = FEW_ON_HOST_ALLOWANCE_NS.max(HOST_ALLOWANCE * estimate.a_ns);
+            let estimate = estimate.on_host(estimate.a_ns, runs.host_slowness);
             // Where there are steps, the rest of a run is mostly its start-up.
             let may_fail = !runs.has_steps() || self.has_chosen_kinds && !runs.has_other_length;
             View {
@@ -193,24 +167,20 @@ impl Judge<'_> {
             estimates(&runs.sides, &[Basis::All], duration).into_iter().map(run_view),
         );
 
-        if let Some(View { estimate, .. }) = step_views.first().or(run_views.first()) {
+        let run_pace = run_views.first().map(|view| (view.estimate.a_ns, view.estimate.change()));
+        if let Some((ns, change)) = step.as_ref().map(|it| (it.ns, it.sure_change)).or(run_pace) {
             let count = mean_of(&runs.sides[0], |run| {
                 run.steps.map_or(1, |steps| steps.count) as f64
                     * run.processes_with_work().max(1) as f64
             });
-            self.pace = Whole { ns: count * estimate.a_ns, change: estimate.change() };
-            let change = (estimate.change_ns() - estimate.disturbance_ns) / estimate.a_ns;
-            self.undisturbed_pace = Whole { change, ..self.pace };
+            self.pace = Whole { ns: count * ns, change };
         }
-        let of_steps = |run: &Run<'_>| {
-            let steps = run.steps?;
-            Some(Side::of_sum(steady_count(steps), steps.total_ns).with_median(steps.median_ns))
-        };
+        let step_views = step.map(|step| step.views).unwrap_or_default();
         let of_run = |run: &Run<'_>| {
             (run.report.duration_ns > 0).then(|| Side::of_sum(1, run.report.duration_ns))
         };
         let rows = [
-            self.total_row(STEP, of_steps, &step_views),
+            self.total_row(STEP, step::side, &step_views),
             self.total_row(WHOLE_RUN, of_run, &run_views),
         ];
         rows.into_iter().flatten().collect()
@@ -244,7 +214,7 @@ impl Judge<'_> {
         }
         let step_side = |run: &Run<'_>| {
             let times_ns = in_steps(run)?;
-            let count = steady_count(run.steps?);
+            let count = run.steady_steps();
             Some(Side::of_sum(count, (mean_of(&times_ns, |ns| *ns as f64) * count as f64) as u64))
         };
         let run_side = |run: &Run<'_>| Some(Side::of_sum(1, total_ns(run)?));
@@ -317,19 +287,15 @@ impl Judge<'_> {
             // The report has no distribution of such a range's GPU time.
             estimate = estimate.at_least(self.outliers_ns * OUTLIER_SHARE.max(1.0 / subject.count));
         }
-        let mut of_host_ns = match (kind, has_few_events) {
+        let is_own_code = kind == Kind::Range && subject.is_in_steps;
+        let of_host_ns = match (kind, has_few_events) {
             (Kind::RangeGpu, true) => FEW_COPIES_ALLOWANCE * a_ns,
             (_, true) => FEW_ON_HOST_ALLOWANCE_NS.max(HOST_ALLOWANCE * a_ns),
             (_, false) => {
-                (HOST_ALLOWANCE * a_ns).max(HOST_ALLOWANCE_NS.min(a_ns).min(estimate.b_ns))
+                let allowance = if is_own_code { OWN_CODE_ALLOWANCE } else { HOST_ALLOWANCE };
+                (allowance * a_ns).max(HOST_ALLOWANCE_NS.min(a_ns).min(estimate.b_ns))
             }
         };
-        let is_far_beyond_noise =
-            estimate.allowing(host_share * of_host_ns + estimate.disturbance_ns).is_beyond_noise();
-        if kind == Kind::Range && !has_few_events {
-            of_host_ns =
-                (OWN_CODE_ALLOWANCE * a_ns).max(HOST_ALLOWANCE_NS.min(a_ns).min(estimate.b_ns));
-        }
         let of_gpu_ns = a_ns * if has_few_events { FEW_KERNELS_ALLOWANCE } else { LEAST_CHANGE };
         estimate = estimate.allowing(host_share * of_host_ns + (1.0 - host_share) * of_gpu_ns);
 
@@ -351,21 +317,21 @@ impl Judge<'_> {
             };
         }
         let least_ns = LEAST_TOTAL_NS.max(LEAST_SHARE * self.pace.ns) / units.max(1.0);
-        estimate = estimate.allowing(estimate.disturbance_ns);
-        let is_followed = match kind {
-            Kind::Range => self.pace.follows(extra_ns),
-            Kind::RangeGpu => {
-                self.kernels.follows(extra_ns) || self.undisturbed_pace.follows(extra_ns)
-            }
-            Kind::Total | Kind::Kernel | Kind::Copy | Kind::Call => {
-                self.undisturbed_pace.follows(extra_ns)
-            }
-        };
+        // Calls are what the host's speed is measured by.
+        let by_speed_ns = if kind == Kind::Call { 0.0 } else { host_share * a_ns };
+        estimate = estimate.on_host(by_speed_ns, self.runs.host_slowness);
+        if !is_own_code {
+            estimate = estimate.waiting();
+        }
+        let slows_the_step =
+            self.pace.share(extra_ns) >= COUNTING_SHARE && self.pace.follows(extra_ns);
+        let slows_the_kernels = kind == Kind::RangeGpu && self.kernels.follows(extra_ns);
+        // The calls that the steps have by name are their synchronizes, which only wait for other rows.
+        let is_wait = kind == Kind::Call && subject.is_in_steps;
         let may_fail = if self.has_chosen_kinds {
             subject.is_steady || !self.runs.has_other_length
         } else {
-            // A range may be of calls, which vary more than its allowance has it.
-            subject.is_steady && is_followed && is_far_beyond_noise
+            subject.is_steady && !is_wait && (slows_the_step || slows_the_kernels)
         };
         let has_one_level = has_few_events || kind == Kind::RangeGpu && !subject.is_in_steps;
         View { may_fail, least_ns, ..View::new(unit, estimate.at_least(least_ns)) }
@@ -384,27 +350,6 @@ struct Subject {
     is_steady: bool,
     /// Whether its samples are of those steps.
     is_in_steps: bool,
-}
-
-fn steady_count(steps: &Steps) -> u64 {
-    steps.count.saturating_sub(steps.warm_up).max(1)
-}
-
-/// A step varies between runs as its parts do. Time that no part has is taken for its own code.
-fn step_allowance_ns(step: &Breakdown<'_>) -> f64 {
-    let allowance = |key: &why::Key<'_>, share: &why::Share<'_>| match key {
-        why::Key::Kernel(_) if share.kernel_kind == Some(KernelKind::Program) => LEAST_CHANGE,
-        why::Key::Idle(Cause::OwnCode | Cause::Untraced, _) => OWN_CODE_ALLOWANCE,
-        why::Key::Kernel(_) | why::Key::Copy(_) | why::Key::Idle(..) | why::Key::Outside => {
-            HOST_ALLOWANCE
-        }
-    };
-    let parts_ns: f64 = step.parts.values().map(|share| share.ns).sum();
-    let of_parts_ns: f64 =
-        step.parts.iter().map(|(key, share)| share.ns * allowance(key, share)).sum();
-    // Parts that overlap add up to more than the step.
-    of_parts_ns * (step.ns / parts_ns.max(1.0)).min(1.0)
-        + OWN_CODE_ALLOWANCE * (step.ns - parts_ns).max(0.0)
 }
 
 /// For each sampled step, the time of the program's kernels. Nothing, if the steps have none.

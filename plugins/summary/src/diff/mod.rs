@@ -2,12 +2,14 @@
 //!
 //! Each side has one report or several. `runs` matches their kernels and their steps, and `soundness`
 //! finds those that cannot be judged. `measures` takes samples from each, `noise` turns the samples
-//! into estimates, and `judge` gives each row its verdict. `why` divides a step's change among its
-//! parts. docs/diff.md has the rules, and the error rates that they achieve.
+//! into estimates, and `machine` says how the host's speed differed. `step` judges a step, and `judge`
+//! all other rows. `why` divides a step's change among its parts.
+//! docs/diff.md has the rules, and the error rates that they achieve.
 
 mod html;
 mod judge;
 mod kind;
+mod machine;
 mod markdown;
 mod measures;
 mod noise;
@@ -15,6 +17,7 @@ mod row;
 mod runs;
 mod saved;
 mod soundness;
+mod step;
 mod text;
 mod why;
 mod words;

@@ -8,8 +8,9 @@
 //! - One run on each side cannot show that, so each sample has an *allowance* for it. The allowance
 //!   shrinks as more runs are given.
 //!
-//! Other programs on a machine only ever add time, and not to every event. So the quickest quarter
-//! of a run's events is the part that says most about the program itself.
+//! Other programs on a machine only ever add time. They preempt some events and not others, so the
+//! quickest events of a run say most about the program itself. Those can be trusted as far as they
+//! agree with each other, and as far as the host had the same speed on both sides.
 
 use serde::Serialize;
 
@@ -23,12 +24,28 @@ pub(super) const LEAST_CHANGE: f64 = 0.02;
 const LEAST_CHANGE_NS: f64 = 500.0;
 /// The runs show how whole runs vary once there are this many beyond one on each side.
 const TELLING_RUNS: usize = 4;
+/// By how much two single runs may differ in a step's own code, and in all else that depends on the host.
+pub(super) const OWN_CODE_ALLOWANCE: f64 = 0.1;
+pub(super) const HOST_ALLOWANCE: f64 = 0.25;
+/// A slower host may slow the program's code by so many times as much as it slows the runtime's calls.
+const SLOWNESS_MARGIN: f64 = 1.5;
+/// A run counts as loaded if its median event is this much slower than its quickest ones.
+const LOADED_DELAY: f64 = 0.1;
+/// The quickest events may have been slowed by so many times their own spread.
+const QUIET_SPREADS: f64 = 1.5;
+const LOADED_SPREADS: f64 = 5.0;
+/// The quickest events are at least so many, unless that is more than half of all.
+const LEAST_QUICKEST: usize = 5;
+
+pub(super) const EXACT_BASES: &[Basis] = &[Basis::MiddleHalf, Basis::All];
+pub(super) const HOST_BASES: &[Basis] = &[Basis::Quickest, Basis::MiddleHalf, Basis::All];
 
 /// Which of a run's events a figure is the mean of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Basis {
-    QuickestQuarter,
+    /// The quickest tenth.
+    Quickest,
     MiddleHalf,
     All,
 }
@@ -37,7 +54,7 @@ impl Basis {
     /// The places of its events, among so many that are in order. There is at least one.
     pub(super) fn places(self, count: usize) -> std::ops::Range<usize> {
         match self {
-            Self::QuickestQuarter => 0..count.div_ceil(4),
+            Self::Quickest => 0..count.div_ceil(10).max(LEAST_QUICKEST).min(count.div_ceil(2)),
             Self::MiddleHalf => count / 4..count - count / 4,
             Self::All => 0..count,
         }
@@ -59,6 +76,29 @@ pub(super) struct Sample {
     levels: [Option<Level>; 3],
     /// The minimum and the quartiles, if there are enough events for them to say something.
     shape: Option<[f64; 4]>,
+    load: Load,
+}
+
+/// What the spread of a run's events says of the load on its machine.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    /// By how much it may have slowed even the quickest events.
+    disturbance_ns: f64,
+    /// By how much the median event is slower than those.
+    delay_ns: f64,
+}
+
+impl Load {
+    /// The `count` quickest events have this mean, and lie this far apart. Where load left them alone
+    /// they lie close together, however wide the rest spread.
+    fn new(count: usize, quickest_ns: f64, spread_ns: f64, median_ns: f64) -> Self {
+        let delay_ns = (median_ns - quickest_ns).max(0.0);
+        let is_loaded = delay_ns > LOADED_DELAY * quickest_ns;
+        let spreads = if is_loaded { LOADED_SPREADS } else { QUIET_SPREADS };
+        // More events lie further apart, and are no less sure for it.
+        let weight = (LEAST_QUICKEST as f64 / count.max(LEAST_QUICKEST) as f64).sqrt();
+        Self { disturbance_ns: spreads * weight * spread_ns, delay_ns }
+    }
 }
 
 impl Sample {
@@ -76,14 +116,17 @@ impl Sample {
             Some(Level { ns: mean(chosen), variance })
         };
         let shape = [0, 1, 2, 3].map(|quarters| values[(count * quarters).div_ceil(4).max(1) - 1]);
+        let quickest = &values[Basis::Quickest.places(count)];
+        let spread_ns = quickest[quickest.len() - 1] - quickest[0];
         Self {
             count: count as u64,
-            levels: [Basis::QuickestQuarter, Basis::MiddleHalf, Basis::All].map(level),
+            load: Load::new(quickest.len(), mean(quickest), spread_ns, shape[2]),
+            levels: [Basis::Quickest, Basis::MiddleHalf, Basis::All].map(level),
             shape: (count as u64 >= FEW_FOR_SHAPE).then_some(shape),
         }
     }
 
-    /// The sample of `count` timed events. The lower quartile stands for their quickest quarter.
+    /// The sample of `count` timed events. The lower quartile stands for the quickest.
     pub(super) fn of_times(times: &Times, count: u64) -> Self {
         let shape = [times.min_ns, times.p25_ns, times.median_ns, times.p75_ns].map(|ns| ns as f64);
         let [min_ns, p25_ns, median_ns, _] = shape;
@@ -94,6 +137,7 @@ impl Sample {
         };
         Self {
             count,
+            load: Load::new(count as usize / 4, p25_ns, p25_ns - min_ns, median_ns),
             levels: [(count >= FEW).then_some(quickest), None, Some(all)],
             shape: (count >= FEW_FOR_SHAPE).then_some(shape),
         }
@@ -101,21 +145,16 @@ impl Sample {
 
     /// A figure that has no events behind it, such as a total.
     pub(super) fn of_figure(ns: f64) -> Self {
-        Self { count: 1, levels: [None, None, Some(Level { ns, variance: 0.0 })], shape: None }
+        let levels = [None, None, Some(Level { ns, variance: 0.0 })];
+        Self { count: 1, levels, shape: None, load: Load::default() }
     }
 
     /// The sample of the sum of so many of its events.
     pub(super) fn times(&self, count: f64) -> Self {
         let scaled =
             |level: Level| Level { ns: level.ns * count, variance: level.variance * count * count };
-        Self { levels: self.levels.map(|level| level.map(scaled)), shape: None, ..*self }
-    }
-
-    /// By how much load may have slowed even its quickest quarter. Under light load those events lie
-    /// close together, however wide the rest spread. Under heavy load they spread too.
-    fn disturbance_ns(&self) -> f64 {
-        let Some([min_ns, p25_ns, _, p75_ns]) = self.shape else { return 0.0 };
-        (2.0 * (p25_ns - min_ns)).min(1.5 * (p75_ns - p25_ns))
+        let levels = self.levels.map(|level| level.map(scaled));
+        Self { levels, shape: None, load: Load::default(), ..*self }
     }
 
     pub(super) fn count(&self) -> u64 {
@@ -133,8 +172,8 @@ pub(super) struct Estimate {
     pub(super) chance_ns: f64,
     /// The same, with the floors.
     pub(super) noise_ns: f64,
-    /// By how much load may have slowed the slower side.
-    pub(super) disturbance_ns: f64,
+    /// That of the slower side.
+    load: Load,
     extra_runs: usize,
 }
 
@@ -171,8 +210,27 @@ impl Estimate {
         }
         let noise_ns = chance_ns.max(LEAST_CHANGE * a_ns).max(LEAST_CHANGE_NS);
         let slower = if b_ns > a_ns { b } else { a };
-        let disturbance_ns = mean(&Vec::from_iter(slower.iter().map(Sample::disturbance_ns)));
-        Some(Self { basis, a_ns, b_ns, chance_ns, noise_ns, disturbance_ns, extra_runs })
+        let mean_of = |field: fn(&Load) -> f64| {
+            mean(&Vec::from_iter(slower.iter().map(|sample| field(&sample.load))))
+        };
+        let load = Load {
+            disturbance_ns: mean_of(|load| load.disturbance_ns),
+            delay_ns: mean_of(|load| load.delay_ns),
+        };
+        Some(Self { basis, a_ns, b_ns, chance_ns, noise_ns, load, extra_runs })
+    }
+
+    /// Allows for load on the host, and for `host_ns` of A's time to follow the host's speed.
+    /// `slowness` is the time that the same work takes in B, as a multiple of that in A.
+    pub(super) fn on_host(self, host_ns: f64, slowness: f64) -> Self {
+        let by_speed_ns = SLOWNESS_MARGIN * (slowness - 1.0) * host_ns;
+        // A slower host explains no change for the better.
+        self.allowing(self.load.disturbance_ns).at_least(by_speed_ns * self.change_ns().signum())
+    }
+
+    /// Allows for load to have delayed every event, as it does those that wait for a thread to wake.
+    pub(super) fn waiting(self) -> Self {
+        self.allowing(2.0 * self.load.delay_ns)
     }
 
     /// Allows for two single runs to differ by this much. More runs need less of that.
@@ -201,6 +259,22 @@ impl Estimate {
     pub(super) fn is_beyond_noise(&self) -> bool {
         self.change_ns().abs() > self.noise_ns
     }
+
+    /// The change, or 0 if it is within the noise.
+    pub(super) fn sure_change_ns(&self) -> f64 {
+        if self.is_beyond_noise() { self.change_ns() } else { 0.0 }
+    }
+}
+
+/// The estimates on these bases, from a sample of each run or measure.
+pub(super) fn estimates<T>(
+    sides: &[Vec<T>; 2],
+    bases: &[Basis],
+    sample: impl Fn(&T) -> Option<Sample>,
+) -> Vec<Estimate> {
+    let samples = sides.each_ref().map(|side| side.iter().map(&sample).collect::<Option<Vec<_>>>());
+    let [Some(a), Some(b)] = samples else { return Vec::new() };
+    bases.iter().filter_map(|basis| Estimate::new(*basis, [&a, &b])).collect()
 }
 
 /// One kernel on problems of several sizes varies much, but not by chance. If it ran equally often,

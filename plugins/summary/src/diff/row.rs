@@ -61,7 +61,7 @@ impl View {
 
     /// Load on the machine moves all but the quickest events, unless many runs show that it did not.
     pub(super) fn on_the_host(self, has_few_events: bool) -> Self {
-        let is_quickest = self.estimate.basis == Basis::QuickestQuarter;
+        let is_quickest = self.estimate.basis == Basis::Quickest;
         let is_reliable = is_quickest || has_few_events || self.estimate.has_telling_runs();
         Self { is_reliable, ..self }
     }

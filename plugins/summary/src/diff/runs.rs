@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::machine;
 use crate::pass::KernelKind;
 use crate::report::{KernelRow, Report, StepSource, Steps};
 
@@ -27,6 +28,8 @@ pub(super) struct Runs<'a> {
     pub(super) has_named_steps: bool,
     /// Whether B ran another number of such steps, so that its totals say nothing.
     pub(super) has_other_length: bool,
+    /// The time that the same work takes on B's host, as a multiple of that on A's.
+    pub(super) host_slowness: f64,
 }
 
 impl<'a> Runs<'a> {
@@ -47,8 +50,9 @@ impl<'a> Runs<'a> {
             steps: report.steps.as_ref().filter(|_| steps.is_some()),
             kernels: kernel_keys(report, &unchanged),
         };
+        let host_slowness = machine::slowness(&sides);
         let sides = sides.map(|side| side.into_iter().map(run).collect());
-        Self { sides, has_named_steps, has_other_length }
+        Self { sides, has_named_steps, has_other_length, host_slowness }
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Run<'a>> {
@@ -66,6 +70,11 @@ impl<'a> Runs<'a> {
 }
 
 impl Run<'_> {
+    /// How many steps follow the warm-up. It is at least 1.
+    pub(super) fn steady_steps(&self) -> u64 {
+        self.steps.map_or(0, |steps| steps.count.saturating_sub(steps.warm_up)).max(1)
+    }
+
     pub(super) fn processes_with_work(&self) -> usize {
         BTreeSet::from_iter(self.report.gpus.iter().map(|gpu| gpu.process)).len()
     }

@@ -104,5 +104,17 @@ pub(super) fn notes(runs: &Runs<'_>) -> Vec<String> {
             "Events were dropped; `rocscope report` says which.",
         ),
     ];
-    notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()).collect()
+    let notes = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned());
+    notes.chain(slower_host(runs.host_slowness)).collect()
+}
+
+fn slower_host(slowness: f64) -> Option<String> {
+    const WORTH_A_NOTE: f64 = 1.2;
+    let (side, slowness) = if slowness > 1.0 { ("B", slowness) } else { ("A", 1.0 / slowness) };
+    (slowness > WORTH_A_NOTE).then(|| {
+        format!(
+            "The host was slower in {side}, where the runtime's short calls took {slowness:.2} times \
+             as long. That can hide a change in the program's own code; run {side} again to see one."
+        )
+    })
 }

@@ -51,7 +51,7 @@ impl Diff {
         };
         let basis = match row.basis? {
             _ if row.name != judge::STEP => "",
-            Basis::QuickestQuarter => ", in the quickest quarter of the steady steps",
+            Basis::Quickest => ", in the quickest of the steady steps",
             Basis::MiddleHalf => ", in the middle half of the steady steps",
             Basis::All => ", as the mean of the steady steps",
         };

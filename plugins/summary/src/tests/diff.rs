@@ -83,10 +83,8 @@ fn the_host_is_slower_only_if_most_of_its_events_are_and_short_ones_must_double(
     let a = of(|_| MS, 3 * US);
     let kinds = [Kind::Range, Kind::Call];
     let against = |b| verdicts(&compare(&a, &b, &kinds, None));
-    assert_eq!(
-        against(of(|_| 1200 * US, 5 * US)),
-        ["range host slower", "call hipGetDevice unsure"]
-    );
+    assert_eq!(against(of(|_| 1300 * US, 3 * US)), ["range host slower"]);
+    assert_eq!(against(of(|_| MS, 5 * US)), ["call hipGetDevice unsure"]);
     assert_eq!(
         against(of(|step| if step % 5 == 0 { 5 * MS } else { MS }, 3 * US)),
         ["range host unsure"]

@@ -86,6 +86,47 @@ fn one_layer_that_triples_among_48_is_named() {
 }
 
 #[test]
+fn a_slower_host_excuses_as_much_of_the_programs_own_code_as_it_explains() {
+    let run = |own_us: u64, call_ns: u64| {
+        let body = |program: &mut Program, _| {
+            program.range("load", |program| program.compute(own_us * US));
+            program.call(HipOp::LaunchKernel, call_ns);
+            program.done = program.now + 100 * US;
+            program.kernel_at("gemm", program.now, program.done);
+        };
+        steps(100, body).saved()
+    };
+    let a = run(2000, 1000);
+    let excused = compare(&a, &run(3400, 1700), &[], LIMIT);
+    let text = excused.text(Some(10), None);
+    assert!(!excused.has_failed() && text.contains("The host was slower in B"), "{text}");
+    for (own_us, call_ns) in [(3400, 1000), (3400, 600), (6000, 1700)] {
+        assert!(failures(&a, &run(own_us, call_ns), &[]).contains(&"range load".to_owned()));
+    }
+}
+
+#[test]
+fn late_wake_ups_fail_nothing_and_hide_no_slower_range() {
+    let run = |own_us: u64, late_us: fn(u64) -> u64| {
+        let mut program = Program::new();
+        for step in 0..40 {
+            program.range(&format!("step {step}"), |program| {
+                program.range("load", |program| program.compute(own_us * US));
+                program.launch("gemm", 500 * US);
+                program.wait(HipOp::DeviceSynchronize, late_us(step) * US);
+            });
+        }
+        program.saved()
+    };
+    let a = run(500, |step| step * 7 % 40 * 100);
+    let later = |step| 400 + step * 11 % 40 * 100;
+    assert_eq!(failures(&a, &run(500, later), &[]), [""; 0]);
+    assert_eq!(failures(&a, &run(750, later), &[]), ["range load"]);
+    // The range has only taken the place of a wait.
+    assert_eq!(failures(&run(500, |_| 1000), &run(750, |_| 750), &[]), [""; 0]);
+}
+
+#[test]
 fn one_outlier_in_40_fails_nothing_with_steps_or_without() {
     for has_steps in [true, false] {
         let loading = |stall_ns: u64| {
