@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <string>
 #include <time.h>
+#include <unordered_map>
 #include <vector>
 
 #define OK(call) EXPECT((call) == hipSuccess)
@@ -227,8 +228,9 @@ static void ending() {
     }
 }
 
-// Fifty steps of `training SLEEP_US ROUNDS LAUNCHES`: the host sleeps and computes for the next batch,
-// copies that, launches four layers of so many kernels, and waits.
+// Fifty steps of `training SLEEP_US ROUNDS LAUNCHES [OBJECTS]`: the host sleeps, computes and makes objects
+// for the next batch, copies that, launches four layers of so many kernels, and waits. The arithmetic
+// keeps its speed on a core that is shared. Making objects slows down there, as an interpreter does.
 static void training() {
     for (int step = 0; step < 50; step++) {
         Range whole(("step " + std::to_string(step)).c_str());
@@ -237,6 +239,8 @@ static void training() {
             usleep(atoi(words[0]));
             volatile double sum = 1;
             for (int round = 0, rounds = atoi(words[1]); round < rounds; round++) sum = sum / 3 + 1;
+            std::unordered_map<std::string, std::vector<int>> batch;
+            for (int key = 0, keys = words[3] ? atoi(words[3]) : 0; key < keys; key++) batch[std::to_string(key)] = {key, key};
         }
         OK(hipMemcpyAsync(on_gpu, pinned, 1 << 18, hipMemcpyHostToDevice));
         for (int number = 0; number < 4; number++) {
