@@ -10,6 +10,7 @@ mod definitions;
 mod disks;
 mod endings;
 mod flight_recorder;
+mod local_folders;
 mod privacy;
 mod processes;
 mod signals;

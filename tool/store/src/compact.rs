@@ -16,13 +16,14 @@ use crate::{Error, with_path};
 /// Compacts the files of a process, unless it is alive, is on another machine, or has damaged files.
 /// The trace reads the same wherever this is interrupted.
 pub fn compact(process_folder: &Path) -> Result<(), Error> {
+    let local = local_folder::linked_from(process_folder);
+    let _lock = local.as_deref().map(local_folder::lock);
     let damage = &mut DamageList::default();
     let mappings = Mappings::read(process_folder, damage)?;
     let board = &mappings.board;
     if board.words().is_empty() || board.is_running() || board.word(COPY_KIND) == SAVED_COPY {
         return Ok(());
     }
-    let lane_ids = files::lane_ids(board.folder())?;
     for kind in LOG_KINDS {
         let mut cursor = Cursor::new(process_folder, kind);
         let sources = cursor.open(&mappings, damage)?;
@@ -42,5 +43,6 @@ pub fn compact(process_folder: &Path) -> Result<(), Error> {
         lane.write_without_ring(process_folder)?;
     }
     files::replace(&files::board_path(process_folder), board.words())?;
-    local_folder::remove(process_folder, &lane_ids).map_err(with_path(board.folder()))
+    let Some(local) = local.filter(|_| board.folder() != process_folder) else { return Ok(()) };
+    local_folder::remove(&local, Some(process_folder)).map_err(with_path(&local))
 }

@@ -45,6 +45,7 @@ pub use read::status::{ProcessStatus, ThreadStatus};
 pub use read::{Batch, EventFilter, Reader, Step};
 pub use run::control::Request;
 pub use run::job::{JobLauncher, JobRank, RANK_VARIABLES};
+pub use run::leftovers::recover_buffers;
 pub use run::members::FolderWarning;
 pub use run::{LAUNCHER_VARIABLE, RankClaim, Run};
 pub use snapshot::snapshot;

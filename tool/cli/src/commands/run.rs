@@ -256,6 +256,7 @@ impl Pass {
             // Compacting only saves space, and the trace reads the same if it fails.
             let _ = rocscope_store::compact(process);
         }
+        rocscope_store::recover_buffers(&[]);
         let prints_summary = !arguments.quiet && member.claim_summary();
         let mut summary =
             Vec::from_iter(prints_summary.then(|| crate::commands::report::summary(SUMMARY_ROWS)));

@@ -31,6 +31,7 @@ pub(crate) fn newest_run(trace: &Path) -> Result<Run> {
             older + 1
         ));
     }
+    rocscope_store::recover_buffers(&run.processes()?);
     let folder_warnings = run.folder_warnings()?;
     for warning in folder_warnings.iter().take(MAX_SHOWN_WARNINGS) {
         print_line(format_args!("rocscope: {warning}"));

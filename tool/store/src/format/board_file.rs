@@ -63,7 +63,8 @@ pub enum Liveness {
 
 /// Says whether the process with this folder is alive.
 pub fn liveness(process_folder: &Path) -> Result<Liveness, Error> {
-    Ok(BoardFile::read(process_folder, &mut DamageList::default())?.liveness)
+    let read = |damage: &mut DamageList| Ok(BoardFile::read(process_folder, damage)?.liveness);
+    local_folder::read_steadily(process_folder, &mut DamageList::default(), read)
 }
 
 /// A copy of a process's board.

@@ -34,7 +34,7 @@ pub(crate) enum DamageKind {
 }
 
 /// The damage that has been found so far, with at most one entry for each file.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct DamageList(BTreeMap<PathBuf, DamageKind>);
 
 impl DamageList {

@@ -10,11 +10,11 @@ use std::path::Path;
 use rocscope_core::LogKind;
 
 use super::chunk::Chunk;
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Sources};
 use super::mappings::Mappings;
 use crate::Error;
 use crate::format::damage::DamageList;
-use crate::format::files;
+use crate::format::{files, local_folder};
 
 /// How often a capture is tried while the flight recorder keeps overtaking it.
 const MAX_ATTEMPTS: u32 = 16;
@@ -48,6 +48,22 @@ impl Cursors {
         folder: &Path,
         damage: &mut DamageList,
     ) -> Result<Capture, Error> {
+        let (mappings, [events, definitions, clock]) =
+            local_folder::read_steadily(folder, damage, |damage| self.open(folder, damage))?;
+        Ok(Capture {
+            events: self.events.advance(events, damage)?,
+            definitions: self.definitions.advance(definitions, damage)?,
+            clock: self.clock.advance(clock, damage)?,
+            mappings,
+        })
+    }
+
+    /// Returns the mappings, and the sources of the events, the definitions and the clock.
+    fn open(
+        &self,
+        folder: &Path,
+        damage: &mut DamageList,
+    ) -> Result<(Mappings, [Sources; 3]), Error> {
         let mut attempts = 0;
         loop {
             attempts += 1;
@@ -73,12 +89,7 @@ impl Cursors {
                 // The board must have a reason for every loss that the copied lanes have counted.
                 mappings.board.refresh(folder, damage)?;
             }
-            return Ok(Capture {
-                events: self.events.advance(events, damage)?,
-                definitions: self.definitions.advance(definitions, damage)?,
-                clock: self.clock.advance(clock, damage)?,
-                mappings,
-            });
+            return Ok((mappings, [events, definitions, clock]));
         }
     }
 }

@@ -32,6 +32,7 @@ use crate::format::block_stats::DomainCounts;
 use crate::format::board_file::{self, BoardFile, IS_FLIGHT_RECORDER, LANE_COUNT};
 use crate::format::damage::{Damage, DamageKind, DamageList};
 use crate::format::files::{self, LaneId};
+use crate::format::local_folder;
 
 /// At most this many lanes are reported as missing, whatever a damaged board says.
 const MAX_MISSING_LANES: u64 = 64;
@@ -112,9 +113,13 @@ impl Reader {
 
     /// Passes on the definitions that have not been read yet.
     pub fn read_definitions(&mut self, mut take: impl FnMut(&[u64])) -> Result<(), Error> {
-        let mappings = Mappings::read(&self.folder, &mut self.damage)?;
+        let open = |damage: &mut DamageList| {
+            let mappings = Mappings::read(&self.folder, damage)?;
+            Ok::<_, Error>((self.cursors.definitions.open(&mappings, damage)?, mappings))
+        };
+        let (sources, mappings) =
+            local_folder::read_steadily(&self.folder, &mut self.damage, open)?;
         self.note_board(&mappings.board);
-        let sources = self.cursors.definitions.open(&mappings, &mut self.damage)?;
         let chunks = self.cursors.definitions.advance(sources, &mut self.damage)?;
         self.pass_on_definitions(chunks, &mut take)
     }

@@ -6,6 +6,7 @@
 
 pub(crate) mod control;
 pub(crate) mod job;
+pub(crate) mod leftovers;
 pub(crate) mod members;
 
 use std::cmp::Reverse;

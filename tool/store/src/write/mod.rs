@@ -1,7 +1,7 @@
 //! The writer, which is core's sink in a traced process.
 //!
 //! It gives core lanes that are mapped files, and runs two threads: the [sealer] moves full segments
-//! to the logs, and the [watcher] keeps the heartbeat. Nothing has to happen at exit. Records that
+//! to the logs, and the [watcher] keeps the heartbeat. No event depends on an exit. Records that
 //! have not been sealed stay in their lanes, where readers find them.
 
 mod logs;
@@ -10,6 +10,7 @@ mod recorder;
 mod sealer;
 mod watcher;
 
+use std::ffi::{c_int, c_void};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -32,15 +33,21 @@ use self::sealer::{LaneSource, Sealer};
 use self::watcher::Watcher;
 use crate::format::board_file::{IS_FLIGHT_RECORDER, LANE_COUNT, RUN_ID};
 use crate::format::files::{self, LaneId, OwnerId, Preamble};
-use crate::format::local_folder;
+use crate::format::local_folder::{self, Destination};
 use crate::format::mapped_file::{self, MappedFile};
-use crate::run::{self, control};
+use crate::run::{self, control, leftovers};
 use crate::{Error, with_path};
 
 /// How often mappings in a local folder are saved to the process's folder.
 const SAVE_PERIOD: Duration = Duration::from_millis(250);
 /// How long the program waits for a disk that takes nothing. A file server's failover takes minutes.
 const DISK_TIMEOUT: Duration = Duration::from_secs(300);
+/// How long an exit waits for the disk if the user would rather lose events than wait.
+const LOSSY_EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
 
 /// Writes one process's part of a trace.
 pub struct Writer {
@@ -61,6 +68,10 @@ pub struct Writer {
     has_deferred_wake: AtomicBool,
     saves_requested: AtomicU32,
     saves_done: AtomicU32,
+    /// The process is about to end, so the local folder is to go after the next save.
+    is_leaving: AtomicBool,
+    /// A child that is forked during the exit inherits the exit handlers.
+    pid: u32,
 }
 
 impl Writer {
@@ -81,7 +92,10 @@ impl Writer {
         }
         let (_, memory) = mapped.map_err(with_path(&board_path))?;
         // Where locks do not work, readers take the process for dead. They can still read it.
-        let _ = mapped_file::lock_until_exit(&board_path);
+        if mapped_file::lock_until_exit(&board_path).is_ok() && mappings_folder != folder {
+            // Without this note, only the process and its launcher remove the local folder.
+            let _ = Destination::write(&mappings_folder, &folder);
+        }
         // If this fails, the first request makes the file.
         let _ = control::create_file(run_folder);
 
@@ -108,6 +122,8 @@ impl Writer {
             has_deferred_wake: AtomicBool::new(false),
             saves_requested: AtomicU32::new(0),
             saves_done: AtomicU32::new(0),
+            is_leaving: AtomicBool::new(false),
+            pid: std::process::id(),
         })
     }
 
@@ -127,11 +143,47 @@ impl Writer {
                 continue;
             }
             if Instant::now() >= next_save || requested != self.saves_done.load(Relaxed) {
-                sealer.save_mappings();
+                let is_leaving = self.is_leaving.load(Acquire);
+                let is_saved = sealer.save_mappings();
+                if is_leaving && (is_saved || self.is_gone()) {
+                    let _ = local_folder::remove(&self.mappings_folder, Some(&self.folder));
+                    // The mappings outlive their files, and other threads may still be running.
+                    sealer.save_mappings();
+                }
                 self.saves_done.store(requested, Release);
                 next_save = Instant::now() + SAVE_PERIOD;
             }
             std::thread::park_timeout(next_save.saturating_duration_since(Instant::now()));
+        }
+    }
+
+    /// Has the sealer save the mappings to the process's folder. Returns false if that takes too long.
+    fn save_now(&self, timeout: Duration) -> bool {
+        let requested = self.saves_requested.fetch_add(1, Release) + 1;
+        self.wake();
+        os::wait_until(timeout, || self.saves_done.load(Acquire) >= requested)
+    }
+
+    /// Has the local folder removed after the destructors of the program's libraries, which may still
+    /// have events. Unlike `atexit`, `on_exit` does not tie its handler to our own library's destructors.
+    fn leave_at_exit(&self) {
+        extern "C" fn leave(_status: c_int, writer: *mut c_void) {
+            // SAFETY: the pointer is to a writer that has been started, and so lives for ever.
+            let writer = unsafe { &*writer.cast::<Writer>() };
+            guard::guarded(|| {
+                if writer.pid == std::process::id() {
+                    writer.is_leaving.store(true, Release);
+                    writer.save_now(if writer.is_lossless {
+                        DISK_TIMEOUT
+                    } else {
+                        LOSSY_EXIT_TIMEOUT
+                    });
+                }
+            });
+        }
+        if self.sealer_thread.get().is_some() {
+            // SAFETY: the handler takes this very argument. A library with threads is never unloaded.
+            unsafe { on_exit(leave, std::ptr::from_ref(self).cast_mut().cast()) };
         }
     }
 
@@ -190,14 +242,16 @@ unsafe impl Sink for Writer {
         let sealer_thread = spawn("rocscope-writer", || self.run_sealer(tracer))?;
         self.sealer_thread.get_or_init(|| sealer_thread);
         spawn("rocscope-watch", move || watcher.run(|| self.wake_if_deferred()))?;
+        if self.has_local_folder() {
+            // No launcher may ever run on this machine. An old trace's disk must not hold up the sealer.
+            let _ = spawn("rocscope-sweep", || leftovers::recover_buffers(&[]));
+        }
         Ok(())
     }
 
     fn flush(&self) {
-        if self.has_local_folder() && self.is_lossless() {
-            let requested = self.saves_requested.fetch_add(1, Release) + 1;
-            self.wake();
-            os::wait_until(DISK_TIMEOUT, || self.saves_done.load(Acquire) >= requested);
+        if self.has_local_folder() && (!self.is_lossless() || self.save_now(DISK_TIMEOUT)) {
+            self.leave_at_exit();
         }
     }
 

@@ -120,22 +120,25 @@ impl<'a> Sealer<'a> {
     }
 
     /// Seals all that the lanes hold, and copies each lane's header and the board to the process's
-    /// folder. This is for readers that cannot reach the local folder.
-    pub(super) fn save_mappings(&mut self) {
+    /// folder. This is for readers that cannot reach the local folder. Returns whether all were saved.
+    pub(super) fn save_mappings(&mut self) -> bool {
         // We copy the headers of the lanes of events first, and seal those lanes last. So the
         // definitions and sync points of an event are always saved before it.
         self.lanes.sort_by_key(|lane| lane.kind != LogKind::Events);
         let copy_header = |lane: &LaneSource| lane::emptied(lane.consumer.memory().snapshot());
         let headers: Vec<Vec<u64>> = self.lanes.iter().map(copy_header).collect();
+        let mut are_lanes_saved = true;
         for (index, header) in headers.into_iter().enumerate().rev() {
             self.seal(index, header[TAIL]);
             let lane = &mut self.lanes[index];
-            save_if_changed(&files::lane_path(self.folder.path, lane.id), header, &mut lane.saved);
+            let path = files::lane_path(self.folder.path, lane.id);
+            are_lanes_saved &= save_if_changed(&path, header, &mut lane.saved);
         }
         let mut board = self.board.snapshot();
         board[COPY_KIND] = SAVED_COPY;
         board[LANE_COUNT] = self.lanes.iter().filter(|lane| !lane.saved.is_empty()).count() as u64;
-        save_if_changed(&files::board_path(self.folder.path), board, &mut self.saved_board);
+        save_if_changed(&files::board_path(self.folder.path), board, &mut self.saved_board)
+            && are_lanes_saved
     }
 
     /// Seals the lane with this index up to a position. A segment that cannot be written is counted
@@ -245,9 +248,11 @@ impl<'a> Sealer<'a> {
     }
 }
 
-/// If the file cannot be written, `saved` stays as it is, and so the next call tries again.
-fn save_if_changed(path: &Path, words: Vec<u64>, saved: &mut Vec<u64>) {
-    if words != *saved && files::replace(path, &words).is_ok() {
+/// Returns false if the file cannot be written. `saved` then stays as it is, so the next call tries again.
+fn save_if_changed(path: &Path, words: Vec<u64>, saved: &mut Vec<u64>) -> bool {
+    let is_saved = words == *saved || files::replace(path, &words).is_ok();
+    if is_saved {
         *saved = words;
     }
+    is_saved
 }
