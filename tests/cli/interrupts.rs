@@ -32,6 +32,36 @@ fn a_signal_leaves_no_half_file_and_if_it_can_be_caught_no_file_at_all() {
 }
 
 #[test]
+fn the_next_export_removes_a_killed_ones_files_and_spares_those_of_one_that_lives() {
+    let sandbox = traced(2_000_000);
+    let small = traced(1);
+    let export_small = || {
+        let mut export = sandbox.rocscope("export -d out -o small -f csv");
+        export.arg(small.root()).run().success();
+    };
+    let partial_files = || {
+        let mut files = sandbox.files("out");
+        files.retain(|name| name.ends_with(".partial"));
+        files
+    };
+    let running = sandbox.rocscope("export . -d out -o x -f json pftrace rocpd").start();
+    let is_database = |name: &String| name.starts_with(".x_results.db");
+    while !partial_files().iter().any(is_database) {
+        assert!(!sandbox.path("out/x_results.db").exists(), "the export is over");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    running.signal(libc::SIGSTOP);
+    export_small();
+    assert!(partial_files().iter().any(is_database));
+
+    running.signal(libc::SIGKILL);
+    running.wait();
+    sandbox.write("out/.notes.partial", "a user's");
+    export_small();
+    assert_eq!(partial_files(), [".notes.partial"]);
+}
+
+#[test]
 fn a_file_that_cannot_be_finished_leaves_the_earlier_one_as_it_was() {
     let sandbox = traced(20_000);
     sandbox.rocscope("export . -d out -o x -f csv").run().success();

@@ -16,7 +16,8 @@ use rocscope_plugin::Result;
 use rustix::fs::{XattrFlags, lgetxattr, lsetxattr};
 
 use crate::describe::stable_hash;
-use crate::whole_file::{WholeFile, partial_path_for, remove};
+use crate::partial::{PartialPath, remove};
+use crate::whole_file::WholeFile;
 
 const ATTRIBUTE: &str = "user.rocscope.export";
 /// Three hexadecimal numbers, with blanks between them.
@@ -65,8 +66,9 @@ impl Stamp {
     /// Removes the file that has this stamp. Another rank may put a new file under that name at any
     /// moment, so the file is first moved aside, and is put back if it proves to be the new one.
     pub(crate) fn remove_file(&self, path: &Path, stem: &str) -> io::Result<()> {
-        let aside = partial_path_for(path);
-        match fs::rename(path, &aside) {
+        let partial = PartialPath::beside(path)?;
+        let aside = partial.path();
+        match fs::rename(path, aside) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             renamed => renamed?,
         }
@@ -75,7 +77,7 @@ impl Stamp {
         }
         // Most file systems have no need of this one.
         let _ = fs::remove_file(beside(path));
-        remove(&aside)
+        remove(aside)
     }
 }
 
