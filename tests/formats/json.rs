@@ -189,3 +189,16 @@ fn kernels_and_copies_have_amds_names_for_their_graph() {
     });
     assert_rows(pick(list(&records["memory_copy"]), "graph_exec_id graph_node_id"), copies);
 }
+
+#[test]
+fn hip_calls_have_their_streams_and_keep_their_order() {
+    for (tour, has_arguments) in [(&TOUR, true), (&PLAIN_TOUR, false)] {
+        let file = load(&tour.file("json"));
+        let calls = list(&file["buffer_records"]["hip_api"]);
+        assert!(calls.is_sorted_by_key(|call| call["end_timestamp"].as_u64()));
+        let expected = streams_of_calls(has_arguments);
+        let rows = calls.iter().map(|it| json!([operation(&file, it), it["stream_id"]["handle"]]));
+        let chosen = rows.filter(|row| expected.iter().any(|it| it[0] == row[0]));
+        assert_rows(chosen.collect(), expected);
+    }
+}

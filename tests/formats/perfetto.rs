@@ -281,3 +281,17 @@ fn scratch_memory_has_slices_and_a_counter() {
             where name = 'Agent 1 scratch bytes'", [most, 0]),
     ]);
 }
+
+#[test]
+fn hip_calls_have_their_streams() {
+    for (tour, has_arguments) in [(&TOUR, true), (&PLAIN_TOUR, false)] {
+        Perfetto.check(&tour.file("pftrace"), vec![
+            no_faults(),
+            arrows_check(tour),
+            check!(noted("select name, @stream_ID from slice where name in
+                ('hipMalloc', 'hipMemcpy', 'hipMemcpyAsync', 'hipGraphLaunch', 'hipStreamSynchronize')") => streams_of_calls(has_arguments)),
+            check!(noted("select count(*) > 10, sum(@stream_ID is not extract_arg(call.arg_set_id, 'debug.stream_ID')) from flow
+                join slice call on call.id = slice_out join slice on slice.id = slice_in where call.name = 'hipLaunchKernel'"), [1, 0]),
+        ]);
+    }
+}

@@ -40,15 +40,30 @@ pub(crate) fn texts() -> Vec<String> {
 }
 
 /// `tour.hip`, exported by `run` itself.
-pub(crate) static TOUR: LazyLock<Traced> = LazyLock::new(|| {
+pub(crate) static TOUR: LazyLock<Traced> = LazyLock::new(|| tour("--sys-trace --args"));
+
+/// The same with no arguments in the trace, so that only a call's work tells its stream.
+pub(crate) static PLAIN_TOUR: LazyLock<Traced> = LazyLock::new(|| tour("--runtime-trace"));
+
+fn tour(flags: &str) -> Traced {
     let sandbox = Sandbox::new();
     sandbox.write("texts", hostile_texts().join(&0));
-    let mut run = sandbox.rocscope(&format!("run --simulate --sys-trace --args {FORMATS} -o all"));
+    let mut run = sandbox.rocscope(&format!("run --simulate {flags} {FORMATS} -o all"));
     run.args(["-d", "rocscope-out"]).arg(probe_flag("own-events"));
     run.env("TEXTS", "texts").env(KERNEL_TIMES_VARIABLE, "endless=forever,*=20us");
     run.arg("--").arg(program("formats/tour.hip")).arg("it's \"an\"\nargument").run().success();
     Traced::read(sandbox)
-});
+}
+
+/// The tour's calls of some functions, each with its stream. A synchronize and a captured copy make no
+/// work, so only their arguments tell theirs.
+pub(crate) fn streams_of_calls(has_arguments: bool) -> Rows {
+    let twice = [("hipMalloc", 0), ("hipMemcpyAsync", 1), ("hipGraphLaunch", 2)];
+    let known = twice.into_iter().chain(twice).chain([("hipMemcpy", 0)]);
+    let without_work = [("hipMemcpyAsync", 2), ("hipStreamSynchronize", 1)];
+    let without_work = without_work.map(|(name, id)| json!([name, has_arguments.then_some(id)]));
+    known.map(|(name, id)| json!([name, id])).chain(without_work).collect()
+}
 
 /// Three ranks of `steps.c`, on GPUs that give bad times. Rank 0 drifts, and becomes a second program
 /// with the same process id. Rank 1 is on another machine.

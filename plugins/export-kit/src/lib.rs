@@ -35,11 +35,13 @@ mod kernels;
 mod kinds;
 pub mod names;
 mod naming;
+mod partial;
 pub mod pattern;
 mod prefix;
 pub mod stacks;
 mod stamp;
 mod statistics;
+mod streams;
 mod whole_file;
 
 use std::sync::Arc;
@@ -58,6 +60,7 @@ pub use kinds::Kinds;
 pub use naming::{DEFAULT_PATTERN, Naming, command_value, name_for};
 pub use prefix::Prefix;
 pub use statistics::{DomainStatistics, Durations, Statistics, scientific};
+pub use streams::{CallStream, CallStreams, StreamIds, StreamUse};
 pub use whole_file::{ScratchFolder, WholeFile, abandon_unfinished_files};
 
 /// The options that every exporter takes.

@@ -71,7 +71,8 @@ impl Format for Documents {
     }
 
     fn end(&mut self, part: Document) -> Result<()> {
-        let Document { process, path, file, lists, statistics, last_ns } = part;
+        let Document { process, path, file, mut lists, statistics, last_ns } = part;
+        lists.drain(&mut self.kinds)?;
         let summary = statistics.map(Statistics::into_domains).unwrap_or_default();
         let facts = Facts { options: &self.options, process, path: &path, last_ns };
         let document = facts.document(&self.kinds, lists, &summary)?;

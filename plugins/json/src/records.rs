@@ -4,11 +4,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rocscope_export_kit::{Event, GpuWork, Kinds, fields, names, renamed};
-use rocscope_plugin::Dim3;
+use rocscope_export_kit::{
+    CallStream, CallStreams, Event, GpuWork, Kinds, StreamUse, fields, names, renamed,
+};
 use rocscope_plugin::description::Section;
 use rocscope_plugin::prelude::*;
-use rustc_hash::FxHashSet;
+use rocscope_plugin::{Dim3, OwnedRecord};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use serde_json::json;
 
@@ -41,6 +43,8 @@ struct Correlation {
 
 #[derive(Serialize)]
 struct Call {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream_id: Option<Handle>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     injected: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -121,6 +125,9 @@ pub(crate) struct Lists {
     pub(crate) faults: Spool,
     process: Process,
     renaming_ranges: FxHashSet<u64>,
+    stream_uses: FxHashMap<Operation, Option<StreamUse>>,
+    /// While one of HIP's calls waits for its stream, the later ones wait behind it and keep their order.
+    streams: CallStreams<OwnedRecord>,
 }
 
 impl Lists {
@@ -135,6 +142,8 @@ impl Lists {
             faults: Spool::new(path),
             process,
             renaming_ranges: FxHashSet::default(),
+            stream_uses: FxHashMap::default(),
+            streams: CallStreams::new(process),
         }
     }
 
@@ -144,13 +153,18 @@ impl Lists {
         record: Record<'_>,
         event: &Event,
     ) -> Result<()> {
+        if self.streams.observe(record, event) {
+            while let Some((held, stream)) = self.streams.release() {
+                self.add(kinds, held.as_record(), 0, call(held.as_record(), stream))?;
+            }
+        }
         match event {
-            Event::Call => self.add(kinds, record, 0, call(record)),
+            Event::Call => self.add_call(kinds, record),
             Event::Marker(marker) => {
                 if let Some(message) = marker.message(record) {
                     self.messages.add(&Pair { key: record.correlation_id(), value: &message })?;
                 }
-                self.add(kinds, record, 0, call(record))
+                self.add(kinds, record, 0, call(record, None))
             }
             Event::Kernel(dispatch) => {
                 let external_id = self.rename(record, dispatch.range_id)?;
@@ -219,6 +233,29 @@ impl Lists {
         }
     }
 
+    /// Adds the calls that are still waiting for their streams.
+    pub(crate) fn drain(&mut self, kinds: &mut Kinds) -> Result<()> {
+        while let Some((held, stream)) = self.streams.release_oldest() {
+            self.add(kinds, held.as_record(), 0, call(held.as_record(), stream))?;
+        }
+        Ok(())
+    }
+
+    fn add_call(&mut self, kinds: &mut Kinds, record: Record<'_>) -> Result<()> {
+        let function = record.operation();
+        let usage = *self.stream_uses.entry(function).or_insert_with(|| StreamUse::of(function));
+        match usage.map(|usage| self.streams.of_call(record, usage)) {
+            None => self.add(kinds, record, 0, call(record, None)),
+            Some(CallStream::Settled(stream)) if !self.streams.is_holding() => {
+                self.add(kinds, record, 0, call(record, stream))
+            }
+            Some(stream) => {
+                self.streams.hold(stream, record.to_owned());
+                Ok(())
+            }
+        }
+    }
+
     /// Adds a record to the list of its section.
     fn add(
         &mut self,
@@ -258,7 +295,7 @@ impl Lists {
     }
 }
 
-fn call(record: Record<'_>) -> Call {
+fn call(record: Record<'_>, stream: Option<u64>) -> Call {
     let shown = |value: Value| match value {
         Value::Text(rocscope_plugin::Text(Some(text))) => text,
         other => other.to_string(),
@@ -271,6 +308,7 @@ fn call(record: Record<'_>) -> Call {
         object
     };
     Call {
+        stream_id: stream.map(handle),
         injected: record.is_injected_failure(),
         error: record.error().map(|error| error.to_string()),
         args: record.arguments().map(|arguments| arguments.map(argument).collect()),

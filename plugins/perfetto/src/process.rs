@@ -59,7 +59,7 @@ impl ProcessTracks {
                 stacks: Stacks::new(process),
             },
             sequence: packets.sequence,
-            threads: ThreadTracks::default(),
+            threads: ThreadTracks::new(process),
             gpus: GpuTracks::new(options),
             memory: MemoryTracks::new(track),
             started_ranges: Lanes::new(track, "Started ranges"),
@@ -89,6 +89,7 @@ impl ProcessTracks {
         let Self { group, threads, gpus, memory, .. } = self;
         self.last_ns = self.last_ns.max(record.end_ns());
         let span = Span::of(record);
+        threads.observe(packets, record, event);
         match event {
             Event::Call => threads.write(packets, ids, group, &mut gpus.launches, record, None),
             Event::Marker(Marker::StartedRange) => {
@@ -152,6 +153,7 @@ impl ProcessTracks {
                 self.write(packets, ids, record, &event);
             }
         }
+        self.threads.drain(packets);
         self.gpus.release_nodes(packets);
         self.gpus.launches.drain(packets);
         self.gpus.projection.drain(packets);

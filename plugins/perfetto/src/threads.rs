@@ -1,6 +1,6 @@
 //! Each thread's track: its calls, marks and pushed ranges, nested as they were.
 
-use rocscope_export_kit::fields;
+use rocscope_export_kit::{CallStream, CallStreams, Event, StreamUse, fields};
 use rocscope_plugin::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -9,6 +9,10 @@ use crate::launches::{self, Launches};
 use crate::layout::{Lanes, Nest, Start};
 use crate::packets::{Category, Flow, Interned, Key, Packets, Track};
 use crate::span::Span;
+use crate::wire::Wire;
+
+/// Room for all that a plain call says.
+const HELD_BYTES: usize = 128;
 
 struct Thread {
     track: Track,
@@ -23,15 +27,44 @@ struct Function {
     name_iid: u64,
     numbers: [usize; 2],
     may_launch: bool,
+    stream_use: Option<StreamUse>,
 }
 
-#[derive(Default)]
+/// The beginning of a call's slice, which lacks only its stream. Its end has been written.
+type HeldCall = (Track, Span, Wire);
+
 pub(crate) struct ThreadTracks {
     threads: FxHashMap<u32, Thread>,
     functions: FxHashMap<Operation, Function>,
+    streams: CallStreams<HeldCall>,
 }
 
 impl ThreadTracks {
+    pub(crate) fn new(process: Process) -> Self {
+        Self {
+            threads: FxHashMap::default(),
+            functions: FxHashMap::default(),
+            streams: CallStreams::new(process),
+        }
+    }
+
+    /// Writes the calls whose streams this record tells.
+    #[inline]
+    pub(crate) fn observe(&mut self, packets: &mut Packets, record: Record<'_>, event: &Event) {
+        if self.streams.observe(record, event) {
+            while let Some((call, stream)) = self.streams.release() {
+                begin_held(packets, call, stream);
+            }
+        }
+    }
+
+    /// Writes all calls that are held.
+    pub(crate) fn drain(&mut self, packets: &mut Packets) {
+        while let Some((call, stream)) = self.streams.release_oldest() {
+            begin_held(packets, call, stream);
+        }
+    }
+
     #[inline]
     pub(crate) fn write(
         &mut self,
@@ -53,7 +86,8 @@ impl ThreadTracks {
         let correlation = record.correlation_id();
         let arrow = function.may_launch.then(|| launches.add_call(packets, correlation));
         let stack = group.stacks.notes(packets, record);
-        packets.slice(track, span, |says| {
+        let stream = function.stream_use.map(|usage| self.streams.of_call(record, usage));
+        let describe = |says: &mut Wire| {
             match message {
                 Some(message) => says.named(function.category, message),
                 None => says.named_by(function.category, function.name_iid),
@@ -62,6 +96,9 @@ impl ThreadTracks {
             says.note(Key::Thread, id);
             says.note_kind(function.numbers);
             says.note(Key::Ancestor, record.parent_id().unwrap_or(0));
+            if let Some(CallStream::Settled(Some(stream_id))) = stream {
+                says.note(Key::Stream, stream_id);
+            }
             stack.add_to(says);
             if let Some(error) = record.error() {
                 says.note_text(Key::Error, &error.to_string());
@@ -76,8 +113,23 @@ impl ThreadTracks {
                 says.note_value(&name, &value);
             }
             arrow.into_iter().for_each(|id| says.flow(Flow::Out, id));
-        });
+        };
+        if let Some(awaited @ CallStream::Awaited(_)) = stream {
+            let mut says = Wire(Vec::with_capacity(HELD_BYTES));
+            describe(&mut says);
+            self.streams.hold(awaited, (track, span, says));
+            packets.end_slice(track, span);
+        } else {
+            packets.slice(track, span, describe);
+        }
     }
+}
+
+fn begin_held(packets: &mut Packets, (track, span, says): HeldCall, stream: Option<u64>) {
+    packets.begin_slice(track, span, |fields| {
+        fields.append(&says);
+        stream.into_iter().for_each(|stream_id| fields.note(Key::Stream, stream_id));
+    });
 }
 
 impl Thread {
@@ -103,6 +155,7 @@ impl Function {
             name_iid: packets.intern(Interned::EventName, operation.name()),
             numbers: group.kinds.numbers(first),
             may_launch: launches::may_launch(operation),
+            stream_use: StreamUse::of(operation),
         }
     }
 }

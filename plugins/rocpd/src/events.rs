@@ -1,8 +1,10 @@
 //! Records as rows. Each has one in `rocpd_event`, and one in the table of its kind.
 
-use rocscope_export_kit::{Event, GpuWork, Marker, PluginEvent, describe, fields, names, renamed};
+use rocscope_export_kit::{
+    Event, GpuWork, Marker, PluginEvent, StreamIds, describe, fields, names, renamed,
+};
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{Barrier, Dim3, GraphSpan, StreamInfo};
+use rocscope_plugin::{Barrier, Dim3, GraphSpan};
 use rusqlite::{Connection, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
@@ -14,8 +16,6 @@ use crate::strings::Strings;
 
 /// The position of a call's result among its arguments.
 const RESULT: i64 = -1;
-/// `hipStreamPerThread`, which is another stream on each thread.
-const PER_THREAD_STREAM: Address = Address(2);
 
 /// What the rows refer to, each of which needs a row of its own for them to show in the views.
 #[derive(Default)]
@@ -55,8 +55,7 @@ pub(crate) struct Events {
     pub(crate) used: Used,
     pub(crate) strings: Strings,
     last_event: u64,
-    /// By address, the streams that have had it: when each was made, on which thread, and its id.
-    streams: FxHashMap<Address, Vec<(u64, u32, u64)>>,
+    streams: StreamIds,
     event: Inserter,
     arg: Inserter,
     region: Inserter,
@@ -78,7 +77,7 @@ impl Events {
             used: Used::default(),
             strings: Strings::new(identity),
             last_event: 0,
-            streams: FxHashMap::default(),
+            streams: StreamIds::default(),
             event: table("event", "category_id, stack_id, parent_stack_id, call_stack, extdata"),
             arg: table("arg", "event_id, position, type, name, value, extdata"),
             region: spanned("region", "name_id"),
@@ -160,10 +159,7 @@ impl Events {
             }
             Event::Recording => self.write_instant(database, record, record.operation().name()),
             Event::Definition => {
-                if let Some(stream) = record.payload::<StreamInfo>() {
-                    let made = (record.start_ns(), record.thread(), stream.id);
-                    self.streams.entry(stream.address).or_default().push(made);
-                }
+                self.streams.define(record);
                 Ok(())
             }
         }
@@ -304,7 +300,7 @@ impl Events {
         value: Value,
     ) -> Result<()> {
         let stream = match value {
-            Value::Address(address) if c_type == "hipStream_t" => self.stream_at(address, call),
+            Value::Address(address) if c_type == "hipStream_t" => self.streams.at(address, call),
             _ => None,
         };
         self.arg.add(database, |row| {
@@ -315,16 +311,6 @@ impl Events {
                 None => row.text("{}"),
             };
         })
-    }
-
-    /// The stream that a call meant by this address.
-    fn stream_at(&self, address: Address, call: Record<'_>) -> Option<u64> {
-        let Some(streams) = self.streams.get(&address) else {
-            return (address < PER_THREAD_STREAM).then_some(0);
-        };
-        let made = &streams[..streams.partition_point(|(made_ns, ..)| *made_ns <= call.end_ns())];
-        let is_own = |thread: u32| address != PER_THREAD_STREAM || thread == call.thread();
-        made.iter().rfind(|(_, thread, _)| is_own(*thread)).map(|(.., id)| *id)
     }
 
     fn write_instant(
