@@ -1,12 +1,15 @@
-//! Each GPU that can be simulated, a partitioned node, and WSL.
+//! Each GPU that can be simulated, a partitioned node, WSL, and time namespaces.
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::process::Command;
 
 use rocscope_gpu_sim_interface::GFX_VARIABLE;
 use rocscope_plugin::{AgentInfo, MemoryCopy, MemoryOp, SystemOp};
 use rocscope_tests::scenarios::hsa;
-use rocscope_tests::{CsvRow, Outcome, Program, Scenario, Trace, as_under_wsl, program};
+use rocscope_tests::{
+    CommandExt, CsvRow, Outcome, Program, Scenario, Trace, as_under_wsl, program,
+};
 
 /// Traces a scenario of the simulator's tests on the current ROCr, which knows every architecture.
 ///
@@ -123,6 +126,22 @@ fn under_wsl_times_are_right_after_the_machine_has_slept() {
     for scenario in ["immediate_exit", "copy_by_the_runtimes_kernel"] {
         let mut traced = hsa(scenario);
         traced.command = as_under_wsl(&traced.command, 3600);
+        let (_, trace) = traced.pass();
+        assert_eq!(trace.reasons(), []);
+        if trace.payloads::<MemoryCopy>(MemoryOp::Copy).is_empty() {
+            assert_eq!(trace.assert_matches_journal().len(), 1000);
+        }
+    }
+}
+
+#[test]
+fn times_are_right_in_a_time_namespace() {
+    for (scenario, seconds) in [("immediate_exit", "-5"), ("copy_by_the_runtimes_kernel", "3600")] {
+        let mut traced = hsa(scenario);
+        let mut unshare = Command::new("unshare");
+        unshare.args(["--map-root-user", "--time", "--fork", "--boottime", seconds]);
+        unshare.launching(&traced.command);
+        traced.command = unshare;
         let (_, trace) = traced.pass();
         assert_eq!(trace.reasons(), []);
         if trace.payloads::<MemoryCopy>(MemoryOp::Copy).is_empty() {

@@ -11,26 +11,39 @@ const DXG: &str = "/dev/dxg";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Driver {
-    /// Linux's own, which gives times on `CLOCK_BOOTTIME`.
-    Kfd,
+    /// Linux's own, which gives times on `CLOCK_BOOTTIME` as it is outside any time namespace.
+    Kfd { namespace_offset_ns: i64 },
     /// WSL's, which has no topology in sysfs and gives times on `CLOCK_MONOTONIC`.
     Dxg,
 }
 
 impl Driver {
     pub(crate) fn detect() -> Self {
-        if !properties::has_topology() && Path::new(DXG).exists() { Self::Dxg } else { Self::Kfd }
+        if !properties::has_topology() && Path::new(DXG).exists() {
+            Self::Dxg
+        } else {
+            Self::Kfd { namespace_offset_ns: namespace_offset_ns().unwrap_or(0) }
+        }
     }
 
     /// How far `CLOCK_BOOTTIME` is ahead of the driver's clock. It changes when the machine sleeps.
     #[inline]
     pub(crate) fn clock_offset_ns(self) -> i64 {
         match self {
-            Self::Kfd => 0,
+            Self::Kfd { namespace_offset_ns } => namespace_offset_ns,
             // A thread that loses its core between the two readings finds too great a difference.
             Self::Dxg => boottime_less_monotonic().min(boottime_less_monotonic()),
         }
     }
+}
+
+/// How far this process's time namespace shifts `CLOCK_BOOTTIME`. That is fixed once a process has entered it.
+fn namespace_offset_ns() -> Option<i64> {
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").ok()?;
+    let line = offsets.lines().find_map(|line| line.strip_prefix("boottime"))?;
+    let mut numbers = line.split_whitespace().map(|number| number.parse::<i64>().ok());
+    let (seconds, nanoseconds) = (numbers.next()??, numbers.next()??);
+    seconds.checked_mul(1_000_000_000)?.checked_add(nanoseconds)
 }
 
 fn boottime_less_monotonic() -> i64 {

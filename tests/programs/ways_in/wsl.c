@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
@@ -28,12 +29,22 @@ static int64_t read_ns(clockid_t clock) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
+/* The simulated driver has already left this offset of CLOCK_BOOTTIME out. */
+static long namespace_seconds;
+
+__attribute__((constructor)) static void read_namespace(void) {
+    FILE *offsets = fopen("/proc/self/timens_offsets", "r");
+    if (!offsets) return;
+    if (fscanf(offsets, "monotonic %*d %*d boottime %ld", &namespace_seconds) != 1) namespace_seconds = 0;
+    fclose(offsets);
+}
+
 int ioctl(int file, unsigned long request, uint64_t *counters) {
     enum { KFD_GET_CLOCK_COUNTERS = 'K' << 8 | 5, SYSTEM_CLOCK = 2, SECOND = 1000000000 };
     int status = ((int (*)(int, unsigned long, ...))dlsym(RTLD_NEXT, "ioctl"))(file, request, counters);
     if (status == 0 && (request & 0xffff) == KFD_GET_CLOCK_COUNTERS) {
         /* The test puts the two clocks a whole number of seconds apart. */
-        int64_t lead = read_ns(CLOCK_BOOTTIME) - read_ns(CLOCK_MONOTONIC);
+        int64_t lead = read_ns(CLOCK_BOOTTIME) - read_ns(CLOCK_MONOTONIC) - namespace_seconds * SECOND;
         counters[SYSTEM_CLOCK] -= (lead + SECOND / 2) / SECOND * SECOND;
     }
     return status;

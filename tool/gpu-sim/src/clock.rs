@@ -26,6 +26,14 @@ pub(crate) fn now() -> u64 {
     latest_tick(read(libc::CLOCK_BOOTTIME))
 }
 
+/// By how much the process's time namespace is ahead of the machine, whose clock a real driver reads.
+pub(crate) fn namespace_offset() -> i64 {
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let words = offsets.split_whitespace().skip_while(|word| *word != "boottime").skip(1);
+    let parts = words.zip([1_000_000_000, 1]);
+    parts.map(|(word, unit)| word.parse::<i64>().unwrap_or(0) * unit).sum()
+}
+
 pub(crate) fn latest_tick(time: u64) -> u64 {
     time / TICK_NS * TICK_NS
 }

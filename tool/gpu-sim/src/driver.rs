@@ -50,6 +50,7 @@ pub(crate) struct Driver {
     pub(crate) events: Events,
     pub(crate) hardware: Hardware,
     pub(crate) journal: Journal,
+    pub(crate) namespace_offset: i64,
     nodes: Vec<(Device, MemoryFile)>,
 }
 
@@ -102,6 +103,7 @@ impl Driver {
             events: Events::new(),
             hardware,
             journal,
+            namespace_offset: crate::clock::namespace_offset(),
             nodes,
         })
     }

@@ -107,7 +107,7 @@ fn read_clocks(driver: &Driver, clocks: &mut Clocks) {
     *clocks = Clocks {
         gpu: clock::counter(now, driver.settings.faults),
         cpu: clock::read(libc::CLOCK_MONOTONIC_RAW),
-        system: now,
+        system: now.saturating_add_signed(-driver.namespace_offset),
         system_hertz: 1_000_000_000,
     };
 }

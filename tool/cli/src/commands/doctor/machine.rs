@@ -86,17 +86,7 @@ pub(super) fn clock() -> Vec<Finding> {
             "calls are stamped with CLOCK_BOOTTIME, which costs more, as the time-stamp counter is not sound here",
         )
     };
-    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
-    [source].into_iter().chain(shifted_clock(&offsets)).collect()
-}
-
-/// The driver's times know nothing of a time namespace.
-fn shifted_clock(offsets: &str) -> Option<Finding> {
-    let offset = offsets.lines().find_map(|line| line.strip_prefix("boottime"))?;
-    offset.split_whitespace().any(|number| number != "0").then(|| {
-        let text = "a time namespace shifts CLOCK_BOOTTIME, and not the GPU's times";
-        Finding::fail("clock", text, "run outside it, or give it a boottime offset of 0")
-    })
+    vec![source]
 }
 
 pub(super) fn plugins(search: &PluginFolders) -> Result<Vec<Finding>, Misuse> {
@@ -169,11 +159,5 @@ mod tests {
         expect(&[(Grade::Pass, "gfx1100,"), (Grade::Note, "renderD128")]);
         add("dev/dri/renderD128", "");
         expect(&[(Grade::Pass, "gfx90a,"), (Grade::Pass, "gfx1100,")]);
-    }
-
-    #[test]
-    fn only_a_shifted_boot_time_is_a_fault() {
-        assert!(shifted_clock("monotonic  7  0\nboottime  0  0\n").is_none());
-        assert!(shifted_clock("monotonic  0  0\nboottime  -5  0\n").is_some());
     }
 }
