@@ -10,9 +10,9 @@ use std::sync::LazyLock;
 
 use dashmap::{DashMap, Entry};
 use rocscope_core::{Origin, guarded};
-use rocscope_hsa_hooks::{agents, copies, runtime};
+use rocscope_hsa_hooks::{agents, check, copies, runtime};
 use rocscope_hsa_sys::*;
-use rocscope_plugin::{Address, Allocation, MemoryOp};
+use rocscope_plugin::{Address, AgentInfo, Allocation, MemoryOp};
 use rustc_hash::FxBuildHasher;
 
 /// What the program knows an allocation by. An address and a handle may have the same value.
@@ -56,6 +56,16 @@ fn drop_extra_reference(handle: u64) -> bool {
         count.remove();
     }
     true
+}
+
+/// The agent whose memory is behind a handle that was made by another process.
+fn owner_of_imported(memory: hsa_amd_vmem_alloc_handle_t) -> Option<AgentInfo> {
+    let get = runtime()?.amd.hsa_amd_vmem_get_alloc_properties_from_handle_fn?;
+    let mut pool = hsa_amd_memory_pool_t { handle: 0 };
+    let mut kind = hsa_amd_memory_type_t::default();
+    // SAFETY: the runtime has just mapped this handle, and both pointers are to locals.
+    check(unsafe { get(memory, &mut pool, &mut kind) })?;
+    agents::owner_of_pool(pool.handle)
 }
 
 fn capture(operation: MemoryOp) -> Option<Origin> {
@@ -167,7 +177,7 @@ rocscope_hsa_hooks::hooks! { fn install;
         on_success(unsafe { next(start, bytes, offset, memory, flags) }, || {
             let key = Key::VirtualHandle(memory.handle);
             let agent_id = ALLOCATIONS.get(&key).map(|allocation| allocation.agent_id);
-            if let Some(owner) = agent_id.and_then(agents::with_id) {
+            if let Some(owner) = agent_id.map_or_else(|| owner_of_imported(memory), agents::with_id) {
                 copies::note_mapped(addresses(start, bytes), owner);
             }
         })

@@ -1,4 +1,4 @@
-/* hsa_memory [stuck]: allocates and copies through plain HSA, on two GPUs. It prints its own view
+/* hsa_memory [stuck|imported]: allocates and copies through plain HSA, on two GPUs. It prints its own view
  * as lines of a name and numbers, for the test to hold against the trace. Agents are given by their
  * node ids. */
 #include "../simulator/raw_queue.h"
@@ -124,6 +124,25 @@ static void other_allocations(void) {
     OK(hsa_amd_vmem_handle_release(handle));
 }
 
+/* Copies from the peer's virtual memory, which it has only by a descriptor, as from another process.
+ * It names the first GPU for both ends, so only the memory can tell whose it is. */
+static void copy_imported(void) {
+    hsa_amd_vmem_alloc_handle_t made, imported;
+    hsa_amd_memory_access_desc_t access = {HSA_ACCESS_PERMISSION_RW, agents[GPU]};
+    void *memory;
+    int descriptor;
+    OK(hsa_amd_vmem_handle_create(pool_of(PEER), BYTES, MEMORY_TYPE_PINNED, 0, &made));
+    OK(hsa_amd_vmem_export_shareable_handle(&descriptor, made, 0));
+    OK(hsa_amd_vmem_handle_release(made));
+    OK(hsa_amd_vmem_import_shareable_handle(descriptor, &imported));
+    OK(hsa_amd_vmem_address_reserve(&memory, BYTES, 0, 0));
+    OK(hsa_amd_vmem_map(memory, BYTES, 0, imported, 0));
+    OK(hsa_amd_vmem_set_access(memory, BYTES, &access, 1));
+    OK(hsa_amd_memory_async_copy(allocate(GPU).at, agents[GPU], memory, agents[GPU], 333, 0, NULL, done));
+    wait_for(done);
+    exit(0);
+}
+
 /* With profiling switched off, one copy waits for ever, and a later one on another GPU finishes. */
 static void leave_one_stuck(void) {
     buffer_t host = allocate(CPU), first = allocate(GPU), peer = allocate(PEER);
@@ -140,6 +159,7 @@ int main(int argc, char **argv) {
     OK(hsa_iterate_agents(note_node, NULL));
     OK(hsa_amd_profiling_async_copy_enable(true));
     done = new_signal();
+    if (argc > 1 && !strcmp(argv[1], "imported")) copy_imported();
     if (argc > 1) leave_one_stuck();
     hsa_dim3_t grid;
     OK(hsa_agent_get_info(agents[PEER], HSA_AGENT_INFO_GRID_MAX_DIM, &grid));

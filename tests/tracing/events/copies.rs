@@ -95,6 +95,17 @@ fn hsa_copies_are_the_journals_within_a_microsecond() {
 }
 
 #[test]
+fn imported_virtual_memory_has_its_owner() {
+    let (_, trace) =
+        Scenario::new(program("events/hsa_memory.c")).args(["imported"]).gpus(2).pass();
+    let copies = trace.payloads::<MemoryCopy>(MemoryOp::Copy);
+    assert_eq!(
+        Vec::from_iter(copies.iter().map(|copy| (copy.bytes, agents(copy)))),
+        [(333, [2, 1])]
+    );
+}
+
+#[test]
 fn a_stuck_copy_is_named_and_holds_no_later_one_back_even_with_profiling_switched_off() {
     let (run, trace) = Scenario::new(program("events/hsa_memory.c")).args(["stuck"]).gpus(2).pass();
     let finished = trace.payloads::<MemoryCopy>(MemoryOp::Copy);
