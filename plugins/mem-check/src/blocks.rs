@@ -23,6 +23,8 @@ pub(crate) struct Block {
     pub(crate) memory: MemoryKind,
     pub(crate) allocated: Origin,
     pub(crate) freed: Option<Origin>,
+    /// The address of the stream of a stream-ordered free.
+    pub(crate) freed_in_stream: Option<u64>,
 }
 
 impl Block {
@@ -55,9 +57,10 @@ impl Blocks {
     }
 
     /// Marks the block that begins at the address as freed, or as live again.
-    pub(crate) fn set_freed(&mut self, address: u64, freed: Option<Origin>) {
+    pub(crate) fn set_freed(&mut self, address: u64, freed: Option<Origin>, stream: Option<u64>) {
         let Some(block) = self.by_address.get_mut(&address) else { return };
         block.freed = freed;
+        block.freed_in_stream = stream;
         self.frees.extend(freed.map(|freed| (address, freed.time_ns)));
         if self.frees.len() > MAX_FREED
             && let Some((oldest, time_ns)) = self.frees.pop_front()

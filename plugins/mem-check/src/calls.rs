@@ -8,6 +8,19 @@ use crate::blocks::Origin;
 pub(crate) const CAPTURE_BEGINS: [HipOp; 3] =
     [HipOp::StreamBeginCapture, HipOp::StreamBeginCaptureSpt, HipOp::StreamBeginCaptureToGraph];
 pub(crate) const CAPTURE_ENDS: [HipOp; 2] = [HipOp::StreamEndCapture, HipOp::StreamEndCaptureSpt];
+/// These make a stream wait for something that may be issued later.
+pub(crate) const GATES: [HipOp; 8] = [
+    HipOp::LaunchHostFunc,
+    HipOp::LaunchHostFuncSpt,
+    HipOp::StreamAddCallback,
+    HipOp::StreamAddCallbackSpt,
+    HipOp::StreamWaitValue32,
+    HipOp::StreamWaitValue64,
+    HipOp::StreamBatchMemOp,
+    HipOp::WaitExternalSemaphoresAsync,
+];
+pub(crate) const SYNCHRONIZES: [HipOp; 3] =
+    [HipOp::DeviceSynchronize, HipOp::StreamSynchronize, HipOp::StreamSynchronizeSpt];
 
 /// These hand out addresses in memory that the runtime allocated for itself, perhaps where a freed
 /// block was.
@@ -27,7 +40,7 @@ const ADDRESS_GIVERS: [HipOp; 10] = [
 pub(crate) fn operations() -> OperationSet {
     let classes = [CallClass::Allocate, CallClass::Free, CallClass::Copy, CallClass::Fill];
     let others = OperationSet::from(ADDRESS_GIVERS).with(CAPTURE_BEGINS).with(CAPTURE_ENDS);
-    others.with(classes).with(HipOp::DeviceReset)
+    others.with(GATES).with(SYNCHRONIZES).with(classes).with(HipOp::DeviceReset)
 }
 
 pub(crate) struct Step {
@@ -68,6 +81,16 @@ impl Step {
             has_failed: record.error().is_some(),
             given_address: gives_address(function).then(|| written(arguments)).flatten(),
         })
+    }
+
+    /// The address of the stream of a copy or a fill.
+    pub(crate) fn stream(&self) -> u64 {
+        match self.action {
+            Some(Action::Copy { stream, .. } | Action::Fill { stream, .. }) => {
+                stream.map_or(0, |it| it.0)
+            }
+            _ => 0,
+        }
     }
 
     pub(crate) fn is_any_of(&self, functions: &[HipOp]) -> bool {

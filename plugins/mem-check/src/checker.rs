@@ -13,6 +13,7 @@ use crate::calls::{CAPTURE_BEGINS, CAPTURE_ENDS, Step};
 use crate::findings::{Finding, Findings, counted, name_of};
 use crate::kernels::Kernels;
 use crate::leaks::{self, Leaks};
+use crate::order::Order;
 
 const PAGE_BYTES: u64 = Fault::PAGE_BYTES;
 /// A fault this far past a block's end is still blamed on that block.
@@ -25,6 +26,7 @@ pub(crate) struct Checker {
     arrays: BTreeMap<u64, Block>,
     /// How many streams are being captured into graphs.
     captures: u32,
+    order: Order,
     kernels: Kernels,
     findings: Findings,
     /// A replay's faults. They come ahead of the calls that led to them.
@@ -38,6 +40,7 @@ impl Checker {
             blocks: Blocks::default(),
             arrays: BTreeMap::new(),
             captures: 0,
+            order: Order::default(),
             kernels: Kernels::new(process, is_strict),
             findings: Findings::new(process),
             pending_faults: Vec::new(),
@@ -48,7 +51,7 @@ impl Checker {
     pub(crate) fn before_call(&mut self, step: &Step) -> bool {
         match step.action {
             Some(Action::Free { address, memory, stream, .. }) => {
-                return self.free(step, address.0, memory, stream.is_some());
+                return self.free(step, address.0, memory, stream.map(|stream| stream.0));
             }
             _ if step.is_runtimes_own => {}
             Some(Action::Copy { destination, source, direction, .. }) => {
@@ -75,17 +78,26 @@ impl Checker {
         if step.is_any_of(&CAPTURE_ENDS) {
             self.captures = self.captures.saturating_sub(1);
         }
+        if !step.has_failed {
+            self.order.add(step);
+        }
         if step.has_failed {
             if let Some(Action::Free { address, .. }) = step.action.filter(|_| has_freed) {
-                self.blocks.set_freed(address.0, None);
+                self.blocks.set_freed(address.0, None, None);
             }
         } else if let Some(Action::Allocate { address: Some(at), bytes, memory, stream, .. }) =
             step.action
         {
             let mut allocated = step.origin;
             allocated.time_ns = step.end_ns;
-            let block =
-                Block { address: at.0, bytes: bytes.unwrap_or(0), memory, allocated, freed: None };
+            let block = Block {
+                address: at.0,
+                bytes: bytes.unwrap_or(0),
+                memory,
+                allocated,
+                freed: None,
+                freed_in_stream: None,
+            };
             self.allocate(step, block, stream.is_some());
         } else if let Some(address) = step.given_address {
             self.forget_freed(address, 1);
@@ -98,7 +110,7 @@ impl Checker {
 
     pub(crate) fn on_event(&mut self, record: Record) {
         if let Some(whose) = record.payload::<KernelArguments>() {
-            self.kernels.check(record, &whose, &self.blocks, &mut self.findings);
+            self.kernels.check(record, &whose, &self.blocks, &self.order, &mut self.findings);
         } else if let Some(fault) = record.payload::<Fault>() {
             self.report_fault(&fault, &record.text());
         } else if let Some(code) = record.payload::<CodeObjectInfo>() {
@@ -169,7 +181,7 @@ impl Checker {
         }
     }
 
-    fn free(&mut self, step: &Step, address: u64, memory: MemoryKind, is_in_stream: bool) -> bool {
+    fn free(&mut self, step: &Step, address: u64, memory: MemoryKind, stream: Option<u64>) -> bool {
         use MemoryKind::{Array, Device, Host, Pool};
 
         if memory == Array {
@@ -181,7 +193,7 @@ impl Checker {
         if block.allocated.time_ns > step.origin.time_ns {
             return false;
         }
-        if step.is_runtimes_own || is_in_stream && self.captures > 0 {
+        if step.is_runtimes_own || stream.is_some() && self.captures > 0 {
             // HIP frees its own memory, or a graph will free this at each launch.
             let is_meant = !step.is_runtimes_own || block.memory == Pool;
             self.blocks.forget(address..address + 1, |block| is_meant && block.freed.is_none());
@@ -203,7 +215,7 @@ impl Checker {
             });
             return false;
         }
-        self.blocks.set_freed(address, Some(step.origin));
+        self.blocks.set_freed(address, Some(step.origin), stream);
         true
     }
 
@@ -218,10 +230,16 @@ impl Checker {
         if let Some(freed) = block.freed {
             let is_blamed = is_on_device && block.memory != MemoryKind::Host;
             if is_inside && is_blamed && freed.time_ns <= step.origin.time_ns {
-                self.findings.report(finding("use after free", "used", step, block), || {
+                let headline = || {
                     let bytes = counted(region.span_bytes, "byte");
                     format!("{function} {verb} {bytes} at {start:#x}, in {}", name_of(&block))
-                });
+                };
+                if self.order.may_precede_free(&block, step.stream()) {
+                    self.findings
+                        .mention(finding("possible use after free", "used", step, block), headline);
+                } else {
+                    self.findings.report(finding("use after free", "used", step, block), headline);
+                }
             }
             return;
         }

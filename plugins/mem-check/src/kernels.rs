@@ -9,6 +9,7 @@ use rocscope_plugin::{KernelParameter, printable};
 use crate::blocks::Blocks;
 use crate::code::{self, PointerUse};
 use crate::findings::{Finding, Findings, name_of};
+use crate::order::Order;
 
 /// HIP's own kernels copy and fill, and the calls that launch them have been checked.
 const RUNTIME_PREFIX: &str = "__amd_rocclr_";
@@ -38,6 +39,7 @@ impl Kernels {
         record: Record,
         whose: &KernelArguments,
         blocks: &Blocks,
+        order: &Order,
         findings: &mut Findings,
     ) {
         let bytes = record.argument_bytes().unwrap_or_default();
@@ -57,8 +59,11 @@ impl Kernels {
             let Some(kernel) = self.process.kernel(whose.kernel_id) else { return };
             let usage = self.use_of(&kernel, offset);
             let is_end_of_live = blocks.holding(pointer - 1).is_some_and(|it| it.freed.is_none());
-            let is_doubtful = usage == PointerUse::Unknown
+            let stream = self.process.stream(whose.stream_id).map_or(0, |stream| stream.address.0);
+            let may_be_stale = usage == PointerUse::Unknown
                 && (is_end_of_live || parameter.bytes > MAX_PLAIN_STRUCT_BYTES);
+            let is_doubtful = may_be_stale
+                || usage != PointerUse::NeverFollowed && order.may_precede_free(&block, stream);
             let verb = if whose.graph.graph_id == 0 { "launched" } else { "put into the graph" };
             let mut finding = Finding {
                 kind: "use after free",

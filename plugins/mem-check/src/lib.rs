@@ -13,6 +13,7 @@ mod code;
 mod findings;
 mod kernels;
 mod leaks;
+mod order;
 #[cfg(test)]
 mod tests;
 

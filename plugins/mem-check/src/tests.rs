@@ -166,3 +166,28 @@ fn memory_that_a_graph_allocates_and_frees_is_the_graphs() {
     program.launch(5, &[KernelParameter::pointer(0)], &[BLOCK]);
     assert_eq!(program.headlines(), [""; 0]);
 }
+
+#[test]
+fn a_free_that_its_stream_holds_back_may_come_after_another_streams_use() {
+    let (stream, dev_ptr) = (Address(8), Address(BLOCK));
+    let findings = |is_held: bool, is_synchronized: bool, using: Address| {
+        let program = Program::start(&[]);
+        program
+            .call(1, hip::MallocAsync { dev_ptr: program.0.address_of(&BLOCK), size: 64, stream });
+        if is_held {
+            program.call(2, hip::StreamWaitValue32 { stream, ..Default::default() });
+        }
+        program.call(3, hip::FreeAsync { dev_ptr, stream });
+        if is_synchronized {
+            program.call(4, hip::StreamSynchronize { stream });
+        }
+        program.call(5, hip::MemsetAsync { dst: dev_ptr, value: 0, size_bytes: 64, stream: using });
+        // The harness launches on the default stream.
+        program.launch(6, &[KernelParameter::pointer(0)], &[BLOCK]);
+        program.headlines().len()
+    };
+    assert_eq!(findings(true, false, Address(16)), 0);
+    assert_eq!(findings(true, false, stream), 1);
+    assert_eq!(findings(true, true, Address(16)), 2);
+    assert_eq!(findings(false, false, Address(16)), 2);
+}
