@@ -109,8 +109,20 @@ fn copies_of_pageable_memory_are_told_from_those_of_pinned_memory() {
         let steady = row(&report["phases"], "name", "steady");
         assert_eq!(number(&steady["pageable_ns"]) > 0, pageable_bytes > 0, "{steady:#}");
         for direction in ["host to device", "device to host"] {
-            let found = number(&row(&report["copies"], "name", direction)["pageable_bytes"]);
-            assert_eq!(found, pageable_bytes, "{memory}, {direction}");
+            let copies = row(&report["copies"], "name", direction);
+            let found = ["pageable_bytes", "maybe_pageable_bytes"].map(|key| number(&copies[key]));
+            assert_eq!(found, [pageable_bytes, 0], "{memory}, {direction}");
         }
     }
+}
+
+#[test]
+fn copies_that_may_be_of_registered_memory_are_said_to_be_in_doubt() {
+    let sandbox = planted("copying registered").flags("-q").succeed().sandbox;
+    let report = sandbox.report_json();
+    let uploads = row(&report["copies"], "name", "host to device");
+    let found = ["pageable_bytes", "maybe_pageable_bytes"].map(|key| number(&uploads[key]));
+    assert_eq!(found, [0, 12 << 24]);
+    let text = sandbox.report();
+    assert!(text.contains("% to 100% pageable"), "{text}");
 }

@@ -338,6 +338,8 @@ parts! {
         bytes: u64,
         /// Those bytes whose host memory is known to be pageable.
         pageable_bytes: u64,
+        /// Those bytes of HIP's copies whose host memory may be pageable or pinned, for all that the trace tells.
+        maybe_pageable_bytes: u64,
         bytes_per_second: Option<f64>,
         /// For a range, the time of the kernels and copies that were launched inside it.
         gpu_ns: u64,
@@ -545,7 +547,7 @@ parts! {
         wait_ns: u64,
         /// The most by which the hosts' clocks can make that wrong.
         wait_error_ns: u64,
-        /// The rank that caused most of the waiting, and how much.
+        /// The rank that is blamed for most of the waiting, by the rules of `late_ranks`, and how much.
         latest_rank: Option<u32>,
         latest_rank_wait_ns: u64,
     }

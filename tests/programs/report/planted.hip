@@ -247,12 +247,13 @@ static void training() {
     }
 }
 
-// Each step copies 16 MiB to the GPU and back, from pinned or from pageable memory.
+// Each step copies 16 MiB to the GPU and back, from pinned, registered or pageable memory.
 static void copying() {
     const size_t bytes = 16 << 20;
     void *large, *host = calloc(bytes, 1);
     OK(hipMalloc(&large, bytes));
     if (!strcmp(argument, "pinned")) OK(hipHostMalloc(&host, bytes));
+    if (!strcmp(argument, "registered")) OK(hipHostRegister(host, bytes, 0));
     for (int step = 0; step < 12; step++) {
         OK(hipMemcpyAsync(large, host, bytes, hipMemcpyHostToDevice));
         brief<<<1, 64>>>();

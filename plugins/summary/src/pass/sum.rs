@@ -19,6 +19,8 @@ pub(super) struct Sum {
     pub(super) timed_bytes: u64,
     /// Those bytes whose host memory was pageable.
     pub(super) pageable_bytes: u64,
+    /// Those bytes of which the trace cannot tell that.
+    pub(super) maybe_pageable_bytes: u64,
 }
 
 impl Sum {
@@ -32,6 +34,8 @@ impl Sum {
         self.bytes = self.bytes.saturating_add(other.bytes);
         self.timed_bytes = self.timed_bytes.saturating_add(other.timed_bytes);
         self.pageable_bytes = self.pageable_bytes.saturating_add(other.pageable_bytes);
+        self.maybe_pageable_bytes =
+            self.maybe_pageable_bytes.saturating_add(other.maybe_pageable_bytes);
     }
 
     pub(super) fn count(&self) -> u64 {
@@ -54,6 +58,7 @@ impl Sum {
             untimed: self.untimed,
             bytes: self.bytes,
             pageable_bytes: self.pageable_bytes,
+            maybe_pageable_bytes: self.maybe_pageable_bytes,
             bytes_per_second: speed.is_normal().then_some(speed),
             ..Row::default()
         }

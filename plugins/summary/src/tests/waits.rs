@@ -1,6 +1,6 @@
 //! The critical path, the causes of waiting work, and who was late, on runs whose answers are known.
 
-use rocscope_plugin::{AwaitedKind, Barrier, Collective, CollectiveOp, DependencyOp};
+use rocscope_plugin::{AwaitedKind, Barrier, Collective, CollectiveOp, DependencyOp, StreamInfo};
 
 use super::ranks::merged;
 use super::windows::report_on;
@@ -260,6 +260,18 @@ fn a_rank_that_is_late_only_while_it_warms_up_is_not_blamed() {
 }
 
 #[test]
+fn a_collectives_row_blames_the_rank_that_the_finding_does() {
+    let report = merged(job(2, |rank, step| match (rank, step) {
+        (0, 0) => 500 * MS,
+        (1, 7) => 20 * MS,
+        _ => 0,
+    }));
+    let row = &report.collectives[0];
+    assert_eq!((row.latest_rank, row.latest_rank_wait_ns), (Some(1), 20 * MS));
+    assert_eq!((row.wait_ns, report.late_ranks[0].rank), (520 * MS, 1));
+}
+
+#[test]
 fn among_ranks_that_take_turns_to_be_last_only_a_habit_or_a_stall_is_blamed() {
     let finding = |extra: &dyn Fn(u32, u64) -> u64| {
         let in_turn = |rank, step| if u64::from(rank) == step % 3 { MS } else { 0 };
@@ -318,4 +330,22 @@ fn work_that_waits_for_a_copy_or_another_stream_is_charged_to_that() {
         ]
     );
     assert_eq!(on_path(path_of(&report), PathKind::Copy, "host to device"), 2 * MS);
+}
+
+#[test]
+fn a_threads_own_stream_is_another_one_on_each_gpu() {
+    let mut program = Program::new();
+    let mut own = StreamInfo::default();
+    own.id = 1;
+    own.address = Address(2);
+    program.add(SystemOp::Stream, program.now, program.now, &own);
+    let [mut first, mut second] = [1, 2].map(|gpu| Stream::new(1, gpu));
+    program.launch_on(&mut first, "beside", 2 * MS);
+    // The second GPU is slow to begin, for no reason that the trace has.
+    second.done = first.done + 10 * US;
+    program.launch_on(&mut second, "last", 5 * MS);
+    program.synchronize(&second);
+    let report = program.report();
+    assert_eq!(on_path(path_of(&report), PathKind::Kernel, "last"), 5 * MS);
+    assert_eq!(on_path(path_of(&report), PathKind::Kernel, "beside"), 0);
 }

@@ -254,8 +254,13 @@ impl Text<'_> {
             let cells =
                 time_cells(&copy.times, whole_ns).into_iter().chain([speed, size(copy.bytes)]);
             let mut remarks = remarks(&[], copy.untimed);
-            if copy.pageable_bytes > 0 && remarks.is_empty() {
-                remarks = format!("{} pageable", share(copy.pageable_bytes, copy.bytes));
+            let least = share(copy.pageable_bytes, copy.bytes);
+            let most =
+                share(copy.pageable_bytes.saturating_add(copy.maybe_pageable_bytes), copy.bytes);
+            if copy.maybe_pageable_bytes > copy.bytes / 100 && remarks.is_empty() {
+                remarks = format!("{least} to {most} pageable");
+            } else if copy.pageable_bytes > 0 && remarks.is_empty() {
+                remarks = format!("{least} pageable");
             }
             table.row(&copy.name, cells).remark(remarks);
         }

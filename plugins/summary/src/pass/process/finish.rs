@@ -48,7 +48,10 @@ impl ProcessState {
         }
         // A copy passes for one of pageable memory if the allocation of its memory was lost.
         if ledger.account(Domain::Memory).is_some_and(|account| account.dropped() > 0) {
-            self.totals.copies.values_mut().for_each(|sum| sum.pageable_bytes = 0);
+            for sum in self.totals.copies.values_mut() {
+                let doubted = std::mem::take(&mut sum.pageable_bytes);
+                sum.maybe_pageable_bytes = sum.maybe_pageable_bytes.saturating_add(doubted);
+            }
             let amounts = outcome.phases.iter_mut().flat_map(|phase| &mut phase.contents);
             amounts.for_each(|(_, amount)| amount.pageable_ns = 0);
         }

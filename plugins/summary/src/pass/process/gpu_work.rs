@@ -144,7 +144,8 @@ impl ProcessState {
         let MemoryCopy { direction, enqueue_ns: launched, range_id, graph, .. } = *copy;
         let is_timed = !copy.timing.contains(Timing::UNKNOWN);
         let is_in_batch = CopyBatch::shares_times(copy);
-        let is_pageable = self.is_pageable(copy);
+        let known_pageable = self.is_pageable(copy);
+        let is_pageable = known_pageable == Some(true);
         if is_in_batch && let Some(last) = self.batch.add(record, copy) {
             self.totals.add_batch(&last);
             self.is_batch_counted = false;
@@ -156,6 +157,8 @@ impl ProcessState {
             sum.bytes = sum.bytes.saturating_add(copy.bytes);
             if is_pageable {
                 sum.pageable_bytes = sum.pageable_bytes.saturating_add(copy.bytes);
+            } else if known_pageable.is_none() && self.has_hip_calls {
+                sum.maybe_pageable_bytes = sum.maybe_pageable_bytes.saturating_add(copy.bytes);
             }
             if !is_timed {
                 sum.untimed += 1;
@@ -205,25 +208,24 @@ impl ProcessState {
     }
 
     /// HIP copies pageable memory through a buffer of its own, or pins it for that one copy. Neither
-    /// is memory that the program allocated from HIP.
-    fn is_pageable(&mut self, copy: &MemoryCopy) -> bool {
+    /// is memory that the program allocated from HIP. Returns `None` if the trace cannot tell.
+    fn is_pageable(&mut self, copy: &MemoryCopy) -> Option<bool> {
         let address = match copy.direction {
             Direction::HOST_TO_DEVICE => copy.source,
             Direction::DEVICE_TO_HOST => copy.destination,
-            _ => return false,
+            _ => return Some(false),
         };
         match self.memory.host_memory_at(address.0) {
-            Some(HostMemory::AllocatedIn(Subject::Call(call))) => {
-                call.domain() == Domain::Hip && PINNED_ALLOCATIONS.iter().all(|it| call != *it)
-            }
+            Some(HostMemory::AllocatedIn(Subject::Call(call))) => Some(
+                call.domain() == Domain::Hip && PINNED_ALLOCATIONS.iter().all(|it| call != *it),
+            ),
             // The trace does not say which memory a program registers, nor what it did in a pause.
             Some(HostMemory::Foreign) => {
                 let has_seen_all = self.window.is_none() && self.pauses.is_empty();
-                has_seen_all
-                    && self.has_hip_calls
-                    && !self.totals.has_call(HipOp::HostRegister.into())
+                let may_be_registered = self.totals.has_call(HipOp::HostRegister.into());
+                (has_seen_all && self.has_hip_calls && !may_be_registered).then_some(true)
             }
-            Some(HostMemory::AllocatedIn(_)) | None => false,
+            Some(HostMemory::AllocatedIn(_)) | None => None,
         }
     }
 

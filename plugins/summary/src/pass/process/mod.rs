@@ -334,6 +334,9 @@ impl ProcessState {
 
     /// Notes the loading of code, and the signs of the runtime's own start: its agents and its kernels.
     fn add_definition(&mut self, record: Record<'_>) {
+        if let Some(stream) = record.payload() {
+            self.waits.add_stream(&stream);
+        }
         let (operation, time) = (record.operation(), record.start_ns());
         let is_kernel = operation == CodeObjectOp::KernelRegister
             && record.text_bytes().starts_with(RUNTIME_KERNELS.as_bytes());

@@ -7,7 +7,7 @@
 //! for its launch, is the thread's point before it, until the [sweep](super::sweep) finds a wait in between.
 
 use rocscope_plugin::{AwaitedKind, Barrier, DependencyOp};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::NodeId;
 use super::chain::{Part, Place};
@@ -81,22 +81,8 @@ pub(super) struct Node {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Lane {
     Place(Place),
-    /// Each GPU has a default stream of its own, so that one's id 0 comes with an agent's id.
+    /// An id that stands for another stream on each GPU comes with an agent's id.
     Stream(u64, u32),
-}
-
-impl Lane {
-    #[inline]
-    fn both_of(work: &Work) -> [Self; 2] {
-        [
-            Self::Place(work.place),
-            Self::of_stream(work.stream_id, work.place.agent_id().unwrap_or(0)),
-        ]
-    }
-
-    fn of_stream(stream_id: u64, agent_id: u32) -> Self {
-        Self::Stream(stream_id, if stream_id == 0 { agent_id } else { 0 })
-    }
 }
 
 #[derive(Default)]
@@ -105,9 +91,17 @@ pub(super) struct Graph {
     pub(super) nodes: Vec<Node>,
     pub(super) lanes: FxHashMap<Lane, Vec<NodeId>>,
     pub(super) threads: ThreadLogs,
+    /// The ids of the threads' own streams. Each GPU has its own of those, as it has a default stream.
+    pub(super) per_thread_streams: FxHashSet<u64>,
 }
 
 impl Graph {
+    #[inline]
+    fn stream_lane(&self, stream_id: u64, agent_id: u32) -> Lane {
+        let is_of_each_gpu = stream_id == 0 || self.per_thread_streams.contains(&stream_id);
+        Lane::Stream(stream_id, if is_of_each_gpu { agent_id } else { 0 })
+    }
+
     pub(super) fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id as usize]
     }
@@ -178,7 +172,7 @@ impl Graph {
             AwaitedKind::KERNEL | AwaitedKind::BARRIER => {
                 Lane::Place(Place::Queue { agent_id: awaited.agent_id, queue_id: awaited.queue_id })
             }
-            AwaitedKind::COPY => Lane::of_stream(awaited.stream_id, awaited.agent_id),
+            AwaitedKind::COPY => self.stream_lane(awaited.stream_id, awaited.agent_id),
             _ => return None,
         };
         let mut latest = self.lanes.get(&lane)?.iter().rev().take(LANE_DEPTH).copied();
@@ -201,7 +195,8 @@ impl Graph {
     fn enter_lanes(&mut self, work: &Work) -> Option<NodeId> {
         let id = self.nodes.len() as NodeId;
         let latest_end = work.start.saturating_add(OVERLAP_NS).min(work.end);
-        let [in_place, in_stream] = Lane::both_of(work).map(|lane| {
+        let stream = self.stream_lane(work.stream_id, work.place.agent_id().unwrap_or(0));
+        let [in_place, in_stream] = [Lane::Place(work.place), stream].map(|lane| {
             let ids = self.lanes.entry(lane).or_default();
             if let Some(last) = ids.last().filter(|_| matches!(lane, Lane::Stream(..))) {
                 self.nodes[*last as usize].next_launch = work.launched;

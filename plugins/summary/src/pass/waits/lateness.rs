@@ -83,9 +83,7 @@ impl Lateness {
         let (wait_ns, error_ns) = instance.wait();
         row.wait_error_ns = row.wait_error_ns.saturating_add(error_ns);
         let Some(first) = instance.first.as_ref().filter(|_| wait_ns > 0) else { return };
-        for sum in [&mut row.wait_ns, row.wait_by_rank.entry(last.rank).or_default()] {
-            *sum = sum.saturating_add(wait_ns);
-        }
+        row.wait_ns = row.wait_ns.saturating_add(wait_ns);
 
         // Ranks come to their first collective whenever they happen to be up. A wait within the
         // clocks' error may be no wait, and a rank that another held up is not the one to blame.
@@ -113,7 +111,8 @@ impl Lateness {
             || Culprit { count: 0, wait_ns: 0, wait_by_doing: BTreeMap::new(), worst: arrival };
         let culprit = self.culprits.entry((last.process, last.rank)).or_insert_with(new);
         culprit.count += 1;
-        for sum in [&mut culprit.wait_ns, culprit.wait_by_doing.entry(doing).or_default()] {
+        let in_row = row.wait_by_rank.entry(last.rank).or_default();
+        for sum in [&mut culprit.wait_ns, culprit.wait_by_doing.entry(doing).or_default(), in_row] {
             *sum = sum.saturating_add(wait_ns);
         }
         if (wait_ns, culprit.worst.time) > (culprit.worst.wait_ns, time) {

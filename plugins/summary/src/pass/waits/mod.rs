@@ -26,7 +26,9 @@ mod tests;
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use rocscope_plugin::{Barrier, Collective, CollectiveOp, DependencyOp, Record, Timing};
+use rocscope_plugin::{
+    Barrier, Collective, CollectiveOp, DependencyOp, Record, StreamInfo, Timing,
+};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -185,6 +187,14 @@ impl Waits {
             self.arrivals.add_kernel(correlation_id, dispatch_id, node);
         }
         holder
+    }
+
+    pub(super) fn add_stream(&mut self, stream: &StreamInfo) {
+        /// The address of `hipStreamPerThread`.
+        const PER_THREAD: u64 = 2;
+        if stream.address.0 == PER_THREAD {
+            self.graph.per_thread_streams.insert(stream.id);
+        }
     }
 
     pub(super) fn add_barrier(&mut self, record: Record<'_>, barrier: &Barrier) {
