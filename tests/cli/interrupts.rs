@@ -36,7 +36,7 @@ fn the_next_export_removes_a_killed_ones_files_and_spares_those_of_one_that_live
     let sandbox = traced(2_000_000);
     let small = traced(1);
     let export_small = || {
-        let mut export = sandbox.rocscope("export -d out -o small -f csv");
+        let mut export = sandbox.rocscope("export -f csv -d out -o small");
         export.arg(small.root()).run().success();
     };
     let partial_files = || {

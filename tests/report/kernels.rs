@@ -124,5 +124,5 @@ fn copies_that_may_be_of_registered_memory_are_said_to_be_in_doubt() {
     let found = ["pageable_bytes", "maybe_pageable_bytes"].map(|key| number(&uploads[key]));
     assert_eq!(found, [0, 12 << 24]);
     let text = sandbox.report();
-    assert!(text.contains("% to 100% pageable"), "{text}");
+    assert!(text.contains("0.0% to 100.0% pageable"), "{text}");
 }
