@@ -44,6 +44,8 @@ parts! {
         bytes: u64,
         /// Those bytes whose host memory is known to be pageable.
         pageable_bytes: u64,
+        /// Those bytes of HIP's copies whose host memory may be pageable or pinned, for all that the trace tells.
+        maybe_pageable_bytes: u64,
         bytes_per_second: Option<f64>,
         /// For a range, the time of the kernels and copies that were launched inside it.
         gpu_ns: u64,

@@ -93,7 +93,7 @@ parts! {
         wait_ns: u64,
         /// The most by which the hosts' clocks can make that wrong.
         wait_error_ns: u64,
-        /// The rank that caused most of the waiting, and how much.
+        /// The rank that is blamed for most of the waiting, by the rules of `late_ranks`, and how much.
         latest_rank: Option<u32>,
         latest_rank_wait_ns: u64,
     }
