@@ -32,7 +32,8 @@ pub(crate) fn advisories(may_fetch: bool) -> Result<()> {
 fn has_database() -> Result<bool> {
     let default = || Some(env::home_dir()?.join(".cargo"));
     let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(default);
-    let databases = cargo_home.context("there is no home folder: set CARGO_HOME")?.join("advisory-dbs");
+    let databases =
+        cargo_home.context("there is no home folder: set CARGO_HOME")?.join("advisory-dbs");
     let mut entries = databases.read_dir().into_iter().flatten().flatten();
     Ok(entries.any(|entry| entry.path().join("crates").is_dir()))
 }

@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 
 use crate::rocm::Rocm;
-use crate::shell::{cargo, describe, run, say, target_folder, workspace_folder};
 use crate::setup;
+use crate::shell::{cargo, describe, run, say, target_folder, workspace_folder};
 
 /// Roughly what the demo's kernels would take on a data-centre GPU, by parts of their symbols.
 const DEMO_KERNEL_TIMES: &str = "gemmILb0ELb0E=145us,gemmILb1ELb0E=170us,gemmILb0ELb1E=62us,\

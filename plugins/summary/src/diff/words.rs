@@ -5,7 +5,7 @@ use super::row::{Row, Unit, Verdict};
 use super::why::{Reason, ReasonKind};
 use super::{Diff, Kind, judge};
 use crate::text::table::shown;
-use crate::text::units::{duration, percent, size};
+use crate::text::units::{counted, duration, percent, size};
 
 /// A part of the change is shown by itself if it has this share of all parts' changes.
 const LEAST_SHOWN_SHARE: f64 = 0.02;
@@ -67,7 +67,9 @@ impl Diff {
                 "Failed: not all work was traced, so some may have got slower unseen.".to_owned()
             }
             0 => format!("Passed: nothing that counts got slower by more than {limit}."),
-            over => format!("Failed: {over} got slower by more than {limit}."),
+            over => {
+                format!("Failed: {} got slower by more than {limit}.", counted(over as u64, "row"))
+            }
         })
     }
 
@@ -164,13 +166,18 @@ fn reason_line(part: &Reason) -> Line {
     }
 }
 
+/// A call that is made once may have a noise of a million percent, whose digits would say nothing.
+fn noise_cell(noise: f64) -> String {
+    if noise < 10.0 { format!("±{}", percent(noise)) } else { ">±999%".to_owned() }
+}
+
 fn row_line(row: &Row) -> Line {
     let sides = [row.a, row.b];
     let counts = sides.map(|side| side.map(|side| side.count.to_string()));
     let means_ns = sides.map(|side| side.map(|side| side.mean_ns.round() as u64));
     let times = row.times_ns.map_or(means_ns, |times| times.map(Some)).map(|ns| ns.map(duration));
     let change = row.change.map(|change| format!("{:+.1}%", 100.0 * change));
-    let noise = row.noise.map(|noise| format!("±{}", percent(noise)));
+    let noise = row.noise.map(noise_cell);
     let cells = counts.into_iter().chain(times).chain([change, noise]);
     let unit = match row.unit.filter(|_| row.kind != Kind::Total) {
         Some(Unit::Step) => " in a step",

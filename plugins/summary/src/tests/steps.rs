@@ -172,6 +172,18 @@ fn with_no_ranges_a_step_is_a_launch_of_a_graph_or_a_round_of_kernels() {
 }
 
 #[test]
+fn a_first_round_that_lacks_its_host_code_is_not_a_steady_step() {
+    let mut program = Program::new();
+    for _ in 0..20 {
+        program.compute(2 * MS);
+        train(&mut program);
+    }
+    let steps = steps_of(program);
+    assert_eq!((steps.source, steps.count, steps.warm_up), (StepSource::Kernels, 20, 1));
+    assert!(steps.min_ns > 2 * MS + STEP_NS - 100 * US, "{}", steps.min_ns);
+}
+
+#[test]
 fn a_graph_of_one_kernel_many_times_over_is_one_step() {
     let mut program = Program::new();
     for launch in 1..=12 {

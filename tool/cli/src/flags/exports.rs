@@ -58,7 +58,7 @@ impl Format {
 #[derive(Args)]
 #[command(next_help_heading = "Exports")]
 pub(crate) struct Exports {
-    /// The formats to write [default for a run with a --*-trace flag: rocpd]
+    /// The formats to write; `run` with a --*-trace flag writes rocpd unless this is given
     #[arg(short = 'f', long = "output-format", value_name = "FORMAT", num_args = 1.., value_delimiter = ',')]
     #[arg(ignore_case = true)]
     formats: Vec<Format>,

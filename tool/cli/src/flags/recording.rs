@@ -25,7 +25,7 @@ pub(crate) struct Recording {
     /// Keep the bytes that each kernel is given, and its parameters
     #[arg(long)]
     kernel_args: bool,
-    /// Which events keep their call stacks; the flag alone means all
+    /// Keep a call stack for every launch; by default only first launches, allocations and slow calls do
     #[arg(long, value_name = "WHICH", default_value = "some", default_missing_value = "all")]
     #[arg(num_args = 0..=1, require_equals = true)]
     stacks: Stacks,

@@ -158,8 +158,13 @@ impl Analysis<'_> {
         let last_set_up = early.iter().rposition(|step| sets_up(step)).filter(|_| !always_sets_up);
         let mut warm_up = last_set_up.map_or(0, |last| last + 1);
         // Without ranges the first step begins at its first launch, so it lacks what the host did before.
-        if *source != StepSource::Ranges && first.get(1).is_some_and(|step| is_slow(step)) {
-            warm_up = warm_up.max(2);
+        if *source != StepSource::Ranges {
+            let is_cut_short = |step: &Step| (step.ns as f64) < (1.0 - MIN_EXCESS) * median_ns;
+            if first.get(1).is_some_and(|step| is_slow(step)) {
+                warm_up = warm_up.max(2);
+            } else if first.first().is_some_and(|step| is_cut_short(step)) {
+                warm_up = warm_up.max(1);
+            }
         }
         // A warm-up settles. Past its first steps, one that is far slower than the last is a stall.
         let is_stall = |index: usize| {
