@@ -23,13 +23,21 @@ impl Counts {
         *self.counts.lock().unwrap().entry(what).or_default() += 1;
     }
 
-    fn add_arguments(&self, process: Process, record: Record, whose: &KernelArguments) -> Result<()> {
+    fn add_arguments(
+        &self,
+        process: Process,
+        record: Record,
+        whose: &KernelArguments,
+    ) -> Result<()> {
         let kernel = process.kernel(whose.kernel_id).ok_or("the kernel is not known")?;
         let parameters = kernel.parameters()?;
         let bytes = record.argument_bytes().ok_or("there are no argument bytes")?;
         let is_pointer = parameters[0].is_pointer();
         let factor = parameters[1].bytes_in(bytes);
-        self.add(format!("{} with pointer {is_pointer} and factor {factor:?}", kernel.short_name()));
+        self.add(format!(
+            "{} with pointer {is_pointer} and factor {factor:?}",
+            kernel.short_name()
+        ));
         Ok(())
     }
 }
