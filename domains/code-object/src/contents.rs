@@ -108,6 +108,10 @@ fn read(uri: &str, is_own_process: bool) -> Result<Vec<u8>, Box<dyn std::error::
     match location.split_once("://") {
         Some(("file", path)) => {
             let path = OsString::from_vec(percent_encoding::percent_decode_str(path).collect());
+            // A pipe would wait for ever, and a device may have no end.
+            if !std::fs::metadata(&path)?.is_file() {
+                return Err("it is not a regular file".into());
+            }
             let mut file = File::open(path)?;
             file.seek(SeekFrom::Start(offset))?;
             file.take(size).read_to_end(&mut bytes)?;
@@ -132,5 +136,16 @@ fn parameter(parameters: &str, prefix: &str) -> Option<u64> {
     match value.strip_prefix("0x") {
         Some(hex) => u64::from_str_radix(hex, 16).ok(),
         None => value.parse().ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_regular_file_is_read() {
+        let error = read("file:///dev/zero#size=8", false).unwrap_err();
+        assert_eq!(error.to_string(), "it is not a regular file");
     }
 }
