@@ -5,6 +5,9 @@ use crate::text::units::safe;
 /// rocBLAS and hipBLASLt push a range for each call, whose text has all of its arguments.
 const LIBRARY_PREFIXES: [&[u8]; 2] = [b"rocblas_", b"hipblaslt_"];
 
+/// The report keeps no more of a text than this.
+pub(crate) const MAX_NAME_BYTES: usize = 1024;
+
 /// Writes the text with `#` for each number.
 pub(crate) fn pattern_into(text: &[u8], pattern: &mut Vec<u8>) {
     pattern.clear();
@@ -32,6 +35,9 @@ pub(crate) fn without_pointers(text: &[u8]) -> Option<Vec<u8>> {
 /// report prints it: with `#` for its numbers, without pointers, escaped, or shortened with `…`.
 pub fn range_has_name(text: &[u8], name: &str) -> bool {
     if text == name.as_bytes() {
+        return true;
+    }
+    if text.len() > MAX_NAME_BYTES && range_has_name(&text[..MAX_NAME_BYTES], name) {
         return true;
     }
     let is_printed_as_name = |text: &[u8]| {

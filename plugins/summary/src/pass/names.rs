@@ -8,7 +8,7 @@ use rocscope_plugin::{Direction, Operation, Process};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::range_names::{pattern_into, without_pointers};
+use crate::range_names::{MAX_NAME_BYTES, pattern_into, without_pointers};
 use crate::report::Cause;
 
 /// A family of up to this many texts is never folded.
@@ -19,7 +19,6 @@ const MAX_FAMILY: usize = 512;
 pub(super) const MAX_NAMES: usize = 10_000;
 /// Those that make a family large are counted apart, so that counters do not crowd other names out.
 const MAX_EXTRA_NAMES: usize = 20_000;
-const MAX_NAME_BYTES: usize = 1024;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
