@@ -15,6 +15,8 @@
 
 mod abi;
 mod callbacks;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod other_tool;
 mod record;
 mod source;

@@ -105,7 +105,7 @@ pub(crate) fn current() -> Option<CString> {
     file_and_line(place.to_bytes())
 }
 
-fn file_and_line(place: &[u8]) -> Option<CString> {
+pub(crate) fn file_and_line(place: &[u8]) -> Option<CString> {
     let fields = place.strip_prefix(b";")?.strip_suffix(b";;")?;
     // Only the file's name may have a `;` in it.
     let mut backwards = fields.rsplitn(4, |byte| *byte == b';');

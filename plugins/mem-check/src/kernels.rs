@@ -44,7 +44,8 @@ impl Kernels {
         let mut suspects = Vec::new();
         for (number, parameter) in self.parameters_of(whose.kernel_id, bytes.len()) {
             let end = bytes.len().min(parameter.offset.saturating_add(parameter.bytes));
-            for offset in (parameter.offset.next_multiple_of(8)..end.saturating_sub(7)).step_by(8) {
+            let start = parameter.offset.min(end).next_multiple_of(8);
+            for offset in (start..end.saturating_sub(7)).step_by(8) {
                 let pointer = u64::from_le_bytes(std::array::from_fn(|byte| bytes[offset + byte]));
                 let Some(block) = blocks.holding(pointer) else { continue };
                 // The packet may reach the GPU long after its launch, and after a free that waits for it.

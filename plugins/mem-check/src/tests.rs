@@ -63,6 +63,15 @@ mem-check: 1 finding, and 2 repeats of them
 }
 
 #[test]
+fn a_parameter_that_lies_outside_the_arguments_is_not_read() {
+    let program = Program::start(&[]);
+    program.malloc(1, BLOCK, 64);
+    program.free(2, BLOCK);
+    program.launch(3, &[KernelParameter::pointer(usize::MAX)], &[BLOCK]);
+    assert_eq!(program.headlines(), [""; 0]);
+}
+
+#[test]
 fn leaks_are_summed_by_their_line_and_a_failed_free_frees_nothing() {
     let program = Program::start(&[]);
     program.malloc(1, BLOCK, 64);

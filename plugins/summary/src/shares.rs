@@ -4,14 +4,15 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Seek, SeekFrom, Write};
+use std::io::{BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use rocscope_plugin::{Error, Result};
 
 use crate::pass::{Digest, Merged};
 
-/// Digests one after another, in MessagePack.
+/// Digests one after another, each as its length, its CRC-32 and its MessagePack. The merge trusts the
+/// indices in a digest, and the file has crossed a network.
 pub(crate) struct DigestFile {
     path: PathBuf,
     file: BufWriter<File>,
@@ -25,8 +26,8 @@ impl DigestFile {
     }
 
     pub(crate) fn add(&mut self, digest: &Digest) {
-        if let Err(cause) = rmp_serde::encode::write(&mut self.file, digest) {
-            self.first_error.get_or_insert_with(|| explain("write", &self.path, &cause));
+        if let Err(cause) = write(&mut self.file, digest) {
+            self.first_error.get_or_insert_with(|| explain("write", &self.path, &*cause));
         }
     }
 
@@ -49,12 +50,23 @@ pub(crate) fn merge(paths: &[PathBuf]) -> Result<Merged> {
     Ok(merged)
 }
 
+fn write(file: &mut impl Write, digest: &Digest) -> Result<()> {
+    let bytes = rmp_serde::to_vec(digest)?;
+    rmp_serde::encode::write(file, &(bytes.len(), crc32fast::hash(&bytes)))?;
+    Ok(file.write_all(&bytes)?)
+}
+
 fn read_at(path: &Path, offset: &mut u64) -> Result<Digest> {
     let mut file = BufReader::new(File::open(path)?);
     file.seek(SeekFrom::Start(*offset))?;
-    let digest = rmp_serde::from_read(&mut file)?;
+    let (length, checksum): (u64, u32) = rmp_serde::from_read(&mut file)?;
+    let mut bytes = Vec::new();
+    file.by_ref().take(length).read_to_end(&mut bytes)?;
+    if crc32fast::hash(&bytes) != checksum {
+        return Err("it is damaged; run the report again".into());
+    }
     *offset = file.stream_position()?;
-    Ok(digest)
+    Ok(rmp_serde::from_slice(&bytes)?)
 }
 
 fn explain(verb: &str, path: &Path, cause: &dyn std::error::Error) -> Error {

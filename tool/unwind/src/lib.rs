@@ -14,6 +14,8 @@
 //! it does not step through signal frames. `gimli`, on which it is built, evaluates the tables.
 
 mod address_space;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod hash;
 mod maps;
 mod memory;

@@ -32,7 +32,7 @@ pub(crate) fn read() -> Option<Vec<Mapping>> {
     Some(parse(&text.or_else(|_| std::fs::read("/proc/self/maps")).ok()?))
 }
 
-fn parse(text: &[u8]) -> Vec<Mapping> {
+pub(crate) fn parse(text: &[u8]) -> Vec<Mapping> {
     let mut executable = Vec::new();
     let mut last_start: Option<Mapping> = None;
     for (mut mapping, is_executable) in text.split(|byte| *byte == b'\n').filter_map(parse_line) {

@@ -55,7 +55,8 @@ impl Module {
         let is_code = |it: &&Elf64_Phdr| it.p_type == libc::PT_LOAD && it.p_flags & libc::PF_X != 0;
         let offset = address - mapping.range.start + mapping.offset;
         let mut code_segments = segments.iter().filter(is_code);
-        let own = code_segments.find(|it| offset.wrapping_sub(it.p_offset) < it.p_filesz)?;
+        let own =
+            code_segments.find(|it| offset >= it.p_offset && offset - it.p_offset < it.p_filesz)?;
         let bias = address.wrapping_sub(own.p_vaddr.wrapping_add(offset - own.p_offset));
 
         let range_of = |segment: &Elf64_Phdr| {
@@ -109,8 +110,9 @@ impl Module {
             // An entry is its symbol's hash, but for the lowest bit, which marks a chain's end.
             let entry = read::<u32>(chains + 4 * index.checked_sub(first_hashed)?)?;
             if entry | 1 == hash | 1 {
-                let symbol = read::<Elf64_Sym>(symbols + index * size_of::<Elf64_Sym>() as u64)?;
-                let own_name = read_bytes(names + u64::from(symbol.st_name), name.len());
+                let symbol =
+                    read::<Elf64_Sym>(symbols.checked_add(index * size_of::<Elf64_Sym>() as u64)?)?;
+                let own_name = read_bytes(names.checked_add(symbol.st_name.into())?, name.len());
                 if symbol.st_shndx != 0 && own_name.as_deref() == Some(name) {
                     return Some(self.bias.wrapping_add(symbol.st_value));
                 }

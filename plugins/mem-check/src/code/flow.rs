@@ -11,6 +11,10 @@ use super::{Descriptor, PointerUse};
 
 /// The trace gives up after this many instructions, which takes about a second.
 const MAX_STEPS: usize = 1 << 24;
+/// Joining all registers at a branch's target takes as long as this many instructions.
+const STEPS_OF_A_JOIN: usize = 64;
+/// It also gives up at this many targets of branches, whose registers take 200 MB.
+const MAX_TARGETS: usize = 1 << 14;
 /// A function takes its arguments in this many vector registers.
 const ARGUMENT_REGISTERS: usize = 32;
 
@@ -98,7 +102,12 @@ struct Flow<'a> {
 
 impl Flow<'_> {
     fn reach(&mut self, at: usize, registers: &Registers) {
+        self.steps += STEPS_OF_A_JOIN;
+        let is_full = self.at_branches.len() == MAX_TARGETS;
         let Some(known) = self.at_branches.get_mut(&at) else {
+            if is_full {
+                return self.lose_track();
+            }
             self.at_branches.insert(at, Box::new(*registers));
             self.pending.insert(at);
             return;

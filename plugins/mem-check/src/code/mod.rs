@@ -6,6 +6,8 @@
 
 mod decode;
 mod flow;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
@@ -141,12 +143,15 @@ mod tests {
     }
 
     #[test]
-    fn any_bytes_get_an_answer() {
-        let mut random = fastrand::Rng::with_seed(18);
-        for architecture in ["gfx90a", "gfx1030", "gfx1100", "gfx1201"].repeat(100) {
-            let words = Vec::from_iter((0..32).map(|_| random.u32(..)));
-            uses(architecture, &words, &Descriptor::new(random.u16(..), random.u16(..)));
-        }
+    fn the_trace_gives_up_before_branches_fill_the_memory() {
+        // `s_branch` to the next instruction, over and over, and then the end.
+        let code = [0xbf820000_u32.to_le_bytes().repeat(20_000), vec![0, 0, 0x81, 0xbf]].concat();
+        let trace = |code| flow::trace(Generation::Gfx9, &Descriptor::new(0b1000, 0), code, 0);
+        assert_eq!([trace(&code[76_000..]), trace(&code)], [NeverFollowed, Unknown]);
+    }
+
+    #[test]
+    fn cut_code_and_other_files_leave_the_use_unknown() {
         assert_eq!(uses("gfx90a", &[0xc00a0002], &Descriptor::new(0b1001, 0)), [Unknown; 3]);
         assert_eq!(pointer_use(b"no ELF", "gfx90a", "k.kd", 0), Unknown);
     }

@@ -69,7 +69,7 @@ fn string(layout: &Layout, object: u64) -> Option<String> {
 
 /// How far an instruction's line is from its function's first, in the table of 3.10. Each pair of
 /// bytes is a length in bytes of code, and a change of line.
-fn line_in_pairs(table: &[u8], instruction: i32) -> Option<i64> {
+pub(crate) fn line_in_pairs(table: &[u8], instruction: i32) -> Option<i64> {
     const NO_LINE: i8 = -128;
     let mut line = 0;
     let mut end = 0;
@@ -86,7 +86,7 @@ fn line_in_pairs(table: &[u8], instruction: i32) -> Option<i64> {
 
 /// The same in the table of 3.11 and later. An entry's first byte is the only one with the top bit
 /// set. It has the entry's form in bits 3 to 6, and its instructions less one in bits 0 to 2.
-fn line_in_locations(table: &[u8], instruction: i32) -> Option<i64> {
+pub(crate) fn line_in_locations(table: &[u8], instruction: i32) -> Option<i64> {
     const NO_LINE: u8 = 15;
     let mut line = 0;
     let mut end = 0;

@@ -1,6 +1,6 @@
 //! CPython's frames: finding the interpreter, and giving its functions ids.
 
-mod code;
+pub(crate) mod code;
 mod interpreter;
 mod layout;
 
