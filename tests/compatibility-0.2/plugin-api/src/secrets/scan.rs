@@ -9,6 +9,10 @@ use std::ops::Range;
 use super::MASK;
 use super::names::{could_be_key, is_flag, is_known_key, is_secret_name, is_trivial};
 
+/// A word that proves to be no secret is scanned again for names. Once that has cost this many times
+/// the text's length, such words are masked instead, so that the time stays linear.
+const MAX_REREADS: usize = 16;
+
 /// What a name says of the word after it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Next {
@@ -46,7 +50,8 @@ impl Next {
                 // A container's user is `UID:GID`.
                 let is_numeric = word[..colon].iter().all(u8::is_ascii_digit);
                 let is_url = word[colon..].starts_with(b"://");
-                (!is_url && (colon == 0 || !is_numeric)).then_some(colon + 1)
+                let start = if is_secret_user(&word[..colon]) { 0 } else { colon + 1 };
+                (!is_url && (colon == 0 || !is_numeric)).then_some(start)
             }
         }
     }
@@ -55,7 +60,7 @@ impl Next {
 /// The text with its secrets masked. If `is_one_argument`, a text that begins `NAME=` or `NAME:` is
 /// a single value, whatever blanks and quotes it has.
 pub(super) fn mask(text: &[u8], is_one_argument: bool) -> Vec<u8> {
-    let mut scan = Scan { text, is_one_argument, masked: Vec::new(), copied: 0 };
+    let mut scan = Scan { text, is_one_argument, masked: Vec::new(), copied: 0, reread_bytes: 0 };
     let mut at = 0;
     while at < text.len() {
         at = if is_in_name(text[at]) { scan.name(at) } else { at + 1 };
@@ -70,6 +75,7 @@ struct Scan<'a> {
     /// The result for the first `copied` bytes of the text.
     masked: Vec<u8>,
     copied: usize,
+    reread_bytes: usize,
 }
 
 impl Scan<'_> {
@@ -78,7 +84,7 @@ impl Scan<'_> {
         let end = self.skip(start, is_in_name);
         let name = &self.text[start..end];
         if is_known_key(name) {
-            return self.hide(start..end);
+            self.hide(start..end);
         }
         if self.text[end..].starts_with(b"://") {
             return self.url(end + "://".len());
@@ -143,7 +149,10 @@ impl Scan<'_> {
     /// Masks the word that begins here and returns its end, if it has a secret.
     fn word(&mut self, start: usize, next: Next) -> Option<usize> {
         let word = self.value(start);
-        let offset = next.secret_in(&self.text[word.clone()])?;
+        let offset = next.secret_in(&self.text[word.clone()]).or_else(|| {
+            self.reread_bytes += word.len();
+            (self.reread_bytes > MAX_REREADS * self.text.len()).then_some(0)
+        })?;
         Some(self.hide(word.start + offset..word.end))
     }
 
@@ -168,7 +177,7 @@ impl Scan<'_> {
         let colon = colon.filter(|colon| *colon < at_sign);
         let user = &url[..colon.unwrap_or(at_sign)];
         match colon {
-            _ if could_be_key(user) || is_known_key(user) => self.hide(start..start + at_sign),
+            _ if is_secret_user(user) => self.hide(start..start + at_sign),
             Some(colon) => self.hide(start + colon + 1..start + at_sign),
             None => start + at_sign,
         }
@@ -176,12 +185,15 @@ impl Scan<'_> {
 
     /// Masks the password of `USER:PASSWORD@HOST` with no scheme, whose user's name ends here.
     fn password_before_host(&mut self, colon: usize) -> Option<usize> {
+        if self.text[colon] != b':' {
+            return None;
+        }
         let end =
             self.skip(colon + 1, |byte| !byte.is_ascii_whitespace() && !b":/\"'".contains(&byte));
         let at_sign = colon + self.text[colon..end].iter().rposition(|byte| *byte == b'@')?;
         // A container's image is `NAME:TAG@sha256:DIGEST`.
         let is_image = self.text[at_sign..].starts_with(b"@sha256:");
-        (self.text[colon] == b':' && !is_image).then(|| self.hide(colon + 1..at_sign))
+        (!is_image).then(|| self.hide(colon + 1..at_sign))
     }
 
     /// The value that begins here, without its quotes.
@@ -271,6 +283,11 @@ impl Scan<'_> {
         }
         secret.end
     }
+}
+
+/// Some services take a key in the place of the user. A user has no colon, so this recurses only once.
+fn is_secret_user(user: &[u8]) -> bool {
+    could_be_key(user) || mask(user, false) != user
 }
 
 fn is_in_name(byte: u8) -> bool {

@@ -65,6 +65,29 @@ fn awkward_secrets_are_masked_whole() {
 }
 
 #[test]
+fn a_key_in_the_place_of_a_user_is_masked() {
+    let key = "hf_abcdefghijKLMNOPqrstuvwxyz";
+    for (case, secret) in [
+        ("curl|-u|§|host", format!("{key}:")),
+        ("sh|-c|curl --user § host", "4f9a0c77d1e2b3a4:X".to_owned()),
+        ("git|clone|https://§@host/a", format!("me+{key}")),
+        ("run|db://§@host/a", "me;password=hunter2".to_owned()),
+    ] {
+        assert_masks(case, &secret);
+    }
+    assert_eq!(mask(&format!("{key}:pw@host")), "REDACTED:REDACTED@host");
+}
+
+/// Reading the rest of the text again for each piece would take many minutes.
+#[test]
+fn a_long_text_without_blanks_or_closing_brackets_is_masked_in_linear_time() {
+    for piece in ["a=1,", "key,", "login [ ", "-u [ "] {
+        let text = piece.repeat(50_000) + " --token hunter2";
+        assert!(!mask(&text).contains("hunter2"), "{piece}");
+    }
+}
+
+#[test]
 fn ordinary_arguments_stay() {
     for command in [
         "vllm|--max-tokens|4096|--tokenizer|meta/llama|--max-num-batched-tokens=8192",
