@@ -58,6 +58,9 @@ fn all_that_tracelens_reads_is_there_and_right() {
     let (records, metadata) = (&file["buffer_records"], &file["metadata"]);
     let symbols = list(&file["kernel_symbols"]);
     assert!(symbols.iter().enumerate().all(|(at, symbol)| symbol["kernel_id"] == at));
+    // A descriptor is aligned to 64 bytes, and its code to 256.
+    let offset = symbols.last().unwrap()["kernel_code_entry_byte_offset"].as_i64().unwrap();
+    assert!(offset != 0 && offset % 64 == 0, "{offset}");
 
     let kernels = list(&records["kernel_dispatch"]);
     let info = "dispatch_info/kernel_id dispatch_info/dispatch_id dispatch_info/queue_id/handle dispatch_info/grid_size";

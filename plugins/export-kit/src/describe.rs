@@ -136,7 +136,7 @@ pub fn kernel(id: u64, kernel: Option<&Kernel>, form: KernelNames) -> Value {
         "sgpr_count": info.sgprs,
         "arch_vgpr_count": info.vgprs,
         "accum_vgpr_count": info.accum_vgprs,
-        "kernel_code_entry_byte_offset": 0,
+        "kernel_code_entry_byte_offset": info.entry_offset,
         "kernel_address": { "handle": 0 },
     })
 }

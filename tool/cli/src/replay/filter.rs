@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use rocscope_export_kit::GpuWork;
 use rocscope_plugin::prelude::*;
-use rocscope_plugin::{ProcessInfo, RecordIter};
+use rocscope_plugin::{Barrier, GraphSpan, ProcessInfo, RecordIter};
 use rocscope_store::{Batch, EventFilter, Reader};
 use rocscope_summary::{StepTimes, range_has_name};
 
@@ -85,9 +85,9 @@ impl Source {
     /// Whether an event within the filter is wanted. GPU work counts as of its launch.
     pub(crate) fn keeps(&self, record: Record<'_>) -> bool {
         let Some(spans) = &self.spans else { return true };
-        let (start, end) = match (GpuWork::of(record), record.end_ns()) {
+        let (start, end) = match (launch_ns(record), record.end_ns()) {
             (Some(_), _) if self.keeps_all_work => return true,
-            (Some(work), _) => (work.enqueue_ns, work.enqueue_ns),
+            (Some(launch_ns), _) => (launch_ns, launch_ns),
             (None, 0) => (record.start_ns(), u64::MAX),
             (None, end) => (record.start_ns(), end),
         };
@@ -268,4 +268,35 @@ fn join_overlapping(spans: &mut Vec<Range<u64>>) {
         }
         is_joined
     });
+}
+
+/// When a kernel, a copy, a barrier or a graph was launched.
+fn launch_ns(record: Record<'_>) -> Option<u64> {
+    if record.domain() != Domain::Dependency {
+        return GpuWork::of(record).map(|work| work.enqueue_ns);
+    }
+    let of_barrier = record.payload::<Barrier>().map(|barrier| barrier.enqueue_ns);
+    of_barrier.or_else(|| record.payload::<GraphSpan>().map(|graph| graph.enqueue_ns))
+}
+
+#[cfg(test)]
+mod tests {
+    use rocscope_plugin::{DependencyOp, OwnedRecord};
+
+    use super::*;
+
+    #[test]
+    fn barriers_and_graphs_count_as_of_their_launches_and_calls_do_not() {
+        let mut barrier = Barrier::default();
+        barrier.enqueue_ns = 5;
+        let mut graph = GraphSpan::default();
+        graph.enqueue_ns = 6;
+        let records = [
+            OwnedRecord::new(DependencyOp::StreamWait).with_payload(&barrier),
+            OwnedRecord::new(DependencyOp::GraphLaunch).with_payload(&graph),
+            OwnedRecord::new(HipOp::GraphLaunch),
+        ];
+        let launches = records.map(|record| launch_ns(record.with_times(70, 80).as_record()));
+        assert_eq!(launches, [Some(5), Some(6), None]);
+    }
 }
