@@ -3,41 +3,13 @@
 use std::fmt::Write;
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use rocscope_fuzz::{STORED_TRACE, Sample};
-use rocscope_gpu_sim_interface::KERNEL_TIMES_VARIABLE;
 use rocscope_plugin::Record;
 use rocscope_store::Run;
-use rocscope_tests::{CommandExt, Sandbox, Trace, program, rocscope};
+use rocscope_tests::{CommandExt, Sandbox, Trace};
 
 use crate::numbered_marks;
-use crate::status::status_with;
-
-/// Records the newest format's trace anew. That is for a format which has not been released.
-const RENEW_VARIABLE: &str = "ROCSCOPE_RENEW_TRACE";
-
-/// A run of three processes: one that exited and was settled, one that was killed as it hung, and one
-/// that was killed with records in all the parts that a lane can grow.
-fn renew() {
-    let sandbox = Sandbox::new();
-    fs::copy(program("survival/hangs.hip"), sandbox.path("hangs")).unwrap();
-    fs::copy(program("survival/processes.c"), sandbox.path("processes")).unwrap();
-    let script = "hostname node && run=\"$0 run -q --run-id stored\" &&
-        $run --simulate=2 --args -- ./hangs finishes &&
-        $run --simulate=2 --args -- sh -c './processes outgrows_its_lane; exec ./hangs'";
-    let mut job = Command::new("unshare");
-    job.args(["--map-root-user", "--uts", "sh", "-c", script]).arg(rocscope());
-    let running =
-        job.current_dir(&sandbox).env(KERNEL_TIMES_VARIABLE, "endless=forever,*=2us").start();
-    status_with(&sandbox, "", &["2 kernels behind it", "in call hipStreamSynchronize"]);
-    running.signal_group(libc::SIGKILL);
-    running.wait();
-    status_with(&sandbox, "", &["died"]);
-    let mut tar = Command::new("tar");
-    tar.args(["--sparse", "--owner=0", "--group=0", "--numeric-owner", "-czf", STORED_TRACE, "."]);
-    tar.current_dir(sandbox.path("rocscope-out")).run().success();
-}
 
 fn listing(trace: &Path) -> String {
     let mut text = String::new();
@@ -64,19 +36,20 @@ fn listing(trace: &Path) -> String {
     text
 }
 
-#[test]
-fn the_stored_trace_of_format_1_reads_whole() {
-    assert_reads_whole(1);
-}
+/// What `status` says of `survival/hangs.hip`, which was killed as it hung.
+const HANGS: [&str; 3] =
+    ["(hangs) on node: died", "launch 1 of endless<float> is unfinished", "2 kernels behind"];
 
 #[test]
+fn the_stored_trace_of_format_1_reads_whole() {
+    assert_reads_whole("format-1", &HANGS);
+}
+
+/// One of its processes exited, one hung, and one was killed with records in all the parts that a lane
+/// can grow.
+#[test]
 fn the_stored_trace_of_format_2_reads_whole() {
-    if std::env::var_os(RENEW_VARIABLE).is_some() {
-        renew();
-        let expected = Path::new(STORED_TRACE).with_file_name("format-2.txt");
-        fs::write(expected, listing(Sample::unpack().folder())).unwrap();
-    }
-    let sample = assert_reads_whole(2);
+    let sample = assert_reads_whole("format-2", &HANGS);
     let processes = Run::find(sample.folder()).unwrap()[0].processes().unwrap();
     let grown = Trace::read(&processes[2]);
     assert_eq!(numbered_marks(&grown), [1, 2, 3, 4, 5]);
@@ -84,20 +57,34 @@ fn the_stored_trace_of_format_2_reads_whole() {
     assert_eq!(Vec::from_iter(open), [5, 5000]);
 }
 
-fn assert_reads_whole(format: u32) -> Sample {
-    let file = |ending| Path::new(STORED_TRACE).with_file_name(format!("format-{format}.{ending}"));
-    let (sample, expected) = (Sample::unpack_from(&file("tar.gz")), file("txt"));
-    let (found, expected) = (listing(sample.folder()), fs::read_to_string(expected).unwrap());
+/// It has the records that 0.2.0 added: stacks with their stored names, kernels' arguments, barriers,
+/// graphs, a fault and findings.
+#[test]
+fn the_stored_trace_with_stacks_reads_whole_and_names_its_lines_without_the_programs() {
+    let status = [
+        "at main (/opt/job/src/formats/tour.hip:120)",
+        "GPU 0 had a memory fault at 0x7f0e08a00000",
+        "freed 696 µs earlier on thread 9779, at crashing (/opt/job/src/plugins/misuse.hip:89)",
+    ];
+    assert_reads_whole("format-2-stacks", &status);
+}
+
+#[track_caller]
+fn assert_reads_whole(name: &str, status_parts: &[&str]) -> Sample {
+    let file = |ending| Path::new(STORED_TRACE).with_file_name(format!("{name}.{ending}"));
+    let sample = Sample::unpack_from(&file("tar.gz"));
+    let found = listing(sample.folder());
+    let Ok(expected) = fs::read_to_string(file("txt")) else {
+        fs::write(file("txt"), found).unwrap();
+        panic!("{name} had no listing, so one has been written: check it, and commit it");
+    };
     found.lines().zip(expected.lines()).for_each(|(found, expected)| assert_eq!(found, expected));
     assert_eq!(found.len(), expected.len());
 
     let run = Sandbox::new().rocscope("status --all").arg(sample.folder()).run().success();
     assert_eq!(run.stderr, "");
-    let status = run.stdout;
-    for part in
-        ["(hangs) on node: died", "launch 1 of endless<float> is unfinished", "2 kernels behind"]
-    {
-        assert!(status.contains(part), "{status}");
+    for part in status_parts {
+        assert!(run.stdout.contains(part), "{run}");
     }
     sample
 }
