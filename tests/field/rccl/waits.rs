@@ -24,7 +24,8 @@ pub(super) fn assert_rank_1_was_late_in_step_7(report: &Report) {
     let text = finding["text"].as_str().unwrap();
     assert!(text.starts_with("Rank 1 "), "{text}");
     assert!(text.contains(" ms late for the all-reduce of 4.0 KiB in step 7"), "{text}");
-    assert!(text.ends_with("It was in host code in the range `step 7` instead."), "{text}");
+    // A busy machine may add a stall of its own to that step, which the finding then names too.
+    assert!(text.contains(" host code in the range `step 7` "), "{text}");
     let loading = report.finding("start_up", "code_loading");
     assert_eq!(loading.map(|it| &it["name"]), Some(&"ncclCommInitRank".into()), "{report}");
     let parts = report.json["critical_path"]["parts"].as_array().unwrap();

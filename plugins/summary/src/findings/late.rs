@@ -5,7 +5,7 @@
 
 use super::{LEAST_NS, Steady};
 use crate::report::{Cause, Finding, LateRank, PathKind, PathPart, Report, sum};
-use crate::text::units::{counted, duration, size};
+use crate::text::units::{counted, duration, percent, size};
 
 /// A collective hides its waiting in a kernel that looks busy, so a smaller share is worth a finding.
 const LEAST_SHARE: f64 = 0.01;
@@ -14,6 +14,8 @@ const LIONS_SHARE: f64 = 0.75;
 const EVEN_SHARES: f64 = 4.0;
 /// A stall stands out if it is so many times every other rank's worst.
 const STALL_FACTOR: u64 = 2;
+/// A part that explains this share of a rank's lateness is named beside the largest part.
+const NOTABLE_SHARE: f64 = 0.2;
 
 pub(super) fn find(steady: &Steady<'_>) -> Option<Finding> {
     let report = steady.report;
@@ -49,7 +51,7 @@ fn stall(steady: &Steady<'_>, late: &LateRank) -> Finding {
         worst_arrival(steady.report, late),
         steady.cost(late.worst.wait_ns),
     );
-    blame(steady, late, late.worst.wait_ns, text, late.worst.doing.as_ref())
+    blame(steady, late, late.worst.wait_ns, text, &late.worst.doing)
 }
 
 fn habit(steady: &Steady<'_>, late: &LateRank) -> Finding {
@@ -60,7 +62,7 @@ fn habit(steady: &Steady<'_>, late: &LateRank) -> Finding {
         steady.cost(late.wait_ns),
         worst_arrival(steady.report, late),
     );
-    blame(steady, late, late.wait_ns, text, late.doing.first())
+    blame(steady, late, late.wait_ns, text, &late.doing)
 }
 
 fn variation(steady: &Steady<'_>, latest: &LateRank, all_ns: u64) -> Finding {
@@ -79,16 +81,36 @@ fn blame(
     late: &LateRank,
     cost_ns: u64,
     text: String,
-    doing: Option<&PathPart>,
+    doing: &[PathPart],
 ) -> Finding {
-    let instead = doing.map(|part| format!(" It was in {} instead.", part.phrase()));
-    let text = text + &instead.unwrap_or_default();
+    let doing = worth_naming(doing);
+    let text = text + &instead(doing);
     let mut finding = steady.finding(Cause::LateRank, cost_ns, text, late.worst.place.clone());
     finding.name = Some(format!("rank {}", late.rank));
-    if let Some(remedy) = doing.and_then(remedy) {
+    if let Some(remedy) = doing.iter().find_map(remedy) {
         finding.remedy = remedy.to_owned();
     }
     finding
+}
+
+/// The largest part of what a late rank was doing, and the other parts that matter.
+fn worth_naming(doing: &[PathPart]) -> &[PathPart] {
+    let notable = doing.partition_point(|part| part.share >= NOTABLE_SHARE);
+    &doing[..notable.max(1).min(doing.len())]
+}
+
+/// The sentence on what a late rank was doing. It gives shares unless one part explains nearly all.
+fn instead(doing: &[PathPart]) -> String {
+    match doing {
+        [] => String::new(),
+        [only] if only.share >= LIONS_SHARE => format!(" It was in {} instead.", only.phrase()),
+        _ => {
+            let with_share =
+                |part: &PathPart| format!("{} ({})", part.phrase(), percent(part.share));
+            let parts = Vec::from_iter(doing.iter().map(with_share));
+            format!(" It was in {} instead.", parts.join(" and "))
+        }
+    }
 }
 
 /// Such as `20 ms late for an all-reduce of 4 KiB in step 7`.

@@ -118,7 +118,8 @@ parts! {
         /// How long after the first rank it came.
         late_ns: u64,
         wait_ns: u64,
-        doing: Option<PathPart>,
+        /// That wait, by what the rank was doing instead.
+        doing: Vec<PathPart>,
         /// From the first rank's arrival to its own.
         place: Place,
     }

@@ -187,13 +187,22 @@ fn gpus_that_take_turns_wait_for_each_other_and_not_for_synchronizing() {
 /// The ranks of a job of 12 steps, in each of which they compute for 2 ms and reduce for 1 ms.
 /// `delay` gives what a rank's host does first in a step.
 fn job(ranks: u32, delay: impl Fn(u32, u64) -> u64) -> Vec<Program> {
+    job_that_decodes(ranks, delay, 0)
+}
+
+/// Such a job, whose hosts spend `percent` of each delay in the range `decode`.
+fn job_that_decodes(ranks: u32, delay: impl Fn(u32, u64) -> u64, percent: u64) -> Vec<Program> {
     let mut programs = Vec::from_iter((0..ranks).map(|_| (Program::new(), Stream::new(1, 1))));
     for step in 0..12 {
         let longest = (0..ranks).map(|rank| delay(rank, step)).max().unwrap();
         let end = programs[0].0.now + longest + LAUNCH + 2 * MS + MS;
         for (rank, (program, stream)) in (0..).zip(&mut programs) {
             program.range(&format!("step {step}"), |program| {
-                program.range("load", |program| program.compute(delay(rank, step)));
+                let decoding = delay(rank, step) * percent / 100;
+                program.range("load", |program| program.compute(delay(rank, step) - decoding));
+                if decoding > 0 {
+                    program.range("decode", |program| program.compute(decoding));
+                }
                 program.launch_on(stream, "gemm", 2 * MS);
                 program.launch_until(stream, "ncclDevKernel_Generic", |_| end);
                 let mut collective = Collective::default();
@@ -243,6 +252,25 @@ fn the_late_rank_is_named_with_its_step_and_what_it_did_and_the_path_goes_throug
     assert_eq!(on_path(path, PathKind::Kernel, "gemm"), 24 * MS);
     let longest = path.legs.iter().max_by_key(|leg| leg.end_ns - leg.start_ns).unwrap();
     assert_eq!((longest.process, longest.thread), (1, Some(1)));
+}
+
+#[test]
+fn a_wait_is_shared_out_among_all_that_made_the_rank_late() {
+    let once: fn(u32, u64) -> u64 = |rank, step| if (rank, step) == (1, 7) { 20 * MS } else { 0 };
+    let often = |rank, step| if rank == 1 && step % 3 == 2 { 20 * MS } else { 0 };
+    for (delay, stalls) in [(once, 1), (often, 4)] {
+        let report = merged(job_that_decodes(3, delay, 40));
+        let late = &report.late_ranks[0];
+        // Two ranks wait in each stall.
+        for (doing, waits) in [(&late.worst.doing, 2), (&late.doing, 2 * stalls)] {
+            let parts = Vec::from_iter(doing.iter().map(|it| (it.name.as_deref(), it.total_ns)));
+            assert_eq!(parts, [(Some("load"), waits * 12 * MS), (Some("decode"), waits * 8 * MS)]);
+        }
+        let finding = report.findings.iter().find(|it| it.cause == Cause::LateRank).unwrap();
+        let both =
+            "in host code in the range `load` (60.0%) and host code in the range `decode` (40.0%)";
+        assert!(finding.text.contains(both), "{}", finding.text);
+    }
 }
 
 #[test]

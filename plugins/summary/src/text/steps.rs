@@ -54,7 +54,10 @@ impl Text<'_> {
 fn spread(steps: &Steps) -> String {
     let [min, p25, p75, max] =
         [steps.min_ns, steps.p25_ns, steps.p75_ns, steps.max_ns].map(duration);
-    let mut text = format!("Half take {p25} to {p75}, and all {min} to {max}.");
+    let mut text = match min == max {
+        true => format!("Each takes {min}."),
+        false => format!("Half take {p25} to {p75}, and all {min} to {max}."),
+    };
     if steps.drift.is_none() && steps.outliers.is_empty() {
         text += " No drift or outliers.";
     }

@@ -1,5 +1,6 @@
 //! Sums over the collectives whose ranks have all been read: by row, and by the rank that came last.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::arrivals::{RowKey, Slot};
@@ -26,7 +27,7 @@ pub(super) struct Row {
 }
 
 /// One collective to which a rank came last.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct LateArrival {
     pub(super) row: u32,
     pub(super) sequence: u64,
@@ -37,14 +38,15 @@ pub(super) struct LateArrival {
     pub(super) time: u64,
     pub(super) place: Place,
     pub(super) thread: u32,
-    pub(super) doing: Option<Part>,
+    /// The others' wait, by what it was doing instead.
+    pub(super) doing: Vec<(Part, u64)>,
 }
 
 /// The waiting that one rank caused by its own doing, in its steady state.
 pub(super) struct Culprit {
     pub(super) count: u64,
     pub(super) wait_ns: u64,
-    pub(super) wait_by_doing: BTreeMap<Option<Part>, u64>,
+    pub(super) wait_by_doing: BTreeMap<Part, u64>,
     pub(super) worst: LateArrival,
 }
 
@@ -74,8 +76,9 @@ impl Lateness {
         let (own, others) = (last.history.as_deref(), first.history.as_deref());
         let was_held_up =
             own.is_some_and(|it| it.follows_other_communicator && it.recent_ns < late_ns / 2);
-        let doing = own.and_then(|own| excess(own, others));
-        let is_paid_once = slot.sequence <= 1 || doing == Some(Part::StartUp) || !last.is_steady;
+        let excess = own.map(|own| excess(own, others)).unwrap_or_default();
+        let was_starting_up = matches!(excess.first(), Some((Part::StartUp, _)));
+        let is_paid_once = slot.sequence <= 1 || was_starting_up || !last.is_steady;
         if is_paid_once || wait_ns <= error_ns || was_held_up {
             return;
         }
@@ -88,15 +91,23 @@ impl Lateness {
             time,
             place,
             thread,
-            doing,
+            doing: share_out(wait_ns, late_ns, excess),
         };
-        let new =
-            || Culprit { count: 0, wait_ns: 0, wait_by_doing: BTreeMap::new(), worst: arrival };
+        let new = || Culprit {
+            count: 0,
+            wait_ns: 0,
+            wait_by_doing: BTreeMap::new(),
+            worst: arrival.clone(),
+        };
         let culprit = self.culprits.entry((last.process, last.rank)).or_insert_with(new);
         culprit.count += 1;
         let in_row = row.wait_by_rank.entry(last.rank).or_default();
-        for sum in [&mut culprit.wait_ns, culprit.wait_by_doing.entry(doing).or_default(), in_row] {
+        for sum in [&mut culprit.wait_ns, in_row] {
             *sum = sum.saturating_add(wait_ns);
+        }
+        for &(part, ns) in &arrival.doing {
+            let sum = culprit.wait_by_doing.entry(part).or_default();
+            *sum = sum.saturating_add(ns);
         }
         if (wait_ns, culprit.worst.time) > (culprit.worst.wait_ns, time) {
             culprit.worst = arrival;
@@ -104,11 +115,23 @@ impl Lateness {
     }
 }
 
-/// What the last rank was doing instead: the part on which it spent most beyond what the first did.
-fn excess(last: &History, first: Option<&History>) -> Option<Part> {
+/// What the last rank was doing instead: each part on which it spent more than the first rank
+/// did, with that excess. The largest comes first.
+fn excess(last: &History, first: Option<&History>) -> Vec<(Part, u64)> {
     let usual =
         |part: Part| first?.recent.iter().find(|(other, _)| *other == part).map(|(_, ns)| *ns);
     let beyond =
-        last.recent.iter().map(|&(part, ns)| (ns.saturating_sub(usual(part).unwrap_or(0)), part));
-    beyond.max().filter(|(ns, _)| *ns > 0).map(|(_, part)| part)
+        last.recent.iter().map(|&(part, ns)| (part, ns.saturating_sub(usual(part).unwrap_or(0))));
+    let mut parts = Vec::from_iter(beyond.filter(|(_, ns)| *ns > 0));
+    parts.sort_by_key(|&(part, ns)| Reverse((ns, part)));
+    parts
+}
+
+/// Divides the other ranks' wait among the parts of an excess. A part that explains half of the
+/// lateness gets at most half of the wait, so some of the wait may go to no part.
+fn share_out(wait_ns: u64, late_ns: u64, excess: Vec<(Part, u64)>) -> Vec<(Part, u64)> {
+    let all_ns = excess.iter().map(|(_, ns)| u128::from(*ns)).sum::<u128>();
+    let whole_ns = all_ns.max(late_ns.into());
+    let share = |ns: u64| (u128::from(wait_ns) * u128::from(ns) / whole_ns) as u64;
+    excess.into_iter().map(|(part, ns)| (part, share(ns))).collect()
 }

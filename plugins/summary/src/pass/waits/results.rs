@@ -20,6 +20,8 @@ const OFF_PATH_SHARE: f64 = 0.01;
 /// Only a kernel that has this share of all kernels' time is worth saying that of.
 const LEAST_KERNEL_SHARE: f64 = 0.01;
 const MAX_LATE_RANKS: usize = 100;
+/// How many of the things that a late rank was doing are listed.
+const MAX_LATE_PARTS: usize = 3;
 
 /// How the report names things and counts its time.
 pub(in crate::pass) trait Wording {
@@ -86,13 +88,11 @@ impl Job {
         let worst = &culprit.worst;
         let end_ns = wording.moment(process, worst.time);
         let gpu = worst.place.agent_id().and_then(|agent_id| wording.gpu_index(process, agent_id));
-        let mut doing = self.parts(
-            culprit.wait_by_doing.iter().filter_map(|(part, ns)| Some(((*part)?, *ns))),
-            culprit.wait_ns,
-            wording,
-        );
-        doing.truncate(3);
-        let worst_doing = worst.doing.map(|part| (part, worst.wait_ns));
+        let by_doing = culprit.wait_by_doing.iter().map(|(part, ns)| (*part, *ns));
+        let mut doing = self.parts(by_doing, culprit.wait_ns, wording);
+        doing.truncate(MAX_LATE_PARTS);
+        let mut worst_doing = self.parts(worst.doing.iter().copied(), worst.wait_ns, wording);
+        worst_doing.truncate(MAX_LATE_PARTS);
         LateRank {
             rank,
             process,
@@ -104,7 +104,7 @@ impl Job {
                 number: worst.sequence,
                 late_ns: worst.late_ns,
                 wait_ns: worst.wait_ns,
-                doing: self.parts(worst_doing.into_iter(), worst.wait_ns, wording).pop(),
+                doing: worst_doing,
                 place: report::Place {
                     gpu: gpu.unwrap_or(0),
                     thread: worst.thread,
