@@ -52,6 +52,8 @@ pub(crate) struct Cost {
 
 impl Cost {
     pub(crate) fn of(command: &mut Command) -> Result<Self> {
+        // A child's peak starts at its parent's, so this resets our own to what is resident now.
+        std::fs::write("/proc/self/clear_refs", "5")?;
         let start = Instant::now();
         let pid = command.stdout(Stdio::null()).spawn()?.id().cast_signed();
         let mut status = 0;
