@@ -13,9 +13,10 @@ use crate::report::{Rank, Ranks, Report, Spread, sum};
 use crate::text::units::{duration, percent};
 
 /// A rank stands out if it is this far above the median in its kernels' time.
-const LEAST_EXCESS: f64 = 0.05;
-/// What a host times varies more.
-const LEAST_HOST_EXCESS: f64 = 0.1;
+const KERNEL_MARGIN: Margin = Margin { share: 0.05, ns: 0 };
+/// The host's times vary more. Where the scheduler puts a thread can alone cost it up to 200 µs
+/// in every step.
+const HOST_MARGIN: Margin = Margin { share: 0.1, ns: 200_000 };
 /// An excess that is less than this much of the rank's whole time slows nobody down.
 const LEAST_EFFECT: f64 = 0.01;
 /// Times that differ by less than this are a tie.
@@ -50,10 +51,16 @@ pub(crate) struct ProcessTime {
 /// For each name, the lists that together have the times of all processes.
 pub(crate) type ProcessTimes<'a> = BTreeMap<String, Vec<&'a [ProcessTime]>>;
 
+/// How far a rank must be above the median, both as a share of it and in time.
+struct Margin {
+    share: f64,
+    ns: u64,
+}
+
 /// One way to compare the ranks.
 struct Measure {
     words: &'static str,
-    least_excess: f64,
+    margin: Margin,
     /// For each rank: its lower quartile, its median and its upper quartile, or three times one figure.
     times: Vec<[u64; 3]>,
 }
@@ -123,8 +130,8 @@ fn by_steps(paces: &[Pace]) -> [Measure; 2] {
     let computing = paces.iter().map(|pace| pace.compute_ns).collect();
     let taking = paces.iter().map(|pace| pace.own_ns).collect();
     [
-        Measure { words: "a step in kernels", least_excess: LEAST_EXCESS, times: computing },
-        Measure { words: "a step", least_excess: LEAST_HOST_EXCESS, times: taking },
+        Measure { words: "a step in kernels", margin: KERNEL_MARGIN, times: computing },
+        Measure { words: "a step", margin: HOST_MARGIN, times: taking },
     ]
 }
 
@@ -140,15 +147,15 @@ fn by_totals(ranks: &[Rank], spans: &[(u64, u64)]) -> [Measure; 2] {
     let computing = ranks.iter().map(|rank| [rank.compute_ns; 3]).collect();
     let taking = ranks.iter().zip(spans).map(own_ns).collect();
     [
-        Measure { words: "in kernels", least_excess: LEAST_EXCESS, times: computing },
-        Measure { words: "from start to end", least_excess: LEAST_HOST_EXCESS, times: taking },
+        Measure { words: "in kernels", margin: KERNEL_MARGIN, times: computing },
+        Measure { words: "from start to end", margin: HOST_MARGIN, times: taking },
     ]
 }
 
 /// The second measure is of the ranks' whole time.
 fn slowest(ranks: &[Rank], measures: &[Measure; 2]) -> (Option<usize>, String) {
     let has_collectives = ranks.iter().any(|rank| rank.collective_ns > 0);
-    for Measure { words, least_excess, times } in measures {
+    for Measure { words, margin, times } in measures {
         let mut order = Vec::from_iter(0..ranks.len());
         order.sort_by_key(|place| times[*place][1]);
         let [_, median_ns, usual_most_ns] = times[order[(order.len() - 1) / 2]];
@@ -156,7 +163,8 @@ fn slowest(ranks: &[Rank], measures: &[Measure; 2]) -> (Option<usize>, String) {
         let [least_ns, most_ns, _] = times[last];
         let excess_ns = (most_ns - median_ns) as f64;
         let stands_out = least_ns > usual_most_ns
-            && excess_ns >= least_excess * median_ns as f64
+            && excess_ns >= margin.share * median_ns as f64
+            && excess_ns >= margin.ns as f64
             && excess_ns >= LEAST_EFFECT * measures[1].times[last][1] as f64;
         if !stands_out {
             continue;
@@ -178,7 +186,7 @@ fn slowest(ranks: &[Rank], measures: &[Measure; 2]) -> (Option<usize>, String) {
         );
         return ((tied.len() == 1).then_some(last), text);
     }
-    let least = percent(LEAST_EXCESS);
+    let least = percent(KERNEL_MARGIN.share);
     (None, format!("No rank is steadily slower than the median one by {least} or more."))
 }
 

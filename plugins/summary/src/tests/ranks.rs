@@ -71,6 +71,21 @@ fn no_rank_is_the_slowest_by_a_tie_by_starting_first_or_by_its_start_up() {
 }
 
 #[test]
+fn no_rank_is_the_slowest_for_waking_up_later_from_each_short_step() {
+    let waking = |host_ns: u64| {
+        let mut program = Program::new();
+        for _ in 0..40 {
+            program.launch("gemm", MS);
+            program.wait(HipOp::DeviceSynchronize, 0);
+            program.compute(host_ns);
+        }
+        program
+    };
+    let slowest = |host_ns: u64| merged([waking(host_ns), waking(0)]).ranks.unwrap().slowest;
+    assert_eq!([slowest(150_000), slowest(250_000)], [None, Some(0)]);
+}
+
+#[test]
 fn an_outlier_is_told_of_the_rank_that_was_late_and_not_of_those_that_waited() {
     let report = merged((0..3).map(|rank| {
         let mut program = Program::new();
