@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use super::arrivals::{RowKey, Slot};
 use super::chain::{Part, Place};
 use super::instance::{History, Instance};
+use crate::pass::scale;
+use crate::report::sum;
 
 /// The collectives of one operation, size and communicator.
 #[derive(Default)]
@@ -130,8 +132,6 @@ fn excess(last: &History, first: Option<&History>) -> Vec<(Part, u64)> {
 /// Divides the other ranks' wait among the parts of an excess. A part that explains half of the
 /// lateness gets at most half of the wait, so some of the wait may go to no part.
 fn share_out(wait_ns: u64, late_ns: u64, excess: Vec<(Part, u64)>) -> Vec<(Part, u64)> {
-    let all_ns = excess.iter().map(|(_, ns)| u128::from(*ns)).sum::<u128>();
-    let whole_ns = all_ns.max(late_ns.into());
-    let share = |ns: u64| (u128::from(wait_ns) * u128::from(ns) / whole_ns) as u64;
-    excess.into_iter().map(|(part, ns)| (part, share(ns))).collect()
+    let whole_ns = sum(excess.iter().map(|(_, ns)| *ns)).max(late_ns);
+    excess.into_iter().map(|(part, ns)| (part, scale(wait_ns, ns, whole_ns))).collect()
 }
