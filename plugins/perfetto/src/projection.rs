@@ -5,10 +5,10 @@
 //! ranges wait in a queue while their work's times are gathered. They leave it in the order in which
 //! they ended, which lets each hand its times on to the range around it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use rocscope_plugin::Record;
-use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::layout::{Lanes, Nest, Start};
 use crate::packets::{Category, Key, Packets, Track};
@@ -47,9 +47,12 @@ pub(crate) struct Projection {
     rows: Vec<Row>,
     waiting: VecDeque<EndedRange>,
     texts: VecDeque<u8>,
-    /// By their range's id.
-    shadows: FxHashMap<u64, Vec<Shadow>>,
+    /// By their range's id. Ids come and go almost in order, so a tree stays in the cache where a hash
+    /// table of this size does not.
+    shadows: BTreeMap<u64, SmallVec<[Shadow; 1]>>,
     shadow_count: usize,
+    /// What the slice in hand says.
+    says: Wire,
 }
 
 impl Projection {
@@ -95,7 +98,7 @@ impl Projection {
 
     #[inline]
     fn widen(&mut self, range: u64, row: usize, span: Span) -> &mut Shadow {
-        let shadows = self.shadows.entry(range).or_insert_with(|| Vec::with_capacity(1));
+        let shadows = self.shadows.entry(range).or_default();
         let at = shadows.iter().rposition(|shadow| shadow.row == row).unwrap_or_else(|| {
             self.shadow_count += 1;
             shadows.push(Shadow { row, span, first_inside: Vec::new() });
@@ -113,40 +116,35 @@ impl Projection {
             self.texts.make_contiguous();
         }
         for shadow in shadows {
-            let mut says = Wire(Vec::with_capacity(range.text_bytes + 48));
+            let says = &mut self.says;
+            says.0.clear();
             says.named(
                 Category::PROJECTION,
                 &String::from_utf8_lossy(&self.texts.as_slices().0[..range.text_bytes]),
             );
             says.note(Key::Range, range.id);
             says.note_id(Key::Unfinished, range.is_unfinished);
-            self.write(packets, range.parent, shadow, says);
+            self.write(packets, range.parent, shadow);
         }
         self.texts.drain(..range.text_bytes);
         true
     }
 
-    fn write(
-        &mut self,
-        packets: &mut Packets,
-        parent: Option<u64>,
-        shadow: Shadow,
-        mut says: Wire,
-    ) {
+    fn write(&mut self, packets: &mut Packets, parent: Option<u64>, shadow: Shadow) {
         let Shadow { row: index, span, first_inside: mut beginnings } = shadow;
         let is_shared = beginnings.last().is_some_and(|(start, _)| *start == span.start);
-        let row = &mut self.rows[index];
+        let (row, says) = (&mut self.rows[index], &mut self.says);
         let track = row.track;
         let fits = row.nest.admit(span, if is_shared { Start::Shared } else { Start::Unknown });
         if fits && parent.is_none() {
-            packets.slice(track, span, |fields| fields.append(&says));
+            packets.slice(track, span, |fields| fields.append(says));
         } else if fits {
             says.note_span(span, packets.sequence);
-            beginnings.push((span.start, says));
+            beginnings.push((span.start, says.clone()));
             packets.end(track, span.end);
         } else {
             let lane = row.overlapping.place(packets, span);
-            packets.slice(lane, span, |fields| fields.append(&says));
+            packets.slice(lane, span, |fields| fields.append(says));
         }
         match parent.map(|parent| self.widen(parent, index, span)) {
             Some(around) if fits && around.first_inside.is_empty() => {

@@ -11,9 +11,6 @@ use crate::packets::{Category, Flow, Interned, Key, Packets, Track};
 use crate::span::Span;
 use crate::wire::Wire;
 
-/// Room for all that a plain call says.
-const HELD_BYTES: usize = 128;
-
 struct Thread {
     track: Track,
     nest: Nest,
@@ -37,6 +34,8 @@ pub(crate) struct ThreadTracks {
     threads: FxHashMap<u32, Thread>,
     functions: FxHashMap<Operation, Function>,
     streams: CallStreams<HeldCall>,
+    /// The empty buffers of calls that were held, for the next ones.
+    spare: Vec<Wire>,
 }
 
 impl ThreadTracks {
@@ -45,6 +44,7 @@ impl ThreadTracks {
             threads: FxHashMap::default(),
             functions: FxHashMap::default(),
             streams: CallStreams::new(process),
+            spare: Vec::new(),
         }
     }
 
@@ -53,7 +53,7 @@ impl ThreadTracks {
     pub(crate) fn observe(&mut self, packets: &mut Packets, record: Record<'_>, event: &Event) {
         if self.streams.observe(record, event) {
             while let Some((call, stream)) = self.streams.release() {
-                begin_held(packets, call, stream);
+                self.begin_held(packets, call, stream);
             }
         }
     }
@@ -61,7 +61,7 @@ impl ThreadTracks {
     /// Writes all calls that are held.
     pub(crate) fn drain(&mut self, packets: &mut Packets) {
         while let Some((call, stream)) = self.streams.release_oldest() {
-            begin_held(packets, call, stream);
+            self.begin_held(packets, call, stream);
         }
     }
 
@@ -103,19 +103,13 @@ impl ThreadTracks {
             if let Some(error) = record.error() {
                 says.note_text(Key::Error, &error.to_string());
             }
-            if let Some(arguments) = record.arguments() {
-                arguments.for_each(|argument| says.note_value(argument.name, &argument.value));
-                if let Some(result) = record.result().filter(|result| *result != Value::Void) {
-                    says.note_value("retval", &result);
-                }
-            }
-            for (name, value) in fields::call_effects(record) {
-                says.note_value(&name, &value);
+            if record.argument_words().is_some() || record.is_injected_failure() {
+                note_arguments(says, record);
             }
             arrow.into_iter().for_each(|id| says.flow(Flow::Out, id));
         };
         if let Some(awaited @ CallStream::Awaited(_)) = stream {
-            let mut says = Wire(Vec::with_capacity(HELD_BYTES));
+            let mut says = self.spare.pop().unwrap_or_default();
             describe(&mut says);
             self.streams.hold(awaited, (track, span, says));
             packets.end_slice(track, span);
@@ -123,13 +117,31 @@ impl ThreadTracks {
             packets.slice(track, span, describe);
         }
     }
+
+    #[inline]
+    fn begin_held(&mut self, packets: &mut Packets, call: HeldCall, stream: Option<u64>) {
+        let (track, span, mut says) = call;
+        packets.begin_slice(track, span, |fields| {
+            fields.append(&says);
+            stream.into_iter().for_each(|stream_id| fields.note(Key::Stream, stream_id));
+        });
+        says.0.clear();
+        self.spare.push(says);
+    }
 }
 
-fn begin_held(packets: &mut Packets, (track, span, says): HeldCall, stream: Option<u64>) {
-    packets.begin_slice(track, span, |fields| {
-        fields.append(&says);
-        stream.into_iter().for_each(|stream_id| fields.note(Key::Stream, stream_id));
-    });
+/// Notes a call's arguments and result, if they were kept, and its effects.
+#[inline(never)]
+fn note_arguments(says: &mut Wire, call: Record<'_>) {
+    if let Some(arguments) = call.arguments() {
+        arguments.for_each(|argument| says.note_value(argument.name, &argument.value));
+        if let Some(result) = call.result().filter(|result| *result != Value::Void) {
+            says.note_value("retval", &result);
+        }
+    }
+    for (name, value) in fields::call_effects(call) {
+        says.note_value(&name, &value);
+    }
 }
 
 impl Thread {
