@@ -1,4 +1,4 @@
-//! Exports that are cut short, and one that is watched.
+//! Exports and snapshots that are cut short, and an export that is watched.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
@@ -59,6 +59,31 @@ fn the_next_export_removes_a_killed_ones_files_and_spares_those_of_one_that_live
     sandbox.write("out/.notes.partial", "a user's");
     export_small();
     assert_eq!(partial_files(), [".notes.partial"]);
+}
+
+#[test]
+fn the_next_snapshot_removes_the_half_copy_of_one_that_was_killed() {
+    let sandbox = traced(2_000_000);
+    let entries = |ending: &str| {
+        let names = sandbox.root().read_dir().unwrap().map(|entry| entry.unwrap().path());
+        names.filter(|path| path.is_dir() && path.to_str().unwrap().ends_with(ending)).count()
+    };
+    // A snapshot is so quick that it may be over before it is killed.
+    let began = Instant::now();
+    while entries(".partial") == 0 {
+        assert!(began.elapsed() < TIME_LIMIT, "no snapshot was caught half made");
+        let _ = std::fs::remove_dir_all(sandbox.path("snapshot-1"));
+        let running = sandbox.rocscope("ctl . snapshot").start();
+        while entries(".partial") + entries("snapshot-1") == 0 {
+            assert!(began.elapsed() < TIME_LIMIT);
+        }
+        running.signal(libc::SIGKILL);
+        running.wait();
+    }
+
+    let saved = sandbox.rocscope("ctl . snapshot").run().success().stdout;
+    assert_eq!(entries(".partial"), 0);
+    assert_eq!(sandbox.processes_in(saved.trim()).len(), 1);
 }
 
 #[test]

@@ -9,24 +9,9 @@ use crate::read::capture::{Capture, Cursors};
 use crate::run::{RUN_FILE, Run};
 use crate::{Error, with_path};
 
-/// Copies a run into a trace folder that does not have it yet. The copy gets its name only when it
-/// is whole. Returns the damage that kept anything out of the copy.
-pub fn snapshot(run: &Run, trace_folder: &Path) -> Result<Vec<Damage>, Error> {
-    let source = run.folder().canonicalize().map_err(with_path(run.folder()))?;
-    let target = trace_folder.join(source.file_name().unwrap_or_default());
-    let partial = target.with_extension(format!("partial-{}", std::process::id()));
-    fs::create_dir_all(&partial).map_err(with_path(trace_folder))?;
-    let result = copy_run(run, &partial).and_then(|damage| {
-        fs::rename(&partial, &target).map_err(with_path(&target))?;
-        Ok(damage)
-    });
-    if result.is_err() {
-        let _ = fs::remove_dir_all(&partial);
-    }
-    result
-}
-
-fn copy_run(run: &Run, target: &Path) -> Result<Vec<Damage>, Error> {
+/// Copies what a run holds into an empty folder, which is then a run's folder in all but its name.
+/// Returns the damage that kept anything out of the copy.
+pub fn snapshot(run: &Run, target: &Path) -> Result<Vec<Damage>, Error> {
     let mut damage = DamageList::default();
     let run_file = run.folder().join(RUN_FILE);
     damage.tolerate(&run_file, fs::copy(&run_file, target.join(RUN_FILE)))?;

@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::{Args, ValueEnum};
+use rocscope_export_kit::ScratchFolder;
 use rocscope_store::{Liveness, Request, Run};
 use rocscope_summary::counted;
 
 use crate::error::Misuse;
-use crate::replay;
 use crate::replay::open::newest_run;
+use crate::replay::{self, interrupt};
 use crate::terminal::{print_line, print_verbatim};
 
 /// How long a process has to obey. One on another machine looks for requests only once a second.
@@ -109,30 +110,37 @@ fn snapshot(run: &Run, folder: Option<PathBuf>) -> Result<ExitCode> {
     if run.processes()?.is_empty() {
         bail!("no process of this run has called HSA, HIP or ROCTx, so there is nothing to save");
     }
-    let folder = match folder {
-        Some(folder) if Run::find(&folder).is_ok() => {
-            let cause =
-                format!("{} has a trace already; give a new folder with -d", folder.display());
-            bail!(Misuse(cause));
-        }
-        Some(folder) => folder,
-        None => new_snapshot_folder(run.folder().parent().unwrap_or(Path::new(".")))?,
-    };
-    replay::print_damage(&rocscope_store::snapshot(run, &folder)?);
+    if let Some(folder) = folder.as_ref().filter(|folder| Run::find(folder).is_ok()) {
+        let cause = format!("{} has a trace already; give a new folder with -d", folder.display());
+        bail!(Misuse(cause));
+    }
+    let folder = interrupt::with_cleanup_on_signal(|| save_whole(run, folder))?;
     print_verbatim(format!("{}\n", folder.display()).as_bytes())
 }
 
-fn new_snapshot_folder(trace_folder: &Path) -> Result<PathBuf> {
+/// The copy has a hidden name until it is whole. Returns the trace folder that it is then in.
+fn save_whole(run: &Run, folder: Option<PathBuf>) -> Result<PathBuf> {
+    let source = run.folder().canonicalize()?;
+    let name = source.file_name().unwrap_or_default();
+    let parent = folder.as_deref().or(run.folder().parent()).unwrap_or(Path::new(".")).to_owned();
+    let explain = |error: std::io::Error| {
+        anyhow!("cannot write in {}: {error}; give another folder with -d", parent.display())
+    };
+    let copy = ScratchFolder::beside(&parent.join(name)).map_err(explain)?;
+    replay::print_damage(&rocscope_store::snapshot(run, copy.path())?);
+    let folder = folder.map_or_else(|| new_snapshot_folder(&parent), Ok).map_err(explain)?;
+    std::fs::rename(copy.path(), folder.join(name)).map_err(explain)?;
+    Ok(folder)
+}
+
+fn new_snapshot_folder(trace_folder: &Path) -> std::io::Result<PathBuf> {
     let mut number = 0_u64;
     loop {
         number += 1;
         let folder = trace_folder.join(format!("snapshot-{number}"));
         match std::fs::create_dir(&folder) {
-            Ok(()) => return Ok(folder),
             Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
-            Err(error) => {
-                bail!("cannot make {}: {error}; give another folder with -d", folder.display())
-            }
+            made => return made.map(|()| folder),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Leaving no unfinished file behind when a signal ends an export.
+//! Leaving no unfinished file behind when a signal ends an export or a snapshot.
 
 use std::os::unix::process::ExitStatusExt;
 use std::os::unix::thread::JoinHandleExt;
@@ -10,7 +10,7 @@ use crate::signals::{FATAL, end_as, set_mask, signal_set};
 const DONE: i32 = libc::SIGURG;
 
 /// Does `work` while another thread waits for the fatal signals. On one of them, that thread
-/// removes the exporters' unfinished files and lets the signal end the process. The thread is
+/// removes the unfinished files and lets the signal end the process. The thread is
 /// joined afterwards, because the launcher must be alone in taking signals.
 pub(crate) fn with_cleanup_on_signal<R>(work: impl FnOnce() -> R) -> R {
     let awaited = signal_set(FATAL.into_iter().filter(|signal| !is_ignored(*signal)).chain([DONE]));
