@@ -108,7 +108,7 @@ pub trait Domain: Sync {
 
     /// The address of another tool's callback that the library gives the calling thread's call to as
     /// well, or 0. A plugin asks from its own callback for that call.
-    fn other_listener(&self, _operation: Operation) -> u64 {
+    fn other_tool_callback(&self, _operation: Operation) -> u64 {
         0
     }
 

@@ -180,7 +180,7 @@ pub trait HostAbi: Send + Sync {
         RResult::RErr("this host cannot read a kernel's metadata".into())
     }
     /// Another tool's callback that also gets the calling thread's call to this function, or 0.
-    fn other_listener(&self, _operation: u32) -> u64 {
+    fn other_tool_callback(&self, _operation: u32) -> u64 {
         0
     }
 }

@@ -200,8 +200,8 @@ impl<'a> Call<'a> {
 
     /// The callback of another tool that gets this same call from the library itself. The old ROCTx
     /// library has room for one such tool.
-    pub fn other_listener(&self) -> Option<Address> {
-        let address = self.host().abi.other_listener(self.operation().code());
+    pub fn other_tool_callback(&self) -> Option<Address> {
+        let address = self.host().abi.other_tool_callback(self.operation().code());
         (address != 0).then_some(Address(address))
     }
 

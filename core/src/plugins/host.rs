@@ -241,9 +241,9 @@ impl HostAbi for LiveHost {
         });
     }
 
-    fn other_listener(&self, operation: u32) -> u64 {
+    fn other_tool_callback(&self, operation: u32) -> u64 {
         let domain = self.plugin.tracer().domain_of(Operation::from_code(operation));
-        domain.map_or(0, |domain| domain.other_listener(Operation::from_code(operation)))
+        domain.map_or(0, |domain| domain.other_tool_callback(Operation::from_code(operation)))
     }
 
     fn report(&self, finding: RStr<'_>) {

@@ -47,7 +47,7 @@ impl Domain for Markers {
         MarkerCoreOp::RangePushA.into()
     }
 
-    fn other_listener(&self, operation: Operation) -> u64 {
+    fn other_tool_callback(&self, operation: Operation) -> u64 {
         listeners::of_call(operation)
     }
 

@@ -8,7 +8,7 @@ use crate::{OwnedRecord, Record, StackOp};
 /// Whose code a frame runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
-pub enum Owner {
+pub enum FrameOwner {
     /// The user's own.
     #[default]
     Program = 0,
@@ -26,7 +26,7 @@ pub enum Owner {
     System = 6,
 }
 
-impl Owner {
+impl FrameOwner {
     const ALL: [Self; 7] = [
         Self::Program,
         Self::Package,
@@ -44,7 +44,7 @@ impl Owner {
     }
 }
 
-impl Display for Owner {
+impl Display for FrameOwner {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
         formatter.pad(match self {
             Self::Program => "program",
@@ -79,7 +79,7 @@ pub struct Frame {
     /// It is Python code.
     pub is_python: bool,
     /// Whose code it is.
-    pub owner: Owner,
+    pub owner: FrameOwner,
 }
 
 impl Frame {
@@ -124,7 +124,7 @@ impl Frame {
             line: Some(record.field(PAYLOAD + 1) as u32).filter(|line| *line != 0),
             is_inlined: record.field(PAYLOAD + 2) != 0,
             is_python: record.field(PAYLOAD + 3) != 0,
-            owner: Owner::from_id(record.field(PAYLOAD + 4)),
+            owner: FrameOwner::from_id(record.field(PAYLOAD + 4)),
         }
     }
 }

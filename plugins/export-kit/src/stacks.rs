@@ -1,6 +1,6 @@
 //! Call stacks as the rows of a table, and as lines for people.
 
-use rocscope_plugin::{Frame, Owner, Process, StackId};
+use rocscope_plugin::{Frame, FrameOwner, Process, StackId};
 
 /// One frame of one stack.
 pub struct FrameRow {
@@ -36,7 +36,7 @@ pub fn frame_rows(
 pub fn readable_frames(process: Process, stack: StackId) -> Vec<Frame> {
     let mut frames = process.frames(stack);
     if frames.iter().any(|frame| frame.is_python) {
-        frames.retain(|frame| frame.is_python || frame.owner != Owner::Interpreter);
+        frames.retain(|frame| frame.is_python || frame.owner != FrameOwner::Interpreter);
     }
     frames
 }

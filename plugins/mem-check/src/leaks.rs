@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use rocscope_plugin::{Frame, Owner, Process, StackId};
+use rocscope_plugin::{Frame, FrameOwner, Process, StackId};
 
 use crate::blocks::Block;
 use crate::findings::{Finding, Findings, counted};
@@ -94,9 +94,9 @@ fn has_whole_life(process: Process) -> bool {
 fn is_a_librarys(process: Process, stack: Option<StackId>) -> bool {
     let Some(stack) = stack else { return false };
     let frames = process.frames(stack);
-    let is_allocators = |frame: &Frame| frame.owner == Owner::Runtime && !is_openmps(frame);
+    let is_allocators = |frame: &Frame| frame.owner == FrameOwner::Runtime && !is_openmps(frame);
     let mut callers = frames.iter().filter(|it| !is_allocators(it) && !it.is_inlined);
-    callers.next().is_none_or(|caller| caller.owner != Owner::Program)
+    callers.next().is_none_or(|caller| caller.owner != FrameOwner::Program)
 }
 
 /// OpenMP's runtime calls HSA's allocator as a library does, and keeps a pool for each GPU.

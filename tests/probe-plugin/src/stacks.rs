@@ -1,6 +1,6 @@
 //! Prints the sites of `hipMalloc`, of the kernel `scale`, and of each allocation.
 
-use rocscope_plugin::Owner;
+use rocscope_plugin::FrameOwner;
 use rocscope_plugin::prelude::*;
 
 pub(crate) struct Stacks;
@@ -25,7 +25,7 @@ impl Plugin for Stacks {
         let site = process.site(stack).expect("it has frames");
         let frames = process.frames(stack);
         let mut inside = frames.iter().take_while(|frame| **frame != site);
-        assert!(inside.all(|frame| frame.owner == Owner::Runtime), "{frames:#?}");
+        assert!(inside.all(|frame| frame.owner == FrameOwner::Runtime), "{frames:#?}");
         let (line, function) = (site.line.unwrap_or(0), site.function.unwrap_or_default());
         call.host().print(format_args!("hipMalloc: {line} in {function}"));
     }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use rocscope_plugin::{
-    CodeObjectOp, Dispatch, Domain, HipOp, KernelDispatchOp, KernelInfo, MemoryOp, Owner, Record,
+    CodeObjectOp, Dispatch, Domain, FrameOwner, HipOp, KernelDispatchOp, KernelInfo, MemoryOp,
+    Record,
 };
 use rocscope_tests::scenarios::{SITES_SOURCE, sites};
 use rocscope_tests::{CommandExt, Finished, Sandbox, Trace, eventually, site_line};
@@ -57,7 +58,7 @@ fn with_no_flag_first_launches_allocations_and_slow_calls_have_stacks() {
 
     let frames = trace.frames(launches(&trace, "scale")[0]);
     assert_passes_through(&frames, &["net::layer", "net::forward", "main"]);
-    let own = frames.iter().filter(|frame| frame.owner == Owner::Program);
+    let own = frames.iter().filter(|frame| frame.owner == FrameOwner::Program);
     let own = Vec::from_iter(own.map(|frame| (frame.line, frame.is_inlined)));
     assert_eq!(own, [(line("layer"), true), (line("forward"), false), (line("main"), false)]);
 

@@ -12,7 +12,7 @@ mod owner;
 mod saved;
 
 use rocscope_plugin::stack::stored::{self, StoredFrame, StoredModule};
-use rocscope_plugin::{Frame, Owner, Record, StackOp};
+use rocscope_plugin::{Frame, FrameOwner, Record, StackOp};
 use rustc_hash::FxHashMap;
 
 use crate::binary::Binary;
@@ -24,7 +24,7 @@ pub type Definitions<'a> = &'a dyn Fn(StackOp, u64) -> Option<Record<'static>>;
 
 struct Module {
     file: StoredModule,
-    owner: Owner,
+    owner: FrameOwner,
     /// It is opened when an address is first missing from `names`.
     binary: Option<Result<Binary, Unusable>>,
     names: Names,
@@ -37,7 +37,7 @@ pub struct Symbolizer {
     by_file: FxHashMap<StoredModule, usize>,
     /// By the address of a module's definition, which is never freed.
     by_definition: FxHashMap<usize, usize>,
-    python_owners: FxHashMap<String, Owner>,
+    python_owners: FxHashMap<String, FrameOwner>,
     unusable: Vec<(String, Unusable)>,
 }
 
@@ -83,13 +83,13 @@ impl Symbolizer {
         std::mem::take(&mut self.unusable)
     }
 
-    /// The best frame is that of the first owner in [`Owner`]'s order, and of those the innermost. A
+    /// The best frame is that of the first owner in [`FrameOwner`]'s order, and of those the innermost. A
     /// module's frames are never better than the module, so most binaries need not be opened.
     fn site(&mut self, stored: &[StoredFrame], definitions: Definitions<'_>) -> Option<Frame> {
-        let mut candidates: Vec<(Owner, usize)> =
+        let mut candidates: Vec<(FrameOwner, usize)> =
             stored.iter().map(|frame| self.best_owner(*frame, definitions)).zip(0..).collect();
         candidates.sort_unstable();
-        let mut best: Option<((Owner, u8, usize), Frame)> = None;
+        let mut best: Option<((FrameOwner, u8, usize), Frame)> = None;
         for (owner, depth) in candidates {
             if best.as_ref().is_some_and(|(rank, _)| *rank < (owner, 0, depth)) {
                 break;
@@ -104,11 +104,12 @@ impl Symbolizer {
         best.map(|(_, frame)| frame)
     }
 
-    fn best_owner(&mut self, frame: StoredFrame, definitions: Definitions<'_>) -> Owner {
+    fn best_owner(&mut self, frame: StoredFrame, definitions: Definitions<'_>) -> FrameOwner {
         if frame.is_python {
             return self.python_frame(frame, definitions).owner;
         }
-        self.module_of(frame, definitions).map_or(Owner::System, |index| self.modules[index].owner)
+        self.module_of(frame, definitions)
+            .map_or(FrameOwner::System, |index| self.modules[index].owner)
     }
 
     /// The frames that one stored frame stands for, innermost first.
@@ -118,7 +119,7 @@ impl Symbolizer {
         }
         let mut nameless = Frame::default();
         nameless.address = stored.place;
-        nameless.owner = Owner::System;
+        nameless.owner = FrameOwner::System;
         let Some(index) = self.module_of(stored, definitions) else { return vec![nameless] };
         let module = &mut self.modules[index];
         if let Some(frames) = module.names.get(&stored.place) {
@@ -131,14 +132,14 @@ impl Symbolizer {
         match module.binary.get_or_insert_with(|| Binary::open(&module.file)) {
             Ok(binary) => {
                 let mut frames = binary.frames(&nameless);
-                for frame in frames.iter_mut().filter(|frame| frame.owner == Owner::Program) {
+                for frame in frames.iter_mut().filter(|frame| frame.owner == FrameOwner::Program) {
                     frame.owner = owner::of_function_in_program(frame);
                 }
                 module.names.insert(stored.place, frames.clone());
                 frames
             }
             Err(cause) => {
-                if is_first && module.owner == Owner::Program {
+                if is_first && module.owner == FrameOwner::Program {
                     self.unusable.push((path, *cause));
                 }
                 vec![nameless]
@@ -149,7 +150,7 @@ impl Symbolizer {
     fn python_frame(&mut self, stored: StoredFrame, definitions: Definitions<'_>) -> Frame {
         let mut frame = Frame::default();
         frame.is_python = true;
-        frame.owner = Owner::Interpreter;
+        frame.owner = FrameOwner::Interpreter;
         if let Some(function) = definitions(StackOp::PythonFunction, stored.id.into()) {
             let (name, file) = stored::name_and_file(function);
             let known = self.python_owners.entry(file.clone());
@@ -189,7 +190,7 @@ impl Symbolizer {
 /// Outside the user's own code, a frame with a line says more than one with only a name, and that
 /// more than an address. Within it, an outer frame would be a wrong answer.
 fn vagueness(frame: &Frame) -> u8 {
-    if frame.owner == Owner::Program || frame.line.is_some() {
+    if frame.owner == FrameOwner::Program || frame.line.is_some() {
         0
     } else if frame.function.is_some() {
         1

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rocscope_plugin::{Frame, Owner};
+use rocscope_plugin::{Frame, FrameOwner};
 
 /// The beginnings of file names. A wheel's copy of a library has a hash in its name, as in
 /// `libamdhip64-0a1b2c3d.so`.
@@ -97,55 +97,55 @@ const ROCM_LIBRARY_HEADERS: &[&str] =
     &["/include/ck/", "/include/hipcub/", "/include/rocprim/", "/include/thrust/"];
 const SYSTEM_SOURCES: &[&str] = &["/include/c++/", "/rustc/", "/rustlib/src/"];
 
-pub(crate) fn of_module(path: &str) -> Owner {
+pub(crate) fn of_module(path: &str) -> FrameOwner {
     let name = path.rsplit('/').next().unwrap_or(path);
     let stem = name.split(['.', '-']).next().unwrap_or(name);
     let python_version = stem.strip_prefix("lib").unwrap_or(stem).strip_prefix("python");
     if starts_with_any(name, RUNTIME_FILES) {
-        Owner::Runtime
+        FrameOwner::Runtime
     } else if SYSTEM_FILES.contains(&stem) {
-        Owner::System
+        FrameOwner::System
     } else if matches!(python_version, Some("" | "2" | "3")) || is_in_standard_library(path) {
-        Owner::Interpreter
+        FrameOwner::Interpreter
     } else if starts_with_any(name, ROCM_LIBRARY_FILES) || is_in_rocm(path) {
-        Owner::RocmLibrary
+        FrameOwner::RocmLibrary
     } else if is_installed(path) {
-        Owner::Package
+        FrameOwner::Package
     } else {
-        Owner::Program
+        FrameOwner::Program
     }
 }
 
 /// The user's own binary also holds launch stubs, and the inline functions of other people's headers.
-pub(crate) fn of_function_in_program(frame: &Frame) -> Owner {
+pub(crate) fn of_function_in_program(frame: &Frame) -> FrameOwner {
     let function = frame.function.as_deref().unwrap_or_default();
     if function.contains("__device_stub__") || function.starts_with("__hip_") {
-        return Owner::LaunchStub;
+        return FrameOwner::LaunchStub;
     }
     match frame.file.as_deref() {
-        Some(file) if contains_any(file, RUNTIME_HEADERS) => Owner::Runtime,
-        Some(file) if contains_any(file, SYSTEM_SOURCES) => Owner::System,
+        Some(file) if contains_any(file, RUNTIME_HEADERS) => FrameOwner::Runtime,
+        Some(file) if contains_any(file, SYSTEM_SOURCES) => FrameOwner::System,
         Some(file) if contains_any(file, ROCM_LIBRARY_HEADERS) || is_in_rocm(file) => {
-            Owner::RocmLibrary
+            FrameOwner::RocmLibrary
         }
-        Some(file) if is_installed(file) => Owner::Package,
-        Some(_) => Owner::Program,
-        None if is_hip_template(function) => Owner::Runtime,
+        Some(file) if is_installed(file) => FrameOwner::Package,
+        Some(_) => FrameOwner::Program,
+        None if is_hip_template(function) => FrameOwner::Runtime,
         None if starts_with_any(function, &["thrust::", "rocprim::", "hipcub::"]) => {
-            Owner::RocmLibrary
+            FrameOwner::RocmLibrary
         }
-        None if function == "_start" || function.starts_with("std::") => Owner::System,
-        None => Owner::Program,
+        None if function == "_start" || function.starts_with("std::") => FrameOwner::System,
+        None => FrameOwner::Program,
     }
 }
 
-pub(crate) fn of_python_file(path: &str) -> Owner {
+pub(crate) fn of_python_file(path: &str) -> FrameOwner {
     if path.starts_with("<frozen ") || is_in_standard_library(path) {
-        Owner::Interpreter
+        FrameOwner::Interpreter
     } else if is_installed(path) {
-        Owner::Package
+        FrameOwner::Package
     } else {
-        Owner::Program
+        FrameOwner::Program
     }
 }
 
@@ -195,18 +195,18 @@ mod tests {
     #[test]
     fn modules_are_told_by_name_and_place() {
         for (path, owner) in [
-            ("/home/a/build/train", Owner::Program),
-            ("/usr/src/app/libcustom.so", Owner::Program),
-            ("/opt/rocm-examples/saxpy", Owner::Program),
-            ("/home/a/python_bindings.cpython-312-x86_64-linux-gnu.so", Owner::Program),
-            ("/v/lib/python3.12/site-packages/torch/lib/libtorch_hip.so", Owner::Package),
-            ("/v/lib/python3.12/site-packages/x.libs/libamdhip64-0a1b.so.6", Owner::Runtime),
-            ("/usr/lib/x86_64-linux-gnu/ggml/libggml-hip.so", Owner::Package),
-            ("/usr/lib/x86_64-linux-gnu/librocblas.so.5", Owner::RocmLibrary),
-            ("/opt/rocm-7.2.0/lib/libnew.so", Owner::RocmLibrary),
-            ("/home/a/.pyenv/versions/3.11.7/lib/libpython3.11.so.1.0", Owner::Interpreter),
-            ("/usr/lib/python3.11/lib-dynload/_ctypes.so", Owner::Interpreter),
-            ("/lib64/libc-2.28.so", Owner::System),
+            ("/home/a/build/train", FrameOwner::Program),
+            ("/usr/src/app/libcustom.so", FrameOwner::Program),
+            ("/opt/rocm-examples/saxpy", FrameOwner::Program),
+            ("/home/a/python_bindings.cpython-312-x86_64-linux-gnu.so", FrameOwner::Program),
+            ("/v/lib/python3.12/site-packages/torch/lib/libtorch_hip.so", FrameOwner::Package),
+            ("/v/lib/python3.12/site-packages/x.libs/libamdhip64-0a1b.so.6", FrameOwner::Runtime),
+            ("/usr/lib/x86_64-linux-gnu/ggml/libggml-hip.so", FrameOwner::Package),
+            ("/usr/lib/x86_64-linux-gnu/librocblas.so.5", FrameOwner::RocmLibrary),
+            ("/opt/rocm-7.2.0/lib/libnew.so", FrameOwner::RocmLibrary),
+            ("/home/a/.pyenv/versions/3.11.7/lib/libpython3.11.so.1.0", FrameOwner::Interpreter),
+            ("/usr/lib/python3.11/lib-dynload/_ctypes.so", FrameOwner::Interpreter),
+            ("/lib64/libc-2.28.so", FrameOwner::System),
         ] {
             assert_eq!(of_module(path), owner, "{path}");
         }
@@ -215,14 +215,14 @@ mod tests {
     #[test]
     fn functions_in_the_users_binary_are_told_by_source_or_else_by_name() {
         for (function, file, owner) in [
-            ("step", Some("/home/a/include/hip/step.h"), Owner::Program),
-            ("net::__device_stub__scale<float>", Some("/home/a/net.hip"), Owner::LaunchStub),
-            ("hipMalloc<float>", Some("/usr/include/hip/hip_runtime_api.h"), Owner::Runtime),
-            ("hipMalloc<float>", None, Owner::Runtime),
-            ("hipHelper", None, Owner::Program),
-            ("push_back", Some("/usr/bin/../include/c++/12/vector"), Owner::System),
-            ("thrust::sort<...>", None, Owner::RocmLibrary),
-            ("_start", None, Owner::System),
+            ("step", Some("/home/a/include/hip/step.h"), FrameOwner::Program),
+            ("net::__device_stub__scale<float>", Some("/home/a/net.hip"), FrameOwner::LaunchStub),
+            ("hipMalloc<float>", Some("/usr/include/hip/hip_runtime_api.h"), FrameOwner::Runtime),
+            ("hipMalloc<float>", None, FrameOwner::Runtime),
+            ("hipHelper", None, FrameOwner::Program),
+            ("push_back", Some("/usr/bin/../include/c++/12/vector"), FrameOwner::System),
+            ("thrust::sort<...>", None, FrameOwner::RocmLibrary),
+            ("_start", None, FrameOwner::System),
         ] {
             let mut frame = Frame::default();
             frame.function = Some(function.to_owned());
@@ -234,12 +234,12 @@ mod tests {
     #[test]
     fn python_files_are_told_by_place() {
         for (path, owner) in [
-            ("/home/a/train.py", Owner::Program),
-            ("<string>", Owner::Program),
-            ("<frozen runpy>", Owner::Interpreter),
-            ("/usr/lib/python3.12/threading.py", Owner::Interpreter),
-            ("/usr/lib/python3/dist-packages/cupy/_core.py", Owner::Package),
-            ("/tmp/torchinductor_a/xy/cxy.py", Owner::Package),
+            ("/home/a/train.py", FrameOwner::Program),
+            ("<string>", FrameOwner::Program),
+            ("<frozen runpy>", FrameOwner::Interpreter),
+            ("/usr/lib/python3.12/threading.py", FrameOwner::Interpreter),
+            ("/usr/lib/python3/dist-packages/cupy/_core.py", FrameOwner::Package),
+            ("/tmp/torchinductor_a/xy/cxy.py", FrameOwner::Package),
         ] {
             assert_eq!(of_python_file(path), owner, "{path}");
         }

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use rocscope_plugin::abi::PAYLOAD;
 use rocscope_plugin::stack::stored::StoredModule;
-use rocscope_plugin::{Frame, Owner, RecordIter, StackOp};
+use rocscope_plugin::{Frame, FrameOwner, RecordIter, StackOp};
 
 const MAGIC: &[u8; 8] = b"rocnames";
 
@@ -19,7 +19,7 @@ const MAGIC: &[u8; 8] = b"rocnames";
 pub(crate) type Names = BTreeMap<u64, Vec<Frame>>;
 
 pub(crate) fn encode<'a>(
-    modules: impl Iterator<Item = (&'a StoredModule, Owner, &'a Names)>,
+    modules: impl Iterator<Item = (&'a StoredModule, FrameOwner, &'a Names)>,
 ) -> Vec<u8> {
     let mut words = Vec::new();
     for (file, owner, names) in modules {
@@ -32,7 +32,7 @@ pub(crate) fn encode<'a>(
     [MAGIC, &u64::from(crc32fast::hash(body)).to_le_bytes(), body].concat()
 }
 
-pub(crate) fn decode(bytes: &[u8]) -> Option<Vec<(StoredModule, Owner, Names)>> {
+pub(crate) fn decode(bytes: &[u8]) -> Option<Vec<(StoredModule, FrameOwner, Names)>> {
     let (checksum, body) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
     if u64::from_le_bytes(*checksum) != u64::from(crc32fast::hash(body)) {
         return None;
@@ -41,7 +41,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Option<Vec<(StoredModule, Owner, Names)>> 
     let mut modules = Vec::new();
     for record in RecordIter::new(&words) {
         if record.operation() == StackOp::Module {
-            let owner = Owner::from_id(record.field(PAYLOAD));
+            let owner = FrameOwner::from_id(record.field(PAYLOAD));
             modules.push((StoredModule::from_record(record), owner, Names::new()));
         } else {
             let frame = Frame::from_record(record);

@@ -138,7 +138,7 @@ pub use process::{Process, WallClock};
 pub use rccl::RcclOp;
 pub use record::{OwnedRecord, Record, RecordIter};
 pub use roctx::{MarkerControlOp, MarkerCoreOp, MarkerNameOp};
-pub use stack::{Frame, Owner, StackId};
+pub use stack::{Frame, FrameOwner, StackId};
 pub use value::{Address, Bytes, Dim3, Extent, Handle, Text, Value};
 
 /// What most plugins use.

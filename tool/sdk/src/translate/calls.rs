@@ -86,7 +86,7 @@ fn tell_of_call(
 /// Whether the tool has registered with the old ROCTx library too, and so would see each range twice.
 #[inline(never)]
 fn is_heard_through_roctx(tool: &Tool, call: &Call) -> bool {
-    call.other_listener().is_some_and(|other| tool.has_code_at(other.0))
+    call.other_tool_callback().is_some_and(|other| tool.has_code_at(other.0))
 }
 
 fn occasion<'a>(route: &'a Route, function: &Function, call: &Call) -> Occasion<'a> {

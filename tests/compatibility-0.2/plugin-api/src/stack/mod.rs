@@ -5,7 +5,7 @@ pub mod stored;
 
 use std::num::NonZeroU32;
 
-pub use self::frame::{Frame, Owner};
+pub use self::frame::{Frame, FrameOwner};
 use crate::{Process, RecordIter};
 
 /// A call stack of one process. [`Process::frames`] and [`Process::site`] look it up.
