@@ -7,6 +7,9 @@ const PLANTED: [(&str, &str); 2] =
     [("abcdefghijKLMNOPqrstuvwxyz", "hf_"), ("hunter2SECRET", " PASSWORD=")];
 /// The longest argument that Linux allows.
 const MAX_ARGUMENT_BYTES: usize = 128 << 10;
+/// A longer text can have so many overlapping words that the scan masks them unread. How many it
+/// reads first depends on the text's length, which masking changes.
+const ALWAYS_READ_BYTES: usize = 96;
 
 pub(crate) fn commands() -> Vec<Vec<u8>> {
     crate::as_seeds(&[
@@ -19,7 +22,7 @@ pub(crate) fn commands() -> Vec<Vec<u8>> {
 }
 
 /// The input is a command with a NUL between its words, and a `§` where a secret is planted. That
-/// secret is masked, UTF-8 stays whole, and masking again changes nothing.
+/// secret is masked, UTF-8 stays whole, and masking a short text again changes nothing.
 pub(crate) fn check(bytes: &[u8]) {
     let Ok(text) = str::from_utf8(bytes) else { return };
     let (before, after) = text.split_once('§').unwrap_or((text, ""));
@@ -36,7 +39,7 @@ pub(crate) fn check(bytes: &[u8]) {
             let masked = masking(&command);
             assert!(!masked.contains(secret), "{command:?} gives {masked:?}");
             // Without a quote or a colon that a mask has taken, the rest may read differently.
-            if punctuation(&masked) == punctuation(&command) {
+            if punctuation(&masked) == punctuation(&command) && masked.len() <= ALWAYS_READ_BYTES {
                 assert_eq!(masking(&masked), masked, "{command:?}");
             }
         }
