@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::process::Command;
 
-use rocscope_tests::{CommandExt, Sandbox, Scenario, set_up};
+use rocscope_tests::{CommandExt, Sandbox, Scenario, rocm, set_up};
 
 use super::{header_flags, served};
 
@@ -40,7 +40,8 @@ const LISTS: [(&str, &str, usize, &str); 16] = [
 
 #[test]
 fn every_number_name_and_offset_is_the_one_in_the_sdks_headers() {
-    let run = served(Scenario::new("true"), &["catalogue"]).flags("--no-record").succeed();
+    let nothing = Scenario::from(rocm().command("/bin/true"));
+    let run = served(nothing, &["catalogue"]).flags("--no-record").succeed();
     let mut source = String::from("#include <cstddef>\n");
     for header in HEADERS {
         writeln!(source, "#include <rocprofiler-sdk/{header}.h>").unwrap();
