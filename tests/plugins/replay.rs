@@ -8,7 +8,7 @@ use rocscope_tests::{CommandExt, Finished, Sandbox, probe_flag};
 use crate::probe::{TOUR, markers, probed, replayer, stored};
 
 #[track_caller]
-fn assert_same_lines(mut live: Vec<&str>, mut replayed: Vec<&str>) {
+pub(crate) fn assert_same_lines(mut live: Vec<&str>, mut replayed: Vec<&str>) {
     live.sort_unstable();
     replayed.sort_unstable();
     let first_difference = live.iter().zip(&replayed).find(|(live, replayed)| live != replayed);

@@ -30,7 +30,8 @@ fn exiting_with_no_handlers_straight_after_a_synchronize_loses_no_kernel() {
 #[test]
 fn that_holds_too_when_no_calls_are_traced() {
     assert_loses_no_kernel(hip("immediate_exit stream _exit").flags("--kernel-trace"), 3000);
-    for method in [Method::InPlace, Method::Intercept].into_iter().filter(|one| !one.is_faulty()) {
+    let methods = [Method::InPlace, Method::Intercept];
+    for method in methods.into_iter().filter(|method| method.bears_a_full_ring()) {
         assert_loses_no_kernel(
             hsa("immediate_exit").flags("--kernel-trace").flags(method.flag()),
             1000,

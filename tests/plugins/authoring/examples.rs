@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use rocscope_tests::{CommandExt, Program, Sandbox, program, workspace_binary, workspace_library};
 
 use super::{mark, workload};
+use crate::replay::assert_same_lines;
 
 fn home_with(plugin: &str) -> Sandbox {
     let sandbox = Sandbox::as_home();
@@ -145,5 +146,7 @@ fn the_summary_and_csv_work_as_libraries() {
         fs::read_to_string(sandbox.path(format!("out/{name}_kernel_trace.csv"))).unwrap()
     });
     assert_eq!(linked.matches("scale(float*, float)").count(), 3, "{linked}");
-    assert_eq!((&live, &replayed), (&linked, &linked));
+    assert_eq!(replayed, linked);
+    // Several threads collect finished kernels, and a live process has no order between threads.
+    assert_same_lines(live.lines().collect(), linked.lines().collect());
 }
