@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use rocscope_plugin::RecordIter;
+
 use crate::format::block;
 use crate::format::block_stats::{BlockStats, DomainCounts};
 use crate::format::damage::DamageList;
@@ -85,7 +87,7 @@ impl Chunk {
         };
         let Some(mut words) = words else { return Ok(Vec::new()) };
         if self.skipped_words > 0 {
-            words.drain(..words.len().min(self.skipped_words as usize));
+            words.drain(..whole_record_words(&words, self.skipped_words));
             stats = BlockStats::of(&words);
         }
         stats.add_counts_to(counts);
@@ -105,9 +107,41 @@ impl Chunk {
             return Ok(());
         }
         let mut words = self.read(&mut DomainCounts::default(), damage)?;
-        words.truncate((positions.end - positions.start) as usize);
+        words.truncate(whole_record_words(&words, positions.end - positions.start));
         let mut buffer = Vec::new();
         let (block, _) = block::encode(lane, positions, &words, &mut buffer);
         log.append(block).map_err(with_path(log.path()))
+    }
+}
+
+/// How many words the records take that lie wholly within the first `limit`. A position from a
+/// damaged header may fall inside a record, whose rest would then be read as other records.
+fn whole_record_words(words: &[u64], limit: u64) -> usize {
+    let within = &words[..words.len().min(limit as usize)];
+    RecordIter::new(within).map(|record| record.words().len()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use rocscope_plugin::{MarkerCoreOp, OwnedRecord};
+
+    use super::*;
+
+    #[test]
+    fn skipping_to_any_position_leaves_the_whole_records_that_end_after_it() {
+        let marks = ["first", "a second, longer one", "third"]
+            .map(|text| OwnedRecord::new(MarkerCoreOp::MarkA).with_text(text));
+        let records = marks.each_ref().map(|mark| mark.as_record().words());
+        let words = records.concat();
+        let mut start = 0;
+        for (index, record) in records.iter().enumerate() {
+            for position in start..start + record.len() as u64 {
+                let mut chunk = Chunk::in_ring(LaneId(0), 0..words.len() as u64, words.clone());
+                chunk.skip_to(position);
+                let read = chunk.read(&mut DomainCounts::default(), &mut DamageList::default());
+                assert_eq!(read.unwrap(), records[index..].concat(), "from {position}");
+            }
+            start += record.len() as u64;
+        }
     }
 }
