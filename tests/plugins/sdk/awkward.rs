@@ -22,7 +22,11 @@ fn a_callback_may_call_hip_and_the_sdk_and_flush_during_an_unload() {
     let (run, trace) = served(scenario, &["reentrant"]).pass();
     assert_has_kernels(&run, "reentrant", trace.executed());
     let place = |text| run.stdout.find(text).unwrap_or_else(|| panic!("no {text}\n{run}"));
-    assert!([place("kernel.alpha"), place("flushed"), place("unloaded")].is_sorted(), "{run}");
+    assert!(place("kernel.alpha") < place("flushed"), "{run}");
+    // HIP unloads on its own thread, and so perhaps later, if the launch still holds the module there.
+    let call = trace.hip().iter().find(|call| call.function == "hipModuleUnload").unwrap();
+    let is_in_call = run.printed::<1>("reentrant.flushed")[0] == [u64::from(call.thread)];
+    assert!(!is_in_call || place("flushed") < place("unloaded"), "{run}");
     assert!(trace.hip().iter().all(|call| call.function != "hipGetDevice"));
 }
 

@@ -83,7 +83,7 @@ void on_code_object(Record record, Word *word, void *) {
     }
     EXPECT(word->value == code.code_object_id);
     OK(rocprofiler_flush_buffer(state.buffer));
-    print("flushed", 1);
+    print("flushed", this_thread());
 }
 
 void on_record(Header &header) {

@@ -124,6 +124,9 @@ static void unload() {
     OK(hipDeviceSynchronize());
     OK(hipModuleUnload(module));
     dprintf(1, "unloaded 1\n");
+    // HIP's own thread may be the last to let go of the module. It runs this function after that.
+    OK(hipLaunchHostFunc(nullptr, [](void *) {}, nullptr));
+    OK(hipDeviceSynchronize());
 }
 
 int main(int argc, char **argv) {
